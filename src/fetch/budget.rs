@@ -1,0 +1,78 @@
+//! A limit on the bytes held by all downloads together.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+const BUDGET_BYTES: usize = 48 << 20;
+
+/// Asked before each piece of a body is kept. It may make the download wait.
+pub trait Meter: Send {
+    fn grow(&mut self, bytes: usize) -> impl Future<Output = ()> + Send;
+}
+
+/// Downloads that each hold part of the budget could wait on each other for ever, so one at a time may
+/// overdraw it. Bodies therefore take at most the budget and one `max_body`.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    bytes: Arc<Semaphore>,
+    overdraft: Arc<Semaphore>,
+}
+
+/// One download's part of the budget, given back when dropped.
+#[derive(Debug)]
+pub struct Share {
+    budget: Budget,
+    bytes: Option<OwnedSemaphorePermit>,
+    overdraft: Option<OwnedSemaphorePermit>,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { bytes: Arc::new(Semaphore::new(BUDGET_BYTES)), overdraft: Arc::new(Semaphore::new(1)) }
+    }
+}
+
+impl Budget {
+    pub fn share(&self) -> Share {
+        Share { budget: self.clone(), bytes: None, overdraft: None }
+    }
+}
+
+impl Meter for Share {
+    async fn grow(&mut self, bytes: usize) {
+        if self.overdraft.is_some() {
+            return;
+        }
+        tokio::select! {
+            biased;
+            Ok(more) = self.budget.bytes.clone().acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX)) => match &mut self.bytes {
+                Some(held) => held.merge(more),
+                None => self.bytes = Some(more),
+            },
+            Ok(overdraft) = self.budget.overdraft.clone().acquire_owned() => self.overdraft = Some(overdraft),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::{Context, Waker};
+
+    use super::*;
+
+    fn grows_at_once(share: &mut Share, bytes: usize) -> bool {
+        std::pin::pin!(share.grow(bytes)).poll(&mut Context::from_waker(Waker::noop())).is_ready()
+    }
+
+    #[test]
+    fn one_download_may_overdraw_and_the_rest_wait() {
+        let budget = Budget::default();
+        let [mut first, mut second] = [budget.share(), budget.share()];
+        assert!(grows_at_once(&mut first, BUDGET_BYTES / 2) && grows_at_once(&mut second, BUDGET_BYTES / 2));
+        assert!(grows_at_once(&mut first, BUDGET_BYTES) && grows_at_once(&mut first, 1));
+        assert!(!grows_at_once(&mut second, 1));
+        drop(first);
+        assert!(grows_at_once(&mut second, 1));
+    }
+}

@@ -1,0 +1,211 @@
+//! Connections to one origin, made with one job's settings.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ACCEPT, ACCEPT_ENCODING, COOKIE, SET_COOKIE, USER_AGENT};
+use http::{HeaderMap, HeaderValue};
+use hyper_util::client::proxy::matcher::Matcher;
+use tokio::sync::OnceCell;
+use url::Url;
+
+use super::resolve::{GuardedResolver, ResolveError, ZONE_LOOKUP_DEADLINE};
+use super::response::{Deadline, Response};
+use super::{FetchError, Jar, tls};
+use crate::model::address::{Reach, Zone};
+use crate::model::failure::{Failure, Reason};
+use crate::model::text::hide_credentials;
+use crate::parse::compression;
+use crate::source::{Fetch, SecretError};
+
+/// Under the five seconds after which common servers close an idle connection, so that we never race them.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+const MAX_HEADERS: usize = 500;
+const MAX_HEADER_BYTES: u32 = 256 << 10;
+
+/// Why a job's settings cannot be used here.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Secret(#[from] SecretError),
+    #[error("cannot use --ca-file: {0}")]
+    Certificates(String),
+    #[error("the user agent holds a line break or another control character")]
+    UserAgent,
+}
+
+/// One job's fetch settings, made ready for use.
+pub struct Fetcher {
+    common_headers: HeaderMap,
+    users_headers: HeaderMap,
+    proxy: Option<Url>,
+    environments_proxies: Matcher,
+    tls: rustls::ClientConfig,
+    per_host: usize,
+    timeout: Duration,
+    /// Stands in for DNS for one name.
+    pinned: Option<(String, SocketAddr)>,
+}
+
+/// How one origin may be reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub reach: Reach,
+    /// The user named this origin, so it is sent the user's headers.
+    pub named: bool,
+    pub http1_only: bool,
+}
+
+/// A pool of connections to one origin. They close when it is dropped, which is what bounds open sockets.
+pub struct Channel {
+    client: Result<reqwest::Client, FetchError>,
+    headers: HeaderMap,
+    jar: Arc<Jar>,
+    timeout: Duration,
+    /// Where to say that a connection was tried, if not to the origin.
+    proxy: Option<String>,
+    /// A proxy resolves names out of our sight, so the name is looked up here as well, once.
+    lookup: Option<(GuardedResolver, OnceCell<Option<FetchError>>)>,
+}
+
+impl Fetcher {
+    pub fn new(settings: &Fetch, pinned: Option<(String, SocketAddr)>) -> Result<Self, SetupError> {
+        let common_headers = HeaderMap::from_iter([
+            (USER_AGENT, HeaderValue::try_from(&settings.user_agent).map_err(|_| SetupError::UserAgent)?),
+            (ACCEPT, HeaderValue::from_static("text/html,application/xhtml+xml,*/*;q=0.8")),
+            (ACCEPT_ENCODING, HeaderValue::from_static(compression::ACCEPTED)),
+        ]);
+        Ok(Self {
+            common_headers,
+            users_headers: settings.headers.iter().map(crate::source::Header::resolve).collect::<Result<_, _>>()?,
+            proxy: settings.proxy.as_ref().map(crate::source::Proxy::resolve).transpose()?,
+            environments_proxies: Matcher::from_env(),
+            tls: tls::config(settings.certificates.as_deref()).map_err(SetupError::Certificates)?,
+            per_host: settings.per_host,
+            timeout: settings.timeout,
+            pinned,
+        })
+    }
+
+    /// A channel to the origin of `url`. If the guard forbids that origin, every request on it fails.
+    pub fn channel(&self, url: &Url, route: Route, jar: Arc<Jar>) -> Channel {
+        let zone = Zone::of_literal(url);
+        let proxy = match &self.proxy {
+            Some(proxy) => Some(proxy.to_string()),
+            None if zone == Some(Zone::Loopback) => None,
+            None => url
+                .as_str()
+                .parse()
+                .ok()
+                .and_then(|uri| self.environments_proxies.intercept(&uri))
+                .map(|proxy| proxy.uri().to_string()),
+        };
+        let client = match zone.filter(|&zone| !route.reach.admits(zone)) {
+            Some(zone) => Err((&ResolveError::Forbidden(url.host_str().unwrap_or("").into(), zone)).into()),
+            None => self.client(route, proxy.is_some()).map_err(|error| FetchError::classify(&error, Reason::Connect)),
+        };
+        // `socks5h` is how a user asks that no name be looked up locally.
+        let look_up = zone.is_none()
+            && route.reach != Reach::Anywhere
+            && proxy.as_ref().is_some_and(|proxy| !proxy.starts_with("socks5h:"));
+        let mut headers = self.common_headers.clone();
+        if route.named {
+            headers.extend(self.users_headers.clone());
+        }
+        Channel {
+            client,
+            headers,
+            jar,
+            timeout: self.timeout,
+            proxy: proxy.map(|proxy| hide_credentials(proxy.trim_end_matches('/')).into_owned()),
+            lookup: look_up.then(|| (GuardedResolver(route.reach), OnceCell::new())),
+        }
+    }
+
+    fn client(&self, route: Route, proxied: bool) -> reqwest::Result<reqwest::Client> {
+        let mut tls = self.tls.clone();
+        tls.alpn_protocols =
+            if route.http1_only { vec![b"http/1.1".into()] } else { vec![b"h2".into(), b"http/1.1".into()] };
+        let mut builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls)
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .pool_max_idle_per_host(self.per_host)
+            .http1_title_case_headers()
+            .http1_max_headers(MAX_HEADERS)
+            .http1_allow_obsolete_multiline_headers_in_responses(true)
+            .http1_allow_spaces_after_header_name_in_responses(true)
+            .http1_ignore_invalid_headers_in_responses(true)
+            .http2_max_header_list_size(MAX_HEADER_BYTES)
+            // The user chose the proxy, wherever it is.
+            .dns_resolver(GuardedResolver(if proxied { Reach::Anywhere } else { route.reach }));
+        if let Some((name, address)) = &self.pinned {
+            builder = builder.resolve(name, *address);
+        }
+        match &self.proxy {
+            Some(proxy) => builder.proxy(reqwest::Proxy::all(proxy.clone())?),
+            None if proxied => builder,
+            None => builder.no_proxy(),
+        }
+        .build()
+    }
+}
+
+impl Channel {
+    /// Sends a GET and waits for the response's head. `spent` is the time that earlier hops of this request took.
+    pub async fn get(&self, url: &Url, spent: Duration) -> Result<Response, FetchError> {
+        let client = self.client.as_ref().map_err(Clone::clone)?;
+        if let Some((resolver, refusal)) = &self.lookup
+            && let Some(refusal) = refusal.get_or_init(|| refusal_of(*resolver, url)).await
+        {
+            return Err(refusal.clone());
+        }
+        let mut request = reqwest::Request::new(http::Method::GET, url.clone());
+        *request.headers_mut() = self.headers_for(url);
+        let deadline = Deadline::new(self.timeout, spent);
+        let response =
+            deadline.limit("no answer", client.execute(request)).await?.map_err(|error| self.explain(&error))?;
+        for header in response.headers().get_all(SET_COOKIE) {
+            self.jar.accept(&String::from_utf8_lossy(header.as_bytes()), url);
+        }
+        Ok(Response::new(response, deadline))
+    }
+
+    fn headers_for(&self, url: &Url) -> HeaderMap {
+        let mut headers = self.headers.clone();
+        let from_jar = self.jar.header_for(url);
+        if !from_jar.is_empty() {
+            // What the site has set since replaces the user's cookie of the same name.
+            let is_replaced =
+                |pair: &str| from_jar.split("; ").any(|set| set.split('=').next() == pair.split('=').next());
+            let given = headers
+                .get_all(COOKIE)
+                .iter()
+                .filter_map(|value| value.to_str().ok())
+                .flat_map(|value| value.split(';'));
+            let pairs: Vec<_> =
+                given.map(str::trim).filter(|pair| !is_replaced(pair)).chain([from_jar.as_str()]).collect();
+            headers.extend(HeaderValue::try_from(pairs.join("; ")).map(|value| (Some(COOKIE), value)));
+        }
+        headers
+    }
+
+    fn explain(&self, error: &reqwest::Error) -> FetchError {
+        match (FetchError::classify(error, Reason::ConnectionLost), &self.proxy) {
+            (FetchError::Failed(failure), Some(proxy)) if error.is_connect() => {
+                Failure::new(failure.reason, format!("{}, through the proxy {proxy}", failure.detail)).into()
+            }
+            (error, _) => error,
+        }
+    }
+}
+
+/// A name that cannot be found here is left to the proxy, which may be the only one that can find it.
+async fn refusal_of(resolver: GuardedResolver, url: &Url) -> Option<FetchError> {
+    match tokio::time::timeout(ZONE_LOOKUP_DEADLINE, resolver.lookup(url.host_str()?.into())).await {
+        Ok(Err(refusal @ ResolveError::Forbidden(..))) => Some((&refusal).into()),
+        _ => None,
+    }
+}

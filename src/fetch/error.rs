@@ -1,0 +1,81 @@
+//! From the HTTP stack's errors to our reasons, by type and never by text.
+
+use std::error::Error;
+use std::io;
+
+use super::resolve::ResolveError;
+use crate::model::failure::{Failure, Reason};
+
+#[derive(Clone, Debug)]
+pub enum FetchError {
+    Failed(Failure),
+    /// It failed in the HTTP/2 layer, so HTTP/1.1 might work.
+    Http2(Failure),
+    /// This machine ran out of something, which is no fault of the request.
+    Local(String),
+}
+
+impl From<Failure> for FetchError {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl FetchError {
+    /// `otherwise` is the reason for a connection that broke at this stage of the exchange.
+    pub(super) fn classify(error: &reqwest::Error, otherwise: Reason) -> Self {
+        let detail = causes(error).last().map(ToString::to_string).unwrap_or_default();
+        let failure = |reason| Failure::new(reason, &detail);
+        if let Some(error) = find::<ResolveError>(error) {
+            error.into()
+        } else if causes(error).filter_map(|cause| cause.downcast_ref()).any(is_exhaustion) {
+            Self::Local(detail)
+        } else if let Some(tls) = find::<rustls::Error>(error).filter(|_| error.is_connect()) {
+            let remedy = match tls {
+                rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
+                    "; to trust its issuer, use --ca-file"
+                }
+                rustls::Error::InvalidMessage(_) => "; the server may speak only http://",
+                _ => "",
+            };
+            Failure::new(Reason::Tls, format!("{tls}{remedy}")).into()
+        } else if error.is_builder() {
+            failure(Reason::InvalidUrl).into()
+        } else if error.is_connect() {
+            failure(Reason::Connect).into()
+        } else if find::<h2::Error>(error).is_some() {
+            Self::Http2(failure(otherwise))
+        } else if find::<hyper::Error>(error).is_some_and(hyper::Error::is_parse_too_large) {
+            Failure::new(Reason::TooLarge, "the response's headers are too large").into()
+        } else {
+            failure(otherwise).into()
+        }
+    }
+}
+
+impl From<&ResolveError> for FetchError {
+    fn from(error: &ResolveError) -> Self {
+        match error {
+            ResolveError::Lookup(_, cause) if is_exhaustion(cause) => Self::Local(cause.to_string()),
+            ResolveError::Lookup(..) => Failure::new(Reason::Dns, error.to_string()).into(),
+            ResolveError::Forbidden(..) => Failure::new(Reason::PrivateAddress, error.to_string()).into(),
+        }
+    }
+}
+
+/// `io::Error::source` skips the error that it wraps, which is the one that we need.
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| match error.downcast_ref().and_then(io::Error::get_ref) {
+        Some(wrapped) => Some(wrapped),
+        None => error.source(),
+    })
+}
+
+fn find<E: Error + 'static>(error: &reqwest::Error) -> Option<&E> {
+    causes(error).find_map(|cause| cause.downcast_ref())
+}
+
+fn is_exhaustion(error: &io::Error) -> bool {
+    // ENFILE and EMFILE, which have these numbers on every Unix and no `ErrorKind`.
+    error.kind() == io::ErrorKind::OutOfMemory || cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24))
+}

@@ -1,0 +1,16 @@
+//! One HTTP exchange at a time. Redirects, retries and politeness are the caller's business.
+
+mod budget;
+mod channel;
+mod cookies;
+mod error;
+mod resolve;
+mod response;
+mod tls;
+
+pub use budget::{Budget, Meter, Share};
+pub use channel::{Channel, Fetcher, Route, SetupError};
+pub use cookies::{Jar, StoredCookie, site_of};
+pub use error::FetchError;
+pub use resolve::zone_of;
+pub use response::{Body, Response};

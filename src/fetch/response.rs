@@ -1,0 +1,196 @@
+//! A response's head, and reading its body within the request's deadline and a size limit.
+
+use std::borrow::Cow;
+use std::time::{Duration, SystemTime};
+
+use http::header::{self, AsHeaderName};
+use tokio::time::Instant;
+use url::Url;
+
+use super::{FetchError, Meter};
+use crate::model::failure::{Failure, Reason};
+use crate::model::retry::MAX_REQUESTED_WAIT;
+use crate::model::units;
+use crate::model::url::drop_unsent_parts;
+use crate::parse::compression::{Codings, too_large};
+use crate::parse::media::{Media, SNIFF_BYTES};
+
+/// Reading an unwanted body this small is cheaper than the new connection that dropping it would cost.
+const SMALL_BODY: u64 = 32 << 10;
+const DRAIN_PATIENCE: Duration = Duration::from_millis(50);
+
+/// The time that a request has left, over all of its hops.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Deadline {
+    at: Instant,
+    timeout: Duration,
+}
+
+impl Deadline {
+    pub(super) fn new(timeout: Duration, spent: Duration) -> Self {
+        Self { at: Instant::now() + timeout.saturating_sub(spent), timeout }
+    }
+
+    pub(super) async fn limit<T>(self, what: &str, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let late = |_| Failure::new(Reason::Timeout, format!("{what} within {}", units::duration(self.timeout)));
+        tokio::time::timeout_at(self.at, work).await.map_err(late)
+    }
+}
+
+#[derive(Debug)]
+pub struct Response {
+    inner: reqwest::Response,
+    deadline: Deadline,
+}
+
+/// The body of a successful response.
+#[derive(Debug)]
+pub enum Body {
+    /// All of it, still compressed.
+    Whole(Vec<u8>, Codings),
+    /// It is not a page, so it was left on the server.
+    Unread { length: Option<u64> },
+}
+
+impl Response {
+    pub(super) fn new(inner: reqwest::Response, deadline: Deadline) -> Self {
+        Self { inner, deadline }
+    }
+
+    pub fn status(&self) -> u16 {
+        self.inner.status().as_u16()
+    }
+
+    /// Empty if the header is missing.
+    pub fn header(&self, name: impl AsHeaderName) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.inner.headers().get(name).map_or(b"", |value| value.as_bytes()))
+    }
+
+    /// How much of the request's timeout has been used.
+    pub fn spent(&self) -> Duration {
+        self.deadline.timeout.saturating_sub(self.deadline.at.saturating_duration_since(Instant::now()))
+    }
+
+    /// Where this redirects to, `None` if it is a success, or else the failure that it stands for.
+    pub fn redirect(&self) -> Result<Option<Url>, Failure> {
+        let status = self.status();
+        let failure =
+            |reason, detail: &str| Failure::new(reason, format!("HTTP {status} {detail}")).with_status(status);
+        match (status, self.inner.headers().get(header::LOCATION)) {
+            (206, _) => Err(failure(Reason::Truncated, "with only part of the page")),
+            (200..300, _) => Ok(None),
+            (300..=303 | 307 | 308, Some(location)) => {
+                // Bytes that are not ASCII go back as they came, whatever their encoding.
+                let location =
+                    percent_encoding::percent_encode(location.as_bytes(), percent_encoding::CONTROLS).to_string();
+                let mut target = self
+                    .inner
+                    .url()
+                    .join(&location)
+                    .map_err(|error| failure(Reason::InvalidUrl, &format!("to a bad URL: {error}")))?;
+                drop_unsent_parts(&mut target);
+                Ok(Some(target))
+            }
+            (301..=303 | 307 | 308, None) => Err(failure(Reason::InvalidUrl, "without a Location")),
+            (429 | 500..600, _) => Err(Failure::of_status(
+                status,
+                retry_after(&self.header(header::RETRY_AFTER), &self.header(header::DATE)),
+            )),
+            _ => Err(Failure::of_status(status, None)),
+        }
+    }
+
+    /// Lets go of an unwanted body, keeping the connection if that is cheap.
+    pub async fn discard(mut self) {
+        if self.inner.content_length().is_some_and(|length| length <= SMALL_BODY) {
+            let drain = async { while let Ok(Some(_)) = self.inner.chunk().await {} };
+            // Failing here costs only the connection.
+            let _ = tokio::time::timeout(DRAIN_PATIENCE, drain).await;
+        }
+    }
+
+    /// Downloads the body if it is a page, or small.
+    pub async fn body(&mut self, limit: u64, meter: &mut impl Meter) -> Result<Body, FetchError> {
+        let declared = self.inner.content_length();
+        let media = Media::of(&self.header(header::CONTENT_TYPE));
+        let worth_reading = declared.is_some_and(|length| length <= SMALL_BODY.min(limit));
+        let codings = match self.codings() {
+            Ok(codings) if media != Media::Other || worth_reading && codings.is_empty() => codings,
+            Err(failure) if media != Media::Other => return Err(failure.into()),
+            codings => {
+                return Ok(Body::Unread {
+                    length: declared.filter(|_| codings.is_ok_and(|codings| codings.is_empty())),
+                });
+            }
+        };
+        let mut bytes = Vec::new();
+        if media == Media::Unknown && codings.is_empty() && !worth_reading {
+            let ended = self.read(&mut bytes, SNIFF_BYTES as u64, meter).await?;
+            if !ended && media.sniff(&bytes) == Media::Other {
+                return Ok(Body::Unread { length: declared });
+            }
+        }
+        if declared.is_some_and(|length| length > limit) || !self.read(&mut bytes, limit, meter).await? {
+            return Err(too_large(limit).into());
+        }
+        Ok(Body::Whole(bytes, codings))
+    }
+
+    /// The start of the body, decompressed, whatever its type: `limit` bytes or more, unless there are fewer.
+    pub async fn start(mut self, limit: u64, meter: &mut impl Meter) -> Result<Vec<u8>, FetchError> {
+        let mut bytes = Vec::new();
+        // Compression can add a little, so read well past the limit.
+        self.read(&mut bytes, limit * 2, meter).await?;
+        Ok(self.codings()?.decode_start(bytes, limit)?)
+    }
+
+    fn codings(&self) -> Result<Codings, Failure> {
+        let values = self.inner.headers().get_all(header::CONTENT_ENCODING).iter();
+        Codings::parse(&values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(","))
+    }
+
+    /// Reads until the body ends, which gives `true`, or until `bytes` holds more than `limit`.
+    async fn read(&mut self, bytes: &mut Vec<u8>, limit: u64, meter: &mut impl Meter) -> Result<bool, FetchError> {
+        while bytes.len() as u64 <= limit {
+            let chunk = self.deadline.limit("the body did not end", self.inner.chunk()).await?;
+            let Some(chunk) = chunk.map_err(|error| FetchError::classify(&error, Reason::Truncated))? else {
+                return Ok(true);
+            };
+            // Waiting for memory is our doing, so it does not count against the server.
+            let asked = Instant::now();
+            meter.grow(chunk.len()).await;
+            self.deadline.at += asked.elapsed();
+            bytes
+                .try_reserve(chunk.len())
+                .map_err(|_| Failure::new(Reason::TooLarge, "the body does not fit in memory"))?;
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(false)
+    }
+}
+
+/// A date is measured against the server's own clock, which may not agree with ours.
+fn retry_after(value: &str, servers_date: &str) -> Option<Duration> {
+    let wait = match value.trim().parse::<f64>() {
+        Ok(seconds) if seconds >= 0.0 => Duration::try_from_secs_f64(seconds).unwrap_or(MAX_REQUESTED_WAIT),
+        _ => {
+            let now = httpdate::parse_http_date(servers_date).unwrap_or_else(|_| SystemTime::now());
+            httpdate::parse_http_date(value).ok()?.duration_since(now).ok()?
+        }
+    };
+    Some(wait.min(MAX_REQUESTED_WAIT))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_at_most_a_day() {
+        let date = "Sun, 06 Nov 1994 08:49:37 GMT";
+        assert_eq!(retry_after("4", ""), Some(Duration::from_secs(4)));
+        assert_eq!(retry_after("Sun, 06 Nov 1994 08:50:37 GMT", date), Some(Duration::from_mins(1)));
+        assert_eq!(retry_after("99999999999999999999999", ""), Some(MAX_REQUESTED_WAIT));
+        assert_eq!(["", "-1", "soon", date].map(|value| retry_after(value, "")), [None; 4]);
+    }
+}

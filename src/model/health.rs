@@ -1,0 +1,116 @@
+//! The one definition of how a job is doing, and of when a person should look at it.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::job::JobStatus;
+use super::time::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Health {
+    Progressing,
+    /// Nothing is due: a backoff, a delay or a `Retry-After` has yet to run out.
+    Waiting,
+    /// Work has been due for a tenth of `stall_after`, and none has finished.
+    Slow,
+    /// Work has been due for all of `stall_after`, or every worker has stopped answering.
+    Stalled,
+    /// It is marked as running, and no worker is alive.
+    Orphaned,
+}
+
+/// The best that can be said of any of a job's workers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Liveness {
+    Dead,
+    /// Its process exists, but its lease has run out.
+    Unresponsive,
+    Alive,
+}
+
+/// What the store knows about a job's progress.
+#[derive(Clone, Copy, Debug)]
+pub struct Vitals {
+    pub status: JobStatus,
+    pub workers: Liveness,
+    /// The last finished attempt, or the last start if that is later.
+    pub active_at: Timestamp,
+    /// When work was or will be first due, with every wait taken into account. `None` if there is none yet.
+    pub due_at: Option<Timestamp>,
+    pub stall_after: Duration,
+}
+
+impl Vitals {
+    /// `None` unless the job is running.
+    pub fn health(&self, now: Timestamp) -> Option<Health> {
+        (self.status == JobStatus::Running).then(|| match (self.workers, self.overdue(now)) {
+            (Liveness::Dead, _) => Health::Orphaned,
+            (Liveness::Unresponsive, _) => Health::Stalled,
+            (Liveness::Alive, None) => Health::Waiting,
+            (Liveness::Alive, Some(overdue)) if overdue >= self.stall_after => Health::Stalled,
+            (Liveness::Alive, Some(overdue)) if overdue >= self.stall_after / 10 => Health::Slow,
+            (Liveness::Alive, Some(_)) => Health::Progressing,
+        })
+    }
+
+    /// Whether the job will not come right unless someone acts.
+    pub fn needs_attention(&self, now: Timestamp) -> bool {
+        match self.status {
+            JobStatus::Verified => false,
+            JobStatus::Degraded => true,
+            JobStatus::Running => matches!(self.health(now), Some(Health::Stalled | Health::Orphaned)),
+            JobStatus::Queued | JobStatus::Retryable => {
+                now.since(self.due_at.unwrap_or_default().max(self.active_at)) >= self.stall_after
+            }
+        }
+    }
+
+    fn overdue(&self, now: Timestamp) -> Option<Duration> {
+        self.due_at.filter(|&due| due <= now).map(|due| now.since(due.max(self.active_at)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RUNNING: Vitals = Vitals {
+        status: JobStatus::Running,
+        workers: Liveness::Alive,
+        active_at: Timestamp(0),
+        due_at: Some(Timestamp(0)),
+        stall_after: Duration::from_secs(100),
+    };
+
+    #[test]
+    fn due_work_that_does_not_finish_goes_from_slow_to_stalled() {
+        let healths = [1_000, 10_000, 100_000].map(|now| RUNNING.health(Timestamp(now)).unwrap());
+        assert_eq!(healths, [Health::Progressing, Health::Slow, Health::Stalled]);
+    }
+
+    #[test]
+    fn a_long_backoff_is_no_stall_even_when_it_ends() {
+        let backing_off = Vitals { due_at: Some(Timestamp(900_000)), ..RUNNING };
+        assert_eq!(backing_off.health(Timestamp(899_000)), Some(Health::Waiting));
+        assert_eq!(backing_off.health(Timestamp(901_000)), Some(Health::Progressing));
+    }
+
+    #[test]
+    fn a_job_without_a_live_worker_needs_attention_at_once() {
+        let orphan = Vitals { workers: Liveness::Dead, ..RUNNING };
+        assert_eq!(orphan.health(Timestamp(1)), Some(Health::Orphaned));
+        assert!(orphan.needs_attention(Timestamp(1)) && !RUNNING.needs_attention(Timestamp(1)));
+    }
+
+    #[test]
+    fn a_stopped_job_needs_attention_once_its_work_is_long_overdue() {
+        let stopped = Vitals { status: JobStatus::Retryable, due_at: Some(Timestamp(50_000)), ..RUNNING };
+        assert_eq!(stopped.health(Timestamp(1)), None);
+        assert!(!stopped.needs_attention(Timestamp(149_000)) && stopped.needs_attention(Timestamp(150_000)));
+    }
+}

@@ -1,0 +1,137 @@
+//! A job's status and its running totals.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::failure::Reason;
+use super::request::{Demand, State};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum JobStatus {
+    /// No worker has taken it up yet.
+    Queued,
+    Running,
+    /// Stopped before its end.
+    Retryable,
+    Verified,
+    Degraded,
+}
+
+impl JobStatus {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Verified | Self::Degraded)
+    }
+}
+
+/// A job's totals. They change in the same transaction as its rows, so nothing is ever counted by a scan.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    pub queued: u64,
+    pub processing: u64,
+    pub failed: u64,
+    pub fetched: u64,
+    pub redirected: u64,
+    pub dead: BTreeMap<Reason, u64>,
+    pub skipped: BTreeMap<Reason, u64>,
+    /// How many of all the above nobody asked for by name.
+    pub discovered: u64,
+    pub records: u64,
+    pub retries: u64,
+}
+
+/// The number of requests in each status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    pub queued: u64,
+    pub processing: u64,
+    pub failed: u64,
+    pub succeeded: u64,
+    pub dead: u64,
+    pub skipped: u64,
+}
+
+impl Tally {
+    pub fn add(&mut self, state: State, demand: Demand) {
+        *self.slot(state) += 1;
+        self.discovered += u64::from(!demand.is_required());
+    }
+
+    pub fn remove(&mut self, state: State, demand: Demand) {
+        self.subtract(state, 1);
+        self.discovered = self.discovered.saturating_sub(u64::from(!demand.is_required()));
+    }
+
+    /// Notes that `count` requests went from one state to another.
+    pub fn shift(&mut self, from: State, to: State, count: u64) {
+        *self.slot(to) += count;
+        self.subtract(from, count);
+    }
+
+    fn subtract(&mut self, state: State, count: u64) {
+        let slot = self.slot(state);
+        debug_assert!(*slot >= count, "the tally has lost track of {state:?}");
+        *slot = slot.saturating_sub(count);
+        self.dead.retain(|_, count| *count > 0);
+        self.skipped.retain(|_, count| *count > 0);
+    }
+
+    fn slot(&mut self, state: State) -> &mut u64 {
+        match state {
+            State::Queued => &mut self.queued,
+            State::Processing => &mut self.processing,
+            State::Failed(..) => &mut self.failed,
+            State::Fetched => &mut self.fetched,
+            State::Redirected => &mut self.redirected,
+            State::Dead(reason) => self.dead.entry(reason).or_default(),
+            State::Skipped(reason) => self.skipped.entry(reason).or_default(),
+        }
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts {
+            queued: self.queued,
+            processing: self.processing,
+            failed: self.failed,
+            succeeded: self.fetched + self.redirected,
+            dead: self.dead.values().sum(),
+            skipped: self.skipped.values().sum(),
+        }
+    }
+
+    pub fn skipped_as(&self, reason: Reason) -> u64 {
+        self.skipped.get(&reason).copied().unwrap_or(0)
+    }
+
+    pub fn left(&self) -> u64 {
+        self.queued + self.processing + self.failed
+    }
+
+    pub fn done(&self) -> u64 {
+        let counts = self.counts();
+        counts.succeeded + counts.dead + counts.skipped
+    }
+
+    pub fn total(&self) -> u64 {
+        self.done() + self.left()
+    }
+
+    /// How much of `max_pages` is used up. Redirects and skipped links are not pages; a failure is one that was due.
+    pub fn pages_spent(&self) -> u64 {
+        self.fetched + self.failed + self.counts().dead
+    }
+}

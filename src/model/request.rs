@@ -1,0 +1,221 @@
+//! A request, the states that it passes through, and the outcome of one attempt.
+
+use serde::Serialize;
+use url::Url;
+
+use super::RequestId;
+use super::failure::{Failure, Reason};
+use super::retry::Fate;
+use super::scope::Root;
+use super::time::Timestamp;
+use super::trap::Sighting;
+use super::url::{CanonicalUrl, Fingerprint};
+
+/// Who asked for a request. A later variant is a stronger claim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Demand {
+    /// A page links to it.
+    Discovered,
+    /// It is in one of the user's lists, or such an entry redirects to it.
+    Listed,
+    /// It is a start URL, or one redirects to it.
+    Start,
+}
+
+impl Demand {
+    pub fn is_required(self) -> bool {
+        self != Self::Discovered
+    }
+}
+
+/// A request's status, as users see it.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RequestStatus {
+    Queued,
+    Processing,
+    Failed,
+    Succeeded,
+    Dead,
+    Skipped,
+}
+
+/// Where a request stands: its status, with what that status implies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Queued,
+    Processing,
+    /// A retry is due at this time.
+    Failed(Reason, Timestamp),
+    /// It gave a page.
+    Fetched,
+    /// It led to another request.
+    Redirected,
+    Dead(Reason),
+    Skipped(Reason),
+}
+
+impl State {
+    pub fn status(self) -> RequestStatus {
+        match self {
+            Self::Queued => RequestStatus::Queued,
+            Self::Processing => RequestStatus::Processing,
+            Self::Failed(..) => RequestStatus::Failed,
+            Self::Fetched | Self::Redirected => RequestStatus::Succeeded,
+            Self::Dead(_) => RequestStatus::Dead,
+            Self::Skipped(_) => RequestStatus::Skipped,
+        }
+    }
+
+    pub fn reason(self) -> Option<Reason> {
+        match self {
+            Self::Failed(reason, _) | Self::Dead(reason) | Self::Skipped(reason) => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// When a request that is waiting may be claimed.
+    pub fn due_at(self) -> Option<Timestamp> {
+        match self {
+            Self::Queued => Some(Timestamp::EPOCH),
+            Self::Failed(_, due) => Some(due),
+            _ => None,
+        }
+    }
+
+    pub fn after(reason: Reason, fate: Fate) -> Self {
+        match fate {
+            Fate::Retry(due) | Fate::Wait(due) => Self::Failed(reason, due),
+            Fate::Dead => Self::Dead(reason),
+            Fate::Skipped => Self::Skipped(reason),
+        }
+    }
+}
+
+/// The URLs of a redirect chain in order, exactly as the servers gave them. The last is the one to fetch.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Chain(pub Vec<Url>);
+
+impl Chain {
+    /// What browsers allow.
+    const MAX_HOPS: usize = 20;
+    /// A page may redirect to itself to set a cookie, and then again to check it.
+    const MAX_VISITS: usize = 3;
+
+    /// Adds the hop from `from` to `to`, unless the chain is going nowhere.
+    pub fn push(&mut self, from: &Url, to: Url) -> Result<(), Failure> {
+        if self.0.is_empty() {
+            self.0.push(from.clone());
+        }
+        if self.0.iter().filter(|url| **url == to).count() >= Self::MAX_VISITS {
+            return Err(Failure::new(Reason::RedirectLoop, "the redirects keep returning to the same URL"));
+        } else if self.0.len() > Self::MAX_HOPS {
+            return Err(Failure::new(Reason::RedirectLoop, format!("no page after {} redirects", Self::MAX_HOPS)));
+        }
+        self.0.push(to);
+        Ok(())
+    }
+}
+
+/// A request that a worker has claimed.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub id: RequestId,
+    pub url: CanonicalUrl,
+    pub demand: Demand,
+    pub depth: u32,
+    pub retries: u32,
+    /// Empty unless a redirect from another origin led here.
+    pub chain: Chain,
+    /// Workers have died more than once while they held it.
+    pub suspect: bool,
+}
+
+#[cfg(test)]
+impl Request {
+    pub fn example(id: i64, url: &str) -> Self {
+        Self {
+            id: RequestId(id),
+            url: super::url::url(url),
+            demand: Demand::Discovered,
+            depth: 1,
+            retries: 0,
+            chain: Chain::default(),
+            suspect: false,
+        }
+    }
+}
+
+/// How one attempt at a request ended.
+#[derive(Debug)]
+pub enum Outcome {
+    Page(Page),
+    /// It redirects to another origin, whose own queue must take it from here.
+    Moved(Move),
+    Failed {
+        failure: Failure,
+        fate: Fate,
+        /// Where redirects had led by then.
+        led_to: Option<CanonicalUrl>,
+    },
+    /// It was claimed but not tried, and goes back to the queue at no cost.
+    Returned,
+}
+
+/// What a page gave.
+#[derive(Debug)]
+pub struct Page {
+    /// Where it was found, after redirects.
+    pub url: CanonicalUrl,
+    pub http_status: u16,
+    pub fetched_at: Timestamp,
+    pub records: Vec<Record>,
+    /// Its links that are in scope and not known to be in the store.
+    pub links: Vec<Link>,
+    /// Whether it has links at all, so that a wider scope could find more in it.
+    pub has_links: bool,
+    pub sighting: Option<Sighting>,
+    /// Directories that the scope gains because a start URL has moved.
+    pub roots: Vec<Root>,
+    /// Something unusual that is not a failure.
+    pub note: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Move {
+    pub to: CanonicalUrl,
+    pub chain: Chain,
+    pub http_status: u16,
+    pub roots: Vec<Root>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Link {
+    pub url: CanonicalUrl,
+    pub fingerprint: Fingerprint,
+    /// It leads to more pages like the one that it is on. See [`super::trap`].
+    pub sequel: bool,
+}
+
+/// One validated item.
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// Unique in its job.
+    pub key: Fingerprint,
+    /// A JSON object.
+    pub fields: String,
+}

@@ -1,0 +1,128 @@
+//! The retry schedule, and what becomes of a request that failed.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::failure::{Failure, RetryClass};
+use super::request::Request;
+use super::time::Timestamp;
+use super::units;
+
+/// The longest wait that a server can ask for, by `Retry-After` or `Crawl-delay`.
+pub const MAX_REQUESTED_WAIT: Duration = Duration::from_hours(24);
+
+/// The wait before each retry. Its length is the number of retries.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Backoff(Vec<Duration>);
+
+/// What becomes of a request after a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// Uses up one retry.
+    Retry(Timestamp),
+    /// Waits without using up a retry, since the request itself was never tried.
+    Wait(Timestamp),
+    Dead,
+    Skipped,
+}
+
+impl Backoff {
+    pub fn steps(&self) -> &[Duration] {
+        &self.0
+    }
+
+    /// When retry number `spent + 1` is due, if there is one. Jitter of ±20% keeps requests that
+    /// failed together from returning together.
+    pub fn next(&self, spent: u32, failure: &Failure, now: Timestamp, rng: &mut fastrand::Rng) -> Option<Timestamp> {
+        let wait = self.0.get(usize::try_from(spent).ok()?)?.mul_f64(0.8 + 0.4 * rng.f64());
+        Some(now + wait.max(failure.retry_after.unwrap_or_default()))
+    }
+
+    pub fn fate(&self, request: &Request, failure: &Failure, now: Timestamp, rng: &mut fastrand::Rng) -> Fate {
+        let may_retry = match failure.reason.retry_class() {
+            RetryClass::Scheduled => true,
+            RetryClass::Once => request.retries == 0,
+            RetryClass::Never => false,
+        };
+        match self.next(request.retries, failure, now, rng) {
+            Some(due) if may_retry => Fate::Retry(due),
+            _ if failure.reason.excuses_a_link() && !request.demand.is_required() => Fate::Skipped,
+            _ => Fate::Dead,
+        }
+    }
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self([5, 60, 300, 900, 3600].map(Duration::from_secs).into())
+    }
+}
+
+impl FromStr for Backoff {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim() {
+            "" | "none" => Ok(Self(Vec::new())),
+            steps => steps.split(',').map(units::parse_duration).collect::<Result<_, _>>().map(Self),
+        }
+    }
+}
+
+impl fmt::Display for Backoff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let steps: Vec<_> = self.0.iter().copied().map(units::duration).collect();
+        f.write_str(&if steps.is_empty() { "none".into() } else { steps.join(",") })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::failure::Reason;
+    use crate::model::request::Demand;
+
+    fn fate(failure: &Failure, demand: Demand, retries: u32, seed: u64) -> Fate {
+        let request = Request { demand, retries, ..Request::example(1, "http://h.example/") };
+        let backoff: Backoff = "10s,1m".parse().unwrap();
+        backoff.fate(&request, failure, Timestamp(0), &mut fastrand::Rng::with_seed(seed))
+    }
+
+    #[test]
+    fn transient_failures_follow_the_schedule_with_jitter() {
+        let failure = Failure::of_status(503, None);
+        let dues: Vec<_> = (0..200)
+            .map(|seed| match fate(&failure, Demand::Listed, 1, seed) {
+                Fate::Retry(due) => due.0,
+                other => panic!("{other:?}"),
+            })
+            .collect();
+        assert!(dues.iter().all(|due| (48_000..=72_000).contains(due)));
+        assert!(dues.iter().any(|&due| due < 52_000) && dues.iter().any(|&due| due > 68_000));
+        assert_eq!(fate(&failure, Demand::Listed, 2, 0), Fate::Dead);
+    }
+
+    #[test]
+    fn retry_after_only_lengthens_a_wait() {
+        let asks = |seconds| Failure::of_status(429, Some(Duration::from_secs(seconds)));
+        assert_eq!(fate(&asks(100), Demand::Listed, 0, 0), Fate::Retry(Timestamp(100_000)));
+        assert!(matches!(fate(&asks(1), Demand::Listed, 0, 0), Fate::Retry(due) if due.0 >= 8000));
+    }
+
+    #[test]
+    fn a_bad_encoding_is_tried_once_more() {
+        let failure = Failure::new(Reason::BadEncoding, "");
+        assert!(matches!(fate(&failure, Demand::Listed, 0, 0), Fate::Retry(_)));
+        assert_eq!(fate(&failure, Demand::Listed, 1, 0), Fate::Dead);
+    }
+
+    #[test]
+    fn only_a_discovered_link_is_excused_for_missing() {
+        assert_eq!(fate(&Failure::of_status(410, None), Demand::Discovered, 0, 0), Fate::Skipped);
+        assert_eq!(fate(&Failure::of_status(404, None), Demand::Listed, 0, 0), Fate::Dead);
+        assert_eq!(fate(&Failure::of_status(403, None), Demand::Discovered, 0, 0), Fate::Dead);
+    }
+}

@@ -1,0 +1,296 @@
+//! Which URLs belong to a crawl.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use url::Position;
+
+use super::request::Demand;
+use super::url::CanonicalUrl;
+
+/// A regular expression that is matched against whole URLs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Pattern(Regex);
+
+impl Pattern {
+    pub fn matches(&self, url: &str) -> bool {
+        self.0.is_match(url)
+    }
+}
+
+impl std::str::FromStr for Pattern {
+    type Err = regex::Error;
+
+    fn from_str(text: &str) -> Result<Self, regex::Error> {
+        Regex::new(text).map(Self)
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+
+    fn try_from(text: String) -> Result<Self, regex::Error> {
+        text.parse()
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.to_string()
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A directory on a host, under either scheme: `shop.example/docs/`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Root(pub String);
+
+impl Root {
+    pub fn of(url: &CanonicalUrl) -> Self {
+        Self(format!("{}{}", url.host(), url.directory()))
+    }
+
+    pub fn covers(&self, url: &CanonicalUrl) -> bool {
+        host_and_path(url).starts_with(&self.0)
+    }
+}
+
+fn host_and_path(url: &CanonicalUrl) -> &str {
+    &url.as_url()[Position::BeforeHost..Position::AfterPath]
+}
+
+/// The directories that a crawl stays under when no `include` says otherwise.
+#[derive(Clone, Debug, Default)]
+pub struct Roots(HashSet<String>);
+
+impl Roots {
+    pub fn cover(&self, url: &CanonicalUrl) -> bool {
+        let place = host_and_path(url);
+        place.match_indices('/').any(|(slash, _)| self.0.contains(&place[..=slash]))
+    }
+}
+
+impl Extend<Root> for Roots {
+    fn extend<I: IntoIterator<Item = Root>>(&mut self, roots: I) {
+        self.0.extend(roots.into_iter().map(|root| root.0));
+    }
+}
+
+/// Whose links are followed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Follow {
+    #[default]
+    #[strum(to_string = "no links")]
+    Nothing,
+    #[strum(to_string = "links under the start URLs")]
+    StartUrls,
+    #[strum(to_string = "links under all seeds")]
+    AllSeeds,
+}
+
+/// The user's limits on a crawl.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scope {
+    pub follow: Follow,
+    pub include: Vec<Pattern>,
+    pub exclude: Vec<Pattern>,
+    pub strip_params: Vec<String>,
+    pub max_depth: Option<u32>,
+    pub max_pages: Option<u64>,
+    pub follow_traps: bool,
+}
+
+/// The rule that keeps a URL out.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Barrier {
+    #[error("it matches --exclude '{0}'")]
+    Excluded(String),
+    #[error("it matches no --include")]
+    NotIncluded,
+    #[error("it is not under a start URL's directory; start from it, or widen the scope with --include")]
+    Outside,
+    #[error("this job follows no links; add --follow")]
+    NotFollowing,
+    #[error("it is deeper than --max-depth {0}")]
+    TooDeep(u32),
+}
+
+impl Scope {
+    /// Whether a URL is in the part of the web that the user means.
+    pub fn contains(&self, roots: &Roots, url: &CanonicalUrl) -> Result<(), Barrier> {
+        self.not_excluded(url)?;
+        if self.include.is_empty() {
+            roots.cover(url).then_some(()).ok_or(Barrier::Outside)
+        } else {
+            self.include.iter().any(|pattern| pattern.matches(url.as_str())).then_some(()).ok_or(Barrier::NotIncluded)
+        }
+    }
+
+    fn not_excluded(&self, url: &CanonicalUrl) -> Result<(), Barrier> {
+        match self.exclude.iter().find(|pattern| pattern.matches(url.as_str())) {
+            Some(pattern) => Err(Barrier::Excluded(pattern.to_string())),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether any link is followed to this depth.
+    pub fn reaches(&self, depth: u32) -> Result<(), Barrier> {
+        match self.max_depth {
+            _ if self.follow == Follow::Nothing => Err(Barrier::NotFollowing),
+            Some(max) if depth > max => Err(Barrier::TooDeep(max)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a request belongs in the job.
+    pub fn admits(&self, roots: &Roots, url: &CanonicalUrl, demand: Demand, depth: u32) -> Result<(), Barrier> {
+        match demand {
+            Demand::Start => Ok(()),
+            Demand::Listed => self.not_excluded(url),
+            Demand::Discovered => self.reaches(depth).and_then(|()| self.contains(roots, url)),
+        }
+    }
+
+    /// Whether a redirect may be followed.
+    pub fn admits_hop(
+        &self,
+        roots: &Roots,
+        demand: Demand,
+        from: &CanonicalUrl,
+        to: &CanonicalUrl,
+    ) -> Result<(), Barrier> {
+        match demand {
+            Demand::Start if same_site(from, to) => self.not_excluded(to),
+            Demand::Listed if self.include.is_empty() => self.not_excluded(to),
+            _ => self.contains(roots, to),
+        }
+    }
+
+    /// Whether a seed's directory is a root.
+    pub fn is_rooted_at(&self, demand: Demand) -> bool {
+        demand == Demand::Start || demand == Demand::Listed && self.follow == Follow::AllSeeds
+    }
+
+    /// The root to add when `seed` redirects to `to`: the same directory on its site's other host.
+    pub fn root_for_hop(&self, demand: Demand, seed: &CanonicalUrl, to: &CanonicalUrl) -> Option<Root> {
+        (self.is_rooted_at(demand) && seed.host() != to.host() && same_site(seed, to))
+            .then(|| Root(format!("{}{}", to.host(), seed.directory())))
+    }
+
+    /// The root to add when the page for `seed` turns out to be at `found`.
+    ///
+    /// # Errors
+    /// A start URL that ends above its own directory has met a home or sign-in page. Adopting that
+    /// would turn a crawl of one section into a crawl of the site.
+    pub fn root_for_landing(
+        &self,
+        roots: &Roots,
+        demand: Demand,
+        seed: &CanonicalUrl,
+        found: &CanonicalUrl,
+    ) -> Result<Option<Root>, Barrier> {
+        if !self.is_rooted_at(demand) || !same_site(seed, found) || roots.cover(found) {
+            Ok(None)
+        } else if seed.directory() == found.directory() || !seed.directory().starts_with(found.directory()) {
+            Ok(Some(Root::of(found)))
+        } else if demand == Demand::Start && self.include.is_empty() && self.follow != Follow::Nothing {
+            Err(Barrier::Outside)
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// Whether this scope may take in links that `old` left out.
+    pub fn may_exceed(&self, old: &Self) -> bool {
+        let deeper = old.max_depth.is_some_and(|old| self.max_depth.is_none_or(|new| new > old));
+        let includes_more = self.include.is_empty() != old.include.is_empty()
+            || self.include.iter().any(|pattern| !old.include.contains(pattern));
+        self.follow > old.follow
+            || self.follow != Follow::Nothing && (deeper || includes_more || self.excludes_less(old))
+    }
+
+    pub fn excludes_less(&self, old: &Self) -> bool {
+        old.exclude.iter().any(|pattern| !self.exclude.contains(pattern))
+    }
+}
+
+/// Whether a move from one URL to the other stays on a site: to or from `www.`, or between schemes.
+fn same_site(from: &CanonicalUrl, to: &CanonicalUrl) -> bool {
+    fn bare(name: &str) -> &str {
+        name.strip_prefix("www.").unwrap_or(name)
+    }
+    let (from, to) = (from.as_url(), to.as_url());
+    let (from_name, to_name) = (from.host_str().unwrap_or(""), to.host_str().unwrap_or(""));
+    let only_the_port_differs = from_name == to_name && from.scheme() == to.scheme() && from.port() != to.port();
+    bare(from_name) == bare(to_name) && !only_the_port_differs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::url::url;
+
+    fn following() -> (Scope, Roots) {
+        let mut roots = Roots::default();
+        roots.extend([Root::of(&url("https://h.example/docs/index.html"))]);
+        (Scope { follow: Follow::StartUrls, ..Scope::default() }, roots)
+    }
+
+    #[test]
+    fn by_default_a_crawl_stays_under_the_start_directory() {
+        let (scope, roots) = following();
+        for inside in ["https://h.example/docs/", "http://h.example/docs/a/b?c"] {
+            assert_eq!(scope.contains(&roots, &url(inside)), Ok(()));
+        }
+        for outside in ["h.example/docs2/", "h.example/", "h.example:81/docs/", "h.example.evil.example/docs/"] {
+            assert_eq!(scope.contains(&roots, &url(outside)), Err(Barrier::Outside), "{outside}");
+        }
+    }
+
+    #[test]
+    fn exclude_beats_include_and_include_replaces_the_directory() {
+        let (mut scope, roots) = following();
+        scope.include = vec!["/blog/".parse().unwrap()];
+        scope.exclude = vec![r"\.pdf$".parse().unwrap()];
+        assert_eq!(scope.contains(&roots, &url("other.example/blog/a")), Ok(()));
+        assert_eq!(scope.contains(&roots, &url("h.example/docs/a")), Err(Barrier::NotIncluded));
+        assert!(matches!(scope.contains(&roots, &url("h.example/blog/a.pdf")), Err(Barrier::Excluded(_))));
+    }
+
+    #[test]
+    fn a_start_url_may_move_within_its_site_but_not_upwards() {
+        let (scope, roots) = following();
+        let seed = url("https://h.example/docs/");
+        let landing = |found| scope.root_for_landing(&roots, Demand::Start, &seed, &url(found));
+        assert_eq!(landing("www.h.example/docs/"), Ok(Some(Root("www.h.example/docs/".into()))));
+        assert_eq!(landing("h.example/v2/start"), Ok(Some(Root("h.example/v2/".into()))));
+        assert_eq!(landing("h.example/docs/en/"), Ok(None));
+        assert_eq!(landing("h.example/sign-in"), Err(Barrier::Outside));
+        assert!(scope.admits_hop(&roots, Demand::Start, &seed, &url("other.example/docs/")).is_err());
+        assert!(scope.admits_hop(&roots, Demand::Listed, &seed, &url("other.example/")).is_ok());
+    }
+
+    #[test]
+    fn only_a_change_that_could_add_links_counts_as_wider() {
+        let (old, _) = following();
+        let limited = Scope { max_depth: Some(2), exclude: vec!["x".parse().unwrap()], ..old.clone() };
+        assert!(old.may_exceed(&limited) && !limited.may_exceed(&old) && !old.may_exceed(&old));
+        assert!(old.may_exceed(&Scope::default()) && !Scope::default().may_exceed(&limited));
+    }
+}

@@ -1,0 +1,199 @@
+//! Undoing `Content-Encoding`, within a size limit.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, Read};
+
+use crate::model::failure::{Failure, Reason};
+use crate::model::units;
+
+/// What to send as `Accept-Encoding`.
+pub const ACCEPTED: &str = "gzip, deflate, br, zstd";
+
+/// RFC 9659 caps zstd's window at 8 MiB for HTTP, which bounds what a frame header can make us allocate.
+const ZSTD_WINDOW_LOG: u32 = 23;
+const MAX_LAYERS: usize = 3;
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Coding {
+    Gzip,
+    Deflate,
+    Brotli,
+    Zstd,
+}
+
+/// The codings applied to a body, in the order applied.
+#[derive(Clone, Debug, Default)]
+pub struct Codings(Vec<Coding>);
+
+impl Codings {
+    pub fn parse(header: &str) -> Result<Self, Failure> {
+        let mut codings = Vec::new();
+        for name in header.split(',').map(|name| name.trim().to_ascii_lowercase()) {
+            codings.push(match name.as_str() {
+                "gzip" | "x-gzip" => Coding::Gzip,
+                "deflate" => Coding::Deflate,
+                "br" => Coding::Brotli,
+                "zstd" => Coding::Zstd,
+                "" | "identity" | "none" | "binary" | "8bit" => continue,
+                // Servers mistake this header for the charset often enough that browsers ignore it.
+                label if encoding_rs::Encoding::for_label(label.as_bytes()).is_some() => continue,
+                _ => return Err(Failure::new(Reason::BadEncoding, format!("unknown Content-Encoding {name}"))),
+            });
+        }
+        if codings.len() > MAX_LAYERS {
+            return Err(Failure::new(Reason::BadEncoding, format!("compressed more than {MAX_LAYERS} times over")));
+        }
+        Ok(Self(codings))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The whole of the decoded body, if it is at most `limit` bytes.
+    pub fn decode<'a>(&self, body: &'a [u8], limit: u64) -> Result<Cow<'a, [u8]>, Failure> {
+        self.0.iter().rev().try_fold(Cow::Borrowed(body), |body, coding| {
+            let decoded = coding.decode(&body, limit.saturating_add(1))?;
+            if decoded.len() as u64 > limit { Err(too_large(limit)) } else { Ok(Cow::Owned(decoded)) }
+        })
+    }
+
+    /// At most the first `limit` bytes of the decoded body.
+    pub fn decode_start(&self, body: Vec<u8>, limit: u64) -> Result<Vec<u8>, Failure> {
+        self.0.iter().rev().try_fold(body, |body, coding| coding.decode(&body, limit))
+    }
+}
+
+pub fn too_large(limit: u64) -> Failure {
+    Failure::new(Reason::TooLarge, format!("the body is over {}; raise --max-body to read it", units::size(limit)))
+}
+
+impl Coding {
+    fn decode(self, body: &[u8], limit: u64) -> Result<Vec<u8>, Failure> {
+        let mut input = Input { rest: body, ran_dry: false };
+        let mut output = Vec::new();
+        let mut fill = |decoder: &mut dyn Read| {
+            let room = limit - output.len() as u64;
+            decoder.take(room).read_to_end(&mut output).map(|_| output.len() as u64 == limit)
+        };
+        let result = match self {
+            _ if body.is_empty() => Ok(false),
+            // Further members are read; padding after the last is ignored, as it is by browsers.
+            Self::Gzip => loop {
+                match fill(&mut flate2::bufread::GzDecoder::new(&mut input)) {
+                    Ok(false) if input.rest.starts_with(GZIP_MAGIC) => {}
+                    result => break result,
+                }
+            },
+            Self::Deflate if has_zlib_header(body) => fill(&mut flate2::bufread::ZlibDecoder::new(&mut input)),
+            Self::Deflate => fill(&mut flate2::bufread::DeflateDecoder::new(&mut input)),
+            Self::Brotli => fill(&mut brotli_decompressor::Decompressor::new(&mut input, 8192)),
+            Self::Zstd => zstd::stream::read::Decoder::with_buffer(&mut input).and_then(|mut decoder| {
+                decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+                fill(&mut decoder)
+            }),
+        };
+        match result {
+            Ok(_) => Ok(output),
+            Err(_) if input.ran_dry => Err(Failure::new(Reason::Truncated, format!("the {self} stream is cut short"))),
+            Err(error) => Err(Failure::new(Reason::BadEncoding, format!("the body is not valid {self}: {error}"))),
+        }
+    }
+}
+
+fn has_zlib_header(body: &[u8]) -> bool {
+    matches!(body, &[method, flags, ..] if method & 0x0f == 8 && u16::from_be_bytes([method, flags]) % 31 == 0)
+}
+
+/// Notices when a decoder asks for more than there is. The decoders' own errors do not all tell a
+/// stream that is cut short from one that is corrupt.
+struct Input<'a> {
+    rest: &'a [u8],
+    ran_dry: bool,
+}
+
+impl Read for Input<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.ran_dry |= self.rest.is_empty();
+        self.rest.read(buffer)
+    }
+}
+
+impl BufRead for Input<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.ran_dry |= self.rest.is_empty();
+        Ok(self.rest)
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.rest.consume(amount);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flate2::{Compression, read};
+
+    use super::*;
+
+    fn all(mut reader: impl Read) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        reader.read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+
+    fn gzip(bytes: &[u8]) -> Vec<u8> {
+        all(read::GzEncoder::new(bytes, Compression::fast()))
+    }
+
+    fn samples() -> (Vec<u8>, [(&'static str, Vec<u8>); 6]) {
+        let text: Vec<u8> = (0..400_u32).flat_map(|n| (n * n).to_string().into_bytes()).collect();
+        let encoded = [
+            ("gzip", gzip(&text)),
+            ("deflate", all(read::ZlibEncoder::new(&text[..], Compression::fast()))),
+            ("deflate", all(read::DeflateEncoder::new(&text[..], Compression::fast()))),
+            ("br", all(brotli::CompressorReader::new(&text[..], 4096, 4, 20))),
+            ("zstd", zstd::encode_all(&text[..], 1).unwrap()),
+            ("zstd, GZIP", gzip(&zstd::encode_all(&text[..], 1).unwrap())),
+        ];
+        (text, encoded)
+    }
+
+    fn decode(header: &str, body: &[u8], limit: usize) -> Result<Vec<u8>, Reason> {
+        let decoded = Codings::parse(header).and_then(|codings| codings.decode(body, limit as u64));
+        decoded.map(Cow::into_owned).map_err(|failure| failure.reason)
+    }
+
+    #[test]
+    fn every_coding_is_read_up_to_the_limit_and_no_further() {
+        let (text, encoded) = samples();
+        for (header, body) in encoded {
+            assert_eq!(decode(header, &body, text.len()).as_ref(), Ok(&text), "{header}");
+            assert_eq!(decode(header, &body, text.len() - 1), Err(Reason::TooLarge), "{header}");
+        }
+    }
+
+    #[test]
+    fn a_stream_cut_anywhere_is_truncated() {
+        for (header, body) in samples().1 {
+            for length in 2..body.len() {
+                assert_eq!(decode(header, &body[..length], 1 << 20), Err(Reason::Truncated), "{header} at {length}");
+            }
+        }
+    }
+
+    #[test]
+    fn gzip_may_have_members_and_padding() {
+        let body = [gzip(b"one "), gzip(b"two"), b"\r\n".to_vec()].concat();
+        assert_eq!(decode("gzip", &body, 100).unwrap(), b"one two");
+    }
+
+    #[test]
+    fn a_false_label_is_a_bad_encoding_unless_it_is_a_charset() {
+        assert_eq!(decode("gzip", b"<html>plain text after all</html>", 100), Err(Reason::BadEncoding));
+        assert_eq!(decode("compress", b"x", 100), Err(Reason::BadEncoding));
+        assert_eq!(decode("UTF-8", b"x", 100).unwrap(), b"x");
+    }
+}

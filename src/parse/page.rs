@@ -1,0 +1,289 @@
+//! An HTML page's title and links, as a browser would read them.
+
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8};
+use foldhash::{HashSet, HashSetExt};
+use url::Url;
+
+use super::tokens::{Name, Tag, Token, Tokens};
+use crate::model::failure::{Failure, Reason};
+use crate::model::text::clip;
+use crate::model::trap::Content;
+
+const MAX_LINKS: usize = 200_000;
+/// A title that is never closed runs to the end of the page.
+const MAX_TITLE_CHARS: usize = 2000;
+
+#[derive(Debug)]
+pub struct Document<'a> {
+    pub title: Option<String>,
+    /// Where a meta refresh leads.
+    refresh: Option<String>,
+    base: Option<Cow<'a, str>>,
+    /// Distinct, in page order, without fragments.
+    hrefs: Vec<Cow<'a, str>>,
+    tokens: Tokens<'a>,
+}
+
+impl<'a> Document<'a> {
+    pub fn read(html: &'a str, xml: bool) -> Result<Self, Failure> {
+        let tokens = Tokens::new(html, xml);
+        let mut page = Self { title: None, refresh: None, base: None, hrefs: Vec::new(), tokens: tokens.clone() };
+        let mut distinct = HashSet::new();
+        let mut open_templates = 0_usize;
+        for token in tokens {
+            match token {
+                Token::Start(tag) if tag.name == Name::Template => {
+                    // A template is inert, unless it is a shadow root.
+                    open_templates += usize::from(open_templates > 0 || tag.attribute("shadowrootmode").is_none());
+                }
+                Token::End(Name::Template) => open_templates = open_templates.saturating_sub(1),
+                _ if open_templates > 0 => {}
+                Token::Raw(Name::Title, text) if page.title.is_none() => page.title = Some(title(text)),
+                Token::Start(tag) => {
+                    let href = page.note(tag).map(htmlize::unescape_attribute).map(without_fragment);
+                    page.hrefs.extend(href.filter(|href| distinct.insert(href.clone())));
+                    if page.hrefs.len() > MAX_LINKS {
+                        return Err(Failure::new(Reason::TooComplex, format!("more than {MAX_LINKS} different links")));
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(page)
+    }
+
+    /// Notes what a tag says about the page, and returns the link that it holds.
+    fn note(&mut self, tag: Tag<'a>) -> Option<&'a str> {
+        let is = |attribute, values: &[&str]| {
+            let mut words = tag.attribute(attribute).unwrap_or("").split_ascii_whitespace();
+            words.any(|word| values.iter().any(|value| value.eq_ignore_ascii_case(word)))
+        };
+        match tag.name {
+            Name::A | Name::Area => return tag.attribute("href"),
+            Name::Frame | Name::Iframe => return tag.attribute("src"),
+            Name::Link if is("rel", &["next", "prev"]) => return tag.attribute("href"),
+            Name::Base if self.base.is_none() => self.base = tag.attribute("href").map(htmlize::unescape_attribute),
+            Name::Meta if is("http-equiv", &["refresh"]) => {
+                self.refresh_to(&htmlize::unescape_attribute(tag.attribute("content")?))
+            }
+            _ => {}
+        }
+        None
+    }
+
+    /// Takes in a `Refresh` header or its `meta` twin, such as `0; url=/new`. The first with a URL counts.
+    pub fn refresh_to(&mut self, instruction: &str) {
+        if self.refresh.is_none() {
+            self.refresh = refresh_target(instruction).map(String::from);
+        }
+    }
+
+    pub fn has_links(&self) -> bool {
+        !self.hrefs.is_empty() || self.refresh.is_some()
+    }
+
+    /// The target of a refresh, and the other links, made absolute. Those that cannot be are left out.
+    pub fn links(&self, page: &Url, encoding: &'static Encoding) -> (Option<Url>, impl Iterator<Item = Url>) {
+        // A query is sent in the page's own encoding.
+        let resolve = move |base: &Url, href: &str| {
+            let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| encoding.encode(text).0;
+            Url::options()
+                .base_url(Some(base))
+                .encoding_override((encoding != UTF_8).then_some(encode))
+                .parse(href)
+                .ok()
+        };
+        let base = self.base.as_ref().and_then(|base| resolve(page, base)).filter(|base| !base.cannot_be_a_base());
+        let base = base.unwrap_or_else(|| page.clone());
+        let refresh = self.refresh.as_ref().and_then(|href| resolve(&base, href));
+        (refresh, self.hrefs.iter().filter_map(move |href| resolve(&base, href)))
+    }
+
+    /// What a reader sees, in order.
+    pub fn content(&self) -> impl Iterator<Item = Content<'a>> + Clone {
+        let mut in_link = false;
+        self.tokens.clone().filter_map(move |token| match token {
+            Token::Start(Tag { name: Name::A, .. }) | Token::End(Name::A) => {
+                in_link = matches!(token, Token::Start(_));
+                None
+            }
+            Token::Start(tag) if tag.name == Name::Img => tag.attribute("src").map(Content::Image),
+            Token::Text(text) if in_link => Some(Content::LinkText(text)),
+            Token::Text(text) | Token::Raw(Name::Title, text) => Some(Content::Text(text)),
+            _ => None,
+        })
+    }
+}
+
+fn title(raw: &str) -> String {
+    let text = htmlize::unescape(clip(raw.trim_ascii(), 16 * MAX_TITLE_CHARS)).replace('\0', "\u{fffd}");
+    clip(&text.split_ascii_whitespace().collect::<Vec<_>>().join(" "), MAX_TITLE_CHARS).into_owned()
+}
+
+fn without_fragment(href: Cow<'_, str>) -> Cow<'_, str> {
+    match (href.find('#'), href) {
+        // Spaces before a `#` are part of the URL, and would be trimmed without it.
+        (Some(hash), href) if href[..hash].ends_with(|c| c <= ' ') => href,
+        (Some(hash), Cow::Borrowed(href)) => Cow::Borrowed(&href[..hash]),
+        (Some(hash), Cow::Owned(href)) => Cow::Owned(href[..hash].into()),
+        (None, href) => href,
+    }
+}
+
+fn refresh_target(instruction: &str) -> Option<&str> {
+    let instruction = instruction.trim_ascii();
+    let rest = instruction.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    if rest.len() == instruction.len() || !rest.starts_with(|c: char| c == ';' || c == ',' || c.is_ascii_whitespace()) {
+        return None;
+    }
+    let rest = rest.trim_ascii_start();
+    let rest = rest.strip_prefix([';', ',']).unwrap_or(rest).trim_ascii_start();
+    let labelled = rest.split_once('=').filter(|(label, _)| label.trim_ascii_end().eq_ignore_ascii_case("url"));
+    let target = labelled.map_or(rest, |(_, target)| target.trim_ascii_start());
+    match target.chars().next()? {
+        quote @ ('"' | '\'') => target[1..].split(quote).next(),
+        _ => Some(target),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn links_in(html: &str, encoding: &'static Encoding) -> Vec<String> {
+        let page = Document::read(html, false).unwrap();
+        let (refresh, links) = page.links(&"http://h.example/dir/page".parse().unwrap(), encoding);
+        refresh.into_iter().chain(links).map(|url| url.as_str().trim_start_matches("http://h.example").into()).collect()
+    }
+
+    fn links(html: &str) -> Vec<String> {
+        links_in(html, UTF_8)
+    }
+
+    #[test]
+    fn links_come_from_anchors_maps_and_frames() {
+        let html = "<A HREF=a><area href='b'><frame src=c><iframe src=d></iframe><link rel=next href=e>\
+                    <link rel=stylesheet href=no><img src=no><noscript><a href=f></noscript>";
+        assert_eq!(links(html), ["/dir/a", "/dir/b", "/dir/c", "/dir/d", "/dir/e", "/dir/f"]);
+    }
+
+    #[test]
+    fn the_first_base_applies_to_the_whole_page() {
+        assert_eq!(links("<a href=a><base target=x><base href=/one/><base href=/two/>"), ["/one/a"]);
+        assert_eq!(links("<base href='javascript:x'><a href=a>"), ["/dir/a"]);
+    }
+
+    #[test]
+    fn entities_and_white_space_are_read_as_in_a_browser() {
+        assert_eq!(links("<a href=' \n/a?x=1&amp;y=2&copy=3&#38;z#top '>"), ["/a?x=1&y=2&copy=3&z"]);
+        assert_eq!(links(r"<a href='\a\b'><a href='/c #d'>"), ["/a/b", "/c%20#d"]);
+    }
+
+    #[test]
+    fn a_query_is_encoded_like_its_page() {
+        assert_eq!(links_in("<a href='/я?q=я'>", encoding_rs::WINDOWS_1251), ["/%D1%8F?q=%FF"]);
+    }
+
+    #[test]
+    fn a_refresh_is_read_in_all_its_forms() {
+        for content in ["0;url=/new", " 5 , URL = '/new' x", "0.5 /new", "0; url=&quot;/new"] {
+            assert_eq!(links(&format!("<meta http-equiv=Refresh content=\"{content}\">")), ["/new"], "{content}");
+        }
+        assert!(links("<meta http-equiv=refresh content=30><meta http-equiv=refresh content='url=/x'>").is_empty());
+    }
+
+    #[test]
+    fn the_title_is_the_documents_own() {
+        let title = |html| Document::read(html, false).unwrap().title;
+        assert_eq!(
+            title("<svg><title>icon</title></svg><title>\n A &amp; <b>\tB </title><title>2"),
+            Some("A & <b> B".into())
+        );
+        assert_eq!(title("<p>none"), None);
+    }
+
+    #[test]
+    fn xhtml_may_close_a_script_in_its_own_tag() {
+        let html = "<script src='x'/><a href='a'/>";
+        assert!(Document::read(html, true).unwrap().has_links() && !Document::read(html, false).unwrap().has_links());
+    }
+
+    #[test]
+    fn too_many_links_are_refused_rather_than_cut() {
+        let html: String = (0..=MAX_LINKS).flat_map(|n| ["<a href=".into(), n.to_string(), ">".into()]).collect();
+        assert_eq!(Document::read(&html, false).unwrap_err().reason, Reason::TooComplex);
+    }
+
+    const PIECES: &[&str] = &[
+        "<a href=",
+        "<a href=\"",
+        "<A\nHREF = '",
+        "<a ",
+        " href=",
+        "<a/href=",
+        "x",
+        "y",
+        "é",
+        "\"",
+        "'",
+        ">",
+        "/>",
+        "<",
+        "</",
+        " ",
+        "=",
+        "/",
+        "&amp;",
+        "&lt",
+        "<!--",
+        "-->",
+        "--!>",
+        "-",
+        "<!",
+        "<?",
+        "<![CDATA[",
+        "]]>",
+        "<script>",
+        "<SCRIPT ",
+        "</script>",
+        "</script",
+        "<style>",
+        "</style >",
+        "<title>",
+        "</title>",
+        "<textarea>",
+        "</textarea>",
+        "<xmp>",
+        "</xmp>",
+        "<iframe>",
+        "</iframe>",
+        "<template>",
+        "</template>",
+        "<p>",
+        "</a>",
+        "<div title=\"",
+        "<a href=z>",
+        "<svg><title>t</title><style/></svg>",
+    ];
+
+    proptest! {
+        #![proptest_config(crate::seeded(20_000))]
+
+        #[test]
+        fn agrees_with_a_full_parser(pieces in prop::collection::vec(prop::sample::select(PIECES), 0..24)) {
+            let html = pieces.concat();
+            let page = Document::read(&html, false).unwrap();
+            let tree = dom_query::Document::from(html.as_str());
+            let expected: HashSet<String> =
+                tree.select("a[href]").iter().map(|link| link.attr("href").unwrap().to_string()).collect();
+            prop_assert_eq!(page.hrefs.iter().map(ToString::to_string).collect::<HashSet<_>>(), expected, "{}", html);
+            let title = tree.select("title:not(svg title)").iter().next().map(|title| title.text());
+            let title = title.map(|text| text.split_ascii_whitespace().collect::<Vec<_>>().join(" "));
+            prop_assert_eq!(page.title, title, "{}", html);
+        }
+    }
+}

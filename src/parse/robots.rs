@@ -1,0 +1,217 @@
+//! robots.txt, by RFC 9309, with `Crawl-delay`.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::retry::MAX_REQUESTED_WAIT;
+use crate::model::url::CanonicalUrl;
+
+/// The RFC asks that at least 500 KiB be read.
+pub const MAX_BYTES: usize = 512 << 10;
+/// How long a reading may be relied on.
+pub const LIFETIME: Duration = Duration::from_hours(24);
+
+/// The rules that apply to one crawler. The default allows everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Robots {
+    /// In order of precedence: longest first, and `Allow` before an equal `Disallow`.
+    rules: Vec<Rule>,
+    pub crawl_delay: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Rule {
+    pattern: String,
+    allow: bool,
+}
+
+impl Robots {
+    /// Reads the groups that name the first word of `user_agent`, or else those for `*`.
+    pub fn parse(body: &[u8], user_agent: &str) -> Self {
+        let body = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body);
+        // Half a rule could say the opposite of the whole.
+        let whole_lines = |start: &[u8]| start.iter().rposition(|&b| is_line_end(b)).unwrap_or(0);
+        let body = &body[..body.get(..MAX_BYTES).map_or(body.len(), whole_lines)];
+
+        let (mut mine, mut anyones) = (None::<Self>, Self::default());
+        let (mut for_me, mut for_anyone, mut in_rules) = (false, false, true);
+        for (key, value) in body.split(|&b| is_line_end(b)).filter_map(field) {
+            match key.as_slice() {
+                b"user-agent" | b"useragent" | b"user agent" => {
+                    if std::mem::take(&mut in_rules) {
+                        (for_me, for_anyone) = (false, false);
+                    }
+                    for_anyone |= value.split(u8::is_ascii_whitespace).next() == Some(b"*");
+                    if !product(value).is_empty() && product(value).eq_ignore_ascii_case(product(user_agent.as_bytes()))
+                    {
+                        for_me = true;
+                        mine.get_or_insert_default();
+                    }
+                }
+                b"allow" | b"disallow" | b"crawl-delay" => {
+                    in_rules = true;
+                    let groups = mine.as_mut().filter(|_| for_me).into_iter().chain(for_anyone.then_some(&mut anyones));
+                    groups.for_each(|group| group.add(&key, value));
+                }
+                _ => {}
+            }
+        }
+        let mut robots = mine.unwrap_or(anyones);
+        robots.rules.sort_by_key(|rule| std::cmp::Reverse((rule.pattern.len(), rule.allow)));
+        robots
+    }
+
+    fn add(&mut self, key: &[u8], value: &[u8]) {
+        if key == b"crawl-delay" {
+            let seconds =
+                str::from_utf8(value).ok().and_then(|text| text.parse::<f64>().ok()).filter(|seconds| *seconds > 0.0);
+            let delay = Duration::try_from_secs_f64(seconds.unwrap_or(0.0)).unwrap_or(MAX_REQUESTED_WAIT);
+            self.crawl_delay = self.crawl_delay.max(delay.min(MAX_REQUESTED_WAIT));
+        } else if !value.is_empty() {
+            let (path, anchor) = value.strip_suffix(b"$").map_or((value, ""), |path| (path, "$"));
+            let parts: Vec<_> = path.split(|&b| b == b'*').map(comparable).collect();
+            self.rules.push(Rule { pattern: parts.join("*") + anchor, allow: key == b"allow" });
+        }
+    }
+
+    /// The `Disallow` pattern that forbids `url`, if one does.
+    pub fn forbids(&self, url: &url::Url) -> Option<&str> {
+        if self.rules.is_empty() || url.path() == "/robots.txt" {
+            return None;
+        }
+        let target = comparable(url[url::Position::BeforePath..url::Position::AfterQuery].as_bytes());
+        let rule = self.rules.iter().find(|rule| matches(&rule.pattern, &target))?;
+        (!rule.allow).then_some(&rule.pattern)
+    }
+
+    /// Where the rules for the origin of `url` are kept.
+    pub fn location(url: &CanonicalUrl) -> url::Url {
+        let mut location = url.as_url().clone();
+        location.set_path("/robots.txt");
+        location.set_query(None);
+        location
+    }
+}
+
+fn is_line_end(byte: u8) -> bool {
+    byte == b'\n' || byte == b'\r'
+}
+
+fn field(line: &[u8]) -> Option<(Vec<u8>, &[u8])> {
+    let line = line.split(|&b| b == b'#').next()?;
+    let colon = line.iter().position(|&b| b == b':')?;
+    Some((line[..colon].trim_ascii().to_ascii_lowercase(), line[colon + 1..].trim_ascii()))
+}
+
+/// The name that a user agent starts with: `holdfast` in `holdfast/1.0 (+https://…)`.
+fn product(agent: &[u8]) -> &[u8] {
+    agent.split(|&b| !(b.is_ascii_alphanumeric() || b == b'-' || b == b'_')).next().unwrap_or_default()
+}
+
+/// One spelling for each octet. Delimiters keep the spelling they have, since `/` and `%2F` differ.
+fn comparable(mut bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    while let [first, rest @ ..] = bytes {
+        let escape =
+            bytes.get(..3).and_then(|escape| percent_encoding::percent_decode(escape).next().filter(|b| b != first));
+        let (byte, escaped) = match escape {
+            Some(byte) => (byte, true),
+            None => (*first, bytes.starts_with(b"%25")),
+        };
+        bytes = if escaped { &rest[2..] } else { rest };
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) || !escaped && b"/?&=;+".contains(&byte) {
+            text.push(byte.into());
+        } else {
+            let _infallible = write!(text, "%{byte:02X}");
+        }
+    }
+    text
+}
+
+/// Taking each literal part at its first occurrence is enough, so no pattern can make this slow.
+fn matches(pattern: &str, target: &str) -> bool {
+    let (pattern, anchored) = pattern.strip_suffix('$').map_or((pattern, false), |pattern| (pattern, true));
+    let mut parts = pattern.split('*');
+    let Some(mut rest) = parts.next().and_then(|first| target.strip_prefix(first)) else { return false };
+    if anchored {
+        let Some(last) = parts.next_back() else { return rest.is_empty() };
+        let Some(before) = rest.strip_suffix(last) else { return false };
+        rest = before;
+    }
+    parts.try_fold(rest, |rest, part| rest.split_once(part).map(|(_, after)| after)).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows(file: &str, path: &str) -> bool {
+        let url = format!("http://h.example{path}").parse().unwrap();
+        Robots::parse(file.as_bytes(), "holdfast/1.0 (+mail)").forbids(&url).is_none()
+    }
+
+    fn rule_allows(rules: &str, path: &str) -> bool {
+        allows(&format!("User-agent: *\n{rules}"), path)
+    }
+
+    #[test]
+    fn groups_that_name_us_are_merged_and_replace_the_rest() {
+        let file = "\u{feff}Disallow: /early\rUSER-AGENT: *\r\nDisallow: /any\n\nUser-agent: other\nUser-agent: HoldFast/2 # us\n\
+                    Sitemap: /s.xml\nDisallow: /a\nUser-agent: holdfaster\nDisallow: /b\nUser-agent: holdfast\nDisallow: /c";
+        let verdicts = ["/early", "/any", "/a", "/b", "/c"].map(|path| allows(file, path));
+        assert_eq!(verdicts, [true, true, false, true, false]);
+        assert!(allows("User-agent: *\nDisallow: /\nUser-agent: holdfast\nDisallow:", "/a"));
+    }
+
+    #[test]
+    fn the_longest_match_wins_and_allow_wins_a_tie() {
+        assert!(
+            rule_allows("Disallow: /a\nAllow: /a/b", "/a/b/c") && !rule_allows("Allow: /a\nDisallow: /a/b", "/a/b")
+        );
+        assert!(rule_allows("Disallow: /a\nAllow: /a", "/a") && rule_allows("Disallow: /a", "/A"));
+        assert!(rule_allows("Disallow: /", "/robots.txt"));
+    }
+
+    #[test]
+    fn wildcards_and_anchors() {
+        for (pattern, hit, miss) in [
+            ("/*.pdf$", "/a/b.pdf.pdf", "/a.pdf?x"),
+            ("/$", "/", "/a"),
+            ("*?sort=", "/a?sort=1", "/a?x=sort"),
+            ("/a*b*a$", "/aba", "/ab"),
+            ("/a$b", "/a$b", "/a"),
+            ("/a%2A", "/a*", "/ab"),
+        ] {
+            let rule = format!("Disallow: {pattern}");
+            assert!(!rule_allows(&rule, hit) && rule_allows(&rule, miss), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn escapes_are_compared_by_what_they_mean() {
+        for (pattern, path) in
+            [("/ツ", "/%E3%83%84"), ("/%e3%83%84", "/ツ"), ("/%7Ea", "/~a"), ("/a b", "/a%20b"), ("/5%", "/5%25")]
+        {
+            assert!(!rule_allows(&format!("Disallow: {pattern}"), path), "{pattern}");
+        }
+        assert!(rule_allows("Disallow: /a%2Fb", "/a/b"));
+    }
+
+    #[test]
+    fn a_rule_cut_by_the_size_limit_is_dropped() {
+        let padding = "#".repeat(MAX_BYTES - "User-agent: *\nDisallow: /a\n\nDisallow: /".len());
+        let rules = format!("Disallow: /a\n{padding}\nDisallow: /b");
+        assert!(!rule_allows(&rules, "/a") && rule_allows(&rules, "/c"));
+    }
+
+    #[test]
+    fn crawl_delay_is_bounded_and_may_be_a_fraction() {
+        let delay =
+            |value| Robots::parse(format!("User-agent: *\nCrawl-delay: {value}").as_bytes(), "holdfast").crawl_delay;
+        assert_eq!(delay("0.5"), Duration::from_millis(500));
+        assert_eq!(["-1", "NaN", "soon"].map(delay), [Duration::ZERO; 3]);
+        assert_eq!(["1e30", "inf"].map(delay), [MAX_REQUESTED_WAIT; 2]);
+    }
+}

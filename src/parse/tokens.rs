@@ -1,0 +1,266 @@
+//! Splits HTML into tags and text by the WHATWG tokenizer's rules, without building a tree.
+//!
+//! It borrows from its input and never looks back, so time is linear and memory constant however a page
+//! nests. It reads as a browser with scripts off does. The tests in `page` hold it to a full parser.
+
+use memchr::{memchr, memmem};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Token<'a> {
+    Start(Tag<'a>),
+    End(Name),
+    /// Entities are left as they are.
+    Text(&'a str),
+    /// The whole content of an element that cannot hold markup, such as `script` or `title`.
+    Raw(Name, &'a str),
+}
+
+/// The elements that matter to a crawler, or that change how what follows them is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Name {
+    A,
+    Area,
+    Base,
+    Frame,
+    Iframe,
+    Img,
+    Link,
+    Meta,
+    Plaintext,
+    Script,
+    Template,
+    Title,
+    /// `style`, `textarea` and the like.
+    Opaque,
+    /// `svg` and `math`.
+    Foreign,
+    /// A common HTML element, which ends an `svg` that was left open.
+    Block,
+    Other,
+}
+
+impl Name {
+    fn of(name: &[u8]) -> Self {
+        let mut buffer = [0; 9];
+        let Some(lower) = buffer.get_mut(..name.len()) else { return Self::Other };
+        for (lower, byte) in lower.iter_mut().zip(name) {
+            *lower = byte.to_ascii_lowercase();
+        }
+        match &*lower {
+            b"a" => Self::A,
+            b"area" => Self::Area,
+            b"base" => Self::Base,
+            b"frame" => Self::Frame,
+            b"iframe" => Self::Iframe,
+            b"img" => Self::Img,
+            b"link" => Self::Link,
+            b"meta" => Self::Meta,
+            b"plaintext" => Self::Plaintext,
+            b"script" => Self::Script,
+            b"template" => Self::Template,
+            b"title" => Self::Title,
+            b"noembed" | b"noframes" | b"style" | b"textarea" | b"xmp" => Self::Opaque,
+            b"math" | b"svg" => Self::Foreign,
+            b"body" | b"br" | b"div" | b"head" | b"li" | b"p" | b"span" | b"table" | b"ul" => Self::Block,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tag<'a> {
+    pub name: Name,
+    /// From just after the name to the end of the document.
+    rest: &'a str,
+}
+
+impl<'a> Tag<'a> {
+    /// The first attribute of this name, with its entities left as they are.
+    pub fn attribute(&self, wanted: &str) -> Option<&'a str> {
+        let mut attributes = Attributes { html: self.rest, at: 0 };
+        attributes.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+    }
+}
+
+/// Walks a tag's attributes. When it ends, `at` is on the closing `>` or at the end of the input.
+struct Attributes<'a> {
+    html: &'a str,
+    at: usize,
+}
+
+impl<'a> Attributes<'a> {
+    fn peek(&self) -> Option<u8> {
+        self.html.as_bytes().get(self.at).copied()
+    }
+
+    fn skip(&mut self, skipped: impl Fn(u8) -> bool) {
+        while self.peek().is_some_and(&skipped) {
+            self.at += 1;
+        }
+    }
+
+    fn value(&mut self) -> &'a str {
+        let start = self.at;
+        if let Some(quote @ (b'"' | b'\'')) = self.peek() {
+            let end =
+                memchr(quote, &self.html.as_bytes()[start + 1..]).map_or(self.html.len(), |length| start + 1 + length);
+            self.at = self.html.len().min(end + 1);
+            &self.html[start + 1..end]
+        } else {
+            self.skip(|b| b != b'>' && !b.is_ascii_whitespace());
+            &self.html[start..self.at]
+        }
+    }
+}
+
+impl<'a> Iterator for Attributes<'a> {
+    type Item = (&'a str, &'a str);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.skip(|b| b == b'/' || b.is_ascii_whitespace());
+        self.peek().filter(|&b| b != b'>')?;
+        let start = self.at;
+        // The first character belongs to the name even if it is `=`.
+        self.at += 1;
+        self.skip(|b| b != b'=' && !ends_name(b));
+        let name = &self.html[start..self.at];
+        self.skip(|b| b.is_ascii_whitespace());
+        if self.peek() != Some(b'=') {
+            return Some((name, ""));
+        }
+        self.at += 1;
+        self.skip(|b| b.is_ascii_whitespace());
+        Some((name, self.value()))
+    }
+}
+
+fn ends_name(byte: u8) -> bool {
+    byte == b'>' || byte == b'/' || byte.is_ascii_whitespace()
+}
+
+#[derive(Clone, Debug)]
+pub struct Tokens<'a> {
+    rest: &'a str,
+    /// In XHTML, as in SVG, `<script/>` is a whole element.
+    xml: bool,
+    /// The element just opened, if its content is raw, with its name as written.
+    raw: Option<(Name, &'a str)>,
+    open_foreign: usize,
+}
+
+impl<'a> Tokens<'a> {
+    pub fn new(html: &'a str, xml: bool) -> Self {
+        Self { rest: html, xml, raw: None, open_foreign: 0 }
+    }
+
+    fn take(&mut self, length: usize) -> &'a str {
+        let (taken, rest) = self.rest.split_at(length);
+        self.rest = rest;
+        taken
+    }
+
+    fn skip_past(&mut self, end: &str) {
+        self.take(memmem::find(self.rest.as_bytes(), end.as_bytes()).map_or(self.rest.len(), |at| at + end.len()));
+    }
+
+    fn skip_comment(&mut self) {
+        let bytes = self.rest.as_bytes();
+        // `<!-->` is a whole comment, so its dashes count; those of `--!>` must be the comment's own.
+        let closes = |&at: &usize| bytes[2..at].ends_with(b"--") || bytes[4..at].ends_with(b"--!");
+        self.take(memchr::memchr_iter(b'>', bytes).find(closes).map_or(bytes.len(), |at| at + 1));
+    }
+
+    /// Reads a tag whose name begins at `start`. One that the input cuts short is dropped, as browsers do.
+    fn tag(&mut self, start: usize) -> Option<(&'a str, Tag<'a>, bool)> {
+        let mut attributes = Attributes { html: self.rest, at: start };
+        attributes.skip(|b| !ends_name(b));
+        let (written, rest) = (&self.rest[start..attributes.at], &self.rest[attributes.at..]);
+        while attributes.next().is_some() {}
+        let closed = attributes.peek().is_some();
+        let self_closing = self.take(self.rest.len().min(attributes.at + 1)).ends_with("/>");
+        closed.then(|| (written, Tag { name: Name::of(written.as_bytes()), rest }, self_closing))
+    }
+
+    fn start_tag(&mut self) -> Option<Token<'a>> {
+        let (written, mut tag, self_closing) = self.tag(1)?;
+        let foreign = self.open_foreign > 0;
+        match tag.name {
+            Name::Foreign if !self_closing => self.open_foreign += 1,
+            Name::Block | Name::Img | Name::Meta => self.open_foreign = 0,
+            // A picture's title is not the page's.
+            Name::Title if foreign => tag.name = Name::Other,
+            _ if self_closing && (self.xml || foreign) => {}
+            Name::Iframe | Name::Opaque | Name::Plaintext | Name::Script | Name::Title => {
+                self.raw = Some((tag.name, written))
+            }
+            _ => {}
+        }
+        Some(Token::Start(tag))
+    }
+
+    fn end_tag(&mut self) -> Option<Token<'a>> {
+        let (_, tag, _) = self.tag(2)?;
+        if tag.name == Name::Foreign {
+            self.open_foreign = self.open_foreign.saturating_sub(1);
+        }
+        Some(Token::End(tag.name))
+    }
+}
+
+impl<'a> Iterator for Tokens<'a> {
+    type Item = Token<'a>;
+
+    fn next(&mut self) -> Option<Token<'a>> {
+        if let Some((name, written)) = self.raw.take() {
+            let bytes = self.rest.as_bytes();
+            let end = match name {
+                Name::Plaintext => None,
+                Name::Script => script_end(bytes),
+                _ => memchr::memchr_iter(b'<', bytes).find(|&at| is_tag(&bytes[at..], "</", written)),
+            };
+            return Some(Token::Raw(name, self.take(end.unwrap_or(bytes.len()))));
+        }
+        loop {
+            match self.rest.as_bytes() {
+                [] => return None,
+                [b'<', letter, ..] if letter.is_ascii_alphabetic() => return self.start_tag(),
+                [b'<', b'/', letter, ..] if letter.is_ascii_alphabetic() => return self.end_tag(),
+                [b'<', b'!', b'-', b'-', ..] => self.skip_comment(),
+                bytes if bytes.starts_with(b"<![CDATA[") && (self.xml || self.open_foreign > 0) => {
+                    self.skip_past("]]>")
+                }
+                [b'<', b'!' | b'?' | b'/', ..] => self.skip_past(">"),
+                [_, after @ ..] => return Some(Token::Text(self.take(1 + memchr(b'<', after).unwrap_or(after.len())))),
+            }
+        }
+    }
+}
+
+fn is_tag(bytes: &[u8], opener: &str, name: &str) -> bool {
+    let after = bytes.strip_prefix(opener.as_bytes()).and_then(|after| after.split_at_checked(name.len()));
+    after.is_some_and(|(found, after)| {
+        found.eq_ignore_ascii_case(name.as_bytes()) && after.first().is_some_and(|&b| ends_name(b))
+    })
+}
+
+/// Inside `<!-- -->`, a script may hold a whole `<script>…</script>` of its own without ending.
+fn script_end(bytes: &[u8]) -> Option<usize> {
+    enum Inside {
+        Script,
+        Comment,
+        InnerScript,
+    }
+    let mut inside = Inside::Script;
+    for at in memchr::memchr2_iter(b'<', b'>', bytes) {
+        let here = &bytes[at..];
+        inside = match inside {
+            Inside::InnerScript if is_tag(here, "</", "script") => Inside::Comment,
+            _ if is_tag(here, "</", "script") => return Some(at),
+            Inside::Script if here.starts_with(b"<!--") => Inside::Comment,
+            Inside::Comment if is_tag(here, "<", "script") => Inside::InnerScript,
+            _ if bytes[..=at].ends_with(b"-->") => Inside::Script,
+            unchanged => unchanged,
+        };
+    }
+    None
+}

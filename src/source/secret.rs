@@ -1,0 +1,164 @@
+//! Settings that may hold secrets. None of these types can print one.
+
+use std::fmt;
+
+use http::{HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::model::text::hide_credentials;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SecretError {
+    #[error("the environment variable {0} is not set; set it and run this again")]
+    Unset(String),
+    #[error("a header is written 'Name: value'")]
+    NotAHeader,
+    #[error("the value of the header {0} holds a line break or another control character")]
+    HeaderValue(String),
+    #[error("the header {0} is set by holdfast itself, and cannot be replaced")]
+    Reserved(String),
+    #[error("a proxy is written http://host:port, https://host:port or socks5://host:port")]
+    NotAProxy,
+    #[error("the proxy's password is not stored; give --proxy again, or write the password as ${{VARIABLE}}")]
+    ProxyPassword,
+}
+
+/// Replaces each `${NAME}` with that environment variable.
+fn expand(template: &str) -> Result<String, SecretError> {
+    let mut expanded = String::new();
+    let mut rest = template;
+    while let Some((before, after)) = rest.split_once("${")
+        && let Some((name, after)) = after.split_once('}')
+        && is_variable_name(name)
+    {
+        expanded += before;
+        expanded += &std::env::var(name).map_err(|_| SecretError::Unset(name.into()))?;
+        rest = after;
+    }
+    Ok(expanded + rest)
+}
+
+fn is_variable_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
+}
+
+/// One of the user's request headers. Its value is stored as written, with variables unexpanded.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    name: String,
+    value: String,
+}
+
+impl Header {
+    pub fn parse(line: &str) -> Result<Self, SecretError> {
+        let (name, value) = line.split_once(':').ok_or(SecretError::NotAHeader)?;
+        let header = Self { name: name.trim().into(), value: value.trim().into() };
+        match header.resolve()?.0.as_str() {
+            "content-length" | "transfer-encoding" | "upgrade" => Err(SecretError::Reserved(header.name)),
+            _ => Ok(header),
+        }
+    }
+
+    pub fn resolve(&self) -> Result<(HeaderName, HeaderValue), SecretError> {
+        let name = HeaderName::try_from(&self.name).map_err(|_| SecretError::NotAHeader)?;
+        let mut value =
+            HeaderValue::try_from(expand(&self.value)?).map_err(|_| SecretError::HeaderValue(self.name.clone()))?;
+        value.set_sensitive(true);
+        Ok((name, value))
+    }
+}
+
+impl fmt::Debug for Header {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ***", self.name)
+    }
+}
+
+/// A proxy's URL. A password written out in it lives only in the process that was given it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Proxy {
+    stored: String,
+    #[serde(skip)]
+    given: Option<String>,
+}
+
+impl Proxy {
+    pub fn parse(text: &str) -> Result<Self, SecretError> {
+        let credentials = text.rsplit_once('@').map(|(credentials, _)| credentials);
+        let last = credentials.and_then(|credentials| credentials.rsplit([':', '/']).next());
+        let is_variable =
+            |text: &str| text.strip_prefix("${").and_then(|text| text.strip_suffix('}')).is_some_and(is_variable_name);
+        let stored = if last.is_none_or(is_variable) { text.into() } else { hide_credentials(text).into_owned() };
+        let proxy = Self { stored, given: Some(text.into()) };
+        proxy.resolve().map(|_| proxy)
+    }
+
+    /// Takes the password from `given`, if that is the same proxy.
+    pub fn recall(&mut self, given: &Self) {
+        if self == given {
+            self.given.clone_from(&given.given);
+        }
+    }
+
+    pub fn resolve(&self) -> Result<Url, SecretError> {
+        let text = match &self.given {
+            Some(given) => expand(given)?,
+            None if self.stored.contains("***@") => return Err(SecretError::ProxyPassword),
+            None => expand(&self.stored)?,
+        };
+        let text = if text.contains("://") { text } else { format!("http://{text}") };
+        Url::parse(&text)
+            .ok()
+            .filter(|url| url.has_host() && matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h"))
+            .ok_or(SecretError::NotAProxy)
+    }
+}
+
+impl PartialEq for Proxy {
+    fn eq(&self, other: &Self) -> bool {
+        self.stored == other.stored
+    }
+}
+
+impl fmt::Display for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.stored)
+    }
+}
+
+impl fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.stored)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variable_is_expanded_on_use_and_not_stored() {
+        let header = Header::parse("X-Token: a ${CARGO_PKG_NAME} $b ${}").unwrap();
+        assert_eq!(header.resolve().unwrap().1, "a holdfast $b ${}");
+        assert!(!serde_json::to_string(&header).unwrap().contains("holdfast"));
+        assert_eq!(Header::parse("A: ${NO_SUCH_VARIABLE}"), Err(SecretError::Unset("NO_SUCH_VARIABLE".into())));
+    }
+
+    #[test]
+    fn a_header_cannot_smuggle_another() {
+        assert_eq!(Header::parse("A: b\r\nC: d"), Err(SecretError::HeaderValue("A".into())));
+        assert_eq!(Header::parse("no colon"), Err(SecretError::NotAHeader));
+    }
+
+    #[test]
+    fn a_proxy_password_does_not_survive_storage() {
+        let given = Proxy::parse("http://me:secret@proxy.example:3128").unwrap();
+        let json = serde_json::to_string(&given).unwrap();
+        assert!(!json.contains("secret"));
+        let mut stored: Proxy = serde_json::from_str(&json).unwrap();
+        assert_eq!(stored.resolve(), Err(SecretError::ProxyPassword));
+        stored.recall(&given);
+        assert_eq!(stored.resolve().unwrap().password(), Some("secret"));
+    }
+}

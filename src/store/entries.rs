@@ -1,0 +1,271 @@
+//! The requests that a transaction touches: read in bulk, changed in memory, written in bulk.
+//!
+//! The job's totals and its queues' due times follow from the difference, so no caller keeps them.
+
+use foldhash::HashMap;
+
+use super::ledger::Ledger;
+use super::sql::{Bulk, Tx};
+use super::value::{Row, values};
+use super::{Cause, Result};
+use crate::model::failure::Reason;
+use crate::model::request::{Chain, Demand, RequestStatus, State};
+use crate::model::scope::Scope;
+use crate::model::url::{CanonicalUrl, Fingerprint};
+use crate::model::{HostId, JobId, QueueId, RequestId};
+
+/// The part of a request that changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    pub state: State,
+    pub final_url: Option<String>,
+    pub demand: Demand,
+    pub depth: u32,
+    pub retries: u32,
+    pub http_status: Option<u16>,
+    pub detail: Option<String>,
+    pub chain: Chain,
+    pub has_links: bool,
+    pub suspicion: Suspicion,
+}
+
+/// What ties a request to the deaths of workers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Suspicion {
+    pub deaths: u32,
+    pub strikes: u32,
+    pub marked: bool,
+}
+
+impl Entry {
+    fn queued(demand: Demand, depth: u32) -> Self {
+        Self {
+            state: State::Queued,
+            final_url: None,
+            demand,
+            depth,
+            retries: 0,
+            http_status: None,
+            detail: None,
+            chain: Chain::default(),
+            has_links: false,
+            suspicion: Suspicion::default(),
+        }
+    }
+
+    fn read(row: &mut Row) -> Result<Self, Cause> {
+        let (status, reason, due_at, final_url): (_, _, _, Option<String>) =
+            (row.take()?, row.take()?, row.take()?, row.take()?);
+        let state = match (status, reason, due_at) {
+            (RequestStatus::Queued, ..) => State::Queued,
+            (RequestStatus::Processing, ..) => State::Processing,
+            (RequestStatus::Succeeded, ..) if final_url.is_some() => State::Redirected,
+            (RequestStatus::Succeeded, ..) => State::Fetched,
+            (RequestStatus::Failed, Some(reason), Some(due)) => State::Failed(reason, due),
+            (RequestStatus::Dead, Some(reason), _) => State::Dead(reason),
+            (RequestStatus::Skipped, Some(reason), _) => State::Skipped(reason),
+            _ => return Err(Cause::Damaged(format!("a {status} request without its reason or time"))),
+        };
+        Ok(Self {
+            state,
+            final_url,
+            demand: row.take()?,
+            depth: row.take()?,
+            retries: row.take()?,
+            http_status: row.take()?,
+            detail: row.take()?,
+            chain: row.take()?,
+            has_links: row.take()?,
+            suspicion: Suspicion { deaths: row.take()?, strikes: row.take()?, marked: row.take()? },
+        })
+    }
+
+    /// Starts over, with fresh attempts.
+    pub fn requeue(&mut self) {
+        *self = Self::queued(self.demand, self.depth);
+    }
+
+    /// Ends it without an attempt.
+    pub fn skip(&mut self, reason: Reason, why: String) {
+        (self.state, self.detail) = (State::Skipped(reason), Some(why));
+    }
+
+    /// Requeues it if its outcome, reached under an older demand and depth, could now be another.
+    pub fn reconsider(&mut self, old_demand: Demand, old_depth: u32, scope: &Scope) {
+        let stronger = self.demand > old_demand;
+        let shallower = scope.max_depth.is_some() && self.depth < old_depth;
+        let could_differ = match self.state {
+            State::Skipped(Reason::OutOfScope) | State::Redirected => stronger || shallower,
+            State::Skipped(_) | State::Dead(Reason::OutOfScope) => stronger,
+            State::Fetched => shallower && self.has_links,
+            _ => false,
+        };
+        if could_differ {
+            self.requeue();
+        }
+    }
+}
+
+struct Stored {
+    id: RequestId,
+    queue: QueueId,
+    as_read: Entry,
+    entry: Entry,
+}
+
+struct New {
+    fingerprint: Fingerprint,
+    url: CanonicalUrl,
+    parent: Option<RequestId>,
+    entry: Entry,
+}
+
+/// One way of arriving at a URL.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Approach {
+    pub demand: Demand,
+    pub depth: u32,
+    pub parent: Option<RequestId>,
+}
+
+#[derive(Default)]
+pub(super) struct Entries {
+    stored: HashMap<Fingerprint, Stored>,
+    /// In the order met, which becomes the order of their ids and so of the crawl.
+    new: Vec<New>,
+    new_index: HashMap<Fingerprint, usize>,
+}
+
+impl Entries {
+    /// Reads those of these requests that exist. Any other is afterwards taken to be new.
+    pub fn load(tx: &mut Tx<'_>, job: JobId, wanted: impl IntoIterator<Item = Fingerprint>) -> Result<Self, Cause> {
+        let mut wanted: Vec<_> = wanted.into_iter().collect();
+        wanted.sort_unstable();
+        wanted.dedup();
+        let mut entries = Self::default();
+        for mut row in tx.bulk(Bulk::FindRequests, wanted.iter().map(|fingerprint| values![job, fingerprint]))?.rows {
+            let (fingerprint, id, queue, entry) = (row.take()?, row.take()?, row.take()?, Entry::read(&mut row)?);
+            entries.stored.insert(fingerprint, Stored { id, queue, as_read: entry.clone(), entry });
+        }
+        Ok(entries)
+    }
+
+    pub fn get(&mut self, fingerprint: Fingerprint) -> Option<&mut Entry> {
+        match self.stored.get_mut(&fingerprint) {
+            Some(stored) => Some(&mut stored.entry),
+            None => self.new_index.get(&fingerprint).map(|&index| &mut self.new[index].entry),
+        }
+    }
+
+    /// Queues a URL if it is new, or else upgrades it to the stronger demand and the lesser depth.
+    /// Gives its entry, and whether it is new.
+    pub fn meet(
+        &mut self,
+        url: &CanonicalUrl,
+        fingerprint: Fingerprint,
+        by: Approach,
+        scope: &Scope,
+    ) -> (&mut Entry, bool) {
+        let mut is_new = false;
+        let entry = if let Some(stored) = self.stored.get_mut(&fingerprint) {
+            &mut stored.entry
+        } else {
+            let index = *self.new_index.entry(fingerprint).or_insert_with(|| {
+                is_new = true;
+                self.new.push(New {
+                    fingerprint,
+                    url: url.clone(),
+                    parent: by.parent,
+                    entry: Entry::queued(by.demand, by.depth),
+                });
+                self.new.len() - 1
+            });
+            &mut self.new[index].entry
+        };
+        let (demand, depth) = (entry.demand, entry.depth);
+        (entry.demand, entry.depth) = (demand.max(by.demand), depth.min(by.depth));
+        entry.reconsider(demand, depth, scope);
+        (entry, is_new)
+    }
+
+    pub fn save(self, tx: &mut Tx<'_>, ledger: &mut Ledger) -> Result<(), Cause> {
+        let (job, now) = (ledger.job.id, tx.now);
+        let mut account = |queue, entry: &Entry, replacing: Option<&Entry>| {
+            ledger.job.tally.add(entry.state, entry.demand);
+            replacing.inspect(|old| ledger.job.tally.remove(old.state, old.demand));
+            entry.state.due_at().inspect(|&due| ledger.wake(queue, due));
+        };
+
+        let mut changed: Vec<_> = self.stored.values().filter(|stored| stored.entry != stored.as_read).collect();
+        changed.sort_unstable_by_key(|stored| stored.id);
+        let updates = changed.into_iter().map(|Stored { id, queue, as_read, entry }| {
+            account(*queue, entry, Some(as_read));
+            let Entry { state, suspicion, .. } = entry;
+            values![
+                *id,
+                now,
+                state.status(),
+                state.reason(),
+                state.due_at(),
+                entry.final_url.as_deref(),
+                entry.demand,
+                entry.depth,
+                entry.retries,
+                entry.http_status,
+                entry.detail.as_deref(),
+                &entry.chain,
+                entry.has_links,
+                suspicion.deaths,
+                suspicion.strikes,
+                suspicion.marked,
+            ]
+        });
+        tx.bulk(Bulk::UpdateRequests, updates)?;
+
+        let mut queues = HashMap::default();
+        for new in &self.new {
+            if !queues.contains_key(new.url.origin()) {
+                queues.insert(new.url.origin(), queue_for(tx, job, &new.url)?);
+            }
+        }
+        let inserts = self.new.iter().map(|New { fingerprint, url, parent, entry }| {
+            let (queue, state) = (queues[url.origin()], entry.state);
+            account(queue, entry, None);
+            values![
+                job,
+                queue,
+                fingerprint,
+                url.as_str(),
+                *parent,
+                now,
+                state.status(),
+                state.reason(),
+                state.due_at(),
+                entry.demand,
+                entry.depth,
+                entry.http_status,
+                entry.detail.as_deref(),
+                &entry.chain,
+                entry.has_links,
+            ]
+        });
+        tx.bulk(Bulk::InsertRequests, inserts)?;
+        Ok(())
+    }
+}
+
+/// The job's queue for the origin of `url`, which is made if need be.
+pub(super) fn queue_for(tx: &mut Tx<'_>, job: JobId, url: &CanonicalUrl) -> Result<QueueId, Cause> {
+    if let Some(queue) =
+        tx.value("SELECT id FROM queues WHERE job_id = $1 AND origin = $2", &values![job, url.origin()])?
+    {
+        return Ok(queue);
+    }
+    tx.execute("INSERT INTO hosts (name) VALUES ($1) ON CONFLICT DO NOTHING", &values![url.host()])?;
+    let host: HostId = tx.one("SELECT id FROM hosts WHERE name = $1", &values![url.host()])?.take()?;
+    tx.one(
+        "INSERT INTO queues (job_id, host_id, origin) VALUES ($1, $2, $3) RETURNING id",
+        &values![job, host, url.origin()],
+    )?
+    .take()
+}

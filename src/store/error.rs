@@ -1,0 +1,47 @@
+//! What can go wrong with a store, and what to do about it.
+
+use super::Location;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the store {location} {cause}")]
+pub struct StoreError {
+    location: String,
+    pub cause: Cause,
+}
+
+impl StoreError {
+    pub(super) fn new(location: &Location, cause: Cause) -> Self {
+        Self { location: location.to_string(), cause }
+    }
+}
+
+/// Each message continues "the store NAME".
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error("does not exist; start a crawl first, or name another store with --db")]
+    Missing,
+    #[error("is not a holdfast store, and was left untouched; name another with --db")]
+    Foreign,
+    #[error("is damaged ({0}); restore it from a backup, or move it away to start afresh")]
+    Damaged(String),
+    #[error(
+        "has format {found}, from a newer holdfast, and was left untouched; this one reads up to {known}, so upgrade it"
+    )]
+    Newer { found: i64, known: i64 },
+    #[error("has format {0}, from an older holdfast; run a crawl on it to upgrade it")]
+    Older(i64),
+    #[error("cannot be written ({0}); check for a full disk or a file-size limit, then run this again to carry on")]
+    Full(String),
+    #[error("cannot be opened for this ({0}); check that its directory exists and that you may write there")]
+    Inaccessible(String),
+    #[error("has been locked by another process for too long; end that process, then run this again to carry on")]
+    Locked,
+    #[error("failed: {0}")]
+    Other(String),
+}
+
+impl From<serde_json::Error> for Cause {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(format!("unreadable JSON: {error}"))
+    }
+}

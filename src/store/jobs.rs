@@ -1,0 +1,126 @@
+//! Finding, starting and resuming jobs.
+
+use std::sync::Arc;
+
+use super::ledger::{Job, Ledger};
+use super::sql::Tx;
+use super::value::values;
+use super::{Cause, Result, Store, requeue, workers};
+use crate::model::JobId;
+use crate::model::job::{JobStatus, Tally};
+use crate::model::scope::{Root, Roots};
+use crate::model::time::Timestamp;
+use crate::model::verdict::BadLines;
+use crate::source::Source;
+
+/// How a user names a job.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum JobRef {
+    Id(JobId),
+    /// The latest job of this source.
+    Source(String),
+    #[default]
+    Latest,
+}
+
+/// The job that a crawl is to run.
+#[derive(Debug)]
+pub struct Opening {
+    pub job: JobId,
+    /// `None` for a new job; else how its source has changed, which may be not at all.
+    pub changes: Option<Vec<String>>,
+}
+
+/// What a worker needs to know of a job from moment to moment.
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub job: JobId,
+    pub source: Arc<Source>,
+    pub status: JobStatus,
+    pub seeded: bool,
+    pub seeds_private: bool,
+    pub tally: Tally,
+    /// If nothing is claimed and something is left: when a backoff or a `Retry-After` first lets it go on.
+    pub idle_until: Option<Timestamp>,
+    /// Roots added since the given cursor.
+    pub roots: Vec<Root>,
+    pub roots_cursor: i64,
+}
+
+impl Store {
+    pub fn find_job(&mut self, wanted: &JobRef) -> Result<Option<JobId>> {
+        self.read(|tx| find(tx, wanted))
+    }
+
+    /// Takes up the source's latest job with the source as it is now. Starts a new job if there is none,
+    /// or if `again` is set and the latest has finished.
+    pub fn open_job(&mut self, name: &str, source: &Source, again: bool) -> Result<Opening> {
+        self.write(|tx| {
+            workers::reap(tx)?;
+            let settings = serde_json::to_string(source)?;
+            let latest = find(tx, &JobRef::Source(name.into()))?.map(|job| Ledger::open(tx, job)).transpose()?;
+            let Some(mut ledger) = latest.filter(|ledger| !(again && ledger.job.status.is_finished())) else {
+                return Ok(Opening { job: create(tx, name, &settings)?, changes: None });
+            };
+            let (job, old) = (ledger.job.id, std::mem::replace(&mut ledger.job.source, Arc::new(source.clone())));
+            if *old != *source {
+                tx.execute("UPDATE jobs SET settings = $2 WHERE id = $1", &values![job, settings])?;
+                requeue::rescope(tx, &mut ledger, &old)?;
+            }
+            ledger.close(tx)?;
+            Ok(Opening { job, changes: Some(source.changes_from(&old)) })
+        })
+    }
+
+    pub fn standing(&mut self, job: JobId, roots_cursor: i64) -> Result<Standing> {
+        self.read(|tx| {
+            let Job { source, status, seeded, seeds_private, tally, .. } = Job::load(tx, job)?;
+            let mut idle_until = None;
+            if tally.processing == 0 && tally.left() > 0 {
+                let sql = "SELECT min(greatest(q.due_at, q.next_probe, h.held_until)) FROM queues q JOIN hosts h ON h.id = q.host_id
+                           WHERE q.job_id = $1 AND q.turn_at IS NOT NULL";
+                idle_until = tx.one(sql, &values![job])?.take()?;
+            }
+            let (roots, roots_cursor) = roots_after(tx, job, roots_cursor)?;
+            Ok(Standing { job, source, status, seeded, seeds_private, tally, idle_until, roots, roots_cursor })
+        })
+    }
+}
+
+fn find(tx: &mut Tx<'_>, wanted: &JobRef) -> Result<Option<JobId>, Cause> {
+    match wanted {
+        JobRef::Id(id) => tx.value("SELECT id FROM jobs WHERE id = $1", &values![*id]),
+        JobRef::Source(name) => {
+            tx.value("SELECT id FROM jobs WHERE source = $1 ORDER BY id DESC LIMIT 1", &values![name.as_str()])
+        }
+        JobRef::Latest => tx.value("SELECT id FROM jobs ORDER BY id DESC LIMIT 1", &[]),
+    }
+}
+
+fn create(tx: &mut Tx<'_>, name: &str, settings: &str) -> Result<JobId, Cause> {
+    let (bad_lines, tally) = (serde_json::to_string(&BadLines::default())?, serde_json::to_string(&Tally::default())?);
+    tx.one(
+        "INSERT INTO jobs (source, settings, status, bad_lines, tally, findings, started_at, resumed_at)
+         VALUES ($1, $2, $3, $4, $5, '[]', $6, $6) RETURNING id",
+        &values![name, settings, JobStatus::Queued, bad_lines, tally, tx.now],
+    )?
+    .take()
+}
+
+fn roots_after(tx: &mut Tx<'_>, job: JobId, mut cursor: i64) -> Result<(Vec<Root>, i64), Cause> {
+    let roots = tx.rows(
+        "SELECT id, root FROM roots WHERE job_id = $1 AND id > $2 ORDER BY id",
+        &values![job, cursor],
+        |row| {
+            cursor = row.take()?;
+            Ok(Root(row.take()?))
+        },
+    )?;
+    Ok((roots, cursor))
+}
+
+pub(super) fn all_roots(tx: &mut Tx<'_>, job: JobId) -> Result<Roots, Cause> {
+    let mut roots = Roots::default();
+    roots.extend(roots_after(tx, job, 0)?.0);
+    Ok(roots)
+}

@@ -1,0 +1,215 @@
+//! A job's row while a transaction changes the job: its totals, its queues' due times, and its end.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::sql::Tx;
+use super::value::{Row, values};
+use super::{Cause, Result};
+use crate::model::failure::Reason;
+use crate::model::job::{JobStatus, Tally};
+use crate::model::request::State;
+use crate::model::scope::Follow;
+use crate::model::time::Timestamp;
+use crate::model::verdict::{BadLines, Finding, judge};
+use crate::model::{JobId, QueueId};
+use crate::source::Source;
+
+/// Keeps any one transaction short.
+pub(super) const ROWS_AT_A_TIME: usize = 5000;
+
+/// Parsed settings by their stored text, since parsing compiles regular expressions.
+#[derive(Default)]
+pub struct SourceCache(HashMap<String, Arc<Source>>);
+
+impl SourceCache {
+    const CAPACITY: usize = 256;
+
+    pub(super) fn parse(&mut self, settings: String) -> Result<Arc<Source>, Cause> {
+        if let Some(source) = self.0.get(&settings) {
+            return Ok(source.clone());
+        } else if self.0.len() == Self::CAPACITY {
+            self.0.clear();
+        }
+        let source: Arc<Source> = Arc::new(serde_json::from_str(&settings)?);
+        self.0.insert(settings, source.clone());
+        Ok(source)
+    }
+}
+
+/// A row of `jobs`.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Job {
+    pub id: JobId,
+    pub name: String,
+    pub source: Arc<Source>,
+    pub status: JobStatus,
+    pub seeded: bool,
+    pub seeds_private: bool,
+    pub bad_lines: BadLines,
+    pub tally: Tally,
+    pub findings: Vec<Finding>,
+    pub started_at: Timestamp,
+    pub resumed_at: Timestamp,
+    pub last_progress_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+}
+
+impl Job {
+    pub fn load(tx: &mut Tx<'_>, id: JobId) -> Result<Self, Cause> {
+        let mut row = tx.one(
+            "SELECT source, settings, status, seeded, seeds_private, bad_lines, tally, findings,
+                    started_at, resumed_at, last_progress_at, finished_at
+             FROM jobs WHERE id = $1",
+            &values![id],
+        )?;
+        Ok(Self {
+            id,
+            name: row.take()?,
+            source: tx.sources.parse(row.take()?)?,
+            status: row.take()?,
+            seeded: row.take()?,
+            seeds_private: row.take()?,
+            bad_lines: row.json()?,
+            tally: row.json()?,
+            findings: row.json()?,
+            started_at: row.take()?,
+            resumed_at: row.take()?,
+            last_progress_at: row.take()?,
+            finished_at: row.take()?,
+        })
+    }
+
+    fn save(&self, tx: &mut Tx<'_>) -> Result<(), Cause> {
+        tx.execute(
+            "UPDATE jobs SET status = $2, seeded = $3, seeds_private = $4, bad_lines = $5, tally = $6, findings = $7,
+                             resumed_at = $8, last_progress_at = $9, finished_at = $10
+             WHERE id = $1",
+            &values![
+                self.id,
+                self.status,
+                self.seeded,
+                self.seeds_private,
+                serde_json::to_string(&self.bad_lines)?,
+                serde_json::to_string(&self.tally)?,
+                serde_json::to_string(&self.findings)?,
+                self.resumed_at,
+                self.last_progress_at,
+                self.finished_at,
+            ],
+        )?;
+        Ok(())
+    }
+
+    /// How many queued requests may be claimed now.
+    pub fn claimable(&self) -> u64 {
+        // When every seed's directory is in scope, no link can be judged until all seeds are known.
+        if self.source.scope.follow == Follow::AllSeeds && !self.seeded {
+            return 0;
+        }
+        self.source
+            .scope
+            .max_pages
+            .map_or(u64::MAX, |max| max.saturating_sub(self.tally.pages_spent() + self.tally.processing))
+    }
+}
+
+pub(super) struct Ledger {
+    pub job: Job,
+    as_opened: Job,
+    /// The queues that have gained a waiting request, each with the earliest due time gained.
+    wakes: BTreeMap<QueueId, Timestamp>,
+}
+
+impl Ledger {
+    pub fn open(tx: &mut Tx<'_>, id: JobId) -> Result<Self, Cause> {
+        let job = Job::load(tx, id)?;
+        Ok(Self { as_opened: job.clone(), job, wakes: BTreeMap::new() })
+    }
+
+    pub fn wake(&mut self, queue: QueueId, due: Timestamp) {
+        self.wakes.entry(queue).and_modify(|earliest| *earliest = due.min(*earliest)).or_insert(due);
+    }
+
+    /// Writes it all down, finishing or reopening the job as its totals require. Gives the queues woken.
+    pub fn close(mut self, tx: &mut Tx<'_>) -> Result<BTreeMap<QueueId, Timestamp>, Cause> {
+        for (&queue, &due) in &self.wakes {
+            tx.execute(
+                "UPDATE queues SET due_at = least(due_at, $2), turn_at = least(turn_at, $3)
+                 WHERE id = $1 AND (due_at IS NULL OR due_at > $2)",
+                &values![queue, due, due.max(tx.now)],
+            )?;
+        }
+        self.enforce_page_limit(tx)?;
+        let job = &mut self.job;
+        if job.tally.left() > 0 && job.status.is_finished() {
+            (job.status, job.findings, job.finished_at, job.resumed_at) =
+                (JobStatus::Retryable, Vec::new(), None, tx.now);
+        } else if job.tally.left() == 0 && job.seeded && (*job != self.as_opened || !job.status.is_finished()) {
+            self.finish(tx)?;
+        }
+        if self.job != self.as_opened {
+            self.job.save(tx)?;
+        }
+        Ok(self.wakes)
+    }
+
+    /// Judges the job. One that had finished already keeps its time, and may get another verdict.
+    fn finish(&mut self, tx: &mut Tx<'_>) -> Result<(), Cause> {
+        let job = &mut self.job;
+        let examples = examples(tx, job)?;
+        let example = |reason| examples.get(&reason).map(ToString::to_string);
+        job.findings = judge(&job.source.verify, &job.tally, &job.bad_lines, example);
+        job.status = if job.findings.is_empty() { JobStatus::Verified } else { JobStatus::Degraded };
+        job.finished_at.get_or_insert(tx.now);
+        tx.execute(
+            "UPDATE queues SET due_at = NULL, turn_at = NULL WHERE job_id = $1 AND turn_at IS NOT NULL",
+            &values![job.id],
+        )?;
+        tx.execute("DELETE FROM assignments WHERE job_id = $1", &values![job.id])?;
+        Ok(())
+    }
+
+    fn enforce_page_limit(&mut self, tx: &mut Tx<'_>) -> Result<(), Cause> {
+        let Job { id, tally, source, .. } = &mut self.job;
+        let Some(max) = source.scope.max_pages.filter(|&max| tally.queued > 0 && tally.pages_spent() >= max) else {
+            return Ok(());
+        };
+        let skipped = tx.execute(
+            "UPDATE requests SET status = 'skipped', reason = $2, detail = $3, due_at = NULL, updated_at = $4
+             WHERE id IN (SELECT r.id FROM queues q JOIN requests r ON r.queue_id = q.id AND r.due_at = 0
+                          WHERE q.job_id = $1 AND q.turn_at IS NOT NULL LIMIT $5)",
+            &values![*id, Reason::PageLimit, format!("the job reached --max-pages {max}"), tx.now, ROWS_AT_A_TIME],
+        )?;
+        tally.shift(State::Queued, State::Skipped(Reason::PageLimit), skipped);
+        Ok(())
+    }
+}
+
+/// One request that stands for all that share its reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Example {
+    pub url: String,
+    pub detail: String,
+}
+
+impl std::fmt::Display for Example {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({})", crate::model::text::clip(&self.url, 200), self.detail)
+    }
+}
+
+/// An example for each reason that has left requests dead or skipped, a dead one if there is any.
+pub(super) fn examples(tx: &mut Tx<'_>, job: &Job) -> Result<BTreeMap<Reason, Example>, Cause> {
+    let skipped = job.tally.skipped.keys().map(|&reason| State::Skipped(reason));
+    let mut examples = BTreeMap::new();
+    for state in skipped.chain(job.tally.dead.keys().map(|&reason| State::Dead(reason))) {
+        let found = tx.rows(
+            "SELECT reason, url, coalesce(detail, '') FROM requests WHERE job_id = $1 AND reason = $2 AND status = $3 ORDER BY id LIMIT 1",
+            &values![job.id, state.reason(), state.status()],
+            |row: &mut Row| Ok((row.take()?, Example { url: row.take()?, detail: row.take()? })),
+        )?;
+        examples.extend::<Vec<(Reason, _)>>(found);
+    }
+    Ok(examples)
+}

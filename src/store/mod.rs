@@ -1,0 +1,113 @@
+//! Everything that must outlive a process, and the only place with SQL.
+//!
+//! Each public method of [`Store`] is one whole transaction. All of them are written once, against
+//! [`sql::Database`]; a backend supplies the schema, the bulk statements and proof of which workers live.
+//! Whatever changes a job's requests does so through its [`ledger::Ledger`], which keeps the totals and
+//! finishes the job.
+
+mod claim;
+mod commit;
+mod entries;
+mod error;
+mod jobs;
+mod leases;
+mod ledger;
+mod migrate;
+mod requeue;
+mod seed;
+mod settle;
+mod sql;
+mod sqlite;
+mod traps;
+mod value;
+mod views;
+mod workers;
+
+use std::fmt;
+use std::path::PathBuf;
+
+pub use claim::{Claim, Want};
+pub use commit::{HostReport, QueueReport, Receipt};
+pub use error::{Cause, StoreError};
+pub use jobs::{JobRef, Opening, Standing};
+pub use leases::{HeldHost, HeldQueue, Holdings, LEASE_AHEAD};
+pub use seed::Seeds;
+pub use views::{JobFilter, JobView, RequestFilter, RequestView, StoredRecord, WorkerView};
+
+use crate::model::time::Timestamp;
+use sql::{Access, Database, Tx};
+
+/// Where a store is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location(pub PathBuf);
+
+/// What a commit survives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Durability {
+    /// Any kill. After a power cut the last few commits may be gone, and their pages are fetched again.
+    #[default]
+    Normal,
+    /// A power cut too.
+    Full,
+}
+
+/// What the caller means to do with a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Read,
+    Write,
+    /// Write, creating the store if there is none.
+    Create(Durability),
+}
+
+/// One connection to a store. It blocks, so it belongs on a thread of its own.
+pub struct Store {
+    database: Box<dyn Database>,
+    location: Location,
+    sources: ledger::SourceCache,
+}
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+impl Store {
+    pub fn open(location: &Location, purpose: Purpose) -> Result<Self> {
+        let database = sqlite::Sqlite::open(&location.0, purpose).map_err(|cause| StoreError::new(location, cause))?;
+        let mut store =
+            Self { database: Box::new(database), location: location.clone(), sources: ledger::SourceCache::default() };
+        store.migrate(purpose)?;
+        Ok(store)
+    }
+
+    /// Folds the log into the database. Dropping a store loses nothing either, but reports nothing.
+    pub fn close(self) -> Result<()> {
+        self.database.close().map_err(|cause| StoreError::new(&self.location, cause))
+    }
+
+    /// The time by the store's clock, which is the one that all its workers go by.
+    pub fn now(&mut self) -> Result<Timestamp> {
+        self.read(|tx| Ok(tx.now))
+    }
+
+    fn read<T>(&mut self, work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>) -> Result<T> {
+        self.transact(Access::Read, work)
+    }
+
+    fn write<T>(&mut self, work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>) -> Result<T> {
+        self.transact(Access::Write, work)
+    }
+
+    fn transact<T>(&mut self, access: Access, work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>) -> Result<T> {
+        Tx::run(&mut *self.database, &mut self.sources, access, work)
+            .map_err(|cause| StoreError::new(&self.location, cause))
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.display().fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests;

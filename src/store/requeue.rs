@@ -1,0 +1,130 @@
+//! Giving settled requests another chance, because the user asks or because the source has changed.
+
+use super::entries::{Entries, Entry};
+use super::jobs::all_roots;
+use super::ledger::{Ledger, ROWS_AT_A_TIME};
+use super::sql::Tx;
+use super::value::values;
+use super::views::RequestFilter;
+use super::{Cause, Result, Store};
+use crate::model::failure::Reason;
+use crate::model::request::State;
+use crate::model::scope::Follow;
+use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
+use crate::model::{JobId, RequestId};
+use crate::source::Source;
+
+impl Store {
+    /// Requeues the dead requests that pass the filter, with fresh attempts, and gives their number.
+    /// It takes several transactions if there are many.
+    pub fn retry(&mut self, job: JobId, filter: &RequestFilter) -> Result<u64> {
+        let (mut cursor, mut total) = (Some(RequestId(0)), 0);
+        while let Some(after) = cursor {
+            let requeued;
+            (cursor, requeued) = self.write(|tx| {
+                let mut ledger = Ledger::open(tx, job)?;
+                let mut requeued = 0;
+                let cursor = revise(tx, &mut ledger, after, |url, entry| {
+                    if matches!(entry.state, State::Dead(reason) if filter.passes(url.as_str(), Some(reason))) {
+                        entry.requeue();
+                        requeued += 1;
+                    }
+                })?;
+                for queue in ledger.close(tx)?.into_keys() {
+                    tx.execute(
+                        "UPDATE queues SET probes = NULL, next_probe = NULL, turn_at = $2 WHERE id = $1",
+                        &values![queue, tx.now],
+                    )?;
+                    tx.execute("DELETE FROM robots WHERE queue_id = $1", &values![queue])?;
+                }
+                Ok((cursor, requeued))
+            })?;
+            total += requeued;
+        }
+        Ok(total)
+    }
+
+    /// Makes every retry and probe of the job due now. A host's `Retry-After` still holds.
+    pub fn retry_now(&mut self, job: JobId) -> Result<()> {
+        self.write(|tx| {
+            let ledger = Ledger::open(tx, job)?;
+            let parameters = values![job, tx.now];
+            tx.execute(
+                "UPDATE requests SET due_at = $2 WHERE job_id = $1 AND reason IS NOT NULL AND due_at > $2",
+                &parameters,
+            )?;
+            tx.execute("UPDATE queues SET next_probe = $2 WHERE job_id = $1 AND next_probe > $2", &parameters)?;
+            tx.execute(
+                "UPDATE queues SET due_at = least(due_at, $2), turn_at = $2 WHERE job_id = $1 AND turn_at > $2",
+                &parameters,
+            )?;
+            ledger.close(tx).map(drop)
+        })
+    }
+}
+
+/// Lets `change` revise the next stretch of the job's requests. Gives where to go on from, if anywhere.
+fn revise(
+    tx: &mut Tx<'_>,
+    ledger: &mut Ledger,
+    after: RequestId,
+    mut change: impl FnMut(&CanonicalUrl, &mut Entry),
+) -> Result<Option<RequestId>, Cause> {
+    let stretch: Vec<(RequestId, _, CanonicalUrl)> = tx.rows(
+        "SELECT id, fingerprint, url FROM requests WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3",
+        &values![ledger.job.id, after, ROWS_AT_A_TIME],
+        |row| Ok((row.take()?, row.take()?, row.take()?)),
+    )?;
+    let mut entries = Entries::load(tx, ledger.job.id, stretch.iter().map(|&(_, fingerprint, _)| fingerprint))?;
+    for (_, fingerprint, url) in &stretch {
+        entries.get(*fingerprint).into_iter().for_each(|entry| change(url, entry));
+    }
+    entries.save(tx, ledger)?;
+    Ok(stretch.last().map(|&(id, ..)| id))
+}
+
+/// Brings a job's requests in line with its source, which was `old` until now.
+pub(super) fn rescope(tx: &mut Tx<'_>, ledger: &mut Ledger, old: &Source) -> Result<(), Cause> {
+    let (job, source) = (ledger.job.id, ledger.job.source.clone());
+    let scope = &source.scope;
+    let other_robots = (old.fetch.robots, &old.fetch.user_agent) != (source.fetch.robots, &source.fetch.user_agent);
+    let new_starts = scope.follow != Follow::Nothing && source.start.iter().any(|url| !old.start.contains(url));
+    if other_robots {
+        tx.execute("DELETE FROM robots WHERE queue_id IN (SELECT id FROM queues WHERE job_id = $1)", &values![job])?;
+    } else if old.scope == *scope && !new_starts {
+        return Ok(());
+    }
+    // The roots of the wider scope come with the seeds, so the job must wait for those.
+    ledger.job.seeded &= scope.follow <= old.scope.follow;
+
+    let wider = scope.may_exceed(&old.scope) || new_starts;
+    let more_pages = old.scope.max_pages.is_some_and(|old| scope.max_pages.is_none_or(|new| new > old));
+    let mut roots = all_roots(tx, job)?;
+    roots.extend(source.start.iter().map(crate::model::scope::Root::of));
+    let mut change = |url: &CanonicalUrl, entry: &mut Entry| {
+        let admitted = scope.admits(&roots, url, entry.demand, entry.depth);
+        let could_differ = match entry.state {
+            State::Fetched => wider && entry.has_links && scope.reaches(entry.depth + 1).is_ok(),
+            State::Redirected => scope.follow > old.scope.follow && entry.demand.is_required(),
+            State::Skipped(Reason::OutOfScope) | State::Dead(Reason::OutOfScope) => {
+                wider || scope.excludes_less(&old.scope) || scope.include != old.scope.include
+            }
+            State::Skipped(Reason::PageLimit) => more_pages,
+            State::Skipped(Reason::Trap) => scope.follow_traps && url.as_str().len() <= MAX_URL_BYTES,
+            State::Skipped(Reason::RobotsDenied) => other_robots,
+            _ => false,
+        };
+        match (admitted, entry.state) {
+            (Ok(()), _) if could_differ => entry.requeue(),
+            (Err(barrier), State::Queued | State::Failed(..) | State::Dead(_) | State::Skipped(Reason::PageLimit)) => {
+                entry.skip(Reason::OutOfScope, barrier.to_string());
+            }
+            _ => {}
+        }
+    };
+    let mut cursor = Some(RequestId(0));
+    while let Some(after) = cursor {
+        cursor = revise(tx, ledger, after, &mut change)?;
+    }
+    Ok(())
+}

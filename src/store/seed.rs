@@ -1,0 +1,67 @@
+//! Adding the user's own URLs to a job.
+
+use std::collections::BTreeMap;
+
+use super::entries::{Approach, Entries, queue_for};
+use super::ledger::Ledger;
+use super::sql::Bulk;
+use super::value::values;
+use super::{Result, Store};
+use crate::model::JobId;
+use crate::model::failure::Reason;
+use crate::model::request::{Demand, State};
+use crate::model::scope::{Root, Roots};
+use crate::model::url::CanonicalUrl;
+use crate::model::verdict::BadLines;
+
+/// Some of a job's seeds.
+#[derive(Debug, Default)]
+pub struct Seeds {
+    pub urls: Vec<(CanonicalUrl, Demand)>,
+    /// One of these, or an earlier seed, is on a public host.
+    pub any_public: bool,
+}
+
+impl Store {
+    /// Leaves known URLs as they are, and reopens a finished job only for new ones. Gives their number.
+    pub fn seed(&mut self, job: JobId, seeds: &Seeds) -> Result<u64> {
+        let fingerprints: Vec<_> = seeds.urls.iter().map(|(url, _)| url.fingerprint()).collect();
+        let origins: BTreeMap<_, _> = seeds.urls.iter().map(|(url, _)| (url.origin(), url)).collect();
+        self.write(|tx| {
+            let mut ledger = Ledger::open(tx, job)?;
+            let source = ledger.job.source.clone();
+            let mut entries = Entries::load(tx, job, fingerprints.iter().copied())?;
+            let mut added = 0;
+            for ((url, demand), &fingerprint) in seeds.urls.iter().zip(&fingerprints) {
+                let (entry, is_new) =
+                    entries.meet(url, fingerprint, Approach { demand: *demand, depth: 0, parent: None }, &source.scope);
+                added += u64::from(is_new);
+                if entry.state == State::Queued
+                    && let Err(barrier) = source.scope.admits(&Roots::default(), url, entry.demand, 0)
+                {
+                    entry.skip(Reason::OutOfScope, barrier.to_string());
+                }
+            }
+            entries.save(tx, &mut ledger)?;
+            for url in origins.values() {
+                let queue = queue_for(tx, job, url)?;
+                tx.execute("UPDATE queues SET named = 1 WHERE id = $1 AND named = 0", &values![queue])?;
+            }
+            let rooted = seeds.urls.iter().filter(|(_, demand)| source.scope.is_rooted_at(*demand));
+            tx.bulk(Bulk::InsertRoots, rooted.map(|(url, _)| values![job, Root::of(url).0]))?;
+            ledger.job.seeds_private &= !seeds.any_public;
+            ledger.job.seeded &= added == 0;
+            ledger.close(tx)?;
+            Ok(added)
+        })
+    }
+
+    /// Says that the job has all its seeds, so that it ends when its queues do.
+    pub fn seal(&mut self, job: JobId, bad_lines: &BadLines) -> Result<()> {
+        self.write(|tx| {
+            let mut ledger = Ledger::open(tx, job)?;
+            (ledger.job.seeded, ledger.job.bad_lines) = (true, bad_lines.clone());
+            ledger.close(tx).map(drop)
+        })
+    }
+}

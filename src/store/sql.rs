@@ -1,0 +1,127 @@
+//! The seam between the store's logic and a database.
+
+use super::ledger::SourceCache;
+use super::value::{FromValue, Row, Value};
+use super::{Cause, Result};
+use crate::model::WorkerId;
+use crate::model::time::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Sees one snapshot, and blocks nobody.
+    Read,
+    Write,
+}
+
+/// A statement that is run for many rows of parameters at once, in whatever way is quickest for the backend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bulk {
+    FindRequests,
+    InsertRequests,
+    UpdateRequests,
+    ClaimRequests,
+    InsertAttempts,
+    InsertRecords,
+    InsertRoots,
+    FindDigests,
+    InsertDigests,
+}
+
+/// What a [`Bulk`] statement selected, and how many rows it changed.
+#[derive(Debug, Default)]
+pub struct Effect {
+    pub rows: Vec<Row>,
+    pub changed: u64,
+}
+
+/// Statements use `$1` for parameters, and may call `least` and `greatest`, which ignore nulls.
+pub trait Database: Send {
+    /// Starts a transaction, and gives the time by the database's clock.
+    fn begin(&mut self, access: Access) -> Result<Timestamp, Cause>;
+    fn commit(&mut self) -> Result<(), Cause>;
+    fn rollback(&mut self) -> Result<(), Cause>;
+
+    fn run(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Effect, Cause>;
+    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<Effect, Cause>;
+
+    /// The scripts that lead from each schema version to the next, starting from nothing.
+    fn migrations(&self) -> &'static [&'static str];
+    fn schema_version(&mut self) -> Result<i64, Cause>;
+    /// Runs a migration script, after which the schema is at `version`.
+    fn apply(&mut self, script: &str, version: i64) -> Result<(), Cause>;
+
+    /// Takes a lock that shows `worker` to be alive, and that its death releases at once.
+    fn hold_presence(&mut self, worker: WorkerId) -> Result<(), Cause>;
+    fn is_present(&mut self, worker: WorkerId) -> Result<bool, Cause>;
+    /// Does away with a worker's lock, whoever took it.
+    fn drop_presence(&mut self, worker: WorkerId) -> Result<(), Cause>;
+
+    fn close(self: Box<Self>) -> Result<(), Cause>;
+}
+
+/// An open transaction.
+pub struct Tx<'a> {
+    pub database: &'a mut dyn Database,
+    pub sources: &'a mut SourceCache,
+    pub now: Timestamp,
+}
+
+impl Tx<'_> {
+    /// Commits all that `work` does, or none of it.
+    pub fn run<T>(
+        database: &mut dyn Database,
+        sources: &mut SourceCache,
+        access: Access,
+        mut work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>,
+    ) -> Result<T, Cause> {
+        let now = database.begin(access)?;
+        let result = work(&mut Tx { database, sources, now }).and_then(|value| database.commit().map(|()| value));
+        if result.is_err()
+            && let Err(error) = database.rollback()
+        {
+            tracing::debug!("after an error, the rollback {error}");
+        }
+        result
+    }
+
+    /// Gives the number of rows changed.
+    pub fn execute(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<u64, Cause> {
+        Ok(self.database.run(sql, parameters)?.changed)
+    }
+
+    pub fn rows<T>(
+        &mut self,
+        sql: &str,
+        parameters: &[Value<'_>],
+        mut read: impl FnMut(&mut Row) -> Result<T, Cause>,
+    ) -> Result<Vec<T>, Cause> {
+        self.database.run(sql, parameters)?.rows.iter_mut().map(&mut read).collect()
+    }
+
+    /// The first row, if there is one.
+    pub fn row(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Option<Row>, Cause> {
+        Ok(self.database.run(sql, parameters)?.rows.into_iter().next())
+    }
+
+    /// The one row that must be there.
+    pub fn one(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Row, Cause> {
+        self.row(sql, parameters)?.ok_or_else(|| Cause::Damaged("a row that others refer to is missing".into()))
+    }
+
+    /// The first column of the first row, if there is one.
+    pub fn value<T: FromValue>(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Option<T>, Cause> {
+        self.row(sql, parameters)?.map(|mut row| row.take()).transpose()
+    }
+
+    pub fn bulk<'v, const N: usize>(
+        &mut self,
+        statement: Bulk,
+        rows: impl IntoIterator<Item = [Value<'v>; N]>,
+    ) -> Result<Effect, Cause> {
+        let rows: Vec<_> = rows.into_iter().collect();
+        if rows.is_empty() {
+            return Ok(Effect::default());
+        }
+        self.database.run_bulk(statement, &rows.iter().map(|row| &row[..]).collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,247 @@
+//! The SQLite backend: one file in WAL mode, which several processes may share.
+
+mod open;
+mod presence;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{Connection, ErrorCode, Statement};
+
+use super::sql::{Access, Bulk, Database, Effect};
+use super::value::{Row, Value};
+use super::{Cause, Purpose, Result};
+use crate::model::WorkerId;
+use crate::model::time::Timestamp;
+use crate::model::units;
+use presence::Presence;
+
+const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
+/// "hfst", in the file's header.
+const APPLICATION_ID: i64 = 0x6866_7374;
+
+/// SQLite restarts its log only at a moment with no reader, which overlapping readers may never leave.
+/// Past this size, the writer waits briefly for such a moment.
+const WAL_LIMIT: u64 = 64 << 20;
+const READER_PATIENCE: Duration = Duration::from_millis(250);
+
+pub struct Sqlite {
+    connection: Connection,
+    wal: PathBuf,
+    /// The size at which to try next. It rises while a reader will not let go, so that it costs few waits.
+    wal_limit: u64,
+    writing: bool,
+    wrote: bool,
+    presence: Presence,
+}
+
+impl Sqlite {
+    pub fn open(path: &Path, purpose: Purpose) -> Result<Self, Cause> {
+        let (connection, path) = open::connect(path, purpose)?;
+        let wal = beside(&path, "wal");
+        Ok(Self { connection, wal, wal_limit: WAL_LIMIT, writing: false, wrote: false, presence: Presence::new(path) })
+    }
+
+    fn simple(&self, sql: &str) -> Result<(), Cause> {
+        self.connection.prepare_cached(sql)?.execute([])?;
+        Ok(())
+    }
+
+    /// Copies the log into the database and empties it, unless other connections are in the way.
+    fn empty_wal(&self) -> Result<bool, Cause> {
+        self.connection.busy_timeout(READER_PATIENCE)?;
+        let blocked = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+        self.connection.busy_handler(Some(open::wait_for_lock))?;
+        Ok(!blocked?)
+    }
+
+    fn bound_wal(&mut self) -> Result<(), Cause> {
+        let size = size_of(&self.wal);
+        if size <= WAL_LIMIT || size > self.wal_limit && self.empty_wal()? {
+            self.wal_limit = WAL_LIMIT;
+        } else if size > self.wal_limit {
+            self.wal_limit = size + WAL_LIMIT / 2;
+            tracing::warn!(
+                "{} has grown to {}, because another program holds a read transaction open",
+                self.wal.display(),
+                units::size(size)
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The file that SQLite's own naming puts next to a database.
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(format!("-{suffix}"));
+    name.into()
+}
+
+/// Zero for a file that is not there.
+fn size_of(path: &Path) -> u64 {
+    path.metadata().map_or(0, |metadata| metadata.len())
+}
+
+impl Database for Sqlite {
+    fn begin(&mut self, access: Access) -> Result<Timestamp, Cause> {
+        self.writing = access == Access::Write;
+        self.simple(if self.writing { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+        Ok(SystemTime::now().into())
+    }
+
+    fn commit(&mut self) -> Result<(), Cause> {
+        self.simple("COMMIT")?;
+        self.wrote |= self.writing;
+        if self.writing { self.bound_wal() } else { Ok(()) }
+    }
+
+    fn rollback(&mut self) -> Result<(), Cause> {
+        // Some errors end the transaction by themselves.
+        if self.connection.is_autocommit() { Ok(()) } else { self.simple("ROLLBACK") }
+    }
+
+    fn run(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Effect, Cause> {
+        run_for_each(&self.connection, sql, &[parameters])
+    }
+
+    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<Effect, Cause> {
+        run_for_each(&self.connection, bulk_sql(statement), rows)
+    }
+
+    fn migrations(&self) -> &'static [&'static str] {
+        MIGRATIONS
+    }
+
+    fn schema_version(&mut self) -> Result<i64, Cause> {
+        open::pragma(&self.connection, "user_version")
+    }
+
+    fn apply(&mut self, script: &str, version: i64) -> Result<(), Cause> {
+        Ok(self.connection.execute_batch(&format!(
+            "{script}; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {version}"
+        ))?)
+    }
+
+    fn hold_presence(&mut self, worker: WorkerId) -> Result<(), Cause> {
+        Ok(self.presence.hold(worker)?)
+    }
+
+    fn is_present(&mut self, worker: WorkerId) -> Result<bool, Cause> {
+        Ok(self.presence.is_held(worker)?)
+    }
+
+    fn drop_presence(&mut self, worker: WorkerId) -> Result<(), Cause> {
+        Ok(self.presence.remove(worker)?)
+    }
+
+    fn close(self: Box<Self>) -> Result<(), Cause> {
+        if self.wrote {
+            self.empty_wal()?;
+        }
+        self.connection.close().map_err(|(_, error)| error.into())
+    }
+}
+
+/// With no network in between, a prepared statement in a loop is as quick as anything.
+fn bulk_sql(statement: Bulk) -> &'static str {
+    match statement {
+        Bulk::FindRequests => {
+            "SELECT fingerprint, id, queue_id, status, reason, due_at, final_url, demand, depth, retries, http_status, detail,
+                    chain, has_links, deaths, strikes, marked
+             FROM requests WHERE job_id = $1 AND fingerprint = $2"
+        }
+        Bulk::InsertRequests => {
+            "INSERT INTO requests (job_id, queue_id, fingerprint, url, parent_id, created_at, updated_at, status, reason, due_at,
+                                   demand, depth, http_status, detail, chain, has_links, retries, deaths, strikes, marked)
+             VALUES ($1, $2, $3, $4, $5, $6, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, 0, 0, 0, 0)"
+        }
+        Bulk::UpdateRequests => {
+            "UPDATE requests SET updated_at = $2, status = $3, reason = $4, due_at = $5, final_url = $6, demand = $7, depth = $8,
+                                 retries = $9, http_status = $10, detail = $11, chain = $12, has_links = $13, deaths = $14,
+                                 strikes = $15, marked = $16
+             WHERE id = $1"
+        }
+        Bulk::ClaimRequests => "UPDATE requests SET updated_at = $2, status = 'processing', reason = NULL, due_at = NULL WHERE id = $1",
+        Bulk::InsertAttempts => "INSERT INTO attempts (request_id, at, reason, http_status, detail) VALUES ($1, $2, $3, $4, $5)",
+        Bulk::InsertRecords => {
+            "INSERT INTO records (job_id, key, request_id, url, fetched_at, fields) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING"
+        }
+        Bulk::InsertRoots => "INSERT INTO roots (job_id, root) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        Bulk::FindDigests => "SELECT digest FROM digests WHERE job_id = $1 AND digest = $2",
+        Bulk::InsertDigests => "INSERT INTO digests (job_id, digest) VALUES ($1, $2)",
+    }
+}
+
+fn run_for_each(connection: &Connection, sql: &str, rows: &[&[Value<'_>]]) -> Result<Effect, Cause> {
+    let mut statement = connection.prepare_cached(sql)?;
+    let (positions, columns, writes) = (positions(&statement), statement.column_count(), !statement.readonly());
+    let mut effect = Effect::default();
+    for parameters in rows {
+        for (slot, position) in (1_usize..).zip(&positions) {
+            let value = position.and_then(|position| parameters.get(position));
+            let value = value.ok_or_else(|| Cause::Other(format!("a parameter is missing for: {sql}")))?;
+            statement.raw_bind_parameter(slot, ToSqlOutput::Borrowed(to_sqlite(value)))?;
+        }
+        let mut results = statement.raw_query();
+        while let Some(row) = results.next()? {
+            let values = (0..columns).map(|column| from_sqlite(row.get_ref(column)?));
+            effect.rows.push(Row::new(values.collect::<Result<_, Cause>>()?));
+        }
+        effect.changed += if writes { connection.changes() } else { 0 };
+    }
+    Ok(effect)
+}
+
+/// To SQLite `$2` is a name, and its slot is wherever it first appears.
+fn positions(statement: &Statement<'_>) -> Vec<Option<usize>> {
+    let position = |slot| statement.parameter_name(slot)?.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1);
+    (1..=statement.parameter_count()).map(position).collect()
+}
+
+fn to_sqlite<'a>(value: &'a Value<'_>) -> ValueRef<'a> {
+    match value {
+        Value::Null => ValueRef::Null,
+        Value::Integer(integer) => ValueRef::Integer(*integer),
+        Value::Text(text) => ValueRef::Text(text.as_bytes()),
+        Value::Blob(bytes) => ValueRef::Blob(bytes),
+    }
+}
+
+fn from_sqlite(value: ValueRef<'_>) -> Result<Value<'static>, Cause> {
+    Ok(match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(integer) => Value::Integer(integer),
+        ValueRef::Text(text) => {
+            String::from_utf8(text.into()).map_err(|error| Cause::Damaged(error.to_string()))?.into()
+        }
+        ValueRef::Blob(bytes) => Value::Blob(bytes.to_vec().into()),
+        ValueRef::Real(_) => return Err(Cause::Damaged("a fraction where none belongs".into())),
+    })
+}
+
+impl From<rusqlite::Error> for Cause {
+    fn from(error: rusqlite::Error) -> Self {
+        let detail = error.to_string();
+        match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase) => Self::Foreign,
+            Some(ErrorCode::DatabaseCorrupt) => Self::Damaged(detail),
+            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => Self::Full(detail),
+            Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
+                Self::Inaccessible(detail)
+            }
+            Some(ErrorCode::DatabaseBusy) => Self::Locked,
+            _ => Self::Other(detail),
+        }
+    }
+}
+
+impl From<std::io::Error> for Cause {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => Self::Full(error.to_string()),
+            _ => Self::Inaccessible(error.to_string()),
+        }
+    }
+}

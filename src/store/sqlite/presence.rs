@@ -1,0 +1,52 @@
+//! Proof that a worker is alive: a lock on a file beside the store, which the system releases when it dies.
+
+use std::collections::HashMap;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use super::beside;
+use crate::model::WorkerId;
+
+pub(super) struct Presence {
+    store: PathBuf,
+    held: HashMap<WorkerId, File>,
+}
+
+impl Presence {
+    pub(super) fn new(store: PathBuf) -> Self {
+        Self { store, held: HashMap::new() }
+    }
+
+    fn path(&self, worker: WorkerId) -> PathBuf {
+        beside(&self.store, &format!("worker-{worker}"))
+    }
+
+    /// Nobody looks at this file until the worker's row is committed, so the lock is there for the taking.
+    pub(super) fn hold(&mut self, worker: WorkerId) -> io::Result<()> {
+        // A file of this name may be left from a store that was deleted, and be locked still.
+        self.remove(worker)?;
+        let file = File::create(self.path(worker))?;
+        file.try_lock()?;
+        self.held.insert(worker, file);
+        Ok(())
+    }
+
+    /// Asks with a shared lock, so that two askers do not take each other for the worker.
+    pub(super) fn is_held(&self, worker: WorkerId) -> io::Result<bool> {
+        match File::open(self.path(worker)).map(|file| file.try_lock_shared()) {
+            Ok(Ok(())) => Ok(false),
+            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) | Ok(Err(TryLockError::Error(error))) => Err(error),
+        }
+    }
+
+    pub(super) fn remove(&mut self, worker: WorkerId) -> io::Result<()> {
+        self.held.remove(&worker);
+        match fs::remove_file(self.path(worker)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+-- Times are milliseconds since the Unix epoch, and durations are milliseconds.
+
+CREATE TABLE jobs (
+    id               INTEGER PRIMARY KEY AUTOINCREMENT,
+    source           TEXT    NOT NULL,
+    settings         TEXT    NOT NULL, -- JSON
+    status           TEXT    NOT NULL,
+    seeded           INTEGER NOT NULL DEFAULT 0,
+    seeds_private    INTEGER NOT NULL DEFAULT 1, -- no seed so far is on a public host
+    bad_lines        TEXT    NOT NULL, -- JSON
+    tally            TEXT    NOT NULL, -- JSON
+    findings         TEXT    NOT NULL, -- JSON
+    started_at       INTEGER NOT NULL,
+    resumed_at       INTEGER NOT NULL,
+    last_progress_at INTEGER,
+    finished_at      INTEGER
+) STRICT;
+CREATE INDEX jobs_by_source ON jobs (source, id);
+
+CREATE TABLE workers (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    pid        INTEGER NOT NULL,
+    version    TEXT    NOT NULL,
+    started_at INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE assignments (
+    job_id    INTEGER NOT NULL,
+    worker_id INTEGER NOT NULL,
+    PRIMARY KEY (job_id, worker_id)
+) STRICT, WITHOUT ROWID;
+
+-- Shared by all jobs.
+CREATE TABLE hosts (
+    id          INTEGER PRIMARY KEY,
+    name        TEXT    NOT NULL UNIQUE,
+    owner       INTEGER,
+    epoch       INTEGER NOT NULL DEFAULT 0,
+    wanted_by   INTEGER, -- a worker whose job the owner does not run; it has the next turn
+    unclean     INTEGER NOT NULL DEFAULT 0, -- the last owner may have sent requests that it never recorded
+    last_start  INTEGER NOT NULL DEFAULT 0,
+    delay       INTEGER NOT NULL DEFAULT 0,
+    penalty     INTEGER NOT NULL DEFAULT 0,
+    held_until  INTEGER NOT NULL DEFAULT 0,
+    http1_until INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX hosts_by_owner ON hosts (owner) WHERE owner IS NOT NULL;
+CREATE INDEX hosts_wanted ON hosts (wanted_by) WHERE wanted_by IS NOT NULL;
+
+-- One job's requests to one origin. due_at and turn_at may be too early, but never too late.
+CREATE TABLE queues (
+    id         INTEGER PRIMARY KEY,
+    job_id     INTEGER NOT NULL,
+    host_id    INTEGER NOT NULL,
+    origin     TEXT    NOT NULL,
+    named      INTEGER NOT NULL DEFAULT 0, -- a seed is on this origin
+    due_at     INTEGER, -- of its earliest waiting request; NULL if none waits
+    turn_at    INTEGER, -- when leasing it is next worthwhile, which is also its place in line
+    probes     INTEGER, -- with next_probe, set during an outage
+    next_probe INTEGER,
+    UNIQUE (job_id, origin)
+) STRICT;
+CREATE INDEX queues_in_line ON queues (job_id, turn_at) WHERE turn_at IS NOT NULL;
+CREATE INDEX queues_by_host ON queues (host_id, job_id);
+
+CREATE TABLE robots (
+    queue_id INTEGER PRIMARY KEY,
+    read_at  INTEGER NOT NULL,
+    rules    TEXT    NOT NULL -- JSON
+) STRICT;
+
+CREATE TABLE requests (
+    id          INTEGER PRIMARY KEY,
+    job_id      INTEGER NOT NULL,
+    queue_id    INTEGER NOT NULL,
+    fingerprint BLOB    NOT NULL,
+    url         TEXT    NOT NULL,
+    parent_id   INTEGER,
+    created_at  INTEGER NOT NULL,
+    updated_at  INTEGER NOT NULL,
+    status      TEXT    NOT NULL,
+    reason      TEXT,
+    due_at      INTEGER, -- 0 when queued, the time of the retry when failed, else NULL
+    demand      TEXT    NOT NULL,
+    depth       INTEGER NOT NULL,
+    retries     INTEGER NOT NULL,
+    http_status INTEGER,
+    detail      TEXT, -- the last error, or a note on a success
+    final_url   TEXT, -- where it redirected to
+    chain       TEXT, -- the redirects that led here from another origin, one URL to a line
+    has_links   INTEGER NOT NULL,
+    deaths      INTEGER NOT NULL, -- of workers that held it, since its last outcome
+    strikes     INTEGER NOT NULL, -- those of the deaths that came while it was marked
+    marked      INTEGER NOT NULL -- its worker is handling this page and no other
+) STRICT;
+CREATE UNIQUE INDEX requests_identity ON requests (job_id, fingerprint);
+CREATE INDEX requests_by_job ON requests (job_id);
+CREATE INDEX requests_waiting ON requests (queue_id, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX requests_claimed ON requests (queue_id) WHERE status = 'processing';
+CREATE INDEX requests_by_reason ON requests (job_id, reason) WHERE reason IS NOT NULL;
+
+-- Failed attempts only.
+CREATE TABLE attempts (
+    id          INTEGER PRIMARY KEY,
+    request_id  INTEGER NOT NULL,
+    at          INTEGER NOT NULL,
+    reason      TEXT    NOT NULL,
+    http_status INTEGER,
+    detail      TEXT    NOT NULL
+) STRICT;
+CREATE INDEX attempts_by_request ON attempts (request_id);
+
+CREATE TABLE records (
+    id         INTEGER PRIMARY KEY,
+    job_id     INTEGER NOT NULL,
+    key        BLOB    NOT NULL,
+    request_id INTEGER NOT NULL,
+    url        TEXT    NOT NULL,
+    fetched_at INTEGER NOT NULL,
+    fields     TEXT    NOT NULL, -- JSON
+    UNIQUE (job_id, key)
+) STRICT;
+CREATE INDEX records_in_order ON records (job_id, request_id);
+
+-- The directories that make up a job's default scope.
+CREATE TABLE roots (
+    id     INTEGER PRIMARY KEY,
+    job_id INTEGER NOT NULL,
+    root   TEXT    NOT NULL,
+    UNIQUE (job_id, root)
+) STRICT;
+CREATE INDEX roots_in_order ON roots (job_id);
+
+-- Trap detection: each family's run of stale pages, and what the job's pages have said.
+CREATE TABLE families (
+    job_id   INTEGER NOT NULL,
+    family   BLOB    NOT NULL,
+    stale    INTEGER NOT NULL,
+    counting INTEGER NOT NULL,
+    PRIMARY KEY (job_id, family)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE digests (
+    job_id INTEGER NOT NULL,
+    digest BLOB    NOT NULL,
+    PRIMARY KEY (job_id, digest)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE cookies (
+    id     INTEGER PRIMARY KEY,
+    source TEXT NOT NULL,
+    site   TEXT NOT NULL,
+    key    BLOB NOT NULL,
+    name   TEXT NOT NULL, -- domain, path and name
+    cookie TEXT NOT NULL, -- JSON
+    UNIQUE (source, site, key)
+) STRICT;

@@ -1,0 +1,309 @@
+//! Reading jobs, requests and records, in the shapes that users see. No read holds its snapshot for long.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::jobs::all_roots;
+use super::ledger::{Example, Job, examples};
+use super::sql::Tx;
+use super::value::{Row, Value, values};
+use super::{Cause, Result, Store, workers};
+use crate::model::failure::Reason;
+use crate::model::health::{Health, Liveness, Vitals};
+use crate::model::job::{Counts, JobStatus, Tally};
+use crate::model::request::{Demand, RequestStatus};
+use crate::model::scope::{Pattern, Roots};
+use crate::model::time::Timestamp;
+use crate::model::url::CanonicalUrl;
+use crate::model::verdict::Finding;
+use crate::model::{JobId, RequestId, WorkerId};
+use crate::source::Source;
+
+const PAGE: usize = 1000;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct JobView {
+    pub id: JobId,
+    pub source: String,
+    pub status: JobStatus,
+    pub health: Option<Health>,
+    pub reasons: Vec<Finding>,
+    pub records: u64,
+    pub retries: u64,
+    pub counts: Counts,
+    pub started_at: Timestamp,
+    pub last_progress_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    /// When it can next fetch, if that is yet to come.
+    pub next_attempt_at: Option<Timestamp>,
+    pub needs_attention: bool,
+    #[serde(skip)]
+    pub tally: Tally,
+    #[serde(skip)]
+    pub settings: Arc<Source>,
+    /// The time of this reading.
+    #[serde(skip)]
+    pub as_of: Timestamp,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct JobFilter {
+    pub status: Option<JobStatus>,
+    pub source: Option<String>,
+    pub since: Option<Timestamp>,
+    pub limit: Option<usize>,
+    /// Only each source's latest job.
+    pub latest: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct WorkerView {
+    pub id: WorkerId,
+    pub pid: u32,
+    pub version: String,
+    pub started_at: Timestamp,
+    pub hosts: u64,
+    pub state: Liveness,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RequestView {
+    pub id: RequestId,
+    pub url: String,
+    pub status: RequestStatus,
+    pub reason: Option<Reason>,
+    pub last_error: Option<String>,
+    pub http_status: Option<u16>,
+    pub retry_count: u32,
+    pub max_retries: usize,
+    pub next_attempt_at: Option<Timestamp>,
+    pub depth: u32,
+    pub found_on: Option<String>,
+    pub final_url: Option<String>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub demand: Demand,
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RequestFilter {
+    pub status: Option<RequestStatus>,
+    pub reason: Option<Reason>,
+    pub pattern: Option<Pattern>,
+}
+
+impl RequestFilter {
+    pub(super) fn passes(&self, url: &str, reason: Option<Reason>) -> bool {
+        self.reason.is_none_or(|wanted| reason == Some(wanted))
+            && self.pattern.as_ref().is_none_or(|pattern| pattern.matches(url))
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct AttemptView {
+    pub at: Timestamp,
+    pub reason: Reason,
+    pub http_status: Option<u16>,
+    pub error: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredRecord {
+    pub url: String,
+    pub fetched_at: Timestamp,
+    /// A JSON object.
+    pub fields: String,
+}
+
+impl Store {
+    pub fn job(&mut self, job: JobId) -> Result<JobView> {
+        self.read(|tx| job_view(tx, job))
+    }
+
+    /// Newest first.
+    pub fn jobs(&mut self, filter: &JobFilter) -> Result<Vec<JobView>> {
+        self.read(|tx| {
+            let ids = tx.rows(
+                "SELECT id FROM jobs j WHERE status = coalesce($1, status) AND source = coalesce($2, source) AND started_at >= $3
+                   AND NOT EXISTS (SELECT 1 FROM jobs later WHERE later.source = j.source AND later.id > j.id AND later.id > $4)
+                 ORDER BY id DESC LIMIT $5",
+                &values![
+                    filter.status,
+                    filter.source.as_deref(),
+                    filter.since.unwrap_or_default(),
+                    if filter.latest { 0 } else { i64::MAX },
+                    filter.limit.unwrap_or(usize::MAX),
+                ],
+                Row::take,
+            )?;
+            ids.into_iter().map(|job| job_view(tx, job)).collect()
+        })
+    }
+
+    pub fn workers(&mut self) -> Result<Vec<WorkerView>> {
+        self.read(|tx| {
+            let sql = "SELECT id, expires_at, pid, version, started_at, (SELECT count(*) FROM hosts WHERE owner = w.id) FROM workers w ORDER BY id";
+            let view = |mut row: Row, tx: &mut Tx<'_>| {
+                let id = row.take()?;
+                let state = workers::liveness(tx, id, row.take()?)?;
+                Ok(WorkerView { id, state, pid: row.take()?, version: row.take()?, started_at: row.take()?, hosts: row.take()? })
+            };
+            tx.database.run(sql, &[])?.rows.into_iter().map(|row| view(row, tx)).collect()
+        })
+    }
+
+    /// One request for each reason that has left some of the job's dead or skipped.
+    pub fn examples(&mut self, job: JobId) -> Result<BTreeMap<Reason, Example>> {
+        self.read(|tx| Job::load(tx, job).and_then(|job| examples(tx, &job)))
+    }
+
+    pub fn roots(&mut self, job: JobId) -> Result<Roots> {
+        self.read(|tx| all_roots(tx, job))
+    }
+
+    /// A request and its failed attempts.
+    pub fn request(&mut self, job: JobId, url: &CanonicalUrl) -> Result<Option<(RequestView, Vec<AttemptView>)>> {
+        self.read(|tx| {
+            let Some(request) = request_views(tx, job, "r.fingerprint = $2", &values![job, &url.fingerprint()])?.pop()
+            else {
+                return Ok(None);
+            };
+            let attempts = tx.rows(
+                "SELECT at, reason, http_status, detail FROM attempts WHERE request_id = $1 ORDER BY id",
+                &values![request.id],
+                |row| {
+                    Ok(AttemptView {
+                        at: row.take()?,
+                        reason: row.take()?,
+                        http_status: row.take()?,
+                        error: row.take()?,
+                    })
+                },
+            )?;
+            Ok(Some((request, attempts)))
+        })
+    }
+
+    /// The job's requests that pass the filter, in the order that they were found.
+    pub fn requests(&mut self, job: JobId, filter: &RequestFilter) -> impl Iterator<Item = Result<RequestView>> {
+        let mut after = RequestId(0);
+        let clause = "r.id > $2 AND r.status = coalesce($3, r.status) ORDER BY r.id LIMIT $4";
+        let all = paged(move || {
+            let page = self.read(|tx| request_views(tx, job, clause, &values![job, after, filter.status, PAGE]))?;
+            after = page.last().map_or(after, |request| request.id);
+            Ok(page)
+        });
+        all.filter(|request| request.as_ref().map_or(true, |request| filter.passes(&request.url, request.reason)))
+    }
+
+    /// The job's records, in the order of their requests.
+    pub fn records(&mut self, job: JobId) -> impl Iterator<Item = Result<StoredRecord>> {
+        let mut after = (RequestId(0), 0_i64);
+        paged(move || {
+            let sql = "SELECT request_id, id, url, fetched_at, fields FROM records WHERE job_id = $1 AND (request_id, id) > ($2, $3)
+                       ORDER BY request_id, id LIMIT $4";
+            let parameters = values![job, after.0, after.1, PAGE];
+            self.read(|tx| {
+                tx.rows(sql, &parameters, |row| {
+                    after = (row.take()?, row.take()?);
+                    Ok(StoredRecord { url: row.take()?, fetched_at: row.take()?, fields: row.take()? })
+                })
+            })
+        })
+    }
+}
+
+/// Flattens pages until one is empty or fails.
+fn paged<T>(mut next_page: impl FnMut() -> Result<Vec<T>>) -> impl Iterator<Item = Result<T>> {
+    let mut failed = false;
+    let pages = std::iter::from_fn(move || match (!failed).then(&mut next_page)? {
+        Ok(page) => (!page.is_empty()).then(|| page.into_iter().map(Ok).collect()),
+        Err(error) => {
+            failed = true;
+            Some(vec![Err(error)])
+        }
+    });
+    pages.flatten()
+}
+
+fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
+    let job = Job::load(tx, id)?;
+    let vitals = vitals(tx, &job)?;
+    Ok(JobView {
+        id,
+        source: job.name,
+        status: job.status,
+        health: vitals.health(tx.now),
+        reasons: job.findings,
+        records: job.tally.records,
+        retries: job.tally.retries,
+        counts: job.tally.counts(),
+        started_at: job.started_at,
+        last_progress_at: job.last_progress_at,
+        finished_at: job.finished_at,
+        next_attempt_at: vitals.due_at.filter(|&due| due > tx.now),
+        needs_attention: vitals.needs_attention(tx.now),
+        tally: job.tally,
+        settings: job.source,
+        as_of: tx.now,
+    })
+}
+
+fn vitals(tx: &mut Tx<'_>, job: &Job) -> Result<Vitals, Cause> {
+    let sql = "SELECT w.id, w.expires_at FROM assignments a JOIN workers w ON w.id = a.worker_id WHERE a.job_id = $1";
+    let mut best = Liveness::Dead;
+    for (worker, expires_at) in tx.rows(sql, &values![job.id], |row| Ok((row.take()?, row.take()?)))? {
+        best = best.max(workers::liveness(tx, worker, expires_at)?);
+    }
+    let due_at = if job.tally.processing > 0 {
+        Some(Timestamp::EPOCH)
+    } else {
+        let sql = "SELECT min(greatest(q.due_at, q.next_probe, h.held_until, h.last_start + h.delay + h.penalty))
+                   FROM queues q JOIN hosts h ON h.id = q.host_id WHERE q.job_id = $1 AND q.turn_at IS NOT NULL";
+        tx.one(sql, &values![job.id])?.take()?
+    };
+    let active_at = job.resumed_at.max(job.last_progress_at.unwrap_or_default());
+    Ok(Vitals { status: job.status, workers: best, active_at, due_at, stall_after: job.source.verify.stall_after })
+}
+
+/// `clause` continues a `WHERE` in which `$1` is the job.
+fn request_views(
+    tx: &mut Tx<'_>,
+    job: JobId,
+    clause: &'static str,
+    parameters: &[Value<'_>],
+) -> Result<Vec<RequestView>, Cause> {
+    let max_retries = Job::load(tx, job)?.source.retry.backoff.steps().len();
+    // A link is found on the page that its parent led to; that page itself is found on the parent.
+    let sql = format!(
+        "SELECT r.status, r.detail, r.id, r.url, r.reason, r.http_status, r.retries, nullif(r.due_at, 0), r.depth,
+                CASE WHEN p.depth < r.depth THEN coalesce(p.final_url, p.url) ELSE p.url END,
+                r.final_url, r.created_at, r.updated_at, r.demand
+         FROM requests r LEFT JOIN requests p ON p.id = r.parent_id WHERE r.job_id = $1 AND {clause}"
+    );
+    tx.rows(&sql, parameters, |row| {
+        let (status, detail) = (row.take()?, row.take()?);
+        let (note, last_error) = if status == RequestStatus::Succeeded { (detail, None) } else { (None, detail) };
+        Ok(RequestView {
+            id: row.take()?,
+            url: row.take()?,
+            status,
+            reason: row.take()?,
+            last_error,
+            http_status: row.take()?,
+            retry_count: row.take()?,
+            max_retries,
+            next_attempt_at: row.take()?,
+            depth: row.take()?,
+            found_on: row.take()?,
+            final_url: row.take()?,
+            created_at: row.take()?,
+            updated_at: row.take()?,
+            demand: row.take()?,
+            note,
+        })
+    })
+}
