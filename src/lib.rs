@@ -1,12 +1,25 @@
-//! A web crawler for jobs that run unattended.
-#![allow(dead_code, unused_imports)]
+//! A web crawler for jobs that run unattended: nothing lost, nothing silent, nothing stuck.
+//!
+//! This crate is the `holdfast` command. The README shows how to use it, and `ARCHITECTURE.md` how it is built.
 
+mod cli;
+mod crawl;
+mod demo;
+mod export;
 mod extract;
 mod fetch;
 mod model;
 mod parse;
 mod source;
 mod store;
+
+/// Runs the command line that this process was started with, and gives its exit code.
+///
+/// It takes over the process's signals and logging, so call it once, from `main`.
+#[must_use]
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}
 
 /// Settings for a property test that is quick and tries the same inputs on every run.
 #[cfg(test)]

@@ -1,2 +1,5 @@
-//! x
-fn main() {}
+//! The `holdfast` command.
+
+fn main() -> std::process::ExitCode {
+    holdfast::main()
+}

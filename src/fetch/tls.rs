@@ -20,6 +20,7 @@ pub(super) fn config(pem: Option<&str>) -> Result<ClientConfig, String> {
     for certificate in &own {
         rustls::RootCertStore::empty().add(certificate.clone()).map_err(|error| error.to_string())?;
     }
+    #[expect(deprecated, reason = "it has no post-quantum key exchange, but is small and builds anywhere")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = Verifier { own, provider: provider.clone(), system: OnceLock::new() };
     let builder = ClientConfig::builder_with_provider(provider)

@@ -82,6 +82,12 @@ impl Tally {
         self.subtract(from, count);
     }
 
+    /// Notes that so many queued requests, and so many failed ones, are now being processed.
+    pub fn claim(&mut self, queued: u64, failed: u64) {
+        self.shift(State::Queued, State::Processing, queued);
+        (self.failed, self.processing) = (self.failed.saturating_sub(failed), self.processing + failed);
+    }
+
     fn subtract(&mut self, state: State, count: u64) {
         let slot = self.slot(state);
         debug_assert!(*slot >= count, "the tally has lost track of {state:?}");

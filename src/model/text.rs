@@ -23,6 +23,15 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
+/// The same JSON, with whatever would steer a terminal written as an escape. It must be on one line.
+pub fn plain_json(json: &str) -> Cow<'_, str> {
+    if !json.contains(steers_terminal) {
+        return Cow::Borrowed(json);
+    }
+    let escaped = |c: char| if steers_terminal(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    Cow::Owned(json.chars().map(escaped).collect())
+}
+
 /// At most `limit` characters of the text, and an ellipsis if there were more.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     match text.char_indices().nth(limit) {

@@ -137,9 +137,8 @@ pub fn sight<'a>(
         Growth::Series => digest(&family, content.clone().filter_map(without_page_numbers)),
     };
     let counts = growth == Growth::Series && sequels().all(|link| is_step(page, link));
-    let outline = counts.then(|| {
-        self::digest("outline", words(content).filter(|word| !echoes_number(word, page)).chain([family.as_str()]))
-    });
+    let outline = counts
+        .then(|| self::digest(&format!("outline {family}"), words(content).filter(|word| !echoes_number(word, page))));
     Sighting { growth, family, digest, outline }
 }
 

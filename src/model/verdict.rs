@@ -77,6 +77,12 @@ pub struct Finding {
     pub message: String,
 }
 
+impl Finding {
+    pub fn is_about(&self, reason: Reason) -> bool {
+        self.code == Code::Dead(reason)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {

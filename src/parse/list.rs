@@ -37,8 +37,8 @@ impl List {
                 let remedy = "it is a spreadsheet, document or archive; save the URLs as plain text, one to a line";
                 return Err(io::Error::new(io::ErrorKind::InvalidData, remedy));
             }
-            [1.., 0, 1.., 0, ..] => Some(UTF_16LE),
-            [0, 1.., 0, 1.., ..] => Some(UTF_16BE),
+            [1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
+            [0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
             _ => None,
         };
         let text = DecodeReaderBytesBuilder::new().encoding(unmarked).utf8_passthru(true).strip_bom(true).build(bytes);

@@ -93,7 +93,7 @@ impl<'a> Attributes<'a> {
         self.html.as_bytes().get(self.at).copied()
     }
 
-    fn skip(&mut self, skipped: impl Fn(u8) -> bool) {
+    fn pass(&mut self, skipped: impl Fn(u8) -> bool) {
         while self.peek().is_some_and(&skipped) {
             self.at += 1;
         }
@@ -107,7 +107,7 @@ impl<'a> Attributes<'a> {
             self.at = self.html.len().min(end + 1);
             &self.html[start + 1..end]
         } else {
-            self.skip(|b| b != b'>' && !b.is_ascii_whitespace());
+            self.pass(|b| b != b'>' && !b.is_ascii_whitespace());
             &self.html[start..self.at]
         }
     }
@@ -117,19 +117,19 @@ impl<'a> Iterator for Attributes<'a> {
     type Item = (&'a str, &'a str);
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.skip(|b| b == b'/' || b.is_ascii_whitespace());
+        self.pass(|b| b == b'/' || b.is_ascii_whitespace());
         self.peek().filter(|&b| b != b'>')?;
         let start = self.at;
         // The first character belongs to the name even if it is `=`.
         self.at += 1;
-        self.skip(|b| b != b'=' && !ends_name(b));
+        self.pass(|b| b != b'=' && !ends_name(b));
         let name = &self.html[start..self.at];
-        self.skip(|b| b.is_ascii_whitespace());
+        self.pass(|b| b.is_ascii_whitespace());
         if self.peek() != Some(b'=') {
             return Some((name, ""));
         }
         self.at += 1;
-        self.skip(|b| b.is_ascii_whitespace());
+        self.pass(|b| b.is_ascii_whitespace());
         Some((name, self.value()))
     }
 }
@@ -173,7 +173,7 @@ impl<'a> Tokens<'a> {
     /// Reads a tag whose name begins at `start`. One that the input cuts short is dropped, as browsers do.
     fn tag(&mut self, start: usize) -> Option<(&'a str, Tag<'a>, bool)> {
         let mut attributes = Attributes { html: self.rest, at: start };
-        attributes.skip(|b| !ends_name(b));
+        attributes.pass(|b| !ends_name(b));
         let (written, rest) = (&self.rest[start..attributes.at], &self.rest[attributes.at..]);
         while attributes.next().is_some() {}
         let closed = attributes.peek().is_some();

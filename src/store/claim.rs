@@ -9,9 +9,9 @@ use super::value::{Row, values};
 use super::{Cause, Result, Store};
 use crate::fetch::{StoredCookie, site_of};
 use crate::model::host::Lease;
-use crate::model::request::{Request, State};
+use crate::model::request::Request;
 use crate::model::time::Timestamp;
-use crate::model::{JobId, QueueId, RequestId, WorkerId};
+use crate::model::{HostId, JobId, QueueId, RequestId, WorkerId};
 use crate::parse::robots::Robots;
 
 /// One death is bad luck, and any kill catches whatever is in flight.
@@ -32,7 +32,7 @@ pub struct Want {
 }
 
 pub struct Claim {
-    pub host: crate::model::HostId,
+    pub host: HostId,
     pub queue: QueueId,
     pub requests: Vec<Request>,
     /// When there will be more to claim, as far as is known now.
@@ -81,9 +81,7 @@ fn claim(tx: &mut Tx<'_>, ledger: &mut Ledger, worker: WorkerId, want: &Want) ->
         let fresh = queued(tx, queue, RequestId(0), claimable.min(want.count - retries.len()))?;
         (retries, fresh)
     };
-    let any_retry = State::Failed(crate::model::failure::Reason::Timeout, now);
-    ledger.job.tally.shift(any_retry, State::Processing, retries.len() as u64);
-    ledger.job.tally.shift(State::Queued, State::Processing, fresh.len() as u64);
+    ledger.job.tally.claim(fresh.len() as u64, retries.len() as u64);
     let requests = [retries, fresh].concat();
     tx.bulk(Bulk::ClaimRequests, requests.iter().map(|request| values![request.id, now]))?;
 

@@ -150,12 +150,11 @@ fn save_cookie(tx: &mut Tx<'_>, source: &str, site: &str, cookie: &StoredCookie)
 }
 
 fn abandon(tx: &mut Tx<'_>, ledger: &mut Ledger, queue: QueueId, failure: &Failure) -> Result<(), Cause> {
-    let detail = format!("its host failed every probe: {}", failure.detail);
     for state in [State::Queued, State::Failed(failure.reason, tx.now)] {
         let died = tx.execute(
             "UPDATE requests SET status = 'dead', reason = $3, detail = $4, due_at = NULL, updated_at = $5
              WHERE queue_id = $1 AND due_at IS NOT NULL AND status = $2",
-            &values![queue, state.status(), failure.reason, detail.as_str(), tx.now],
+            &values![queue, state.status(), failure.reason, failure.detail.as_str(), tx.now],
         )?;
         ledger.job.tally.shift(state, State::Dead(failure.reason), died);
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::ledger::{Job, Ledger};
 use super::sql::Tx;
 use super::value::values;
-use super::{Cause, Result, Store, requeue, workers};
+use super::{Cause, Result, Store, leases, requeue, workers};
 use crate::model::JobId;
 use crate::model::job::{JobStatus, Tally};
 use crate::model::scope::{Root, Roots};
@@ -58,16 +58,21 @@ impl Store {
         self.write(|tx| {
             workers::reap(tx)?;
             let settings = serde_json::to_string(source)?;
-            let latest = find(tx, &JobRef::Source(name.into()))?.map(|job| Ledger::open(tx, job)).transpose()?;
-            let Some(mut ledger) = latest.filter(|ledger| !(again && ledger.job.status.is_finished())) else {
+            let latest = find(tx, &JobRef::Source(name.into()))?.map(|job| Job::load(tx, job)).transpose()?;
+            let Some(Job { id: job, source: old, .. }) = latest.filter(|job| !(again && job.status.is_finished()))
+            else {
                 return Ok(Opening { job: create(tx, name, &settings)?, changes: None });
             };
-            let (job, old) = (ledger.job.id, std::mem::replace(&mut ledger.job.source, Arc::new(source.clone())));
             if *old != *source {
+                leases::revoke(tx, job)?;
                 tx.execute("UPDATE jobs SET settings = $2 WHERE id = $1", &values![job, settings])?;
+                let mut ledger = Ledger::open(tx, job)?;
                 requeue::rescope(tx, &mut ledger, &old)?;
+                ledger.close(tx)?;
             }
-            ledger.close(tx)?;
+            if (old.fetch.delay, old.fetch.robots) != (source.fetch.delay, source.fetch.robots) {
+                forget_delays(tx, job)?;
+            }
             Ok(Opening { job, changes: Some(source.changes_from(&old)) })
         })
     }
@@ -105,6 +110,16 @@ fn create(tx: &mut Tx<'_>, name: &str, settings: &str) -> Result<JobId, Cause> {
         &values![name, settings, JobStatus::Queued, bad_lines, tally, tx.now],
     )?
     .take()
+}
+
+/// Or whoever corrects a delay of an hour would still wait out the last one.
+fn forget_delays(tx: &mut Tx<'_>, job: JobId) -> Result<(), Cause> {
+    tx.execute("UPDATE hosts SET delay = 0 WHERE id IN (SELECT host_id FROM queues WHERE job_id = $1)", &values![job])?;
+    tx.execute(
+        "UPDATE queues SET turn_at = greatest(due_at, $2) WHERE job_id = $1 AND turn_at > $2",
+        &values![job, tx.now],
+    )?;
+    Ok(())
 }
 
 fn roots_after(tx: &mut Tx<'_>, job: JobId, mut cursor: i64) -> Result<(Vec<Root>, i64), Cause> {

@@ -195,6 +195,19 @@ fn held_queues(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<Vec<Held
     )
 }
 
+/// Takes away every host on which a request of this job is claimed, so that no outcome of those is accepted.
+pub(super) fn revoke(tx: &mut Tx<'_>, job: JobId) -> Result<(), Cause> {
+    let hosts = tx.rows(
+        "SELECT DISTINCT h.id FROM hosts h CROSS JOIN queues q
+         WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1
+           AND EXISTS (SELECT 1 FROM requests WHERE queue_id = q.id AND status = 'processing')
+         ORDER BY h.id",
+        &values![job],
+        Row::take,
+    )?;
+    release(tx, &hosts, Handover::Abrupt)
+}
+
 /// Ends the leases on these hosts, and puts their claimed requests back at no cost in attempts.
 pub(super) fn release(tx: &mut Tx<'_>, hosts: &[HostId], handover: Handover) -> Result<(), Cause> {
     let mut claimed: BTreeMap<JobId, Vec<Fingerprint>> = BTreeMap::new();

@@ -31,8 +31,9 @@ pub use commit::{HostReport, QueueReport, Receipt};
 pub use error::{Cause, StoreError};
 pub use jobs::{JobRef, Opening, Standing};
 pub use leases::{HeldHost, HeldQueue, Holdings, LEASE_AHEAD};
+pub use ledger::Example;
 pub use seed::Seeds;
-pub use views::{JobFilter, JobView, RequestFilter, RequestView, StoredRecord, WorkerView};
+pub use views::{AttemptView, JobFilter, JobView, RequestFilter, RequestView, StoredRecord, WorkerView};
 
 use crate::model::time::Timestamp;
 use sql::{Access, Database, Tx};
@@ -42,7 +43,7 @@ use sql::{Access, Database, Tx};
 pub struct Location(pub PathBuf);
 
 /// What a commit survives.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum Durability {
     /// Any kill. After a power cut the last few commits may be gone, and their pages are fetched again.

@@ -232,6 +232,8 @@ fn paged<T>(mut next_page: impl FnMut() -> Result<Vec<T>>) -> impl Iterator<Item
 fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
     let job = Job::load(tx, id)?;
     let vitals = vitals(tx, &job)?;
+    let sql = "SELECT id FROM jobs WHERE source = $1 AND id > $2 AND status = 'verified' LIMIT 1";
+    let needs_attention = vitals.needs_attention(tx.now) && tx.row(sql, &values![job.name.as_str(), id])?.is_none();
     Ok(JobView {
         id,
         source: job.name,
@@ -245,7 +247,7 @@ fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
         last_progress_at: job.last_progress_at,
         finished_at: job.finished_at,
         next_attempt_at: vitals.due_at.filter(|&due| due > tx.now),
-        needs_attention: vitals.needs_attention(tx.now),
+        needs_attention,
         tally: job.tally,
         settings: job.source,
         as_of: tx.now,

@@ -6,7 +6,7 @@ mod presence;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Statement};
 
 use super::sql::{Access, Bulk, Database, Effect};
@@ -49,7 +49,7 @@ impl Sqlite {
     }
 
     /// Copies the log into the database and empties it, unless other connections are in the way.
-    fn empty_wal(&self) -> Result<bool, Cause> {
+    fn empty_wal(&mut self) -> Result<bool, Cause> {
         self.connection.busy_timeout(READER_PATIENCE)?;
         let blocked = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
         self.connection.busy_handler(Some(open::wait_for_lock))?;
@@ -136,7 +136,7 @@ impl Database for Sqlite {
         Ok(self.presence.remove(worker)?)
     }
 
-    fn close(self: Box<Self>) -> Result<(), Cause> {
+    fn close(mut self: Box<Self>) -> Result<(), Cause> {
         if self.wrote {
             self.empty_wal()?;
         }
@@ -182,7 +182,7 @@ fn run_for_each(connection: &Connection, sql: &str, rows: &[&[Value<'_>]]) -> Re
         for (slot, position) in (1_usize..).zip(&positions) {
             let value = position.and_then(|position| parameters.get(position));
             let value = value.ok_or_else(|| Cause::Other(format!("a parameter is missing for: {sql}")))?;
-            statement.raw_bind_parameter(slot, ToSqlOutput::Borrowed(to_sqlite(value)))?;
+            statement.raw_bind_parameter(slot, to_sqlite(value))?;
         }
         let mut results = statement.raw_query();
         while let Some(row) = results.next()? {

@@ -40,7 +40,7 @@ pub(super) fn connect(path: &Path, purpose: Purpose) -> Result<(Connection, Path
         _ => {}
     }
 
-    let connection =
+    let mut connection =
         Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_handler(Some(wait_for_lock))?;
     // Closing would otherwise copy a log that was left behind into a file that we are about to refuse, or only read.
@@ -64,13 +64,12 @@ pub(super) fn connect(path: &Path, purpose: Purpose) -> Result<(Connection, Path
 
 /// A store holds cookies and headers, so a new one is for its owner's eyes only.
 fn create_privately(path: &Path) -> Result<(), Cause> {
-    if !path.exists() {
-        // Whoever deletes a store after a kill leaves its log, which is no part of the new one.
-        let wal = beside(path, "wal");
-        if wal.exists() && !path.exists() {
-            std::fs::remove_file(wal)
-                .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
-        }
+    // Whoever deletes a store after a kill leaves its log, which is no part of the new one. The log is looked
+    // for first, since one that a rival process has just made comes after its store.
+    let wal = beside(path, "wal");
+    if wal.exists() && !path.exists() {
+        std::fs::remove_file(wal)
+            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
     }
     let mut options = OpenOptions::new();
     #[cfg(unix)]

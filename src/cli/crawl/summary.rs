@@ -1,0 +1,75 @@
+//! What a crawl says at its start and at its end.
+
+use std::collections::BTreeMap;
+
+use tracing::{info, warn};
+
+use crate::cli::Global;
+use crate::cli::jobs::by_reason;
+use crate::cli::print::moment;
+use crate::model::failure::Reason;
+use crate::model::job::JobStatus;
+use crate::model::units::{count, counted, roughly};
+use crate::store::{Example, JobView, Opening};
+
+pub fn open(job: &JobView, opening: &Opening, is_seeded: bool) {
+    let (id, tally) = (job.id, &job.tally);
+    let more = if is_seeded { "" } else { ", and still reading URLs" };
+    let totals =
+        format!("{} of {} done, {} to go{more}", count(tally.done()), count(tally.total()), count(tally.left()));
+    match (&opening.changes, job.finished_at) {
+        (None, _) => info!("starting job {id}: {totals}"),
+        (Some(_), Some(finished)) => info!("job {id} finished at {}: {totals}", moment(finished, job.as_of)),
+        (Some(_), None) => info!("resuming job {id}: {totals}"),
+    }
+    for change in opening.changes.iter().flatten() {
+        info!("  changed: {change}");
+    }
+}
+
+pub fn close(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Example>, was_stopped: bool) {
+    let (id, tally) = (job.id, &job.tally);
+    let took = match tally.done().saturating_sub(before.tally.done()) {
+        0 => String::new(),
+        done => format!(" ({} in this run, in {})", counted(done, "request"), roughly(job.as_of.since(before.as_of))),
+    };
+    let (done, total, left) = (count(tally.done()), count(tally.total()), count(tally.left()));
+    match job.status {
+        JobStatus::Verified => info!("job {id} is verified: {}{took}", counted(job.records, "record")),
+        JobStatus::Degraded => warn!("job {id} is degraded: {}{took}", counted(job.records, "record")),
+        _ if was_stopped => info!("job {id} is stopped, and its work is saved: {done} of {total} done, {left} to go"),
+        _ => warn!("job {id} is unfinished: {done} of {total} done, {left} to go"),
+    }
+    for finding in &job.reasons {
+        warn!("{}", finding.message);
+    }
+    let mut unremarked = tally.dead.clone();
+    unremarked.retain(|&reason, _| job.reasons.iter().all(|finding| !finding.is_about(reason)));
+    by_reason(&unremarked, examples).for_each(|line| info!("  dead: {line}"));
+    by_reason(&tally.skipped, examples).for_each(|line| info!("  skipped: {line}"));
+}
+
+/// Says what to do next.
+pub fn advise(before: &JobView, job: &JobView, has_output: bool, global: &Global) {
+    let id = job.id;
+    if job.tally.skipped_as(Reason::Trap) > 0 {
+        info!("if what was skipped as a trap is real, run this again with --follow-traps");
+    }
+    if job.counts.dead > 0 {
+        info!("to list the dead requests: {}", global.suggest(format_args!("urls {id} --status dead")));
+        info!("to try them again: {}, and then this command", global.suggest(format_args!("retry {id}")));
+    }
+    if !job.status.is_finished() {
+        match job.next_attempt_at {
+            Some(due) => info!("the next attempt is due at {}; run the same command then", moment(due, job.as_of)),
+            None => info!("run the same command to carry on"),
+        }
+        return;
+    }
+    if !has_output && job.records > 0 {
+        info!("to get the records: {}", global.suggest(format_args!("export {id} -o pages.csv")));
+    }
+    if before.finished_at == job.finished_at {
+        info!("nothing was fetched; to crawl it afresh as a new job, add --again");
+    }
+}

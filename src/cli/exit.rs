@@ -1,0 +1,113 @@
+//! How a command ends.
+
+use std::io::ErrorKind;
+
+use super::signals::Signal;
+use crate::crawl::{EngineError, SeedError};
+use crate::export::ExportError;
+use crate::fetch::SetupError;
+use crate::model::job::JobStatus;
+use crate::store::StoreError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done,
+    Broken,
+    Usage,
+    Degraded,
+    Unfinished,
+    Stopped(Signal),
+}
+
+impl Exit {
+    pub fn for_job(status: JobStatus) -> Self {
+        match status {
+            JobStatus::Verified => Self::Done,
+            JobStatus::Degraded => Self::Degraded,
+            JobStatus::Queued | JobStatus::Running | JobStatus::Retryable => Self::Unfinished,
+        }
+    }
+
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Broken => 1,
+            Self::Usage => 2,
+            Self::Degraded => 3,
+            Self::Unfinished => 4,
+            Self::Stopped(Signal::Interrupt) => 130,
+            Self::Stopped(Signal::Terminate) => 143,
+        }
+    }
+}
+
+/// Each message names the cause and the remedy.
+#[derive(Debug)]
+pub enum Error {
+    /// The store, the disk or the output file.
+    Broken(String),
+    /// The command line, or a file that it names.
+    Usage(String),
+    /// Whoever was reading the output has had enough.
+    ClosedPipe,
+}
+
+impl Error {
+    pub fn report(&self) {
+        if let Self::Broken(message) | Self::Usage(message) = self {
+            tracing::error!("{message}");
+        }
+    }
+
+    pub fn exit(&self) -> Exit {
+        match self {
+            Self::Broken(_) => Exit::Broken,
+            Self::Usage(_) => Exit::Usage,
+            Self::ClosedPipe => Exit::Done,
+        }
+    }
+
+    /// For a command whose exit code says more than that its output was written.
+    pub fn unless_closed_pipe(self) -> Result<(), Self> {
+        if matches!(self, Self::ClosedPipe) { Ok(()) } else { Err(self) }
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::Broken(error.to_string())
+    }
+}
+
+impl From<SetupError> for Error {
+    fn from(error: SetupError) -> Self {
+        Self::Usage(error.to_string())
+    }
+}
+
+impl From<ExportError> for Error {
+    fn from(error: ExportError) -> Self {
+        match error {
+            ExportError::Write(_, cause) if cause.kind() == ErrorKind::BrokenPipe => Self::ClosedPipe,
+            error => Self::Broken(error.to_string()),
+        }
+    }
+}
+
+impl From<EngineError> for Error {
+    fn from(error: EngineError) -> Self {
+        match error {
+            EngineError::Setup(error) => error.into(),
+            error => Self::Broken(error.to_string()),
+        }
+    }
+}
+
+impl From<SeedError> for Error {
+    fn from(error: SeedError) -> Self {
+        match error {
+            SeedError::List(..) => Self::Usage(error.to_string()),
+            SeedError::Store(_) | SeedError::Crashed => Self::Broken(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! `holdfast export`, and the output options that `crawl` shares with it.
+
+use std::path::{Path, PathBuf};
+
+use super::global::JobArg;
+use super::{Error, Exit, Global, one_of};
+use crate::export::{Destination, Format, export};
+use crate::model::JobId;
+use crate::model::job::JobStatus;
+use crate::model::units::counted;
+use crate::store::{Purpose, Store};
+
+/// Write a job's records, as JSON Lines on stdout unless told otherwise
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast export -o pages.csv")]
+pub struct Args {
+    #[command(flatten)]
+    job: JobArg,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(clap::Args)]
+pub struct OutputArgs {
+    /// Write the records to this file, or to stdout for -
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// [default: by the file's extension, else jsonl]
+    #[arg(long, value_parser = one_of::<Format>())]
+    format: Option<Format>,
+}
+
+pub struct Output {
+    pub to: Destination,
+    pub format: Format,
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let mut store = global.open(Purpose::Read)?;
+        let job = self.job.find(&mut store, global)?;
+        let output =
+            self.output.resolve(global, &[])?.unwrap_or(Output { to: Destination::Stdout, format: Format::Jsonl });
+        if job.status != JobStatus::Verified {
+            let show = global.suggest(format_args!("jobs show {}", job.id));
+            tracing::warn!(
+                "job {} is {}, not verified, so these records may be incomplete; see `{show}`",
+                job.id,
+                job.status
+            );
+        }
+        output.write(&mut store, job.id)?;
+        Ok(Exit::Done)
+    }
+}
+
+impl OutputArgs {
+    /// Checks that it can be written, and that it is none of the files which the command reads.
+    pub fn resolve(&self, global: &Global, inputs: &[PathBuf]) -> Result<Option<Output>, Error> {
+        let Some(path) = self.output.as_deref().or(self.format.map(|_| Path::new("-"))) else { return Ok(None) };
+        let (to, store) = (Destination::at(path), global.location()?.0);
+        if let Some(input) = inputs.iter().chain([&store]).find(|input| to.is(input)) {
+            return Err(Error::Usage(format!(
+                "-o would replace {}, which is in use; name another file",
+                input.display()
+            )));
+        }
+        let format = self.format.or_else(|| Format::of_file(path)).ok_or_else(|| {
+            Error::Usage(format!("{to} cannot be written in that format; end its name in .jsonl, .json or .csv"))
+        })?;
+        to.check()?;
+        Ok(Some(Output { to, format }))
+    }
+}
+
+impl Output {
+    pub fn write(&self, store: &mut Store, job: JobId) -> Result<(), Error> {
+        let written = export(store, job, self.format, &self.to)?;
+        if self.to != Destination::Stdout {
+            tracing::info!("wrote {} to {}", counted(written, "record"), self.to);
+        }
+        Ok(())
+    }
+}

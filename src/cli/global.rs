@@ -1,0 +1,93 @@
+//! The options that every command takes, and finding the store and the job that they name.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use super::Error;
+use super::log::LogFormat;
+use crate::model::JobId;
+use crate::store::{JobRef, JobView, Location, Purpose, Store};
+
+const DEFAULT_STORE: &str = "holdfast.db";
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The store: a SQLite file [default: holdfast.db]
+    #[arg(long, global = true, env = "HOLDFAST_DB", hide_env_values = true, value_name = "PATH")]
+    db: Option<std::ffi::OsString>,
+    /// Print data as JSON, one object to a line
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Print only what needs attention
+    #[arg(short, long, global = true, overrides_with = "verbose")]
+    pub quiet: bool,
+    /// Print every request and every failure
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    pub verbose: u8,
+    /// The form of messages on stderr
+    #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
+    pub log_format: LogFormat,
+}
+
+impl Global {
+    pub fn location(&self) -> Result<Location, Error> {
+        let path = PathBuf::from(self.db.as_deref().filter(|db| !db.is_empty()).unwrap_or(DEFAULT_STORE.as_ref()));
+        if path.to_string_lossy().contains("://") {
+            return Err(Error::Usage("--db takes the path of a SQLite file, not a URL".into()));
+        }
+        Ok(Location(path))
+    }
+
+    pub fn open(&self, purpose: Purpose) -> Result<Store, Error> {
+        Ok(Store::open(&self.location()?, purpose)?)
+    }
+
+    /// A command to suggest, which uses the same store.
+    pub fn suggest(&self, arguments: impl std::fmt::Display) -> String {
+        match self.db.as_ref().filter(|&db| std::env::var_os("HOLDFAST_DB").as_ref() != Some(db)) {
+            Some(db) => format!("holdfast {arguments} --db {}", shell_word(&db.to_string_lossy())),
+            None => format!("holdfast {arguments}"),
+        }
+    }
+}
+
+fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+#[derive(clap::Args)]
+pub struct JobArg {
+    /// A job's id, or a source's name for its latest job [default: the latest job]
+    #[arg(value_name = "JOB")]
+    job: Option<JobRef>,
+}
+
+impl JobArg {
+    pub fn is_given(&self) -> bool {
+        self.job.is_some()
+    }
+
+    pub fn find(&self, store: &mut Store, global: &Global) -> Result<JobView, Error> {
+        let wanted = self.job.clone().unwrap_or_default();
+        if let Some(job) = store.find_job(&wanted)? {
+            return Ok(store.job(job)?);
+        }
+        let list = global.suggest("jobs list");
+        Err(Error::Usage(match wanted {
+            JobRef::Id(id) => format!("there is no job {id}; `{list}` shows those that there are"),
+            JobRef::Source(name) => format!("there is no source named {name}; `{list}` shows those that there are"),
+            JobRef::Latest => "the store has no jobs yet; start one with `holdfast crawl`".into(),
+        }))
+    }
+}
+
+impl FromStr for JobRef {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(text.parse().map_or_else(|_| Self::Source(text.into()), |id| Self::Id(JobId(id))))
+    }
+}

@@ -1,0 +1,117 @@
+//! `holdfast jobs`.
+
+use std::collections::BTreeMap;
+
+use super::global::JobArg;
+use super::print::{Out, moment, print, relative};
+use super::{Error, Exit, Global, one_of};
+use crate::model::failure::Reason;
+use crate::model::job::JobStatus;
+use crate::model::time::Timestamp;
+use crate::model::units::count;
+use crate::store::{Example, JobFilter, JobView, Purpose};
+
+/// List jobs, or show one
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List jobs, newest first
+    #[command(after_help = "Example:\n  holdfast jobs list --status degraded --since 2026-01-31")]
+    List {
+        /// Only those with this status
+        #[arg(long, value_parser = one_of::<JobStatus>())]
+        status: Option<JobStatus>,
+        /// Only those of this source
+        #[arg(long, value_name = "NAME")]
+        source: Option<String>,
+        /// Only those started since this date or time
+        #[arg(long, value_name = "DATE")]
+        since: Option<Timestamp>,
+        /// At most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Show one job in full
+    #[command(after_help = "Example:\n  holdfast jobs show 3")]
+    Show(JobArg),
+}
+
+impl Command {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let mut store = global.open(Purpose::Read)?;
+        match self {
+            Self::List { status, source, since, limit } => {
+                let jobs = store.jobs(&JobFilter { status, source, since, limit, latest: false })?;
+                print(
+                    |out| if global.json { jobs.iter().try_for_each(|job| out.json(job)) } else { table(out, &jobs) },
+                )?;
+            }
+            Self::Show(job) => {
+                let job = job.find(&mut store, global)?;
+                let examples = store.examples(job.id)?;
+                print(|out| if global.json { out.json(&job) } else { out.table(details(&job, &examples)) })?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+pub fn table(out: &mut Out, jobs: &[JobView]) -> Result<(), Error> {
+    if jobs.is_empty() {
+        tracing::info!("there are no such jobs");
+        return Ok(());
+    }
+    let heading = ["JOB", "STATUS", "DONE", "LEFT", "DEAD", "RECORDS", "LAST PROGRESS", "SOURCE"].map(String::from);
+    let rows = jobs.iter().map(|job| {
+        [
+            job.id.to_string(),
+            condition(job),
+            count(job.tally.done()),
+            count(job.tally.left()),
+            count(job.counts.dead),
+            count(job.records),
+            job.last_progress_at.map_or("none".into(), |at| relative(at, job.as_of)),
+            job.source.clone(),
+        ]
+    });
+    out.table([heading].into_iter().chain(rows))
+}
+
+fn condition(job: &JobView) -> String {
+    job.health.map_or(job.status.to_string(), |health| format!("{}, {health}", job.status))
+}
+
+fn details(job: &JobView, examples: &BTreeMap<Reason, Example>) -> Vec<[String; 2]> {
+    let counts = job.counts;
+    let requests = [
+        (counts.succeeded, "succeeded"),
+        (counts.queued, "queued"),
+        (counts.processing, "processing"),
+        (counts.failed, "to retry"),
+        (counts.dead, "dead"),
+        (counts.skipped, "skipped"),
+    ];
+    let requests: Vec<_> = requests.iter().map(|(number, what)| format!("{} {what}", count(*number))).collect();
+    let times = [
+        ("started", Some(job.started_at)),
+        ("last progress", job.last_progress_at),
+        ("next attempt", job.next_attempt_at),
+        ("finished", job.finished_at),
+    ];
+    let rows = [("job", job.id.to_string()), ("source", job.source.clone()), ("status", condition(job))]
+        .into_iter()
+        .chain(job.reasons.iter().map(|finding| ("because", finding.message.clone())))
+        .chain([("requests", requests.join(", ")), ("records", count(job.records)), ("retries", count(job.retries))])
+        .chain(by_reason(&job.tally.dead, examples).map(|line| ("dead", line)))
+        .chain(by_reason(&job.tally.skipped, examples).map(|line| ("skipped", line)))
+        .chain(times.into_iter().filter_map(|(label, time)| Some((label, moment(time?, job.as_of)))));
+    rows.map(|(label, text)| [label.into(), text]).collect()
+}
+
+/// `3 as not_found, such as …`, for each reason.
+pub fn by_reason(counts: &BTreeMap<Reason, u64>, examples: &BTreeMap<Reason, Example>) -> impl Iterator<Item = String> {
+    counts.iter().map(|(reason, &number)| match examples.get(reason) {
+        Some(example) if number == 1 => format!("1 as {reason}: {example}"),
+        Some(example) => format!("{} as {reason}, such as {example}", count(number)),
+        None => format!("{} as {reason}", count(number)),
+    })
+}

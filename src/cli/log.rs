@@ -1,0 +1,143 @@
+//! Messages on stderr, as plain text or as JSON.
+//!
+//! An event with a `topic` field is one of a kind that may come by the thousand. Only the first few of each
+//! topic are shown, unless `-v` is given; the store has them all.
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::io::{self, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use indicatif::ProgressBar;
+use serde_json::{Value, json};
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::Layer;
+use tracing_subscriber::layer::{Context, SubscriberExt};
+
+use super::Global;
+use crate::model::text::{plain, plain_json};
+use crate::model::time::Timestamp;
+
+const SHOWN_PER_TOPIC: u32 = 5;
+const TOPIC_SHOWN_AGAIN_AFTER: Duration = Duration::from_mins(10);
+
+/// The bar that is on the screen, which messages must go above.
+static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+struct Log {
+    format: LogFormat,
+    level: Level,
+    /// When each topic's count began, and that count.
+    topics: Mutex<HashMap<String, (Instant, u32)>>,
+}
+
+pub fn install(global: &Global) {
+    let level = match (global.quiet, global.verbose) {
+        (true, _) => Level::WARN,
+        (false, 0) => Level::INFO,
+        (false, _) => Level::DEBUG,
+    };
+    let log = Log { format: global.log_format, level, topics: Mutex::default() };
+    // A program that embeds this one may have its own subscriber, which then gets the messages.
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(log));
+}
+
+pub fn set_bar(bar: Option<ProgressBar>) {
+    *lock(&BAR) = bar;
+}
+
+/// A line in the shape that Browsertrix's logs have.
+pub fn write_json(level: Level, context: &str, message: &str, details: &Value) {
+    let line = json!({
+        "timestamp": Timestamp::from(SystemTime::now()),
+        "logLevel": level.as_str().to_ascii_lowercase(),
+        "context": context,
+        "message": message,
+        "details": details,
+    });
+    write_line(&plain_json(&line.to_string()));
+}
+
+fn write_line(line: &str) {
+    // If stderr is gone there is nowhere to say so, and no reason to stop.
+    let write = || drop(io::stderr().write_all(format!("{line}\n").as_bytes()));
+    match &*lock(&BAR) {
+        Some(bar) => bar.suspend(write),
+        None => write(),
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Log {
+    /// How many of this topic have come lately, this one included.
+    fn count(&self, topic: &str) -> u32 {
+        let mut topics = lock(&self.topics);
+        let (since, count) = topics.entry(topic.into()).or_insert((Instant::now(), 0));
+        if since.elapsed() > TOPIC_SHOWN_AGAIN_AFTER {
+            (*since, *count) = (Instant::now(), 0);
+        }
+        *count = count.saturating_add(1);
+        *count
+    }
+
+    fn write(&self, level: Level, message: &str) {
+        match (self.format, level) {
+            (LogFormat::Json, _) => write_json(level, "general", message.trim_start(), &json!({})),
+            (LogFormat::Text, Level::ERROR) => write_line(&format!("error: {}", plain(message))),
+            (LogFormat::Text, Level::WARN) => write_line(&format!("warning: {}", plain(message))),
+            (LogFormat::Text, _) => write_line(&plain(message)),
+        }
+    }
+}
+
+impl<S: Subscriber> Layer<S> for Log {
+    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
+        *metadata.level() <= self.level && metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
+    }
+
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let (mut fields, level) = (Fields::default(), *event.metadata().level());
+        event.record(&mut fields);
+        match fields.topic {
+            Some(_) if self.level == Level::WARN => {}
+            Some(topic) if self.level == Level::INFO => match self.count(&topic) {
+                ..=SHOWN_PER_TOPIC => self.write(level, &fields.message),
+                count if count == SHOWN_PER_TOPIC + 1 => {
+                    self.write(Level::INFO, &format!("more messages about {topic} are left out; -v shows them all"));
+                }
+                _ => {}
+            },
+            _ => self.write(level, &fields.message),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Fields {
+    message: String,
+    topic: Option<String>,
+}
+
+impl Visit for Fields {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.topic = self.topic.take().or((field.name() == "topic").then(|| value.into()));
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        if field.name() == "message" {
+            self.message = format!("{value:?}");
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The command line. Each command has a file that parses, calls and prints.
+
+mod crawl;
+mod demo;
+mod exit;
+mod export;
+mod global;
+mod jobs;
+mod log;
+mod print;
+mod progress;
+mod retry;
+mod signals;
+mod status;
+mod urls;
+mod why;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use exit::{Error, Exit};
+use global::Global;
+use signals::Signals;
+
+/// A web crawler for jobs that run unattended: nothing lost, nothing silent, nothing stuck.
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  holdfast demo
+  holdfast crawl https://example.com/docs/ -o pages.jsonl
+
+Exit codes:
+  0 done, and a job verified    1 the store, disk or output failed    2 wrong usage
+  3 degraded    4 unfinished, so run it again    130, 143 stopped by a signal";
+
+#[derive(Subcommand)]
+enum Command {
+    Crawl(Box<crawl::Args>),
+    Export(export::Args),
+    Urls(urls::Args),
+    Why(why::Args),
+    Retry(retry::Args),
+    Status(status::Args),
+    #[command(subcommand)]
+    Jobs(jobs::Command),
+    Demo(demo::Args),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    log::install(&global);
+    let exit = command.run(&global).unwrap_or_else(|error| {
+        error.report();
+        error.exit()
+    });
+    ExitCode::from(exit.code())
+}
+
+impl Command {
+    fn run(self, global: &Global) -> Result<Exit, Error> {
+        let signals = Signals::install().map_err(|error| Error::Broken(format!("cannot handle signals: {error}")))?;
+        match self {
+            Self::Crawl(args) => args.run(global, &signals),
+            Self::Export(args) => args.run(global),
+            Self::Urls(args) => args.run(global),
+            Self::Why(args) => args.run(global),
+            Self::Retry(args) => args.run(global),
+            Self::Status(args) => args.run(global),
+            Self::Jobs(command) => command.run(global),
+            Self::Demo(args) => args.run(global, &signals),
+        }
+    }
+}
+
+/// A parser for one of an enum's names, which lists them in help and errors.
+fn one_of<T>() -> impl clap::builder::TypedValueParser<Value = T>
+where
+    T: std::str::FromStr<Err = strum::ParseError> + strum::VariantNames + Clone + Send + Sync + 'static,
+{
+    use clap::builder::{PossibleValuesParser, TypedValueParser};
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_flags_are_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

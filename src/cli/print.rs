@@ -1,0 +1,64 @@
+//! Data on stdout.
+
+use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
+
+use serde::Serialize;
+
+use super::Error;
+use crate::model::text::{plain, plain_json};
+use crate::model::time::Timestamp;
+use crate::model::units::roughly;
+
+/// Whatever goes through this cannot steer a terminal.
+pub struct Out(BufWriter<Stdout>);
+
+/// Lets `write` print, and makes sure that all of it has left.
+pub fn print(write: impl FnOnce(&mut Out) -> Result<(), Error>) -> Result<(), Error> {
+    let mut out = Out(BufWriter::new(io::stdout()));
+    write(&mut out)?;
+    out.0.flush().map_err(|error| failed(&error))
+}
+
+impl Out {
+    pub fn line(&mut self, text: impl AsRef<str>) -> Result<(), Error> {
+        writeln!(self.0, "{}", plain(text.as_ref()).trim_end()).map_err(|error| failed(&error))
+    }
+
+    pub fn json(&mut self, value: &impl Serialize) -> Result<(), Error> {
+        let json = serde_json::to_string(value).map_err(|error| failed(&error.into()))?;
+        self.line(plain_json(&json))
+    }
+
+    /// Rows in columns as wide as their widest cell.
+    pub fn table<const N: usize>(&mut self, rows: impl IntoIterator<Item = [String; N]>) -> Result<(), Error> {
+        let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| plain(&cell).into_owned())).collect();
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        let widths: [usize; N] = std::array::from_fn(|column| if column + 1 == N { 0 } else { width(column) });
+        rows.iter().try_for_each(|row| {
+            self.line(
+                row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect::<Vec<_>>().join("  "),
+            )
+        })
+    }
+}
+
+fn failed(error: &io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::BrokenPipe => Error::ClosedPipe,
+        _ => Error::Broken(format!("cannot write to standard output: {error}")),
+    }
+}
+
+/// `5m ago`, `in 1h`.
+pub fn relative(time: Timestamp, now: Timestamp) -> String {
+    match time.0.abs_diff(now.0) {
+        ..1000 => "just now".into(),
+        _ if time < now => format!("{} ago", roughly(now.since(time))),
+        _ => format!("in {}", roughly(time.since(now))),
+    }
+}
+
+/// `2026-01-31T08:00:00Z (5m ago)`.
+pub fn moment(time: Timestamp, now: Timestamp) -> String {
+    format!("{time:.0} ({})", relative(time, now))
+}

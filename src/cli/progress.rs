@@ -1,0 +1,127 @@
+//! Showing a running job: a bar on a terminal, and a line now and then anywhere else.
+
+use std::collections::VecDeque;
+use std::io::{self, IsTerminal};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+use tracing::Level;
+
+use super::Global;
+use super::log::{self, LogFormat};
+use crate::model::JobId;
+use crate::model::failure::Reason;
+use crate::model::job::Tally;
+use crate::model::time::Timestamp;
+use crate::model::units::{count, roughly};
+use crate::model::url::CanonicalUrl;
+use crate::store::Standing;
+
+const LINE_EVERY: Duration = Duration::from_secs(10);
+const SAMPLE_EVERY: Duration = Duration::from_millis(100);
+/// The rate is that of the last ten seconds or more.
+const SAMPLES: usize = 100;
+
+pub struct Display {
+    format: LogFormat,
+    bar: Option<ProgressBar>,
+    next_line: Instant,
+    /// When, and how many requests were done by then.
+    samples: VecDeque<(Instant, u64)>,
+}
+
+impl Display {
+    pub fn new(global: &Global) -> Self {
+        let is_capable = io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+        let bar = (is_capable && !global.quiet && global.log_format == LogFormat::Text).then(|| {
+            let style = ProgressStyle::with_template("{bar:20.cyan/dim} {wide_msg}");
+            ProgressBar::new(1).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("━╸─"))
+        });
+        log::set_bar(bar.clone());
+        Self { format: global.log_format, bar, next_line: Instant::now() + LINE_EVERY, samples: VecDeque::new() }
+    }
+
+    pub fn show<'a>(&mut self, standing: &Standing, now: Timestamp, in_flight: impl Iterator<Item = &'a CanonicalUrl>) {
+        let Standing { job, tally, source, .. } = standing;
+        if self.samples.back().is_some_and(|(at, _)| at.elapsed() < SAMPLE_EVERY) {
+            return;
+        } else if self.samples.len() == SAMPLES {
+            self.samples.pop_front();
+        }
+        self.samples.push_back((Instant::now(), tally.done()));
+
+        if let Some(bar) = &self.bar {
+            bar.set_length(tally.total().max(1));
+            bar.set_position(tally.done());
+            bar.set_message(self.describe(standing, now));
+        } else if self.next_line <= Instant::now() {
+            self.next_line = Instant::now() + LINE_EVERY;
+            match self.format {
+                LogFormat::Text => tracing::info!("job {job}: {}", self.describe(standing, now)),
+                LogFormat::Json => log_status(*job, tally, source.scope.max_pages, &in_flight.collect::<Vec<_>>()),
+            }
+        }
+    }
+
+    fn describe(&self, standing: &Standing, now: Timestamp) -> String {
+        let Standing { tally, source, .. } = standing;
+        let mut parts = vec![format!("{} of {} done", count(tally.done()), count(tally.total()))];
+        let allowed = source.scope.max_pages.map_or(u64::MAX, |max| max.saturating_sub(tally.pages_spent()));
+        match (standing.idle_until.filter(|&until| until > now), self.pace()) {
+            (Some(until), _) => parts.push(format!("waiting {} to retry", whole_seconds(until.since(now)))),
+            (None, Some(each)) => {
+                let left = u32::try_from(tally.left().min(allowed)).unwrap_or(u32::MAX);
+                parts.extend([rate(each), format!("ETA {}", whole_seconds(each.saturating_mul(left)))]);
+            }
+            (None, None) => {}
+        }
+        let troubles = [(tally.failed, "to retry"), (tally.counts().dead, "dead")];
+        parts.extend(
+            troubles
+                .iter()
+                .filter(|(number, _)| *number > 0)
+                .map(|(number, what)| format!("{} {what}", count(*number))),
+        );
+        parts.join(", ")
+    }
+
+    /// The time that each request has lately taken.
+    fn pace(&self) -> Option<Duration> {
+        let ((from, first), (to, last)) = (self.samples.front()?, self.samples.back()?);
+        (*to - *from).checked_div(last.checked_sub(*first)?.try_into().ok()?)
+    }
+}
+
+impl Drop for Display {
+    fn drop(&mut self) {
+        log::set_bar(None);
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+fn whole_seconds(span: Duration) -> String {
+    roughly(span.max(Duration::from_secs(1)))
+}
+
+fn rate(each: Duration) -> String {
+    match each.as_secs_f64().recip() {
+        per_second @ 10.0.. => format!("{per_second:.0}/s"),
+        per_second @ 1.0.. => format!("{per_second:.1}/s"),
+        per_second => format!("{:.1}/min", per_second * 60.0),
+    }
+}
+
+/// The line that Browsertrix's monitoring reads.
+pub fn log_status(job: JobId, tally: &Tally, max_pages: Option<u64>, in_flight: &[&CanonicalUrl]) {
+    let details = json!({
+        "job": job,
+        "crawled": tally.counts().succeeded,
+        "total": tally.total(),
+        "pending": in_flight.len(),
+        "failed": tally.counts().dead,
+        "limit": { "max": max_pages.unwrap_or(0), "hit": tally.skipped_as(Reason::PageLimit) > 0 },
+        "pendingPages": in_flight,
+    });
+    log::write_json(Level::INFO, "crawlStatus", "Crawl statistics", &details);
+}

@@ -1,0 +1,63 @@
+//! `holdfast urls`.
+
+use super::global::JobArg;
+use super::print::print;
+use super::{Error, Exit, Global, one_of};
+use crate::model::failure::Reason;
+use crate::model::request::RequestStatus;
+use crate::model::scope::Pattern;
+use crate::store::{Purpose, RequestFilter, RequestView};
+
+/// List a job's requests and what became of each
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast urls --status dead")]
+pub struct Args {
+    #[command(flatten)]
+    job: JobArg,
+    /// Only those with this status
+    #[arg(long, value_parser = one_of::<RequestStatus>())]
+    status: Option<RequestStatus>,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(clap::Args)]
+pub struct FilterArgs {
+    /// Only those that failed for this reason
+    #[arg(long, value_parser = one_of::<Reason>())]
+    reason: Option<Reason>,
+    /// Only those whose URL matches
+    #[arg(long = "match", value_name = "REGEX", allow_hyphen_values = true)]
+    pattern: Option<Pattern>,
+}
+
+impl FilterArgs {
+    pub fn with_status(self, status: Option<RequestStatus>) -> RequestFilter {
+        RequestFilter { status, reason: self.reason, pattern: self.pattern }
+    }
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let mut store = global.open(Purpose::Read)?;
+        let (job, filter) = (self.job.find(&mut store, global)?, self.filter.with_status(self.status));
+        let mut requests = store.requests(job.id, &filter).peekable();
+        if requests.peek().is_none() {
+            tracing::info!("job {} has no such requests", job.id);
+        }
+        print(|out| {
+            requests.try_for_each(|request| if global.json { out.json(&request?) } else { out.line(line(&request?)) })
+        })?;
+        Ok(Exit::Done)
+    }
+}
+
+fn line(request: &RequestView) -> String {
+    let RequestView { status, url, .. } = request;
+    let remark = match (request.reason, &request.final_url) {
+        (Some(reason), _) => format!("{reason}: {}", request.last_error.as_deref().unwrap_or("")),
+        (None, Some(target)) => format!("-> {target}"),
+        (None, None) => request.note.clone().unwrap_or_default(),
+    };
+    format!("{status:10}  {url}  {remark}")
+}

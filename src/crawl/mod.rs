@@ -1,0 +1,30 @@
+//! Running jobs: the one engine, and what feeds it.
+//!
+//! ```text
+//!             claims, leases                flights
+//! committer ◀───────────────▶ scheduler ◀───────────▶ visits
+//!  (thread)      reports        (pure)     results    (tasks)
+//! ```
+//!
+//! The [`Engine`] owns all three and moves data between them. The scheduler decides what may be fetched and
+//! when, and gathers the outcomes. The committer takes those to the store in *rounds*, one at a time, and
+//! brings back more work. Nothing counts as done until its round has returned.
+
+mod clock;
+mod committer;
+mod connections;
+mod context;
+mod engine;
+mod read;
+mod robots;
+mod run;
+mod scheduler;
+mod seeder;
+mod seen;
+mod visit;
+mod workshop;
+
+pub use context::Local;
+pub use engine::{Engine, EngineError, Progress, Setup};
+pub use run::{Ending, run_to_end};
+pub use seeder::{NamedList, SeedError, Seeder};

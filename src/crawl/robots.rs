@@ -1,0 +1,69 @@
+//! Fetching an origin's robots.txt, by section 2.3 of RFC 9309.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use url::Url;
+
+use super::context::Context;
+use super::workshop::Pass;
+use crate::fetch::{Channel, FetchError, Response, Route};
+use crate::model::failure::{Failure, Reason, RetryClass};
+use crate::model::request::Chain;
+use crate::model::url::CanonicalUrl;
+use crate::parse::robots::{MAX_BYTES, Robots};
+
+/// `url` is any on the origin, and `channel` leads there.
+pub async fn fetch(
+    context: &Context,
+    channel: &Channel,
+    url: &CanonicalUrl,
+    pass: &mut Pass,
+) -> Result<Robots, FetchError> {
+    let location = Robots::location(url);
+    // No answer at all is the host's own failure, and is reported as that.
+    let response = channel.get(&location, Duration::ZERO).await?;
+    follow(context, channel, url, location, response, pass).await.map_err(|error| match error {
+        FetchError::Failed(failure) => {
+            let is_final = failure.reason.retry_class() == RetryClass::Never;
+            let reason = if is_final { failure.reason } else { Reason::RobotsUnavailable };
+            Failure { reason, detail: format!("robots.txt cannot be read: {}", failure.detail), ..failure }.into()
+        }
+        other => other,
+    })
+}
+
+async fn follow(
+    context: &Context,
+    channel: &Channel,
+    home: &CanonicalUrl,
+    mut location: Url,
+    mut response: Response,
+    pass: &mut Pass,
+) -> Result<Robots, FetchError> {
+    let (settings, mut chain) = (&context.source.fetch, Chain::default());
+    loop {
+        let next = match response.redirect() {
+            Ok(None) => return Ok(Robots::parse(&response.start(MAX_BYTES as u64, pass).await?, &settings.user_agent)),
+            Ok(Some(next)) => CanonicalUrl::new(next.clone(), &[]).ok().map(|canonical| (next, canonical)),
+            Err(failure) if failure.reason.retry_class() == RetryClass::Scheduled => return Err(failure.into()),
+            Err(_) => None,
+        };
+        let spent = response.spent();
+        response.discard().await;
+        // A file that is missing, forbidden or at the end of no chain sets no rules.
+        let Some((next, canonical)) = next.filter(|(next, _)| chain.push(&location, next.clone()).is_ok()) else {
+            return Ok(Robots::default());
+        };
+        if canonical.host() == home.host() {
+            tokio::time::sleep(settings.delay_for(home)).await;
+        }
+        response = if canonical.origin() == home.origin() {
+            channel.get(&next, spent).await?
+        } else {
+            let route = Route { reach: context.reach_for(&canonical), named: false, http1_only: true };
+            context.fetcher.channel(&next, route, Arc::default()).get(&next, spent).await?
+        };
+        location = next;
+    }
+}

@@ -1,0 +1,93 @@
+//! Noticing that an origin is down, so that its URLs wait instead of each spending their attempts.
+
+use super::LINGER;
+use crate::model::failure::{Failure, Reason};
+use crate::model::host::Outage;
+use crate::model::retry::Backoff;
+use crate::model::time::Timestamp;
+
+const SILENCES_TO_OPEN: u32 = 8;
+/// A server that answers is at least there, and a run of errors may be one broken section.
+const ERRORS_TO_OPEN: u32 = 32;
+
+#[derive(Debug, Default)]
+pub struct Breaker {
+    /// First attempts that have failed since the last sign of life.
+    streak: u32,
+    pub outage: Option<Outage>,
+}
+
+/// What a failure says about the origin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Witness {
+    FirstAttempt,
+    /// Says nothing new.
+    Retry,
+    /// Without it nothing can be fetched, so one failure is enough.
+    Robots,
+    Probe,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ruling {
+    CarryOn,
+    PauseUntil(Timestamp),
+    GiveUp,
+}
+
+impl Breaker {
+    pub fn new(outage: Option<Outage>) -> Self {
+        Self { streak: 0, outage }
+    }
+
+    /// Whether a failure could be the whole origin's, rather than one page's.
+    pub fn concerns(reason: Reason) -> bool {
+        reason.is_silence() || matches!(reason, Reason::ServerError | Reason::RateLimited | Reason::RobotsUnavailable)
+    }
+
+    pub fn is_counting(&self) -> bool {
+        self.streak > 0
+    }
+
+    /// Notes a sign of life, and tells whether it ends an outage.
+    pub fn close(&mut self) -> bool {
+        std::mem::take(self).outage.is_some()
+    }
+
+    pub fn fail(
+        &mut self,
+        failure: &Failure,
+        witness: Witness,
+        backoff: &Backoff,
+        now: Timestamp,
+        rng: &mut fastrand::Rng,
+    ) -> Ruling {
+        let probes = match (self.outage, witness) {
+            (Some(outage), Witness::Probe) => outage.probes + 1,
+            (None, Witness::Robots) => 0,
+            (Some(_), _) => return Ruling::CarryOn,
+            (None, _) if backoff.steps().is_empty() => return Ruling::CarryOn,
+            (None, _) => {
+                // The host is given up during such a wait, and a streak would be forgotten.
+                if let Some(wait) = failure.retry_after.filter(|&wait| wait > LINGER) {
+                    return self.pause(0, now + wait);
+                }
+                self.streak += u32::from(witness == Witness::FirstAttempt);
+                if self.streak < if failure.reason.is_silence() { SILENCES_TO_OPEN } else { ERRORS_TO_OPEN } {
+                    return Ruling::CarryOn;
+                }
+                0
+            }
+        };
+        let Some(next_probe) = backoff.next(probes, failure, now, rng) else {
+            self.close();
+            return Ruling::GiveUp;
+        };
+        self.pause(probes, next_probe)
+    }
+
+    fn pause(&mut self, probes: u32, next_probe: Timestamp) -> Ruling {
+        *self = Self::new(Some(Outage { probes, next_probe }));
+        Ruling::PauseUntil(next_probe)
+    }
+}

@@ -1,0 +1,85 @@
+//! What the scheduler sends out, and what comes back.
+
+use std::time::Duration;
+
+use url::Url;
+
+use crate::model::host::Lease;
+use crate::model::request::{Chain, Page, Request};
+use crate::model::scope::Root;
+use crate::model::url::CanonicalUrl;
+use crate::model::{JobId, QueueId};
+use crate::parse::robots::Robots;
+
+/// A claimed request, and how far along its redirects it has come.
+#[derive(Clone, Debug)]
+pub struct Errand {
+    pub request: Request,
+    pub chain: Chain,
+    /// Where the hops taken since it was claimed have led.
+    pub led_to: Option<CanonicalUrl>,
+    /// How much of its timeout those hops used.
+    pub spent: Duration,
+    pub failed_over_http2: bool,
+}
+
+impl Errand {
+    pub fn new(request: Request) -> Self {
+        Self { chain: request.chain.clone(), request, led_to: None, spent: Duration::ZERO, failed_over_http2: false }
+    }
+
+    /// The URL to fetch next, as the job knows it.
+    pub fn url(&self) -> &CanonicalUrl {
+        self.led_to.as_ref().unwrap_or(&self.request.url)
+    }
+
+    /// The same as the server spelt it, which may be with a session id that it insists on.
+    pub fn target(&self) -> &Url {
+        self.chain.0.last().unwrap_or(self.request.url.as_url())
+    }
+
+    /// The URL that the chain began with, perhaps on another origin.
+    pub fn first(&self, strip_params: &[String]) -> CanonicalUrl {
+        let first = self.chain.0.first().and_then(|first| CanonicalUrl::new(first.clone(), strip_params).ok());
+        first.unwrap_or_else(|| self.request.url.clone())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// The rules that the errand is waiting for.
+    Robots,
+    Page,
+}
+
+/// Leave to send one request now. It must be brought back to [`super::Scheduler::land`].
+#[derive(Debug)]
+pub struct Flight {
+    pub lease: Lease,
+    pub job: JobId,
+    pub queue: QueueId,
+    pub target: Target,
+    pub errand: Errand,
+    pub named: bool,
+    pub http1_only: bool,
+    pub(super) generation: u32,
+    pub(super) is_probe: bool,
+}
+
+#[derive(Debug)]
+pub enum Reply {
+    Robots(Robots),
+    Page(Page),
+    Redirect(Hop),
+}
+
+/// A redirect that is within the job's scope.
+#[derive(Debug)]
+pub struct Hop {
+    pub to: CanonicalUrl,
+    pub exact: Url,
+    pub http_status: u16,
+    pub spent: Duration,
+    /// The directory that the scope gains by it.
+    pub root: Option<Root>,
+}

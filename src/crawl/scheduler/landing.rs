@@ -1,0 +1,152 @@
+//! What the result of one flight means for its request, its origin and its host.
+
+use super::breaker::{Breaker, Ruling, Witness};
+use super::flight::{Errand, Flight, Hop, Reply, Target};
+use super::lane::Lane;
+use super::pace::{Attempt, Pace};
+use crate::fetch::FetchError;
+use crate::model::failure::{Failure, Reason, RetryClass};
+use crate::model::request::{Demand, Move, Outcome};
+use crate::model::retry::Fate;
+use crate::model::time::Timestamp;
+use crate::model::units::roughly;
+
+pub struct Landing<'a> {
+    pub lane: &'a mut Lane,
+    pub pace: &'a mut Pace,
+    pub now: Timestamp,
+}
+
+impl Landing<'_> {
+    pub fn land(&mut self, flight: Flight, result: Result<Reply, FetchError>) {
+        self.lane.land(flight.target);
+        if flight.target == Target::Robots {
+            // Its redirects were not seen from here, so the delay runs from its end.
+            self.pace.courtesy.last_start = self.now;
+        }
+        match result {
+            Ok(reply) => self.succeed(flight.errand, reply),
+            Err(FetchError::Local(_)) => self.lane.resume(flight.errand, self.now),
+            Err(FetchError::Http2(failure)) if !flight.http1_only => self.blame_http2(flight.errand, &failure),
+            Err(FetchError::Failed(failure) | FetchError::Http2(failure)) => self.fail(flight, failure),
+        }
+    }
+
+    fn succeed(&mut self, errand: Errand, reply: Reply) {
+        self.pace.relax();
+        match reply {
+            // A robots.txt may be served by a cache while the site behind it is down, so it ends no outage.
+            Reply::Robots(robots) => {
+                self.lane.resume(errand, self.now);
+                self.lane.adopt(robots, self.now);
+            }
+            Reply::Page(page) => {
+                self.note_life();
+                tracing::debug!("{}: HTTP {}", page.url, page.http_status);
+                self.lane.report().outcomes.push((errand.request, Outcome::Page(page)));
+            }
+            Reply::Redirect(hop) => {
+                self.note_life();
+                self.follow(errand, hop);
+            }
+        }
+    }
+
+    fn note_life(&mut self) {
+        if self.lane.breaker.close() {
+            tracing::info!(topic = "recovery", "{} is answering again", self.lane.origin.origin());
+            self.lane.report();
+        }
+    }
+
+    fn follow(&mut self, mut errand: Errand, hop: Hop) {
+        let Hop { to, exact, http_status, spent, root } = hop;
+        let from = errand.target().clone();
+        tracing::debug!("{}: HTTP {http_status} to {to}", errand.url());
+        if let Err(failure) = errand.chain.push(&from, exact) {
+            self.lane.fail(errand, failure.with_status(http_status), None, self.now);
+        } else if to.origin() == self.lane.origin.origin() {
+            self.lane.resume(Errand { led_to: Some(to), spent, ..errand }, self.now);
+        } else {
+            if errand.request.demand == Demand::Start {
+                let has_headers = self.lane.named == Some(true) && !self.lane.source.fetch.headers.is_empty();
+                let caveat =
+                    if has_headers { "; your headers are sent there only if you start from there" } else { "" };
+                tracing::info!(topic = "move", "{} has moved to {to}{caveat}", errand.request.url);
+            }
+            let moved = Move { to, chain: errand.chain, http_status, roots: root.into_iter().collect() };
+            self.lane.report().outcomes.push((errand.request, Outcome::Moved(moved)));
+        }
+    }
+
+    /// Servers end HTTP/2 connections as a matter of routine, so only a second failure means anything.
+    fn blame_http2(&mut self, errand: Errand, failure: &Failure) {
+        if errand.failed_over_http2 && self.pace.courtesy.http1_until <= self.now {
+            let host = self.lane.origin.host();
+            tracing::warn!(topic = "HTTP/2", "{host} keeps failing over HTTP/2 ({}); using HTTP/1.1", failure.detail);
+            self.pace.fall_back_to_http1(self.now);
+        }
+        self.lane.resume(Errand { failed_over_http2: true, ..errand }, self.now);
+    }
+
+    fn fail(&mut self, flight: Flight, failure: Failure) {
+        let Flight { errand, target, generation, is_probe, .. } = flight;
+        let (source, is_retry) = (self.lane.source.clone(), errand.request.retries > 0);
+        self.slow_down(&failure, Attempt { generation, per_host: source.fetch.per_host, is_retry });
+
+        let witness = match target {
+            _ if is_probe => Witness::Probe,
+            Target::Robots => Witness::Robots,
+            Target::Page if is_retry => Witness::Retry,
+            Target::Page => Witness::FirstAttempt,
+        };
+        let bars_origin = target == Target::Robots && failure.reason.retry_class() == RetryClass::Never;
+        let ruling = if bars_origin {
+            self.lane.breaker.close();
+            Ruling::GiveUp
+        } else if target == Target::Robots || Breaker::concerns(failure.reason) {
+            self.lane.breaker.fail(&failure, witness, &source.retry.backoff, self.now, &mut self.lane.rng)
+        } else {
+            self.note_life();
+            Ruling::CarryOn
+        };
+
+        let fate = match ruling {
+            Ruling::GiveUp => Some(Fate::Dead),
+            Ruling::PauseUntil(until) if failure.reason == Reason::RobotsUnavailable => Some(Fate::Wait(until)),
+            Ruling::CarryOn if failure.reason == Reason::RobotsUnavailable => Some(Fate::Wait(self.now)),
+            _ => None,
+        };
+        self.lane.fail(errand, failure.clone(), fate, self.now);
+        self.obey(ruling, failure, is_probe);
+    }
+
+    fn slow_down(&mut self, failure: &Failure, attempt: Attempt) {
+        if let Some(wait) = failure.retry_after {
+            self.pace.hold(wait, self.now);
+        }
+        if self.pace.strain(failure, attempt, &self.lane.source.retry.backoff) {
+            let (host, limit) = (self.lane.origin.host(), self.pace.limit());
+            let gap = roughly(self.lane.delay() + self.pace.courtesy.penalty);
+            tracing::debug!("{host} shows strain; slowing to {limit} at a time, {gap} apart");
+        }
+    }
+
+    fn obey(&mut self, ruling: Ruling, failure: Failure, after_probes: bool) {
+        let origin = self.lane.origin.origin();
+        match ruling {
+            Ruling::CarryOn => return,
+            Ruling::PauseUntil(until) => {
+                let wait = roughly(until.since(self.now));
+                tracing::warn!(topic = "outage", "{origin} is paused for {wait}, and its other URLs wait with it");
+            }
+            Ruling::GiveUp => {
+                tracing::warn!(topic = "outage", "giving up on {origin} and all that is queued for it");
+                let cause = if after_probes { "its host failed every probe" } else { "its host cannot be crawled" };
+                let detail = format!("{cause}: {}", failure.detail);
+                self.lane.report().abandon = Some(Failure { detail, ..failure });
+            }
+        }
+        self.lane.return_window();
+    }
+}

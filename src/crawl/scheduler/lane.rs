@@ -1,0 +1,200 @@
+//! One queue of a leased host: its window of claimed requests, its robots.txt, and its unreported outcomes.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::breaker::Breaker;
+use super::flight::{Errand, Target};
+use crate::model::failure::{Failure, Reason};
+use crate::model::host::Lease;
+use crate::model::request::Outcome;
+use crate::model::retry::Fate;
+use crate::model::time::{Timestamp, millis};
+use crate::model::units::roughly;
+use crate::model::url::CanonicalUrl;
+use crate::model::{JobId, QueueId, RequestId};
+use crate::parse::robots::{LIFETIME, Robots};
+use crate::source::Source;
+use crate::store::{Claim, HeldQueue, QueueReport, Want};
+
+/// A window holds about this much work, so that a fast host is not kept waiting for claims.
+const WINDOW_TIME: Duration = Duration::from_millis(100);
+const LARGEST_WINDOW: usize = 512;
+
+pub struct Lane {
+    pub job: JobId,
+    pub queue: QueueId,
+    pub origin: CanonicalUrl,
+    pub source: Arc<Source>,
+    /// When the store next has something for it.
+    pub due_at: Option<Timestamp>,
+    pub in_flight: usize,
+    pub breaker: Breaker,
+    /// Whether the user named this origin. Unknown until the first claim.
+    pub named: Option<bool>,
+    pub rng: fastrand::Rng,
+    delay: Duration,
+    window: VecDeque<Errand>,
+    window_size: usize,
+    /// The time of the last claim, and how many requests have started since.
+    usage: (Timestamp, usize),
+    robots: Option<(Robots, Timestamp)>,
+    reading_robots: bool,
+    report: Option<QueueReport>,
+}
+
+impl Lane {
+    pub fn new(held: HeldQueue, source: Arc<Source>, rng: fastrand::Rng) -> Self {
+        Self {
+            job: held.job,
+            queue: held.queue,
+            due_at: Some(held.due_at),
+            in_flight: 0,
+            breaker: Breaker::new(held.outage),
+            named: None,
+            rng,
+            delay: source.fetch.delay_for(&held.origin),
+            window: VecDeque::new(),
+            window_size: 2 * source.fetch.per_host.min(source.fetch.concurrency),
+            usage: (Timestamp::EPOCH, 0),
+            robots: None,
+            reading_robots: false,
+            report: None,
+            origin: held.origin,
+            source,
+        }
+    }
+
+    pub fn delay(&self) -> Duration {
+        self.robots.as_ref().map_or(self.delay, |(robots, _)| self.delay.max(robots.crawl_delay))
+    }
+
+    /// When it has something to send, as far as it alone is concerned.
+    pub fn work_at(&self) -> Option<Timestamp> {
+        let work_at = if self.window.is_empty() { self.due_at? } else { Timestamp::EPOCH };
+        Some(self.breaker.outage.map_or(work_at, |outage| work_at.max(outage.next_probe)))
+    }
+
+    /// Whether it has a request in hand, and is waiting for no answer before it sends that.
+    pub fn is_loaded(&self) -> bool {
+        !self.window.is_empty() && !self.reading_robots && (self.breaker.outage.is_none() || self.in_flight == 0)
+    }
+
+    /// Whether a chain of redirects would have to start over if the host were given up.
+    pub fn is_mid_chain(&self) -> bool {
+        self.window.front().is_some_and(|errand| errand.led_to.is_some())
+    }
+
+    pub fn is_starved(&self) -> bool {
+        self.window.is_empty()
+    }
+
+    /// What it would claim now, if its window is running low.
+    pub fn want(&self, lease: Lease, now: Timestamp) -> Option<Want> {
+        let count = match self.breaker.outage {
+            _ if self.due_at? > now => 0,
+            Some(outage) => usize::from(outage.next_probe <= now && self.in_flight == 0 && self.window.is_empty()),
+            None if self.window.len() * 2 <= self.window_size => self.window_size - self.window.len(),
+            None => 0,
+        };
+        let (probe, first) = (self.breaker.outage.map(|outage| outage.probes), self.named.is_none());
+        (count > 0).then_some(Want { lease, job: self.job, queue: self.queue, count, probe, first })
+    }
+
+    pub fn fill(&mut self, claim: Claim, now: Timestamp) {
+        let (claimed_at, started) = std::mem::replace(&mut self.usage, (now, 0));
+        let elapsed = millis(now.since(claimed_at)).max(1);
+        let lately = usize::try_from(i64::try_from(started).unwrap_or(0) * millis(WINDOW_TIME) / elapsed).unwrap_or(0);
+        let smallest = 2 * self.source.fetch.per_host.min(self.source.fetch.concurrency);
+        self.window_size = lately.min(2 * self.window_size).min(LARGEST_WINDOW).max(smallest);
+
+        (self.due_at, self.named) = (claim.due_at, Some(claim.named));
+        self.robots = self.robots.take().or(claim.robots);
+        for request in claim.requests {
+            let allowed = self.screen(Errand::new(request), now);
+            self.window.extend(allowed);
+        }
+    }
+
+    pub fn take(&mut self, now: Timestamp) -> Option<(Target, Errand)> {
+        let errand = self.window.pop_front()?;
+        self.reading_robots = self.source.fetch.robots && self.rules(now).is_none();
+        (self.in_flight, self.usage.1) = (self.in_flight + 1, self.usage.1 + 1);
+        Some((if self.reading_robots { Target::Robots } else { Target::Page }, errand))
+    }
+
+    pub fn land(&mut self, target: Target) {
+        self.in_flight -= 1;
+        self.reading_robots &= target != Target::Robots;
+    }
+
+    /// Makes an errand the next to go.
+    pub fn resume(&mut self, errand: Errand, now: Timestamp) {
+        if let Some(errand) = self.screen(errand, now) {
+            self.window.push_front(errand);
+        }
+    }
+
+    pub fn adopt(&mut self, robots: Robots, now: Timestamp) {
+        if robots.crawl_delay > self.delay {
+            let (origin, delay) = (self.origin.origin(), roughly(robots.crawl_delay));
+            tracing::info!(topic = "Crawl-delay", "{origin} asks for {delay} between requests, in its robots.txt");
+        }
+        self.report().robots = Some(robots.clone());
+        self.robots = Some((robots, now));
+        let window = std::mem::take(&mut self.window);
+        self.window = window.into_iter().filter_map(|errand| self.screen(errand, now)).collect();
+    }
+
+    fn rules(&self, now: Timestamp) -> Option<&Robots> {
+        // Rules that expired within one delay would be all that was ever fetched.
+        let is_fresh = |(_, read_at): &&(_, Timestamp)| now.since(*read_at) < LIFETIME.max(3 * self.delay());
+        self.robots.as_ref().filter(is_fresh).map(|(robots, _)| robots)
+    }
+
+    /// Gives the errand back, unless robots.txt forbids it.
+    fn screen(&mut self, errand: Errand, now: Timestamp) -> Option<Errand> {
+        let Some(rule) = self.rules(now).and_then(|rules| rules.forbids(errand.target())) else { return Some(errand) };
+        let failure = Failure::new(Reason::RobotsDenied, format!("robots.txt says Disallow: {rule}"));
+        self.fail(errand, failure, None, now);
+        None
+    }
+
+    /// Ends an attempt as a failure, with the fate that the retry schedule gives it unless one is named.
+    pub fn fail(&mut self, errand: Errand, failure: Failure, fate: Option<Fate>, now: Timestamp) {
+        let Errand { request, led_to, .. } = errand;
+        let fate = fate.unwrap_or_else(|| self.source.retry.backoff.fate(&request, &failure, now, &mut self.rng));
+        let (url, topic) = (&request.url, <&str>::from(failure.reason));
+        match fate {
+            Fate::Skipped => tracing::debug!("{url}: {failure}; skipped"),
+            Fate::Dead => tracing::warn!(topic, "{url}: {failure}; giving up on it"),
+            Fate::Retry(due) | Fate::Wait(due) => {
+                tracing::warn!(topic, "{url}: {failure}; trying again in {}", roughly(due.since(now)));
+            }
+        }
+        self.report().outcomes.push((request, Outcome::Failed { failure, fate, led_to }));
+    }
+
+    /// Gives back every request that has not been sent.
+    pub fn return_window(&mut self) {
+        let returned: Vec<_> = self.window.drain(..).map(|errand| (errand.request, Outcome::Returned)).collect();
+        self.report().outcomes.extend(returned);
+    }
+
+    pub fn mark(&mut self, request: RequestId) {
+        self.report().marks.push(request);
+    }
+
+    pub fn report(&mut self) -> &mut QueueReport {
+        self.report.get_or_insert_with(|| QueueReport::new(self.job, self.queue))
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.report.is_some()
+    }
+
+    pub fn take_report(&mut self) -> Option<QueueReport> {
+        self.report.take().map(|report| QueueReport { outage: self.breaker.outage, ..report })
+    }
+}

@@ -1,0 +1,213 @@
+//! Deciding what to fetch and when. It is a pure state machine: it does no I/O, and is told the time.
+//!
+//! The worker holds a bounded set of [`Host`]s. Each has a [`Lane`] for every job and origin with work on it,
+//! and each lane a short window of claimed requests. A request takes one of its job's slots only once its
+//! host is ready, so no slot is ever spent on waiting.
+
+mod breaker;
+mod flight;
+mod host;
+mod landing;
+mod lane;
+mod pace;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use flight::{Errand, Flight, Hop, Reply, Target};
+
+use crate::fetch::FetchError;
+use crate::model::time::Timestamp;
+use crate::model::{HostId, JobId, QueueId};
+use crate::source::Source;
+use crate::store::{Claim, Holdings, HostReport, LEASE_AHEAD, Want};
+use host::Host;
+use landing::Landing;
+use lane::Lane;
+
+/// A host with nothing to send within this time is given up. It is longer than [`LEASE_AHEAD`], or a host
+/// would be taken and given up by turns.
+const LINGER: Duration = Duration::from_secs(2);
+/// The longest that an outcome waits for others to share its commit.
+const COMMIT_WITHIN: Duration = Duration::from_millis(25);
+/// With this many outcomes unreported, fetching stops until the store catches up.
+const FULL_BACKLOG: usize = 2048;
+const LINKS_PER_OUTCOME: usize = 50;
+/// How long to send nothing after this machine has run out of sockets or memory.
+const BREATHER: Duration = Duration::from_millis(250);
+
+pub struct Scheduler {
+    hosts: BTreeMap<HostId, Host>,
+    jobs: BTreeMap<JobId, Slots>,
+    backlog: usize,
+    /// When the outcomes gathered so far should be on their way to the store.
+    report_by: Option<Timestamp>,
+    resting_until: Timestamp,
+    rng: fastrand::Rng,
+}
+
+struct Slots {
+    source: Arc<Source>,
+    taken: usize,
+}
+
+impl Slots {
+    /// A host that has its fair share may take more, but must leave a quarter for whoever comes next.
+    fn admit(&self, held_by_host: usize, busy_hosts: usize) -> bool {
+        let all = self.source.fetch.concurrency;
+        let free = all.saturating_sub(self.taken);
+        free > if held_by_host < all.div_ceil(busy_hosts) { 0 } else { all / 4 }
+    }
+}
+
+impl Scheduler {
+    pub fn new(rng: fastrand::Rng) -> Self {
+        let (hosts, jobs) = (BTreeMap::new(), BTreeMap::new());
+        Self { hosts, jobs, backlog: 0, report_by: None, resting_until: Timestamp::EPOCH, rng }
+    }
+
+    pub fn add_job(&mut self, job: JobId, source: Arc<Source>) {
+        self.jobs.entry(job).or_insert(Slots { source, taken: 0 });
+    }
+
+    pub fn host_count(&self) -> usize {
+        self.hosts.len()
+    }
+
+    pub fn queues(&self) -> HashSet<QueueId> {
+        self.hosts.values().flat_map(|host| &host.lanes).map(|lane| lane.queue).collect()
+    }
+
+    /// Takes in what a heartbeat has brought.
+    pub fn hold(&mut self, holdings: Holdings, now: Timestamp) {
+        self.hosts.extend(holdings.gained.into_iter().map(|held| (held.lease.host, Host::new(held, now))));
+        for held in holdings.queues {
+            let Some((host, slots)) = self.hosts.get_mut(&held.host).zip(self.jobs.get(&held.job)) else { continue };
+            match host.lane(held.queue) {
+                Some(lane) => lane.due_at = Some(held.due_at),
+                None => host.lanes.push(Lane::new(held, slots.source.clone(), self.rng.fork())),
+            }
+        }
+        let asked_for: HashSet<_> = holdings.hand_back.into_iter().collect();
+        self.hosts.iter_mut().for_each(|(id, host)| host.end_turn(asked_for.contains(id), holdings.crowded, now));
+    }
+
+    /// Notes that queues have gained work. Tells whether any that is due soon is not held.
+    pub fn wake(&mut self, mut woken: BTreeMap<QueueId, Timestamp>, now: Timestamp) -> bool {
+        for lane in self.hosts.values_mut().flat_map(|host| &mut host.lanes) {
+            lane.due_at = lane.due_at.into_iter().chain(woken.remove(&lane.queue)).min();
+        }
+        woken.values().any(|&due| due <= now + LEASE_AHEAD)
+    }
+
+    pub fn fill(&mut self, claim: Claim, now: Timestamp) {
+        if let Some(lane) = self.hosts.get_mut(&claim.host).and_then(|host| host.lane(claim.queue)) {
+            lane.fill(claim, now);
+            if lane.has_news() {
+                self.report_by = Some(now);
+            }
+        }
+    }
+
+    /// Drops a host that is no longer this worker's, with all that was learnt of it.
+    pub fn forget(&mut self, host: HostId) {
+        for lane in self.hosts.remove(&host).into_iter().flat_map(|host| host.lanes) {
+            self.jobs.entry(lane.job).and_modify(|slots| slots.taken -= lane.in_flight);
+        }
+    }
+
+    /// Every request that may be sent now. Hosts with the fewest in flight go first.
+    pub fn start(&mut self, now: Timestamp) -> Vec<Flight> {
+        let mut flights = Vec::new();
+        if self.backlog >= FULL_BACKLOG || now < self.resting_until {
+            return flights;
+        }
+        let busy_hosts = self.hosts.len().max(1);
+        let mut ready: Vec<_> = self.hosts.values_mut().filter(|host| host.can_start(now)).collect();
+        ready.sort_by_key(|host| (host.in_flight(), host.pace.courtesy.last_start));
+        while !ready.is_empty() {
+            ready.retain_mut(|host| {
+                let held = host.in_flight();
+                let has_slot = |job| self.jobs.get(&job).is_some_and(|slots| slots.admit(held, busy_hosts));
+                let Some(flight) = host.start(now, has_slot) else { return false };
+                self.jobs.entry(flight.job).and_modify(|slots| slots.taken += 1);
+                flights.push(flight);
+                true
+            });
+        }
+        flights
+    }
+
+    pub fn land(&mut self, flight: Flight, result: Result<Reply, FetchError>, now: Timestamp) {
+        let Some(host) = self.hosts.get_mut(&flight.lease.host).filter(|host| host.lease == flight.lease) else {
+            return;
+        };
+        let Some(lane) = host.lanes.iter_mut().find(|lane| lane.queue == flight.queue) else { return };
+        self.jobs.entry(flight.job).and_modify(|slots| slots.taken -= 1);
+        let mut report_by = now + COMMIT_WITHIN;
+        match &result {
+            Ok(Reply::Page(page)) => self.backlog += page.links.len() / LINKS_PER_OUTCOME,
+            Err(FetchError::Local(cause)) => {
+                tracing::warn!(topic = "exhaustion", "cannot send a request: {cause}; a lower --concurrency may help");
+                self.resting_until = now + BREATHER;
+            }
+            // A kill must not make us forget what the host has asked.
+            Err(FetchError::Failed(failure)) if failure.retry_after.is_some() => report_by = now,
+            _ => {}
+        }
+        self.backlog += 1;
+        if flight.errand.request.suspect || self.backlog >= FULL_BACKLOG {
+            report_by = now;
+        }
+        self.report_by = Some(self.report_by.map_or(report_by, |earlier| earlier.min(report_by)));
+        Landing { lane, pace: &mut host.pace, now }.land(flight, result);
+    }
+
+    /// Asks that a suspect be marked in the store.
+    pub fn mark(&mut self, flight: &Flight, now: Timestamp) {
+        if let Some(lane) = self.hosts.get_mut(&flight.lease.host).and_then(|host| host.lane(flight.queue)) {
+            lane.mark(flight.errand.request.id);
+        }
+        self.report_by = Some(now);
+    }
+
+    /// Whether there is reason to go to the store now.
+    pub fn needs_round(&self, now: Timestamp) -> bool {
+        // With many hosts one is always running low, and a round for each would commit outcomes one by one.
+        let is_slack = self.jobs.values().any(|slots| slots.taken < slots.source.fetch.concurrency);
+        let is_urgent = |host: &Host| host.is_starved() || host.is_done(now);
+        self.report_by.is_some_and(|by| by <= now)
+            || self.hosts.values().any(|host| is_slack && is_urgent(host) || host.wants(now).next().is_some())
+    }
+
+    /// The next time at which something may change by itself.
+    pub fn wake_at(&self, now: Timestamp) -> Option<Timestamp> {
+        let own = [self.report_by, Some(self.resting_until)].into_iter().flatten().filter(|&at| at > now);
+        own.chain(self.hosts.values().filter_map(|host| host.wake_at(now))).min()
+    }
+
+    /// All that there is to report. Hosts that are released by it are forgotten.
+    pub fn reports(&mut self, now: Timestamp) -> Vec<HostReport> {
+        (self.backlog, self.report_by) = (0, None);
+        let mut reports = Vec::new();
+        self.hosts.retain(|_, host| {
+            let release = host.is_done(now);
+            reports.extend(host.report(release));
+            !release
+        });
+        reports
+    }
+
+    pub fn wants(&self, now: Timestamp) -> Vec<Want> {
+        self.hosts.values().flat_map(|host| host.wants(now)).collect()
+    }
+
+    /// The last reports, which release every host. What is still in flight goes back to its queue.
+    pub fn surrender(&mut self) -> Vec<HostReport> {
+        let fresh = Self::new(self.rng.fork());
+        std::mem::replace(self, fresh).hosts.values_mut().filter_map(|host| host.report(true)).collect()
+    }
+}

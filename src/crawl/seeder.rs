@@ -1,0 +1,146 @@
+//! Streaming the user's URLs into a job, while the job is already being crawled.
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+
+use crate::fetch::zone_of;
+use crate::model::JobId;
+use crate::model::address::Zone;
+use crate::model::request::Demand;
+use crate::model::url::CanonicalUrl;
+use crate::model::verdict::BadLines;
+use crate::parse::list::List;
+use crate::store::{Seeds, Store, StoreError};
+
+const BATCH: usize = 5000;
+/// How long a URL waits for others, when they come slowly down a pipe.
+const BATCH_TIME: Duration = Duration::from_millis(100);
+const HOSTS_REMEMBERED: usize = 10_000;
+
+pub struct NamedList {
+    pub name: String,
+    pub lines: std::iter::Peekable<List>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SeedError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot read the rest of {0}: {1}; mend it and run this again to carry on")]
+    List(String, io::Error),
+    #[error("the thread that reads the lists has crashed; run this again to carry on")]
+    Crashed,
+}
+
+enum Entry {
+    Url(CanonicalUrl, Demand),
+    BadLine(String),
+    /// Without this, the end of the entries means that the reader has crashed.
+    End(Result<(), SeedError>),
+}
+
+/// It runs on threads of its own, which are not waited for: one may be blocked on a pipe.
+pub struct Seeder {
+    batches: watch::Receiver<()>,
+    result: mpsc::Receiver<Result<(), SeedError>>,
+    is_done: bool,
+}
+
+impl Seeder {
+    pub fn spawn(store: Store, job: JobId, start: Vec<CanonicalUrl>, lists: Vec<NamedList>) -> io::Result<Self> {
+        let (entries, inbox) = mpsc::sync_channel(BATCH);
+        let ((announce, batches), (conclude, result)) = (watch::channel(()), mpsc::channel());
+        // Sending fails only when whoever would be told has gone.
+        thread::Builder::new().name("list reader".into()).spawn(move || read(start, lists, &entries))?;
+        thread::Builder::new().name("seeder".into()).spawn(move || {
+            let _ = conclude.send(seed(store, job, &inbox, &announce));
+        })?;
+        Ok(Self { batches, result, is_done: false })
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.is_done
+    }
+
+    pub async fn finish(&mut self) -> Result<(), SeedError> {
+        while !self.is_done {
+            self.progress().await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until more seeds are in the store, or all are. After that it waits for ever.
+    pub async fn progress(&mut self) -> Result<(), SeedError> {
+        if self.is_done {
+            return std::future::pending().await;
+        } else if self.batches.changed().await.is_ok() {
+            return Ok(());
+        }
+        self.is_done = true;
+        self.result.try_recv().unwrap_or(Err(SeedError::Crashed))
+    }
+}
+
+fn read(start: Vec<CanonicalUrl>, lists: Vec<NamedList>, entries: &SyncSender<Entry>) {
+    let listed = lists.into_iter().flat_map(|NamedList { name, lines }| {
+        lines.map(move |line| match line {
+            Ok(line) => match line.url {
+                Ok(url) => Entry::Url(url, Demand::Listed),
+                Err(problem) => Entry::BadLine(format!("{name}, line {}: {problem}", line.number)),
+            },
+            Err(error) => Entry::End(Err(SeedError::List(name.clone(), error))),
+        })
+    });
+    let all = start.into_iter().map(|url| Entry::Url(url, Demand::Start)).chain(listed).chain([Entry::End(Ok(()))]);
+    let _ = all.into_iter().try_for_each(|entry| entries.send(entry));
+}
+
+fn seed(
+    mut store: Store,
+    job: JobId,
+    inbox: &mpsc::Receiver<Entry>,
+    announce: &watch::Sender<()>,
+) -> Result<(), SeedError> {
+    let (mut seeds, mut bad_lines, mut private_hosts) = (Seeds::default(), BadLines::default(), HashSet::new());
+    let mut end = None;
+    while end.is_none() {
+        let send_by = Instant::now() + BATCH_TIME;
+        while end.is_none() && seeds.urls.len() < BATCH {
+            match inbox.recv_timeout(send_by.saturating_duration_since(Instant::now())) {
+                Ok(Entry::Url(url, demand)) => {
+                    seeds.any_public = seeds.any_public || is_public(&url, &mut private_hosts);
+                    seeds.urls.push((url, demand));
+                }
+                Ok(Entry::BadLine(problem)) => {
+                    tracing::warn!("{problem}");
+                    bad_lines.count += 1;
+                    bad_lines.first.get_or_insert(problem);
+                }
+                Ok(Entry::End(result)) => end = Some(result),
+                Err(RecvTimeoutError::Disconnected) => end = Some(Err(SeedError::Crashed)),
+                Err(RecvTimeoutError::Timeout) => break,
+            }
+        }
+        if !seeds.urls.is_empty() && store.seed(job, &seeds)? > 0 {
+            announce.send_replace(());
+        }
+        seeds.urls.clear();
+    }
+    end.unwrap_or(Ok(()))?;
+    Ok(store.seal(job, &bad_lines)?)
+}
+
+fn is_public(url: &CanonicalUrl, known_private: &mut HashSet<String>) -> bool {
+    if known_private.contains(url.host()) {
+        return false;
+    } else if known_private.len() == HOSTS_REMEMBERED {
+        known_private.clear();
+    }
+    known_private.insert(url.host().into());
+    zone_of(url.as_url()) == Zone::Public
+}

@@ -1,0 +1,92 @@
+//! The demo shop's pages and its faults.
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, HeaderName, LOCATION, RETRY_AFTER};
+use http::{Response, Uri};
+use http_body_util::Full;
+
+const COLOURS: [&str; 10] = ["Red", "Blue", "Green", "Black", "White", "Grey", "Amber", "Teal", "Olive", "Sand"];
+const MATERIALS: [&str; 5] = ["oak", "steel", "canvas", "brass", "cork"];
+const THINGS: [&str; 10] = ["lamp", "stool", "shelf", "tray", "hook", "clock", "frame", "crate", "easel", "kite"];
+const PRODUCTS: usize = COLOURS.len() * MATERIALS.len() * THINGS.len();
+const PER_PAGE: usize = 20;
+
+type Answer = io::Result<Response<Full<Bytes>>>;
+
+#[derive(Default)]
+pub struct Shop {
+    /// Products that have failed once, and so will not again.
+    stumbled: Mutex<HashSet<usize>>,
+}
+
+impl Shop {
+    pub async fn answer(self: Arc<Self>, uri: Uri) -> Answer {
+        let (section, number) = uri.path().rsplit_once('/').unwrap_or_default();
+        let number = number.parse::<usize>().ok();
+        if section != "/events/month" {
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(20..60))).await;
+        }
+        match (uri.path(), section, number) {
+            ("/", ..) => home(),
+            ("/robots.txt", ..) => {
+                respond(200, CONTENT_TYPE, "text/plain", "User-agent: *\nDisallow: /staff/\n".into())
+            }
+            ("/sale", ..) => respond(301, LOCATION, "/catalogue/1", String::new()),
+            (_, "/catalogue", Some(number)) if (1..=PRODUCTS / PER_PAGE).contains(&number) => catalogue(number),
+            (_, "/product", Some(number @ 1..=PRODUCTS)) => self.product(number),
+            (_, "/events/month", Some(number)) => page(
+                "Events",
+                &format!("<p>Nothing planned. {}", link("/events/month", number.saturating_add(1), "Later")),
+            ),
+            _ => respond(404, CONTENT_TYPE, "text/plain", "Not found\n".into()),
+        }
+    }
+
+    fn product(&self, number: usize) -> Answer {
+        let first_time = || self.stumbled.lock().unwrap_or_else(PoisonError::into_inner).insert(number);
+        match number {
+            60 | 333 if first_time() => respond(503, CONTENT_TYPE, "text/plain", "Back soon\n".into()),
+            140 if first_time() => Err(io::ErrorKind::ConnectionAborted.into()),
+            250 if first_time() => respond(429, RETRY_AFTER, "1", String::new()),
+            _ => page(
+                &name(number),
+                &format!("<p class=price>€{}.00 <a href='/?utm_source=shop'>Home</a>", 5 + number * 7 % 90),
+            ),
+        }
+    }
+}
+
+fn home() -> Answer {
+    let links = ["/catalogue/1", "/sale", "/events/month/1", "/staff/", "/gift-cards"];
+    page("The demo shop", &links.map(|path| format!("<li><a href='{path}'>{path}</a>")).concat())
+}
+
+fn catalogue(number: usize) -> Answer {
+    let products = (number - 1) * PER_PAGE + 1..=number * PER_PAGE;
+    let pages = (1..=PRODUCTS / PER_PAGE).map(|other| link("/catalogue", other, &other.to_string()));
+    let links: String = products.map(|product| link("/product", product, &name(product))).chain(pages).collect();
+    page(&format!("Catalogue, page {number}"), &links)
+}
+
+fn name(product: usize) -> String {
+    let index = product - 1;
+    format!("{} {} {}", COLOURS[index % 10], MATERIALS[index / 10 % 5], THINGS[index / 50])
+}
+
+fn link(section: &str, number: usize, label: &str) -> String {
+    format!("<a href='{section}/{number}'>{label}</a>\n")
+}
+
+fn page(title: &str, body: &str) -> Answer {
+    let html = format!("<!doctype html>\n<title>{title}</title>\n<h1>{title}</h1>\n{body}");
+    respond(200, CONTENT_TYPE, "text/html; charset=utf-8", html)
+}
+
+fn respond(status: u16, header: HeaderName, value: &str, body: String) -> Answer {
+    Response::builder().status(status).header(header, value).body(body.into()).map_err(io::Error::other)
+}

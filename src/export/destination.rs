@@ -1,0 +1,156 @@
+//! Where an export goes, and replacing a file without ever showing half of it.
+
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{fmt, path};
+
+use tempfile::NamedTempFile;
+
+use super::ExportError;
+
+const DRAFT_SUFFIX: &str = ".holdfast-draft";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Destination {
+    Stdout,
+    /// A pipe or a device, which can only be written to.
+    Stream(PathBuf),
+    File(PathBuf),
+}
+
+pub(super) enum Draft {
+    Direct(Box<dyn Write>),
+    Beside { draft: NamedTempFile, target: PathBuf },
+}
+
+impl Destination {
+    pub fn at(path: &Path) -> Self {
+        match path.metadata() {
+            _ if path == "-" || path == "/dev/stdout" => Self::Stdout,
+            Ok(metadata) if !metadata.is_file() && !metadata.is_dir() => Self::Stream(path.into()),
+            _ => Self::File(path.into()),
+        }
+    }
+
+    /// `out.partial.csv` for `out.csv`.
+    pub fn for_partial_data(&self) -> Self {
+        let Self::File(path) = self else { return self.clone() };
+        let mut extension = OsString::from("partial");
+        path.extension().into_iter().for_each(|old| extension.extend([".".as_ref(), old]));
+        Self::File(path.with_extension(extension))
+    }
+
+    /// Whether writing it would replace this file.
+    pub fn is(&self, other: &Path) -> bool {
+        matches!(self, Self::File(path) if real_path(path) == real_path(other))
+    }
+
+    /// Fails now if writing is bound to fail later.
+    pub fn check(&self) -> Result<(), ExportError> {
+        if matches!(self, Self::File(_)) { self.begin().map(drop) } else { Ok(()) }
+    }
+
+    pub fn remove(&self) -> Result<(), ExportError> {
+        let Self::File(path) = self else { return Ok(()) };
+        fs::remove_file(path)
+            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(self.error(error)) })
+    }
+
+    pub(super) fn error(&self, error: io::Error) -> ExportError {
+        ExportError::Write(self.to_string(), error)
+    }
+
+    pub(super) fn begin(&self) -> Result<Draft, ExportError> {
+        match self {
+            Self::Stdout => Ok(Draft::Direct(Box::new(io::stdout()))),
+            Self::Stream(path) => File::options().write(true).open(path).map(|file| Draft::Direct(Box::new(file))),
+            Self::File(path) if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+                Err(ErrorKind::IsADirectory.into())
+            }
+            Self::File(path) => draft_beside(real_path(path)),
+        }
+        .map_err(|error| self.error(error))
+    }
+}
+
+/// With links followed as far as the file exists.
+fn real_path(path: &Path) -> PathBuf {
+    let in_real_directory = || {
+        let path = path::absolute(path).ok()?;
+        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    path.canonicalize().ok().or_else(in_real_directory).unwrap_or_else(|| path.into())
+}
+
+fn draft_beside(target: PathBuf) -> io::Result<Draft> {
+    let directory = target.parent().ok_or(ErrorKind::InvalidFilename)?;
+    remove_abandoned_drafts(directory)?;
+    let kept = target.metadata().map(|metadata| metadata.permissions());
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".").suffix(DRAFT_SUFFIX).permissions(Permissions::from_mode(0o666));
+    let draft = builder.tempfile_in(directory).map_err(|error| error.kind())?;
+    kept.map_or(Ok(()), |permissions| draft.as_file().set_permissions(permissions))?;
+    // Where locks do not work, none can be taken by the sweep either.
+    let _ = draft.as_file().try_lock();
+    Ok(Draft::Beside { draft, target })
+}
+
+/// A draft that has content and no lock was left by a kill.
+fn remove_abandoned_drafts(directory: &Path) -> io::Result<()> {
+    let entries = match fs::read_dir(directory) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(()),
+        entries => entries?,
+    };
+    for path in entries.flatten().map(|entry| entry.path()) {
+        if path.as_os_str().as_encoded_bytes().ends_with(DRAFT_SUFFIX.as_bytes())
+            && path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
+            && File::open(&path).is_ok_and(|file| file.try_lock().is_ok())
+            && let Err(error) = fs::remove_file(&path)
+        {
+            tracing::debug!("cannot remove {}: {error}", path.display());
+        }
+    }
+    Ok(())
+}
+
+impl Draft {
+    pub(super) fn publish(self) -> io::Result<()> {
+        let Self::Beside { draft, target } = self else { return Ok(()) };
+        draft.as_file().sync_all()?;
+        draft.persist(&target)?;
+        // A directory that cannot be read cannot be synced, and the file is in place all the same.
+        target
+            .parent()
+            .and_then(|directory| File::open(directory).ok())
+            .map_or(Ok(()), |directory| directory.sync_all())
+    }
+
+    fn writer(&mut self) -> &mut dyn Write {
+        match self {
+            Self::Direct(writer) => writer,
+            Self::Beside { draft, .. } => draft.as_file_mut(),
+        }
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer().flush()
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stdout => f.write_str("standard output"),
+            Self::Stream(path) | Self::File(path) => path.display().fmt(f),
+        }
+    }
+}

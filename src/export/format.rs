@@ -1,0 +1,87 @@
+//! Records as JSON Lines, JSON and CSV.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use crate::extract::SUMMARY_FIELDS;
+use crate::model::text::plain_json;
+use crate::store::StoredRecord;
+
+const PROVENANCE: [&str; 3] = ["_url", "_rule", "_fetched_at"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Format {
+    Jsonl,
+    Json,
+    Csv,
+}
+
+impl Format {
+    /// The format that a file's name promises. `None` if that is one which is not written.
+    pub fn of_file(path: &Path) -> Option<Self> {
+        match path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase().as_str() {
+            "csv" => Some(Self::Csv),
+            "json" => Some(Self::Json),
+            "db" | "gz" | "html" | "ods" | "parquet" | "sqlite" | "tsv" | "warc" | "xls" | "xlsx" | "xml" | "zip" => {
+                None
+            }
+            _ => Some(Self::Jsonl),
+        }
+    }
+
+    pub(super) fn start(self, out: &mut impl Write) -> io::Result<()> {
+        match self {
+            Self::Jsonl => Ok(()),
+            Self::Json => out.write_all(b"["),
+            Self::Csv => write_row(columns().map(String::from), out),
+        }
+    }
+
+    pub(super) fn write(self, record: &StoredRecord, index: u64, out: &mut impl Write) -> io::Result<()> {
+        let mut object: Map<String, Value> = serde_json::from_str(&record.fields)?;
+        let provenance = [record.url.as_str().into(), Value::Null, record.fetched_at.to_string().into()];
+        object.extend(PROVENANCE.map(String::from).into_iter().zip(provenance));
+        match self {
+            Self::Jsonl => writeln!(out, "{}", plain_json(&serde_json::to_string(&object)?)),
+            Self::Json => {
+                write!(out, "{}\n{}", if index == 0 { "" } else { "," }, plain_json(&serde_json::to_string(&object)?))
+            }
+            Self::Csv => write_row(columns().map(|column| cell(object.get(column).unwrap_or(&Value::Null))), out),
+        }
+    }
+
+    pub(super) fn end(self, out: &mut impl Write) -> io::Result<()> {
+        if self == Self::Json { out.write_all(b"\n]\n") } else { Ok(()) }
+    }
+}
+
+fn columns() -> impl Iterator<Item = &'static str> {
+    SUMMARY_FIELDS.into_iter().chain(PROVENANCE)
+}
+
+/// A semicolon is quoted too: where it is the separator, a spreadsheet would start a new cell after it.
+fn write_row(cells: impl Iterator<Item = String>, out: &mut impl Write) -> io::Result<()> {
+    let quoted = |cell: String| {
+        if cell.contains([',', ';', '"', '\t', '\r', '\n']) {
+            format!("\"{}\"", cell.replace('"', "\"\""))
+        } else {
+            cell
+        }
+    };
+    writeln!(out, "{}", cells.map(quoted).collect::<Vec<_>>().join(","))
+}
+
+/// Text that a spreadsheet would run as a formula gets a leading apostrophe.
+fn cell(value: &Value) -> String {
+    let Value::String(text) = value else { return if value.is_null() { String::new() } else { value.to_string() } };
+    let is_formula =
+        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let mut cell = String::from(if is_formula { "'" } else { "" });
+    for c in text.chars() {
+        if c.is_control() && !matches!(c, '\t' | '\r' | '\n') { cell.extend(c.escape_default()) } else { cell.push(c) }
+    }
+    cell
+}
