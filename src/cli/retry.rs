@@ -7,7 +7,7 @@ use super::print::print;
 use super::urls::FilterArgs;
 use super::{Error, Exit, Global};
 use crate::model::units::counted;
-use crate::store::Purpose;
+use crate::store::{JobRef, Purpose};
 
 /// Queue a job's dead requests again, with fresh attempts
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ impl Args {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let mut store = global.open(Purpose::Write)?;
         let job = self.job.find(&mut store, global)?;
-        if store.find_job(&crate::store::JobRef::Source(job.source.clone()))? != Some(job.id) {
+        if store.find_job(&JobRef::Source(job.source.clone()))? != Some(job.id) {
             let (id, source) = (job.id, &job.source);
             return Err(Error::Usage(format!(
                 "{source} has a later job than {id}, and a crawl resumes only that; retry it instead"
@@ -31,13 +31,11 @@ impl Args {
         }
         let requeued = store.retry(job.id, &self.filter.with_status(None))?;
         store.close()?;
-        match requeued {
-            0 => tracing::info!("job {} has no such dead requests", job.id),
-            _ => tracing::info!(
-                "queued {} again in job {}; run its crawl command to fetch them",
-                counted(requeued, "request"),
-                job.id
-            ),
+        if requeued == 0 {
+            tracing::info!("job {} has no such dead requests", job.id);
+        } else {
+            let requests = counted(requeued, "request");
+            tracing::info!("queued {requests} again in job {}; run its crawl command to fetch them", job.id);
         }
         if global.json {
             print(|out| out.json(&json!({ "job": job.id, "requeued": requeued })))?;

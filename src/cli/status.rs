@@ -30,9 +30,12 @@ impl Args {
             store.jobs(&JobFilter { latest: true, ..JobFilter::default() })?
         };
         let (workers, needs_attention) = (store.workers()?, jobs.iter().any(|job| job.needs_attention));
-        print(|out| match global.json {
-            true => out.json(&json!({ "needs_attention": needs_attention, "jobs": jobs, "workers": workers })),
-            false => overview(out, &jobs, &workers),
+        print(|out| {
+            if global.json {
+                out.json(&json!({ "needs_attention": needs_attention, "jobs": jobs, "workers": workers }))
+            } else {
+                overview(out, &jobs, &workers)
+            }
         })
         .or_else(Error::unless_closed_pipe)?;
         Ok(if self.check && needs_attention { Exit::Degraded } else { Exit::Done })

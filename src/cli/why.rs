@@ -35,14 +35,14 @@ impl Args {
             .map_err(|error| Error::Usage(format!("{}: {error}", hide_credentials(&self.url))))?;
         let Some((request, attempts)) = store.request(job.id, &url)? else {
             let why = absence(&job, &store.roots(job.id)?, &url);
-            let story = json!({ "url": url, "status": null, "kept_out": why });
+            let answer = json!({ "url": url, "status": null, "kept_out": why });
             print(|out| {
-                if global.json { out.json(&story) } else { out.line(format!("{url} is not in job {}: {why}", job.id)) }
+                if global.json { out.json(&answer) } else { out.line(format!("{url} is not in job {}: {why}", job.id)) }
             })?;
             return Ok(Exit::Done);
         };
-        let story = Story { request, attempts };
-        print(|out| if global.json { out.json(&story) } else { out.table(story.rows(&job)) })?;
+        let answer = Story { request, attempts };
+        print(|out| if global.json { out.json(&answer) } else { out.table(answer.rows(&job)) })?;
         Ok(Exit::Done)
     }
 }

@@ -283,8 +283,8 @@ impl Engine {
         } else {
             return;
         };
-        let _held = std::mem::take(&mut self.held);
-        self.pending = Some(Pending { is_stale: round.leave, answer: self.committer.send(round), _held });
+        let held = std::mem::take(&mut self.held);
+        self.pending = Some(Pending { is_stale: round.leave, answer: self.committer.send(round), _held: held });
     }
 
     fn round(&mut self, is_heartbeat: bool, now: Timestamp) -> Round {
@@ -354,7 +354,9 @@ impl Engine {
         if self.scheduler.wake(receipt.woken, self.clock.now()) {
             self.hurry();
         }
-        renewal.into_iter().for_each(|renewal| self.take_renewal(renewal));
+        if let Some(renewal) = renewal {
+            self.take_renewal(renewal);
+        }
         let now = self.clock.now();
         for mut claim in claims {
             self.connections.load_cookies(claim.queue, std::mem::take(&mut claim.cookies));

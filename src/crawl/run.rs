@@ -30,7 +30,7 @@ pub async fn run_to_end<S, E: From<EngineError> + From<SeedError>>(
         let progress = tokio::select! {
             biased;
             signal = &mut stop => break Ok(Ending::Stopped(signal)),
-            seeded = seeder.progress() => match seeded {
+            batch = seeder.progress() => match batch {
                 Ok(()) => {
                     engine.refresh();
                     continue;

@@ -56,8 +56,8 @@ impl Zone {
             [0, 0, 0, 0, 0, 0 | 0xffff, high, low]
             | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
             | [0x2002, high, low, ..] => embedded(high, low),
-            [0xfe80..0xfec0, ..] => Self::LinkLocal,
-            [0x2001, 0 | 0xdb8, ..] | [..0x2000 | 0x4000.., ..] => Self::Private,
+            [0xfe80..=0xfebf, ..] => Self::LinkLocal,
+            [0x2001, 0 | 0xdb8, ..] | [..=0x1fff | 0x4000.., ..] => Self::Private,
             _ => Self::Public,
         }
     }

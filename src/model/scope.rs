@@ -63,10 +63,6 @@ impl Root {
     pub fn of(url: &CanonicalUrl) -> Self {
         Self(format!("{}{}", url.host(), url.directory()))
     }
-
-    pub fn covers(&self, url: &CanonicalUrl) -> bool {
-        host_and_path(url).starts_with(&self.0)
-    }
 }
 
 fn host_and_path(url: &CanonicalUrl) -> &str {

@@ -336,9 +336,12 @@ mod tests {
         assert_eq!(crawl("/item?id=1", |tail| (format!("Item {}", number(tail)), next(tail, "id"))), (3000, None));
         let figures = |tail: &str| (format!("Sales: {}", 5000 + number(tail) * 7), next(tail, "day"));
         assert_eq!(crawl("/stats?day=1", figures), (3000, None));
-        let bare_pager = |tail: &str| match tail.starts_with("/list") {
-            true => ("Catalogue".into(), [next(tail, "page"), vec![format!("/item/{}", number(tail))]].concat()),
-            false => ("Item".into(), vec![]),
+        let bare_pager = |tail: &str| {
+            if tail.starts_with("/list") {
+                ("Catalogue".into(), [next(tail, "page"), vec![format!("/item/{}", number(tail))]].concat())
+            } else {
+                ("Item".into(), vec![])
+            }
         };
         assert_eq!(crawl("/list?page=1", bare_pager), (6000, None));
     }

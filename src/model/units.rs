@@ -15,7 +15,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     if text.trim() == "0" {
         return Ok(Duration::ZERO);
     }
-    match sum_of_units(text, TIME_UNITS.iter()).map(Duration::from_millis) {
+    match sum_of_units(text, &TIME_UNITS).map(Duration::from_millis) {
         Some(duration) if duration <= LONGEST => Ok(duration),
         Some(_) => Err("that is more than ten years".into()),
         None => Err("write a duration with its unit, such as 250ms, 90s or 1h30m".into()),
@@ -24,17 +24,17 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 /// Reads `32MiB`, `500kB` or a number of bytes.
 pub fn parse_size(text: &str) -> Result<u64, String> {
-    sum_of_units(text, BINARY_UNITS.iter().chain(&DECIMAL_UNITS))
+    sum_of_units(text, &[BINARY_UNITS, DECIMAL_UNITS].concat())
         .ok_or_else(|| "write a size such as 500KiB, 32MiB or 2GB".into())
 }
 
-fn sum_of_units<'a>(text: &str, units: impl Iterator<Item = &'a (&'a str, u64)> + Clone) -> Option<u64> {
+fn sum_of_units(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let mut rest = text.trim();
     let mut total: u64 = 0;
     loop {
         let (number, after) = split_while(rest, |c| c.is_ascii_digit() || c == '.');
         let (unit, after) = split_while(after.trim_start(), |c| c.is_ascii_alphabetic());
-        let (_, scale) = units.clone().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
+        let (_, scale) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits: u64 = format!("{whole}{fraction}").parse().ok()?;
         let divisor = 10_u64.checked_pow(fraction.len().try_into().ok()?)?;

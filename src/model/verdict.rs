@@ -136,8 +136,8 @@ pub fn judge(
         );
     }
     if bad_lines.count > 0 {
-        let lines = counted(bad_lines.count, "list line");
-        find(Code::BadListLines, format!("{lines} could not be used{}", such_as(bad_lines.first.clone())));
+        let bad = counted(bad_lines.count, "list line");
+        find(Code::BadListLines, format!("{bad} could not be used{}", such_as(bad_lines.first.clone())));
     }
     findings
 }

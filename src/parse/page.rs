@@ -66,7 +66,7 @@ impl<'a> Document<'a> {
             Name::Link if is("rel", &["next", "prev"]) => return tag.attribute("href"),
             Name::Base if self.base.is_none() => self.base = tag.attribute("href").map(htmlize::unescape_attribute),
             Name::Meta if is("http-equiv", &["refresh"]) => {
-                self.refresh_to(&htmlize::unescape_attribute(tag.attribute("content")?))
+                self.refresh_to(&htmlize::unescape_attribute(tag.attribute("content")?));
             }
             _ => {}
         }
@@ -156,7 +156,8 @@ mod tests {
 
     fn links_in(html: &str, encoding: &'static Encoding) -> Vec<String> {
         let page = Document::read(html, false).unwrap();
-        let (refresh, links) = page.links(&"http://h.example/dir/page".parse().unwrap(), encoding);
+        let url = "http://h.example/dir/page".parse().unwrap();
+        let (refresh, links) = page.links(&url, encoding);
         refresh.into_iter().chain(links).map(|url| url.as_str().trim_start_matches("http://h.example").into()).collect()
     }
 

@@ -191,7 +191,7 @@ impl<'a> Tokens<'a> {
             Name::Title if foreign => tag.name = Name::Other,
             _ if self_closing && (self.xml || foreign) => {}
             Name::Iframe | Name::Opaque | Name::Plaintext | Name::Script | Name::Title => {
-                self.raw = Some((tag.name, written))
+                self.raw = Some((tag.name, written));
             }
             _ => {}
         }
@@ -227,7 +227,7 @@ impl<'a> Iterator for Tokens<'a> {
                 [b'<', b'/', letter, ..] if letter.is_ascii_alphabetic() => return self.end_tag(),
                 [b'<', b'!', b'-', b'-', ..] => self.skip_comment(),
                 bytes if bytes.starts_with(b"<![CDATA[") && (self.xml || self.open_foreign > 0) => {
-                    self.skip_past("]]>")
+                    self.skip_past("]]>");
                 }
                 [b'<', b'!' | b'?' | b'/', ..] => self.skip_past(">"),
                 [_, after @ ..] => return Some(Token::Text(self.take(1 + memchr(b'<', after).unwrap_or(after.len())))),

@@ -1,1 +1,40 @@
-//! x
+//! Real servers on loopback that misbehave on cue, and real processes to aim at them.
+//!
+//! Everything here panics when it cannot do its job, which fails the test that asked.
+
+#![expect(clippy::missing_panics_doc, clippy::must_use_candidate, clippy::return_self_not_must_use)]
+
+mod log;
+mod process;
+mod reply;
+mod site;
+mod tls;
+mod tunnel;
+mod wire;
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+pub use log::Hit;
+pub use process::{Finished, Process};
+pub use reply::{Gate, Reply};
+pub use site::{ClosedPort, Site};
+pub use tunnel::Tunnel;
+
+/// How long any wait lasts before it fails its test.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
+
+/// Waits for something that can only be polled for, such as what another process has committed.
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let started = std::time::Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

@@ -60,9 +60,10 @@ pub fn advise(before: &JobView, job: &JobView, has_output: bool, global: &Global
         info!("to try them again: {}, and then this command", global.suggest(format_args!("retry {id}")));
     }
     if !job.status.is_finished() {
-        match job.next_attempt_at {
-            Some(due) => info!("the next attempt is due at {}; run the same command then", moment(due, job.as_of)),
-            None => info!("run the same command to carry on"),
+        if let Some(due) = job.next_attempt_at {
+            info!("the next attempt is due at {}; run the same command then", moment(due, job.as_of))
+        } else {
+            info!("run the same command to carry on")
         }
         return;
     }

@@ -28,7 +28,7 @@ impl Landing<'_> {
             Ok(reply) => self.succeed(flight.errand, reply),
             Err(FetchError::Local(_)) => self.lane.resume(flight.errand, self.now),
             Err(FetchError::Http2(failure)) if !flight.http1_only => self.blame_http2(flight.errand, &failure),
-            Err(FetchError::Failed(failure) | FetchError::Http2(failure)) => self.fail(flight, failure),
+            Err(FetchError::Failed(failure) | FetchError::Http2(failure)) => self.fail(flight, &failure),
         }
     }
 
@@ -89,10 +89,10 @@ impl Landing<'_> {
         self.lane.resume(Errand { failed_over_http2: true, ..errand }, self.now);
     }
 
-    fn fail(&mut self, flight: Flight, failure: Failure) {
+    fn fail(&mut self, flight: Flight, failure: &Failure) {
         let Flight { errand, target, generation, is_probe, .. } = flight;
         let (source, is_retry) = (self.lane.source.clone(), errand.request.retries > 0);
-        self.slow_down(&failure, Attempt { generation, per_host: source.fetch.per_host, is_retry });
+        self.slow_down(failure, Attempt { generation, per_host: source.fetch.per_host, is_retry });
 
         let witness = match target {
             _ if is_probe => Witness::Probe,
@@ -105,7 +105,7 @@ impl Landing<'_> {
             self.lane.breaker.close();
             Ruling::GiveUp
         } else if target == Target::Robots || Breaker::concerns(failure.reason) {
-            self.lane.breaker.fail(&failure, witness, &source.retry.backoff, self.now, &mut self.lane.rng)
+            self.lane.breaker.fail(failure, witness, &source.retry.backoff, self.now, &mut self.lane.rng)
         } else {
             self.note_life();
             Ruling::CarryOn
@@ -132,7 +132,7 @@ impl Landing<'_> {
         }
     }
 
-    fn obey(&mut self, ruling: Ruling, failure: Failure, after_probes: bool) {
+    fn obey(&mut self, ruling: Ruling, failure: &Failure, after_probes: bool) {
         let origin = self.lane.origin.origin();
         match ruling {
             Ruling::CarryOn => return,
@@ -144,7 +144,7 @@ impl Landing<'_> {
                 tracing::warn!(topic = "outage", "giving up on {origin} and all that is queued for it");
                 let cause = if after_probes { "its host failed every probe" } else { "its host cannot be crawled" };
                 let detail = format!("{cause}: {}", failure.detail);
-                self.lane.report().abandon = Some(Failure { detail, ..failure });
+                self.lane.report().abandon = Some(Failure { detail, ..*failure });
             }
         }
         self.lane.return_window();

@@ -1,0 +1,97 @@
+//! Speaking HTTP/1.1 and HTTP/2 on one connection, as badly as the script says.
+
+use std::error::Error;
+use std::io::Write;
+use std::sync::Arc;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
+
+use crate::log::Log;
+use crate::reply::Manner;
+
+/// A client that is killed breaks its connections, so nobody looks at these errors.
+pub type Ended<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+
+pub async fn serve(stream: TcpStream, tls: Option<TlsAcceptor>, log: Arc<Log>) -> Ended {
+    stream.set_nodelay(true)?;
+    let Some(tls) = tls else { return http1(stream, log).await };
+    let stream = tls.accept(stream).await?;
+    if stream.get_ref().1.alpn_protocol() == Some(b"h2") { http2(stream, log).await } else { http1(stream, log).await }
+}
+
+/// A request's target and headers.
+pub async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> Ended<(String, Vec<(String, String)>)> {
+    let mut bytes = Vec::with_capacity(1024);
+    while !bytes.ends_with(b"\r\n\r\n") {
+        if stream.read_buf(&mut bytes).await? == 0 || !bytes[0].is_ascii_uppercase() {
+            stream_ended()?;
+        }
+    }
+    let mut headers = [httparse::EMPTY_HEADER; 64];
+    let mut request = httparse::Request::new(&mut headers);
+    request.parse(&bytes)?;
+    let headers =
+        request.headers.iter().map(|header| (header.name.into(), String::from_utf8_lossy(header.value).into()));
+    Ok((request.path.unwrap_or_default().into(), headers.collect()))
+}
+
+fn stream_ended() -> Ended {
+    Err("no request came".into())
+}
+
+async fn http1(mut stream: impl AsyncRead + AsyncWrite + Unpin, log: Arc<Log>) -> Ended {
+    loop {
+        let (path, headers) = read_head(&mut stream).await?;
+        let (reply, answering) = log.ask(path, headers, false);
+        tokio::select! {
+            biased;
+            () = reply.wait() => drop(answering),
+            _ = stream.read_u8() => return stream_ended(),
+        }
+        let mut head = Vec::new();
+        write!(head, "HTTP/1.1 {} Whatever\r\n", reply.status)?;
+        reply.headers.iter().try_for_each(|(name, value)| write!(head, "{name}: {value}\r\n"))?;
+        match reply.manner {
+            Manner::Whole => {
+                write!(head, "Content-Length: {}\r\n\r\n", reply.body.len())?;
+                stream.write_all(&[head, reply.body].concat()).await?;
+                stream.flush().await?;
+            }
+            Manner::Raw => {
+                stream.write_all(&reply.body).await?;
+                return Ok(stream.shutdown().await?);
+            }
+            Manner::Endless(pause) => {
+                stream.write_all(&[&head, &b"\r\n"[..]].concat()).await?;
+                loop {
+                    stream.write_all(&reply.body).await?;
+                    tokio::time::sleep(pause).await;
+                }
+            }
+        }
+    }
+}
+
+async fn http2(stream: impl AsyncRead + AsyncWrite + Unpin, log: Arc<Log>) -> Ended {
+    let mut connection = h2::server::handshake(stream).await?;
+    while let Some((request, mut respond)) = connection.accept().await.transpose()? {
+        let headers = request.headers().iter();
+        let headers = headers.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
+        let path = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
+        let (reply, answering) = log.ask(path, headers.collect(), true);
+        tokio::spawn(async move {
+            reply.wait().await;
+            drop(answering);
+            if reply.manner != Manner::Whole {
+                respond.send_reset(h2::Reason::INTERNAL_ERROR);
+                return Ended::Ok(());
+            }
+            let head = http::Response::builder().status(reply.status);
+            let head = reply.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
+            Ok(respond.send_response(head.body(())?, false)?.send_data(bytes::Bytes::from(reply.body), true)?)
+        });
+    }
+    Ok(())
+}
