@@ -342,7 +342,9 @@ impl Engine {
         for (job, links) in receipt.known {
             if let Some(context) = self.jobs.get(&job).and_then(|job| job.context.as_ref()) {
                 let mut seen = context.seen();
-                links.into_iter().for_each(|(link, depth)| seen.learn(link, depth));
+                for (link, depth) in links {
+                    seen.learn(link, depth);
+                }
             }
         }
         for host in receipt.fenced {

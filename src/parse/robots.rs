@@ -158,9 +158,9 @@ mod tests {
 
     #[test]
     fn groups_that_name_us_are_merged_and_replace_the_rest() {
-        let file = "\u{feff}Disallow: /early\rUSER-AGENT: *\r\nDisallow: /any\n\nUser-agent: other\nUser-agent: HoldFast/2 # us\n\
+        let file = "\u{feff}Disallow: /early\rUSER-AGENT: *\r\nDisallow: /star\n\nUser-agent: other\nUser-agent: HoldFast/2 # us\n\
                     Sitemap: /s.xml\nDisallow: /a\nUser-agent: holdfaster\nDisallow: /b\nUser-agent: holdfast\nDisallow: /c";
-        let verdicts = ["/early", "/any", "/a", "/b", "/c"].map(|path| allows(file, path));
+        let verdicts = ["/early", "/star", "/a", "/b", "/c"].map(|path| allows(file, path));
         assert_eq!(verdicts, [true, true, false, true, false]);
         assert!(allows("User-agent: *\nDisallow: /\nUser-agent: holdfast\nDisallow:", "/a"));
     }

@@ -46,7 +46,9 @@ impl Store {
     /// Gives a claim for each want whose lease still stands.
     pub fn claim(&mut self, worker: WorkerId, wants: &[Want]) -> Result<Vec<Claim>> {
         let mut by_job: BTreeMap<JobId, Vec<&Want>> = BTreeMap::new();
-        wants.iter().for_each(|want| by_job.entry(want.job).or_default().push(want));
+        for want in wants {
+            by_job.entry(want.job).or_default().push(want);
+        }
         self.write(|tx| {
             let mut claims = Vec::new();
             for (&job, wants) in &by_job {

@@ -1,0 +1,150 @@
+//! A directory with a store of its own, and ways to run holdfast there and read what it left.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use testkit::{Finished, Hit, Process, Reply, Site, eventually};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_holdfast");
+
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Writes `urls.txt`.
+    pub fn list(&self, urls: impl IntoIterator<Item = String>) {
+        self.write("urls.txt", urls.into_iter().map(|url| url + "\n").collect::<String>());
+    }
+
+    pub fn files(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(self.0.path()).unwrap();
+        sorted(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()))
+    }
+
+    /// Runs a shell command line, in which `holdfast` is the binary under test and takes the shell's place.
+    pub fn start(&self, line: &str) -> Process {
+        let script = format!("holdfast() {{ exec \"$BINARY\" \"$@\"; }}; {line}");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script]).current_dir(self.0.path()).env_clear();
+        Process::spawn(shell.env("BINARY", BINARY).env("PATH", std::env::var_os("PATH").unwrap()))
+    }
+
+    pub fn run(&self, line: &str) -> Finished {
+        self.start(line).wait()
+    }
+
+    pub fn start_crawl(&self, arguments: impl AsRef<str>) -> Process {
+        self.start(&format!("holdfast crawl {}", arguments.as_ref()))
+    }
+
+    pub fn crawl(&self, arguments: impl AsRef<str>) -> Finished {
+        self.start_crawl(arguments).wait()
+    }
+
+    /// Stops a process between two of its transactions. Inside one, it would keep SQLite's only write lock.
+    pub fn freeze(&self, process: &Process) {
+        let store = rusqlite::Connection::open(self.path("holdfast.db")).unwrap();
+        store.execute_batch("BEGIN IMMEDIATE").unwrap();
+        process.signal("STOP");
+    }
+
+    /// What a command prints with `--json`.
+    pub fn json(&self, arguments: &str) -> Vec<Value> {
+        json_lines(&self.run(&format!("holdfast {arguments} --json")).exits(0).stdout)
+    }
+
+    pub fn job(&self) -> Value {
+        self.json("jobs show").remove(0)
+    }
+
+    /// Waits until the store's latest job is in some state.
+    pub fn wait_for_job(&self, is_met: impl Fn(&Value) -> bool) {
+        eventually("the job is in the state wanted", || {
+            json_lines(&self.run("holdfast jobs show --json").stdout).pop().filter(&is_met)
+        });
+    }
+
+    pub fn records(&self) -> Vec<Value> {
+        self.json("export")
+    }
+
+    /// In alphabetical order.
+    pub fn titles(&self) -> Vec<String> {
+        sorted(self.records().iter().map(|record| text(&record["title"])))
+    }
+
+    /// A request, with its attempts.
+    pub fn why(&self, url: &str) -> Value {
+        self.json(&format!("why '{url}'")).remove(0)
+    }
+
+    /// A request's status and reason, as `dead timeout`.
+    pub fn fate(&self, url: &str) -> String {
+        let request = self.why(url);
+        format!("{} {}", text(&request["status"]), text(&request["reason"])).trim().into()
+    }
+}
+
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or("").into()
+}
+
+pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<_> = items.into_iter().collect();
+    items.sort();
+    items
+}
+
+/// The URLs of `/item/0` and so on.
+pub fn items(site: &Site, count: usize) -> impl Iterator<Item = String> {
+    (0..count).map(|number| site.url(format_args!("/item/{number}")))
+}
+
+/// A page of a site of `size` pages, in which `/` is page 0 and each page links to three more and to the first.
+pub fn tree(hit: &Hit, size: usize) -> Reply {
+    let number = hit.number().unwrap_or(0);
+    let children =
+        (3 * number + 1..=3 * number + 3).filter(|&child| child < size).map(|child| format!("/page/{child}"));
+    Reply::page(format_args!("Page {number}"), children.chain(["/".into()]))
+}
+
+/// The titles of all of [`tree`], in the order of [`Sandbox::titles`].
+pub fn tree_titles(size: usize) -> Vec<String> {
+    sorted((0..size).map(|number| format!("Page {number}")))
+}
+
+/// Asserts that the server saw a delay held. One request may reach it late and so look close to the next,
+/// on a busy machine; a run of them cannot gain on the delay.
+#[track_caller]
+pub fn assert_paced(hits: &[Hit], delay: Duration) {
+    const LATENESS: Duration = Duration::from_millis(100);
+    assert!(hits.len() > 2 && delay >= 2 * LATENESS, "too little to judge");
+    for (first, earlier) in hits.iter().enumerate() {
+        for (gaps, later) in (1..).zip(&hits[first + 1..]) {
+            let span = later.at - earlier.at;
+            assert!(span + LATENESS >= delay * gaps, "{} came {span:?} after {}", later.path, earlier.path);
+        }
+    }
+}
