@@ -65,8 +65,9 @@ impl Store {
             };
             if *old != *source {
                 leases::revoke(tx, job)?;
-                tx.execute("UPDATE jobs SET settings = $2 WHERE id = $1", &values![job, settings])?;
                 let mut ledger = Ledger::open(tx, job)?;
+                ledger.job.source = Arc::new(source.clone());
+                tx.execute("UPDATE jobs SET settings = $2 WHERE id = $1", &values![job, settings])?;
                 requeue::rescope(tx, &mut ledger, &old)?;
                 ledger.close(tx)?;
             }

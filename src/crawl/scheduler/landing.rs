@@ -107,6 +107,7 @@ impl Landing<'_> {
         } else if target == Target::Robots || Breaker::concerns(failure.reason) {
             self.lane.breaker.fail(failure, witness, &source.retry.backoff, self.now, &mut self.lane.rng)
         } else {
+            self.pace.relax();
             self.note_life();
             Ruling::CarryOn
         };
