@@ -145,21 +145,6 @@ pub struct Request {
     pub suspect: bool,
 }
 
-#[cfg(test)]
-impl Request {
-    pub fn example(id: i64, url: &str) -> Self {
-        Self {
-            id: RequestId(id),
-            url: super::url::url(url),
-            demand: Demand::Discovered,
-            depth: 1,
-            retries: 0,
-            chain: Chain::default(),
-            suspect: false,
-        }
-    }
-}
-
 /// How one attempt at a request ended.
 #[derive(Debug)]
 pub enum Outcome {
@@ -218,4 +203,38 @@ pub struct Record {
     pub key: Fingerprint,
     /// A JSON object.
     pub fields: String,
+}
+
+#[cfg(test)]
+impl Request {
+    pub fn example(id: i64, url: &str) -> Self {
+        Self {
+            id: RequestId(id),
+            url: super::url::url(url),
+            demand: Demand::Discovered,
+            depth: 1,
+            retries: 0,
+            chain: Chain::default(),
+            suspect: false,
+        }
+    }
+}
+
+#[cfg(test)]
+impl Page {
+    pub fn example(url: &str, links: &[&str]) -> Self {
+        let url = super::url::url(url);
+        let link = |url: CanonicalUrl| Link { fingerprint: url.fingerprint(), url, sequel: false };
+        Self {
+            records: vec![Record { key: url.fingerprint(), fields: "{}".into() }],
+            url,
+            http_status: 200,
+            fetched_at: Timestamp::EPOCH,
+            links: links.iter().copied().map(super::url::url).map(link).collect(),
+            has_links: !links.is_empty(),
+            sighting: None,
+            roots: Vec::new(),
+            note: None,
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! Which URLs belong to a crawl.
 
-use std::collections::HashSet;
 use std::fmt;
 
+use foldhash::HashSet;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use url::Position;
@@ -76,7 +76,7 @@ pub struct Roots(HashSet<String>);
 impl Roots {
     pub fn cover(&self, url: &CanonicalUrl) -> bool {
         let place = host_and_path(url);
-        place.match_indices('/').any(|(slash, _)| self.0.contains(&place[..=slash]))
+        place.bytes().enumerate().any(|(at, byte)| byte == b'/' && self.0.contains(&place[..=at]))
     }
 }
 

@@ -66,7 +66,7 @@ impl CanonicalUrl {
             return Err(BadUrl::Scheme);
         }
         drop_unsent_parts(&mut url);
-        if url.path().contains(['%', ';']) {
+        if memchr::memchr2(b'%', b';', url.path().as_bytes()).is_some() {
             let path = without_session_ids(&normalise_escapes(url.path()));
             url.set_path(&path);
         }

@@ -30,7 +30,7 @@ impl<'a> Document<'a> {
     pub fn read(html: &'a str, xml: bool) -> Result<Self, Failure> {
         let tokens = Tokens::new(html, xml);
         let mut page = Self { title: None, refresh: None, base: None, hrefs: Vec::new(), tokens: tokens.clone() };
-        let mut distinct = HashSet::new();
+        let mut distinct = HashSet::with_capacity(html.len().min(1 << 20) / 256);
         let mut open_templates = 0_usize;
         for token in tokens {
             match token {
@@ -123,7 +123,7 @@ fn title(raw: &str) -> String {
 }
 
 fn without_fragment(href: Cow<'_, str>) -> Cow<'_, str> {
-    match (href.find('#'), href) {
+    match (memchr::memchr(b'#', href.as_bytes()), href) {
         // Spaces before a `#` are part of the URL, and would be trimmed without it.
         (Some(hash), href) if href[..hash].ends_with(|c| c <= ' ') => href,
         (Some(hash), Cow::Borrowed(href)) => Cow::Borrowed(&href[..hash]),

@@ -3,6 +3,8 @@
 //! It borrows from its input and never looks back, so time is linear and memory constant however a page
 //! nests. It reads as a browser with scripts off does. The tests in `page` hold it to a full parser.
 
+#![expect(clippy::inline_always, reason = "a call for each token costs as much as reading it")]
+
 use memchr::{memchr, memmem};
 
 #[derive(Clone, Copy, Debug)]
@@ -40,13 +42,19 @@ pub enum Name {
 }
 
 impl Name {
+    #[inline(always)]
     fn of(name: &[u8]) -> Self {
-        let mut buffer = [0; 9];
-        let Some(lower) = buffer.get_mut(..name.len()) else { return Self::Other };
-        for (lower, byte) in lower.iter_mut().zip(name) {
-            *lower = byte.to_ascii_lowercase();
-        }
-        match &*lower {
+        if name.iter().any(u8::is_ascii_uppercase) { Self::of_mixed_case(name) } else { Self::of_lower_case(name) }
+    }
+
+    #[cold]
+    fn of_mixed_case(name: &[u8]) -> Self {
+        Self::of_lower_case(&name.to_ascii_lowercase())
+    }
+
+    #[inline(always)]
+    fn of_lower_case(name: &[u8]) -> Self {
+        match name {
             b"a" => Self::A,
             b"area" => Self::Area,
             b"base" => Self::Base,
@@ -99,11 +107,12 @@ impl<'a> Attributes<'a> {
         }
     }
 
+    #[inline(always)]
     fn value(&mut self) -> &'a str {
         let start = self.at;
         if let Some(quote @ (b'"' | b'\'')) = self.peek() {
-            let end =
-                memchr(quote, &self.html.as_bytes()[start + 1..]).map_or(self.html.len(), |length| start + 1 + length);
+            let end = find_near(quote, &self.html.as_bytes()[start + 1..])
+                .map_or(self.html.len(), |length| start + 1 + length);
             self.at = self.html.len().min(end + 1);
             &self.html[start + 1..end]
         } else {
@@ -116,6 +125,7 @@ impl<'a> Attributes<'a> {
 impl<'a> Iterator for Attributes<'a> {
     type Item = (&'a str, &'a str);
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         self.pass(|b| b == b'/' || b.is_ascii_whitespace());
         self.peek().filter(|&b| b != b'>')?;
@@ -132,6 +142,25 @@ impl<'a> Iterator for Attributes<'a> {
         self.pass(|b| b.is_ascii_whitespace());
         Some((name, self.value()))
     }
+}
+
+/// Like `memchr`, but quicker when the byte is close, as it mostly is in markup.
+#[inline(always)]
+fn find_near(byte: u8, mut bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 0xff;
+    let mut passed = 0;
+    while passed < 32
+        && let Some((word, rest)) = bytes.split_first_chunk()
+    {
+        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+        // The lowest bit that is set here belongs to the first byte that is zero.
+        let zeros = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
+        if zeros != 0 {
+            return Some(passed + zeros.trailing_zeros() as usize / 8);
+        }
+        (passed, bytes) = (passed + 8, rest);
+    }
+    memchr(byte, bytes).map(|at| passed + at)
 }
 
 fn ends_name(byte: u8) -> bool {
@@ -171,6 +200,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// Reads a tag whose name begins at `start`. One that the input cuts short is dropped, as browsers do.
+    #[inline(always)]
     fn tag(&mut self, start: usize) -> Option<(&'a str, Tag<'a>, bool)> {
         let mut attributes = Attributes { html: self.rest, at: start };
         attributes.pass(|b| !ends_name(b));
@@ -181,6 +211,7 @@ impl<'a> Tokens<'a> {
         closed.then(|| (written, Tag { name: Name::of(written.as_bytes()), rest }, self_closing))
     }
 
+    #[inline(always)]
     fn start_tag(&mut self) -> Option<Token<'a>> {
         let (written, mut tag, self_closing) = self.tag(1)?;
         let foreign = self.open_foreign > 0;
@@ -198,6 +229,7 @@ impl<'a> Tokens<'a> {
         Some(Token::Start(tag))
     }
 
+    #[inline(always)]
     fn end_tag(&mut self) -> Option<Token<'a>> {
         let (_, tag, _) = self.tag(2)?;
         if tag.name == Name::Foreign {
@@ -210,6 +242,7 @@ impl<'a> Tokens<'a> {
 impl<'a> Iterator for Tokens<'a> {
     type Item = Token<'a>;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Token<'a>> {
         if let Some((name, written)) = self.raw.take() {
             let bytes = self.rest.as_bytes();
@@ -230,7 +263,9 @@ impl<'a> Iterator for Tokens<'a> {
                     self.skip_past("]]>");
                 }
                 [b'<', b'!' | b'?' | b'/', ..] => self.skip_past(">"),
-                [_, after @ ..] => return Some(Token::Text(self.take(1 + memchr(b'<', after).unwrap_or(after.len())))),
+                [_, after @ ..] => {
+                    return Some(Token::Text(self.take(1 + find_near(b'<', after).unwrap_or(after.len()))));
+                }
             }
         }
     }

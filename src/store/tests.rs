@@ -1,1 +1,284 @@
+//! The store's protocol, through its own operations.
 
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use super::value::values;
+use super::*;
+use crate::model::failure::{Failure, Reason};
+use crate::model::host::Courtesy;
+use crate::model::job::JobStatus;
+use crate::model::request::{Demand, Outcome, Page, Request, RequestStatus};
+use crate::model::retry::Fate;
+use crate::model::scope::{Follow, Scope};
+use crate::model::url::url;
+use crate::model::verdict::BadLines;
+use crate::model::{JobId, WorkerId};
+use crate::source::Source;
+
+const LEASE: Duration = Duration::from_hours(1);
+const HOME: &str = "http://a.example/";
+
+struct Fixture {
+    location: Location,
+    store: Store,
+    job: JobId,
+    _directory: TempDir,
+}
+
+struct Worker {
+    store: Store,
+    id: WorkerId,
+    job: JobId,
+}
+
+impl Fixture {
+    fn unsealed(seeds: &[&str]) -> Self {
+        let directory = TempDir::new().unwrap();
+        let location = Location(directory.path().join("store"));
+        let mut store = Store::open(&location, Purpose::Create(Durability::Normal)).unwrap();
+        let source = Source { scope: Scope { follow: Follow::StartUrls, ..Scope::default() }, ..Source::default() };
+        let job = store.open_job("test", &source, false).unwrap().job;
+        let urls = seeds.iter().map(|seed| (url(seed), Demand::Start)).collect();
+        store.seed(job, &Seeds { urls, any_public: true }).unwrap();
+        Self { location, store, job, _directory: directory }
+    }
+
+    fn new(seeds: &[&str]) -> Self {
+        let mut fixture = Self::unsealed(seeds);
+        fixture.store.seal(fixture.job, &BadLines::default()).unwrap();
+        fixture
+    }
+
+    fn worker(&self) -> Worker {
+        let mut store = Store::open(&self.location, Purpose::Create(Durability::Normal)).unwrap();
+        Worker { id: store.join(LEASE).unwrap(), store, job: self.job }
+    }
+
+    fn expire(&mut self, worker: &Worker) {
+        let sql = "UPDATE workers SET expires_at = 0 WHERE id = $1";
+        self.store.write(|tx| tx.execute(sql, &values![worker.id])).unwrap();
+    }
+
+    /// The job, once its running totals are seen to agree with its rows.
+    #[track_caller]
+    fn view(&mut self) -> JobView {
+        let view = self.store.job(self.job).unwrap();
+        let rows: Vec<_> = self.store.requests(self.job, &RequestFilter::default()).map(Result::unwrap).collect();
+        let counted = serde_json::to_value(view.counts).unwrap();
+        for (status, count) in counted.as_object().unwrap() {
+            let status: RequestStatus = status.parse().unwrap();
+            assert_eq!(*count, rows.iter().filter(|row| row.status == status).count(), "{status}");
+        }
+        assert_eq!(view.records, self.store.records(self.job).count() as u64);
+        view
+    }
+}
+
+impl Worker {
+    fn renew(&mut self) -> Option<Holdings> {
+        self.store.renew(self.id, LEASE, &[self.job], 100).unwrap()
+    }
+
+    /// Leases the one host that is free, and claims from it.
+    fn take(&mut self) -> (Want, Vec<Request>) {
+        let holdings = self.renew().unwrap();
+        let (lease, queue) = (holdings.gained[0].lease, holdings.queues[0].queue);
+        let want = Want { lease, job: self.job, queue, count: 100, probe: None, first: false };
+        (want, self.claim(want))
+    }
+
+    fn claim(&mut self, want: Want) -> Vec<Request> {
+        self.store.claim(self.id, &[want]).unwrap().into_iter().flat_map(|claim| claim.requests).collect()
+    }
+
+    fn commit(&mut self, report: &HostReport) -> Receipt {
+        self.store.commit(self.id, std::slice::from_ref(report)).unwrap()
+    }
+}
+
+fn report(want: Want, outcomes: impl IntoIterator<Item = (Request, Outcome)>) -> HostReport {
+    let queue = QueueReport { outcomes: outcomes.into_iter().collect(), ..QueueReport::new(want.job, want.queue) };
+    HostReport { lease: want.lease, courtesy: Courtesy::default(), queues: vec![queue], release: false }
+}
+
+fn page(request: &Request, links: &[&str]) -> (Request, Outcome) {
+    (request.clone(), Outcome::Page(Page::example(request.url.as_str(), links)))
+}
+
+#[test]
+fn a_late_commit_is_refused_and_teaches_the_cache_nothing() {
+    let mut fixture = Fixture::new(&[HOME]);
+    let (mut frozen, mut heir) = (fixture.worker(), fixture.worker());
+    let (old, requests) = frozen.take();
+    fixture.expire(&frozen);
+    let (new, again) = heir.take();
+    assert_eq!((again[0].id, again[0].retries, again[0].suspect), (requests[0].id, 0, false));
+
+    let receipt = frozen.commit(&report(old, [page(&requests[0], &["http://a.example/stale"])]));
+    assert_eq!((receipt.fenced, receipt.known), (vec![old.lease.host], vec![]));
+    assert!(frozen.claim(old).is_empty() && frozen.renew().is_none());
+    assert_eq!(fixture.view().tally.total(), 1);
+
+    heir.commit(&report(new, [page(&again[0], &[])]));
+    assert_eq!(fixture.view().status, JobStatus::Verified);
+}
+
+#[test]
+fn an_old_epoch_is_fenced_even_for_the_same_worker() {
+    let mut fixture = Fixture::new(&[HOME]);
+    let mut worker = fixture.worker();
+    let (old, requests) = worker.take();
+    worker.commit(&HostReport { release: true, ..report(old, []) });
+    worker.take();
+    assert_eq!(worker.commit(&report(old, [page(&requests[0], &[])])).fenced.len(), 1);
+    assert_eq!(fixture.view().records, 0);
+}
+
+#[test]
+fn a_commit_can_be_repeated() {
+    let mut fixture = Fixture::new(&[HOME, "http://a.example/flaky"]);
+    let mut worker = fixture.worker();
+    let (want, requests) = worker.take();
+    let (failure, fate) = (Failure::new(Reason::Timeout, "slow"), Fate::Retry(Timestamp(i64::MAX / 2)));
+    let failed = (requests[1].clone(), Outcome::Failed { failure, fate, led_to: None });
+    let report = report(want, [page(&requests[0], &["http://a.example/new"]), failed]);
+    worker.commit(&report);
+    let once = fixture.view().tally;
+    worker.commit(&report);
+    assert_eq!((fixture.view().tally, once.total(), once.retries), (once.clone(), 3, 1));
+    assert_eq!(fixture.store.request(fixture.job, &requests[1].url).unwrap().unwrap().1.len(), 1);
+}
+
+#[test]
+fn a_commit_that_fails_part_way_leaves_nothing() {
+    let mut fixture = Fixture::new(&[HOME]);
+    let mut worker = fixture.worker();
+    let (want, requests) = worker.take();
+    let before = fixture.view().tally;
+    let mut report = report(want, [page(&requests[0], &["http://a.example/new"])]);
+    report.queues.push(QueueReport::new(JobId(99), want.queue));
+    assert!(worker.store.commit(worker.id, &[report]).is_err());
+    assert_eq!(fixture.view().tally, before);
+}
+
+#[test]
+fn a_dead_workers_host_is_free_at_once_and_owed_one_delay() {
+    let mut fixture = Fixture::new(&[HOME]);
+    let (mut doomed, mut heir) = (fixture.worker(), fixture.worker());
+    doomed.take();
+    assert!(heir.renew().unwrap().gained.is_empty());
+    let died_at = fixture.store.now().unwrap();
+    drop(doomed);
+    let gained = testkit::eventually("the death is seen", || heir.renew().unwrap().gained.pop());
+    assert!(gained.courtesy.last_start >= died_at);
+    assert_eq!(fixture.view().counts.queued, 1);
+}
+
+#[test]
+fn a_hosts_waits_pass_on_with_its_lease() {
+    let mut fixture = Fixture::new(&[HOME]);
+    let (mut first, mut second) = (fixture.worker(), fixture.worker());
+    let (want, _) = first.take();
+    let now = fixture.store.now().unwrap();
+    let courtesy = Courtesy {
+        last_start: now,
+        delay: Duration::from_millis(300),
+        http1_until: now + LEASE,
+        ..Courtesy::default()
+    };
+    first.commit(&HostReport { courtesy, release: true, ..report(want, []) });
+    let held = second.renew().unwrap().gained[0];
+    assert_eq!(held.courtesy, courtesy);
+
+    let courtesy = Courtesy { held_until: now + LEASE, ..courtesy };
+    second.commit(&HostReport { lease: held.lease, courtesy, queues: Vec::new(), release: true });
+    assert!(first.renew().unwrap().gained.is_empty());
+    assert_eq!(fixture.store.standing(fixture.job, 0).unwrap().idle_until, Some(now + LEASE));
+}
+
+#[test]
+fn a_worker_takes_its_share_of_hosts_and_is_asked_for_the_rest() {
+    let fixture = Fixture::new(&["http://a.example/", "http://b.example/", "http://c.example/", "http://d.example/"]);
+    let (mut first, mut second) = (fixture.worker(), fixture.worker());
+    let gained = first.renew().unwrap().gained;
+    assert_eq!((gained.len(), second.renew().unwrap().gained.len()), (4, 0));
+    let hand_back = first.renew().unwrap().hand_back;
+    for held in gained.iter().filter(|held| hand_back.contains(&held.lease.host)) {
+        first.commit(&HostReport { lease: held.lease, courtesy: held.courtesy, queues: Vec::new(), release: true });
+    }
+    assert_eq!((first.renew().unwrap().gained.len(), second.renew().unwrap().gained.len()), (0, 2));
+}
+
+#[test]
+fn a_job_ends_only_when_it_is_both_seeded_and_empty() {
+    let mut fixture = Fixture::unsealed(&[HOME]);
+    let mut worker = fixture.worker();
+    let (want, requests) = worker.take();
+    worker.commit(&report(want, [page(&requests[0], &[])]));
+    assert_eq!(fixture.view().status, JobStatus::Running);
+    fixture.store.seal(fixture.job, &BadLines::default()).unwrap();
+    assert_eq!(fixture.view().status, JobStatus::Verified);
+}
+
+#[test]
+fn a_link_that_is_demanded_while_in_flight_is_not_left_skipped() {
+    let mut fixture = Fixture::new(&[HOME]);
+    let mut worker = fixture.worker();
+    let (want, requests) = worker.take();
+    worker.commit(&report(want, [page(&requests[0], &["http://a.example/gone"])]));
+    let link = worker.claim(want).remove(0);
+    fixture
+        .store
+        .seed(fixture.job, &Seeds { urls: vec![(link.url.clone(), Demand::Listed)], any_public: true })
+        .unwrap();
+    let missing = Outcome::Failed { failure: Failure::of_status(404, None), fate: Fate::Skipped, led_to: None };
+    worker.commit(&report(want, [(link, missing)]));
+    assert_eq!((worker.claim(want)[0].demand, fixture.view().counts.skipped), (Demand::Listed, 0));
+}
+
+#[test]
+fn migrations_run_once_and_together_or_not_at_all() {
+    let mut fixture = Fixture::new(&[HOME]);
+    let store = &mut fixture.store;
+    let scripts = |more: &[&'static str]| [store.database.migrations(), more].concat();
+    let (good, bad) =
+        (scripts(&["CREATE TABLE later (id INTEGER)"]), scripts(&["CREATE TABLE later (id INTEGER)", "NONSENSE"]));
+    assert!(matches!(store.migrate_with(&good, Purpose::Read).unwrap_err().cause, Cause::Older(_)));
+    assert!(store.migrate_with(&bad, Purpose::Write).is_err());
+    for _ in 0..2 {
+        store.migrate_with(&good, Purpose::Write).unwrap();
+    }
+    assert!(matches!(store.migrate(Purpose::Write).unwrap_err().cause, Cause::Newer { .. }));
+    assert_eq!(fixture.view().counts.queued, 1);
+}
+
+#[test]
+fn the_log_stays_bounded_though_there_is_always_a_reader() {
+    let mut fixture = Fixture::new(&[HOME]);
+    let (path, done) = (fixture.location.0.clone(), std::sync::atomic::AtomicBool::new(false));
+    let read_without_a_gap = || {
+        let readers = [(); 2].map(|()| rusqlite::Connection::open(&path).unwrap());
+        let mut snapshot = None;
+        for reader in readers.iter().cycle().take_while(|_| !done.load(std::sync::atomic::Ordering::Relaxed)) {
+            let next = reader.unchecked_transaction().unwrap();
+            next.query_row("SELECT count(*) FROM jobs", [], |_| Ok(())).unwrap();
+            drop(snapshot.replace(next));
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    };
+    let largest = std::thread::scope(|scope| {
+        scope.spawn(read_without_a_gap);
+        let write = |round: u8| {
+            let (sql, rules) =
+                ("INSERT OR REPLACE INTO robots VALUES (1, 0, $1)", format!("{round:03}").repeat(1 << 19));
+            fixture.store.write(|tx| tx.execute(sql, &values![rules.as_str()])).ok()?;
+            Some(path.with_file_name("store-wal").metadata().ok()?.len())
+        };
+        let sizes: Option<Vec<_>> = (0..150).map(write).collect();
+        done.store(true, std::sync::atomic::Ordering::Relaxed);
+        sizes.unwrap().into_iter().max()
+    });
+    assert!(largest < Some(140 << 20), "{largest:?} after 225 MiB of writes");
+}

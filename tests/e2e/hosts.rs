@@ -78,7 +78,11 @@ fn strain_slows_a_host_down_and_success_speeds_it_up_again() {
     sandbox.list(items(&site, 300));
     sandbox.crawl("urls.txt --per-host 8 --backoff 200ms").exits(0);
     let widest = |from, to| {
-        site.hits().iter().filter(|hit| hit.attempt == 1 && (Some(from)..Some(to)).contains(&hit.number())).map(|hit| hit.concurrent).max()
+        site.hits()
+            .iter()
+            .filter(|hit| hit.attempt == 1 && (Some(from)..Some(to)).contains(&hit.number()))
+            .map(|hit| hit.concurrent)
+            .max()
     };
     assert_eq!([widest(38, 42), widest(200, 300)], [Some(1), Some(8)]);
 }

@@ -1,1 +1,174 @@
+//! The scheduler against a pretend store and pretend servers, on a clock that the test turns.
 
+use std::collections::HashMap;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::model::failure::Failure;
+use crate::model::host::{Courtesy, Lease};
+use crate::model::request::{Outcome, Page, Request};
+use crate::model::url::url;
+use crate::source::Fetch;
+use crate::store::{HeldHost, HeldQueue};
+
+const JOB: JobId = JobId(1);
+const START: Timestamp = Timestamp(1_000_000);
+
+fn ms(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds)
+}
+
+/// A scheduler that holds hosts 0, 1 and so on, each with one queue of the same number that never runs dry.
+fn holding(hosts: i64, fetch: Fetch) -> Scheduler {
+    let mut scheduler = Scheduler::new(fastrand::Rng::with_seed(1));
+    scheduler.add_job(JOB, Arc::new(Source { fetch: Fetch { robots: false, ..fetch }, ..Source::default() }));
+    let gained =
+        (0..hosts).map(|id| HeldHost { lease: Lease { host: HostId(id), epoch: 1 }, courtesy: Courtesy::default() });
+    let queue = |id| {
+        let origin = url(&format!("http://h{id}.example/"));
+        HeldQueue { host: HostId(id), queue: QueueId(id), job: JOB, origin, due_at: Timestamp::EPOCH, outage: None }
+    };
+    let holdings =
+        Holdings { gained: gained.collect(), queues: (0..hosts).map(queue).collect(), ..Holdings::default() };
+    scheduler.hold(holdings, START);
+    scheduler
+}
+
+fn refill(scheduler: &mut Scheduler, now: Timestamp) {
+    for Want { lease, queue, count, .. } in scheduler.wants(now) {
+        let requests = vec![Request::example(0, &format!("http://h{queue}.example/page")); count];
+        let (due_at, cookies) = (Some(Timestamp::EPOCH), Vec::new());
+        scheduler.fill(Claim { host: lease.host, queue, requests, due_at, named: true, robots: None, cookies }, now);
+    }
+}
+
+fn succeed(scheduler: &mut Scheduler, flight: Flight, now: Timestamp) {
+    let page = Page::example(flight.errand.url().as_str(), &[]);
+    scheduler.land(flight, Ok(Reply::Page(page)), now);
+}
+
+fn refuse(scheduler: &mut Scheduler, flight: Flight, status: u16, retry_after: Option<Duration>, now: Timestamp) {
+    scheduler.land(flight, Err(Failure::of_status(status, retry_after).into()), now);
+}
+
+fn start(scheduler: &mut Scheduler, now: Timestamp) -> Vec<Flight> {
+    refill(scheduler, now);
+    scheduler.start(now)
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(64))]
+
+    #[test]
+    fn limits_and_delays_hold_whatever_the_servers_do(
+        hosts in 1..6_i64, concurrency in 1..9_usize, per_host in 1..5_usize, delay in 0..30_u64, seed: u64,
+    ) {
+        let mut scheduler = holding(hosts, Fetch { concurrency, per_host, delay: Some(ms(delay)), ..Fetch::default() });
+        let (mut rng, mut flying, mut not_before) = (fastrand::Rng::with_seed(seed), Vec::<Flight>::new(), HashMap::new());
+        for now in (0..1000).map(|tick| START + ms(tick)) {
+            for flight in start(&mut scheduler, now) {
+                prop_assert!(not_before.insert(flight.queue, now + ms(delay)).is_none_or(|allowed| allowed <= now));
+                prop_assert!(flying.iter().filter(|other| other.queue == flight.queue).count() < per_host);
+                flying.push(flight);
+            }
+            prop_assert!(flying.len() <= concurrency);
+            for flight in flying.extract_if(.., |_| rng.u8(..10) == 0).collect::<Vec<_>>() {
+                match rng.u8(..40) {
+                    0 => {
+                        not_before.entry(flight.queue).and_modify(|allowed| *allowed = (now + ms(100)).max(*allowed));
+                        refuse(&mut scheduler, flight, 429, Some(ms(100)), now);
+                    }
+                    1 => refuse(&mut scheduler, flight, 503, None, now),
+                    _ => succeed(&mut scheduler, flight, now),
+                }
+            }
+        }
+        prop_assert_eq!(not_before.len(), usize::try_from(hosts).unwrap(), "a host never had its turn");
+    }
+}
+
+fn undelayed(concurrency: usize, per_host: usize) -> Fetch {
+    Fetch { concurrency, per_host, delay: Some(Duration::ZERO), ..Fetch::default() }
+}
+
+#[test]
+fn requests_that_fail_together_halve_the_limit_once() {
+    let mut scheduler = holding(1, undelayed(64, 16));
+    for width in [16, 8, 4] {
+        let flights = start(&mut scheduler, START);
+        assert_eq!(flights.len(), width);
+        for flight in flights {
+            refuse(&mut scheduler, flight, 503, None, START);
+        }
+    }
+}
+
+#[test]
+fn a_host_that_never_answers_leaves_slots_for_the_others() {
+    let mut scheduler = holding(2, undelayed(16, 16));
+    let mut stuck = 0;
+    for _ in 0..50 {
+        let (slow, fast): (Vec<_>, Vec<_>) =
+            start(&mut scheduler, START).into_iter().partition(|flight| flight.queue.0 == 0);
+        stuck += slow.len();
+        assert!(fast.len() >= 4 && stuck <= 12);
+        for flight in fast {
+            succeed(&mut scheduler, flight, START);
+        }
+    }
+}
+
+#[test]
+fn fetching_stops_while_the_backlog_is_full() {
+    let mut scheduler = holding(1, undelayed(1, 1));
+    for _ in 0..FULL_BACKLOG {
+        let flight = start(&mut scheduler, START).remove(0);
+        succeed(&mut scheduler, flight, START);
+    }
+    assert!(start(&mut scheduler, START).is_empty() && scheduler.needs_round(START));
+    assert_eq!(scheduler.reports(START)[0].queues[0].outcomes.len(), FULL_BACKLOG);
+    assert_eq!(start(&mut scheduler, START).len(), 1);
+}
+
+#[test]
+fn a_long_retry_after_is_reported_at_once_and_then_the_host_is_given_up() {
+    let mut scheduler = holding(1, undelayed(1, 1));
+    let flight = start(&mut scheduler, START).remove(0);
+    refuse(&mut scheduler, flight, 429, Some(Duration::from_hours(1)), START);
+    assert!(scheduler.needs_round(START));
+    let report = scheduler.reports(START).remove(0);
+    assert!(report.courtesy.held_until >= START + Duration::from_hours(1));
+    assert!(matches!(report.queues[0].outcomes[..], [(_, Outcome::Failed { .. }), (_, Outcome::Returned)]));
+    assert!(scheduler.reports(START)[0].release && scheduler.host_count() == 0);
+}
+
+#[test]
+fn running_out_of_sockets_costs_no_attempt() {
+    let mut scheduler = holding(1, undelayed(1, 1));
+    let flight = start(&mut scheduler, START).remove(0);
+    scheduler.land(flight, Err(FetchError::Local("too many open files".into())), START);
+    assert!(scheduler.reports(START).is_empty() && scheduler.start(START).is_empty());
+    assert_eq!(scheduler.wake_at(START), Some(START + BREATHER));
+    assert_eq!(scheduler.start(START + BREATHER).len(), 1);
+}
+
+#[test]
+fn a_host_that_is_asked_for_is_handed_back_once_its_flights_have_landed() {
+    let mut scheduler = holding(1, undelayed(1, 1));
+    let (flight, later) = (start(&mut scheduler, START).remove(0), START + Duration::from_secs(2));
+    scheduler.hold(Holdings { hand_back: vec![HostId(0)], ..Holdings::default() }, later);
+    assert!(scheduler.reports(later).is_empty());
+    succeed(&mut scheduler, flight, later);
+    assert!(start(&mut scheduler, later).is_empty() && scheduler.reports(later)[0].release);
+}
+
+#[test]
+fn a_flight_of_a_host_that_was_lost_frees_its_slot_and_reports_nothing() {
+    let mut scheduler = holding(2, undelayed(1, 1));
+    let flight = start(&mut scheduler, START).remove(0);
+    scheduler.forget(flight.lease.host);
+    succeed(&mut scheduler, flight, START);
+    assert!(scheduler.reports(START).is_empty());
+    assert_eq!(start(&mut scheduler, START).len(), 1);
+}
