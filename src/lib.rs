@@ -12,6 +12,7 @@ mod model;
 mod parse;
 mod source;
 mod store;
+mod supervise;
 
 /// Runs the command line that this process was started with, and gives its exit code.
 ///

@@ -24,7 +24,7 @@ impl Args {
         let source = Source {
             start: vec![start],
             scope: Scope { follow: Follow::StartUrls, ..Scope::default() },
-            fetch: Fetch { per_host: 4, ..Fetch::default() },
+            fetch: Fetch { per_host: 4, is_demo: true, ..Fetch::default() },
             retry: Retry { backoff: "1s,1s,1s,1s,2s,2s,2s,2s".parse().map_err(Error::Broken)?, ..Retry::default() },
             ..Source::default()
         };

@@ -23,8 +23,8 @@ impl Exit {
     pub fn for_job(status: JobStatus) -> Self {
         match status {
             JobStatus::Verified => Self::Done,
-            JobStatus::Degraded => Self::Degraded,
-            JobStatus::Queued | JobStatus::Running | JobStatus::Retryable => Self::Unfinished,
+            JobStatus::Degraded | JobStatus::Cancelled => Self::Degraded,
+            JobStatus::Queued | JobStatus::Running | JobStatus::Retryable | JobStatus::Paused => Self::Unfinished,
         }
     }
 

@@ -58,8 +58,8 @@ impl OutputArgs {
     /// Checks that it can be written, and that it is none of the files which the command reads.
     pub fn resolve(&self, global: &Global, inputs: &[PathBuf]) -> Result<Option<Output>, Error> {
         let Some(path) = self.output.as_deref().or(self.format.map(|_| Path::new("-"))) else { return Ok(None) };
-        let (to, store) = (Destination::at(path), global.location()?.0);
-        if let Some(input) = inputs.iter().chain([&store]).find(|input| to.is(input)) {
+        let (to, store) = (Destination::at(path), global.location()?);
+        if let Some(input) = inputs.iter().map(PathBuf::as_path).chain(store.file()).find(|input| to.is(input)) {
             return Err(Error::Usage(format!(
                 "-o would replace {}, which is in use; name another file",
                 input.display()

@@ -1,7 +1,6 @@
 //! The options that every command takes, and finding the store and the job that they name.
 
 use std::convert::Infallible;
-use std::path::PathBuf;
 use std::str::FromStr;
 
 use super::Error;
@@ -14,8 +13,8 @@ const DEFAULT_STORE: &str = "holdfast.db";
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// The store: a SQLite file [default: holdfast.db]
-    #[arg(long, global = true, env = "HOLDFAST_DB", hide_env_values = true, value_name = "PATH")]
+    /// The store: a SQLite file, or a postgres:// URL [default: holdfast.db]
+    #[arg(long, global = true, env = "HOLDFAST_DB", hide_env_values = true, value_name = "PATH|URL")]
     db: Option<std::ffi::OsString>,
     /// Print data as JSON, one object to a line
     #[arg(long, global = true)]
@@ -33,11 +32,8 @@ pub struct Global {
 
 impl Global {
     pub fn location(&self) -> Result<Location, Error> {
-        let path = PathBuf::from(self.db.as_deref().filter(|db| !db.is_empty()).unwrap_or(DEFAULT_STORE.as_ref()));
-        if path.to_string_lossy().contains("://") {
-            return Err(Error::Usage("--db takes the path of a SQLite file, not a URL".into()));
-        }
-        Ok(Location(path))
+        let text = self.db.as_deref().filter(|db| !db.is_empty()).unwrap_or(DEFAULT_STORE.as_ref());
+        Location::parse(text).map_err(|error| Error::Usage(format!("cannot use --db: {error}")))
     }
 
     pub fn open(&self, purpose: Purpose) -> Result<Store, Error> {
@@ -46,15 +42,16 @@ impl Global {
 
     /// A command to suggest, which uses the same store.
     pub fn suggest(&self, arguments: impl std::fmt::Display) -> String {
-        match self.db.as_ref().filter(|&db| std::env::var_os("HOLDFAST_DB").as_ref() != Some(db)) {
-            Some(db) => format!("holdfast {arguments} --db {}", shell_word(&db.to_string_lossy())),
+        let is_from_flag = self.db.is_some() && self.db != std::env::var_os("HOLDFAST_DB");
+        match self.location().ok().filter(|_| is_from_flag) {
+            Some(location) => format!("holdfast {arguments} --db {}", shell_word(&location.to_string())),
             None => format!("holdfast {arguments}"),
         }
     }
 }
 
 fn shell_word(text: &str) -> String {
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_./:@".contains(c));
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 

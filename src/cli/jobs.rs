@@ -6,12 +6,12 @@ use super::global::JobArg;
 use super::print::{Out, moment, print, relative};
 use super::{Error, Exit, Global, one_of};
 use crate::model::failure::Reason;
-use crate::model::job::JobStatus;
+use crate::model::job::{JobStatus, Order};
 use crate::model::time::Timestamp;
 use crate::model::units::count;
 use crate::store::{Example, JobFilter, JobView, Purpose};
 
-/// List jobs, or show one
+/// List, show, pause, resume or cancel jobs
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List jobs, newest first
@@ -33,23 +33,65 @@ pub enum Command {
     /// Show one job in full
     #[command(after_help = "Example:\n  holdfast jobs show 3")]
     Show(JobArg),
+    /// Stop a job on every worker, until it is resumed
+    #[command(after_help = "Example:\n  holdfast jobs pause 3")]
+    Pause(NamedJob),
+    /// Let a paused job go on
+    #[command(after_help = "Example:\n  holdfast jobs resume 3")]
+    Resume(NamedJob),
+    /// Stop a job for good. Its records are kept
+    #[command(after_help = "Example:\n  holdfast jobs cancel 3")]
+    Cancel(NamedJob),
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("job", |job| job.required(true).help("A job's id, or a source's name for its latest job")))]
+pub struct NamedJob {
+    #[command(flatten)]
+    job: JobArg,
+}
+
+impl NamedJob {
+    fn order(&self, order: Order, global: &Global) -> Result<(), Error> {
+        let mut store = global.open(Purpose::Write)?;
+        let id = self.job.find(&mut store, global)?.id;
+        match (store.order(id, order)?, order) {
+            ((before, after), _)
+                if before == after && before.is_over() && (order, before) != (Order::Cancel, JobStatus::Cancelled) =>
+            {
+                return Err(Error::Usage(format!(
+                    "job {id} is over: it is {before}; `crawl --again` starts a new one"
+                )));
+            }
+            ((before, after), _) if before == after => tracing::info!("job {id} is {before} already"),
+            (_, Order::Resume) => tracing::info!("job {id} is resumed; a worker or its crawl command will carry it on"),
+            ((_, after), _) => tracing::info!("job {id} is {after}"),
+        }
+        let job = store.job(id)?;
+        store.close()?;
+        if global.json { print(|out| out.json(&job)) } else { Ok(()) }
+    }
 }
 
 impl Command {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
-        let mut store = global.open(Purpose::Read)?;
         match self {
             Self::List { status, source, since, limit } => {
-                let jobs = store.jobs(&JobFilter { status, source, since, limit, latest: false })?;
+                let jobs =
+                    global.open(Purpose::Read)?.jobs(&JobFilter { status, source, since, limit, latest: false })?;
                 print(
                     |out| if global.json { jobs.iter().try_for_each(|job| out.json(job)) } else { table(out, &jobs) },
                 )?;
             }
             Self::Show(job) => {
+                let mut store = global.open(Purpose::Read)?;
                 let job = job.find(&mut store, global)?;
                 let examples = store.examples(job.id)?;
                 print(|out| if global.json { out.json(&job) } else { out.table(details(&job, &examples)) })?;
             }
+            Self::Pause(job) => job.order(Order::Pause, global)?,
+            Self::Resume(job) => job.order(Order::Resume, global)?,
+            Self::Cancel(job) => job.order(Order::Cancel, global)?,
         }
         Ok(Exit::Done)
     }
@@ -100,6 +142,7 @@ fn details(job: &JobView, examples: &BTreeMap<Reason, Example>) -> Vec<[String; 
     let rows = [("job", job.id.to_string()), ("source", job.source.clone()), ("status", condition(job))]
         .into_iter()
         .chain(job.reasons.iter().map(|finding| ("because", finding.message.clone())))
+        .chain(job.refusal.clone().map(|why| ("refused", format!("by a worker: {why}"))))
         .chain([("requests", requests.join(", ")), ("records", count(job.records)), ("retries", count(job.retries))])
         .chain(by_reason(&job.tally.dead, examples).map(|line| ("dead", line)))
         .chain(by_reason(&job.tally.skipped, examples).map(|line| ("skipped", line)))

@@ -10,10 +10,12 @@ mod log;
 mod print;
 mod progress;
 mod retry;
+mod runtime;
 mod signals;
 mod status;
 mod urls;
 mod why;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -52,6 +54,7 @@ enum Command {
     Status(status::Args),
     #[command(subcommand)]
     Jobs(jobs::Command),
+    Worker(worker::Args),
     Demo(demo::Args),
 }
 
@@ -76,6 +79,7 @@ impl Command {
             Self::Retry(args) => args.run(global),
             Self::Status(args) => args.run(global),
             Self::Jobs(command) => command.run(global),
+            Self::Worker(args) => args.run(global, &signals),
             Self::Demo(args) => args.run(global, &signals),
         }
     }

@@ -32,14 +32,21 @@ pub struct Display {
 }
 
 impl Display {
-    pub fn new(global: &Global) -> Self {
+    pub fn in_lines(global: &Global) -> Self {
+        Self { format: global.log_format, bar: None, next_line: Instant::now() + LINE_EVERY, samples: VecDeque::new() }
+    }
+
+    /// In lines too, where a bar cannot be shown.
+    pub fn with_bar(global: &Global) -> Self {
         let is_capable = io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
         let bar = (is_capable && !global.quiet && global.log_format == LogFormat::Text).then(|| {
             let style = ProgressStyle::with_template("{bar:20.cyan/dim} {wide_msg}");
             ProgressBar::new(1).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("━╸─"))
         });
         log::set_bar(bar.clone());
-        Self { format: global.log_format, bar, next_line: Instant::now() + LINE_EVERY, samples: VecDeque::new() }
+        let mut display = Self::in_lines(global);
+        display.bar = bar;
+        display
     }
 
     pub fn show<'a>(&mut self, standing: &Standing, now: Timestamp, in_flight: impl Iterator<Item = &'a CanonicalUrl>) {

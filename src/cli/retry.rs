@@ -6,6 +6,7 @@ use super::global::JobArg;
 use super::print::print;
 use super::urls::FilterArgs;
 use super::{Error, Exit, Global};
+use crate::model::job::JobStatus;
 use crate::model::units::counted;
 use crate::store::{JobRef, Purpose};
 
@@ -29,13 +30,16 @@ impl Args {
                 "{source} has a later job than {id}, and a crawl resumes only that; retry it instead"
             )));
         }
+        if job.status == JobStatus::Cancelled {
+            return Err(Error::Usage(format!("job {} is cancelled; start a new one with `crawl --again`", job.id)));
+        }
         let requeued = store.retry(job.id, &self.filter.with_status(None))?;
         store.close()?;
         if requeued == 0 {
             tracing::info!("job {} has no such dead requests", job.id);
         } else {
             let requests = counted(requeued, "request");
-            tracing::info!("queued {requests} again in job {}; run its crawl command to fetch them", job.id);
+            tracing::info!("queued {requests} again in job {}; a worker or its crawl command will fetch them", job.id);
         }
         if global.json {
             print(|out| out.json(&json!({ "job": job.id, "requeued": requeued })))?;

@@ -6,7 +6,8 @@ use super::global::JobArg;
 use super::print::{Out, print, relative};
 use super::{Error, Exit, Global, jobs};
 use crate::model::health::Health;
-use crate::model::units::counted;
+use crate::model::time::Timestamp;
+use crate::model::units::count;
 use crate::store::{JobFilter, JobView, Purpose, WorkerView};
 
 /// Show each source's latest job, and the workers. It changes nothing
@@ -30,11 +31,12 @@ impl Args {
             store.jobs(&JobFilter { latest: true, ..JobFilter::default() })?
         };
         let (workers, needs_attention) = (store.workers()?, jobs.iter().any(|job| job.needs_attention));
+        let now = store.now()?;
         print(|out| {
             if global.json {
                 out.json(&json!({ "needs_attention": needs_attention, "jobs": jobs, "workers": workers }))
             } else {
-                overview(out, &jobs, &workers)
+                overview(out, &jobs, &workers, now)
             }
         })
         .or_else(Error::unless_closed_pipe)?;
@@ -42,29 +44,44 @@ impl Args {
     }
 }
 
-fn overview(out: &mut Out, jobs: &[JobView], workers: &[WorkerView]) -> Result<(), Error> {
+fn overview(out: &mut Out, jobs: &[JobView], workers: &[WorkerView], now: Timestamp) -> Result<(), Error> {
     jobs::table(out, jobs)?;
-    let now = jobs.first().map(|job| job.as_of).unwrap_or_default();
-    let workers = workers.iter().map(|WorkerView { id, pid, version, started_at, hosts, state }| {
-        let (started, hosts) = (relative(*started_at, now), counted(*hosts, "host"));
-        format!("worker {id} is {state}: pid {pid}, version {version}, started {started}, holding {hosts}")
-    });
+    if !workers.is_empty() {
+        let heading = ["WORKER", "STATE", "MACHINE", "PID", "VERSION", "STARTED", "HOSTS", "JOBS"].map(String::from);
+        let rows = workers.iter().map(|WorkerView { id, machine, pid, version, started_at, hosts, jobs, state }| {
+            let (started, jobs) =
+                (relative(*started_at, now), jobs.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
+            [
+                id.to_string(),
+                state.to_string(),
+                machine.clone(),
+                pid.to_string(),
+                version.clone(),
+                started,
+                count(*hosts),
+                jobs,
+            ]
+        });
+        out.line("")?;
+        out.table([heading].into_iter().chain(rows))?;
+    }
+    let refusals = jobs
+        .iter()
+        .filter_map(|job| Some(format!("a worker has left job {} to others: {}", job.id, job.refusal.as_ref()?)));
     let alerts = jobs
         .iter()
         .filter(|job| job.needs_attention)
         .map(|job| format!("job {} needs attention: {}", job.id, trouble(job)));
-    for section in [workers.collect::<Vec<_>>(), alerts.collect()] {
-        section.first().map(|_| String::new()).iter().chain(&section).try_for_each(|line| out.line(line))?;
-    }
-    Ok(())
+    let remarks: Vec<_> = refusals.chain(alerts).collect();
+    remarks.first().map(|_| String::new()).iter().chain(&remarks).try_for_each(|line| out.line(line))
 }
 
 fn trouble(job: &JobView) -> String {
     match job.health {
-        Some(Health::Orphaned) => "its worker has died; run its crawl command again to resume it".into(),
+        Some(Health::Orphaned) => "its worker has died; start another, or run its crawl command again".into(),
         Some(_) => "work is due and none is finishing; end its worker and run its crawl command again".into(),
         None if job.reasons.is_empty() => {
-            "it is unfinished and nothing is running it; run its crawl command again".into()
+            "it is unfinished and nothing is running it; start a worker, or run its crawl command again".into()
         }
         None => job.reasons.iter().map(|finding| finding.message.as_str()).collect::<Vec<_>>().join("; "),
     }

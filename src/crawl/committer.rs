@@ -1,6 +1,6 @@
 //! The thread that does a worker's dealings with the store.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::clock::Clock;
 use crate::model::{JobId, WorkerId};
-use crate::store::{Claim, Holdings, HostReport, Receipt, Result, Standing, Store, Want};
+use crate::store::{Bell, Claim, Holdings, HostReport, Offer, Patience, Receipt, Result, Standing, Store, Want};
 
 /// What the engine has to say and to ask, in the order in which it is done.
 #[derive(Default)]
@@ -16,18 +16,23 @@ pub struct Round {
     pub reports: Vec<HostReport>,
     /// Leave the store. Any later round joins it again, as a new worker.
     pub leave: bool,
-    /// Renew the leases, and take up to this many more hosts.
-    pub renew: Option<usize>,
+    /// Jobs that this worker cannot run, and why.
+    pub refusals: Vec<(JobId, String)>,
+    /// Renew the leases for these jobs, and take up to this many more hosts.
+    pub renew: Option<(Vec<JobId>, usize)>,
     pub wants: Vec<Want>,
     /// The worker's jobs, each with the last root that it knows.
     pub jobs: Vec<(JobId, i64)>,
+    pub wants_offers: bool,
 }
 
+#[derive(Default)]
 pub struct Answer {
     pub receipt: Receipt,
     pub renewal: Option<Renewal>,
     pub claims: Vec<Claim>,
     pub standings: Vec<Standing>,
+    pub offers: Option<Vec<Offer>>,
 }
 
 pub enum Renewal {
@@ -36,8 +41,8 @@ pub enum Renewal {
         holdings: Holdings,
         clock: Clock,
     },
-    /// The worker was taken for dead.
-    Refused,
+    /// The worker can no longer count on its leases, for this reason.
+    Lost(String),
 }
 
 pub struct Committer {
@@ -45,15 +50,24 @@ pub struct Committer {
     closed: oneshot::Receiver<Result<()>>,
 }
 
+/// A worker's place in the store.
+struct Membership {
+    worker: Option<WorkerId>,
+    lease: Duration,
+    bell: Arc<Bell>,
+    /// The store has been away since the worker joined.
+    is_in_doubt: bool,
+}
+
 impl Committer {
-    pub fn spawn(mut store: Store, lease: Duration) -> std::io::Result<Self> {
+    pub fn spawn(mut store: Store, lease: Duration, patience: Patience, bell: Arc<Bell>) -> std::io::Result<Self> {
         let (rounds, inbox) = mpsc::channel::<(Round, oneshot::Sender<_>)>();
         let (report_close, closed) = oneshot::channel();
         std::thread::Builder::new().name("committer".into()).spawn(move || {
-            let mut worker = None;
+            let mut membership = Membership { worker: None, lease, bell, is_in_doubt: false };
             // Sending fails only when the engine is gone, and with it anyone to tell.
             for (round, reply) in inbox {
-                let _ = reply.send(play(&mut store, &mut worker, lease, &round));
+                let _ = reply.send(membership.answer(&mut store, round, patience));
             }
             let _ = report_close.send(store.close());
         })?;
@@ -72,31 +86,60 @@ impl Committer {
     }
 }
 
-fn play(store: &mut Store, membership: &mut Option<WorkerId>, lease: Duration, round: &Round) -> Result<Answer> {
-    let worker = match *membership {
-        Some(worker) => worker,
-        None => *membership.insert(store.join(lease)?),
-    };
-    let mut answer = Answer { receipt: Receipt::default(), renewal: None, claims: Vec::new(), standings: Vec::new() };
-    if !round.reports.is_empty() {
-        answer.receipt = store.commit(worker, &round.reports)?;
+impl Membership {
+    /// It waits for a store that is away only to join or to leave, which is when nothing is being fetched.
+    fn answer(&mut self, store: &mut Store, mut round: Round, patience: Patience) -> Result<Answer> {
+        if round.leave {
+            store.patiently(patience, |store, has_failed| self.leave(store, &mut round.reports, has_failed))?;
+            return Ok(Answer::default());
+        }
+        let worker = match self.worker {
+            Some(worker) => worker,
+            None => *self.worker.insert(store.patiently(patience, |store, _| store.join(self.lease, &self.bell))?),
+        };
+        match self.play(store, worker, &round) {
+            Err(error) if error.cause.may_pass() => {
+                self.is_in_doubt = true;
+                Ok(Answer { renewal: Some(Renewal::Lost(error.to_string())), ..Answer::default() })
+            }
+            answer => answer,
+        }
     }
-    if round.leave {
-        *membership = None;
+
+    fn leave(&mut self, store: &mut Store, reports: &mut [HostReport], has_failed: bool) -> Result<()> {
+        let Some(worker) = self.worker else { return Ok(()) };
+        // Outcomes leave out the links of earlier commits, which a crash of the database may have undone. So only
+        // the hosts' waits are saved, and these pages are fetched again.
+        if self.is_in_doubt || has_failed {
+            reports.iter_mut().for_each(|report| report.queues.clear());
+        }
+        store.commit(worker, reports)?;
         store.leave(worker)?;
-        return Ok(answer);
+        (self.worker, self.is_in_doubt) = (None, false);
+        Ok(())
     }
-    if let Some(room) = round.renew {
-        let (until, jobs) = (Instant::now() + lease, round.jobs.iter().map(|&(job, _)| job).collect::<Vec<_>>());
-        answer.renewal = Some(match store.renew(worker, lease, &jobs, room)? {
-            Some(holdings) => Renewal::Granted { until, holdings, clock: Clock::starting_at(store.now()?) },
-            None => Renewal::Refused,
-        });
+
+    fn play(&self, store: &mut Store, worker: WorkerId, round: &Round) -> Result<Answer> {
+        let mut answer = Answer::default();
+        if !round.reports.is_empty() {
+            answer.receipt = store.commit(worker, &round.reports)?;
+        }
+        round.refusals.iter().try_for_each(|(job, why)| store.note_refusal(*job, why))?;
+        if let Some((jobs, room)) = &round.renew {
+            let until = Instant::now() + self.lease;
+            answer.renewal = Some(match store.renew(worker, self.lease, jobs, *room)? {
+                Some(holdings) => Renewal::Granted { until, holdings, clock: Clock::starting_at(store.now()?) },
+                None => Renewal::Lost("it was taken for dead, and its hosts were given to others".into()),
+            });
+        }
+        if !round.wants.is_empty() {
+            answer.claims = store.claim(worker, &round.wants)?;
+            let is_refused = |want: &&Want| answer.claims.iter().all(|claim| claim.queue != want.queue);
+            answer.receipt.fenced.extend(round.wants.iter().filter(is_refused).map(|want| want.lease.host));
+        }
+        // After the claims, so that the settings and roots are at least as new as the requests.
+        answer.standings = round.jobs.iter().map(|&(job, roots)| store.standing(job, roots)).collect::<Result<_>>()?;
+        answer.offers = round.wants_offers.then(|| store.offers()).transpose()?;
+        Ok(answer)
     }
-    if !round.wants.is_empty() {
-        answer.claims = store.claim(worker, &round.wants)?;
-    }
-    // Last, so that the settings and roots are at least as new as the requests that were claimed.
-    answer.standings = round.jobs.iter().map(|&(job, roots)| store.standing(job, roots)).collect::<Result<_>>()?;
-    Ok(answer)
 }

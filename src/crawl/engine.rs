@@ -1,32 +1,25 @@
 //! The loop that joins the scheduler to the network and to the store.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::{self, AbortHandle, JoinError, JoinSet};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::clock::Clock;
 use super::committer::{Answer, Committer, Renewal, Round};
 use super::connections::Connections;
-use super::context::{Context, Local};
-use super::scheduler::{Flight, Reply, Scheduler, Target};
-use super::workshop::{Isolation, Mark, Workshop};
-use super::{robots, visit};
-use crate::fetch::{FetchError, SetupError};
+use super::context::Local;
+use super::flights::{Flights, Held};
+use super::heartbeat::{self, Heartbeat};
+use super::roster::{Change, Roster};
+use super::scheduler::{Flight, Scheduler};
+use crate::fetch::SetupError;
 use crate::model::JobId;
-use crate::model::failure::{Failure, Reason};
 use crate::model::time::Timestamp;
 use crate::model::url::CanonicalUrl;
-use crate::store::{self, HostReport, Standing, Store, StoreError};
+use crate::store::{self, Bell, HostReport, Offer, Patience, Receipt, Standing, Store, StoreError};
 
-const HEARTBEAT: Duration = Duration::from_millis(500);
-/// The least time between heartbeats, however many hosts are waiting to be leased.
-const HURRIED_HEARTBEAT: Duration = Duration::from_millis(10);
-/// Most hosts are waiting out a delay at any moment, so it takes several to keep one slot busy.
-const HOSTS_PER_SLOT: usize = 4;
 /// How long a stop waits for requests in flight, and then for the store.
 const GRACE: Duration = Duration::from_secs(2);
 const LAST_COMMIT: Duration = Duration::from_secs(5);
@@ -50,22 +43,18 @@ pub struct Setup {
     /// How many sockets it may have open.
     pub sockets: usize,
     pub local: Local,
+    /// A service is also told at each heartbeat which jobs there are.
+    pub patience: Patience,
 }
 
 /// How things stood after a round.
 #[derive(Debug)]
 pub struct Progress {
     pub standings: Vec<Standing>,
+    /// Jobs that the engine has dropped, because it lacks something that they need.
+    pub refused: Vec<(JobId, SetupError)>,
+    pub offers: Option<Vec<Offer>>,
     pub now: Timestamp,
-}
-
-type Landed = (Result<Reply, FetchError>, Option<Isolation>);
-
-/// What is let go when a round has been committed: a suspect that waits for its mark, or everyone else.
-#[derive(Default)]
-struct Held {
-    waiters: Vec<oneshot::Sender<()>>,
-    isolations: Vec<Isolation>,
 }
 
 struct Pending {
@@ -73,13 +62,6 @@ struct Pending {
     /// It set out before something that the caller wants to see the effect of.
     is_stale: bool,
     _held: Held,
-}
-
-#[derive(Default)]
-struct Assignment {
-    /// Made from the job's first standing.
-    context: Option<Arc<Context>>,
-    roots_cursor: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,59 +76,60 @@ enum Phase {
 pub struct Engine {
     setup: Setup,
     phase: Phase,
-    jobs: BTreeMap<JobId, Assignment>,
+    roster: Roster,
     scheduler: Scheduler,
     connections: Connections,
-    workshop: Workshop,
-    marks: mpsc::Receiver<Mark>,
-    tasks: JoinSet<Landed>,
-    flights: HashMap<task::Id, (Flight, AbortHandle)>,
+    flights: Flights,
     committer: Committer,
     pending: Option<Pending>,
-    held: Held,
+    refusals: Vec<(JobId, String)>,
+    bell: Arc<Bell>,
     clock: Clock,
-    /// `None` while it holds no lease.
-    leased_until: Option<Instant>,
-    last_heartbeat: Instant,
-    next_heartbeat: Instant,
+    heartbeat: Heartbeat,
 }
 
 impl Engine {
     pub fn new(mut store: Store, setup: Setup) -> Result<Self, EngineError> {
-        let (workshop, marks) = Workshop::new();
+        let bell = Arc::<Bell>::default();
         Ok(Self {
             clock: Clock::starting_at(store.now()?),
-            committer: Committer::spawn(store, setup.lease)?,
+            heartbeat: Heartbeat::new(setup.lease, store.can_ring()),
+            committer: Committer::spawn(store, setup.lease, setup.patience, bell.clone())?,
             setup,
             phase: Phase::Working,
-            jobs: BTreeMap::new(),
+            roster: Roster::default(),
             scheduler: Scheduler::new(fastrand::Rng::new()),
             connections: Connections::default(),
-            workshop,
-            marks,
-            tasks: JoinSet::new(),
-            flights: HashMap::new(),
+            flights: Flights::new(),
             pending: None,
-            held: Held::default(),
-            leased_until: None,
-            last_heartbeat: Instant::now(),
-            next_heartbeat: Instant::now(),
+            refusals: Vec::new(),
+            bell,
         })
     }
 
     pub fn add_job(&mut self, job: JobId) {
-        self.jobs.entry(job).or_default();
+        self.roster.add(job);
         self.refresh();
+    }
+
+    /// Call it only right after [`Engine::advance`] has returned, when no round can be claiming for the job.
+    pub fn remove_job(&mut self, job: JobId) {
+        self.roster.remove(job);
+        self.stop_job(job);
+    }
+
+    pub fn holds_hosts_for(&self, job: JobId) -> bool {
+        self.scheduler.holds_hosts_for(job)
     }
 
     /// Looks at the store at once. The next progress is no older than this call.
     pub fn refresh(&mut self) {
-        self.hurry();
+        self.heartbeat.hurry();
         self.pending.iter_mut().for_each(|pending| pending.is_stale = true);
     }
 
-    pub fn in_flight(&self) -> impl Iterator<Item = &CanonicalUrl> {
-        self.flights.values().map(|(flight, _)| flight.errand.url())
+    pub fn in_flight(&self, job: JobId) -> impl Iterator<Item = &CanonicalUrl> {
+        self.flights.iter().filter(move |flight| flight.job == job).map(|flight| flight.errand.url())
     }
 
     /// Works until a round returns. Nothing is lost if this is cancelled.
@@ -162,15 +145,15 @@ impl Engine {
     pub async fn stop(mut self) -> Result<(), EngineError> {
         self.phase = Phase::Stopping;
         let finish = async {
-            while !self.flights.is_empty() {
+            while self.flights.iter().next().is_some() {
                 self.step().await?;
             }
             Ok::<_, EngineError>(())
         };
         timeout(GRACE, finish).await.unwrap_or(Ok(()))?;
         let leave = async {
-            self.ground(|_| true);
-            while self.pending.is_some() {
+            self.flights.ground(|_| true);
+            while self.pending.is_some() || !self.refusals.is_empty() {
                 self.step().await?;
             }
             let round = self.farewell();
@@ -193,19 +176,16 @@ impl Engine {
         if self.pending.is_none() {
             self.send_round(now);
         }
-        let heartbeat = if self.pending.is_none() { self.next_heartbeat } else { Instant::now() + HEARTBEAT };
-        let wake_at = self.scheduler.wake_at(now).map_or(heartbeat, |at| self.clock.instant_of(at).min(heartbeat));
+        let beat = if self.pending.is_none() { self.heartbeat.next } else { Instant::now() + heartbeat::INTERVAL };
+        let wake_at = self.scheduler.wake_at(now).map_or(beat, |at| self.clock.instant_of(at).min(beat));
         tokio::select! {
             biased;
-            Some(answer) = answer_to(&mut self.pending) => return self.absorb(answer??),
-            Some(mark) = self.marks.recv() => self.mark(mark),
-            Some(landed) = self.tasks.join_next_with_id() => {
+            Some(answer) = answer_to(&mut self.pending) => return Ok(self.absorb(answer??)),
+            () = self.bell.rung() => self.heartbeat.hurry(),
+            event = self.flights.next_event() => {
                 // After a freeze, requests time out through no fault of theirs.
                 self.check_lease();
-                self.land(landed);
-                while let Some(landed) = self.tasks.try_join_next_with_id() {
-                    self.land(landed);
-                }
+                self.flights.deliver(event, &mut self.scheduler, self.clock.now());
             }
             () = sleep_until(wake_at) => {}
         }
@@ -213,103 +193,75 @@ impl Engine {
     }
 
     fn launch(&mut self, flight: Flight) {
-        let context = self.jobs.get(&flight.job).and_then(|job| job.context.clone());
-        let channel = context.as_ref().and_then(|context| self.connections.channel(&flight, context));
-        let Some((context, channel)) = context.zip(channel) else { return self.rejoin("it has lost track of a host") };
-        let (errand, target, clock) = (flight.errand.clone(), flight.target, self.clock);
-        let mut pass = self.workshop.pass(errand.request.suspect && target == Target::Page);
-        let task = self.tasks.spawn(async move {
-            let result = match target {
-                Target::Page => visit::visit(context, &channel, errand, &mut pass, clock).await,
-                // Boxed, since it is rare and would make every task larger.
-                Target::Robots => {
-                    Box::pin(robots::fetch(&context, &channel, errand.url(), &mut pass)).await.map(Reply::Robots)
-                }
-            };
-            (result, pass.into_isolation())
-        });
-        self.flights.insert(task.id(), (flight, task));
-    }
-
-    fn land(&mut self, landed: Result<(task::Id, Landed), JoinError>) {
-        let (task, (result, isolation)) = landed.unwrap_or_else(|error| {
-            let failure = Failure::new(Reason::CrashesWorker, format!("a bug in holdfast: {error}"));
-            (error.id(), (Err(failure.into()), None))
-        });
-        if let Some((flight, _)) = self.flights.remove(&task) {
-            self.held.isolations.extend(isolation);
-            self.scheduler.land(flight, result, self.clock.now());
+        let context = self.roster.context(flight.job);
+        match context.and_then(|context| Some((context.clone(), self.connections.channel(&flight, context)?))) {
+            Some((context, channel)) => self.flights.launch(flight, context, channel, self.clock),
+            None => self.rejoin("it has lost track of a host"),
         }
-    }
-
-    fn mark(&mut self, mark: Mark) {
-        if let Some((flight, _)) = self.flights.get(&mark.task) {
-            self.scheduler.mark(flight, self.clock.now());
-            self.held.waiters.push(mark.waiter);
-        }
-    }
-
-    /// Cuts off flights without an outcome.
-    fn ground(&mut self, which: impl Fn(&Flight) -> bool) {
-        self.flights.extract_if(|_, (flight, _)| which(flight)).for_each(|(_, (_, task))| task.abort());
     }
 
     fn check_lease(&mut self) {
-        if self.leased_until.is_some_and(|until| until <= Instant::now()) {
-            self.rejoin("its lease has run out, because it was frozen or the store was locked");
+        if self.bell.was_cut_off() && self.heartbeat.leased_until.is_some() {
+            self.rejoin("its connection to the store is lost");
+        } else if self.heartbeat.has_lapsed() {
+            self.rejoin("its lease has run out, because it was frozen or the store was not answering");
         }
     }
 
     fn rejoin(&mut self, why: &str) {
-        self.ground(|_| true);
-        self.leased_until = None;
+        self.flights.ground(|_| true);
+        self.heartbeat.leased_until = None;
         if self.phase == Phase::Working {
-            tracing::warn!("this worker is starting afresh: {why}");
+            tracing::warn!("this worker has stopped fetching, and is starting afresh: {why}");
             self.phase = Phase::Rejoining;
         }
     }
 
-    fn hurry(&mut self) {
-        self.next_heartbeat = self.next_heartbeat.min(self.last_heartbeat + HURRIED_HEARTBEAT);
+    fn stop_job(&mut self, job: JobId) {
+        self.scheduler.drop_job(job, self.flights.ground(|flight| flight.job == job), self.clock.now());
+        self.close_unheld();
+        self.heartbeat.hurry();
     }
 
     fn send_round(&mut self, now: Timestamp) {
-        let is_heartbeat = self.next_heartbeat <= Instant::now();
         let round = if self.phase == Phase::Rejoining {
             self.phase = Phase::Working;
             self.farewell()
-        } else if is_heartbeat || self.scheduler.needs_round(now) {
-            self.round(is_heartbeat, now)
+        } else if self.heartbeat.is_due() || self.scheduler.needs_round(now) {
+            self.round(now)
         } else {
             return;
         };
-        let held = std::mem::take(&mut self.held);
-        self.pending = Some(Pending { is_stale: round.leave, answer: self.committer.send(round), _held: held });
+        let (is_stale, held) = (round.leave, self.flights.take_held());
+        self.pending = Some(Pending { is_stale, answer: self.committer.send(round), _held: held });
     }
 
-    fn round(&mut self, is_heartbeat: bool, now: Timestamp) -> Round {
+    fn round(&mut self, now: Timestamp) -> Round {
         let mut reports = self.scheduler.reports(now);
         self.finish_reports(&mut reports);
-        if is_heartbeat {
-            self.last_heartbeat = Instant::now();
-            self.next_heartbeat = self.last_heartbeat + HEARTBEAT.min(self.setup.lease / 4);
-        } else if reports.iter().any(|report| report.release) {
-            self.hurry();
+        let is_beat = self.heartbeat.is_due();
+        let renews = is_beat && self.heartbeat.beat(self.roster.is_empty());
+        if !is_beat && reports.iter().any(|report| report.release) {
+            self.heartbeat.hurry();
         }
+        let capacity = if self.phase == Phase::Working { self.roster.capacity(self.setup.sockets) } else { 0 };
         Round {
             reports,
             leave: false,
-            renew: is_heartbeat.then(|| self.room()),
+            refusals: std::mem::take(&mut self.refusals),
+            renew: renews.then(|| (self.roster.working(), capacity.saturating_sub(self.scheduler.host_count()))),
             wants: self.scheduler.wants(now),
-            jobs: self.jobs.iter().map(|(&job, assignment)| (job, assignment.roots_cursor)).collect(),
+            jobs: self.roster.cursors(),
+            wants_offers: is_beat && self.setup.patience == Patience::Service,
         }
     }
 
     fn farewell(&mut self) -> Round {
         let mut reports = self.scheduler.surrender();
         self.finish_reports(&mut reports);
-        self.jobs.values_mut().for_each(|assignment| *assignment = Assignment::default());
-        (self.leased_until, self.next_heartbeat) = (None, Instant::now());
+        self.roster.reset();
+        self.heartbeat.leased_until = None;
+        self.heartbeat.hurry();
         Round { reports, leave: true, ..Round::default() }
     }
 
@@ -326,36 +278,10 @@ impl Engine {
         self.connections.retain(|queue| held.contains(&queue));
     }
 
-    /// How many more hosts it can use.
-    fn room(&self) -> usize {
-        let settings = || self.jobs.values().filter_map(|job| job.context.as_ref()).map(|job| &job.source.fetch);
-        let slots: usize = settings().map(|fetch| fetch.concurrency).sum();
-        let sockets_each = settings().map(|fetch| fetch.per_host.min(fetch.concurrency)).max().unwrap_or(1);
-        let most = (HOSTS_PER_SLOT * slots).min((self.setup.sockets / sockets_each).max(1));
-        if self.phase == Phase::Working { most.saturating_sub(self.scheduler.host_count()) } else { 0 }
-    }
-
-    fn absorb(&mut self, answer: Answer) -> Result<Option<Progress>, EngineError> {
+    fn absorb(&mut self, answer: Answer) -> Option<Progress> {
         let is_stale = self.pending.take().is_some_and(|pending| pending.is_stale);
-        let Answer { receipt, renewal, claims, standings } = answer;
-        standings.iter().try_for_each(|standing| self.take_standing(standing))?;
-        for (job, links) in receipt.known {
-            if let Some(context) = self.jobs.get(&job).and_then(|job| job.context.as_ref()) {
-                let mut seen = context.seen();
-                for (link, depth) in links {
-                    seen.learn(link, depth);
-                }
-            }
-        }
-        for host in receipt.fenced {
-            tracing::debug!("host {host} has been taken over; its last outcomes were refused");
-            self.ground(|flight| flight.lease.host == host);
-            self.scheduler.forget(host);
-            self.close_unheld();
-        }
-        if self.scheduler.wake(receipt.woken, self.clock.now()) {
-            self.hurry();
-        }
+        let Answer { receipt, renewal, claims, standings, offers } = answer;
+        self.take_receipt(receipt);
         if let Some(renewal) = renewal {
             self.take_renewal(renewal);
         }
@@ -364,39 +290,61 @@ impl Engine {
             self.connections.load_cookies(claim.queue, std::mem::take(&mut claim.cookies));
             self.scheduler.fill(claim, now);
         }
-        Ok((!is_stale).then_some(Progress { standings, now }))
+        // After the claims, so that a job which has stopped gives those back too.
+        let refused: Vec<_> = standings.iter().filter_map(|standing| self.take_standing(standing)).collect();
+        (!is_stale || !refused.is_empty()).then_some(Progress { standings, refused, offers, now })
     }
 
-    fn take_standing(&mut self, standing: &Standing) -> Result<(), SetupError> {
-        let Some(assignment) = self.jobs.get_mut(&standing.job) else { return Ok(()) };
-        let (is_new, context) = match &assignment.context {
-            Some(context) => (false, context.clone()),
-            None => (true, Arc::new(Context::new(standing.source.clone(), &self.setup.local)?)),
-        };
-        context.update(standing);
-        *assignment = Assignment { context: Some(context.clone()), roots_cursor: standing.roots_cursor };
-        if is_new {
-            self.scheduler.add_job(standing.job, standing.source.clone());
-            self.next_heartbeat = Instant::now();
-        } else if !Arc::ptr_eq(&context.source, &standing.source) && context.source != standing.source {
-            self.rejoin("another process has changed the job's settings");
+    fn take_receipt(&mut self, receipt: Receipt) {
+        for (job, links) in receipt.known {
+            if let Some(context) = self.roster.context(job) {
+                let mut seen = context.seen();
+                for (link, depth) in links {
+                    seen.learn(link, depth);
+                }
+            }
         }
-        Ok(())
+        for host in receipt.fenced {
+            tracing::debug!("host {host} has been taken over; its last outcomes were refused");
+            self.flights.ground(|flight| flight.lease.host == host);
+            self.scheduler.forget(host);
+            self.close_unheld();
+        }
+        if self.scheduler.wake(receipt.woken, self.clock.now()) {
+            self.heartbeat.hurry();
+        }
     }
 
     fn take_renewal(&mut self, renewal: Renewal) {
-        let Renewal::Granted { until, holdings, clock } = renewal else {
-            return self.rejoin("it was silent for so long that its hosts were taken over");
+        let (until, holdings, clock) = match renewal {
+            Renewal::Granted { until, holdings, clock } => (until, holdings, clock),
+            Renewal::Lost(why) => return self.rejoin(&why),
         };
         if self.scheduler.host_count() == 0 {
             self.clock = clock;
         }
-        self.leased_until = Some(until);
+        self.heartbeat.leased_until = Some(until);
         holdings.queues.iter().for_each(|queue| self.connections.hold(queue));
         self.scheduler.hold(holdings, self.clock.now());
         if !self.clock.agrees_with(clock) {
             self.rejoin("the clock has jumped, or the machine was asleep");
         }
+    }
+
+    fn take_standing(&mut self, standing: &Standing) -> Option<(JobId, SetupError)> {
+        match self.roster.update(standing, &self.setup.local)? {
+            Change::Started => {
+                self.scheduler.add_job(standing.job, standing.source.clone());
+                self.heartbeat.next = Instant::now();
+            }
+            Change::Stopped => self.stop_job(standing.job),
+            Change::Refused(error) => {
+                self.refusals.push((standing.job, error.to_string()));
+                self.heartbeat.hurry();
+                return Some((standing.job, error));
+            }
+        }
+        None
     }
 }
 

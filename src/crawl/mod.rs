@@ -15,8 +15,11 @@ mod committer;
 mod connections;
 mod context;
 mod engine;
+mod flights;
+mod heartbeat;
 mod read;
 mod robots;
+mod roster;
 mod run;
 mod scheduler;
 mod seeder;
@@ -26,5 +29,5 @@ mod workshop;
 
 pub use context::Local;
 pub use engine::{Engine, EngineError, Progress, Setup};
-pub use run::{Ending, run_to_end};
+pub use run::run_to_end;
 pub use seeder::{NamedList, SeedError, Seeder};

@@ -4,18 +4,10 @@ use std::time::Duration;
 
 use super::{Engine, EngineError, Progress, SeedError, Seeder};
 use crate::model::JobId;
-use crate::model::scope::Follow;
+use crate::model::job::JobStatus;
 use crate::store::Standing;
 
-#[derive(Debug)]
-pub enum Ending<S> {
-    Finished,
-    /// All that is left is due later than the caller is prepared to wait, or is another process's to seed.
-    Postponed,
-    Stopped(S),
-}
-
-/// Runs a job until it finishes or `stop` does. `watch` is shown the job after every round.
+/// Runs a job until it has nothing worth waiting for, or else gives what `stop` gave. `watch` is shown the job after every round.
 pub async fn run_to_end<S, E: From<EngineError> + From<SeedError>>(
     mut engine: Engine,
     job: JobId,
@@ -23,13 +15,13 @@ pub async fn run_to_end<S, E: From<EngineError> + From<SeedError>>(
     max_wait: Option<Duration>,
     stop: impl Future<Output = S>,
     mut watch: impl FnMut(&Standing, &Progress, &Engine),
-) -> Result<Ending<S>, E> {
+) -> Result<Option<S>, E> {
     engine.add_job(job);
     let mut stop = std::pin::pin!(stop);
     let ending = loop {
-        let progress = tokio::select! {
+        let mut progress = tokio::select! {
             biased;
-            signal = &mut stop => break Ok(Ending::Stopped(signal)),
+            signal = &mut stop => break Ok(Some(signal)),
             batch = seeder.progress() => match batch {
                 Ok(()) => {
                     engine.refresh();
@@ -39,20 +31,17 @@ pub async fn run_to_end<S, E: From<EngineError> + From<SeedError>>(
             },
             progress = engine.advance() => progress?,
         };
+        if let Some((_, error)) = progress.refused.pop() {
+            break Err(EngineError::from(error).into());
+        }
         let Some(standing) = progress.standings.iter().find(|standing| standing.job == job) else { continue };
         watch(standing, &progress, &engine);
-        let is_too_late = |due| max_wait.is_some_and(|max_wait| due > progress.now + max_wait);
-        if seeder.is_done() && standing.status.is_finished() {
-            break Ok(Ending::Finished);
-        } else if seeder.is_done() && (standing.idle_until.is_some_and(is_too_late) || awaits_seeds(standing)) {
-            break Ok(Ending::Postponed);
+        // More seeds may reopen a job that has finished, but not one that an operator has stopped.
+        let is_halted = matches!(standing.status, JobStatus::Paused | JobStatus::Cancelled);
+        if is_halted || seeder.is_done() && standing.is_idle(progress.now, max_wait) {
+            break Ok(None);
         }
     };
     engine.stop().await?;
     ending
-}
-
-/// Another process has begun to add seeds, and may never finish.
-fn awaits_seeds(Standing { seeded, tally, source, .. }: &Standing) -> bool {
-    !seeded && (tally.left() == 0 || source.scope.follow == Follow::AllSeeds && tally.processing == 0)
 }

@@ -15,7 +15,7 @@ use crate::model::request::Demand;
 use crate::model::url::CanonicalUrl;
 use crate::model::verdict::BadLines;
 use crate::parse::list::List;
-use crate::store::{Seeds, Store, StoreError};
+use crate::store::{Patience, Seeds, Store, StoreError};
 
 const BATCH: usize = 5000;
 /// How long a URL waits for others, when they come slowly down a pipe.
@@ -126,13 +126,13 @@ fn seed(
                 Err(RecvTimeoutError::Timeout) => break,
             }
         }
-        if !seeds.urls.is_empty() && store.seed(job, &seeds)? > 0 {
+        if !seeds.urls.is_empty() && store.patiently(Patience::Command, |store, _| store.seed(job, &seeds))? > 0 {
             announce.send_replace(());
         }
         seeds.urls.clear();
     }
     end.unwrap_or(Ok(()))?;
-    Ok(store.seal(job, &bad_lines)?)
+    Ok(store.patiently(Patience::Command, |store, _| store.seal(job, &bad_lines))?)
 }
 
 fn is_public(url: &CanonicalUrl, known_private: &mut HashSet<String>) -> bool {

@@ -33,6 +33,8 @@ pub enum SetupError {
     Certificates(String),
     #[error("the user agent holds a line break or another control character")]
     UserAgent,
+    #[error("its site exists only inside `holdfast demo`; run that")]
+    Demo,
 }
 
 /// One job's fetch settings, made ready for use.
@@ -71,6 +73,9 @@ pub struct Channel {
 
 impl Fetcher {
     pub fn new(settings: &Fetch, pinned: Option<(String, SocketAddr)>) -> Result<Self, SetupError> {
+        if settings.is_demo && pinned.is_none() {
+            return Err(SetupError::Demo);
+        }
         let common_headers = HeaderMap::from_iter([
             (USER_AGENT, HeaderValue::try_from(&settings.user_agent).map_err(|_| SetupError::UserAgent)?),
             (ACCEPT, HeaderValue::from_static("text/html,application/xhtml+xml,*/*;q=0.8")),
@@ -81,7 +86,8 @@ impl Fetcher {
             users_headers: settings.headers.iter().map(crate::source::Header::resolve).collect::<Result<_, _>>()?,
             proxy: settings.proxy.as_ref().map(crate::source::Proxy::resolve).transpose()?,
             environments_proxies: Matcher::from_env(),
-            tls: tls::config(settings.certificates.as_deref()).map_err(SetupError::Certificates)?,
+            tls: tls::config(settings.certificates.as_deref(), tls::Check::PublicOrOwn, None)
+                .map_err(|error| SetupError::Certificates(error.to_string()))?,
             per_host: settings.per_host,
             timeout: settings.timeout,
             pinned,

@@ -6,7 +6,7 @@ mod cookies;
 mod error;
 mod resolve;
 mod response;
-mod tls;
+pub mod tls;
 
 pub use budget::{Budget, Meter, Share};
 pub use channel::{Channel, Fetcher, Route, SetupError};

@@ -3,35 +3,55 @@
 use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::CryptoProvider;
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-/// Builds client settings that trust the system's roots and the certificates in `pem`.
-pub(super) fn config(pem: Option<&str>) -> Result<ClientConfig, String> {
-    let own: Vec<_> = CertificateDer::pem_slice_iter(pem.unwrap_or("").as_bytes())
-        .collect::<Result<_, _>>()
-        .map_err(|error| error.to_string())?;
-    if pem.is_some() && own.is_empty() {
-        return Err("it holds no certificate in PEM form".into());
-    }
-    for certificate in &own {
-        rustls::RootCertStore::empty().add(certificate.clone()).map_err(|error| error.to_string())?;
-    }
+/// Whose word a server's certificate needs. Pages always get the first; the rest are libpq's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    PublicOrOwn,
+    Own,
+    OwnUnderAnyName,
+    Nothing,
+}
+
+/// Builds client settings. `own` is the user's trusted certificates, and `identity` a client certificate with
+/// its key, both in PEM.
+pub fn config(
+    own: Option<&str>,
+    check: Check,
+    identity: Option<&str>,
+) -> Result<ClientConfig, Box<dyn std::error::Error>> {
+    let own = own.map(certificates).transpose()?.unwrap_or_default();
+    let mut own_roots = RootCertStore::empty();
+    own.iter().try_for_each(|certificate| own_roots.add(certificate.clone()))?;
     #[expect(deprecated, reason = "it has no post-quantum key exchange, but is small and builds anywhere")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier = Verifier { own, provider: provider.clone(), system: OnceLock::new() };
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())?;
-    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
+    let provider = Arc::new(crypto::ring::default_provider());
+    let verifier = Verifier { check, own, own_roots, provider: provider.clone(), system: OnceLock::new() };
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    Ok(match identity {
+        Some(pem) => {
+            builder.with_client_auth_cert(certificates(pem)?, PrivateKeyDer::from_pem_slice(pem.as_bytes())?)?
+        }
+        None => builder.with_no_client_auth(),
+    })
+}
+
+fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, Box<dyn std::error::Error>> {
+    let found = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()?;
+    if found.is_empty() { Err("it holds no certificate in PEM form".into()) } else { Ok(found) }
 }
 
 #[derive(Debug)]
 struct Verifier {
+    check: Check,
     own: Vec<CertificateDer<'static>>,
+    own_roots: RootCertStore,
     provider: Arc<CryptoProvider>,
     /// Loaded at the first handshake: plain HTTP needs no roots, and should neither wait for them nor miss them.
     system: OnceLock<Result<rustls_platform_verifier::Verifier, Error>>,
@@ -53,17 +73,28 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.system()?.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+        let chain = match self.check {
+            Check::Nothing => return Ok(ServerCertVerified::assertion()),
+            Check::PublicOrOwn => {
+                self.system()?.verify_server_cert(certificate, intermediates, name, ocsp, now).map(drop)
+            }
+            Check::Own | Check::OwnUnderAnyName => {
+                let (parsed, algorithms) =
+                    (certificate.try_into()?, self.provider.signature_verification_algorithms.all);
+                verify_server_cert_signed_by_trust_anchor(&parsed, &self.own_roots, intermediates, now, algorithms)
+            }
+        };
+        match chain {
             // `openssl req -x509` marks its certificate as an authority, which a chain may not end in. If the
             // user has named that very certificate, it needs no chain. Its dates have been checked by now.
             Err(Error::InvalidCertificate(CertificateError::Other(_) | CertificateError::UnknownIssuer))
-                if self.own.contains(certificate) =>
-            {
-                rustls::client::verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
-                Ok(ServerCertVerified::assertion())
-            }
-            result => result,
+                if self.own.contains(certificate) => {}
+            chain => chain?,
         }
+        if self.check != Check::OwnUnderAnyName {
+            verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
+        }
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -72,7 +103,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.system()?.verify_tls12_signature(message, certificate, signed)
+        crypto::verify_tls12_signature(message, certificate, signed, &self.provider.signature_verification_algorithms)
     }
 
     fn verify_tls13_signature(
@@ -81,7 +112,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.system()?.verify_tls13_signature(message, certificate, signed)
+        crypto::verify_tls13_signature(message, certificate, signed, &self.provider.signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

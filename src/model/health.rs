@@ -61,7 +61,7 @@ impl Vitals {
     /// Whether the job will not come right unless someone acts.
     pub fn needs_attention(&self, now: Timestamp) -> bool {
         match self.status {
-            JobStatus::Verified => false,
+            JobStatus::Verified | JobStatus::Paused | JobStatus::Cancelled => false,
             JobStatus::Degraded => true,
             JobStatus::Running => matches!(self.health(now), Some(Health::Stalled | Health::Orphaned)),
             JobStatus::Queued | JobStatus::Retryable => {

@@ -27,13 +27,41 @@ pub enum JobStatus {
     Running,
     /// Stopped before its end.
     Retryable,
+    Paused,
     Verified,
     Degraded,
+    Cancelled,
+}
+
+/// What an operator can tell a job to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Pause,
+    Resume,
+    Cancel,
 }
 
 impl JobStatus {
+    /// Whether it has a verdict.
     pub fn is_finished(self) -> bool {
         matches!(self, Self::Verified | Self::Degraded)
+    }
+
+    pub fn is_over(self) -> bool {
+        self.is_finished() || self == Self::Cancelled
+    }
+
+    pub fn is_runnable(self) -> bool {
+        matches!(self, Self::Queued | Self::Running | Self::Retryable)
+    }
+
+    /// The status that an order leads to, if it changes anything.
+    pub fn after(self, order: Order) -> Option<Self> {
+        match order {
+            Order::Pause => self.is_runnable().then_some(Self::Paused),
+            Order::Resume => (self == Self::Paused).then_some(Self::Retryable),
+            Order::Cancel => (!self.is_over()).then_some(Self::Cancelled),
+        }
     }
 }
 

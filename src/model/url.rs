@@ -9,6 +9,8 @@ use url::{Position, Url};
 
 /// Longer URLs are refused by common servers, and are recorded without being requested.
 pub const MAX_URL_BYTES: usize = 8000;
+/// DNS has no longer names.
+const MAX_HOST_BYTES: usize = 254;
 
 /// Parameters that tell a site who is visiting, never which page is wanted.
 const TRACKING: &[&str] = &[
@@ -64,6 +66,9 @@ impl CanonicalUrl {
     pub fn new(mut url: Url, strip: &[String]) -> Result<Self, BadUrl> {
         if !matches!(url.scheme(), "http" | "https") {
             return Err(BadUrl::Scheme);
+        }
+        if url.host_str().is_some_and(|host| host.len() > MAX_HOST_BYTES) {
+            return Err(BadUrl::NoHost);
         }
         drop_unsent_parts(&mut url);
         if memchr::memchr2(b'%', b';', url.path().as_bytes()).is_some() {

@@ -45,6 +45,8 @@ pub struct Fetch {
     pub allow_private: bool,
     /// The hosts of those start URLs that had private addresses when the user named them.
     pub private_starts: Vec<String>,
+    /// The site is served by the process that made the job, and no other can reach it.
+    pub is_demo: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,6 +93,7 @@ impl Default for Fetch {
             certificates: None,
             allow_private: false,
             private_starts: Vec::new(),
+            is_demo: false,
         }
     }
 }

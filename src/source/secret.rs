@@ -10,7 +10,7 @@ use crate::model::text::hide_credentials;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SecretError {
-    #[error("the environment variable {0} is not set; set it and run this again")]
+    #[error("the environment variable {0} is not set; set it where holdfast runs")]
     Unset(String),
     #[error("a header is written 'Name: value'")]
     NotAHeader,
@@ -94,6 +94,10 @@ impl Proxy {
         proxy.resolve().map(|_| proxy)
     }
 
+    pub fn has_unstored_password(&self) -> bool {
+        self.stored.contains("***@")
+    }
+
     /// Takes the password from `given`, if that is the same proxy.
     pub fn recall(&mut self, given: &Self) {
         if self == given {
@@ -104,7 +108,7 @@ impl Proxy {
     pub fn resolve(&self) -> Result<Url, SecretError> {
         let text = match &self.given {
             Some(given) => expand(given)?,
-            None if self.stored.contains("***@") => return Err(SecretError::ProxyPassword),
+            None if self.has_unstored_password() => return Err(SecretError::ProxyPassword),
             None => expand(&self.stored)?,
         };
         let text = if text.contains("://") { text } else { format!("http://{text}") };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::ledger::Ledger;
-use super::sql::{Bulk, Tx};
+use super::sql::{Access, Bulk, Tx};
 use super::value::{Row, values};
 use super::{Cause, Result, Store};
 use crate::fetch::{StoredCookie, site_of};
@@ -42,67 +42,70 @@ pub struct Claim {
     pub cookies: Vec<StoredCookie>,
 }
 
+/// A want, and the claim that is being made for it.
+type Filling<'a> = (&'a Want, Claim);
+
 impl Store {
     /// Gives a claim for each want whose lease still stands.
     pub fn claim(&mut self, worker: WorkerId, wants: &[Want]) -> Result<Vec<Claim>> {
-        let mut by_job: BTreeMap<JobId, Vec<&Want>> = BTreeMap::new();
-        for want in wants {
-            by_job.entry(want.job).or_default().push(want);
-        }
-        self.write(|tx| {
-            let mut claims = Vec::new();
-            for (&job, wants) in &by_job {
+        self.transact(Access::Progress, |tx| {
+            let leases = tx.each(
+                "SELECT q.named FROM queues q JOIN hosts h ON h.id = q.host_id
+                 WHERE q.id = $1 AND h.epoch = $2 AND h.owner = $3 /*! FOR UPDATE OF h */",
+                wants.iter().map(|want| values![want.queue, want.lease.epoch, worker]),
+            )?;
+            let mut by_job: BTreeMap<JobId, Vec<Filling<'_>>> = BTreeMap::new();
+            for (want, lease) in wants.iter().zip(leases) {
+                let Some(named) = lease.value()? else { continue };
+                let (host, queue) = (want.lease.host, want.queue);
+                let claim =
+                    Claim { host, queue, requests: Vec::new(), due_at: None, named, robots: None, cookies: Vec::new() };
+                by_job.entry(want.job).or_default().push((want, claim));
+            }
+            for (&job, fillings) in &mut by_job {
                 let mut ledger = Ledger::open(tx, job)?;
-                for want in wants {
-                    claims.extend(claim(tx, &mut ledger, worker, want)?);
-                }
+                take_requests(tx, &mut ledger, fillings)?;
+                find_due_times(tx, &ledger, fillings)?;
+                add_robots_and_cookies(tx, &ledger, fillings)?;
                 ledger.close(tx)?;
             }
-            Ok(claims)
+            Ok(by_job.into_values().flatten().map(|(_, claim)| claim).collect())
         })
     }
 }
 
-fn claim(tx: &mut Tx<'_>, ledger: &mut Ledger, worker: WorkerId, want: &Want) -> Result<Option<Claim>, Cause> {
-    let &Want { lease, queue, .. } = want;
-    let Some(named) = tx.value(
-        "SELECT q.named FROM queues q JOIN hosts h ON h.id = q.host_id WHERE q.id = $1 AND h.epoch = $2 AND h.owner = $3",
-        &values![queue, lease.epoch, worker],
-    )?
-    else {
-        return Ok(None);
-    };
-
-    let (now, claimable) = (tx.now, usize::try_from(ledger.job.claimable()).unwrap_or(usize::MAX));
-    let (retries, fresh) = if let Some(probe) = want.probe {
-        let fresh = untried(tx, queue, probe, claimable.min(1))?;
-        (due_retries(tx, queue, 1 - fresh.len())?, fresh)
-    } else {
-        // Retries go first, or they would wait out the whole queue.
-        let retries = due_retries(tx, queue, want.count)?;
-        let fresh = queued(tx, queue, RequestId(0), claimable.min(want.count - retries.len()))?;
-        (retries, fresh)
-    };
-    ledger.job.tally.claim(fresh.len() as u64, retries.len() as u64);
-    let requests = [retries, fresh].concat();
-    tx.bulk(Bulk::ClaimRequests, requests.iter().map(|request| values![request.id, now]))?;
-
-    let due_at: Option<Timestamp> = tx
-        .one("SELECT min(due_at) FROM requests WHERE queue_id = $1 AND due_at IS NOT NULL", &values![queue])?
-        .take()?;
-    tx.execute(
-        "UPDATE queues SET due_at = $2, turn_at = $3 WHERE id = $1 AND due_at IS DISTINCT FROM $2",
-        &values![queue, due_at, due_at.map(|due| due.max(now))],
+fn take_requests(tx: &mut Tx<'_>, ledger: &mut Ledger, fillings: &mut [Filling<'_>]) -> Result<(), Cause> {
+    if !ledger.job.status.is_runnable() {
+        return Ok(());
+    }
+    let (job, now) = (ledger.job.id, tx.now);
+    let mut claimable = usize::try_from(ledger.job.claimable()).unwrap_or(usize::MAX);
+    let starts = fillings
+        .iter()
+        .map(|(want, _)| want.probe.map_or(Ok(RequestId(0)), |probe| probe_start(tx, want.queue, probe)));
+    let starts = starts.collect::<Result<Vec<_>, _>>()?;
+    let retries = tx.each(
+        "SELECT id, url, demand, depth, retries, chain, deaths FROM requests
+         WHERE queue_id = $1 AND due_at > 0 AND due_at <= $2 ORDER BY due_at LIMIT $3",
+        fillings.iter().map(|(want, _)| values![want.queue, now, want.count]),
     )?;
-    let held_back = due_at == Some(Timestamp::EPOCH) && ledger.job.claimable() == 0;
-    let due_at = if held_back { Some(now + RECHECK) } else { due_at };
-
-    let robots = if want.first { robots(tx, queue)? } else { None };
-    // A redirect from another host may come with a cookie that another worker received.
-    let needs_cookies = requests.iter().find(|request| want.first || !request.chain.0.is_empty());
-    let cookies =
-        needs_cookies.map_or(Ok(Vec::new()), |request| cookies(tx, &ledger.job.name, site_of(request.url.as_url())))?;
-    Ok(Some(Claim { host: lease.host, queue, requests, due_at, named, robots, cookies }))
+    let fresh = tx.each(
+        "SELECT id, url, demand, depth, retries, chain, deaths FROM requests
+         WHERE queue_id = $1 AND due_at = 0 AND id >= $2 ORDER BY id LIMIT $3",
+        fillings.iter().zip(starts).map(|((want, _), start)| values![want.queue, start, want.count.min(claimable)]),
+    )?;
+    for ((want, claim), (retries, fresh)) in fillings.iter_mut().zip(retries.into_iter().zip(fresh)) {
+        let (mut retries, mut fresh) = (retries.read(read_request)?, fresh.read(read_request)?);
+        // Retries go first, or they would wait out the whole queue. A probe, though, is best an untried URL.
+        fresh.truncate(claimable.min(want.count - if want.probe.is_some() { 0 } else { retries.len() }));
+        retries.truncate(want.count - fresh.len());
+        claimable -= fresh.len();
+        ledger.job.tally.claim(fresh.len() as u64, retries.len() as u64);
+        claim.requests = retries.into_iter().chain(fresh).collect();
+    }
+    let requests = fillings.iter().flat_map(|(_, claim)| &claim.requests);
+    tx.bulk(Bulk::ClaimRequests, requests.map(|request| values![job, request.id, now]))?;
+    Ok(())
 }
 
 fn read_request(row: &mut Row) -> Result<Request, Cause> {
@@ -117,47 +120,59 @@ fn read_request(row: &mut Row) -> Result<Request, Cause> {
     })
 }
 
-fn due_retries(tx: &mut Tx<'_>, queue: QueueId, limit: usize) -> Result<Vec<Request>, Cause> {
-    tx.rows(
-        "SELECT id, url, demand, depth, retries, chain, deaths FROM requests
-         WHERE queue_id = $1 AND due_at > 0 AND due_at <= $2 ORDER BY due_at LIMIT $3",
-        &values![queue, tx.now, limit],
-        read_request,
-    )
-}
-
-fn queued(tx: &mut Tx<'_>, queue: QueueId, from: RequestId, limit: usize) -> Result<Vec<Request>, Cause> {
-    tx.rows(
-        "SELECT id, url, demand, depth, retries, chain, deaths FROM requests
-         WHERE queue_id = $1 AND due_at = 0 AND id >= $2 ORDER BY id LIMIT $3",
-        &values![queue, from, limit],
-        read_request,
-    )
-}
-
 /// Probes are spread over the queue, so that one broken section of a site is not taken for all of it.
-fn untried(tx: &mut Tx<'_>, queue: QueueId, probe: u32, limit: usize) -> Result<Vec<Request>, Cause> {
+fn probe_start(tx: &mut Tx<'_>, queue: QueueId, probe: u32) -> Result<RequestId, Cause> {
     const EIGHTHS: [i64; 8] = [8, 4, 6, 2, 7, 3, 5, 1];
     let mut ends = tx.one(
-        "SELECT (SELECT min(id) FROM requests WHERE queue_id = $1 AND due_at = 0),
-                (SELECT max(id) FROM requests WHERE queue_id = $1 AND due_at = 0)",
+        "SELECT coalesce((SELECT min(id) FROM requests WHERE queue_id = $1 AND due_at = 0), 0),
+                coalesce((SELECT max(id) FROM requests WHERE queue_id = $1 AND due_at = 0), 0)",
         &values![queue],
     )?;
-    let (Some(first), Some(last)) = (ends.take::<Option<i64>>()?, ends.take::<Option<i64>>()?) else {
-        return Ok(Vec::new());
+    let (first, last) = (ends.take::<i64>()?, ends.take::<i64>()?);
+    Ok(RequestId(first + (last - first) * EIGHTHS[probe as usize % EIGHTHS.len()] / 8))
+}
+
+/// This is where a queue's due time, which may have been too early, is put right.
+fn find_due_times(tx: &mut Tx<'_>, ledger: &Ledger, fillings: &mut [Filling<'_>]) -> Result<(), Cause> {
+    let found = tx.each(
+        "SELECT due_at, (SELECT min(due_at) FROM requests WHERE queue_id = $1 AND due_at IS NOT NULL) FROM queues WHERE id = $1",
+        fillings.iter().map(|(want, _)| values![want.queue]),
+    )?;
+    let (now, mut corrections) = (tx.now, Vec::new());
+    for ((want, claim), found) in fillings.iter_mut().zip(found) {
+        let mut row = found.one()?;
+        let (noted, due_at): (Option<Timestamp>, Option<Timestamp>) = (row.take()?, row.take()?);
+        corrections.extend((noted != due_at).then(|| values![want.queue, due_at, due_at.map(|due| due.max(now))]));
+        let held_back = due_at == Some(Timestamp::EPOCH) && ledger.job.claimable() == 0;
+        claim.due_at = if held_back { Some(now + RECHECK) } else { due_at };
+    }
+    tx.each("UPDATE queues SET due_at = $2, turn_at = $3 WHERE id = $1", corrections)?;
+    Ok(())
+}
+
+fn add_robots_and_cookies(tx: &mut Tx<'_>, ledger: &Ledger, fillings: &mut [Filling<'_>]) -> Result<(), Cause> {
+    let firsts: Vec<_> = fillings.iter_mut().filter(|(want, _)| want.first).collect();
+    let found = tx.each(
+        "SELECT rules, read_at FROM robots WHERE queue_id = $1",
+        firsts.iter().map(|(want, _)| values![want.queue]),
+    )?;
+    for ((_, claim), found) in firsts.into_iter().zip(found) {
+        claim.robots = found.read(|row| Ok((row.json()?, row.take()?)))?.pop();
+    }
+
+    // A redirect from another host may come with a cookie that another worker received.
+    let site_to_load = |(want, claim): &Filling<'_>| {
+        let request = claim.requests.iter().find(|request| want.first || !request.chain.0.is_empty())?;
+        Some(site_of(request.url.as_url()).to_owned())
     };
-    queued(tx, queue, RequestId(first + (last - first) * EIGHTHS[probe as usize % EIGHTHS.len()] / 8), limit)
-}
-
-fn robots(tx: &mut Tx<'_>, queue: QueueId) -> Result<Option<(Robots, Timestamp)>, Cause> {
-    let row = tx.row("SELECT rules, read_at FROM robots WHERE queue_id = $1", &values![queue])?;
-    row.map(|mut row| Ok((row.json()?, row.take()?))).transpose()
-}
-
-fn cookies(tx: &mut Tx<'_>, source: &str, site: &str) -> Result<Vec<StoredCookie>, Cause> {
-    tx.rows(
+    let (sites, claims): (Vec<_>, Vec<_>) =
+        fillings.iter_mut().filter_map(|filling| Some((site_to_load(filling)?, &mut filling.1))).unzip();
+    let found = tx.each(
         "SELECT name, cookie FROM cookies WHERE source = $1 AND site = $2 ORDER BY id",
-        &values![source, site],
-        |row| Ok(StoredCookie { key: row.take()?, value: row.take()? }),
-    )
+        sites.into_iter().map(|site| values![ledger.job.name.as_str(), site]),
+    )?;
+    for (claim, found) in claims.into_iter().zip(found) {
+        claim.cookies = found.read(|row| Ok(StoredCookie { key: row.take()?, value: row.take()? }))?;
+    }
+    Ok(())
 }

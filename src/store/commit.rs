@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::leases::{self, Handover};
-use super::ledger::Ledger;
+use super::ledger::{Ledger, ROWS_AT_A_TIME};
 use super::settle::settle;
-use super::sql::Tx;
+use super::sql::{Access, Tx};
 use super::value::values;
 use super::{Cause, Result, Store};
 use crate::fetch::StoredCookie;
@@ -33,7 +33,9 @@ pub struct QueueReport {
     pub marks: Vec<RequestId>,
     /// Newly read.
     pub robots: Option<Robots>,
-    pub outage: Option<Outage>,
+    /// A change in whether the origin is down.
+    #[expect(clippy::option_option, reason = "the outer one says whether there is a change")]
+    pub outage: Option<Option<Outage>>,
     /// The origin has failed its last probe, and all that waits for it is dead.
     pub abandon: Option<Failure>,
     /// A site, and its cookies that have changed.
@@ -68,12 +70,12 @@ pub struct Receipt {
 impl Store {
     /// Safe to repeat, if nothing has been claimed in between.
     pub fn commit(&mut self, worker: WorkerId, reports: &[HostReport]) -> Result<Receipt> {
-        self.write(|tx| {
+        self.transact(Access::Progress, |tx| {
             let mut receipt = Receipt::default();
             let mut by_job: BTreeMap<JobId, Vec<&QueueReport>> = BTreeMap::new();
             let mut released = Vec::new();
-            for report in reports {
-                if save_courtesy(tx, worker, report)? {
+            for (report, is_held) in reports.iter().zip(save_courtesies(tx, worker, reports)?) {
+                if is_held {
                     report.queues.iter().for_each(|queue| by_job.entry(queue.job).or_default().push(queue));
                     released.extend(report.release.then_some(report.lease.host));
                 } else {
@@ -84,7 +86,7 @@ impl Store {
                 let mut ledger = Ledger::open(tx, job)?;
                 let outcomes: Vec<_> = queues.iter().flat_map(|queue| &queue.outcomes).collect();
                 receipt.known.push((job, settle(tx, &mut ledger, &outcomes)?));
-                queues.into_iter().try_for_each(|queue| save_queue(tx, &mut ledger, queue))?;
+                save_queues(tx, &mut ledger, &queues)?;
                 receipt.woken.extend(ledger.close(tx)?);
             }
             leases::release(tx, &released, Handover::Clean)?;
@@ -93,45 +95,47 @@ impl Store {
     }
 }
 
-/// The fence: this changes a row only if the lease still stands.
-fn save_courtesy(tx: &mut Tx<'_>, worker: WorkerId, report: &HostReport) -> Result<bool, Cause> {
-    let HostReport { lease, courtesy, .. } = report;
-    let changed = tx.execute(
+/// The fence: a row changes only if its lease still stands. Tells for each host whether it does.
+fn save_courtesies(tx: &mut Tx<'_>, worker: WorkerId, reports: &[HostReport]) -> Result<Vec<bool>, Cause> {
+    let saved = tx.each(
         "UPDATE hosts SET last_start = $4, delay = $5, penalty = $6, held_until = $7, http1_until = $8
          WHERE id = $1 AND epoch = $2 AND owner = $3",
-        &values![
-            lease.host,
-            lease.epoch,
-            worker,
-            courtesy.last_start,
-            courtesy.delay,
-            courtesy.penalty,
-            courtesy.held_until,
-            courtesy.http1_until
-        ],
+        reports.iter().map(|&HostReport { lease, courtesy, .. }| {
+            let Courtesy { last_start, delay, penalty, held_until, http1_until } = courtesy;
+            values![lease.host, lease.epoch, worker, last_start, delay, penalty, held_until, http1_until]
+        }),
     )?;
-    Ok(changed == 1)
+    Ok(saved.iter().map(|saved| saved.changed == 1).collect())
 }
 
-fn save_queue(tx: &mut Tx<'_>, ledger: &mut Ledger, report: &QueueReport) -> Result<(), Cause> {
-    let QueueReport { queue, outage, .. } = *report;
-    tx.execute(
-        "UPDATE queues SET probes = $2, next_probe = $3 WHERE id = $1 AND next_probe IS DISTINCT FROM $3",
-        &values![queue, outage.map(|outage| outage.probes), outage.map(|outage| outage.next_probe)],
+fn save_queues(tx: &mut Tx<'_>, ledger: &mut Ledger, reports: &[&QueueReport]) -> Result<(), Cause> {
+    let (job, now) = (ledger.job.id, tx.now);
+    tx.each(
+        "UPDATE queues SET probes = $2, next_probe = $3 WHERE id = $1",
+        reports.iter().filter_map(|report| {
+            let (probes, next_probe) = report.outage?.map(|outage| (outage.probes, outage.next_probe)).unzip();
+            Some(values![report.queue, probes, next_probe])
+        }),
     )?;
-    for &request in &report.marks {
-        tx.execute("UPDATE requests SET marked = 1 WHERE id = $1 AND status = 'processing'", &values![request])?;
+    tx.each(
+        "UPDATE requests SET marked = 1 WHERE job_id = $1 AND id = $2 AND status = 'processing'",
+        reports.iter().flat_map(|report| &report.marks).map(|&request| values![job, request]),
+    )?;
+    let robots = reports.iter().filter_map(|report| Some((report.queue, report.robots.as_ref()?)));
+    let robots = robots.map(|(queue, robots)| Ok(values![queue, now, serde_json::to_string(robots)?]));
+    tx.each(
+        "INSERT INTO robots (queue_id, read_at, rules) VALUES ($1, $2, $3) ON CONFLICT (queue_id) DO UPDATE SET read_at = $2, rules = $3",
+        robots.collect::<Result<Vec<_>, Cause>>()?,
+    )?;
+    for report in reports {
+        if let Some((site, cookies)) = &report.cookies {
+            cookies.iter().try_for_each(|cookie| save_cookie(tx, &ledger.job.name, site, cookie))?;
+        }
+        if let Some(failure) = report.abandon.as_ref().filter(|_| ledger.job.status.is_runnable()) {
+            abandon(tx, ledger, report.queue, failure)?;
+        }
     }
-    if let Some(robots) = &report.robots {
-        tx.execute(
-            "INSERT INTO robots (queue_id, read_at, rules) VALUES ($1, $2, $3) ON CONFLICT (queue_id) DO UPDATE SET read_at = $2, rules = $3",
-            &values![queue, tx.now, serde_json::to_string(robots)?],
-        )?;
-    }
-    if let Some((site, cookies)) = &report.cookies {
-        cookies.iter().try_for_each(|cookie| save_cookie(tx, &ledger.job.name, site, cookie))?;
-    }
-    report.abandon.as_ref().map_or(Ok(()), |failure| abandon(tx, ledger, queue, failure))
+    Ok(())
 }
 
 fn save_cookie(tx: &mut Tx<'_>, source: &str, site: &str, cookie: &StoredCookie) -> Result<(), Cause> {
@@ -151,12 +155,14 @@ fn save_cookie(tx: &mut Tx<'_>, source: &str, site: &str, cookie: &StoredCookie)
 
 fn abandon(tx: &mut Tx<'_>, ledger: &mut Ledger, queue: QueueId, failure: &Failure) -> Result<(), Cause> {
     for state in [State::Queued, State::Failed(failure.reason, tx.now)] {
-        let died = tx.execute(
+        // In pieces, since a statement has a deadline and a queue has no bound.
+        while let died @ 1.. = tx.execute(
             "UPDATE requests SET status = 'dead', reason = $3, detail = $4, due_at = NULL, updated_at = $5
-             WHERE queue_id = $1 AND due_at IS NOT NULL AND status = $2",
-            &values![queue, state.status(), failure.reason, failure.detail.as_str(), tx.now],
-        )?;
-        ledger.job.tally.shift(state, State::Dead(failure.reason), died);
+             WHERE job_id = $6 AND id IN (SELECT id FROM requests WHERE queue_id = $1 AND due_at IS NOT NULL AND status = $2 LIMIT $7)",
+            &values![queue, state.status(), failure.reason, failure.detail.as_str(), tx.now, ledger.job.id, 10 * ROWS_AT_A_TIME],
+        )? {
+            ledger.job.tally.shift(state, State::Dead(failure.reason), died);
+        }
     }
     Ok(())
 }

@@ -2,7 +2,9 @@
 //!
 //! The job's totals and its queues' due times follow from the difference, so no caller keeps them.
 
-use foldhash::HashMap;
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
 
 use super::ledger::Ledger;
 use super::sql::{Bulk, Tx};
@@ -12,7 +14,7 @@ use crate::model::failure::Reason;
 use crate::model::request::{Chain, Demand, RequestStatus, State};
 use crate::model::scope::Scope;
 use crate::model::url::{CanonicalUrl, Fingerprint};
-use crate::model::{HostId, JobId, QueueId, RequestId};
+use crate::model::{JobId, QueueId, RequestId};
 
 /// The part of a request that changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -202,6 +204,7 @@ impl Entries {
             account(*queue, entry, Some(as_read));
             let Entry { state, suspicion, .. } = entry;
             values![
+                job,
                 *id,
                 now,
                 state.status(),
@@ -222,12 +225,7 @@ impl Entries {
         });
         tx.bulk(Bulk::UpdateRequests, updates)?;
 
-        let mut queues = HashMap::default();
-        for new in &self.new {
-            if !queues.contains_key(new.url.origin()) {
-                queues.insert(new.url.origin(), queue_for(tx, job, &new.url)?);
-            }
-        }
+        let queues = queues_for(tx, job, self.new.iter().map(|new| &new.url))?;
         let inserts = self.new.iter().map(|New { fingerprint, url, parent, entry }| {
             let (queue, state) = (queues[url.origin()], entry.state);
             account(queue, entry, None);
@@ -254,18 +252,37 @@ impl Entries {
     }
 }
 
-/// The job's queue for the origin of `url`, which is made if need be.
-pub(super) fn queue_for(tx: &mut Tx<'_>, job: JobId, url: &CanonicalUrl) -> Result<QueueId, Cause> {
-    if let Some(queue) =
-        tx.value("SELECT id FROM queues WHERE job_id = $1 AND origin = $2", &values![job, url.origin()])?
-    {
-        return Ok(queue);
+/// The job's queue for each origin among these URLs. Those that it lacks are made.
+pub(super) fn queues_for<'a>(
+    tx: &mut Tx<'_>,
+    job: JobId,
+    urls: impl Iterator<Item = &'a CanonicalUrl>,
+) -> Result<HashMap<&'a str, QueueId>, Cause> {
+    let (mut queues, mut lacking) = (HashMap::default(), Vec::new());
+    let mut distinct = HashSet::default();
+    let urls: Vec<_> = urls.filter(|url| distinct.insert(url.origin())).collect();
+    let found = tx.each(
+        "SELECT id FROM queues WHERE job_id = $1 AND origin = $2",
+        urls.iter().map(|url| values![job, url.origin()]),
+    )?;
+    for (url, found) in urls.into_iter().zip(found) {
+        match found.value()? {
+            Some(queue) => drop(queues.insert(url.origin(), queue)),
+            None => lacking.push(url),
+        }
     }
-    tx.execute("INSERT INTO hosts (name) VALUES ($1) ON CONFLICT DO NOTHING", &values![url.host()])?;
-    let host: HostId = tx.one("SELECT id FROM hosts WHERE name = $1", &values![url.host()])?.take()?;
-    tx.one(
-        "INSERT INTO queues (job_id, host_id, origin) VALUES ($1, $2, $3) RETURNING id",
-        &values![job, host, url.origin()],
-    )?
-    .take()
+    // In order, so that two jobs which meet the same hosts cannot deadlock.
+    let hosts: BTreeSet<_> = lacking.iter().map(|url| url.host()).collect();
+    tx.each(
+        "INSERT INTO hosts (name) SELECT $1 WHERE NOT EXISTS (SELECT 1 FROM hosts WHERE name = $1) ON CONFLICT DO NOTHING",
+        hosts.into_iter().map(|host| values![host]),
+    )?;
+    let made = tx.each(
+        "INSERT INTO queues (job_id, host_id, origin) VALUES ($1, (SELECT id FROM hosts WHERE name = $2), $3) RETURNING id",
+        lacking.iter().map(|url| values![job, url.host(), url.origin()]),
+    )?;
+    for (url, made) in lacking.into_iter().zip(made) {
+        queues.insert(url.origin(), made.one()?.take()?);
+    }
+    Ok(queues)
 }

@@ -36,8 +36,21 @@ pub enum Cause {
     Inaccessible(String),
     #[error("has been locked by another process for too long; end that process, then run this again to carry on")]
     Locked,
+    #[error("cannot be reached ({0}); check that the server is up, and its address")]
+    Away(String),
+    #[error("cannot be used ({0}); check the URL's database, user, password and sslmode, and the user's privileges")]
+    Refused(String),
+    #[error("keeps ending a transaction in deadlock; run this again to carry on")]
+    Deadlock,
     #[error("failed: {0}")]
     Other(String),
+}
+
+impl Cause {
+    /// Whether it is worth waiting for this to end.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Away(_) | Self::Locked | Self::Deadlock)
+    }
 }
 
 impl From<serde_json::Error> for Cause {

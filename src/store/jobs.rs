@@ -1,15 +1,17 @@
 //! Finding, starting and resuming jobs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::ledger::{Job, Ledger};
-use super::sql::Tx;
+use super::sql::{Bulk, Tx};
 use super::value::values;
-use super::{Cause, Result, Store, leases, requeue, workers};
+use super::{Cause, Result, Store, control, requeue, workers};
 use crate::model::JobId;
 use crate::model::job::{JobStatus, Tally};
-use crate::model::scope::{Root, Roots};
+use crate::model::scope::{Follow, Root, Roots};
 use crate::model::time::Timestamp;
+use crate::model::url::Fingerprint;
 use crate::model::verdict::BadLines;
 use crate::source::Source;
 
@@ -35,6 +37,7 @@ pub struct Opening {
 #[derive(Clone, Debug)]
 pub struct Standing {
     pub job: JobId,
+    pub name: String,
     pub source: Arc<Source>,
     pub status: JobStatus,
     pub seeded: bool,
@@ -47,27 +50,40 @@ pub struct Standing {
     pub roots_cursor: i64,
 }
 
+impl Standing {
+    /// Whether there is nothing to do for it within `max_wait`, or at all if that is `None`.
+    pub fn is_idle(&self, now: Timestamp, max_wait: Option<Duration>) -> bool {
+        let Self { seeded, tally, source, .. } = self;
+        // Whoever was adding the seeds may never finish.
+        let awaits_seeds =
+            !seeded && (tally.left() == 0 || source.scope.follow == Follow::AllSeeds && tally.processing == 0);
+        let is_far_off = self.idle_until.zip(max_wait).is_some_and(|(due, max_wait)| due > now + max_wait);
+        !self.status.is_runnable() || awaits_seeds || is_far_off
+    }
+}
+
 impl Store {
     pub fn find_job(&mut self, wanted: &JobRef) -> Result<Option<JobId>> {
         self.read(|tx| find(tx, wanted))
     }
 
     /// Takes up the source's latest job with the source as it is now. Starts a new job if there is none,
-    /// or if `again` is set and the latest has finished.
+    /// or if `again` is set and the latest is over.
     pub fn open_job(&mut self, name: &str, source: &Source, again: bool) -> Result<Opening> {
+        self.write(workers::reap)?;
         self.write(|tx| {
-            workers::reap(tx)?;
+            tx.database.take_turn()?;
+            tx.database.ring()?;
             let settings = serde_json::to_string(source)?;
             let latest = find(tx, &JobRef::Source(name.into()))?.map(|job| Job::load(tx, job)).transpose()?;
-            let Some(Job { id: job, source: old, .. }) = latest.filter(|job| !(again && job.status.is_finished()))
-            else {
+            let Some(Job { id: job, source: old, .. }) = latest.filter(|job| !(again && job.status.is_over())) else {
                 return Ok(Opening { job: create(tx, name, &settings)?, changes: None });
             };
             if *old != *source {
-                leases::revoke(tx, job)?;
                 let mut ledger = Ledger::open(tx, job)?;
                 ledger.job.source = Arc::new(source.clone());
-                tx.execute("UPDATE jobs SET settings = $2 WHERE id = $1", &values![job, settings])?;
+                tx.execute("UPDATE jobs SET settings = $2, refusal = NULL WHERE id = $1", &values![job, settings])?;
+                control::recall(tx, &mut ledger)?;
                 requeue::rescope(tx, &mut ledger, &old)?;
                 ledger.close(tx)?;
             }
@@ -80,7 +96,7 @@ impl Store {
 
     pub fn standing(&mut self, job: JobId, roots_cursor: i64) -> Result<Standing> {
         self.read(|tx| {
-            let Job { source, status, seeded, seeds_private, tally, .. } = Job::load(tx, job)?;
+            let Job { name, source, status, seeded, seeds_private, tally, .. } = Job::load(tx, job)?;
             let mut idle_until = None;
             if tally.processing == 0 && tally.left() > 0 {
                 let sql = "SELECT min(greatest(q.due_at, q.next_probe, h.held_until)) FROM queues q JOIN hosts h ON h.id = q.host_id
@@ -88,7 +104,7 @@ impl Store {
                 idle_until = tx.one(sql, &values![job])?.take()?;
             }
             let (roots, roots_cursor) = roots_after(tx, job, roots_cursor)?;
-            Ok(Standing { job, source, status, seeded, seeds_private, tally, idle_until, roots, roots_cursor })
+            Ok(Standing { job, name, source, status, seeded, seeds_private, tally, idle_until, roots, roots_cursor })
         })
     }
 }
@@ -139,4 +155,13 @@ pub(super) fn all_roots(tx: &mut Tx<'_>, job: JobId) -> Result<Roots, Cause> {
     let mut roots = Roots::default();
     roots.extend(roots_after(tx, job, 0)?.0);
     Ok(roots)
+}
+
+pub(super) fn add_roots<'a>(
+    tx: &mut Tx<'_>,
+    job: JobId,
+    roots: impl IntoIterator<Item = &'a Root>,
+) -> Result<(), Cause> {
+    let rows = roots.into_iter().map(|Root(root)| values![job, Fingerprint::of(root.as_bytes()), root.as_str()]);
+    tx.bulk(Bulk::InsertRoots, rows).map(drop)
 }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::entries::Entries;
+use super::entries::{Entries, Entry};
 use super::ledger::Ledger;
 use super::sql::Tx;
 use super::value::{Row, values};
@@ -63,7 +63,7 @@ pub struct HeldQueue {
 }
 
 impl Store {
-    /// A worker's heartbeat. Gives `None` if it has been put out, and must join again.
+    /// A worker's heartbeat, which also says which jobs it is on. Gives `None` if it has been put out, and must join again.
     pub fn renew(
         &mut self,
         worker: WorkerId,
@@ -71,32 +71,26 @@ impl Store {
         jobs: &[JobId],
         room: usize,
     ) -> Result<Option<Holdings>> {
+        self.write(workers::reap)?;
         self.write(|tx| {
             if tx.execute("UPDATE workers SET expires_at = $2 WHERE id = $1", &values![worker, tx.now + lease])? == 0 {
                 return Ok(None);
             }
-            workers::reap(tx)?;
             let mut holdings = Holdings::default();
-            tx.execute(
-                "UPDATE hosts SET wanted_by = NULL WHERE wanted_by = $1 AND owner IS NOT NULL",
-                &values![worker],
-            )?;
             for (done, &job) in jobs.iter().enumerate() {
-                let headcount = workers::assign(tx, worker, job)?;
                 let room = (room - holdings.gained.len()).div_ceil(jobs.len() - done);
-                take_share(tx, worker, job, headcount, room, &mut holdings)?;
+                take_share(tx, worker, job, room, &mut holdings)?;
             }
             // A turn that was kept for this worker, and that it did not take, goes to whoever wants it.
-            tx.execute("UPDATE hosts SET wanted_by = NULL WHERE wanted_by = $1 AND owner IS NULL", &values![worker])?;
+            withdraw_requests(tx, worker)?;
             for &job in jobs {
                 ask_for_hosts(tx, worker, job)?;
                 holdings.queues.extend(held_queues(tx, worker, job)?);
             }
-            holdings.hand_back.extend(tx.rows(
-                "SELECT id FROM hosts WHERE wanted_by IS NOT NULL AND owner = $1",
-                &values![worker],
-                Row::take::<HostId>,
-            )?);
+            let asked_for = "SELECT id FROM hosts WHERE wanted_by IS NOT NULL AND owner = $1";
+            holdings.hand_back.extend(tx.rows(asked_for, &values![worker], Row::take::<HostId>)?);
+            // Last, since hosts are always locked before jobs.
+            workers::assign(tx, worker, jobs)?;
             Ok(Some(holdings))
         })
     }
@@ -106,13 +100,15 @@ fn take_share(
     tx: &mut Tx<'_>,
     worker: WorkerId,
     job: JobId,
-    headcount: usize,
     room: usize,
     holdings: &mut Holdings,
 ) -> Result<(), Cause> {
     let soon = tx.now + LEASE_AHEAD;
+    let others: usize = tx
+        .one("SELECT count(*) FROM assignments WHERE job_id = $1 AND worker_id <> $2", &values![job, worker])?
+        .take()?;
     let mut allowed = usize::MAX;
-    if headcount > 1 {
+    if others > 0 {
         let mine: Vec<HostId> = tx.rows(
             "SELECT DISTINCT h.id FROM hosts h CROSS JOIN queues q WHERE h.owner = $1 AND q.host_id = h.id AND q.job_id = $2 AND q.turn_at <= $3
              ORDER BY h.id",
@@ -120,7 +116,7 @@ fn take_share(
             Row::take,
         )?;
         let sql = "SELECT count(DISTINCT host_id) FROM (SELECT host_id FROM queues WHERE job_id = $1 AND turn_at <= $2 LIMIT $3) due";
-        let share = tx.one(sql, &values![job, soon, ENOUGH_TO_SHARE])?.take::<usize>()?.div_ceil(headcount);
+        let share = tx.one(sql, &values![job, soon, ENOUGH_TO_SHARE])?.take::<usize>()?.div_ceil(others + 1);
         holdings.hand_back.extend(mine.iter().skip(share));
         allowed = share.saturating_sub(mine.len());
     }
@@ -128,37 +124,44 @@ fn take_share(
         "SELECT h.id FROM queues q CROSS JOIN hosts h
          WHERE q.job_id = $1 AND q.turn_at <= $2 AND h.id = q.host_id AND h.owner IS NULL AND coalesce(h.wanted_by, $3) = $3
            AND greatest(q.next_probe, h.held_until, h.last_start + h.delay + h.penalty) <= $2
-         ORDER BY q.turn_at LIMIT $4",
+         ORDER BY q.turn_at LIMIT $4 /*! FOR UPDATE OF h SKIP LOCKED */",
         &values![job, soon, worker, allowed.min(room + 1)],
         Row::take,
     )?;
     holdings.crowded |= free.len() > room;
-    for &host in free.iter().take(room) {
-        holdings.gained.extend(acquire(tx, worker, host)?);
-    }
+    holdings.gained.extend(acquire(tx, worker, &free[..room.min(free.len())])?);
     Ok(())
 }
 
-fn acquire(tx: &mut Tx<'_>, worker: WorkerId, host: HostId) -> Result<Option<HeldHost>, Cause> {
+fn acquire(tx: &mut Tx<'_>, worker: WorkerId, hosts: &[HostId]) -> Result<Vec<HeldHost>, Cause> {
+    let now = tx.now;
     // Whatever an unclean owner sent, it sent no later than now, so the next request waits one delay from now.
-    let taken = tx.row(
+    let taken = tx.each(
         "UPDATE hosts SET owner = $2, epoch = epoch + 1, wanted_by = NULL, unclean = 0,
                           last_start = CASE WHEN unclean = 1 THEN $3 ELSE least(last_start, $3) END
          WHERE id = $1 AND owner IS NULL
-         RETURNING epoch, last_start, delay, penalty, held_until, http1_until",
-        &values![host, worker, tx.now],
+         RETURNING id, epoch, last_start, delay, penalty, held_until, http1_until",
+        hosts.iter().map(|&host| values![host, worker, now]),
     )?;
-    let Some(mut row) = taken else { return Ok(None) };
-    Ok(Some(HeldHost {
-        lease: Lease { host, epoch: row.take()? },
-        courtesy: Courtesy {
-            last_start: row.take()?,
-            delay: row.take()?,
-            penalty: row.take()?,
-            held_until: row.take()?,
-            http1_until: row.take()?,
-        },
-    }))
+    let read = |mut row: Row| {
+        Ok(HeldHost {
+            lease: Lease { host: row.take()?, epoch: row.take()? },
+            courtesy: Courtesy {
+                last_start: row.take()?,
+                delay: row.take()?,
+                penalty: row.take()?,
+                held_until: row.take()?,
+                http1_until: row.take()?,
+            },
+        })
+    };
+    taken.into_iter().flat_map(|taken| taken.rows).map(read).collect()
+}
+
+/// It waits for no host's owner. What it misses, the next heartbeat finds.
+fn withdraw_requests(tx: &mut Tx<'_>, worker: WorkerId) -> Result<(), Cause> {
+    let sql = "UPDATE hosts SET wanted_by = NULL WHERE id IN (SELECT id FROM hosts WHERE wanted_by = $1 /*! FOR UPDATE SKIP LOCKED */)";
+    tx.execute(sql, &values![worker]).map(drop)
 }
 
 /// Asks for the next turn on hosts that have work due for this job, and an owner that does not run it.
@@ -168,7 +171,8 @@ fn ask_for_hosts(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<(), Ca
              SELECT h.id FROM workers w CROSS JOIN hosts h CROSS JOIN queues q
              WHERE w.id NOT IN (SELECT worker_id FROM assignments WHERE job_id = $2) AND w.id <> $1
                AND h.owner = w.id AND h.wanted_by IS NULL
-               AND q.host_id = h.id AND q.job_id = $2 AND q.due_at IS NOT NULL AND greatest(q.due_at, q.next_probe) <= $3)",
+               AND q.host_id = h.id AND q.job_id = $2 AND q.due_at IS NOT NULL AND greatest(q.due_at, q.next_probe) <= $3
+             /*! FOR UPDATE OF h SKIP LOCKED */)",
         &values![worker, job, tx.now],
     )?;
     Ok(())
@@ -195,50 +199,46 @@ fn held_queues(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<Vec<Held
     )
 }
 
-/// Takes away every host on which a request of this job is claimed, so that no outcome of those is accepted.
-pub(super) fn revoke(tx: &mut Tx<'_>, job: JobId) -> Result<(), Cause> {
-    let hosts = tx.rows(
-        "SELECT DISTINCT h.id FROM hosts h CROSS JOIN queues q
-         WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1
-           AND EXISTS (SELECT 1 FROM requests WHERE queue_id = q.id AND status = 'processing')
-         ORDER BY h.id",
-        &values![job],
-        Row::take,
-    )?;
-    release(tx, &hosts, Handover::Abrupt)
-}
-
-/// Ends the leases on these hosts, and puts their claimed requests back at no cost in attempts.
+/// Ends the leases on these hosts, which the caller has locked, and puts their claimed requests back at no cost
+/// in attempts.
 pub(super) fn release(tx: &mut Tx<'_>, hosts: &[HostId], handover: Handover) -> Result<(), Cause> {
+    let found = tx.each(
+        "SELECT q.job_id, r.fingerprint FROM queues q CROSS JOIN requests r
+         WHERE q.host_id = $1 AND r.queue_id = q.id AND r.status = 'processing'",
+        hosts.iter().map(|&host| values![host]),
+    )?;
     let mut claimed: BTreeMap<JobId, Vec<Fingerprint>> = BTreeMap::new();
-    for &host in hosts {
-        let sql = "SELECT q.job_id, r.fingerprint FROM queues q CROSS JOIN requests r
-                   WHERE q.host_id = $1 AND r.queue_id = q.id AND r.status = 'processing'";
-        for (job, fingerprint) in tx.rows(sql, &values![host], |row| Ok((row.take()?, row.take()?)))? {
-            claimed.entry(job).or_default().push(fingerprint);
-        }
+    for mut row in found.into_iter().flat_map(|found| found.rows) {
+        claimed.entry(row.take()?).or_default().push(row.take()?);
     }
     for (job, requests) in claimed {
         let mut ledger = Ledger::open(tx, job)?;
         let mut entries = Entries::load(tx, job, requests.iter().copied())?;
         for request in requests {
-            entries.get(request).into_iter().for_each(|entry| put_back(entry, handover));
+            // It may have been recalled while we waited for the job.
+            if let Some(entry) = entries.get(request).filter(|entry| entry.state == State::Processing) {
+                put_back(entry, handover);
+            }
         }
         entries.save(tx, &mut ledger)?;
         ledger.close(tx)?;
     }
-    for &host in hosts {
-        let sql = "UPDATE hosts SET owner = NULL, unclean = $2 WHERE id = $1 RETURNING greatest(held_until, last_start + delay + penalty)";
-        let ready_at: Timestamp = tx.one(sql, &values![host, handover != Handover::Clean])?.take()?;
-        tx.execute(
-            "UPDATE queues SET turn_at = greatest(due_at, next_probe, $2) WHERE host_id = $1 AND due_at IS NOT NULL",
-            &values![host, ready_at.max(tx.now)],
-        )?;
-    }
+    let (now, is_unclean) = (tx.now, handover != Handover::Clean);
+    tx.each(
+        "UPDATE hosts SET owner = NULL, unclean = $2 WHERE id = $1",
+        hosts.iter().map(|&host| values![host, is_unclean]),
+    )?;
+    // A queue that is skipped keeps a turn that is too early, which does no harm.
+    tx.each(
+        "UPDATE queues SET turn_at = greatest(due_at, next_probe, $2,
+                                              (SELECT greatest(held_until, last_start + delay + penalty) FROM hosts WHERE id = $1))
+         WHERE id IN (SELECT id FROM queues WHERE host_id = $1 AND due_at IS NOT NULL /*! FOR UPDATE SKIP LOCKED */)",
+        hosts.iter().map(|&host| values![host, now]),
+    )?;
     Ok(())
 }
 
-fn put_back(entry: &mut super::entries::Entry, handover: Handover) {
+fn put_back(entry: &mut Entry, handover: Handover) {
     let suspicion = &mut entry.suspicion;
     let marked = std::mem::take(&mut suspicion.marked);
     if handover == Handover::Death {

@@ -53,16 +53,21 @@ pub(super) struct Job {
     pub resumed_at: Timestamp,
     pub last_progress_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
+    pub refusal: Option<String>,
 }
 
 impl Job {
     pub fn load(tx: &mut Tx<'_>, id: JobId) -> Result<Self, Cause> {
-        let mut row = tx.one(
+        Self::select(tx, id, "")
+    }
+
+    fn select(tx: &mut Tx<'_>, id: JobId, lock: &str) -> Result<Self, Cause> {
+        let sql = format!(
             "SELECT source, settings, status, seeded, seeds_private, bad_lines, tally, findings,
-                    started_at, resumed_at, last_progress_at, finished_at
-             FROM jobs WHERE id = $1",
-            &values![id],
-        )?;
+                    started_at, resumed_at, last_progress_at, finished_at, refusal
+             FROM jobs WHERE id = $1 {lock}"
+        );
+        let mut row = tx.one(&sql, &values![id])?;
         Ok(Self {
             id,
             name: row.take()?,
@@ -77,6 +82,7 @@ impl Job {
             resumed_at: row.take()?,
             last_progress_at: row.take()?,
             finished_at: row.take()?,
+            refusal: row.take()?,
         })
     }
 
@@ -122,8 +128,9 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
+    /// Locks the job, and with it all its requests, queues and records.
     pub fn open(tx: &mut Tx<'_>, id: JobId) -> Result<Self, Cause> {
-        let job = Job::load(tx, id)?;
+        let job = Job::select(tx, id, "/*! FOR UPDATE */")?;
         Ok(Self { as_opened: job.clone(), job, wakes: BTreeMap::new() })
     }
 
@@ -133,19 +140,22 @@ impl Ledger {
 
     /// Writes it all down, finishing or reopening the job as its totals require. Gives the queues woken.
     pub fn close(mut self, tx: &mut Tx<'_>) -> Result<BTreeMap<QueueId, Timestamp>, Cause> {
-        for (&queue, &due) in &self.wakes {
-            tx.execute(
-                "UPDATE queues SET due_at = least(due_at, $2), turn_at = least(turn_at, $3)
-                 WHERE id = $1 AND (due_at IS NULL OR due_at > $2)",
-                &values![queue, due, due.max(tx.now)],
-            )?;
-        }
+        let now = tx.now;
+        tx.each(
+            "UPDATE queues SET due_at = least(due_at, $2), turn_at = least(turn_at, $3)
+             WHERE id = $1 AND (due_at IS NULL OR due_at > $2)",
+            self.wakes.iter().map(|(&queue, &due)| values![queue, due, due.max(now)]),
+        )?;
         self.enforce_page_limit(tx)?;
         let job = &mut self.job;
         if job.tally.left() > 0 && job.status.is_finished() {
             (job.status, job.findings, job.finished_at, job.resumed_at) =
                 (JobStatus::Retryable, Vec::new(), None, tx.now);
-        } else if job.tally.left() == 0 && job.seeded && (*job != self.as_opened || !job.status.is_finished()) {
+        } else if job.tally.left() == 0
+            && job.seeded
+            && job.status != JobStatus::Cancelled
+            && (*job != self.as_opened || !job.status.is_finished())
+        {
             self.finish(tx)?;
         }
         if self.job != self.as_opened {
@@ -177,8 +187,8 @@ impl Ledger {
         };
         let skipped = tx.execute(
             "UPDATE requests SET status = 'skipped', reason = $2, detail = $3, due_at = NULL, updated_at = $4
-             WHERE id IN (SELECT r.id FROM queues q JOIN requests r ON r.queue_id = q.id AND r.due_at = 0
-                          WHERE q.job_id = $1 AND q.turn_at IS NOT NULL LIMIT $5)",
+             WHERE job_id = $1 AND id IN (SELECT r.id FROM queues q JOIN requests r ON r.queue_id = q.id AND r.due_at = 0
+                                          WHERE q.job_id = $1 AND q.turn_at IS NOT NULL LIMIT $5)",
             &values![*id, Reason::PageLimit, format!("the job reached --max-pages {max}"), tx.now, ROWS_AT_A_TIME],
         )?;
         tally.shift(State::Queued, State::Skipped(Reason::PageLimit), skipped);

@@ -16,6 +16,7 @@ impl Store {
         }
         // Another process may have got there first, so look again under the write lock.
         self.write(|tx| {
+            tx.database.take_turn()?;
             pending(tx, scripts, purpose)?
                 .into_iter()
                 .try_for_each(|(version, script)| tx.database.apply(script, version))

@@ -5,14 +5,19 @@
 //! Whatever changes a job's requests does so through its [`ledger::Ledger`], which keeps the totals and
 //! finishes the job.
 
+mod bell;
 mod claim;
 mod commit;
+mod control;
 mod entries;
 mod error;
 mod jobs;
 mod leases;
 mod ledger;
+mod location;
 mod migrate;
+mod patience;
+mod postgres;
 mod requeue;
 mod seed;
 mod settle;
@@ -23,24 +28,22 @@ mod value;
 mod views;
 mod workers;
 
-use std::fmt;
-use std::path::PathBuf;
-
+pub use bell::Bell;
 pub use claim::{Claim, Want};
 pub use commit::{HostReport, QueueReport, Receipt};
+pub use control::Offer;
 pub use error::{Cause, StoreError};
 pub use jobs::{JobRef, Opening, Standing};
 pub use leases::{HeldHost, HeldQueue, Holdings, LEASE_AHEAD};
 pub use ledger::Example;
+pub use location::Location;
+pub use patience::Patience;
 pub use seed::Seeds;
-pub use views::{AttemptView, JobFilter, JobView, RequestFilter, RequestView, StoredRecord, WorkerView};
+pub use views::{AttemptView, JobFilter, JobView, RequestFilter, RequestView, StoredRecord};
+pub use workers::WorkerView;
 
 use crate::model::time::Timestamp;
 use sql::{Access, Database, Tx};
-
-/// Where a store is.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Location(pub PathBuf);
 
 /// What a commit survives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
@@ -73,14 +76,19 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 impl Store {
     pub fn open(location: &Location, purpose: Purpose) -> Result<Self> {
-        let database = sqlite::Sqlite::open(&location.0, purpose).map_err(|cause| StoreError::new(location, cause))?;
-        let mut store =
-            Self { database: Box::new(database), location: location.clone(), sources: ledger::SourceCache::default() };
+        let database = match location {
+            Location::Sqlite(path) => sqlite::Sqlite::open(path, purpose).map(|database| Box::new(database) as _),
+            Location::Postgres(address) => {
+                postgres::Postgres::open(address.clone(), purpose).map(|database| Box::new(database) as _)
+            }
+        };
+        let database = database.map_err(|cause| StoreError::new(location, cause))?;
+        let mut store = Self { database, location: location.clone(), sources: ledger::SourceCache::default() };
         store.migrate(purpose)?;
         Ok(store)
     }
 
-    /// Folds the log into the database. Dropping a store loses nothing either, but reports nothing.
+    /// Tidies up. Dropping a store loses nothing either, but reports nothing.
     pub fn close(self) -> Result<()> {
         self.database.close().map_err(|cause| StoreError::new(&self.location, cause))
     }
@@ -101,12 +109,6 @@ impl Store {
     fn transact<T>(&mut self, access: Access, work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>) -> Result<T> {
         Tx::run(&mut *self.database, &mut self.sources, access, work)
             .map_err(|cause| StoreError::new(&self.location, cause))
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.display().fmt(f)
     }
 }
 

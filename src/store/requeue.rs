@@ -37,6 +37,7 @@ impl Store {
                     )?;
                     tx.execute("DELETE FROM robots WHERE queue_id = $1", &values![queue])?;
                 }
+                tx.database.ring()?;
                 Ok((cursor, requeued))
             })?;
             total += requeued;
@@ -58,6 +59,7 @@ impl Store {
                 "UPDATE queues SET due_at = least(due_at, $2), turn_at = $2 WHERE job_id = $1 AND turn_at > $2",
                 &parameters,
             )?;
+            tx.database.ring()?;
             ledger.close(tx).map(drop)
         })
     }

@@ -1,14 +1,13 @@
 //! Adding the user's own URLs to a job.
 
-use std::collections::BTreeMap;
-
-use super::entries::{Approach, Entries, queue_for};
+use super::entries::{Approach, Entries, queues_for};
+use super::jobs::add_roots;
 use super::ledger::Ledger;
-use super::sql::Bulk;
 use super::value::values;
 use super::{Result, Store};
 use crate::model::JobId;
 use crate::model::failure::Reason;
+use crate::model::job::JobStatus;
 use crate::model::request::{Demand, State};
 use crate::model::scope::{Root, Roots};
 use crate::model::url::CanonicalUrl;
@@ -26,9 +25,11 @@ impl Store {
     /// Leaves known URLs as they are, and reopens a finished job only for new ones. Gives their number.
     pub fn seed(&mut self, job: JobId, seeds: &Seeds) -> Result<u64> {
         let fingerprints: Vec<_> = seeds.urls.iter().map(|(url, _)| url.fingerprint()).collect();
-        let origins: BTreeMap<_, _> = seeds.urls.iter().map(|(url, _)| (url.origin(), url)).collect();
         self.write(|tx| {
             let mut ledger = Ledger::open(tx, job)?;
+            if ledger.job.status == JobStatus::Cancelled {
+                return Ok(0);
+            }
             let source = ledger.job.source.clone();
             let mut entries = Entries::load(tx, job, fingerprints.iter().copied())?;
             let mut added = 0;
@@ -43,15 +44,18 @@ impl Store {
                 }
             }
             entries.save(tx, &mut ledger)?;
-            for url in origins.values() {
-                let queue = queue_for(tx, job, url)?;
-                tx.execute("UPDATE queues SET named = 1 WHERE id = $1 AND named = 0", &values![queue])?;
-            }
+            let queues = queues_for(tx, job, seeds.urls.iter().map(|(url, _)| url))?;
+            tx.each(
+                "UPDATE queues SET named = 1 WHERE id = $1 AND named = 0",
+                queues.into_values().map(|queue| values![queue]),
+            )?;
             let rooted = seeds.urls.iter().filter(|(_, demand)| source.scope.is_rooted_at(*demand));
-            tx.bulk(Bulk::InsertRoots, rooted.map(|(url, _)| values![job, Root::of(url).0]))?;
+            add_roots(tx, job, &rooted.map(|(url, _)| Root::of(url)).collect::<Vec<_>>())?;
             ledger.job.seeds_private &= !seeds.any_public;
             ledger.job.seeded &= added == 0;
-            ledger.close(tx)?;
+            if !ledger.close(tx)?.is_empty() {
+                tx.database.ring()?;
+            }
             Ok(added)
         })
     }

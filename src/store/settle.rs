@@ -1,6 +1,7 @@
 //! Applying one job's outcomes to its requests, records and links.
 
 use super::entries::{Approach, Entries, Entry, Suspicion};
+use super::jobs::add_roots;
 use super::ledger::Ledger;
 use super::sql::{Bulk, Tx};
 use super::traps::Traps;
@@ -73,7 +74,7 @@ pub(super) fn settle(
     });
     ledger.job.tally.records += tx.bulk(Bulk::InsertRecords, records)?.changed;
     tx.bulk(Bulk::InsertAttempts, attempts)?;
-    tx.bulk(Bulk::InsertRoots, roots.iter().map(|root| values![job, root.0.as_str()]))?;
+    add_roots(tx, job, roots)?;
     traps.save(tx)?;
     entries.save(tx, ledger)?;
     Ok(known)

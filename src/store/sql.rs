@@ -1,8 +1,11 @@
 //! The seam between the store's logic and a database.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use super::ledger::SourceCache;
 use super::value::{FromValue, Row, Value};
-use super::{Cause, Result};
+use super::{Bell, Cause, Result};
 use crate::model::WorkerId;
 use crate::model::time::Timestamp;
 
@@ -11,7 +14,11 @@ pub enum Access {
     /// Sees one snapshot, and blocks nobody.
     Read,
     Write,
+    /// A write of which a crash of the database may lose the last few, since their work would just be redone.
+    Progress,
 }
+
+const DEADLOCK_RETRIES: u32 = 20;
 
 /// A statement that is run for many rows of parameters at once, in whatever way is quickest for the backend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,22 +34,53 @@ pub enum Bulk {
     InsertDigests,
 }
 
-/// What a [`Bulk`] statement selected, and how many rows it changed.
+/// What a statement selected, and how many rows it changed.
 #[derive(Debug, Default)]
 pub struct Effect {
     pub rows: Vec<Row>,
     pub changed: u64,
 }
 
-/// Statements use `$1` for parameters, and may call `least` and `greatest`, which ignore nulls.
+impl Effect {
+    pub fn extend(&mut self, more: Self) {
+        self.rows.extend(more.rows);
+        self.changed += more.changed;
+    }
+
+    pub fn read<T>(mut self, read: impl FnMut(&mut Row) -> Result<T, Cause>) -> Result<Vec<T>, Cause> {
+        self.rows.iter_mut().map(read).collect()
+    }
+
+    /// The one row that must be there.
+    pub fn one(self) -> Result<Row, Cause> {
+        self.rows.into_iter().next().ok_or_else(|| Cause::Damaged("a row that others refer to is missing".into()))
+    }
+
+    /// The first column of the first row, if there is one.
+    pub fn value<T: FromValue>(mut self) -> Result<Option<T>, Cause> {
+        self.rows.first_mut().map(Row::take).transpose()
+    }
+}
+
+/// Statements use `$1` for parameters, and may call `least` and `greatest`, which ignore nulls. A locking clause
+/// is written `/*! FOR UPDATE */`, which is a comment to a database that has one writer at a time.
 pub trait Database: Send {
     /// Starts a transaction, and gives the time by the database's clock.
     fn begin(&mut self, access: Access) -> Result<Timestamp, Cause>;
     fn commit(&mut self) -> Result<(), Cause>;
     fn rollback(&mut self) -> Result<(), Cause>;
 
-    fn run(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Effect, Cause>;
+    /// Runs a statement once for each row of parameters, in order and in one round trip.
+    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<Effect>, Cause>;
     fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<Effect, Cause>;
+    fn run(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Effect, Cause> {
+        Ok(self.run_each(sql, &[parameters])?.pop().unwrap_or_default())
+    }
+
+    /// Waits for every other transaction that has called this. It is for creating what has no row to lock yet.
+    fn take_turn(&mut self) -> Result<(), Cause>;
+    /// Keeps this connection from holding locks as long as `lease` if its process freezes, where that can be done.
+    fn limit_stalls(&mut self, lease: Duration);
 
     /// The scripts that lead from each schema version to the next, starting from nothing.
     fn migrations(&self) -> &'static [&'static str];
@@ -51,10 +89,14 @@ pub trait Database: Send {
     fn apply(&mut self, script: &str, version: i64) -> Result<(), Cause>;
 
     /// Takes a lock that shows `worker` to be alive, and that its death releases at once.
-    fn hold_presence(&mut self, worker: WorkerId) -> Result<(), Cause>;
-    fn is_present(&mut self, worker: WorkerId) -> Result<bool, Cause>;
+    fn hold_presence(&mut self, worker: WorkerId, bell: &Arc<Bell>) -> Result<(), Cause>;
+    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, Cause>;
     /// Does away with a worker's lock, whoever took it.
     fn drop_presence(&mut self, worker: WorkerId) -> Result<(), Cause>;
+
+    fn can_ring(&self) -> bool;
+    /// Rings every worker's bell when this transaction commits, if it can.
+    fn ring(&mut self) -> Result<(), Cause>;
 
     fn close(self: Box<Self>) -> Result<(), Cause>;
 }
@@ -74,14 +116,21 @@ impl Tx<'_> {
         access: Access,
         mut work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>,
     ) -> Result<T, Cause> {
-        let now = database.begin(access)?;
-        let result = work(&mut Tx { database, sources, now }).and_then(|value| database.commit().map(|()| value));
-        if result.is_err()
-            && let Err(error) = database.rollback()
-        {
-            tracing::debug!("after an error, the rollback {error}");
+        let mut deadlocks = 0;
+        loop {
+            let now = database.begin(access)?;
+            let result = work(&mut Tx { database, sources, now }).and_then(|value| database.commit().map(|()| value));
+            if result.is_err()
+                && let Err(error) = database.rollback()
+            {
+                tracing::debug!("after an error, the store {error}");
+            }
+            match result {
+                Err(Cause::Deadlock) if deadlocks < DEADLOCK_RETRIES => deadlocks += 1,
+                result => return result,
+            }
+            tracing::debug!("running a transaction again after a deadlock");
         }
-        result
     }
 
     /// Gives the number of rows changed.
@@ -93,9 +142,9 @@ impl Tx<'_> {
         &mut self,
         sql: &str,
         parameters: &[Value<'_>],
-        mut read: impl FnMut(&mut Row) -> Result<T, Cause>,
+        read: impl FnMut(&mut Row) -> Result<T, Cause>,
     ) -> Result<Vec<T>, Cause> {
-        self.database.run(sql, parameters)?.rows.iter_mut().map(&mut read).collect()
+        self.database.run(sql, parameters)?.read(read)
     }
 
     /// The first row, if there is one.
@@ -105,12 +154,25 @@ impl Tx<'_> {
 
     /// The one row that must be there.
     pub fn one(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Row, Cause> {
-        self.row(sql, parameters)?.ok_or_else(|| Cause::Damaged("a row that others refer to is missing".into()))
+        self.database.run(sql, parameters)?.one()
     }
 
     /// The first column of the first row, if there is one.
     pub fn value<T: FromValue>(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Option<T>, Cause> {
-        self.row(sql, parameters)?.map(|mut row| row.take()).transpose()
+        self.database.run(sql, parameters)?.value()
+    }
+
+    /// Runs a statement for each row of parameters, and gives the effect of each.
+    pub fn each<'v, const N: usize>(
+        &mut self,
+        sql: &str,
+        rows: impl IntoIterator<Item = [Value<'v>; N]>,
+    ) -> Result<Vec<Effect>, Cause> {
+        let rows: Vec<_> = rows.into_iter().collect();
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.database.run_each(sql, &rows.iter().map(|row| &row[..]).collect::<Vec<_>>())
     }
 
     pub fn bulk<'v, const N: usize>(

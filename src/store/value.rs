@@ -128,6 +128,12 @@ impl FromValue for CanonicalUrl {
     }
 }
 
+impl From<Fingerprint> for Value<'_> {
+    fn from(fingerprint: Fingerprint) -> Self {
+        Self::Blob(fingerprint.0.to_vec().into())
+    }
+}
+
 impl<'a> From<&'a Fingerprint> for Value<'a> {
     fn from(fingerprint: &'a Fingerprint) -> Self {
         Self::Blob(Cow::Borrowed(&fingerprint.0))

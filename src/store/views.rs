@@ -18,7 +18,7 @@ use crate::model::scope::{Pattern, Roots};
 use crate::model::time::Timestamp;
 use crate::model::url::CanonicalUrl;
 use crate::model::verdict::Finding;
-use crate::model::{JobId, RequestId, WorkerId};
+use crate::model::{JobId, RequestId};
 use crate::source::Source;
 
 const PAGE: usize = 1000;
@@ -39,6 +39,8 @@ pub struct JobView {
     /// When it can next fetch, if that is yet to come.
     pub next_attempt_at: Option<Timestamp>,
     pub needs_attention: bool,
+    /// Why a worker has left it to others.
+    pub refusal: Option<String>,
     #[serde(skip)]
     pub tally: Tally,
     #[serde(skip)]
@@ -56,16 +58,6 @@ pub struct JobFilter {
     pub limit: Option<usize>,
     /// Only each source's latest job.
     pub latest: bool,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct WorkerView {
-    pub id: WorkerId,
-    pub pid: u32,
-    pub version: String,
-    pub started_at: Timestamp,
-    pub hosts: u64,
-    pub state: Liveness,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -140,18 +132,6 @@ impl Store {
                 Row::take,
             )?;
             ids.into_iter().map(|job| job_view(tx, job)).collect()
-        })
-    }
-
-    pub fn workers(&mut self) -> Result<Vec<WorkerView>> {
-        self.read(|tx| {
-            let sql = "SELECT id, expires_at, pid, version, started_at, (SELECT count(*) FROM hosts WHERE owner = w.id) FROM workers w ORDER BY id";
-            let view = |mut row: Row, tx: &mut Tx<'_>| {
-                let id = row.take()?;
-                let state = workers::liveness(tx, id, row.take()?)?;
-                Ok(WorkerView { id, state, pid: row.take()?, version: row.take()?, started_at: row.take()?, hosts: row.take()? })
-            };
-            tx.database.run(sql, &[])?.rows.into_iter().map(|row| view(row, tx)).collect()
         })
     }
 
@@ -246,8 +226,9 @@ fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
         started_at: job.started_at,
         last_progress_at: job.last_progress_at,
         finished_at: job.finished_at,
-        next_attempt_at: vitals.due_at.filter(|&due| due > tx.now),
+        next_attempt_at: vitals.due_at.filter(|&due| due > tx.now && job.status.is_runnable()),
         needs_attention,
+        refusal: job.refusal.filter(|_| job.status.is_runnable()),
         tally: job.tally,
         settings: job.source,
         as_of: tx.now,
@@ -255,11 +236,7 @@ fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
 }
 
 fn vitals(tx: &mut Tx<'_>, job: &Job) -> Result<Vitals, Cause> {
-    let sql = "SELECT w.id, w.expires_at FROM assignments a JOIN workers w ON w.id = a.worker_id WHERE a.job_id = $1";
-    let mut best = Liveness::Dead;
-    for (worker, expires_at) in tx.rows(sql, &values![job.id], |row| Ok((row.take()?, row.take()?)))? {
-        best = best.max(workers::liveness(tx, worker, expires_at)?);
-    }
+    let best = workers::pulses(tx, Some(job.id))?.iter().map(|pulse| pulse.liveness).max().unwrap_or(Liveness::Dead);
     let due_at = if job.tally.processing > 0 {
         Some(Timestamp::EPOCH)
     } else {
@@ -284,7 +261,7 @@ fn request_views(
         "SELECT r.status, r.detail, r.id, r.url, r.reason, r.http_status, r.retries, nullif(r.due_at, 0), r.depth,
                 CASE WHEN p.depth < r.depth THEN coalesce(p.final_url, p.url) ELSE p.url END,
                 r.final_url, r.created_at, r.updated_at, r.demand
-         FROM requests r LEFT JOIN requests p ON p.id = r.parent_id WHERE r.job_id = $1 AND {clause}"
+         FROM requests r LEFT JOIN requests p ON p.job_id = r.job_id AND p.id = r.parent_id WHERE r.job_id = $1 AND {clause}"
     );
     tx.rows(&sql, parameters, |row| {
         let (status, detail) = (row.take()?, row.take()?);

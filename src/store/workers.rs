@@ -1,98 +1,163 @@
 //! Workers joining and leaving a store, and being put out of it when they die or freeze.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
+
+use serde::Serialize;
 
 use super::leases::{self, Handover};
 use super::ledger::Ledger;
 use super::sql::Tx;
 use super::value::{Row, values};
-use super::{Cause, Result, Store};
+use super::{Bell, Cause, Result, Store};
 use crate::model::health::Liveness;
 use crate::model::job::JobStatus;
 use crate::model::time::Timestamp;
 use crate::model::{JobId, WorkerId};
 
+#[derive(Clone, Debug, Serialize)]
+pub struct WorkerView {
+    pub id: WorkerId,
+    pub machine: String,
+    pub pid: u32,
+    pub version: String,
+    pub started_at: Timestamp,
+    pub hosts: u64,
+    pub jobs: Vec<JobId>,
+    pub state: Liveness,
+}
+
 impl Store {
     /// Registers a worker, which lives as long as this connection does and it renews within `lease`.
-    pub fn join(&mut self, lease: Duration) -> Result<WorkerId> {
-        self.write(|tx| {
-            let sql = "INSERT INTO workers (pid, version, started_at, expires_at) VALUES ($1, $2, $3, $4) RETURNING id";
-            let worker =
-                tx.one(sql, &values![std::process::id(), env!("CARGO_PKG_VERSION"), tx.now, tx.now + lease])?.take()?;
-            tx.database.hold_presence(worker)?;
+    pub fn join(&mut self, lease: Duration, bell: &Arc<Bell>) -> Result<WorkerId> {
+        let machine = whoami::hostname().unwrap_or_default();
+        let worker = self.write(|tx| {
+            let sql = "INSERT INTO workers (machine, pid, version, started_at, expires_at) VALUES ($1, $2, $3, $4, $5) RETURNING id";
+            let row = values![machine.as_str(), std::process::id(), env!("CARGO_PKG_VERSION"), tx.now, tx.now + lease];
+            let worker = tx.one(sql, &row)?.take()?;
+            tx.database.hold_presence(worker, bell)?;
             Ok(worker)
-        })
+        })?;
+        self.limit_stalls(lease);
+        Ok(worker)
+    }
+
+    /// Keeps a freeze of this process from blocking others for as long as `lease`, if the database can.
+    pub fn limit_stalls(&mut self, lease: Duration) {
+        self.database.limit_stalls(lease);
+    }
+
+    /// Whether a worker's bell rings when there is new work. If not, it has to look.
+    pub fn can_ring(&self) -> bool {
+        self.database.can_ring()
     }
 
     /// Gives up all that the worker still holds. A host that it has not released is treated as taken over.
     pub fn leave(&mut self, worker: WorkerId) -> Result<()> {
-        self.write(|tx| remove(tx, worker, Handover::Abrupt))
+        self.write(|tx| {
+            tx.execute("DELETE FROM workers WHERE id = $1", &values![worker])?;
+            clear_up_after(tx, worker, Handover::Abrupt)
+        })
+    }
+
+    pub fn workers(&mut self) -> Result<Vec<WorkerView>> {
+        self.read(|tx| {
+            let sql = "SELECT machine, pid, version, started_at, (SELECT count(*) FROM hosts WHERE owner = $1) FROM workers WHERE id = $1";
+            let pulses = pulses(tx, None)?;
+            let view = |Pulse { worker: id, liveness: state, .. }| {
+                let (mut row, jobs) = (tx.one(sql, &values![id])?, jobs_of(tx, id)?.into_iter().collect());
+                let (machine, pid, version) = (row.take()?, row.take()?, row.take()?);
+                Ok(WorkerView { id, machine, pid, version, started_at: row.take()?, hosts: row.take()?, jobs, state })
+            };
+            pulses.into_iter().map(view).collect()
+        })
     }
 }
 
-pub(super) fn liveness(tx: &mut Tx<'_>, worker: WorkerId, expires_at: Timestamp) -> Result<Liveness, Cause> {
-    Ok(match tx.database.is_present(worker)? {
-        false => Liveness::Dead,
-        true if expires_at < tx.now => Liveness::Unresponsive,
-        true => Liveness::Alive,
-    })
+pub(super) struct Pulse {
+    pub worker: WorkerId,
+    expires_at: Timestamp,
+    pub liveness: Liveness,
+}
+
+/// Of the workers on one job, or of all.
+pub(super) fn pulses(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<Pulse>, Cause> {
+    let read = |row: &mut Row| Ok((row.take::<WorkerId>()?, row.take::<Timestamp>()?));
+    let (workers, expiries): (Vec<_>, Vec<_>) = match job {
+        None => tx.rows("SELECT id, expires_at FROM workers ORDER BY id", &[], read)?,
+        Some(job) => tx.rows(
+            "SELECT id, expires_at FROM assignments JOIN workers ON id = worker_id WHERE job_id = $1",
+            &values![job],
+            read,
+        )?,
+    }
+    .into_iter()
+    .unzip();
+    let presences = tx.database.are_present(&workers)?;
+    let pulse = |((worker, expires_at), is_present)| {
+        let liveness = match is_present {
+            false => Liveness::Dead,
+            true if expires_at < tx.now => Liveness::Unresponsive,
+            true => Liveness::Alive,
+        };
+        Pulse { worker, expires_at, liveness }
+    };
+    Ok(workers.into_iter().zip(expiries).zip(presences).map(pulse).collect())
 }
 
 /// Removes every worker that has died or let its lease run out.
 pub(super) fn reap(tx: &mut Tx<'_>) -> Result<(), Cause> {
-    for (worker, expires_at) in
-        tx.rows("SELECT id, expires_at FROM workers ORDER BY id", &[], |row| Ok((row.take()?, row.take()?)))?
-    {
-        match liveness(tx, worker, expires_at)? {
-            Liveness::Dead => remove(tx, worker, Handover::Death)?,
-            Liveness::Unresponsive => {
-                tracing::warn!("worker {worker} has stopped answering; taking over its hosts");
-                remove(tx, worker, Handover::Abrupt)?;
-            }
-            Liveness::Alive => {}
+    for Pulse { worker, expires_at, liveness } in pulses(tx, None)? {
+        // Whoever deletes the row clears up. It is spared if it has renewed meanwhile, or is doing so.
+        let sql = "DELETE FROM workers WHERE id IN (SELECT id FROM workers WHERE id = $1 AND expires_at = $2 /*! FOR UPDATE SKIP LOCKED */)";
+        if liveness == Liveness::Alive || tx.execute(sql, &values![worker, expires_at])? == 0 {
+            continue;
         }
+        if liveness == Liveness::Unresponsive {
+            tracing::warn!("worker {worker} has stopped answering; taking over its hosts");
+        }
+        clear_up_after(tx, worker, if liveness == Liveness::Dead { Handover::Death } else { Handover::Abrupt })?;
     }
     Ok(())
 }
 
-fn remove(tx: &mut Tx<'_>, worker: WorkerId, handover: Handover) -> Result<(), Cause> {
-    let hosts = tx.rows("SELECT id FROM hosts WHERE owner = $1", &values![worker], Row::take)?;
-    leases::release(tx, &hosts, handover)?;
+fn clear_up_after(tx: &mut Tx<'_>, worker: WorkerId, handover: Handover) -> Result<(), Cause> {
+    let hosts =
+        tx.rows("SELECT id FROM hosts WHERE owner = $1 ORDER BY id /*! FOR UPDATE */", &values![worker], Row::take)?;
     tx.execute("UPDATE hosts SET wanted_by = NULL WHERE wanted_by = $1", &values![worker])?;
-    for job in
-        tx.rows("SELECT job_id FROM assignments WHERE worker_id = $1 ORDER BY job_id", &values![worker], Row::take)?
-    {
-        unassign(tx, worker, job)?;
-    }
-    tx.execute("DELETE FROM workers WHERE id = $1", &values![worker])?;
+    leases::release(tx, &hosts, handover)?;
+    assign(tx, worker, &[])?;
+    tx.database.ring()?;
     tx.database.drop_presence(worker)
 }
 
-/// Puts the worker on a job, unless that has finished. Gives the number of workers on it.
-pub(super) fn assign(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<usize, Cause> {
-    let mut ledger = Ledger::open(tx, job)?;
-    if !ledger.job.status.is_finished() {
-        tx.execute(
-            "INSERT INTO assignments (job_id, worker_id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
-            &values![job, worker],
-        )?;
-        if ledger.job.status != JobStatus::Running {
-            (ledger.job.status, ledger.job.resumed_at) = (JobStatus::Running, tx.now);
+fn jobs_of(tx: &mut Tx<'_>, worker: WorkerId) -> Result<BTreeSet<JobId>, Cause> {
+    Ok(tx
+        .rows("SELECT job_id FROM assignments WHERE worker_id = $1", &values![worker], Row::take)?
+        .into_iter()
+        .collect())
+}
+
+/// Puts the worker on those of these jobs that may run, and takes it off all others.
+pub(super) fn assign(tx: &mut Tx<'_>, worker: WorkerId, jobs: &[JobId]) -> Result<(), Cause> {
+    let (old, new) = (jobs_of(tx, worker)?, jobs.iter().copied().collect());
+    for &job in old.symmetric_difference(&new) {
+        let mut ledger = Ledger::open(tx, job)?;
+        let (status, pair) = (ledger.job.status, values![job, worker]);
+        if old.contains(&job) {
+            tx.execute("DELETE FROM assignments WHERE job_id = $1 AND worker_id = $2", &pair)?;
+            let others = tx.row("SELECT 1 FROM assignments WHERE job_id = $1 LIMIT 1", &values![job])?;
+            if status == JobStatus::Running && others.is_none() {
+                ledger.job.status = JobStatus::Retryable;
+            }
+        } else if status.is_runnable() {
+            tx.execute("INSERT INTO assignments (job_id, worker_id) VALUES ($1, $2)", &pair)?;
+            if status != JobStatus::Running {
+                (ledger.job.status, ledger.job.resumed_at) = (JobStatus::Running, tx.now);
+            }
         }
+        ledger.close(tx)?;
     }
-    ledger.close(tx)?;
-    headcount(tx, job)
-}
-
-fn unassign(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<(), Cause> {
-    let mut ledger = Ledger::open(tx, job)?;
-    tx.execute("DELETE FROM assignments WHERE job_id = $1 AND worker_id = $2", &values![job, worker])?;
-    if ledger.job.status == JobStatus::Running && headcount(tx, job)? == 0 {
-        ledger.job.status = JobStatus::Retryable;
-    }
-    ledger.close(tx).map(drop)
-}
-
-fn headcount(tx: &mut Tx<'_>, job: JobId) -> Result<usize, Cause> {
-    tx.one("SELECT count(*) FROM assignments WHERE job_id = $1", &values![job])?.take()
+    Ok(())
 }

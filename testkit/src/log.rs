@@ -72,6 +72,10 @@ impl Log {
         self.state.lock().unwrap().hits.clone()
     }
 
+    pub fn answering(&self) -> usize {
+        self.state.lock().unwrap().answering
+    }
+
     pub fn wait_until(&self, is_met: impl Fn(&[Hit]) -> bool) {
         let (state, wait) =
             self.grown.wait_timeout_while(self.state.lock().unwrap(), PATIENCE, |state| !is_met(&state.hits)).unwrap();

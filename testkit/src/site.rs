@@ -38,7 +38,7 @@ impl Site {
     fn start(script: impl Fn(&Hit) -> Reply + Send + Sync + 'static, identity: Option<Identity>) -> Self {
         let (listener, log) = (listen(), Arc::new(Log::new(Box::new(script))));
         let (address, shared) = (listener.local_addr().unwrap(), log.clone());
-        let (certificate, acceptor) = identity.map(|identity| (identity.issuer, identity.acceptor)).unzip();
+        let (certificate, acceptor) = identity.map(|identity| (identity.authority, identity.acceptor)).unzip();
         let server = RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
             loop {
@@ -78,6 +78,11 @@ impl Site {
     /// How often a path has been asked for.
     pub fn count(&self, path: &str) -> usize {
         self.hits().iter().filter(|hit| hit.path == path).count()
+    }
+
+    /// How many clients are waiting for an answer.
+    pub fn answering(&self) -> usize {
+        self.log.answering()
     }
 
     /// Waits until there have been this many requests.

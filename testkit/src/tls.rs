@@ -8,8 +8,10 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::TlsAcceptor;
 
 pub struct Identity {
-    /// The authority's certificate, in PEM.
-    pub issuer: String,
+    /// These three are in PEM.
+    pub authority: String,
+    pub certificate: String,
+    pub key: String,
     pub acceptor: TlsAcceptor,
 }
 
@@ -31,6 +33,11 @@ impl Identity {
             .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())
             .unwrap();
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Self { issuer: authority.pem(), acceptor: Arc::new(config).into() }
+        Self {
+            authority: authority.pem(),
+            certificate: certificate.pem(),
+            key: key.serialize_pem(),
+            acceptor: Arc::new(config).into(),
+        }
     }
 }

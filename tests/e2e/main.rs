@@ -1,17 +1,19 @@
 //! The real binary, end to end, against servers on loopback.
 
-mod bodies;
-mod commands;
-mod crash;
-mod exports;
-mod hosts;
-mod links;
-mod lists;
-mod redirects;
-mod retries;
-mod robots;
+mod own_server;
+mod postgres_schema;
 mod sandbox;
-mod sharing;
-mod store_file;
-mod transport;
-mod traps;
+mod sqlite_file;
+
+#[path = "."]
+mod sqlite {
+    mod suite;
+    const SANDBOX: fn() -> crate::sandbox::Sandbox = crate::sandbox::Sandbox::on_sqlite;
+}
+
+#[path = "."]
+#[expect(clippy::duplicate_mod, reason = "one suite runs on both stores")]
+mod postgres {
+    mod suite;
+    const SANDBOX: fn() -> crate::sandbox::Sandbox = crate::sandbox::Sandbox::on_postgres;
+}

@@ -6,19 +6,33 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use testkit::{Finished, Hit, Process, Reply, Site, eventually};
+use testkit::{Finished, Hit, Process, Reply, Schema, Site, eventually};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_holdfast");
 
-pub struct Sandbox(TempDir);
+pub struct Sandbox {
+    directory: TempDir,
+    /// `None` for the default store, in the directory.
+    db: Option<String>,
+    schema: Option<Schema>,
+}
 
 impl Sandbox {
-    pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+    pub fn on_sqlite() -> Self {
+        Self { directory: TempDir::new().unwrap(), db: None, schema: None }
+    }
+
+    pub fn on_postgres() -> Self {
+        let schema = Schema::default();
+        Self { db: Some(schema.url()), schema: Some(schema), ..Self::on_sqlite() }
+    }
+
+    pub fn on(url: String) -> Self {
+        Self { db: Some(url), ..Self::on_sqlite() }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.directory.path().join(name)
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -35,15 +49,32 @@ impl Sandbox {
     }
 
     pub fn files(&self) -> Vec<String> {
-        let entries = std::fs::read_dir(self.0.path()).unwrap();
+        let entries = std::fs::read_dir(self.directory.path()).unwrap();
         sorted(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()))
+    }
+
+    pub fn files_beside_the_store(&self) -> Vec<String> {
+        self.files().into_iter().filter(|name| name != "holdfast.db").collect()
+    }
+
+    pub fn store_holds(&self, secret: &str) -> bool {
+        let content = match &self.schema {
+            Some(schema) => schema.query("SELECT schema_to_xml(current_schema(), true, true, '')").concat(),
+            None => String::from_utf8_lossy(&std::fs::read(self.path("holdfast.db")).unwrap()).into(),
+        };
+        assert!(content.contains("per_host"), "the settings are not where they were looked for");
+        content.contains(secret)
     }
 
     /// Runs a shell command line, in which `holdfast` is the binary under test and takes the shell's place.
     pub fn start(&self, line: &str) -> Process {
         let script = format!("holdfast() {{ exec \"$BINARY\" \"$@\"; }}; {line}");
         let mut shell = Command::new("sh");
-        shell.args(["-c", &script]).current_dir(self.0.path()).env_clear();
+        shell
+            .args(["-c", &script])
+            .current_dir(self.directory.path())
+            .env_clear()
+            .envs(self.db.iter().map(|db| ("HOLDFAST_DB", db)));
         Process::spawn(shell.env("BINARY", BINARY).env("PATH", std::env::var_os("PATH").unwrap()))
     }
 
@@ -59,10 +90,12 @@ impl Sandbox {
         self.start_crawl(arguments).wait()
     }
 
-    /// Stops a process between two of its transactions. Inside one, it would keep SQLite's only write lock.
+    /// Stops a process. On SQLite that is between two of its transactions, or it would keep the only write lock.
     pub fn freeze(&self, process: &Process) {
-        let store = rusqlite::Connection::open(self.path("holdfast.db")).unwrap();
-        store.execute_batch("BEGIN IMMEDIATE").unwrap();
+        let file = self.db.is_none().then(|| rusqlite::Connection::open(self.path("holdfast.db")).unwrap());
+        if let Some(file) = &file {
+            file.execute_batch("BEGIN IMMEDIATE").unwrap();
+        }
         process.signal("STOP");
     }
 

@@ -12,6 +12,7 @@ pub use plan::{Plan, RunArgs};
 use super::{Error, Exit, Global, Signals};
 use crate::crawl::Local;
 use crate::fetch::Fetcher;
+use crate::source::Proxy;
 use settings::SettingArgs;
 use targets::Targets;
 
@@ -27,6 +28,9 @@ pub struct Args {
     /// The source's name, by which its job is resumed [default: made from the targets]
     #[arg(long, value_parser = parse_name)]
     name: Option<String>,
+    /// Only seed the job, and leave it to `holdfast worker`
+    #[arg(long, conflicts_with_all = ["output", "format", "partial"])]
+    detach: bool,
     #[command(flatten)]
     run: RunArgs,
     #[command(flatten)]
@@ -39,18 +43,23 @@ impl Args {
         let targets = Targets::sort(&self.targets, self.settings.strip_params())?;
         let source = self.settings.into_source(targets.urls())?;
         Fetcher::new(&source.fetch, None)?;
+        if self.detach && source.fetch.proxy.as_ref().is_some_and(Proxy::has_unstored_password) {
+            let remedy = "a proxy's password is not stored, so workers would lack it; write it as '${VARIABLE}'";
+            return Err(Error::Usage(remedy.into()));
+        }
         let output = self.run.output.resolve(global, &targets.files())?;
         let location = global.location()?;
-        let name = self.name.unwrap_or_else(|| targets.name(&location.0));
+        let name = self.name.unwrap_or_else(|| targets.name(location.file()));
         let lists = targets.open_lists(&source.scope.strip_params)?;
         let local = Local { proxy: source.fetch.proxy.clone(), pinned: None };
-        Plan { name, source, lists, local, output }.run(&self.run, global, signals)
+        let plan = Plan { name, source, lists, local, output };
+        if self.detach { plan.detach(&self.run, global) } else { plan.run(&self.run, global, signals) }
     }
 }
 
 fn parse_name(text: &str) -> Result<String, &'static str> {
-    if text.trim().is_empty() || text.contains(char::is_control) {
-        Err("a name must be visible text")
+    if text.trim().is_empty() || text.contains(char::is_control) || text.chars().count() > targets::MAX_NAME_CHARS {
+        Err("a name must be visible text, of at most 200 characters")
     } else if text.parse::<i64>().is_ok() {
         Err("a number would be taken for a job's id; add a letter")
     } else {

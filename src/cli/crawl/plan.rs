@@ -7,19 +7,16 @@ use crate::cli::export::{Output, OutputArgs};
 use crate::cli::log::LogFormat;
 use crate::cli::print::print;
 use crate::cli::progress::{Display, log_status};
+use crate::cli::runtime::{EngineArgs, Runtime, no_thread};
 use crate::cli::signals::Signal;
-use crate::cli::{Error, Exit, Global, Signals, one_of};
-use crate::crawl::{Ending, Engine, Local, NamedList, Seeder, Setup, run_to_end};
-use crate::model::JobId;
+use crate::cli::{Error, Exit, Global, Signals};
+use crate::crawl::{Local, NamedList, Seeder, run_to_end};
 use crate::model::job::JobStatus;
-use crate::model::units::parse_duration;
 use crate::source::Source;
-use crate::store::{Durability, JobView, Purpose, Store};
+use crate::store::{JobView, Opening, Patience, Store};
 
 /// How long the opening line waits for the lists to be read, so that its totals can be whole.
 const SEEDING_PATIENCE: Duration = Duration::from_millis(500);
-/// Open files that are kept back from sockets, for the store, the lists and name lookups.
-const RESERVED_FILES: u64 = 100;
 
 /// How to run a job. None of this is stored with it.
 #[derive(clap::Args)]
@@ -35,12 +32,8 @@ pub struct RunArgs {
     /// Make scheduled retries due at once
     #[arg(long)]
     retry_now: bool,
-    /// normal loses nothing to a kill; full loses nothing to a power cut either
-    #[arg(long, default_value_t, value_name = "LEVEL", value_parser = one_of::<Durability>(), hide_possible_values = true)]
-    durability: Durability,
-    /// How long this process may be frozen before another takes over its hosts
-    #[arg(long, default_value = "20s", value_name = "DURATION", value_parser = parse_lease)]
-    lease: Duration,
+    #[command(flatten)]
+    engine: EngineArgs,
 }
 
 pub struct Plan {
@@ -53,52 +46,51 @@ pub struct Plan {
 
 impl Plan {
     pub fn run(mut self, args: &RunArgs, global: &Global, signals: &Signals) -> Result<Exit, Error> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(no_thread)?;
-        let mut store = global.open(Purpose::Create(args.durability))?;
-        let opening = store.open_job(&self.name, &self.source, args.again)?;
-        let job = opening.job;
-        if args.retry_now {
-            store.retry_now(job)?;
-        }
-        let (start, lists) = (self.source.start.clone(), std::mem::take(&mut self.lists));
-        let mut seeder =
-            Seeder::spawn(global.open(Purpose::Create(args.durability))?, job, start, lists).map_err(no_thread)?;
-        runtime.block_on(async { tokio::time::timeout(SEEDING_PATIENCE, seeder.finish()).await.unwrap_or(Ok(())) })?;
-
-        let before = store.job(job)?;
+        let runtime = Runtime::new()?;
+        let (mut store, opening, mut seeder) = self.begin(args, global)?;
+        runtime.wait(async { tokio::time::timeout(SEEDING_PATIENCE, seeder.finish()).await.unwrap_or(Ok(())) })?;
+        let before = store.job(opening.job)?;
         summary::open(&before, &opening, seeder.is_done());
+
         let mut signal = None;
-        if !(seeder.is_done() && before.status.is_finished()) {
-            let work = self.work(job, seeder, args, global, signals)?;
-            // On one of the runtime's own threads, it need not be woken across threads for every page.
-            let ending = runtime.block_on(runtime.spawn(work));
-            // A name lookup may be stuck for as long as the system likes.
-            runtime.shutdown_background();
-            if let Ending::Stopped(stopped_by) =
-                ending.map_err(|error| Error::Broken(format!("a bug in holdfast: {error}")))??
-            {
-                signal = Some(stopped_by);
-            }
+        if before.status.is_runnable() || !seeder.is_done() {
+            let engine = args.engine.start(global, self.local.clone(), Patience::Command)?;
+            let (max_wait, mut display) =
+                ((!args.again).then_some(self.source.retry.max_wait), Display::with_bar(global));
+            signal = runtime.run(run_to_end(
+                engine,
+                before.id,
+                seeder,
+                max_wait,
+                signals.next(),
+                move |standing, progress, engine| {
+                    display.show(standing, progress.now, engine.in_flight(standing.job));
+                },
+            ))?;
         }
         self.conclude(store, &before, signal, args, global)
     }
 
-    fn work(
-        &self,
-        job: JobId,
-        seeder: Seeder,
-        args: &RunArgs,
-        global: &Global,
-        signals: &Signals,
-    ) -> Result<impl Future<Output = Result<Ending<Signal>, Error>> + use<>, Error> {
-        let files = rlimit::increase_nofile_limit(1 << 20).unwrap_or(1024);
-        let sockets = files.saturating_sub(RESERVED_FILES).try_into().unwrap_or(usize::MAX);
-        let setup = Setup { lease: args.lease, sockets, local: self.local.clone() };
-        let engine = Engine::new(global.open(Purpose::Create(args.durability))?, setup)?;
-        let (max_wait, mut display) = ((!args.again).then_some(self.source.retry.max_wait), Display::new(global));
-        Ok(run_to_end(engine, job, seeder, max_wait, signals.next(), move |standing, progress, engine| {
-            display.show(standing, progress.now, engine.in_flight());
-        }))
+    pub fn detach(mut self, args: &RunArgs, global: &Global) -> Result<Exit, Error> {
+        let (mut store, opening, mut seeder) = self.begin(args, global)?;
+        Runtime::new()?.wait(seeder.finish())?;
+        let job = store.patiently(Patience::Command, |store, _| store.job(opening.job))?;
+        summary::open(&job, &opening, true);
+        summary::detach(&job, global);
+        store.close()?;
+        print_json(&job, global)?;
+        Ok(if job.status.is_runnable() { Exit::Done } else { Exit::for_job(job.status) })
+    }
+
+    fn begin(&mut self, args: &RunArgs, global: &Global) -> Result<(Store, Opening, Seeder), Error> {
+        let mut store = args.engine.open(global)?;
+        let opening = store.open_job(&self.name, &self.source, args.again)?;
+        if args.retry_now {
+            store.retry_now(opening.job)?;
+        }
+        let (start, lists) = (self.source.start.clone(), std::mem::take(&mut self.lists));
+        let seeder = Seeder::spawn(args.engine.open(global)?, opening.job, start, lists).map_err(no_thread)?;
+        Ok((store, opening, seeder))
     }
 
     fn conclude(
@@ -109,7 +101,17 @@ impl Plan {
         args: &RunArgs,
         global: &Global,
     ) -> Result<Exit, Error> {
-        let job = store.job(before.id)?;
+        let job = match signal {
+            None => store.patiently(Patience::Command, |store, _| store.job(before.id))?,
+            // A store that is away must not hold up a stop. The second try replaces a stale connection.
+            Some(signal) => match store.job(before.id).or_else(|_| store.job(before.id)) {
+                Err(error) if error.cause.may_pass() => {
+                    tracing::warn!("{error}");
+                    return Ok(Exit::Stopped(signal));
+                }
+                job => job?,
+            },
+        };
         summary::close(before, &job, &store.examples(job.id)?, signal.is_some());
         if let Some(output) = self.output.as_ref().filter(|_| signal.is_none()) {
             write(output, &mut store, &job, args.partial).or_else(Error::unless_closed_pipe)?;
@@ -119,9 +121,7 @@ impl Plan {
         if global.log_format == LogFormat::Json {
             log_status(job.id, &job.tally, job.settings.scope.max_pages, &[]);
         }
-        if global.json {
-            print(|out| out.json(&job)).or_else(Error::unless_closed_pipe)?;
-        }
+        print_json(&job, global)?;
         Ok(signal.map_or(Exit::for_job(job.status), Exit::Stopped))
     }
 }
@@ -142,11 +142,6 @@ fn write(output: &Output, store: &mut Store, job: &JobView, even_if_partial: boo
     Ok(())
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "it is for `map_err`")]
-fn no_thread(error: std::io::Error) -> Error {
-    Error::Broken(format!("cannot start a thread: {error}"))
-}
-
-fn parse_lease(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?).filter(|&lease| lease >= Duration::from_secs(1)).ok_or("it must be at least 1s".into())
+fn print_json(job: &JobView, global: &Global) -> Result<(), Error> {
+    if global.json { print(|out| out.json(job)).or_else(Error::unless_closed_pipe) } else { Ok(()) }
 }

@@ -174,6 +174,7 @@ impl FetchArgs {
             certificates: self.ca_file.as_deref().map(read_certificates).transpose()?,
             allow_private: self.allow_private,
             private_starts: private_starts.map(|url| url.host().into()).collect(),
+            is_demo: false,
         })
     }
 }

@@ -19,6 +19,7 @@ pub fn open(job: &JobView, opening: &Opening, is_seeded: bool) {
         format!("{} of {} done, {} to go{more}", count(tally.done()), count(tally.total()), count(tally.left()));
     match (&opening.changes, job.finished_at) {
         (None, _) => info!("starting job {id}: {totals}"),
+        _ if matches!(job.status, JobStatus::Paused | JobStatus::Cancelled) => {}
         (Some(_), Some(finished)) => info!("job {id} finished at {}: {totals}", moment(finished, job.as_of)),
         (Some(_), None) => info!("resuming job {id}: {totals}"),
     }
@@ -37,6 +38,7 @@ pub fn close(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Exampl
     match job.status {
         JobStatus::Verified => info!("job {id} is verified: {}{took}", counted(job.records, "record")),
         JobStatus::Degraded => warn!("job {id} is degraded: {}{took}", counted(job.records, "record")),
+        JobStatus::Paused | JobStatus::Cancelled => warn!("job {id} is {}: {done} of {total} done", job.status),
         _ if was_stopped => info!("job {id} is stopped, and its work is saved: {done} of {total} done, {left} to go"),
         _ => warn!("job {id} is unfinished: {done} of {total} done, {left} to go"),
     }
@@ -49,9 +51,26 @@ pub fn close(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Exampl
     by_reason(&tally.skipped, examples).for_each(|line| info!("  skipped: {line}"));
 }
 
+pub fn detach(job: &JobView, global: &Global) {
+    if job.status.is_runnable() {
+        info!("job {} is left to workers; start one with `{}`", job.id, global.suggest("worker"));
+    } else if job.status == JobStatus::Verified {
+        info!("job {} is verified; to crawl it afresh as a new job, add --again", job.id);
+    } else {
+        warn!("job {} is {}; see `{}`", job.id, job.status, global.suggest(format_args!("jobs show {}", job.id)));
+    }
+}
+
 /// Says what to do next.
 pub fn advise(before: &JobView, job: &JobView, has_output: bool, global: &Global) {
     let id = job.id;
+    match job.status {
+        JobStatus::Paused => {
+            return info!("to carry on: {}, and then this command", global.suggest(format_args!("jobs resume {id}")));
+        }
+        JobStatus::Cancelled => return info!("to crawl it afresh as a new job, add --again"),
+        _ => {}
+    }
     if job.tally.skipped_as(Reason::Trap) > 0 {
         info!("if what was skipped as a trap is real, run this again with --follow-traps");
     }
@@ -61,9 +80,9 @@ pub fn advise(before: &JobView, job: &JobView, has_output: bool, global: &Global
     }
     if !job.status.is_finished() {
         if let Some(due) = job.next_attempt_at {
-            info!("the next attempt is due at {}; run the same command then", moment(due, job.as_of))
+            info!("the next attempt is due at {}; run the same command then", moment(due, job.as_of));
         } else {
-            info!("run the same command to carry on")
+            info!("run the same command to carry on");
         }
         return;
     }

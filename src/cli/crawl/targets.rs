@@ -7,10 +7,11 @@ use std::path::{self, Path, PathBuf};
 
 use crate::cli::Error;
 use crate::crawl::NamedList;
-use crate::model::text::hide_credentials;
+use crate::model::text::{clip, hide_credentials};
 use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::parse::list::List;
 
+pub const MAX_NAME_CHARS: usize = 200;
 /// Files that would be misread as plain lists.
 const STRUCTURED: [&str; 9] = ["csv", "json", "jsonl", "ndjson", "ods", "toml", "tsv", "xlsx", "xml"];
 
@@ -50,17 +51,17 @@ impl Targets {
     }
 
     /// The same for the same targets, in any order and from any working directory.
-    pub fn name(&self, store: &Path) -> String {
-        let home = path::absolute(store).ok().and_then(|store| store.parent()?.canonicalize().ok());
+    pub fn name(&self, store: Option<&Path>) -> String {
+        let home = store.and_then(|store| path::absolute(store).ok()?.parent()?.canonicalize().ok());
         let mut names: Vec<_> = self.0.iter().map(|target| target.name(home.as_deref())).collect();
         names.sort();
-        match names.as_slice() {
-            [first, rest @ ..] if !rest.is_empty() => {
-                let [a, b, c, d, ..] = Fingerprint::of(names.join("\n").as_bytes()).0;
-                format!("{first}+{}-{:08x}", rest.len(), u32::from_be_bytes([a, b, c, d]))
-            }
-            _ => names.concat(),
+        let whole = names.join("\n");
+        if names.len() == 1 && whole.chars().count() <= MAX_NAME_CHARS {
+            return whole;
         }
+        let hash = u128::from_be_bytes(Fingerprint::of(whole.as_bytes()).0) >> 80;
+        let first = clip(names.first().map_or("", String::as_str), MAX_NAME_CHARS / 2);
+        format!("{first}+{}-{hash:012x}", names.len() - 1)
     }
 
     /// Reads as far as each list's first entry, so that one which is empty or unreadable is refused now.

@@ -9,7 +9,7 @@ use super::pace::Pace;
 use crate::model::host::Lease;
 use crate::model::time::Timestamp;
 use crate::model::{JobId, QueueId};
-use crate::store::{HeldHost, HostReport, LEASE_AHEAD, Want};
+use crate::store::{HeldHost, HostReport, LEASE_AHEAD, QueueReport, Want};
 
 /// How long a worker keeps a busy host while others are waiting for a place.
 const TURN: Duration = Duration::from_secs(10);
@@ -21,6 +21,8 @@ pub struct Host {
     pub pace: Pace,
     /// In the order in which they get their turns.
     pub lanes: Vec<Lane>,
+    /// The last reports of lanes that have been closed.
+    farewells: Vec<QueueReport>,
     leased_at: Timestamp,
     has_started: bool,
     /// Its turn is over, so it only finishes what it has begun.
@@ -30,7 +32,15 @@ pub struct Host {
 impl Host {
     pub fn new(held: HeldHost, now: Timestamp) -> Self {
         let pace = Pace::new(held.courtesy, now);
-        Self { lease: held.lease, pace, lanes: Vec::new(), leased_at: now, has_started: false, leaving: false }
+        Self {
+            lease: held.lease,
+            pace,
+            lanes: Vec::new(),
+            farewells: Vec::new(),
+            leased_at: now,
+            has_started: false,
+            leaving: false,
+        }
     }
 
     pub fn lane(&mut self, queue: QueueId) -> Option<&mut Lane> {
@@ -83,9 +93,22 @@ impl Host {
         times.flatten().filter(|&at| at > now).min()
     }
 
-    pub fn wants(&self, now: Timestamp) -> impl Iterator<Item = Want> {
+    fn hungry_lanes(&self, now: Timestamp) -> impl Iterator<Item = (&Lane, Want)> {
         let is_near = move |lane: &&Lane| !self.leaving && self.pace.ready_at(lane.delay()) <= now + LEASE_AHEAD;
-        self.lanes.iter().filter(is_near).filter_map(move |lane| lane.want(self.lease, now))
+        self.lanes.iter().filter(is_near).filter_map(move |lane| Some((lane, lane.want(self.lease, now)?)))
+    }
+
+    pub fn wants(&self, now: Timestamp) -> impl Iterator<Item = Want> {
+        self.hungry_lanes(now).map(|(_, want)| want)
+    }
+
+    /// Whether a claim cannot wait for the next commit.
+    pub fn is_running_dry(&self, now: Timestamp) -> bool {
+        self.hungry_lanes(now).any(|(lane, _)| lane.is_running_dry())
+    }
+
+    pub fn close_lanes(&mut self, job: JobId) {
+        self.farewells.extend(self.lanes.extract_if(.., |lane| lane.job == job).filter_map(Lane::close));
     }
 
     /// Whether it could be fetching, if only the links that it has found were committed.
@@ -118,7 +141,8 @@ impl Host {
 
     /// What has happened since the last report, if anything has or the lease is to be released.
     pub fn report(&mut self, release: bool) -> Option<HostReport> {
-        let queues: Vec<_> = self.lanes.iter_mut().filter_map(Lane::take_report).collect();
+        let queues: Vec<_> =
+            self.farewells.drain(..).chain(self.lanes.iter_mut().filter_map(Lane::take_report)).collect();
         (release || !queues.is_empty()).then_some(HostReport {
             lease: self.lease,
             courtesy: self.pace.courtesy,

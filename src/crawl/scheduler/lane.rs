@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::breaker::Breaker;
 use super::flight::{Errand, Target};
 use crate::model::failure::{Failure, Reason};
-use crate::model::host::Lease;
+use crate::model::host::{Lease, Outage};
 use crate::model::request::Outcome;
 use crate::model::retry::Fate;
 use crate::model::time::{Timestamp, millis};
@@ -37,11 +37,14 @@ pub struct Lane {
     delay: Duration,
     window: VecDeque<Errand>,
     window_size: usize,
+    /// How many requests it has lately started in one [`WINDOW_TIME`].
+    rate: usize,
     /// The time of the last claim, and how many requests have started since.
     usage: (Timestamp, usize),
     robots: Option<(Robots, Timestamp)>,
     reading_robots: bool,
     report: Option<QueueReport>,
+    reported_outage: Option<Outage>,
 }
 
 impl Lane {
@@ -57,10 +60,12 @@ impl Lane {
             delay: source.fetch.delay_for(&held.origin),
             window: VecDeque::new(),
             window_size: 2 * source.fetch.per_host.min(source.fetch.concurrency),
+            rate: 0,
             usage: (Timestamp::EPOCH, 0),
             robots: None,
             reading_robots: false,
             report: None,
+            reported_outage: held.outage,
             origin: held.origin,
             source,
         }
@@ -90,6 +95,10 @@ impl Lane {
         self.window.is_empty()
     }
 
+    pub fn is_running_dry(&self) -> bool {
+        self.window.len() <= self.rate / 2
+    }
+
     /// What it would claim now, if its window is running low.
     pub fn want(&self, lease: Lease, now: Timestamp) -> Option<Want> {
         let count = match self.breaker.outage {
@@ -105,9 +114,9 @@ impl Lane {
     pub fn fill(&mut self, claim: Claim, now: Timestamp) {
         let (claimed_at, started) = std::mem::replace(&mut self.usage, (now, 0));
         let elapsed = millis(now.since(claimed_at)).max(1);
-        let lately = usize::try_from(i64::try_from(started).unwrap_or(0) * millis(WINDOW_TIME) / elapsed).unwrap_or(0);
+        self.rate = usize::try_from(i64::try_from(started).unwrap_or(0) * millis(WINDOW_TIME) / elapsed).unwrap_or(0);
         let smallest = 2 * self.source.fetch.per_host.min(self.source.fetch.concurrency);
-        self.window_size = lately.min(2 * self.window_size).min(LARGEST_WINDOW).max(smallest);
+        self.window_size = self.rate.min(2 * self.window_size).min(LARGEST_WINDOW).max(smallest);
 
         (self.due_at, self.named) = (claim.due_at, Some(claim.named));
         self.robots = self.robots.take().or(claim.robots);
@@ -195,6 +204,15 @@ impl Lane {
     }
 
     pub fn take_report(&mut self) -> Option<QueueReport> {
-        self.report.take().map(|report| QueueReport { outage: self.breaker.outage, ..report })
+        let (report, outage) = (self.report.take()?, self.breaker.outage);
+        let has_changed = std::mem::replace(&mut self.reported_outage, outage) != outage;
+        Some(QueueReport { outage: has_changed.then_some(outage), ..report })
+    }
+
+    /// Its last report, in which every request goes back: the outcomes were reached under rules that no longer hold.
+    pub fn close(mut self) -> Option<QueueReport> {
+        self.return_window();
+        let outcomes = self.report?.outcomes.into_iter().map(|(request, _)| (request, Outcome::Returned)).collect();
+        Some(QueueReport { outcomes, ..QueueReport::new(self.job, self.queue) })
     }
 }

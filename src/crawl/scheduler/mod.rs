@@ -20,6 +20,7 @@ use std::time::Duration;
 pub use flight::{Errand, Flight, Hop, Reply, Target};
 
 use crate::fetch::FetchError;
+use crate::model::request::Outcome;
 use crate::model::time::Timestamp;
 use crate::model::{HostId, JobId, QueueId};
 use crate::source::Source;
@@ -71,6 +72,25 @@ impl Scheduler {
 
     pub fn add_job(&mut self, job: JobId, source: Arc<Source>) {
         self.jobs.entry(job).or_insert(Slots { source, taken: 0 });
+    }
+
+    /// Gives back all that is claimed for a job, along with its flights that have been cut off.
+    pub fn drop_job(&mut self, job: JobId, grounded: Vec<Flight>, now: Timestamp) {
+        for flight in grounded {
+            if let Some(lane) = self.hosts.get_mut(&flight.lease.host).and_then(|host| host.lane(flight.queue)) {
+                lane.report().outcomes.push((flight.errand.request, Outcome::Returned));
+            }
+        }
+        self.hosts.values_mut().for_each(|host| host.close_lanes(job));
+        self.jobs.remove(&job);
+        self.report_by = Some(now);
+    }
+
+    pub fn holds_hosts_for(&self, job: JobId) -> bool {
+        self.hosts
+            .values()
+            .flat_map(|host| &host.lanes)
+            .any(|lane| lane.job == job && (lane.in_flight > 0 || lane.work_at().is_some()))
     }
 
     pub fn host_count(&self) -> usize {
@@ -178,9 +198,9 @@ impl Scheduler {
     pub fn needs_round(&self, now: Timestamp) -> bool {
         // With many hosts one is always running low, and a round for each would commit outcomes one by one.
         let is_slack = self.jobs.values().any(|slots| slots.taken < slots.source.fetch.concurrency);
-        let is_urgent = |host: &Host| host.is_starved() || host.is_done(now);
-        self.report_by.is_some_and(|by| by <= now)
-            || self.hosts.values().any(|host| is_slack && is_urgent(host) || host.wants(now).next().is_some())
+        let needs_round =
+            |host: &Host| host.is_running_dry(now) || is_slack && (host.is_starved() || host.is_done(now));
+        self.report_by.is_some_and(|by| by <= now) || self.hosts.values().any(needs_round)
     }
 
     /// The next time at which something may change by itself.

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::model::failure::Failure;
 use crate::model::host::{Courtesy, Lease};
-use crate::model::request::{Outcome, Page, Request};
+use crate::model::request::{Page, Request};
 use crate::model::url::url;
 use crate::source::Fetch;
 use crate::store::{HeldHost, HeldQueue};

@@ -4,6 +4,7 @@ mod open;
 mod presence;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rusqlite::types::ValueRef;
@@ -11,7 +12,7 @@ use rusqlite::{Connection, ErrorCode, Statement};
 
 use super::sql::{Access, Bulk, Database, Effect};
 use super::value::{Row, Value};
-use super::{Cause, Purpose, Result};
+use super::{Bell, Cause, Purpose, Result};
 use crate::model::WorkerId;
 use crate::model::time::Timestamp;
 use crate::model::units;
@@ -86,7 +87,7 @@ fn size_of(path: &Path) -> u64 {
 
 impl Database for Sqlite {
     fn begin(&mut self, access: Access) -> Result<Timestamp, Cause> {
-        self.writing = access == Access::Write;
+        self.writing = access != Access::Read;
         self.simple(if self.writing { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
         Ok(SystemTime::now().into())
     }
@@ -102,13 +103,25 @@ impl Database for Sqlite {
         if self.connection.is_autocommit() { Ok(()) } else { self.simple("ROLLBACK") }
     }
 
-    fn run(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Effect, Cause> {
-        run_for_each(&self.connection, sql, &[parameters])
+    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<Effect>, Cause> {
+        let mut effects = Vec::with_capacity(rows.len());
+        run_for_each(&self.connection, sql, rows, |effect| effects.push(effect))?;
+        Ok(effects)
     }
 
     fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<Effect, Cause> {
-        run_for_each(&self.connection, bulk_sql(statement), rows)
+        let mut total = Effect::default();
+        run_for_each(&self.connection, bulk_sql(statement), rows, |effect| total.extend(effect))?;
+        Ok(total)
     }
+
+    /// Every writer has the whole file to itself.
+    fn take_turn(&mut self) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Nothing can take a file's lock from a process that lives.
+    fn limit_stalls(&mut self, _: Duration) {}
 
     fn migrations(&self) -> &'static [&'static str] {
         MIGRATIONS
@@ -124,16 +137,24 @@ impl Database for Sqlite {
         ))?)
     }
 
-    fn hold_presence(&mut self, worker: WorkerId) -> Result<(), Cause> {
+    fn hold_presence(&mut self, worker: WorkerId, _: &Arc<Bell>) -> Result<(), Cause> {
         Ok(self.presence.hold(worker)?)
     }
 
-    fn is_present(&mut self, worker: WorkerId) -> Result<bool, Cause> {
-        Ok(self.presence.is_held(worker)?)
+    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, Cause> {
+        workers.iter().map(|&worker| Ok(self.presence.is_held(worker)?)).collect()
     }
 
     fn drop_presence(&mut self, worker: WorkerId) -> Result<(), Cause> {
         Ok(self.presence.remove(worker)?)
+    }
+
+    fn can_ring(&self) -> bool {
+        false
+    }
+
+    fn ring(&mut self) -> Result<(), Cause> {
+        Ok(())
     }
 
     fn close(mut self: Box<Self>) -> Result<(), Cause> {
@@ -158,40 +179,46 @@ fn bulk_sql(statement: Bulk) -> &'static str {
              VALUES ($1, $2, $3, $4, $5, $6, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, 0, 0, 0, 0)"
         }
         Bulk::UpdateRequests => {
-            "UPDATE requests SET updated_at = $2, status = $3, reason = $4, due_at = $5, final_url = $6, demand = $7, depth = $8,
-                                 retries = $9, http_status = $10, detail = $11, chain = $12, has_links = $13, deaths = $14,
-                                 strikes = $15, marked = $16
-             WHERE id = $1"
+            "UPDATE requests SET updated_at = $3, status = $4, reason = $5, due_at = $6, final_url = $7, demand = $8, depth = $9,
+                                 retries = $10, http_status = $11, detail = $12, chain = $13, has_links = $14, deaths = $15,
+                                 strikes = $16, marked = $17
+             WHERE id = $2"
         }
-        Bulk::ClaimRequests => "UPDATE requests SET updated_at = $2, status = 'processing', reason = NULL, due_at = NULL WHERE id = $1",
+        Bulk::ClaimRequests => {
+            "UPDATE requests SET updated_at = $3, status = 'processing', reason = NULL, due_at = NULL WHERE id = $2"
+        }
         Bulk::InsertAttempts => "INSERT INTO attempts (request_id, at, reason, http_status, detail) VALUES ($1, $2, $3, $4, $5)",
         Bulk::InsertRecords => {
             "INSERT INTO records (job_id, key, request_id, url, fetched_at, fields) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING"
         }
-        Bulk::InsertRoots => "INSERT INTO roots (job_id, root) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        Bulk::InsertRoots => "INSERT INTO roots (job_id, key, root) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
         Bulk::FindDigests => "SELECT digest FROM digests WHERE job_id = $1 AND digest = $2",
         Bulk::InsertDigests => "INSERT INTO digests (job_id, digest) VALUES ($1, $2)",
     }
 }
 
-fn run_for_each(connection: &Connection, sql: &str, rows: &[&[Value<'_>]]) -> Result<Effect, Cause> {
+fn run_for_each(
+    connection: &Connection,
+    sql: &str,
+    rows: &[&[Value<'_>]],
+    mut take: impl FnMut(Effect),
+) -> Result<(), Cause> {
     let mut statement = connection.prepare_cached(sql)?;
     let (positions, columns, writes) = (positions(&statement), statement.column_count(), !statement.readonly());
-    let mut effect = Effect::default();
     for parameters in rows {
         for (slot, position) in (1_usize..).zip(&positions) {
             let value = position.and_then(|position| parameters.get(position));
             let value = value.ok_or_else(|| Cause::Other(format!("a parameter is missing for: {sql}")))?;
             statement.raw_bind_parameter(slot, to_sqlite(value))?;
         }
-        let mut results = statement.raw_query();
+        let (mut results, mut rows) = (statement.raw_query(), Vec::new());
         while let Some(row) = results.next()? {
             let values = (0..columns).map(|column| from_sqlite(row.get_ref(column)?));
-            effect.rows.push(Row::new(values.collect::<Result<_, Cause>>()?));
+            rows.push(Row::new(values.collect::<Result<_, Cause>>()?));
         }
-        effect.changed += if writes { connection.changes() } else { 0 };
+        take(Effect { rows, changed: if writes { connection.changes() } else { 0 } });
     }
-    Ok(effect)
+    Ok(())
 }
 
 /// To SQLite `$2` is a name, and its slot is wherever it first appears.

@@ -13,12 +13,15 @@ CREATE TABLE jobs (
     started_at       INTEGER NOT NULL,
     resumed_at       INTEGER NOT NULL,
     last_progress_at INTEGER,
-    finished_at      INTEGER
+    finished_at      INTEGER,
+    refusal          TEXT -- why a worker last left it to others
 ) STRICT;
 CREATE INDEX jobs_by_source ON jobs (source, id);
+CREATE INDEX jobs_runnable ON jobs (id) WHERE status IN ('queued', 'running', 'retryable');
 
 CREATE TABLE workers (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    machine    TEXT    NOT NULL,
     pid        INTEGER NOT NULL,
     version    TEXT    NOT NULL,
     started_at INTEGER NOT NULL,
@@ -127,8 +130,9 @@ CREATE INDEX records_in_order ON records (job_id, request_id);
 CREATE TABLE roots (
     id     INTEGER PRIMARY KEY,
     job_id INTEGER NOT NULL,
+    key    BLOB    NOT NULL,
     root   TEXT    NOT NULL,
-    UNIQUE (job_id, root)
+    UNIQUE (job_id, key)
 ) STRICT;
 CREATE INDEX roots_in_order ON roots (job_id);
 

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use testkit::{ClosedPort, Gate, Reply, Site};
 
-use crate::sandbox::{Sandbox, assert_paced, items};
+use super::new_sandbox;
+use crate::sandbox::{assert_paced, items};
 
 #[test]
 fn a_host_gets_as_many_requests_at_once_as_allowed_and_no_more() {
     for (flags, most) in [("", 2), ("--per-host 5", 5), ("--per-host 9 --concurrency 3", 3)] {
-        let (site, sandbox) = (Site::new(|_| Reply::leaf("Item").after(50)), Sandbox::new());
+        let (site, sandbox) = (Site::new(|_| Reply::leaf("Item").after(50)), new_sandbox());
         sandbox.list(items(&site, 30));
         sandbox.crawl(format!("urls.txt {flags}")).exits(0);
         assert_eq!(site.hits().iter().map(|hit| hit.concurrent).max(), Some(most));
@@ -22,7 +23,7 @@ fn the_delay_holds_for_redirects_and_through_a_kill() {
         Some(rest) => Reply::redirect(format!("/moved{rest}")),
         None => Reply::leaf("Item"),
     });
-    let (sandbox, command) = (Sandbox::new(), "urls.txt --delay 400ms");
+    let (sandbox, command) = (new_sandbox(), "urls.txt --delay 400ms");
     sandbox.list(items(&site, 4));
     let crawl = sandbox.start_crawl(command);
     site.wait_for_hits(4);
@@ -34,13 +35,13 @@ fn the_delay_holds_for_redirects_and_through_a_kill() {
 #[test]
 fn a_redirect_is_followed_even_when_the_delay_is_long() {
     let site = Site::new(|hit| if hit.path == "/" { Reply::redirect("/home") } else { Reply::leaf("Home") });
-    Sandbox::new().crawl(format!("{} --delay 3s --no-robots", site.url("/"))).exits(0);
+    new_sandbox().crawl(format!("{} --delay 3s --no-robots", site.url("/"))).exits(0);
     assert_eq!(site.paths(), ["/", "/home"]);
 }
 
 #[test]
 fn a_mistaken_delay_is_not_waited_out_once_it_is_corrected() {
-    let (site, sandbox) = (Site::new(|_| Reply::leaf("Home")), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::leaf("Home")), new_sandbox());
     let crawl = sandbox.start_crawl(format!("{} --delay 1h", site.url("/")));
     sandbox.wait_for_job(|job| job["health"] == "waiting" && !job["next_attempt_at"].is_null());
     crawl.kill();
@@ -53,7 +54,7 @@ fn retry_after_holds_one_host_through_a_kill_while_another_goes_on() {
         (Some(2), 1) => Reply::status(429).header("Retry-After", 4),
         _ => Reply::leaf("Limited"),
     });
-    let (fine, sandbox) = (Site::new(|_| Reply::leaf("Fine").after(20)), Sandbox::new());
+    let (fine, sandbox) = (Site::new(|_| Reply::leaf("Fine").after(20)), new_sandbox());
     let command = "urls.txt --per-host 1 --backoff 100ms";
     sandbox.list(items(&limited, 8).chain(items(&fine, 40)));
     let crawl = sandbox.start_crawl(command);
@@ -74,7 +75,7 @@ fn strain_slows_a_host_down_and_success_speeds_it_up_again() {
         (Some(20..40), 1) => Reply::status(503).after(20),
         _ => Reply::leaf("Item").after(20),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list(items(&site, 300));
     sandbox.crawl("urls.txt --per-host 8 --backoff 200ms").exits(0);
     let widest = |from, to| {
@@ -95,7 +96,7 @@ fn the_urls_of_a_host_that_is_down_for_a_while_keep_their_attempts() {
         Site::new(
             move |hit| if hit.number() < Some(100) || gate.is_open() { Reply::leaf("Item") } else { Reply::hang_up() },
         );
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list(items(&site, 10_000));
     let crawl = sandbox.start_crawl(format!("urls.txt --per-host 8 --backoff {}", ["200ms"; 200].join(",")));
     crawl.wait_to_say("is paused");
@@ -111,7 +112,7 @@ fn a_host_that_never_returns_ends_the_job_and_retry_revives_it() {
     let back = Gate::default();
     let gate = back.clone();
     let site = Site::new(move |_| if gate.is_open() { Reply::leaf("Item") } else { Reply::status(502) });
-    let (closed, sandbox, command) = (ClosedPort::default(), Sandbox::new(), "urls.txt --backoff 50ms,50ms,50ms");
+    let (closed, sandbox, command) = (ClosedPort::default(), new_sandbox(), "urls.txt --backoff 50ms,50ms,50ms");
     sandbox.list(items(&site, 2000).chain((0..2000).map(|number| closed.url(format_args!("/{number}")))));
     sandbox.crawl(command).exits(3).says("2,000 requests dead as server_error").says("2,000 requests dead as connect");
     assert!(site.paths().len() < 200, "{} requests", site.paths().len());
@@ -125,7 +126,7 @@ fn a_host_that_never_returns_ends_the_job_and_retry_revives_it() {
 #[test]
 fn one_broken_section_is_not_taken_for_the_whole_host() {
     let site = Site::new(|hit| if hit.number() < Some(150) { Reply::status(500) } else { Reply::leaf("Item") });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list(items(&site, 600));
     sandbox.crawl("urls.txt --backoff 20ms,20ms,20ms").exits(3);
     assert_eq!(sandbox.records().len(), 450);
@@ -133,7 +134,7 @@ fn one_broken_section_is_not_taken_for_the_whole_host() {
 
 #[test]
 fn a_slow_host_with_a_deep_queue_does_not_hold_up_fast_ones() {
-    let (slow, sandbox) = (Site::new(|_| Reply::silence()), Sandbox::new());
+    let (slow, sandbox) = (Site::new(|_| Reply::silence()), new_sandbox());
     let fast: Vec<_> = (0..20).map(|_| Site::new(|_| Reply::leaf("Fast"))).collect();
     sandbox.list(items(&slow, 3000).chain(fast.iter().flat_map(|site| items(site, 50))));
     let _crawl = sandbox.start_crawl("urls.txt --per-host 16 --concurrency 16 --timeout 1h");
@@ -143,7 +144,7 @@ fn a_slow_host_with_a_deep_queue_does_not_hold_up_fast_ones() {
 #[test]
 fn more_hosts_than_a_worker_can_hold_all_get_their_turn() {
     let sites: Vec<_> = (0..40).map(|_| Site::new(|_| Reply::leaf("Item"))).collect();
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list(sites.iter().flat_map(|site| items(site, 5)));
     sandbox.run("ulimit -n 64; holdfast crawl urls.txt --backoff none").exits(0);
     assert_eq!(sandbox.records().len(), 200);

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use testkit::{ClosedPort, Gate, Reply, Site};
 
-use crate::sandbox::{Sandbox, items, sorted, text};
+use super::new_sandbox;
+use crate::sandbox::{items, sorted, text};
 
 #[test]
 fn each_failure_has_its_reason_and_only_transient_ones_are_retried() {
@@ -27,7 +28,7 @@ fn each_failure_has_its_reason_and_only_transient_ones_are_retried() {
         ("/rubbish", "connection_lost", 3),
         ("/slow", "timeout", 3),
     ];
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list(cases.iter().map(|(path, ..)| site.url(path)));
     sandbox.crawl("urls.txt --backoff 10ms,10ms --timeout 1s").exits(3).says("no page was fetched");
     for (path, reason, attempts) in cases {
@@ -45,7 +46,7 @@ fn retry_fetches_the_dead_letters_and_no_others() {
         Some(..20) if !gate.is_open() => Reply::status(503),
         _ => Reply::leaf("Item"),
     });
-    let (sandbox, command) = (Sandbox::new(), "urls.txt --backoff 10ms,10ms");
+    let (sandbox, command) = (new_sandbox(), "urls.txt --backoff 10ms,10ms");
     sandbox.list(items(&site, 50));
     sandbox.crawl(command).exits(3).says("20 requests dead as server_error").says("holdfast retry 1");
     let dead = sandbox.json("urls --status dead");
@@ -67,7 +68,7 @@ fn retry_fetches_the_dead_letters_and_no_others() {
 #[test]
 fn a_retry_keeps_its_time_through_a_kill() {
     let site = Site::new(|hit| if hit.attempt == 1 { Reply::status(500) } else { Reply::leaf("Home") });
-    let (sandbox, command) = (Sandbox::new(), format!("{} --backoff 2s", site.url("/")));
+    let (sandbox, command) = (new_sandbox(), format!("{} --backoff 2s", site.url("/")));
     let crawl = sandbox.start_crawl(&command);
     sandbox.wait_for_job(|job| job["counts"]["failed"] == 1 && job["health"] == "waiting");
     crawl.kill();
@@ -79,7 +80,7 @@ fn a_retry_keeps_its_time_through_a_kill() {
 #[test]
 fn a_retry_beyond_max_wait_leaves_the_job_unfinished() {
     let site = Site::new(|hit| if hit.attempt == 1 { Reply::status(500) } else { Reply::leaf("Home") });
-    let (sandbox, command) = (Sandbox::new(), format!("{} --backoff 1h", site.url("/")));
+    let (sandbox, command) = (new_sandbox(), format!("{} --backoff 1h", site.url("/")));
     for _ in 0..2 {
         sandbox.crawl(&command).exits(4).says("the next attempt is due at");
     }
@@ -91,7 +92,7 @@ fn a_retry_beyond_max_wait_leaves_the_job_unfinished() {
 #[test]
 fn again_waits_out_the_schedule_and_then_starts_a_new_job() {
     let site = Site::new(|hit| if hit.attempt == 1 { Reply::status(500) } else { Reply::leaf("Home") });
-    let (sandbox, command) = (Sandbox::new(), format!("{} --backoff 1s --max-wait 0 --again", site.url("/")));
+    let (sandbox, command) = (new_sandbox(), format!("{} --backoff 1s --max-wait 0 --again", site.url("/")));
     sandbox.crawl(&command).exits(0).says("starting job 1");
     sandbox.crawl(&command).exits(0).says("starting job 2");
     assert_eq!(site.count("/"), 3);
@@ -104,7 +105,7 @@ fn a_start_url_that_cannot_be_reached_is_shown_as_what_it_is() {
     for (url, reason) in
         [(closed.url("/"), "connect"), (silent.url("/"), "timeout"), ("http://shop.invalid/".into(), "dns")]
     {
-        let sandbox = Sandbox::new();
+        let sandbox = new_sandbox();
         let first =
             sandbox.crawl(format!("{url} --timeout 300ms --backoff 1h")).exits(4).says(&format!("{url}: {reason} ("));
         assert!(!first.stderr.contains("robots"), "{}", first.stderr);
@@ -116,7 +117,7 @@ fn a_start_url_that_cannot_be_reached_is_shown_as_what_it_is() {
 #[test]
 fn dead_requests_can_be_allowed_for_or_tolerated() {
     let site = Site::new(|hit| if hit.number() < Some(2) { Reply::status(404) } else { Reply::leaf("Item") });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list(items(&site, 100));
     let cases = [("", 3), ("--max-dead 1", 3), ("--max-dead 2", 0), ("--max-dead 1%", 3), ("--max-dead 2%", 0)];
     for (flags, code) in cases.into_iter().chain([("--tolerate timeout", 3), ("--tolerate not_found", 0)]) {
@@ -133,7 +134,7 @@ fn a_few_broken_links_are_skipped_but_a_majority_degrades() {
             Some(number) if number < broken => Reply::status(404),
             Some(_) => Reply::leaf("Item"),
         });
-        let sandbox = Sandbox::new();
+        let sandbox = new_sandbox();
         sandbox.crawl(site.url("/")).exits(code).says(&format!("skipped: {broken} as not_found"));
         assert_eq!(sandbox.job()["reasons"][0]["code"] == "links_missing", code == 3);
     }

@@ -1,14 +1,12 @@
 //! The store's protocol, through its own operations.
 
+use std::any::Any;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tempfile::TempDir;
-
-use super::value::values;
-use super::*;
 use crate::model::failure::{Failure, Reason};
 use crate::model::host::Courtesy;
-use crate::model::job::JobStatus;
+use crate::model::job::{JobStatus, Order};
 use crate::model::request::{Demand, Outcome, Page, Request, RequestStatus};
 use crate::model::retry::Fate;
 use crate::model::scope::{Follow, Scope};
@@ -16,6 +14,8 @@ use crate::model::url::url;
 use crate::model::verdict::BadLines;
 use crate::model::{JobId, WorkerId};
 use crate::source::Source;
+use crate::store::value::values;
+use crate::store::*;
 
 const LEASE: Duration = Duration::from_hours(1);
 const HOME: &str = "http://a.example/";
@@ -24,7 +24,7 @@ struct Fixture {
     location: Location,
     store: Store,
     job: JobId,
-    _directory: TempDir,
+    _place: Box<dyn Any>,
 }
 
 struct Worker {
@@ -35,14 +35,13 @@ struct Worker {
 
 impl Fixture {
     fn unsealed(seeds: &[&str]) -> Self {
-        let directory = TempDir::new().unwrap();
-        let location = Location(directory.path().join("store"));
+        let (location, place) = super::place();
         let mut store = Store::open(&location, Purpose::Create(Durability::Normal)).unwrap();
         let source = Source { scope: Scope { follow: Follow::StartUrls, ..Scope::default() }, ..Source::default() };
         let job = store.open_job("test", &source, false).unwrap().job;
         let urls = seeds.iter().map(|seed| (url(seed), Demand::Start)).collect();
         store.seed(job, &Seeds { urls, any_public: true }).unwrap();
-        Self { location, store, job, _directory: directory }
+        Self { location, store, job, _place: place }
     }
 
     fn new(seeds: &[&str]) -> Self {
@@ -53,7 +52,7 @@ impl Fixture {
 
     fn worker(&self) -> Worker {
         let mut store = Store::open(&self.location, Purpose::Create(Durability::Normal)).unwrap();
-        Worker { id: store.join(LEASE).unwrap(), store, job: self.job }
+        Worker { id: store.join(LEASE, &Arc::default()).unwrap(), store, job: self.job }
     }
 
     fn expire(&mut self, worker: &Worker) {
@@ -255,30 +254,58 @@ fn migrations_run_once_and_together_or_not_at_all() {
 }
 
 #[test]
-fn the_log_stays_bounded_though_there_is_always_a_reader() {
+fn a_pause_takes_back_what_is_claimed_and_refuses_its_outcomes() {
     let mut fixture = Fixture::new(&[HOME]);
-    let (path, done) = (fixture.location.0.clone(), std::sync::atomic::AtomicBool::new(false));
-    let read_without_a_gap = || {
-        let readers = [(); 2].map(|()| rusqlite::Connection::open(&path).unwrap());
-        let mut snapshot = None;
-        for reader in readers.iter().cycle().take_while(|_| !done.load(std::sync::atomic::Ordering::Relaxed)) {
-            let next = reader.unchecked_transaction().unwrap();
-            next.query_row("SELECT count(*) FROM jobs", [], |_| Ok(())).unwrap();
-            drop(snapshot.replace(next));
-            std::thread::sleep(Duration::from_millis(20));
+    let mut worker = fixture.worker();
+    let (want, requests) = worker.take();
+    assert_eq!(fixture.store.order(fixture.job, Order::Pause).unwrap(), (JobStatus::Running, JobStatus::Paused));
+    worker.commit(&report(want, [page(&requests[0], &[])]));
+    assert!(worker.claim(want).is_empty() && fixture.store.offers().unwrap().is_empty());
+    assert_eq!(fixture.view().counts.queued, 1);
+
+    fixture.store.order(fixture.job, Order::Resume).unwrap();
+    assert_eq!(worker.claim(want).len(), 1);
+}
+
+#[test]
+fn workers_that_race_for_two_jobs_on_the_same_hosts_keep_every_total_true() {
+    let seeds: Vec<_> = (0..8).map(|host| format!("http://h{host}.example/0")).collect();
+    let mut fixture = Fixture::new(&seeds.iter().map(String::as_str).collect::<Vec<_>>());
+    let jobs = [fixture.job, fixture.store.open_job("other", &Source::default(), false).unwrap().job];
+    let urls = seeds.iter().map(|seed| (url(seed), Demand::Start)).collect();
+    fixture.store.seed(jobs[1], &Seeds { urls, any_public: true }).unwrap();
+    fixture.store.seal(jobs[1], &BadLines::default()).unwrap();
+
+    // Page n of each host links to page n + 1 of every host.
+    let visit = |request: &Request| {
+        let next = request.url.path()[1..].parse::<u32>().unwrap() + 1;
+        let links: Vec<_> = (0..8).filter(|_| next < 20).map(|host| format!("http://h{host}.example/{next}")).collect();
+        page(request, &links.iter().map(String::as_str).collect::<Vec<_>>())
+    };
+    let race = |mut worker: Worker, jobs: &[JobId]| {
+        while jobs.iter().any(|&job| worker.store.job(job).unwrap().status.is_runnable()) {
+            let Holdings { gained, queues, .. } = worker.store.renew(worker.id, LEASE, jobs, 3).unwrap().unwrap();
+            for HeldHost { lease, courtesy } in gained {
+                let mut reports = Vec::new();
+                for &HeldQueue { job, queue, .. } in queues.iter().filter(|queue| queue.host == lease.host) {
+                    let want = Want { lease, job, queue, count: 3, probe: None, first: true };
+                    // The last of several is left claimed, for the release to put back.
+                    reports.extend(report(want, worker.claim(want).iter().take(2).map(visit)).queues);
+                }
+                assert!(
+                    worker.commit(&HostReport { lease, courtesy, queues: reports, release: true }).fenced.is_empty()
+                );
+            }
         }
     };
-    let largest = std::thread::scope(|scope| {
-        scope.spawn(read_without_a_gap);
-        let write = |round: u8| {
-            let (sql, rules) =
-                ("INSERT OR REPLACE INTO robots VALUES (1, 0, $1)", format!("{round:03}").repeat(1 << 19));
-            fixture.store.write(|tx| tx.execute(sql, &values![rules.as_str()])).ok()?;
-            Some(path.with_file_name("store-wal").metadata().ok()?.len())
-        };
-        let sizes: Option<Vec<_>> = (0..150).map(write).collect();
-        done.store(true, std::sync::atomic::Ordering::Relaxed);
-        sizes.unwrap().into_iter().max()
+    std::thread::scope(|scope| {
+        for jobs in [&jobs[..], &jobs[..], &jobs[..1], &jobs[1..]] {
+            let worker = fixture.worker();
+            scope.spawn(move || race(worker, jobs));
+        }
     });
-    assert!(largest < Some(140 << 20), "{largest:?} after 225 MiB of writes");
+    for job in jobs {
+        fixture.job = job;
+        assert_eq!((fixture.view().status, fixture.view().records), (JobStatus::Verified, 160));
+    }
 }

@@ -5,10 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use rusqlite::Connection;
 use testkit::{Reply, Site};
 
-use crate::sandbox::{Sandbox, tree};
+use crate::sandbox::{Sandbox, tree, tree_titles};
 
 fn crawled() -> (Site, Sandbox) {
-    let (site, sandbox) = (Site::new(|hit| tree(hit, 500)), Sandbox::new());
+    let (site, sandbox) = (Site::new(|hit| tree(hit, 500)), Sandbox::on_sqlite());
     sandbox.crawl(site.url("/")).exits(0);
     (site, sandbox)
 }
@@ -40,7 +40,7 @@ fn a_store_from_a_newer_release_is_refused_and_left_alone() {
 
 #[test]
 fn another_programs_file_is_refused_and_left_alone() {
-    let (site, sandbox) = (Site::new(|_| Reply::leaf("Home")), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::leaf("Home")), Sandbox::on_sqlite());
     Connection::open(sandbox.path("holdfast.db")).unwrap().execute_batch("CREATE TABLE notes (text)").unwrap();
     assert_refused(&site, &sandbox, "is not a holdfast store");
     for length in [1, 5000] {
@@ -51,7 +51,7 @@ fn another_programs_file_is_refused_and_left_alone() {
 
 #[test]
 fn only_a_crawl_creates_a_store() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::on_sqlite();
     for command in ["export", "urls", "why http://a.invalid/", "retry", "status", "jobs list", "jobs show"] {
         sandbox.run(&format!("holdfast {command}")).exits(1).says("does not exist");
     }
@@ -68,9 +68,19 @@ fn a_clean_end_leaves_one_private_file() {
 
 #[test]
 fn the_flag_names_the_store_before_the_environment_does() {
-    let (site, sandbox) = (Site::new(|_| Reply::leaf("Home")), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::leaf("Home")), Sandbox::on_sqlite());
     let crawl = format!("export HOLDFAST_DB=env.db; holdfast crawl {} --durability full", site.url("/"));
     sandbox.run(&crawl).exits(0);
     sandbox.run(&format!("{crawl} --db 'a flag.db'")).exits(0).says("holdfast export 1 -o pages.csv --db 'a flag.db'");
     assert_eq!(sandbox.files(), ["a flag.db", "env.db"]);
+}
+
+#[test]
+fn a_failed_write_is_charged_to_no_request() {
+    let (site, sandbox) = (Site::new(|hit| tree(hit, 2000)), Sandbox::on_sqlite());
+    let command = format!("holdfast crawl {} --backoff none", site.url("/"));
+    sandbox.run(&format!("ulimit -f 2000; {command}")).exits(1).says("cannot be written").says("run this again");
+    assert!((1..2000).contains(&sandbox.records().len()));
+    sandbox.run(&command).exits(0).says("resuming job 1");
+    assert_eq!((sandbox.titles(), &sandbox.job()["retries"]), (tree_titles(2000), &0.into()));
 }

@@ -2,16 +2,13 @@
 
 use testkit::{Reply, Site, Tunnel};
 
+use super::new_sandbox;
 use crate::sandbox::{Sandbox, items, tree, tree_titles};
 
 fn trusting(site: &Site) -> Sandbox {
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.write("ca.pem", site.authority());
     sandbox
-}
-
-fn store_holds(sandbox: &Sandbox, secret: &str) -> bool {
-    String::from_utf8_lossy(&std::fs::read(sandbox.path("holdfast.db")).unwrap()).contains(secret)
 }
 
 #[test]
@@ -54,9 +51,9 @@ fn tls_goes_through_connect_and_socks_proxies() {
 
 #[test]
 fn a_proxys_password_is_sent_but_neither_stored_nor_shown() {
-    let (proxy, sandbox) = (Site::new(|_| Reply::leaf("Home")), Sandbox::new());
+    let (proxy, sandbox) = (Site::new(|_| Reply::leaf("Home")), new_sandbox());
     let command = format!("http://shop.invalid/ -v --proxy http://me:hunter2@127.0.0.1:{}", proxy.port());
-    assert!(!sandbox.crawl(command).exits(0).stderr.contains("hunter2") && !store_holds(&sandbox, "hunter2"));
+    assert!(!sandbox.crawl(command).exits(0).stderr.contains("hunter2") && !sandbox.store_holds("hunter2"));
     let hit = proxy.hits().pop().unwrap();
     assert_eq!(
         (hit.path.as_str(), hit.header("proxy-authorization")),
@@ -67,7 +64,7 @@ fn a_proxys_password_is_sent_but_neither_stored_nor_shown() {
 #[test]
 fn the_environments_proxy_is_used_except_for_loopback() {
     let (proxy, local) = (Site::new(|_| Reply::leaf("Far")), Site::new(|_| Reply::leaf("Near")));
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox
         .run(&format!("export http_proxy={}; holdfast crawl http://shop.invalid/ {}", proxy.url(""), local.url("/")))
         .exits(0);
@@ -84,7 +81,7 @@ fn a_crawl_of_a_public_host_does_not_reach_loopback_unless_allowed() {
         "http://shop.invalid/" => Reply::page("Shop", [&link, "/out"]),
         _ => Reply::redirect(&target),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     let command =
         format!("export http_proxy={}; holdfast crawl http://shop.invalid/ --include . --delay 0", public.url(""));
     sandbox.run(&command).exits(3).says("--allow-private");
@@ -103,14 +100,14 @@ fn headers_stay_on_the_origins_that_the_user_named() {
     let site = Site::new(
         move |hit| if hit.path == "/" { Reply::page("Home", [&link, "/out"]) } else { Reply::redirect(&target) },
     );
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     let command =
         format!("holdfast crawl {} --include . -v --header 'Authorization: Bearer ${{TOKEN}}'", site.url("/"));
     sandbox.run(&command).exits(2).says("TOKEN is not set");
     let run = sandbox.run(&format!("export TOKEN=hunter2; {command}")).exits(0);
     assert!(site.hits().iter().all(|hit| hit.header("authorization") == "Bearer hunter2"));
     assert!(other.paths().len() == 2 && other.hits().iter().all(|hit| hit.header("authorization").is_empty()));
-    assert!(!run.stderr.contains("hunter2") && !store_holds(&sandbox, "hunter2"));
+    assert!(!run.stderr.contains("hunter2") && !sandbox.store_holds("hunter2"));
 }
 
 #[test]
@@ -120,7 +117,7 @@ fn cookies_outlive_a_kill() {
         _ if hit.attempt == 1 => Reply::silence(),
         _ => Reply::leaf(hit.header("cookie")),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     let crawl = sandbox.start_crawl(site.url("/"));
     site.wait_for("/account");
     crawl.kill();

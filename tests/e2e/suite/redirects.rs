@@ -2,7 +2,7 @@
 
 use testkit::{Hit, Reply, Site};
 
-use crate::sandbox::Sandbox;
+use super::new_sandbox;
 
 fn has_cookie(hit: &Hit) -> bool {
     hit.header("cookie") == "pass=1"
@@ -16,7 +16,7 @@ fn a_page_behind_a_cookie_gate_is_stored_once() {
             path if path == gate => Reply::redirect("/offers").header("Set-Cookie", "pass=1"),
             _ => Reply::redirect(gate),
         });
-        let sandbox = Sandbox::new();
+        let sandbox = new_sandbox();
         sandbox.crawl(site.url("/offers")).exits(0);
         assert_eq!(sandbox.titles(), ["Offers"]);
     }
@@ -33,7 +33,7 @@ fn a_cookie_gate_on_another_host_leads_back() {
             _ => Reply::redirect(format!("http://login.shop.localhost:{port}/gate")),
         }
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list([format!("http://www.shop.localhost:{}/offers", site.port())]);
     sandbox.crawl("urls.txt").exits(0);
     assert_eq!(sandbox.titles(), ["Offers"]);
@@ -51,7 +51,7 @@ fn a_chain_that_reaches_no_page_is_a_loop() {
             _ => format!("/up/{}", hit.number().unwrap() + 1),
         })
     });
-    let (sandbox, urls) = (Sandbox::new(), [site.url("/self"), site.url("/up/0"), site.url("/ping")]);
+    let (sandbox, urls) = (new_sandbox(), [site.url("/self"), site.url("/up/0"), site.url("/ping")]);
     sandbox.list(urls.clone());
     sandbox.crawl("urls.txt").exits(3);
     assert_eq!(urls.map(|url| sandbox.fate(&url)), ["dead redirect_loop"; 3]);
@@ -65,7 +65,7 @@ fn two_ways_to_one_page_give_one_record() {
         "/mid" => Reply::redirect("item#top"),
         _ => Reply::leaf("Item"),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list([site.url("/item"), site.url("/old")]);
     sandbox.crawl("urls.txt --backoff 10ms").exits(0);
     assert_eq!(sandbox.titles(), ["Item"]);
@@ -78,7 +78,7 @@ fn the_scope_moves_with_a_start_url_to_www() {
         host if host.starts_with("www.") => Reply::page(&hit.path, ["a", "/blog/"]),
         host => Reply::redirect(format!("http://www.{host}{}", hit.path)),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.crawl(format!("http://shop.localhost:{}/docs/", site.port())).exits(0).says("has moved to http://www.");
     assert_eq!(sandbox.titles(), ["/docs/", "/docs/a"]);
 }
@@ -87,7 +87,7 @@ fn the_scope_moves_with_a_start_url_to_www() {
 fn the_scope_moves_with_a_start_url_to_https() {
     let secure = Site::secure(|hit| Reply::page(&hit.path, ["/a"]));
     let target = secure.url("/");
-    let (plain, sandbox) = (Site::new(move |_| Reply::redirect(&target)), Sandbox::new());
+    let (plain, sandbox) = (Site::new(move |_| Reply::redirect(&target)), new_sandbox());
     sandbox.write("ca.pem", secure.authority());
     sandbox.crawl(format!("{} --ca-file ca.pem", plain.url("/"))).exits(0);
     assert_eq!(sandbox.titles(), ["/", "/a"]);
@@ -99,7 +99,7 @@ fn the_scope_moves_with_a_start_url_to_another_directory() {
         let site = Site::new(
             move |hit| if hit.path == "/latest/" { moved.clone() } else { Reply::page("New", ["a", "/v1/"]) },
         );
-        Sandbox::new().crawl(site.url("/latest/")).exits(0);
+        new_sandbox().crawl(site.url("/latest/")).exits(0);
         assert_eq!(site.paths(), ["/latest/", "/v2/", "/v2/a"]);
     }
 }
@@ -108,7 +108,7 @@ fn the_scope_moves_with_a_start_url_to_another_directory() {
 fn a_move_to_an_unrelated_host_is_reported_and_not_adopted() {
     let unrelated = Site::new(|_| Reply::leaf("Parked"));
     let target = unrelated.url("/");
-    let (site, sandbox) = (Site::new(move |_| Reply::redirect(&target)), Sandbox::new());
+    let (site, sandbox) = (Site::new(move |_| Reply::redirect(&target)), new_sandbox());
     sandbox.crawl(site.url("/")).exits(3).says(&format!("HTTP 302 to {}", unrelated.url("/")));
     assert_eq!((sandbox.fate(&site.url("/")).as_str(), unrelated.hits().len()), ("dead out_of_scope", 0));
 }
@@ -117,7 +117,7 @@ fn a_move_to_an_unrelated_host_is_reported_and_not_adopted() {
 fn a_start_url_that_lands_on_the_home_page_does_not_widen_the_crawl() {
     let site =
         Site::new(|hit| if hit.path == "/docs/" { Reply::redirect("/") } else { Reply::page("Home", ["/blog"]) });
-    Sandbox::new().crawl(site.url("/docs/")).exits(3).says("out_of_scope");
+    new_sandbox().crawl(site.url("/docs/")).exits(3).says("out_of_scope");
     assert_eq!(site.count("/blog"), 0);
 }
 
@@ -130,7 +130,7 @@ fn each_hop_is_checked_against_scope_and_robots() {
         "/docs/app" => Reply::redirect("mailto:someone@shop.invalid"),
         _ => Reply::redirect("/docs/staff"),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.crawl(site.url("/docs/")).exits(0);
     let fates = ["out", "app", "secret"].map(|name| sandbox.fate(&site.url(format_args!("/docs/{name}"))));
     assert_eq!(fates, ["skipped out_of_scope", "skipped out_of_scope", "skipped robots_denied"]);
@@ -141,7 +141,7 @@ fn each_hop_is_checked_against_scope_and_robots() {
 fn a_hop_to_another_host_obeys_that_hosts_robots() {
     let strict = Site::with_robots(|_| Reply::ok("text/plain", "User-agent: *\nDisallow: /"));
     let target = strict.url("/page");
-    let (site, sandbox) = (Site::new(move |_| Reply::redirect(&target)), Sandbox::new());
+    let (site, sandbox) = (Site::new(move |_| Reply::redirect(&target)), new_sandbox());
     sandbox.list([site.url("/")]);
     sandbox.crawl("urls.txt").exits(3).says("robots_denied");
     assert_eq!(strict.paths(), [""; 0]);
@@ -153,7 +153,7 @@ fn a_session_id_in_a_redirect_is_sent_but_not_kept() {
         "/item;jsessionid=AB12" => Reply::leaf("Item"),
         _ => Reply::redirect("/item;jsessionid=AB12"),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.crawl(site.url("/item")).exits(0);
     assert_eq!(sandbox.records()[0]["url"], site.url("/item"));
 }

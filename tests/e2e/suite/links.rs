@@ -2,7 +2,8 @@
 
 use testkit::{Gate, Reply, Site};
 
-use crate::sandbox::{Sandbox, sorted, text, tree, tree_titles};
+use super::new_sandbox;
+use crate::sandbox::{sorted, text, tree, tree_titles};
 
 #[test]
 fn spellings_of_one_url_are_one_request() {
@@ -14,7 +15,7 @@ fn spellings_of_one_url_are_one_request() {
             same.into_iter().chain(["/a/", "/a?id=1", "/a?id=2", "mailto:a@b.invalid", "javascript:go()"]),
         )
     });
-    Sandbox::new().crawl(format!("{} --strip-param ref", site.url("/"))).exits(0);
+    new_sandbox().crawl(format!("{} --strip-param ref", site.url("/"))).exits(0);
     assert_eq!(sorted(site.paths()), ["/", "/a", "/a/", "/a?id=1", "/a?id=2", "/item?id=7"]);
 }
 
@@ -24,7 +25,7 @@ fn links_are_read_as_a_browser_reads_them() {
                 <meta http-equiv=Refresh content='5;URL=four'><img src=no.png><!-- <a href=no> -->\
                 <script>'<a href=no>'</script><textarea><a href=no></textarea>";
     let site = Site::new(move |hit| if hit.path == "/" { Reply::html(home) } else { Reply::leaf("Leaf") });
-    Sandbox::new().crawl(site.url("/")).exits(0);
+    new_sandbox().crawl(site.url("/")).exits(0);
     assert_eq!(sorted(site.paths()), ["/", "/b/four", "/b/one?x=1&y=2", "/b/three", "/b/two"]);
 }
 
@@ -38,14 +39,14 @@ fn the_scope_is_the_start_urls_directory_unless_told_otherwise() {
     ];
     for (flags, expected) in cases {
         let site = Site::new(|_| Reply::page("Page", ["/docs/a", "/docs/b", "/docs", "/docs-old/", "/blog/"]));
-        Sandbox::new().crawl(format!("{} {flags}", site.url("/docs/start"))).exits(0);
+        new_sandbox().crawl(format!("{} {flags}", site.url("/docs/start"))).exits(0);
         assert_eq!(sorted(site.paths()), expected, "{flags}");
     }
 }
 
 #[test]
 fn a_page_limit_is_exact_reported_and_can_be_raised() {
-    let (site, sandbox) = (Site::new(|hit| tree(hit, 100)), Sandbox::new());
+    let (site, sandbox) = (Site::new(|hit| tree(hit, 100)), new_sandbox());
     sandbox.crawl(format!("{} --max-pages 25 --per-host 16", site.url("/"))).exits(0).says("as page_limit");
     assert_eq!((sandbox.records().len(), site.paths().len()), (25, 25));
     sandbox.crawl(site.url("/")).exits(0).says("max_pages was 25");
@@ -54,7 +55,7 @@ fn a_page_limit_is_exact_reported_and_can_be_raised() {
 
 #[test]
 fn a_wider_scope_revisits_the_pages_that_gave_links() {
-    let (site, sandbox) = (Site::new(|hit| tree(hit, 100)), Sandbox::new());
+    let (site, sandbox) = (Site::new(|hit| tree(hit, 100)), new_sandbox());
     for (depth, pages) in [(0, 1), (1, 4), (3, 40)] {
         sandbox.crawl(format!("{} --max-depth {depth}", site.url("/"))).exits(0);
         assert_eq!(sandbox.titles(), tree_titles(pages));
@@ -64,7 +65,7 @@ fn a_wider_scope_revisits_the_pages_that_gave_links() {
 #[test]
 fn a_narrower_scope_skips_what_is_queued() {
     let site = Site::new(|hit| if hit.path == "/" { Reply::page("Home", ["/slow"]) } else { Reply::silence() });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     let crawl = sandbox.start_crawl(site.url("/"));
     site.wait_for("/slow");
     crawl.kill();
@@ -84,7 +85,7 @@ fn a_page_that_is_met_again_nearer_the_start_gives_its_links_after_all() {
         "/goal" => Reply::page("Goal", ["/prize"]),
         _ => Reply::leaf("Prize"),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     let crawl = sandbox.start_crawl(format!("{} --max-depth 3", site.url("/")));
     sandbox.wait_for_job(|job| job["records"] == 4);
     shortcut.open();
@@ -95,7 +96,7 @@ fn a_page_that_is_met_again_nearer_the_start_gives_its_links_after_all() {
 #[test]
 fn a_link_that_was_skipped_counts_once_the_user_asks_for_it() {
     let site = Site::new(|hit| if hit.path == "/" { Reply::page("Home", ["/gone"]) } else { Reply::status(404) });
-    let (sandbox, gone) = (Sandbox::new(), site.url("/gone"));
+    let (sandbox, gone) = (new_sandbox(), site.url("/gone"));
     sandbox.list([site.url("/")]);
     sandbox.crawl("urls.txt --follow").exits(0);
     assert_eq!(sandbox.fate(&gone), "skipped not_found");
@@ -106,7 +107,7 @@ fn a_link_that_was_skipped_counts_once_the_user_asks_for_it() {
 
 #[test]
 fn why_names_the_rule_that_kept_a_url_out() {
-    let (site, sandbox) = (Site::new(|_| Reply::page("Docs", ["old", "/blog"])), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::page("Docs", ["old", "/blog"])), new_sandbox());
     sandbox.crawl(format!("{} --exclude old", site.url("/docs/"))).exits(0);
     for (path, why) in [("/docs/old", "--exclude 'old'"), ("/blog", "not under a start URL"), ("/docs/new", "no page")]
     {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use testkit::{Reply, Site};
 
+use super::new_sandbox;
 use crate::sandbox::{Sandbox, items, json_lines};
 
 /// A verified job named `docs`, and then a degraded one named `shop`.
@@ -13,7 +14,7 @@ fn two_jobs() -> (Site, Sandbox) {
         "/shop/gone" => Reply::status(410),
         _ => Reply::leaf("Docs"),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.crawl(format!("{} --name docs", site.url("/docs/"))).exits(0);
     sandbox.crawl(format!("{} --name shop --backoff 10ms", site.url("/shop/"))).exits(3);
     (site, sandbox)
@@ -107,7 +108,7 @@ fn json_logs_are_json_and_end_with_the_crawl_status() {
 fn quiet_says_nothing_of_a_verified_job_and_repeated_failures_are_not_all_shown() {
     let (site, sandbox) = (
         Site::new(|hit| if hit.number() == Some(0) { Reply::leaf("Item") } else { Reply::status(403) }),
-        Sandbox::new(),
+        new_sandbox(),
     );
     sandbox.list(items(&site, 50));
     assert_eq!(sandbox.crawl("urls.txt --tolerate forbidden -q").exits(0).stderr, "");
@@ -119,7 +120,7 @@ fn quiet_says_nothing_of_a_verified_job_and_repeated_failures_are_not_all_shown(
 
 #[test]
 fn outside_text_cannot_steer_the_terminal() {
-    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), new_sandbox());
     sandbox.write("a\u{1b}[2J.txt", format!("{}\n\u{1b}[2Jrubbish\n", site.url("/")));
     for command in ["crawl a*.txt", "status", "jobs show", "jobs show --json"] {
         let run = sandbox.run(&format!("holdfast {command}"));
@@ -130,7 +131,7 @@ fn outside_text_cannot_steer_the_terminal() {
 
 #[test]
 fn a_bad_flag_is_refused_with_its_remedy() {
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     let cases = [
         ("--delay 5", "with its unit"),
         ("--timeout 0", "more than zero"),

@@ -2,6 +2,7 @@
 
 use testkit::{Reply, Site};
 
+use super::new_sandbox;
 use crate::sandbox::{Sandbox, text};
 
 fn count_titled(sandbox: &Sandbox, start: &str) -> usize {
@@ -15,7 +16,7 @@ fn a_relative_link_that_leads_ever_deeper_is_cut_and_named() {
         path if path.starts_with("/wiki/") => Reply::page(format_args!("Wiki: {path}"), ["lib/doc/", "lib/src/"]),
         _ => Reply::leaf("Real"),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.crawl(site.url("/")).exits(0).says("a relative link that leads ever deeper").says("--follow-traps");
     assert!(count_titled(&sandbox, "Real") == 2 && site.paths().len() < 500, "{}", site.paths().len());
 }
@@ -26,7 +27,7 @@ fn a_pager_that_escapes_its_own_query_again_is_cut_and_named() {
         let back = hit.path.replace('%', "%25").replace('?', "%3F").replace('=', "%3D").replace('/', "%2F");
         Reply::page("List", [format!("/list?from={back}")])
     });
-    Sandbox::new().crawl(site.url("/list")).exits(0).says("re-escaping themselves");
+    new_sandbox().crawl(site.url("/list")).exits(0).says("re-escaping themselves");
     assert!(site.paths().len() < 50);
 }
 
@@ -39,7 +40,7 @@ fn an_empty_calendar_is_bounded_while_a_numbered_catalogue_is_whole() {
         ("/item", Some(id)) => Reply::page(format_args!("Item {id}"), (id < 500).then(|| format!("?id={}", id + 1))),
         _ => Reply::page("Home", ["/stats?year=2020", "/item?id=1"]),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.crawl(site.url("/")).exits(0).says("a calendar with nothing in it");
     assert!(count_titled(&sandbox, "Item") == 500 && count_titled(&sandbox, "Stats") < 150);
     let skipped = sandbox.json("urls --reason trap");
@@ -55,7 +56,7 @@ fn a_pager_with_the_same_words_on_every_page_is_followed_while_it_gives_new_link
         ),
         _ => Reply::leaf("Item"),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.crawl(format!("'{}'", site.url("/list?page=1"))).exits(0);
     assert_eq!(count_titled(&sandbox, "Item"), 300);
 }
@@ -64,7 +65,7 @@ fn a_pager_with_the_same_words_on_every_page_is_followed_while_it_gives_new_link
 fn what_was_taken_for_a_trap_can_be_followed_afterwards() {
     let site =
         Site::new(|hit| Reply::page("Same", hit.number().filter(|&number| number < 150).map(|number| number + 1)));
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.crawl(site.url("/1")).exits(0).says("as trap");
     sandbox.crawl(format!("{} --follow-traps", site.url("/1"))).exits(0);
     assert_eq!((sandbox.records().len(), site.paths().len()), (150, 150));

@@ -6,7 +6,8 @@ use std::io::Write;
 use serde_json::Value;
 use testkit::{Gate, Reply, Site};
 
-use crate::sandbox::{Sandbox, items, json_lines, sorted, text, tree, tree_titles};
+use super::new_sandbox;
+use crate::sandbox::{items, json_lines, sorted, text, tree, tree_titles};
 
 fn timeless(records: Vec<Value>) -> Vec<String> {
     sorted(records.into_iter().map(|mut record| {
@@ -23,7 +24,7 @@ fn forty_kills_at_random_moments_lose_nothing_and_refetch_no_committed_page() {
         number => tree(hit, PAGES).after(number as u64 % 7),
     });
     let command = format!("{} --per-host 8 --backoff 20ms,20ms -o pages.jsonl", site.url("/"));
-    let (sandbox, mut rng) = (Sandbox::new(), fastrand::Rng::with_seed(2));
+    let (sandbox, mut rng) = (new_sandbox(), fastrand::Rng::with_seed(2));
     let mut committed = HashSet::new();
     let assert_none_refetched = |committed: &HashSet<String>, since: usize| {
         let refetched: Vec<_> =
@@ -50,7 +51,7 @@ fn forty_kills_at_random_moments_lose_nothing_and_refetch_no_committed_page() {
     sandbox.crawl(&command).exits(0).says("resuming job 1");
     assert_none_refetched(&committed, before);
 
-    let undisturbed = Sandbox::new();
+    let undisturbed = new_sandbox();
     undisturbed.crawl(&command).exits(0);
     assert_eq!(undisturbed.titles(), tree_titles(PAGES));
     assert_eq!(
@@ -63,7 +64,7 @@ fn forty_kills_at_random_moments_lose_nothing_and_refetch_no_committed_page() {
 #[test]
 fn work_resumes_after_a_kill_with_no_lease_to_wait_out() {
     let site = Site::new(|hit| if hit.attempt == 1 { Reply::silence() } else { Reply::leaf("Home") });
-    let (sandbox, command) = (Sandbox::new(), format!("{} --lease 1h --backoff none", site.url("/")));
+    let (sandbox, command) = (new_sandbox(), format!("{} --lease 1h --backoff none", site.url("/")));
     let crawl = sandbox.start_crawl(&command);
     site.wait_for("/");
     crawl.kill();
@@ -80,7 +81,7 @@ fn a_chain_of_pages_resumes_at_the_first_that_was_not_committed() {
         14 if hit.attempt == 1 => Reply::silence(),
         number => Reply::page(number, (number < 40).then(|| format!("?page={}", number + 1))),
     });
-    let (sandbox, command) = (Sandbox::new(), format!("'{}'", site.url("/list?page=1")));
+    let (sandbox, command) = (new_sandbox(), format!("'{}'", site.url("/list?page=1")));
     let crawl = sandbox.start_crawl(&command);
     site.wait_for("/list?page=14");
     crawl.kill();
@@ -92,7 +93,7 @@ fn a_chain_of_pages_resumes_at_the_first_that_was_not_committed() {
 fn one_signal_stops_cleanly_and_keeps_what_was_in_flight() {
     for (signal, code) in [("INT", 130), ("TERM", 143)] {
         let site = Site::new(|hit| tree(hit, 200).after(10));
-        let (sandbox, command) = (Sandbox::new(), format!("{} -o pages.jsonl", site.url("/")));
+        let (sandbox, command) = (new_sandbox(), format!("{} -o pages.jsonl", site.url("/")));
         let crawl = sandbox.start_crawl(&command);
         site.wait_for_hits(60);
         crawl.signal(signal);
@@ -108,7 +109,7 @@ fn one_signal_stops_cleanly_and_keeps_what_was_in_flight() {
 
 #[test]
 fn a_stop_does_not_wait_for_a_request_that_hangs() {
-    let (site, sandbox) = (Site::new(|_| Reply::silence()), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::silence()), new_sandbox());
     let crawl = sandbox.start_crawl(format!("{} --timeout 1h", site.url("/")));
     site.wait_for("/");
     crawl.signal("INT");
@@ -120,7 +121,7 @@ fn a_stop_does_not_wait_for_a_request_that_hangs() {
 fn a_second_signal_stops_at_once() {
     let site =
         Site::new(|hit| if hit.path == "/page/9" && hit.attempt == 1 { Reply::silence() } else { tree(hit, 200) });
-    let (sandbox, command) = (Sandbox::new(), format!("{} --timeout 1h", site.url("/")));
+    let (sandbox, command) = (new_sandbox(), format!("{} --timeout 1h", site.url("/")));
     let crawl = sandbox.start_crawl(&command);
     site.wait_for("/page/9");
     crawl.signal("INT");
@@ -132,20 +133,10 @@ fn a_second_signal_stops_at_once() {
 }
 
 #[test]
-fn a_failed_write_is_charged_to_no_request() {
-    let (site, sandbox) = (Site::new(|hit| tree(hit, 2000)), Sandbox::new());
-    let command = format!("holdfast crawl {} --backoff none", site.url("/"));
-    sandbox.run(&format!("ulimit -f 2000; {command}")).exits(1).says("cannot be written").says("run this again");
-    assert!((1..2000).contains(&sandbox.records().len()));
-    sandbox.run(&command).exits(0).says("resuming job 1");
-    assert_eq!((sandbox.titles(), &sandbox.job()["retries"]), (tree_titles(2000), &0.into()));
-}
-
-#[test]
 fn after_a_failed_export_the_same_command_only_exports() {
     let last_page = Gate::default();
     let gate = last_page.clone();
-    let (site, sandbox) = (Site::new(move |_| Reply::leaf("Home").once(&gate)), Sandbox::new());
+    let (site, sandbox) = (Site::new(move |_| Reply::leaf("Home").once(&gate)), new_sandbox());
     let command = format!("{} -o out/pages.jsonl", site.url("/"));
     std::fs::create_dir(sandbox.path("out")).unwrap();
     let crawl = sandbox.start_crawl(&command);
@@ -169,7 +160,7 @@ fn a_page_that_takes_the_process_down_is_found_and_its_neighbours_succeed() {
     let poison =
         Reply::ok("text/html; charset=windows-1252", encoder.finish().unwrap()).header("Content-Encoding", "gzip");
     let site = Site::new(move |hit| if hit.path == "/item/7" { poison.clone() } else { Reply::leaf("Fine").after(50) });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list(items(&site, 30));
     let command = "ulimit -c 0; ulimit -d 300000; holdfast crawl urls.txt --per-host 8 --max-body 1GiB";
     let mut runs = std::iter::repeat_with(|| sandbox.run(command)).take(12).enumerate();
@@ -182,7 +173,7 @@ fn a_page_that_takes_the_process_down_is_found_and_its_neighbours_succeed() {
 #[test]
 fn a_page_that_is_merely_in_flight_at_every_kill_is_not_condemned() {
     let site = Site::new(|hit| if hit.attempt <= 7 { Reply::silence() } else { Reply::leaf("Slow") });
-    let (sandbox, command) = (Sandbox::new(), format!("{} --no-robots", site.url("/")));
+    let (sandbox, command) = (new_sandbox(), format!("{} --no-robots", site.url("/")));
     for kill in 1..=7 {
         let crawl = sandbox.start_crawl(&command);
         site.wait_for_hits(kill);
@@ -193,7 +184,7 @@ fn a_page_that_is_merely_in_flight_at_every_kill_is_not_condemned() {
 
 #[test]
 fn the_demo_can_be_killed_and_resumed() {
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     let demo = sandbox.start("holdfast demo");
     sandbox.wait_for_job(|job| job["records"].as_u64() > Some(50));
     assert_eq!(demo.kill().code, None);

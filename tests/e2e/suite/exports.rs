@@ -5,7 +5,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use serde_json::Value;
 use testkit::{Gate, Reply, Site};
 
-use crate::sandbox::{Sandbox, items, json_lines, tree};
+use super::new_sandbox;
+use crate::sandbox::{items, json_lines, tree};
 
 fn csv_rows(text: &str) -> Vec<Vec<String>> {
     csv::ReaderBuilder::new()
@@ -29,7 +30,7 @@ fn a_crawl_that_was_stopped_ends_in_one_whole_file() {
             Site::new(
                 |hit| if hit.number() == Some(40) && hit.attempt == 1 { Reply::silence() } else { tree(hit, 100) },
             );
-        let (sandbox, command) = (Sandbox::new(), format!("{} --per-host 1 -o {name}", site.url("/")));
+        let (sandbox, command) = (new_sandbox(), format!("{} --per-host 1 -o {name}", site.url("/")));
         let crawl = sandbox.start_crawl(&command);
         site.wait_for("/page/40");
         crawl.kill();
@@ -42,7 +43,7 @@ fn a_crawl_that_was_stopped_ends_in_one_whole_file() {
 #[test]
 fn a_record_has_its_fields_in_order_and_then_its_provenance() {
     let (site, sandbox) =
-        (Site::new(|_| Reply::ok("Text/HTML; charset=utf-8", "<title> A &amp;\n B </title>")), Sandbox::new());
+        (Site::new(|_| Reply::ok("Text/HTML; charset=utf-8", "<title> A &amp;\n B </title>")), new_sandbox());
     let record = json_lines(&sandbox.crawl(format!("{} -o -", site.url("/"))).exits(0).stdout).remove(0);
     let (url, at) = (site.url("/"), record["_fetched_at"].as_str().unwrap());
     let fields = format!(r#""url":"{url}","status":200,"title":"A & B","content_type":"text/html","length":27"#);
@@ -57,7 +58,7 @@ fn text_from_pages_stays_text() {
     let site = Site::new(move |hit| {
         Reply::ok("text/html; charset=utf-8", format!("<title>{}</title>", titles[hit.number().unwrap()]))
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list(items(&site, titles.len()));
     sandbox.crawl("urls.txt -o out.csv").exits(0);
     let cells: Vec<_> = csv_rows(&sandbox.read("out.csv")).into_iter().skip(1).map(|mut row| row.remove(2)).collect();
@@ -78,7 +79,7 @@ fn partial_data_never_replaces_good_data_unasked() {
                 if hit.number() == Some(0) && !gate.is_open() { Reply::status(403) } else { Reply::leaf("Item") }
             },
         );
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list(items(&site, 3));
     sandbox.write("out.csv", "good");
     sandbox.crawl("urls.txt -o out.csv").exits(3).says("out.partial.csv");
@@ -89,15 +90,15 @@ fn partial_data_never_replaces_good_data_unasked() {
     mended.open();
     sandbox.crawl("urls.txt -o out.csv --again").exits(0);
     assert_eq!(sandbox.read("out.csv").lines().count(), 4);
-    assert_eq!(sandbox.files(), ["asked.csv", "holdfast.db", "out.csv", "urls.txt"]);
+    assert_eq!(sandbox.files_beside_the_store(), ["asked.csv", "out.csv", "urls.txt"]);
 }
 
 #[test]
 fn the_output_is_checked_before_the_crawl() {
-    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), new_sandbox());
     sandbox.list(items(&site, 1));
     for (output, code) in
-        [("missing/out.csv", 1), (".", 1), ("./urls.txt", 2), ("holdfast.db --format csv", 2), ("out.xlsx", 2)]
+        [("missing/out.csv", 1), (".", 1), ("./urls.txt", 2), ("my.store --db my.store", 2), ("out.xlsx", 2)]
     {
         sandbox.crawl(format!("urls.txt -o {output}")).exits(code);
     }
@@ -106,7 +107,7 @@ fn the_output_is_checked_before_the_crawl() {
 
 #[test]
 fn a_failed_export_leaves_the_old_file_and_a_good_one_keeps_its_link_and_mode() {
-    let (site, sandbox) = (Site::new(|hit| tree(hit, 1000)), Sandbox::new());
+    let (site, sandbox) = (Site::new(|hit| tree(hit, 1000)), new_sandbox());
     sandbox.crawl(site.url("/")).exits(0);
     sandbox.write("real.jsonl", "old");
     sandbox.write(".left-by-a-kill.holdfast-draft", "half");
@@ -118,12 +119,12 @@ fn a_failed_export_leaves_the_old_file_and_a_good_one_keeps_its_link_and_mode() 
     sandbox.run("holdfast export -o link.jsonl").exits(0);
     assert_eq!(sandbox.read("real.jsonl").lines().count(), 1000);
     assert_eq!(sandbox.path("real.jsonl").metadata().unwrap().permissions().mode() & 0o777, 0o640);
-    assert_eq!(sandbox.files(), ["holdfast.db", "link.jsonl", "real.jsonl"]);
+    assert_eq!(sandbox.files_beside_the_store(), ["link.jsonl", "real.jsonl"]);
 }
 
 #[test]
 fn a_closed_pipe_ends_a_listing_quietly() {
-    let (site, sandbox) = (Site::new(|hit| tree(hit, 2000)), Sandbox::new());
+    let (site, sandbox) = (Site::new(|hit| tree(hit, 2000)), new_sandbox());
     sandbox.crawl(site.url("/")).exits(0);
     for command in ["export", "urls --json"] {
         let run = sandbox.run(&format!("{{ (holdfast {command}); echo exit $? >&2; }} | head -n 1"));

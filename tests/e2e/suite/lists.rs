@@ -4,11 +4,12 @@ use std::io::Write;
 
 use testkit::{Reply, Site};
 
-use crate::sandbox::{Sandbox, items};
+use super::new_sandbox;
+use crate::sandbox::items;
 
 #[test]
 fn every_bad_line_is_reported_and_the_rest_are_crawled() {
-    let (site, sandbox) = (Site::secure(|hit| Reply::leaf(&hit.path)), Sandbox::new());
+    let (site, sandbox) = (Site::secure(|hit| Reply::leaf(&hit.path)), new_sandbox());
     let (first, port) = (site.url("/a"), site.port());
     sandbox
         .write("urls.txt", format!("\u{feff}{first}\r\n\r\n# note\r\nnot a url\r\n127.0.0.1:{port}/b\r\nftp://x/\r\n"));
@@ -25,18 +26,21 @@ fn every_bad_line_is_reported_and_the_rest_are_crawled() {
 
 #[test]
 fn urls_added_to_a_list_reopen_its_job() {
-    let (site, sandbox) = (Site::new(|_| Reply::page("Item", ["/unlisted"])), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::page("Item", ["/unlisted"])), new_sandbox());
     sandbox.list(items(&site, 3));
     sandbox.crawl("urls.txt").exits(0);
     sandbox.list(items(&site, 5));
     std::fs::create_dir(sandbox.path("sub")).unwrap();
-    sandbox.run("cd sub; holdfast crawl ../urls.txt --db ../holdfast.db").exits(0).says("resuming job 1");
+    sandbox
+        .run("cd sub; holdfast crawl ../urls.txt --db ${HOLDFAST_DB:-../holdfast.db}")
+        .exits(0)
+        .says("resuming job 1");
     assert_eq!((sandbox.records().len(), site.paths().len()), (5, 5));
 }
 
 #[test]
 fn stdin_is_crawled_as_it_comes() {
-    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), new_sandbox());
     let mut crawl = sandbox.start_crawl("-");
     let mut stdin = crawl.stdin();
     for (done, url) in (1..).zip(items(&site, 3)) {
@@ -49,7 +53,7 @@ fn stdin_is_crawled_as_it_comes() {
 
 #[test]
 fn a_job_whose_list_was_not_read_to_its_end_is_not_finished() {
-    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), new_sandbox());
     let mut crawl = sandbox.start_crawl("-");
     let mut stdin = crawl.stdin();
     writeln!(stdin, "{}", site.url("/item/0")).unwrap();
@@ -64,7 +68,7 @@ fn a_job_whose_list_was_not_read_to_its_end_is_not_finished() {
 
 #[test]
 fn a_list_that_breaks_off_is_an_error_and_not_a_short_list() {
-    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), new_sandbox());
     sandbox.list(items(&site, 20_000));
     sandbox
         .run("gzip -c urls.txt | head -c 20000 > cut.gz; holdfast crawl cut.gz")
@@ -75,7 +79,7 @@ fn a_list_that_breaks_off_is_an_error_and_not_a_short_list() {
 
 #[test]
 fn a_target_that_cannot_be_used_is_refused_before_a_store_is_made() {
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.write("empty.txt", "# nothing\n");
     sandbox.write("table.csv", "url\n");
     let cases = [

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use testkit::{Reply, Site};
 
-use crate::sandbox::{Sandbox, assert_paced, items};
+use super::new_sandbox;
+use crate::sandbox::{assert_paced, items};
 
 fn rules(text: &str) -> Reply {
     Reply::ok("text/plain", text)
@@ -17,7 +18,7 @@ fn nothing_is_fetched_until_it_has_been_read() {
         "/robots.txt" => rules("User-agent: *\nDisallow: /staff/"),
         _ => Reply::page("Page", ["/staff/pay", "/about"]),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.crawl(format!("{} --backoff 50ms,50ms", site.url("/"))).exits(0).says("robots_unavailable");
     let paths: Vec<_> = site.hits().into_iter().map(|hit| hit.path).collect();
     assert_eq!(paths, ["/robots.txt", "/robots.txt", "/robots.txt", "/", "/about"]);
@@ -29,7 +30,7 @@ fn nothing_is_fetched_until_it_has_been_read() {
 fn a_client_error_or_a_loop_allows_everything() {
     for answer in [Reply::status(404), Reply::status(403), Reply::redirect("/robots.txt"), Reply::leaf("Soft 404")] {
         let site = Site::with_robots(move |hit| if hit.path == "/" { Reply::leaf("Home") } else { answer.clone() });
-        Sandbox::new().crawl(site.url("/")).exits(0);
+        new_sandbox().crawl(site.url("/")).exits(0);
     }
 }
 
@@ -37,7 +38,7 @@ fn a_client_error_or_a_loop_allows_everything() {
 fn one_that_never_arrives_ends_its_own_host_only() {
     for answer in [rules("#").endless(Duration::from_millis(100)), Reply::status(429), Reply::status(500)] {
         let (stuck, fine) = (Site::with_robots(move |_| answer.clone()), Site::new(|_| Reply::leaf("Fine")));
-        let sandbox = Sandbox::new();
+        let sandbox = new_sandbox();
         sandbox.list(items(&stuck, 50).chain(items(&fine, 5)));
         sandbox.crawl("urls.txt --timeout 1s --backoff 10ms").exits(3).says("50 requests dead as robots_unavailable");
         assert_eq!((stuck.hits().len(), sandbox.records().len()), (2, 5));
@@ -48,7 +49,7 @@ fn one_that_never_arrives_ends_its_own_host_only() {
 fn it_is_followed_to_another_host() {
     let shared = Site::with_robots(|_| rules("User-agent: *\nDisallow: /"));
     let target = shared.url("/rules.txt");
-    let (site, sandbox) = (Site::with_robots(move |_| Reply::redirect(&target)), Sandbox::new());
+    let (site, sandbox) = (Site::with_robots(move |_| Reply::redirect(&target)), new_sandbox());
     sandbox.crawl(site.url("/")).exits(3).says("robots.txt says Disallow: /");
 }
 
@@ -58,9 +59,9 @@ fn rules_are_chosen_by_the_first_word_of_the_user_agent() {
         "/robots.txt" => rules("User-agent: holdfast\nDisallow: /\n\nUser-agent: *\nAllow: /"),
         _ => Reply::leaf("Home"),
     });
-    Sandbox::new().crawl(site.url("/")).exits(3).says("robots_denied");
-    Sandbox::new().crawl(format!("{} --user-agent 'Archiver/2 (holdfast)'", site.url("/"))).exits(0);
-    Sandbox::new().crawl(format!("{} --no-robots", site.url("/"))).exits(0);
+    new_sandbox().crawl(site.url("/")).exits(3).says("robots_denied");
+    new_sandbox().crawl(format!("{} --user-agent 'Archiver/2 (holdfast)'", site.url("/"))).exits(0);
+    new_sandbox().crawl(format!("{} --no-robots", site.url("/"))).exits(0);
     assert!(site.hits()[0].header("user-agent").starts_with("holdfast/") && site.count("/robots.txt") == 2);
 }
 
@@ -70,7 +71,7 @@ fn a_crawl_delay_is_kept_through_a_kill_without_reading_it_again() {
         "/robots.txt" => rules("User-agent: *\nCrawl-delay: 0.4"),
         _ => Reply::leaf("Item"),
     });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     sandbox.list(items(&site, 6));
     let crawl = sandbox.start_crawl("urls.txt");
     sandbox.wait_for_job(|job| job["records"].as_u64() > Some(1));

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use testkit::{Gate, Reply, Site};
 
-use crate::sandbox::{Sandbox, assert_paced, items, sorted, tree, tree_titles};
+use super::new_sandbox;
+use crate::sandbox::{assert_paced, items, sorted, tree, tree_titles};
 
 #[test]
 fn processes_that_start_one_job_together_fetch_each_page_once() {
     let sites: Vec<_> = (0..6).map(|_| Site::new(|hit| tree(hit, 150).after(5))).collect();
-    let (sandbox, targets) = (Sandbox::new(), sites.iter().map(|site| site.url("/")).collect::<Vec<_>>().join(" "));
+    let (sandbox, targets) = (new_sandbox(), sites.iter().map(|site| site.url("/")).collect::<Vec<_>>().join(" "));
     for crawl in [(); 3].map(|()| sandbox.start_crawl(&targets)) {
         crawl.wait().exits(0);
     }
@@ -19,7 +20,7 @@ fn processes_that_start_one_job_together_fetch_each_page_once() {
 
 #[test]
 fn a_delay_holds_across_processes_and_jobs() {
-    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item")), new_sandbox());
     sandbox.list(items(&site, 6));
     for crawl in ["a", "b", "c"].map(|name| sandbox.start_crawl(format!("urls.txt --name {name} --delay 250ms"))) {
         crawl.wait().exits(0);
@@ -30,7 +31,7 @@ fn a_delay_holds_across_processes_and_jobs() {
 
 #[test]
 fn a_long_job_lets_a_short_one_have_its_turn_on_their_host() {
-    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item").after(20)), Sandbox::new());
+    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item").after(20)), new_sandbox());
     sandbox.list(items(&site, 20_000));
     let mut long = sandbox.start_crawl("urls.txt");
     site.wait_for_hits(10);
@@ -46,7 +47,7 @@ fn a_worker_that_thaws_after_a_takeover_changes_nothing() {
         1 if hit.path == "/" => Reply::page("Stale", ["/stale"]).once(&gate),
         _ => tree(hit, 10),
     });
-    let (sandbox, command) = (Sandbox::new(), format!("{} --lease 2s --timeout 1h", site.url("/")));
+    let (sandbox, command) = (new_sandbox(), format!("{} --lease 2s --timeout 1h", site.url("/")));
     let frozen = sandbox.start_crawl(&command);
     site.wait_for("/");
     sandbox.freeze(&frozen);
@@ -62,7 +63,7 @@ fn a_worker_that_thaws_after_a_takeover_changes_nothing() {
 #[test]
 fn a_freeze_is_not_charged_to_the_requests_in_flight() {
     let site = Site::new(|hit| if hit.attempt == 1 { Reply::silence() } else { Reply::leaf("Home") });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     let crawl = sandbox.start_crawl(format!("{} --lease 3s --timeout 2s --backoff none", site.url("/")));
     site.wait_for("/");
     sandbox.freeze(&crawl);
@@ -76,7 +77,7 @@ fn a_running_process_takes_up_settings_that_another_has_changed() {
     let home = Gate::default();
     let gate = home.clone();
     let site = Site::new(move |hit| Reply::page(&hit.path, ["/a", "/b"]).once(&gate));
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     let narrow = sandbox.start_crawl(format!("{} --exclude /b", site.url("/")));
     site.wait_for("/");
     let wide = sandbox.start_crawl(site.url("/"));
@@ -90,10 +91,10 @@ fn a_running_process_takes_up_settings_that_another_has_changed() {
 #[test]
 fn readers_see_a_running_crawl() {
     let site = Site::new(|hit| if hit.path == "/page/3" { Reply::silence() } else { tree(hit, 4) });
-    let sandbox = Sandbox::new();
+    let sandbox = new_sandbox();
     let _crawl = sandbox.start_crawl(format!("{} --timeout 1h", site.url("/")));
     sandbox.wait_for_job(|job| job["records"] == 3);
     sandbox.run("holdfast export").exits(0).says("job 1 is running, not verified").prints("Page 2");
-    sandbox.run("holdfast status --check").exits(0).prints("running, progressing").prints("worker 1 is alive");
+    sandbox.run("holdfast status --check").exits(0).prints("running, progressing").prints("alive");
     assert_eq!(sandbox.fate(&site.url("/page/3")), "processing");
 }

@@ -1,0 +1,67 @@
+//! What `crawl` and `worker` both need to run an engine.
+
+use std::time::Duration;
+
+use super::{Error, Global, one_of};
+use crate::crawl::{Engine, Local, Setup};
+use crate::model::units::parse_duration;
+use crate::store::{Durability, Patience, Purpose, Store};
+
+/// Open files that are kept back from sockets, for the store, the lists and name lookups.
+const RESERVED_FILES: u64 = 100;
+
+#[derive(clap::Args)]
+pub struct EngineArgs {
+    /// normal loses nothing to a kill; full loses nothing to a power cut either
+    #[arg(long, default_value_t, value_name = "LEVEL", value_parser = one_of::<Durability>(), hide_possible_values = true)]
+    durability: Durability,
+    /// How long this process may be frozen or cut off before another takes over its hosts
+    #[arg(long, default_value = "20s", value_name = "DURATION", value_parser = parse_lease)]
+    lease: Duration,
+}
+
+impl EngineArgs {
+    pub fn open(&self, global: &Global) -> Result<Store, Error> {
+        let mut store = global.open(Purpose::Create(self.durability))?;
+        store.limit_stalls(self.lease);
+        Ok(store)
+    }
+
+    pub fn start(&self, global: &Global, local: Local, patience: Patience) -> Result<Engine, Error> {
+        let files = rlimit::increase_nofile_limit(1 << 20).unwrap_or(1024);
+        let sockets = files.saturating_sub(RESERVED_FILES).try_into().unwrap_or(usize::MAX);
+        Ok(Engine::new(self.open(global)?, Setup { lease: self.lease, sockets, local, patience })?)
+    }
+}
+
+pub struct Runtime(tokio::runtime::Runtime);
+
+impl Runtime {
+    pub fn new() -> Result<Self, Error> {
+        tokio::runtime::Builder::new_multi_thread().enable_all().build().map(Self).map_err(no_thread)
+    }
+
+    pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        self.0.block_on(work)
+    }
+
+    pub fn run<T: Send + 'static>(
+        self,
+        engine: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        // On one of the runtime's own threads, it need not be woken across threads for every page.
+        let result = self.0.block_on(self.0.spawn(engine));
+        // A name lookup may be stuck for as long as the system likes.
+        self.0.shutdown_background();
+        result.map_err(|error| Error::Broken(format!("a bug in holdfast: {error}")))?
+    }
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is for `map_err`")]
+pub fn no_thread(error: std::io::Error) -> Error {
+    Error::Broken(format!("cannot start a thread: {error}"))
+}
+
+fn parse_lease(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?).filter(|&lease| lease >= Duration::from_secs(1)).ok_or("it must be at least 1s".into())
+}

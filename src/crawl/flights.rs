@@ -1,0 +1,112 @@
+//! The requests that are in the air, each a task of its own.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{self, AbortHandle, JoinError, JoinSet};
+
+use super::clock::Clock;
+use super::context::Context;
+use super::scheduler::{Flight, Reply, Scheduler, Target};
+use super::workshop::{Isolation, Mark, Workshop};
+use super::{robots, visit};
+use crate::fetch::{Channel, FetchError};
+use crate::model::failure::{Failure, Reason};
+use crate::model::time::Timestamp;
+
+type Landed = (Result<Reply, FetchError>, Option<Isolation>);
+
+pub struct Flights {
+    tasks: JoinSet<Landed>,
+    airborne: HashMap<task::Id, (Flight, AbortHandle)>,
+    workshop: Workshop,
+    marks: mpsc::Receiver<Mark>,
+    held: Held,
+}
+
+pub enum Event {
+    Landed(Box<Result<(task::Id, Landed), JoinError>>),
+    Mark(Mark),
+}
+
+/// Dropped when a round has been committed, which lets go a suspect that waits for its mark, or else all the
+/// pages that wait for a suspect.
+#[derive(Default)]
+pub struct Held {
+    waiters: Vec<oneshot::Sender<()>>,
+    isolations: Vec<Isolation>,
+}
+
+impl Flights {
+    pub fn new() -> Self {
+        let (workshop, marks) = Workshop::new();
+        Self { tasks: JoinSet::new(), airborne: HashMap::new(), workshop, marks, held: Held::default() }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Flight> {
+        self.airborne.values().map(|(flight, _)| flight)
+    }
+
+    pub fn launch(&mut self, flight: Flight, context: Arc<Context>, channel: Arc<Channel>, clock: Clock) {
+        let (errand, target) = (flight.errand.clone(), flight.target);
+        let mut pass = self.workshop.pass(errand.request.suspect && target == Target::Page);
+        let task = self.tasks.spawn(async move {
+            let result = match target {
+                Target::Page => visit::visit(context, &channel, errand, &mut pass, clock).await,
+                // Boxed, since it is rare and would make every task larger.
+                Target::Robots => {
+                    Box::pin(robots::fetch(&context, &channel, errand.url(), &mut pass)).await.map(Reply::Robots)
+                }
+            };
+            (result, pass.into_isolation())
+        });
+        self.airborne.insert(task.id(), (flight, task));
+    }
+
+    /// Cuts off flights without an outcome.
+    pub fn ground(&mut self, which: impl Fn(&Flight) -> bool) -> Vec<Flight> {
+        let grounded = self.airborne.extract_if(|_, (flight, _)| which(flight));
+        grounded.inspect(|(_, (_, task))| task.abort()).map(|(_, (flight, _))| flight).collect()
+    }
+
+    pub async fn next_event(&mut self) -> Event {
+        tokio::select! {
+            biased;
+            Some(mark) = self.marks.recv() => Event::Mark(mark),
+            Some(landed) = self.tasks.join_next_with_id() => Event::Landed(Box::new(landed)),
+        }
+    }
+
+    /// Tells the scheduler of this event, and of every other flight that has landed.
+    pub fn deliver(&mut self, event: Event, scheduler: &mut Scheduler, now: Timestamp) {
+        match event {
+            Event::Landed(landed) => self.land(*landed, scheduler, now),
+            Event::Mark(Mark { task, waiter }) => {
+                if let Some((flight, _)) = self.airborne.get(&task) {
+                    scheduler.mark(flight, now);
+                    self.held.waiters.push(waiter);
+                }
+            }
+        }
+        while let Some(landed) = self.tasks.try_join_next_with_id() {
+            self.land(landed, scheduler, now);
+        }
+    }
+
+    fn land(&mut self, landed: Result<(task::Id, Landed), JoinError>, scheduler: &mut Scheduler, now: Timestamp) {
+        let (task, (result, isolation)) = landed.unwrap_or_else(|error| {
+            let failure = Failure::new(Reason::CrashesWorker, format!("a bug in holdfast: {error}"));
+            (error.id(), (Err(failure.into()), None))
+        });
+        if let Some((flight, _)) = self.airborne.remove(&task) {
+            self.held.isolations.extend(isolation);
+            scheduler.land(flight, result, now);
+        }
+    }
+
+    /// What is waiting for the round that is about to set out.
+    pub fn take_held(&mut self) -> Held {
+        std::mem::take(&mut self.held)
+    }
+}

@@ -1,0 +1,90 @@
+//! The jobs that a worker has been given, and which of them it can work on.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::context::{Context, Local};
+use crate::fetch::SetupError;
+use crate::model::JobId;
+use crate::store::Standing;
+
+/// Most hosts are waiting out a delay at any moment, so it takes several to keep one slot busy.
+const HOSTS_PER_SLOT: usize = 4;
+
+#[derive(Default)]
+pub struct Roster(BTreeMap<JobId, Entry>);
+
+#[derive(Default)]
+struct Entry {
+    /// `None` while the job is not being worked on.
+    context: Option<Arc<Context>>,
+    roots_cursor: i64,
+}
+
+pub enum Change {
+    Started,
+    /// It has ended, been paused, or been given other settings.
+    Stopped,
+    /// This worker cannot run it, and has forgotten it.
+    Refused(SetupError),
+}
+
+impl Roster {
+    pub fn add(&mut self, job: JobId) {
+        self.0.entry(job).or_default();
+    }
+
+    pub fn remove(&mut self, job: JobId) {
+        self.0.remove(&job);
+    }
+
+    /// Forgets all that was learnt of the jobs, the links seen included.
+    pub fn reset(&mut self) {
+        self.0.values_mut().for_each(|entry| *entry = Entry::default());
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn context(&self, job: JobId) -> Option<&Arc<Context>> {
+        self.0.get(&job)?.context.as_ref()
+    }
+
+    pub fn cursors(&self) -> Vec<(JobId, i64)> {
+        self.0.iter().map(|(&job, entry)| (job, entry.roots_cursor)).collect()
+    }
+
+    pub fn working(&self) -> Vec<JobId> {
+        self.0.keys().copied().filter(|&job| self.context(job).is_some()).collect()
+    }
+
+    /// How many hosts the jobs can keep busy, with so many sockets.
+    pub fn capacity(&self, sockets: usize) -> usize {
+        let settings = || self.0.values().filter_map(|entry| entry.context.as_ref()).map(|job| &job.source.fetch);
+        let slots: usize = settings().map(|fetch| fetch.concurrency).sum();
+        let sockets_each = settings().map(|fetch| fetch.per_host.min(fetch.concurrency)).max().unwrap_or(1);
+        (HOSTS_PER_SLOT * slots).min((sockets / sockets_each).max(1))
+    }
+
+    pub fn update(&mut self, standing: &Standing, local: &Local) -> Option<Change> {
+        let entry = self.0.get_mut(&standing.job)?;
+        let is_current =
+            |context: &Context| Arc::ptr_eq(&context.source, &standing.source) || context.source == standing.source;
+        if !standing.status.is_runnable() || entry.context.as_deref().is_some_and(|context| !is_current(context)) {
+            return std::mem::take(entry).context.map(|_| Change::Stopped);
+        }
+        let is_new = entry.context.is_none();
+        match entry.context.take().map_or_else(|| Context::new(standing.source.clone(), local).map(Arc::new), Ok) {
+            Ok(context) => {
+                context.update(standing);
+                *entry = Entry { context: Some(context), roots_cursor: standing.roots_cursor };
+                is_new.then_some(Change::Started)
+            }
+            Err(error) => {
+                self.remove(standing.job);
+                Some(Change::Refused(error))
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Pausing, resuming and cancelling jobs, and offering them to workers.
+
+use super::entries::Entries;
+use super::leases::LEASE_AHEAD;
+use super::ledger::Ledger;
+use super::sql::Tx;
+use super::value::{Row, values};
+use super::{Cause, Result, Store};
+use crate::model::JobId;
+use crate::model::job::{JobStatus, Order, Tally};
+use crate::model::request::State;
+use crate::model::time::Timestamp;
+
+const MOST_OFFERS: usize = 1000;
+
+/// A job that may be run.
+#[derive(Clone, Copy, Debug)]
+pub struct Offer {
+    pub job: JobId,
+    pub workers: usize,
+    /// When it next has work in hand or due. This may be too early.
+    pub due_at: Option<Timestamp>,
+    /// It has work due on a host that no worker holds.
+    pub has_free_host: bool,
+}
+
+impl Offer {
+    pub fn is_due_by(&self, time: Timestamp) -> bool {
+        self.due_at.is_some_and(|due| due <= time)
+    }
+}
+
+impl Store {
+    /// Gives the job's status before and after, which are the same if the order does not apply to it.
+    pub fn order(&mut self, job: JobId, order: Order) -> Result<(JobStatus, JobStatus)> {
+        self.write(|tx| {
+            let mut ledger = Ledger::open(tx, job)?;
+            let before = ledger.job.status;
+            let Some(after) = before.after(order) else { return Ok((before, before)) };
+            (ledger.job.status, ledger.job.resumed_at) = (after, tx.now);
+            ledger.job.finished_at = (after == JobStatus::Cancelled).then_some(tx.now);
+            recall(tx, &mut ledger)?;
+            tx.execute("DELETE FROM assignments WHERE job_id = $1", &values![job])?;
+            ledger.close(tx)?;
+            tx.database.ring()?;
+            Ok((before, after))
+        })
+    }
+
+    /// The jobs that are waiting for workers or have some, those that have waited longest first.
+    pub fn offers(&mut self) -> Result<Vec<Offer>> {
+        self.read(|tx| {
+            let sql = "SELECT id, (SELECT count(*) FROM assignments WHERE job_id = j.id), tally,
+                              (SELECT min(turn_at) FROM queues WHERE job_id = j.id AND turn_at IS NOT NULL) AS turn_at,
+                              EXISTS (SELECT 1 FROM queues q CROSS JOIN hosts h
+                                      WHERE q.job_id = j.id AND q.turn_at <= $1 AND h.id = q.host_id AND h.owner IS NULL
+                                        AND h.held_until <= $1)
+                       FROM jobs j WHERE status IN ('queued', 'running', 'retryable') ORDER BY turn_at NULLS LAST, id LIMIT $2";
+            tx.rows(sql, &values![tx.now + LEASE_AHEAD, MOST_OFFERS], |row| {
+                let (job, workers, tally, turn_at) = (row.take()?, row.take()?, row.json::<Tally>()?, row.take()?);
+                let due_at = if tally.processing > 0 { Some(Timestamp::EPOCH) } else { turn_at };
+                Ok(Offer { job, workers, due_at, has_free_host: row.take()? })
+            })
+        })
+    }
+
+    /// Notes why a worker has left the job to others.
+    pub fn note_refusal(&mut self, job: JobId, why: &str) -> Result<()> {
+        self.write(|tx| tx.execute("UPDATE jobs SET refusal = $2 WHERE id = $1", &values![job, why]).map(drop))
+    }
+}
+
+/// Puts back every claimed request of the job, so that no outcome which is on its way is accepted.
+/// The hosts stay with their owners, who may have other jobs there.
+pub(super) fn recall(tx: &mut Tx<'_>, ledger: &mut Ledger) -> Result<(), Cause> {
+    let sql = "SELECT r.fingerprint FROM hosts h CROSS JOIN queues q CROSS JOIN requests r
+               WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1 AND r.queue_id = q.id AND r.status = 'processing'";
+    let claimed = tx.rows(sql, &values![ledger.job.id], Row::take)?;
+    let mut entries = Entries::load(tx, ledger.job.id, claimed.iter().copied())?;
+    for request in claimed {
+        if let Some(entry) = entries.get(request) {
+            (entry.state, entry.suspicion.marked) = (State::Queued, false);
+        }
+    }
+    entries.save(tx, ledger)
+}

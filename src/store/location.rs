@@ -1,0 +1,49 @@
+//! Where a store is, as the user names it.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::postgres::Address;
+
+/// Neither `Display` nor any error shows a password.
+#[derive(Clone)]
+pub enum Location {
+    Sqlite(PathBuf),
+    Postgres(Arc<Address>),
+}
+
+impl Location {
+    pub fn parse(text: &OsStr) -> Result<Self, String> {
+        let lossy = text.to_string_lossy();
+        match lossy.trim().split_once("://") {
+            Some((scheme, rest)) if ["postgres", "postgresql"].contains(&scheme.to_ascii_lowercase().as_str()) => {
+                Ok(Self::Postgres(Arc::new(Address::parse(rest, |name| std::env::var(name).ok())?)))
+            }
+            None if !["host=", "dbname=", "password=", "postgres:", "postgresql:"]
+                .iter()
+                .any(|sign| lossy.contains(sign)) =>
+            {
+                Ok(Self::Sqlite(text.into()))
+            }
+            _ => Err("write the path of a SQLite file, or a URL such as postgres://user@host/database".into()),
+        }
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::Sqlite(path) => Some(path),
+            Self::Postgres(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) => path.display().fmt(f),
+            Self::Postgres(address) => address.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The hot statements. Each takes an array for each column, and so costs one round trip however many rows it has.
+
+use crate::store::sql::Bulk;
+
+/// Rows are found through `LATERAL (… LIMIT 1)`, which leaves the planner no join to get wrong.
+pub fn sql(statement: Bulk) -> &'static str {
+    match statement {
+        Bulk::FindRequests => {
+            "SELECT r.* FROM unnest($1::bigint[], $2::bytea[]) u (job, key), LATERAL (
+                 SELECT fingerprint, id, queue_id, status, reason, due_at, final_url, demand, depth, retries, http_status, detail,
+                        chain, has_links, deaths, strikes, marked
+                 FROM requests WHERE job_id = u.job AND fingerprint = u.key LIMIT 1) r"
+        }
+        Bulk::InsertRequests => {
+            "INSERT INTO requests (job_id, queue_id, fingerprint, url, parent_id, created_at, status, reason, due_at,
+                                   demand, depth, http_status, detail, chain, has_links, updated_at, retries, deaths, strikes, marked)
+             SELECT u.*, u.now, 0, 0, 0, 0
+             FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::text[], $5::bigint[], $6::bigint[], $7::text[], $8::text[],
+                         $9::bigint[], $10::text[], $11::bigint[], $12::bigint[], $13::text[], $14::text[], $15::bigint[])
+                  u (job, queue, key, url, parent, now)"
+        }
+        Bulk::UpdateRequests => {
+            "UPDATE requests r SET updated_at = u.now, status = u.status, reason = u.reason, due_at = u.due_at,
+                                   final_url = u.final_url, demand = u.demand, depth = u.depth, retries = u.retries,
+                                   http_status = u.http_status, detail = u.detail, chain = u.chain, has_links = u.has_links,
+                                   deaths = u.deaths, strikes = u.strikes, marked = u.marked
+             FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::text[], $6::bigint[], $7::text[], $8::text[],
+                         $9::bigint[], $10::bigint[], $11::bigint[], $12::text[], $13::text[], $14::bigint[], $15::bigint[],
+                         $16::bigint[], $17::bigint[])
+                  u (job, id, now, status, reason, due_at, final_url, demand, depth, retries, http_status, detail, chain,
+                     has_links, deaths, strikes, marked),
+                  LATERAL (SELECT ctid FROM requests WHERE job_id = u.job AND id = u.id LIMIT 1) found
+             WHERE r.ctid = found.ctid"
+        }
+        Bulk::ClaimRequests => {
+            "UPDATE requests r SET updated_at = u.now, status = 'processing', reason = NULL, due_at = NULL
+             FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) u (job, id, now),
+                  LATERAL (SELECT ctid FROM requests WHERE job_id = u.job AND id = u.id LIMIT 1) found
+             WHERE r.ctid = found.ctid"
+        }
+        Bulk::InsertAttempts => {
+            "INSERT INTO attempts (request_id, at, reason, http_status, detail)
+             SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::bigint[], $5::text[])"
+        }
+        Bulk::InsertRecords => {
+            "INSERT INTO records (job_id, key, request_id, url, fetched_at, fields)
+             SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bigint[], $4::text[], $5::bigint[], $6::text[])
+             ON CONFLICT (job_id, key) DO NOTHING"
+        }
+        Bulk::InsertRoots => {
+            "INSERT INTO roots (job_id, key, root) SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::text[]) ON CONFLICT DO NOTHING"
+        }
+        Bulk::FindDigests => {
+            "SELECT d.digest FROM unnest($1::bigint[], $2::bytea[]) u (job, digest),
+                                  LATERAL (SELECT digest FROM digests WHERE job_id = u.job AND digest = u.digest LIMIT 1) d"
+        }
+        Bulk::InsertDigests => "INSERT INTO digests (job_id, digest) SELECT * FROM unnest($1::bigint[], $2::bytea[])",
+    }
+}

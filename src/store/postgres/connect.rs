@@ -1,0 +1,73 @@
+//! Making a connection, with the TLS that `sslmode` asks for.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rustls::ClientConfig;
+use tokio_postgres::config::SslMode as Negotiation;
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::{Client, Socket};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::address::{Address, SslMode};
+use crate::fetch::tls::{self, Check};
+use crate::store::{Cause, Result};
+
+/// `connect_timeout` ends with the TCP handshake, and a server may accept a connection and say nothing.
+const LOGIN_DEADLINE: Duration = Duration::from_secs(5);
+
+/// A host that vanishes must not keep its locks, so the server watches the connection too.
+const SETTINGS: &str = "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
+     SET tcp_user_timeout = 30000; SET statement_timeout = 0; SET client_min_messages = error;
+     SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'";
+
+pub type Connection = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
+
+/// The connection must be driven, and then given [`settle_in`].
+pub async fn connect(address: &Address) -> Result<(Client, Connection), Cause> {
+    let (first, second) = match address.ssl_mode {
+        _ if is_local_socket(address) => (Negotiation::Disable, None),
+        SslMode::Disable => (Negotiation::Disable, None),
+        SslMode::Allow => (Negotiation::Disable, Some(Negotiation::Require)),
+        SslMode::Prefer => (Negotiation::Prefer, Some(Negotiation::Disable)),
+        SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => (Negotiation::Require, None),
+    };
+    let tls = MakeRustlsConnect::new(tls_config(address).map_err(Cause::Refused)?);
+    let each_host = address.config.get_connect_timeout().copied().unwrap_or_default() + LOGIN_DEADLINE;
+    let deadline = each_host.saturating_mul(address.config.get_hosts().len().try_into().unwrap_or(u32::MAX));
+    let attempt = async |negotiation| {
+        let mut config = address.config.clone();
+        let connected = tokio::time::timeout(deadline, config.ssl_mode(negotiation).connect(tls.clone())).await;
+        connected.map_err(|_| Cause::Away("it did not answer".into()))?.map_err(|error| super::error::at_login(&error))
+    };
+    match (attempt(first).await, second) {
+        (Err(refusal @ Cause::Refused(_)), Some(second)) => attempt(second).await.map_err(|_| refusal),
+        (result, _) => result,
+    }
+}
+
+pub async fn settle_in(client: &Client) -> Result<(), tokio_postgres::Error> {
+    client.batch_execute(SETTINGS).await
+}
+
+fn is_local_socket(address: &Address) -> bool {
+    address.config.get_hosts().iter().all(|host| matches!(host, tokio_postgres::config::Host::Unix(_)))
+}
+
+fn tls_config(address: &Address) -> Result<ClientConfig, String> {
+    let read =
+        |path: &Path| std::fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()));
+    let roots = address.root_certificates.as_deref().map(read).transpose()?;
+    let check = match (address.ssl_mode, &roots) {
+        (SslMode::VerifyFull, None) => Check::PublicOrOwn,
+        (SslMode::VerifyFull, Some(_)) => Check::Own,
+        (_, Some(_)) => Check::OwnUnderAnyName,
+        (_, None) => Check::Nothing,
+    };
+    let identity =
+        address.identity.as_ref().map(|(certificate, key)| Ok::<_, String>(read(certificate)? + "\n" + &read(key)?));
+    let mut config = tls::config(roots.as_deref(), check, identity.transpose()?.as_deref())
+        .map_err(|error| format!("a certificate file cannot be used: {error}"))?;
+    config.alpn_protocols = vec![b"postgresql".into()];
+    Ok(config)
+}

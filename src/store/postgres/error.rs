@@ -1,0 +1,46 @@
+//! From the driver's errors to our causes, by type and SQLSTATE.
+
+use std::error::Error as _;
+use std::io;
+
+use tokio_postgres::Error;
+
+use crate::store::Cause;
+
+pub fn describe(error: &Error) -> String {
+    match (error.as_db_error(), error.source()) {
+        (Some(said), _) => said.message().into(),
+        (None, Some(source)) => format!("{error}: {source}"),
+        (None, None) => error.to_string(),
+    }
+}
+
+/// Whatever goes wrong at this stage and will not pass by itself is the server's refusal of us, or ours of it.
+pub fn at_login(error: &Error) -> Cause {
+    if is_absence(error) { Cause::Away(describe(error)) } else { Cause::Refused(describe(error)) }
+}
+
+fn is_absence(error: &Error) -> bool {
+    let Some(state) = error.code().map(tokio_postgres::error::SqlState::code) else {
+        let io = error.source().and_then(|source| source.downcast_ref::<io::Error>());
+        // rustls reports a bad certificate as invalid data.
+        return error.is_closed() || io.is_some_and(|io| io.kind() != io::ErrorKind::InvalidData);
+    };
+    // A broken connection, a shutdown, an idle timeout, too many connections, or a standby after a failover.
+    state.starts_with("08") || state.starts_with("57") || matches!(state, "25P03" | "25P04" | "53300" | "25006")
+}
+
+impl From<Error> for Cause {
+    fn from(error: Error) -> Self {
+        let detail = describe(&error);
+        match error.code().map_or("", |state| state.code()) {
+            _ if is_absence(&error) => Self::Away(detail),
+            "40001" | "40P01" => Self::Deadlock,
+            "55P03" => Self::Locked,
+            "53100" => Self::Full(detail),
+            "42501" => Self::Refused(detail),
+            "42P01" | "42703" | "XX001" | "XX002" => Self::Damaged(detail),
+            _ => Self::Other(detail),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The PostgreSQL backend, for a store that many machines share.
+//!
+//! Writers run at `READ COMMITTED` and keep out of each other's way with row locks: first on their hosts, then
+//! on each job that they change. The rare deadlock is broken by the server, and the transaction is run again.
+
+mod address;
+mod bulk;
+mod connect;
+mod error;
+mod presence;
+mod session;
+mod values;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use address::Address;
+
+use super::sql::{Access, Bulk, Database, Effect};
+use super::value::{Value, values};
+use super::{Bell, Cause, Durability, Purpose, Result};
+use crate::model::WorkerId;
+use crate::model::time::Timestamp;
+use presence::Presence;
+use session::Session;
+
+const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
+/// The longest that a frozen process may keep others waiting for its locks.
+const LONGEST_STALL: Duration = Duration::from_secs(10);
+/// A plan that was made for a small table can be ruinous for the large one that it becomes in seconds.
+const PLAN_LIFETIME: Duration = Duration::from_secs(2);
+
+pub struct Postgres {
+    address: Arc<Address>,
+    durability: Durability,
+    stall_limit: Duration,
+    /// `None` once it has been lost. The next transaction makes another.
+    session: Option<Session>,
+    planned_at: Instant,
+    presence: Option<Presence>,
+}
+
+impl Postgres {
+    pub fn open(address: Arc<Address>, purpose: Purpose) -> Result<Self, Cause> {
+        let durability = if let Purpose::Create(durability) = purpose { durability } else { Durability::Full };
+        let session = Some(Session::open(&address)?);
+        Ok(Self {
+            address,
+            durability,
+            stall_limit: LONGEST_STALL,
+            session,
+            planned_at: Instant::now(),
+            presence: None,
+        })
+    }
+
+    fn with_session<T>(&mut self, work: impl FnOnce(&mut Session) -> Result<T, Cause>) -> Result<T, Cause> {
+        let result = work(self.session.as_mut().ok_or_else(|| Cause::Away("the connection was lost".into()))?);
+        if matches!(result, Err(Cause::Away(_))) {
+            self.session = None;
+        }
+        result
+    }
+
+    fn script(&mut self, sql: &str) -> Result<Option<i64>, Cause> {
+        self.with_session(|session| session.script(sql))
+    }
+}
+
+impl Database for Postgres {
+    fn begin(&mut self, access: Access) -> Result<Timestamp, Cause> {
+        if self.session.is_none() {
+            self.session = Some(Session::open(&self.address)?);
+        }
+        let begin = match access {
+            Access::Read => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+            Access::Progress if self.durability == Durability::Normal => {
+                "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = off"
+            }
+            Access::Progress | Access::Write => "BEGIN ISOLATION LEVEL READ COMMITTED",
+        };
+        let mut replan = "";
+        if self.planned_at.elapsed() > PLAN_LIFETIME {
+            (replan, self.planned_at) = ("DISCARD PLANS;", Instant::now());
+        }
+        let now = self.script(&format!(
+            "{begin}; {replan} SET LOCAL idle_in_transaction_session_timeout = {};
+             SELECT floor(date_part('epoch', clock_timestamp()) * 1000)::bigint",
+            self.stall_limit.as_millis()
+        ))?;
+        now.map(Timestamp).ok_or_else(|| Cause::Other("it did not tell the time".into()))
+    }
+
+    fn commit(&mut self) -> Result<(), Cause> {
+        self.script("COMMIT").map(drop)
+    }
+
+    fn rollback(&mut self) -> Result<(), Cause> {
+        if self.session.is_some() { self.script("ROLLBACK").map(drop) } else { Ok(()) }
+    }
+
+    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<Effect>, Cause> {
+        self.with_session(|session| session.pipeline(sql, rows))
+    }
+
+    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<Effect, Cause> {
+        self.with_session(|session| session.by_columns(bulk::sql(statement), rows))
+    }
+
+    fn take_turn(&mut self) -> Result<(), Cause> {
+        self.script(&format!("SELECT pg_advisory_xact_lock({}, 0)", self.address.lock_space())).map(drop)
+    }
+
+    fn limit_stalls(&mut self, lease: Duration) {
+        // Whoever waits for the frozen one must get through before its own lease runs out.
+        self.stall_limit = LONGEST_STALL.min(lease / 2);
+    }
+
+    fn migrations(&self) -> &'static [&'static str] {
+        MIGRATIONS
+    }
+
+    fn schema_version(&mut self) -> Result<i64, Cause> {
+        let (address, sql) = (
+            self.address.clone(),
+            "SELECT count(*), count(*) FILTER (WHERE relname = 'holdfast_format')
+             FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE nspname::text = $1",
+        );
+        let mut found = self.run(sql, &values![address.schema.as_str()])?.one()?;
+        match (found.take::<u64>()?, found.take()?) {
+            (0, _) => Ok(0),
+            (_, false) => Err(Cause::Foreign),
+            (_, true) => {
+                let version = self.script(&format!("SELECT version FROM \"{}\".holdfast_format", address.schema))?;
+                version.ok_or_else(|| Cause::Damaged("its format is not recorded".into()))
+            }
+        }
+    }
+
+    fn apply(&mut self, script: &str, version: i64) -> Result<(), Cause> {
+        let schema = self.address.schema.clone();
+        // Creating one takes a privilege on the database, even if it exists.
+        if self.run("SELECT 1 FROM pg_namespace WHERE nspname::text = $1", &values![schema.as_str()])?.rows.is_empty() {
+            self.script(&format!("CREATE SCHEMA \"{schema}\""))?;
+        }
+        self.script(&format!("{script}; UPDATE holdfast_format SET version = {version}")).map(drop)
+    }
+
+    fn hold_presence(&mut self, worker: WorkerId, bell: &Arc<Bell>) -> Result<(), Cause> {
+        self.presence = Some(Presence::hold(&self.address, worker, bell.clone())?);
+        Ok(())
+    }
+
+    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, Cause> {
+        let sql = "SELECT NOT pg_try_advisory_xact_lock_shared($1::bigint::int, $2::bigint::int)";
+        let rows: Vec<_> =
+            workers.iter().map(|&worker| values![i64::from(self.address.lock_space()), worker]).collect();
+        let found = self.run_each(sql, &rows.iter().map(|row| &row[..]).collect::<Vec<_>>())?;
+        found.into_iter().map(|found| found.one()?.take()).collect()
+    }
+
+    /// Only the server can end another worker's lock, and nothing looks at it once its row is gone.
+    fn drop_presence(&mut self, worker: WorkerId) -> Result<(), Cause> {
+        self.presence.take_if(|presence| presence.worker == worker);
+        Ok(())
+    }
+
+    fn can_ring(&self) -> bool {
+        true
+    }
+
+    fn ring(&mut self) -> Result<(), Cause> {
+        self.script(&format!("NOTIFY \"{}\"", self.address.schema)).map(drop)
+    }
+
+    fn close(self: Box<Self>) -> Result<(), Cause> {
+        Ok(())
+    }
+}

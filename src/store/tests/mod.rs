@@ -1,0 +1,31 @@
+//! One suite, on both backends.
+
+mod wal;
+
+use std::any::Any;
+
+use super::Location;
+
+/// A place for a new store, which lasts as long as the second value does.
+type Place = (Location, Box<dyn Any>);
+
+#[path = "."]
+mod sqlite {
+    mod protocol;
+
+    pub(super) fn place() -> super::Place {
+        let directory = tempfile::TempDir::new().unwrap();
+        (super::Location::Sqlite(directory.path().join("store")), Box::new(directory))
+    }
+}
+
+#[path = "."]
+#[expect(clippy::duplicate_mod, reason = "one suite runs on both backends")]
+mod postgres {
+    mod protocol;
+
+    fn place() -> super::Place {
+        let schema = testkit::Schema::default();
+        (super::Location::parse(schema.url().as_ref()).unwrap(), Box::new(schema))
+    }
+}

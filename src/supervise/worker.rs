@@ -1,0 +1,132 @@
+//! The worker service: an engine that is given whichever jobs need it most.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::crawl::{Engine, EngineError, Progress};
+use crate::fetch::SetupError;
+use crate::model::JobId;
+use crate::model::time::Timestamp;
+use crate::source::Retry;
+use crate::store::{Offer, Standing};
+
+/// A job that has given this worker no host for so long makes way for one that would.
+const MAKES_WAY_AFTER: Duration = Duration::from_millis(750);
+/// How long a job whose list is still being read may give no work before it counts as idle.
+const SEEDS_AWAITED: Duration = Duration::from_secs(5);
+/// A job that was refused is looked at again after this long, since its settings may have changed.
+const REFUSAL_LASTS: Duration = Duration::from_mins(1);
+
+pub struct Worker {
+    engine: Engine,
+    most_jobs: usize,
+    /// Each with the last time that it had a use for this worker.
+    jobs: BTreeMap<JobId, Timestamp>,
+    refused: BTreeMap<JobId, Timestamp>,
+}
+
+#[derive(Clone, Copy)]
+pub enum News<'a> {
+    Progress { standing: &'a Standing, now: Timestamp, engine: &'a Engine },
+    Left(&'a Standing),
+    Refused(JobId, &'a SetupError),
+}
+
+pub enum Ending<S> {
+    Idle { unfinished: u64 },
+    Stopped(S),
+}
+
+impl Worker {
+    pub fn new(engine: Engine, most_jobs: usize) -> Self {
+        Self { engine, most_jobs, jobs: BTreeMap::new(), refused: BTreeMap::new() }
+    }
+
+    pub async fn run<S>(
+        mut self,
+        until_idle: bool,
+        stop: impl Future<Output = S>,
+        mut tell: impl FnMut(News<'_>),
+    ) -> Result<Ending<S>, EngineError> {
+        let mut stop = std::pin::pin!(stop);
+        let ending = loop {
+            let progress = tokio::select! {
+                biased;
+                signal = &mut stop => break Ending::Stopped(signal),
+                progress = self.engine.advance() => progress?,
+            };
+            self.review(&progress, &mut tell);
+            let Some(offers) = &progress.offers else { continue };
+            let offers: Vec<_> = offers.iter().filter(|offer| !self.refused.contains_key(&offer.job)).collect();
+            self.choose(&offers, &progress, &mut tell);
+            if until_idle && offers.iter().all(|offer| self.is_idle(offer, &progress)) {
+                break Ending::Idle { unfinished: offers.len() as u64 };
+            }
+        };
+        self.engine.stop().await?;
+        Ok(ending)
+    }
+
+    /// Lets go of the jobs that have stopped, or that cannot be run here.
+    fn review(&mut self, Progress { standings, refused, now, .. }: &Progress, tell: &mut impl FnMut(News<'_>)) {
+        self.refused.retain(|_, at| now.since(*at) < REFUSAL_LASTS);
+        for (job, error) in refused {
+            self.jobs.remove(job);
+            self.refused.insert(*job, *now);
+            tell(News::Refused(*job, error));
+        }
+        for standing in standings {
+            let Some(used_at) = self.jobs.get_mut(&standing.job) else { continue };
+            if self.engine.holds_hosts_for(standing.job) {
+                *used_at = *now;
+            }
+            if standing.status.is_runnable() {
+                tell(News::Progress { standing, now: *now, engine: &self.engine });
+            } else {
+                self.leave(standing, tell);
+            }
+        }
+    }
+
+    fn leave(&mut self, standing: &Standing, tell: &mut impl FnMut(News<'_>)) {
+        self.jobs.remove(&standing.job);
+        self.engine.remove_job(standing.job);
+        tell(News::Left(standing));
+    }
+
+    /// Takes on jobs while there is room: first those with a host to give, and of them those with fewest workers.
+    fn choose(
+        &mut self,
+        offers: &[&Offer],
+        Progress { standings, now, .. }: &Progress,
+        tell: &mut impl FnMut(News<'_>),
+    ) {
+        let mut offers: Vec<_> = offers.iter().filter(|offer| !self.jobs.contains_key(&offer.job)).collect();
+        offers.sort_by_key(|offer| (!offer.has_free_host, !offer.is_due_by(*now), offer.workers));
+        for offer in offers {
+            if self.jobs.len() == self.most_jobs {
+                let is_unused = |standing: &&Standing| {
+                    self.jobs.get(&standing.job).is_some_and(|&at| now.since(at) >= MAKES_WAY_AFTER)
+                };
+                let is_needier = offer.has_free_host || offer.workers == 0 && offer.is_due_by(*now);
+                let Some(unused) = standings.iter().find(is_unused).filter(|_| is_needier) else { continue };
+                self.leave(unused, tell);
+            }
+            self.jobs.insert(offer.job, *now);
+            self.engine.add_job(offer.job);
+        }
+    }
+
+    fn is_idle(&self, offer: &Offer, Progress { standings, now, .. }: &Progress) -> bool {
+        match standings.iter().find(|standing| standing.job == offer.job) {
+            Some(standing)
+                if !standing.seeded && self.jobs.get(&offer.job).is_some_and(|&at| now.since(at) < SEEDS_AWAITED) =>
+            {
+                false
+            }
+            Some(standing) => standing.is_idle(*now, Some(standing.source.retry.max_wait)),
+            // If it has just been taken on, its standing is on the way.
+            None => !self.jobs.contains_key(&offer.job) && !offer.is_due_by(*now + Retry::default().max_wait),
+        }
+    }
+}

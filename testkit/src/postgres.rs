@@ -1,0 +1,192 @@
+//! A throwaway PostgreSQL, from the system's own binaries.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use tokio_postgres::{NoTls, SimpleQueryMessage};
+
+use crate::RUNTIME;
+use crate::tls::Identity;
+
+const MISSING: &str =
+    "these tests need PostgreSQL's server programs: run scripts/test, or `apt-get install postgresql`";
+/// PostgreSQL refuses to run as root, so root runs it as `nobody`.
+const NOBODY: u32 = 65534;
+
+/// Stops the server and removes its files once stdin closes, which it does however the tests end.
+const UNDERTAKER: &str = r#"trap '' INT TERM; read -r _; "$0" -D "$1/data" -m immediate stop; rm -rf "$1""#;
+
+/// A server of one test's own, to restart or to configure.
+pub struct Postgres {
+    home: PathBuf,
+    port: u16,
+    authority: String,
+    undertaker: Child,
+}
+
+impl Postgres {
+    /// The password of the user `tester`, who is the only one.
+    pub const PASSWORD: &str = "hunter2";
+
+    /// Starts one that takes both plain and TLS connections.
+    pub fn start() -> Self {
+        let (home, identity) = (tempfile::Builder::new().prefix("postgres").tempdir().unwrap().keep(), Identity::new());
+        if home.metadata().unwrap().uid() == 0 {
+            chown(&home, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        let mut undertaker = as_owner(&home, Path::new("sh"));
+        undertaker.args(["-c", UNDERTAKER]).arg(program("pg_ctl")).arg(&home).process_group(0);
+        let undertaker = undertaker.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        // Below the ports that the system hands out, so that nothing takes it during a restart.
+        let ports = std::iter::repeat_with(|| fastrand::u16(20_000..32_000));
+        let port = ports.take(100).find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()).unwrap();
+        let server = Self { home, port, authority: identity.authority.clone(), undertaker };
+
+        server.write("password", Self::PASSWORD);
+        server.run(
+            "initdb",
+            &[
+                "--no-sync",
+                "--no-locale",
+                "--encoding=UTF8",
+                "--auth=scram-sha-256",
+                "-U",
+                "tester",
+                "--pwfile=password",
+            ],
+        );
+        server.write("data/server.crt", &identity.certificate);
+        server.write("data/server.key", &identity.key);
+        let settings = format!(
+            "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nssl = on\nfsync = off\nmax_connections = 300\n"
+        );
+        server.write("data/postgresql.auto.conf", &settings);
+        server.resume();
+        server
+    }
+
+    /// With its password, and no parameters.
+    pub fn url(&self) -> String {
+        format!("postgres://tester:{}@127.0.0.1:{}/postgres", Self::PASSWORD, self.port)
+    }
+
+    /// The PEM of the authority that its certificate, for 127.0.0.1, comes from.
+    pub fn authority(&self) -> &str {
+        &self.authority
+    }
+
+    /// Stops it in immediate mode, which is a crash.
+    pub fn crash(&self) {
+        self.run("pg_ctl", &["stop", "--mode=immediate", "--wait"]);
+    }
+
+    /// Starts it again, and waits until it takes connections.
+    pub fn resume(&self) {
+        self.run("pg_ctl", &["start", "--log=log", "--wait"]);
+    }
+
+    /// Restarts it with one line in `pg_hba.conf`, whose type is `host`, `hostssl` or `hostnossl`.
+    pub fn admit_only(&self, connection_type: &str) {
+        self.write("data/pg_hba.conf", &format!("{connection_type} all all 127.0.0.1/32 scram-sha-256\n"));
+        self.crash();
+        self.resume();
+    }
+
+    /// What it has logged.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.home.join("log")).unwrap_or_default()
+    }
+
+    fn write(&self, name: &str, content: &str) {
+        let (path, owner) = (self.home.join(name), self.home.metadata().unwrap());
+        fs::write(&path, content).unwrap();
+        fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+        chown(path, Some(owner.uid()), Some(owner.gid())).unwrap();
+    }
+
+    fn run(&self, name: &str, arguments: &[&str]) {
+        let output = as_owner(&self.home, &program(name)).args(["-D", "data"]).args(arguments).output().unwrap();
+        assert!(output.status.success(), "{name} failed: {}{}", String::from_utf8_lossy(&output.stderr), self.log());
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.undertaker.stdin = None;
+        let _ended = self.undertaker.wait();
+    }
+}
+
+fn as_owner(home: &Path, program: &Path) -> Command {
+    let (mut command, owner) = (Command::new(program), home.metadata().unwrap());
+    command.current_dir(home).env_clear().env("PATH", "/usr/bin:/bin").uid(owner.uid()).gid(owner.gid());
+    command
+}
+
+/// Debian keeps them off the `PATH`, in a directory for each version.
+fn program(name: &str) -> PathBuf {
+    let debian =
+        fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|version| version.path().join("bin"));
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    debian
+        .chain(std::env::split_paths(&path))
+        .find(|directory| directory.join("initdb").exists())
+        .expect(MISSING)
+        .join(name)
+}
+
+/// The place for one test's store on a server that tests share. That is the one named by
+/// `HOLDFAST_TEST_POSTGRES`, or else one that is started for them. It is dropped with its content.
+pub struct Schema {
+    server: String,
+    name: String,
+}
+
+impl Default for Schema {
+    fn default() -> Self {
+        static THROWAWAY: LazyLock<Postgres> = LazyLock::new(Postgres::start);
+        let server = std::env::var("HOLDFAST_TEST_POSTGRES").unwrap_or_else(|_| THROWAWAY.url() + "?sslmode=disable");
+        Self { server, name: format!("test_{:x}", fastrand::u64(..)) }
+    }
+}
+
+impl Schema {
+    /// What to give `--db`.
+    pub fn url(&self) -> String {
+        format!("{}{}schema={}", self.server, if self.server.contains('?') { '&' } else { '?' }, self.name)
+    }
+
+    /// Its name, which needs no quotes.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Runs statements in it, and gives the first column of what they select.
+    pub fn query(&self, sql: &str) -> Vec<String> {
+        query(&self.server, &format!("SET search_path = {}; {sql}", self.name))
+    }
+}
+
+impl Drop for Schema {
+    fn drop(&mut self) {
+        if std::env::var_os("HOLDFAST_TEST_POSTGRES").is_some() && !std::thread::panicking() {
+            self.query(&format!("DROP SCHEMA IF EXISTS {} CASCADE", self.name));
+        }
+    }
+}
+
+/// Runs statements on a server, and gives the first column of what they select.
+pub fn query(url: &str, sql: &str) -> Vec<String> {
+    let messages = RUNTIME.block_on(async {
+        let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+        tokio::spawn(connection);
+        tokio::time::timeout(crate::PATIENCE, client.simple_query(sql)).await.unwrap().unwrap()
+    });
+    let first = |message| if let SimpleQueryMessage::Row(row) = message { row.get(0).map(String::from) } else { None };
+    messages.into_iter().filter_map(first).collect()
+}
