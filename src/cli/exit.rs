@@ -7,7 +7,7 @@ use crate::crawl::{EngineError, SeedError};
 use crate::export::ExportError;
 use crate::fetch::SetupError;
 use crate::model::job::JobStatus;
-use crate::store::StoreError;
+use crate::store::{Cause, StoreError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -75,7 +75,10 @@ impl Error {
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        Self::Broken(error.to_string())
+        match error.cause {
+            Cause::KeysChanged(_) => Self::Usage(error.to_string()),
+            _ => Self::Broken(error.to_string()),
+        }
     }
 }
 

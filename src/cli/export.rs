@@ -6,6 +6,7 @@ use super::global::JobArg;
 use super::{Error, Exit, Global, one_of};
 use crate::export::{Destination, Format, export};
 use crate::model::JobId;
+use crate::model::failure::Reason;
 use crate::model::job::JobStatus;
 use crate::model::units::counted;
 use crate::store::{Purpose, Store};
@@ -48,6 +49,10 @@ impl Args {
                 job.id,
                 job.status
             );
+        }
+        if job.tally.skipped_as(Reason::Trap) > 0 {
+            let list = global.suggest(format_args!("urls {} --reason trap", job.id));
+            tracing::warn!("job {} was cut short at what looked like a trap; see `{list}`", job.id);
         }
         output.write(&mut store, job.id)?;
         Ok(Exit::Done)

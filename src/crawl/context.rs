@@ -1,8 +1,10 @@
 //! What all of one job's visits share.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
+use std::time::{Duration, Instant};
 
 use super::seen::Seen;
 use crate::fetch::{Fetcher, SetupError};
@@ -18,6 +20,8 @@ pub struct Context {
     roots: RwLock<Roots>,
     seen: Mutex<Seen>,
     seeds_private: AtomicBool,
+    /// When each host that a robots.txt has redirected to may next be asked.
+    detours: Mutex<HashMap<String, Instant>>,
 }
 
 /// What this process knows about fetching that no store holds.
@@ -41,6 +45,7 @@ impl Context {
             roots: RwLock::default(),
             seen: Mutex::default(),
             seeds_private: AtomicBool::new(false),
+            detours: Mutex::default(),
         })
     }
 
@@ -57,6 +62,14 @@ impl Context {
 
     pub fn seen(&self) -> MutexGuard<'_, Seen> {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How long to wait before following a robots.txt to a host that is not leased. Many sites may share one.
+    pub fn book_detour(&self, host: &str, delay: Duration) -> Duration {
+        let (mut detours, now) = (self.detours.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        detours.retain(|_, free_at| *free_at > now);
+        let free_at = detours.entry(host.into()).or_insert(now);
+        std::mem::replace(free_at, *free_at + delay) - now
     }
 
     pub fn reach_for(&self, url: &CanonicalUrl) -> Reach {

@@ -7,7 +7,7 @@ use super::scheduler::Errand;
 use crate::extract::Summary;
 use crate::fetch::Body;
 use crate::model::failure::{Failure, Reason};
-use crate::model::request::{Link, Page};
+use crate::model::request::{Demand, Link, Page};
 use crate::model::scope::{Root, Roots};
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
@@ -85,9 +85,38 @@ impl Download {
         let depth = self.errand.request.depth.saturating_add(1);
         if context.source.scope.reaches(depth).is_ok() {
             page.links = self.links_in_scope(&document, encoding, context, &mut page.roots);
+            if page.links.is_empty() && self.errand.request.demand == Demand::Start {
+                self.explain_dead_end(&document, encoding, context)?;
+            }
             keep_new_links(page, depth, &document, context);
         }
         Ok(document.title)
+    }
+
+    /// A start page that leads nowhere would otherwise make a verified job of one page, without a word.
+    fn explain_dead_end(
+        &self,
+        document: &Document<'_>,
+        encoding: &'static Encoding,
+        context: &Context,
+    ) -> Result<(), Failure> {
+        let (scope, roots) = (&context.source.scope, context.roots());
+        let kept_out = |url| {
+            let url = CanonicalUrl::new(url, &scope.strip_params).ok()?;
+            scope.contains(&roots, &url).err().map(|barrier| format!("{}, but {barrier}", clip(url.as_str(), 200)))
+        };
+        let (refresh, mut links) = document.links(self.errand.target(), encoding);
+        if let Some(why) = refresh.and_then(kept_out) {
+            return Err(Failure::new(Reason::OutOfScope, format!("it refreshes to {why}")));
+        }
+        if let Some(why) = links.find_map(kept_out) {
+            tracing::warn!(
+                topic = "scope",
+                "none of the links on {} is in scope: the first is {why}",
+                self.errand.url()
+            );
+        }
+        Ok(())
     }
 
     fn links_in_scope(

@@ -23,14 +23,12 @@ pub async fn fetch(
     let location = Robots::location(url);
     // No answer at all is the host's own failure, and is reported as that.
     let response = channel.get(&location, Duration::ZERO).await?;
-    follow(context, channel, url, location, response, pass).await.map_err(|error| match error {
-        FetchError::Failed(failure) => {
-            let is_final = failure.reason.retry_class() == RetryClass::Never;
-            let reason = if is_final { failure.reason } else { Reason::RobotsUnavailable };
-            Failure { reason, detail: format!("robots.txt cannot be read: {}", failure.detail), ..failure }.into()
-        }
-        other => other,
-    })
+    let unavailable = |failure: Failure| {
+        let reason =
+            if failure.reason.retry_class() == RetryClass::Never { failure.reason } else { Reason::RobotsUnavailable };
+        Failure { reason, detail: format!("robots.txt cannot be read: {}", failure.detail), ..failure }
+    };
+    follow(context, channel, url, location, response, pass).await.map_err(|error| error.map_failure(unavailable))
 }
 
 async fn follow(
@@ -55,14 +53,22 @@ async fn follow(
         let Some((next, canonical)) = next.filter(|(next, _)| chain.push(&location, next.clone()).is_ok()) else {
             return Ok(Robots::default());
         };
-        if canonical.host() == home.host() {
-            tokio::time::sleep(settings.delay_for(home)).await;
-        }
+        let delay = settings.delay_for(&canonical);
+        tokio::time::sleep(if canonical.host() == home.host() {
+            delay
+        } else {
+            context.book_detour(canonical.host(), delay)
+        })
+        .await;
         response = if canonical.origin() == home.origin() {
             channel.get(&next, spent).await?
         } else {
             let route = Route { reach: context.reach_for(&canonical), named: false, http1_only: true };
-            context.fetcher.channel(&next, route, Arc::default()).get(&next, spent).await?
+            let elsewhere = context.fetcher.channel(&next, route, Arc::default());
+            let at = |failure: Failure| {
+                Failure::new(failure.reason, format!("it redirects to {canonical}: {}", failure.detail))
+            };
+            elsewhere.get(&next, spent).await.map_err(|error| error.map_failure(at))?
         };
         location = next;
     }

@@ -27,16 +27,13 @@ pub async fn visit(
 ) -> Result<Reply, FetchError> {
     let mut response = channel.get(errand.target(), errand.spent).await?;
     if let Some(redirect) = response.redirect().transpose() {
-        let hop = redirect.and_then(|to| hop(&context, &errand, &response, to));
+        let hop = redirect.and_then(|to| hop(&context, channel, &errand, &response, to));
         response.discard().await;
         return Ok(Reply::Redirect(hop?));
     }
 
     let http_status = response.status();
-    let with_status = |error| match error {
-        FetchError::Failed(failure) => failure.with_status(http_status).into(),
-        other => other,
-    };
+    let with_status = |error: FetchError| error.map_failure(|failure| failure.with_status(http_status));
     let body = response.body(context.source.fetch.max_body, pass).await.map_err(with_status)?;
     let is_heavy = matches!(&body, Body::Whole(bytes, codings) if bytes.len() > LIGHT_BYTES || !codings.is_empty());
     let download = Download {
@@ -68,7 +65,7 @@ async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'sta
 }
 
 /// Checks a redirect against the job's scope.
-fn hop(context: &Context, errand: &Errand, response: &Response, exact: Url) -> Result<Hop, Failure> {
+fn hop(context: &Context, channel: &Channel, errand: &Errand, response: &Response, exact: Url) -> Result<Hop, Failure> {
     let (scope, request, http_status) = (&context.source.scope, &errand.request, response.status());
     let refuse = |reason, why: String| {
         let detail = format!("HTTP {http_status} to {}, but {why}", clip(exact.as_str(), 200));
@@ -84,5 +81,11 @@ fn hop(context: &Context, errand: &Errand, response: &Response, exact: Url) -> R
         let admitted = scope.admits_hop(&context.roots(), request.demand, &first, &to);
         admitted.map_err(|barrier| refuse(Reason::OutOfScope, barrier.to_string()))?;
     }
-    Ok(Hop { root: scope.root_for_hop(request.demand, &first, &to), to, exact, http_status, spent: response.spent() })
+    // A redirect that may depend on a session, or that moves the scope, has to be followed to its end.
+    let is_plain =
+        (matches!(http_status, 301 | 308) || !channel.has_cookies_for(&exact)) && !scope.is_rooted_at(request.demand);
+    let is_new_to_chain = to != request.url && exact == *to.as_url() && !errand.chain.0.contains(&exact);
+    let is_known = is_plain && is_new_to_chain && context.seen().depth_of(to.fingerprint()).is_some();
+    let root = scope.root_for_hop(request.demand, &first, &to);
+    Ok(Hop { to, exact, http_status, spent: response.spent(), root, is_known })
 }

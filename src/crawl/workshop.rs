@@ -11,8 +11,9 @@ use tokio::task;
 
 use crate::fetch::{Budget, Meter, Share};
 
-/// A download this long may itself be what kills.
-const HARMLESS_BYTES: usize = 1 << 20;
+/// A longer download may itself be what kills. Until then a suspect waits for its server unmarked, so that an
+/// ordinary kill is not held against it and other pages are not held up.
+const HARMLESS_BYTES: usize = 64 << 20;
 
 #[derive(Clone)]
 pub struct Workshop {

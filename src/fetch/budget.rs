@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-const BUDGET_BYTES: usize = 48 << 20;
+const BUDGET_BYTES: usize = 32 << 20;
+/// Each download has this much outside the budget, so that a few huge ones that stall hold up no ordinary page.
+const ALLOWANCE: usize = 512 << 10;
 
 /// Asked before each piece of a body is kept. It may make the download wait.
 pub trait Meter: Send {
@@ -12,7 +14,7 @@ pub trait Meter: Send {
 }
 
 /// Downloads that each hold part of the budget could wait on each other for ever, so one at a time may
-/// overdraw it. Bodies therefore take at most the budget and one `max_body`.
+/// overdraw it. Bodies therefore take at most the budget, their allowances and one `max_body`.
 #[derive(Clone, Debug)]
 pub struct Budget {
     bytes: Arc<Semaphore>,
@@ -23,6 +25,7 @@ pub struct Budget {
 #[derive(Debug)]
 pub struct Share {
     budget: Budget,
+    size: usize,
     bytes: Option<OwnedSemaphorePermit>,
     overdraft: Option<OwnedSemaphorePermit>,
 }
@@ -35,13 +38,14 @@ impl Default for Budget {
 
 impl Budget {
     pub fn share(&self) -> Share {
-        Share { budget: self.clone(), bytes: None, overdraft: None }
+        Share { budget: self.clone(), size: 0, bytes: None, overdraft: None }
     }
 }
 
 impl Meter for Share {
     async fn grow(&mut self, bytes: usize) {
-        if self.overdraft.is_some() {
+        self.size += bytes;
+        if self.size <= ALLOWANCE || self.overdraft.is_some() {
             return;
         }
         tokio::select! {
@@ -71,7 +75,7 @@ mod tests {
         let [mut first, mut second] = [budget.share(), budget.share()];
         assert!(grows_at_once(&mut first, BUDGET_BYTES / 2) && grows_at_once(&mut second, BUDGET_BYTES / 2));
         assert!(grows_at_once(&mut first, BUDGET_BYTES) && grows_at_once(&mut first, 1));
-        assert!(!grows_at_once(&mut second, 1));
+        assert!(!grows_at_once(&mut second, 1) && grows_at_once(&mut budget.share(), ALLOWANCE));
         drop(first);
         assert!(grows_at_once(&mut second, 1));
     }

@@ -179,6 +179,10 @@ impl Channel {
         Ok(Response::new(response, deadline))
     }
 
+    pub fn has_cookies_for(&self, url: &Url) -> bool {
+        self.headers_for(url).contains_key(COOKIE)
+    }
+
     fn headers_for(&self, url: &Url) -> HeaderMap {
         let mut headers = self.headers.clone();
         let from_jar = self.jar.header_for(url);

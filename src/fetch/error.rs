@@ -22,6 +22,10 @@ impl From<Failure> for FetchError {
 }
 
 impl FetchError {
+    pub fn map_failure(self, change: impl FnOnce(Failure) -> Failure) -> Self {
+        if let Self::Failed(failure) = self { Self::Failed(change(failure)) } else { self }
+    }
+
     /// `otherwise` is the reason for a connection that broke at this stage of the exchange.
     pub(super) fn classify(error: &reqwest::Error, otherwise: Reason) -> Self {
         let detail = causes(error).last().map(ToString::to_string).unwrap_or_default();

@@ -149,7 +149,7 @@ pub struct Request {
 #[derive(Debug)]
 pub enum Outcome {
     Page(Page),
-    /// It redirects to another origin, whose own queue must take it from here.
+    /// It redirects to another origin, whose own queue must take it from here, or to another of the job's requests.
     Moved(Move),
     Failed {
         failure: Failure,

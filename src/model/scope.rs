@@ -221,6 +221,10 @@ impl Scope {
             || self.follow != Follow::Nothing && (deeper || includes_more || self.excludes_less(old))
     }
 
+    pub fn allows_more_pages(&self, old: &Self) -> bool {
+        old.max_pages.is_some_and(|old| self.max_pages.is_none_or(|new| new > old))
+    }
+
     pub fn excludes_less(&self, old: &Self) -> bool {
         old.exclude.iter().any(|pattern| !self.exclude.contains(pattern))
     }

@@ -63,8 +63,10 @@ impl Media {
 
 /// The `type/subtype` of a `Content-Type`, in lower case.
 pub fn essence(content_type: &str) -> Option<String> {
-    let essence = content_type.split([';', ',']).next()?.trim();
-    essence.contains('/').then(|| essence.to_ascii_lowercase())
+    // Of several, browsers take the last. A comma inside quotes separates nothing.
+    let unquoted = content_type.split('"').next()?;
+    let mut essences = unquoted.rsplit(',').filter_map(|value| value.split(';').next()).map(str::trim);
+    essences.find(|essence| essence.contains('/')).map(str::to_ascii_lowercase)
 }
 
 #[cfg(test)]
@@ -74,6 +76,7 @@ mod tests {
     #[test]
     fn only_an_untyped_body_is_sniffed() {
         assert_eq!(Media::of("Text/HTML; charset=x"), Media::Html);
+        assert_eq!(Media::of("text/plain, text/html; name=\"a,b/c\""), Media::Html);
         assert_eq!(Media::of("").sniff(b"\n <!DOCTYPE HTML>"), Media::Html);
         assert_eq!(Media::of("").sniff(b"<application>"), Media::Other);
         assert_eq!(Media::of("text/plain").sniff(b"<html>"), Media::Other);

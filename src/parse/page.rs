@@ -61,7 +61,7 @@ impl<'a> Document<'a> {
             words.any(|word| values.iter().any(|value| value.eq_ignore_ascii_case(word)))
         };
         match tag.name {
-            Name::A | Name::Area => return tag.attribute("href"),
+            Name::A | Name::Area => return tag.attribute("href").or_else(|| tag.attribute("xlink:href")),
             Name::Frame | Name::Iframe => return tag.attribute("src"),
             Name::Link if is("rel", &["next", "prev"]) => return tag.attribute("href"),
             Name::Base if self.base.is_none() => self.base = tag.attribute("href").map(htmlize::unescape_attribute),
@@ -109,7 +109,10 @@ impl<'a> Document<'a> {
                 in_link = matches!(token, Token::Start(_));
                 None
             }
-            Token::Start(tag) if tag.name == Name::Img => tag.attribute("src").map(Content::Image),
+            Token::Start(tag) if matches!(tag.name, Name::Img | Name::Iframe | Name::Media) => {
+                ["data-src", "src", "data"].iter().find_map(|name| tag.attribute(name)).map(Content::Embedded)
+            }
+            Token::Raw(Name::Script, script) => Some(Content::Script(script)),
             Token::Text(text) if in_link => Some(Content::LinkText(text)),
             Token::Text(text) | Token::Raw(Name::Title, text) => Some(Content::Text(text)),
             _ => None,

@@ -32,6 +32,8 @@ pub enum Name {
     Script,
     Template,
     Title,
+    /// `video`, `embed` and the like.
+    Media,
     /// `style`, `textarea` and the like.
     Opaque,
     /// `svg` and `math`.
@@ -68,6 +70,7 @@ impl Name {
             b"template" => Self::Template,
             b"title" => Self::Title,
             b"noembed" | b"noframes" | b"style" | b"textarea" | b"xmp" => Self::Opaque,
+            b"audio" | b"embed" | b"object" | b"source" | b"video" => Self::Media,
             b"math" | b"svg" => Self::Foreign,
             b"body" | b"br" | b"div" | b"head" | b"li" | b"p" | b"span" | b"table" | b"ul" => Self::Block,
             _ => Self::Other,

@@ -25,8 +25,8 @@ pub struct Want {
     pub job: JobId,
     pub queue: QueueId,
     pub count: usize,
-    /// The number of the probe, if the origin is down and one request is wanted to try it.
-    pub probe: Option<u32>,
+    /// If the origin is down, and one request is wanted to try it: from how far along the queue.
+    pub probe: Option<u16>,
     /// The worker has yet to learn this queue's robots.txt and cookies.
     pub first: bool,
 }
@@ -121,15 +121,14 @@ fn read_request(row: &mut Row) -> Result<Request, Cause> {
 }
 
 /// Probes are spread over the queue, so that one broken section of a site is not taken for all of it.
-fn probe_start(tx: &mut Tx<'_>, queue: QueueId, probe: u32) -> Result<RequestId, Cause> {
-    const EIGHTHS: [i64; 8] = [8, 4, 6, 2, 7, 3, 5, 1];
+fn probe_start(tx: &mut Tx<'_>, queue: QueueId, spot: u16) -> Result<RequestId, Cause> {
     let mut ends = tx.one(
         "SELECT coalesce((SELECT min(id) FROM requests WHERE queue_id = $1 AND due_at = 0), 0),
                 coalesce((SELECT max(id) FROM requests WHERE queue_id = $1 AND due_at = 0), 0)",
         &values![queue],
     )?;
     let (first, last) = (ends.take::<i64>()?, ends.take::<i64>()?);
-    Ok(RequestId(first + (last - first) * EIGHTHS[probe as usize % EIGHTHS.len()] / 8))
+    Ok(RequestId(first + (last - first) * i64::from(spot) / i64::from(u16::MAX)))
 }
 
 /// This is where a queue's due time, which may have been too early, is put right.

@@ -1,6 +1,7 @@
 //! What can go wrong with a store, and what to do about it.
 
 use super::Location;
+use crate::model::JobId;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the store {location} {cause}")]
@@ -42,6 +43,11 @@ pub enum Cause {
     Refused(String),
     #[error("keeps ending a transaction in deadlock; run this again to carry on")]
     Deadlock,
+    #[error(
+        "has records for job {0}, and another --strip-param would change their keys; \
+         start a new job with --again (after `holdfast jobs cancel {0}`, if it is unfinished) or with another --name"
+    )]
+    KeysChanged(JobId),
     #[error("failed: {0}")]
     Other(String),
 }

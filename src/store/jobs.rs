@@ -76,9 +76,13 @@ impl Store {
             tx.database.ring()?;
             let settings = serde_json::to_string(source)?;
             let latest = find(tx, &JobRef::Source(name.into()))?.map(|job| Job::load(tx, job)).transpose()?;
-            let Some(Job { id: job, source: old, .. }) = latest.filter(|job| !(again && job.status.is_over())) else {
+            let Some(Job { id: job, source: old, tally, .. }) = latest.filter(|job| !(again && job.status.is_over()))
+            else {
                 return Ok(Opening { job: create(tx, name, &settings)?, changes: None });
             };
+            if tally.records > 0 && old.scope.strip_params != source.scope.strip_params {
+                return Err(Cause::KeysChanged(job));
+            }
             if *old != *source {
                 let mut ledger = Ledger::open(tx, job)?;
                 ledger.job.source = Arc::new(source.clone());

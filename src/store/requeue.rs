@@ -9,7 +9,7 @@ use super::views::RequestFilter;
 use super::{Cause, Result, Store};
 use crate::model::failure::Reason;
 use crate::model::request::State;
-use crate::model::scope::Follow;
+use crate::model::scope::{Follow, Root};
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
 use crate::model::{JobId, RequestId};
 use crate::source::Source;
@@ -91,18 +91,19 @@ pub(super) fn rescope(tx: &mut Tx<'_>, ledger: &mut Ledger, old: &Source) -> Res
     let scope = &source.scope;
     let other_robots = (old.fetch.robots, &old.fetch.user_agent) != (source.fetch.robots, &source.fetch.user_agent);
     let new_starts = scope.follow != Follow::Nothing && source.start.iter().any(|url| !old.start.contains(url));
+    let limits =
+        |source: &Source| (source.fetch.max_body, source.fetch.certificates.clone(), source.fetch.allow_private);
     if other_robots {
         tx.execute("DELETE FROM robots WHERE queue_id IN (SELECT id FROM queues WHERE job_id = $1)", &values![job])?;
-    } else if old.scope == *scope && !new_starts {
+    } else if old.scope == *scope && !new_starts && limits(old) == limits(&source) {
         return Ok(());
     }
     // The roots of the wider scope come with the seeds, so the job must wait for those.
     ledger.job.seeded &= scope.follow <= old.scope.follow;
 
     let wider = scope.may_exceed(&old.scope) || new_starts;
-    let more_pages = old.scope.max_pages.is_some_and(|old| scope.max_pages.is_none_or(|new| new > old));
     let mut roots = all_roots(tx, job)?;
-    roots.extend(source.start.iter().map(crate::model::scope::Root::of));
+    roots.extend(source.start.iter().map(Root::of));
     let mut change = |url: &CanonicalUrl, entry: &mut Entry| {
         let admitted = scope.admits(&roots, url, entry.demand, entry.depth);
         let could_differ = match entry.state {
@@ -111,9 +112,14 @@ pub(super) fn rescope(tx: &mut Tx<'_>, ledger: &mut Ledger, old: &Source) -> Res
             State::Skipped(Reason::OutOfScope) | State::Dead(Reason::OutOfScope) => {
                 wider || scope.excludes_less(&old.scope) || scope.include != old.scope.include
             }
-            State::Skipped(Reason::PageLimit) => more_pages,
+            State::Skipped(Reason::PageLimit) => scope.allows_more_pages(&old.scope),
             State::Skipped(Reason::Trap) => scope.follow_traps && url.as_str().len() <= MAX_URL_BYTES,
-            State::Skipped(Reason::RobotsDenied) => other_robots,
+            State::Skipped(Reason::RobotsDenied) | State::Dead(Reason::RobotsDenied | Reason::RobotsUnavailable) => {
+                other_robots
+            }
+            State::Dead(Reason::TooLarge) => source.fetch.max_body > old.fetch.max_body,
+            State::Dead(Reason::Tls) => source.fetch.certificates != old.fetch.certificates,
+            State::Dead(Reason::PrivateAddress) => source.fetch.allow_private && !old.fetch.allow_private,
             _ => false,
         };
         match (admitted, entry.state) {

@@ -13,7 +13,7 @@ use crate::model::retry::Fate;
 use crate::model::scope::Scope;
 use crate::model::url::{CanonicalUrl, Fingerprint, MAX_URL_BYTES};
 
-/// Gives the links that are now in the store for good, each with its depth.
+/// Gives the pages and links that are now in the store for good, each with its depth.
 pub(super) fn settle(
     tx: &mut Tx<'_>,
     ledger: &mut Ledger,
@@ -47,6 +47,8 @@ pub(super) fn settle(
             Outcome::Page(page) => {
                 land(&mut entries, request, page, scope);
                 add_links(&mut entries, request, page, scope, &mut traps, &mut known);
+                let itself = page.url.fingerprint();
+                known.extend(entries.get(itself).map(|entry| (itself, entry.depth)));
                 roots.extend(&page.roots);
             }
             Outcome::Moved(moved) => {

@@ -39,6 +39,8 @@ pub struct JobView {
     /// When it can next fetch, if that is yet to come.
     pub next_attempt_at: Option<Timestamp>,
     pub needs_attention: bool,
+    pub dead_by_reason: BTreeMap<Reason, u64>,
+    pub skipped_by_reason: BTreeMap<Reason, u64>,
     /// Why a worker has left it to others.
     pub refusal: Option<String>,
     #[serde(skip)]
@@ -228,6 +230,8 @@ fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
         finished_at: job.finished_at,
         next_attempt_at: vitals.due_at.filter(|&due| due > tx.now && job.status.is_runnable()),
         needs_attention,
+        dead_by_reason: job.tally.dead.clone(),
+        skipped_by_reason: job.tally.skipped.clone(),
         refusal: job.refusal.filter(|_| job.status.is_runnable()),
         tally: job.tally,
         settings: job.source,

@@ -29,7 +29,7 @@ pub struct RunArgs {
     /// Start a new job if the last one has finished, and wait out every retry
     #[arg(long)]
     again: bool,
-    /// Make scheduled retries due at once
+    /// Make scheduled retries due at once. A server's Retry-After still holds
     #[arg(long)]
     retry_now: bool,
     #[command(flatten)]
@@ -101,7 +101,7 @@ impl Plan {
         args: &RunArgs,
         global: &Global,
     ) -> Result<Exit, Error> {
-        let job = match signal {
+        let mut job = match signal {
             None => store.patiently(Patience::Command, |store, _| store.job(before.id))?,
             // A store that is away must not hold up a stop. The second try replaces a stale connection.
             Some(signal) => match store.job(before.id).or_else(|_| store.job(before.id)) {
@@ -112,6 +112,14 @@ impl Plan {
                 job => job?,
             },
         };
+        let (ours, theirs) = (&self.source.scope, &job.settings.scope);
+        for change in job.settings.changes_from(&self.source) {
+            tracing::warn!("another process has changed the job: {change}");
+        }
+        // The verdict is then on less than this command asked for.
+        if job.status.is_finished() && (ours.may_exceed(theirs) || ours.allows_more_pages(theirs)) {
+            job.status = JobStatus::Retryable;
+        }
         summary::close(before, &job, &store.examples(job.id)?, signal.is_some());
         if let Some(output) = self.output.as_ref().filter(|_| signal.is_none()) {
             write(output, &mut store, &job, args.partial).or_else(Error::unless_closed_pipe)?;

@@ -30,9 +30,9 @@ pub fn open(job: &JobView, opening: &Opening, is_seeded: bool) {
 
 pub fn close(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Example>, was_stopped: bool) {
     let (id, tally) = (job.id, &job.tally);
-    let took = match tally.done().saturating_sub(before.tally.done()) {
+    let took = match job.records.saturating_sub(before.records) {
         0 => String::new(),
-        done => format!(" ({} in this run, in {})", counted(done, "request"), roughly(job.as_of.since(before.as_of))),
+        new => format!(" ({} new, in {})", count(new), roughly(job.as_of.since(before.as_of))),
     };
     let (done, total, left) = (count(tally.done()), count(tally.total()), count(tally.left()));
     match job.status {
@@ -48,7 +48,9 @@ pub fn close(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Exampl
     let mut unremarked = tally.dead.clone();
     unremarked.retain(|&reason, _| job.reasons.iter().all(|finding| !finding.is_about(reason)));
     by_reason(&unremarked, examples).for_each(|line| info!("  dead: {line}"));
-    by_reason(&tally.skipped, examples).for_each(|line| info!("  skipped: {line}"));
+    let (traps, skipped) = tally.skipped.iter().partition(|(reason, _)| **reason == Reason::Trap);
+    by_reason(&skipped, examples).for_each(|line| info!("  skipped: {line}"));
+    by_reason(&traps, examples).for_each(|line| warn!("skipped {line}"));
 }
 
 pub fn detach(job: &JobView, global: &Global) {
@@ -72,11 +74,14 @@ pub fn advise(before: &JobView, job: &JobView, has_output: bool, global: &Global
         _ => {}
     }
     if job.tally.skipped_as(Reason::Trap) > 0 {
-        info!("if what was skipped as a trap is real, run this again with --follow-traps");
+        info!("if what was skipped as a trap is real, `crawl --follow-traps` goes on into it");
     }
     if job.counts.dead > 0 {
         info!("to list the dead requests: {}", global.suggest(format_args!("urls {id} --status dead")));
         info!("to try them again: {}, and then this command", global.suggest(format_args!("retry {id}")));
+        if job.settings.start.is_empty() {
+            info!("taking a URL out of a list does not take it out of its job; --again starts a new one");
+        }
     }
     if !job.status.is_finished() {
         if let Some(due) = job.next_attempt_at {

@@ -9,10 +9,12 @@ use crate::model::time::Timestamp;
 const SILENCES_TO_OPEN: u32 = 8;
 /// A server that answers is at least there, and a run of errors may be one broken section.
 const ERRORS_TO_OPEN: u32 = 32;
+/// For the same reason, a probe of such a server tries several of its URLs.
+const ERRORS_PER_PROBE: u32 = 8;
 
 #[derive(Debug, Default)]
 pub struct Breaker {
-    /// First attempts that have failed since the last sign of life.
+    /// First attempts that have failed since the last sign of life, or in an outage those of the current probe.
     streak: u32,
     pub outage: Option<Outage>,
 }
@@ -63,7 +65,16 @@ impl Breaker {
         rng: &mut fastrand::Rng,
     ) -> Ruling {
         let probes = match (self.outage, witness) {
-            (Some(outage), Witness::Probe) => outage.probes + 1,
+            (Some(outage), Witness::Probe) => {
+                self.streak += 1;
+                if failure.reason == Reason::ServerError
+                    && failure.retry_after.is_none()
+                    && self.streak < ERRORS_PER_PROBE
+                {
+                    return Ruling::CarryOn;
+                }
+                outage.probes + 1
+            }
             (None, Witness::Robots) => 0,
             (Some(_), _) => return Ruling::CarryOn,
             (None, _) if backoff.steps().is_empty() => return Ruling::CarryOn,

@@ -82,4 +82,6 @@ pub struct Hop {
     pub spent: Duration,
     /// The directory that the scope gains by it.
     pub root: Option<Root>,
+    /// Its target is a request of the job already, whose own outcome will do.
+    pub is_known: bool,
 }

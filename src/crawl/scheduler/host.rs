@@ -6,7 +6,7 @@ use super::LINGER;
 use super::flight::Flight;
 use super::lane::Lane;
 use super::pace::Pace;
-use crate::model::host::Lease;
+use crate::model::host::{Courtesy, Lease};
 use crate::model::time::Timestamp;
 use crate::model::{JobId, QueueId};
 use crate::store::{HeldHost, HostReport, LEASE_AHEAD, QueueReport, Want};
@@ -141,13 +141,12 @@ impl Host {
 
     /// What has happened since the last report, if anything has or the lease is to be released.
     pub fn report(&mut self, release: bool) -> Option<HostReport> {
+        // A Crawl-delay that was learnt after the last request is owed too, or the host would be leased again too soon.
+        let delays = self.lanes.iter().filter(|lane| lane.work_at().is_some()).map(Lane::delay);
+        let courtesy =
+            Courtesy { delay: delays.min().unwrap_or_default().max(self.pace.courtesy.delay), ..self.pace.courtesy };
         let queues: Vec<_> =
             self.farewells.drain(..).chain(self.lanes.iter_mut().filter_map(Lane::take_report)).collect();
-        (release || !queues.is_empty()).then_some(HostReport {
-            lease: self.lease,
-            courtesy: self.pace.courtesy,
-            queues,
-            release,
-        })
+        (release || !queues.is_empty()).then_some(HostReport { lease: self.lease, courtesy, queues, release })
     }
 }

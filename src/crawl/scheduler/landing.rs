@@ -8,6 +8,7 @@ use crate::fetch::FetchError;
 use crate::model::failure::{Failure, Reason, RetryClass};
 use crate::model::request::{Demand, Move, Outcome};
 use crate::model::retry::Fate;
+use crate::model::scope::Root;
 use crate::model::time::Timestamp;
 use crate::model::units::roughly;
 
@@ -43,6 +44,9 @@ impl Landing<'_> {
             Reply::Page(page) => {
                 self.note_life();
                 tracing::debug!("{}: HTTP {}", page.url, page.http_status);
+                for Root(root) in &page.roots {
+                    tracing::info!(topic = "move", "{} has moved, so {root} is in scope too", errand.request.url);
+                }
                 self.lane.report().outcomes.push((errand.request, Outcome::Page(page)));
             }
             Reply::Redirect(hop) => {
@@ -54,18 +58,20 @@ impl Landing<'_> {
 
     fn note_life(&mut self) {
         if self.lane.breaker.close() {
-            tracing::info!(topic = "recovery", "{} is answering again", self.lane.origin.origin());
             self.lane.report();
+            if self.pace.courtesy.held_until <= self.now {
+                tracing::info!(topic = "recovery", "{} is answering again", self.lane.origin.origin());
+            }
         }
     }
 
     fn follow(&mut self, mut errand: Errand, hop: Hop) {
-        let Hop { to, exact, http_status, spent, root } = hop;
+        let Hop { to, exact, http_status, spent, root, is_known } = hop;
         let from = errand.target().clone();
         tracing::debug!("{}: HTTP {http_status} to {to}", errand.url());
         if let Err(failure) = errand.chain.push(&from, exact) {
             self.lane.fail(errand, failure.with_status(http_status), None, self.now);
-        } else if to.origin() == self.lane.origin.origin() {
+        } else if to.origin() == self.lane.origin.origin() && !is_known {
             self.lane.resume(Errand { led_to: Some(to), spent, ..errand }, self.now);
         } else {
             if errand.request.demand == Demand::Start {
@@ -115,6 +121,11 @@ impl Landing<'_> {
         let fate = match ruling {
             Ruling::GiveUp => Some(Fate::Dead),
             Ruling::PauseUntil(until) if failure.reason == Reason::RobotsUnavailable => Some(Fate::Wait(until)),
+            Ruling::PauseUntil(until)
+                if !is_retry && failure.reason.retry_class() == RetryClass::Scheduled && !is_probe =>
+            {
+                Some(Fate::Retry(until))
+            }
             Ruling::CarryOn if failure.reason == Reason::RobotsUnavailable => Some(Fate::Wait(self.now)),
             _ => None,
         };

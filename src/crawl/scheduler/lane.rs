@@ -43,12 +43,13 @@ pub struct Lane {
     usage: (Timestamp, usize),
     robots: Option<(Robots, Timestamp)>,
     reading_robots: bool,
+    probe_spot: u16,
     report: Option<QueueReport>,
     reported_outage: Option<Outage>,
 }
 
 impl Lane {
-    pub fn new(held: HeldQueue, source: Arc<Source>, rng: fastrand::Rng) -> Self {
+    pub fn new(held: HeldQueue, source: Arc<Source>, mut rng: fastrand::Rng) -> Self {
         Self {
             job: held.job,
             queue: held.queue,
@@ -56,7 +57,6 @@ impl Lane {
             in_flight: 0,
             breaker: Breaker::new(held.outage),
             named: None,
-            rng,
             delay: source.fetch.delay_for(&held.origin),
             window: VecDeque::new(),
             window_size: 2 * source.fetch.per_host.min(source.fetch.concurrency),
@@ -64,9 +64,11 @@ impl Lane {
             usage: (Timestamp::EPOCH, 0),
             robots: None,
             reading_robots: false,
+            probe_spot: rng.u16(..),
             report: None,
             reported_outage: held.outage,
             origin: held.origin,
+            rng,
             source,
         }
     }
@@ -107,7 +109,7 @@ impl Lane {
             None if self.window.len() * 2 <= self.window_size => self.window_size - self.window.len(),
             None => 0,
         };
-        let (probe, first) = (self.breaker.outage.map(|outage| outage.probes), self.named.is_none());
+        let (probe, first) = (self.breaker.outage.map(|_| self.probe_spot), self.named.is_none());
         (count > 0).then_some(Want { lease, job: self.job, queue: self.queue, count, probe, first })
     }
 
@@ -119,6 +121,8 @@ impl Lane {
         self.window_size = self.rate.min(2 * self.window_size).min(LARGEST_WINDOW).max(smallest);
 
         (self.due_at, self.named) = (claim.due_at, Some(claim.named));
+        // Steps of the golden ratio leave no large part of the queue untried.
+        self.probe_spot = self.probe_spot.wrapping_add(40_503);
         self.robots = self.robots.take().or(claim.robots);
         for request in claim.requests {
             let allowed = self.screen(Errand::new(request), now);

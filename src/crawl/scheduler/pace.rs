@@ -68,7 +68,7 @@ impl Pace {
                 (self.limit, self.successes) = (self.limit + 1, 0);
             }
         } else {
-            *penalty = Some(*penalty * 9 / 10).filter(|&less| less >= SMALLEST_PENALTY).unwrap_or_default();
+            *penalty = Some(*penalty * 4 / 5).filter(|&less| less >= SMALLEST_PENALTY).unwrap_or_default();
         }
     }
 
@@ -96,6 +96,8 @@ impl Pace {
         };
         if was_asked || width == 1 {
             let penalty = &mut self.courtesy.penalty;
+            // A host that names its own wait needs no longer one.
+            let most = failure.retry_after.map_or(most, |wait| wait.clamp(least, most));
             *penalty = (*penalty * 2).clamp(least, most).max(*penalty);
         }
         true

@@ -172,11 +172,13 @@ fn a_page_that_takes_the_process_down_is_found_and_its_neighbours_succeed() {
 
 #[test]
 fn a_page_that_is_merely_in_flight_at_every_kill_is_not_condemned() {
-    let site = Site::new(|hit| if hit.attempt <= 7 { Reply::silence() } else { Reply::leaf("Slow") });
+    let stalling = Reply::html(vec![b' '; 2 << 20]).endless(std::time::Duration::from_hours(1));
+    let site = Site::new(move |hit| if hit.attempt <= 7 { stalling.clone() } else { Reply::leaf("Slow") });
     let (sandbox, command) = (new_sandbox(), format!("{} --no-robots", site.url("/")));
     for kill in 1..=7 {
         let crawl = sandbox.start_crawl(&command);
         site.wait_for_hits(kill);
+        sandbox.wait_for_job(|job| job["counts"]["processing"] == 1);
         crawl.kill();
     }
     sandbox.crawl(&command).exits(0);

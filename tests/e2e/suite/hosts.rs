@@ -149,3 +149,13 @@ fn more_hosts_than_a_worker_can_hold_all_get_their_turn() {
     sandbox.run("ulimit -n 64; holdfast crawl urls.txt --backoff none").exits(0);
     assert_eq!(sandbox.records().len(), 200);
 }
+
+#[test]
+fn probes_find_a_small_healthy_part_of_a_broken_host() {
+    let site =
+        Site::new(|hit| if matches!(hit.number(), Some(100..120)) { Reply::leaf("Item") } else { Reply::status(500) });
+    let sandbox = new_sandbox();
+    sandbox.list(items(&site, 400));
+    sandbox.crawl("urls.txt --backoff 20ms,20ms,20ms,20ms,20ms").exits(3);
+    assert!(!sandbox.records().is_empty());
+}

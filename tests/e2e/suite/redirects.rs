@@ -99,7 +99,7 @@ fn the_scope_moves_with_a_start_url_to_another_directory() {
         let site = Site::new(
             move |hit| if hit.path == "/latest/" { moved.clone() } else { Reply::page("New", ["a", "/v1/"]) },
         );
-        new_sandbox().crawl(site.url("/latest/")).exits(0);
+        new_sandbox().crawl(site.url("/latest/")).exits(0).says("/v2/ is in scope too");
         assert_eq!(site.paths(), ["/latest/", "/v2/", "/v2/a"]);
     }
 }
@@ -156,4 +156,31 @@ fn a_session_id_in_a_redirect_is_sent_but_not_kept() {
     let sandbox = new_sandbox();
     sandbox.crawl(site.url("/item")).exits(0);
     assert_eq!(sandbox.records()[0]["url"], site.url("/item"));
+}
+
+#[test]
+fn a_page_is_not_fetched_again_for_each_redirect_to_it() {
+    let site = Site::new(|hit| if hit.path == "/" { Reply::page("Home", 0..50) } else { Reply::redirect("/") });
+    let sandbox = new_sandbox();
+    sandbox.crawl(site.url("/")).exits(0);
+    assert_eq!((site.count("/"), &sandbox.why(&site.url("/7"))["final_url"]), (1, &site.url("/").into()));
+}
+
+#[test]
+fn a_loop_among_pages_that_are_all_linked_is_still_a_loop() {
+    let site =
+        Site::new(|hit| hit.number().map_or(Reply::page("Home", 0..3), |number| Reply::redirect((number + 1) % 3)));
+    let sandbox = new_sandbox();
+    sandbox.crawl(site.url("/")).exits(3);
+    assert_eq!([0, 1, 2].map(|number| sandbox.fate(&site.url(format_args!("/{number}")))), ["dead redirect_loop"; 3]);
+}
+
+#[test]
+fn a_start_page_that_leads_only_out_of_scope_says_so() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/moved" => Reply::html("<meta http-equiv=refresh content='0; url=http://new.invalid/'>"),
+        _ => Reply::page("Home", ["http://www.shop.invalid/a"]),
+    });
+    new_sandbox().crawl(site.url("/moved")).exits(3).says("it refreshes to http://new.invalid/");
+    new_sandbox().crawl(site.url("/")).exits(0).says("is in scope: the first is http://www.shop.invalid/a");
 }

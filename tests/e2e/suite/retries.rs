@@ -139,3 +139,18 @@ fn a_few_broken_links_are_skipped_but_a_majority_degrades() {
         assert_eq!(sandbox.job()["reasons"][0]["code"] == "links_missing", code == 3);
     }
 }
+
+#[test]
+fn a_setting_that_is_changed_as_advised_revives_what_it_killed() {
+    let site = Site::with_robots(|hit| match hit.path.as_str() {
+        "/robots.txt" => Reply::ok("text/plain", "User-agent: *\nDisallow: /staff"),
+        _ => Reply::html(vec![b' '; 5000]),
+    });
+    let sandbox = new_sandbox();
+    sandbox.list([site.url("/big"), site.url("/staff")]);
+    sandbox.crawl("urls.txt --max-body 1KiB").exits(3).says("too_large");
+    sandbox.crawl("urls.txt").exits(3).says("1 record");
+    sandbox.crawl("urls.txt --no-robots").exits(0).says("2 records");
+    sandbox.crawl("urls.txt --no-robots --strip-param ref").exits(2).says("would change their keys");
+    sandbox.crawl("urls.txt --no-robots --strip-param ref --again").exits(0);
+}

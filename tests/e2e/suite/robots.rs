@@ -80,3 +80,23 @@ fn a_crawl_delay_is_kept_through_a_kill_without_reading_it_again() {
     assert_paced(&site.hits(), Duration::from_millis(400));
     assert_eq!(site.count("/robots.txt"), 1);
 }
+
+#[test]
+fn a_long_crawl_delay_is_waited_out_without_holding_the_host() {
+    let (site, sandbox) = (Site::with_robots(|_| rules("User-agent: *\nCrawl-delay: 3600")), new_sandbox());
+    let _crawl = sandbox.start_crawl(site.url("/"));
+    sandbox.wait_for_job(|job| job["health"] == "waiting" && job["next_attempt_at"].is_string());
+}
+
+#[test]
+fn a_host_that_many_sites_send_us_to_for_their_rules_gets_its_delay() {
+    let shared = Site::with_robots(|_| rules(""));
+    let site = |()| {
+        let target = shared.url("/rules.txt");
+        Site::with_robots(move |hit| if hit.path == "/" { Reply::leaf("Home") } else { Reply::redirect(&target) })
+    };
+    let (sites, sandbox) = ([(); 5].map(site), new_sandbox());
+    sandbox.list(sites.iter().map(|site| site.url("/")));
+    sandbox.crawl("urls.txt --delay 250ms").exits(0);
+    assert_paced(&shared.hits(), Duration::from_millis(250));
+}

@@ -98,3 +98,17 @@ fn readers_see_a_running_crawl() {
     sandbox.run("holdfast status --check").exits(0).prints("running, progressing").prints("alive");
     assert_eq!(sandbox.fate(&site.url("/page/3")), "processing");
 }
+
+#[test]
+fn a_job_that_another_process_has_narrowed_is_not_passed_off_as_whole() {
+    let home = Gate::default();
+    let gate = home.clone();
+    let (site, sandbox) = (Site::new(move |hit| tree(hit, 50).once(&gate)), new_sandbox());
+    let whole = sandbox.start_crawl(format!("{} -o all.jsonl", site.url("/")));
+    site.wait_for("/");
+    let sample = sandbox.start_crawl(format!("{} --max-pages 5", site.url("/")));
+    sample.wait_to_say("max_pages was unset");
+    home.open();
+    whole.wait().exits(4).says("another process has changed the job: max_pages");
+    assert!(!sandbox.path("all.jsonl").exists());
+}

@@ -88,7 +88,6 @@ fn a_crawl_of_a_public_host_does_not_reach_loopback_unless_allowed() {
     assert_eq!([sandbox.fate(&by_address), sandbox.fate(&by_name)], ["dead private_address"; 2]);
     assert_eq!(inside.hits().len(), 0);
 
-    sandbox.run("holdfast retry").exits(0);
     sandbox.run(&format!("{command} --allow-private")).exits(0);
     assert_eq!(inside.paths().len(), 2);
 }
