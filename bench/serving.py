@@ -1,5 +1,7 @@
-"""What the benchmarks share: the binary, and nginx on loopback."""
+"""What the benchmarks share: the binary, and nginx and PostgreSQL on loopback."""
 
+import os
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -33,3 +35,25 @@ def nginx(root: Path, addresses: list[str]) -> Iterator[None]:
             yield
         finally:
             subprocess.run([*command, "-s", "stop"], check=True)
+
+
+@contextmanager
+def postgres() -> Iterator[str]:
+    """Starts a PostgreSQL with its default settings, syncing to disk, and gives its URL."""
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as directory:
+        if user:
+            shutil.chown(directory, user)
+
+        def run(program: str, *arguments: str) -> None:
+            command = [str(programs / program), "-D", "data", *arguments]
+            subprocess.run(command, user=user, cwd=directory, check=True, stdout=subprocess.DEVNULL)
+
+        port = free_port()
+        run("initdb", "--no-locale", "--encoding=UTF8", "--auth=trust", "--username=bench")
+        run("pg_ctl", "start", "--log=log", "-o", f"-p {port} -h 127.0.0.1 -k ''")
+        try:
+            yield f"postgres://bench@127.0.0.1:{port}/postgres"
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")
