@@ -324,6 +324,9 @@ impl Engine {
             self.clock = clock;
         }
         self.heartbeat.leased_until = Some(until);
+        if holdings.is_short {
+            self.heartbeat.look_again_soon();
+        }
         holdings.queues.iter().for_each(|queue| self.connections.hold(queue));
         self.scheduler.hold(holdings, self.clock.now());
         if !self.clock.agrees_with(clock) {

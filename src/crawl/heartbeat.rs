@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 pub const INTERVAL: Duration = Duration::from_millis(500);
+const SOON: Duration = Duration::from_millis(100);
 /// The least time between beats, however many hosts are waiting to be leased.
 const HURRIED: Duration = Duration::from_millis(10);
 
@@ -34,6 +35,10 @@ impl Heartbeat {
 
     pub fn hurry(&mut self) {
         self.next = self.next.min(self.last + HURRIED);
+    }
+
+    pub fn look_again_soon(&mut self) {
+        self.next = self.next.min(self.last + SOON);
     }
 
     /// Tells whether this beat must renew. An idle worker mostly only looks for work, which writes nothing.

@@ -42,6 +42,10 @@ pub struct Holdings {
     pub queues: Vec<HeldQueue>,
     /// Hosts that another worker has a better claim to.
     pub hand_back: Vec<HostId>,
+    /// Hosts so far beyond the worker's share that they should not wait for the end of their turn.
+    pub surplus: Vec<HostId>,
+    /// Others hold part of its share, and are about to give that up.
+    pub is_short: bool,
     /// More hosts are due than the worker has room for.
     pub crowded: bool,
 }
@@ -107,7 +111,7 @@ fn take_share(
     let others: usize = tx
         .one("SELECT count(*) FROM assignments WHERE job_id = $1 AND worker_id <> $2", &values![job, worker])?
         .take()?;
-    let mut allowed = usize::MAX;
+    let (mut allowed, mut owed) = (usize::MAX, 0);
     if others > 0 {
         let mine: Vec<HostId> = tx.rows(
             "SELECT DISTINCT h.id FROM hosts h CROSS JOIN queues q WHERE h.owner = $1 AND q.host_id = h.id AND q.job_id = $2 AND q.turn_at <= $3
@@ -116,9 +120,12 @@ fn take_share(
             Row::take,
         )?;
         let sql = "SELECT count(DISTINCT host_id) FROM (SELECT host_id FROM queues WHERE job_id = $1 AND turn_at <= $2 LIMIT $3) due";
-        let share = tx.one(sql, &values![job, soon, ENOUGH_TO_SHARE])?.take::<usize>()?.div_ceil(others + 1);
-        holdings.hand_back.extend(mine.iter().skip(share));
-        allowed = share.saturating_sub(mine.len());
+        let due: usize = tx.one(sql, &values![job, soon, ENOUGH_TO_SHARE])?.take()?;
+        let share = due.div_ceil(others + 1);
+        // Hosts come and go all the time, and each small imbalance is not worth new connections.
+        let list = if mine.len() > share + share / 4 + 1 { &mut holdings.surplus } else { &mut holdings.hand_back };
+        list.extend(mine.iter().skip(share));
+        (allowed, owed) = (share.saturating_sub(mine.len()), (due / (others + 1)).saturating_sub(mine.len()));
     }
     let free: Vec<HostId> = tx.rows(
         "SELECT h.id FROM queues q CROSS JOIN hosts h
@@ -128,6 +135,7 @@ fn take_share(
         &values![job, soon, worker, allowed.min(room + 1)],
         Row::take,
     )?;
+    holdings.is_short |= free.len() < owed.min(room);
     holdings.crowded |= free.len() > room;
     holdings.gained.extend(acquire(tx, worker, &free[..room.min(free.len())])?);
     Ok(())

@@ -153,6 +153,8 @@ pub(super) fn assign(tx: &mut Tx<'_>, worker: WorkerId, jobs: &[JobId]) -> Resul
             }
         } else if status.is_runnable() {
             tx.execute("INSERT INTO assignments (job_id, worker_id) VALUES ($1, $2)", &pair)?;
+            // The others' shares have shrunk.
+            tx.database.ring()?;
             if status != JobStatus::Running {
                 (ledger.job.status, ledger.job.resumed_at) = (JobStatus::Running, tx.now);
             }

@@ -118,6 +118,10 @@ impl Host {
             .any(|lane| lane.has_news() && lane.is_starved() && lane.in_flight < lane.source.fetch.per_host)
     }
 
+    pub fn leave(&mut self) {
+        self.leaving = true;
+    }
+
     pub fn end_turn(&mut self, asked_for: bool, crowded: bool, now: Timestamp) {
         let held_for = now.since(self.leased_at);
         // Giving it up now would forget that it may be going down.

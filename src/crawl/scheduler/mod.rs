@@ -111,6 +111,9 @@ impl Scheduler {
                 None => host.lanes.push(Lane::new(held, slots.source.clone(), self.rng.fork())),
             }
         }
+        for host in holdings.surplus {
+            self.hosts.entry(host).and_modify(Host::leave);
+        }
         let asked_for: HashSet<_> = holdings.hand_back.into_iter().collect();
         self.hosts.iter_mut().for_each(|(id, host)| host.end_turn(asked_for.contains(id), holdings.crowded, now));
     }

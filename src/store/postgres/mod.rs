@@ -28,7 +28,7 @@ const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
 /// The longest that a frozen process may keep others waiting for its locks.
 const LONGEST_STALL: Duration = Duration::from_secs(10);
 /// A plan that was made for a small table can be ruinous for the large one that it becomes in seconds.
-const PLAN_LIFETIME: Duration = Duration::from_secs(2);
+const PLAN_LIFETIME: Duration = Duration::from_secs(1);
 
 pub struct Postgres {
     address: Arc<Address>,

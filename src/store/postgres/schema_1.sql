@@ -102,7 +102,8 @@ CREATE TABLE requests (
     PRIMARY KEY (job_id, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_cost_delay = 0,
         vacuum_index_cleanup = true);
-CREATE UNIQUE INDEX requests_identity ON requests (job_id, fingerprint);
+-- The predicate is always true. It keeps the planner from using this index for job_id alone, while the table is small.
+CREATE UNIQUE INDEX requests_identity ON requests (job_id, fingerprint) WHERE fingerprint IS NOT NULL;
 CREATE INDEX requests_waiting ON requests (queue_id, due_at, id) WHERE due_at IS NOT NULL;
 CREATE INDEX requests_claimed ON requests (queue_id) WHERE status = 'processing';
 CREATE INDEX requests_by_reason ON requests (job_id, reason, status, id) WHERE reason IS NOT NULL;
