@@ -1,5 +1,5 @@
 //! The `holdfast` command.
 
 fn main() -> std::process::ExitCode {
-    holdfast::main()
+    holdfast::Program::new().main()
 }

@@ -22,7 +22,7 @@ impl Args {
         let start =
             CanonicalUrl::typed(&format!("http://{HOST}/"), &[]).map_err(|error| Error::Broken(error.to_string()))?;
         let source = Source {
-            start: vec![start],
+            start: vec![start.into()],
             scope: Scope { follow: Follow::StartUrls, ..Scope::default() },
             fetch: Fetch { per_host: 4, is_demo: true, ..Fetch::default() },
             retry: Retry { backoff: "1s,1s,1s,1s,2s,2s,2s,2s".parse().map_err(Error::Broken)?, ..Retry::default() },
@@ -30,8 +30,9 @@ impl Args {
         };
         tracing::info!("This shop has failing pages, a rate limit, a broken link and an endless calendar.");
         tracing::info!("Kill the crawl whenever you like, even with kill -9, and run it again.");
-        let local = Local { proxy: None, pinned: Some((HOST.into(), address)) };
+        let local = Local { pinned: Some((HOST.into(), address)), ..Local::default() };
         let output = self.run.output.resolve(global, &[])?;
-        Plan { name: "demo".into(), source, lists: Vec::new(), local, output }.run(&self.run, global, signals)
+        Plan { name: "demo".into(), source, lists: Vec::new(), cookies: None, local, output }
+            .run(&self.run, global, signals)
     }
 }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use super::Error;
 use super::log::LogFormat;
+use crate::extract::handler::Registry;
 use crate::model::JobId;
 use crate::store::{JobRef, JobView, Location, Purpose, Store};
 
@@ -28,6 +29,8 @@ pub struct Global {
     /// The form of messages on stderr
     #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
     pub log_format: LogFormat,
+    #[arg(skip)]
+    pub handlers: Registry,
 }
 
 impl Global {
@@ -50,7 +53,7 @@ impl Global {
     }
 }
 
-fn shell_word(text: &str) -> String {
+pub fn shell_word(text: &str) -> String {
     let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_./:@".contains(c));
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -8,8 +8,9 @@ use super::{Error, Exit, Global, one_of};
 use crate::model::failure::Reason;
 use crate::model::job::{JobStatus, Order};
 use crate::model::time::Timestamp;
-use crate::model::units::count;
-use crate::store::{Example, JobFilter, JobView, Purpose};
+use crate::model::units::{count, counted};
+use crate::model::verdict::Example;
+use crate::store::{JobFilter, JobView, Purpose};
 
 /// List, show, pause, resume or cancel jobs
 #[derive(clap::Subcommand)]
@@ -144,6 +145,8 @@ fn details(job: &JobView, examples: &BTreeMap<Reason, Example>) -> Vec<[String; 
         .chain(job.reasons.iter().map(|finding| ("because", finding.message.clone())))
         .chain(job.refusal.clone().map(|why| ("refused", format!("by a worker: {why}"))))
         .chain([("requests", requests.join(", ")), ("records", count(job.records)), ("retries", count(job.retries))])
+        .chain((!job.seeded).then(|| ("note", "its list has not been read to the end".into())))
+        .chain(remarks_on_records(job).map(|remark| ("note", remark)))
         .chain(by_reason(&job.tally.dead, examples).map(|line| ("dead", line)))
         .chain(by_reason(&job.tally.skipped, examples).map(|line| ("skipped", line)))
         .chain(times.into_iter().filter_map(|(label, time)| Some((label, moment(time?, job.as_of)))));
@@ -157,4 +160,17 @@ pub fn by_reason(counts: &BTreeMap<Reason, u64>, examples: &BTreeMap<Reason, Exa
         Some(example) => format!("{} as {reason}, such as {example}", count(number)),
         None => format!("{} as {reason}", count(number)),
     })
+}
+
+/// What has kept records out of the job, short of degrading it.
+pub fn remarks_on_records(job: &JobView) -> impl Iterator<Item = String> {
+    let remarks = [
+        (job.incomplete, "held back for want of a detail page"),
+        (job.invalid, "left out as invalid, within max_invalid"),
+        (job.collisions, "had the key of one on an earlier page, which was kept"),
+    ];
+    remarks
+        .into_iter()
+        .filter(|&(number, _)| number > 0)
+        .map(|(number, what)| format!("{} {what}", counted(number, "record")))
 }

@@ -95,7 +95,10 @@ impl Log {
     fn write(&self, level: Level, message: &str) {
         match (self.format, level) {
             (LogFormat::Json, _) => write_json(level, "general", message.trim_start(), &json!({})),
-            (LogFormat::Text, Level::ERROR) => write_line(&format!("error: {}", plain(message))),
+            (LogFormat::Text, Level::ERROR) => {
+                // One that quotes a source file has several lines.
+                write_line(&format!("error: {}", message.lines().map(plain).collect::<Vec<_>>().join("\n")));
+            }
             (LogFormat::Text, Level::WARN) => write_line(&format!("warning: {}", plain(message))),
             (LogFormat::Text, _) => write_line(&plain(message)),
         }

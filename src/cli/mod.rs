@@ -1,10 +1,12 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
+mod check;
 mod crawl;
 mod demo;
 mod exit;
 mod export;
 mod global;
+mod init;
 mod jobs;
 mod log;
 mod print;
@@ -17,10 +19,12 @@ mod urls;
 mod why;
 mod worker;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::extract::handler::Registry;
 use exit::{Error, Exit};
 use global::Global;
 use signals::Signals;
@@ -47,6 +51,8 @@ Exit codes:
 #[derive(Subcommand)]
 enum Command {
     Crawl(Box<crawl::Args>),
+    Check(check::Args),
+    Init(init::Args),
     Export(export::Args),
     Urls(urls::Args),
     Why(why::Args),
@@ -58,8 +64,9 @@ enum Command {
     Demo(demo::Args),
 }
 
-pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+pub fn main(arguments: impl Iterator<Item = OsString>, handlers: Registry) -> ExitCode {
+    let Cli { command, mut global } = Cli::parse_from(arguments);
+    global.handlers = handlers;
     log::install(&global);
     let exit = command.run(&global).unwrap_or_else(|error| {
         error.report();
@@ -73,6 +80,8 @@ impl Command {
         let signals = Signals::install().map_err(|error| Error::Broken(format!("cannot handle signals: {error}")))?;
         match self {
             Self::Crawl(args) => args.run(global, &signals),
+            Self::Check(args) => args.run(global),
+            Self::Init(args) => args.run(),
             Self::Export(args) => args.run(global),
             Self::Urls(args) => args.run(global),
             Self::Why(args) => args.run(global),

@@ -11,6 +11,7 @@ use super::Exit;
 
 /// The same on Linux, macOS and the BSDs.
 const SIGXFSZ: i32 = 25;
+const STOP_DEADLINE: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
@@ -26,7 +27,7 @@ pub struct Signals {
 impl Signals {
     /// Listens on a thread of its own, so that nothing else being busy can delay it.
     pub fn install() -> io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let inside = runtime.enter();
         let (mut interrupts, mut terminations) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         // Once this is handled, a file-size limit is an error from `write` rather than a silent death.
@@ -36,11 +37,15 @@ impl Signals {
         let signals = Self::default();
         let shared = signals.clone();
         let listen = async move {
+            let mut first = None;
             loop {
-                shared.deliver(tokio::select! {
+                let signal = tokio::select! {
+                    Some(signal) = after_stop_deadline(first) => signal,
                     _ = interrupts.recv() => Signal::Interrupt,
                     _ = terminations.recv() => Signal::Terminate,
-                });
+                };
+                shared.deliver(signal);
+                first = Some(signal);
             }
         };
         std::thread::Builder::new().name("signals".into()).spawn(move || runtime.block_on(listen))?;
@@ -64,4 +69,11 @@ impl Signals {
             std::process::exit(Exit::Stopped(signal).code().into());
         }
     }
+}
+
+/// A store that has stopped answering must not hold up a stop, so in time a signal counts twice.
+async fn after_stop_deadline(signal: Option<Signal>) -> Option<Signal> {
+    let signal = signal?;
+    tokio::time::sleep(STOP_DEADLINE).await;
+    Some(signal)
 }

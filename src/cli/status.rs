@@ -78,6 +78,7 @@ fn overview(out: &mut Out, jobs: &[JobView], workers: &[WorkerView], now: Timest
 
 fn trouble(job: &JobView) -> String {
     match job.health {
+        _ if !job.seeded => "its list was not read to the end; run its crawl command again".into(),
         Some(Health::Orphaned) => "its worker has died; start another, or run its crawl command again".into(),
         Some(_) => "work is due and none is finishing; end its worker and run its crawl command again".into(),
         None if job.reasons.is_empty() => {

@@ -1,10 +1,15 @@
 //! `holdfast why`.
 
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
 use serde_json::json;
 
-use super::global::JobArg;
+use super::global::{JobArg, shell_word};
 use super::print::{moment, print};
 use super::{Error, Exit, Global};
+use crate::export::Destination;
+use crate::model::failure::Evidence;
 use crate::model::request::Demand;
 use crate::model::scope::Roots;
 use crate::model::text::hide_credentials;
@@ -18,6 +23,9 @@ pub struct Args {
     url: String,
     #[command(flatten)]
     job: JobArg,
+    /// Write the response that failed to this file, or to stdout for -, to try with `check --file`
+    #[arg(short, long, value_name = "FILE", aliases = ["save", "evidence"])]
+    output: Option<PathBuf>,
 }
 
 #[derive(serde::Serialize)]
@@ -25,6 +33,7 @@ struct Story {
     #[serde(flatten)]
     request: RequestView,
     attempts: Vec<AttemptView>,
+    has_evidence: bool,
 }
 
 impl Args {
@@ -35,16 +44,48 @@ impl Args {
             .map_err(|error| Error::Usage(format!("{}: {error}", hide_credentials(&self.url))))?;
         let Some((request, attempts)) = store.request(job.id, &url)? else {
             let why = absence(&job, &store.roots(job.id)?, &url);
+            if self.output.is_some() {
+                return Err(Error::Usage(format!("{url} is not in job {}: {why}", job.id)));
+            }
             let answer = json!({ "url": url, "status": null, "kept_out": why });
             print(|out| {
                 if global.json { out.json(&answer) } else { out.line(format!("{url} is not in job {}: {why}", job.id)) }
             })?;
             return Ok(Exit::Done);
         };
-        let answer = Story { request, attempts };
+        let evidence = store.evidence(job.id, request.id)?.filter(|_| request.reason.is_some());
+        if let Some(path) = &self.output {
+            let missing = || {
+                Error::Usage(format!(
+                    "no response is kept for {url}: only the first 50 that fail a check in each job are"
+                ))
+            };
+            write_evidence(&evidence.clone().ok_or_else(missing)?, path, global)?;
+            if path == "-" {
+                return Ok(Exit::Done);
+            }
+        }
+        let answer = Story { request, attempts, has_evidence: evidence.is_some() };
         print(|out| if global.json { out.json(&answer) } else { out.table(answer.rows(&job)) })?;
         Ok(Exit::Done)
     }
+}
+
+fn write_evidence(evidence: &Evidence, path: &Path, global: &Global) -> Result<(), Error> {
+    let to = Destination::at(path);
+    if global.location()?.file().is_some_and(|store| to.is(store)) {
+        return Err(Error::Usage("-o would replace the store; name another file".into()));
+    } else if to == Destination::Stdout && std::io::stdout().is_terminal() {
+        return print(|out| String::from_utf8_lossy(&evidence.body).lines().try_for_each(|line| out.line(line)));
+    }
+    to.write_all(&evidence.body)?;
+    if evidence.is_cut {
+        tracing::warn!("only the start of the response was kept");
+    }
+    let rule = evidence.rule.as_ref().map(|rule| format!(" --rule {}", shell_word(rule))).unwrap_or_default();
+    let (file, url) = (shell_word(&path.to_string_lossy()), shell_word(&evidence.url));
+    tracing::info!("wrote {to}; to try the rules on it: holdfast check SOURCE.toml --file {file} --url {url}{rule}");
+    Ok(())
 }
 
 fn absence(job: &JobView, roots: &Roots, url: &CanonicalUrl) -> String {
@@ -62,6 +103,9 @@ impl Story {
         let request = &self.request;
         let origin = match (&request.found_on, request.demand) {
             (Some(page), Demand::Discovered) => format!("on {page}, at depth {}", request.depth),
+            (Some(page), Demand::Mapped) => format!("in the sitemap {page}"),
+            (Some(page), Demand::Linked) => format!("by a rule, on {page}"),
+            (None, Demand::Sitemap) => "as a sitemap".into(),
             (Some(page), _) => format!("by way of {page}"),
             (None, Demand::Listed) => "in a list".into(),
             (None, _) => "as a start URL".into(),
@@ -80,6 +124,7 @@ impl Story {
             .chain(attempts.map(|attempt| ("attempt", attempt)))
             .chain(request.final_url.clone().map(|target| ("led to", target)))
             .chain([("outcome", outcome)])
+            .chain(self.has_evidence.then(|| ("evidence", "the response is kept; -o FILE writes it out".into())))
             .chain(request.note.clone().map(|note| ("note", note)))
             .chain(request.next_attempt_at.map(|due| ("next try", moment(due, job.as_of))));
         rows.map(|(label, text)| [label.into(), text]).collect()

@@ -22,7 +22,7 @@ pub struct Args {
     /// Work on at most this many jobs at once
     #[arg(long, default_value_t = 4, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     jobs: u16,
-    /// Exit when no job has work due within its --max-wait; with 4 if some has work due later
+    /// Exit when no job has work due within its --max-wait; with 4 if any is left unfinished
     #[arg(long)]
     until_idle: bool,
     #[command(flatten)]
@@ -31,7 +31,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global, signals: &Signals) -> Result<Exit, Error> {
-        let engine = self.engine.start(global, Local::default(), Patience::Service)?;
+        let engine = self.engine.start(
+            global,
+            Local { handlers: global.handlers.clone(), ..Local::default() },
+            Patience::Service,
+        )?;
         info!("working for {}, on up to {} at once", global.location()?, counted(self.jobs.into(), "job"));
         let mut narrator = Narrator { global: global.clone(), displays: BTreeMap::new() };
         let work =
@@ -44,7 +48,7 @@ impl Args {
             }
             Ending::Idle { unfinished } => {
                 warn!(
-                    "leaving {} unfinished, with nothing due soon; see `{}`",
+                    "leaving {} unfinished, with nothing that can be done here soon; see `{}`",
                     counted(unfinished, "job"),
                     global.suggest("status")
                 );

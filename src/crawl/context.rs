@@ -6,17 +6,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant};
 
+use url::Url;
+
 use super::seen::Seen;
+use crate::extract::handler::{Registry, Runner};
 use crate::fetch::{Fetcher, SetupError};
 use crate::model::address::Reach;
-use crate::model::scope::Roots;
+use crate::model::request::{Demand, Request};
+use crate::model::scope::{Root, Roots};
 use crate::model::url::CanonicalUrl;
-use crate::source::{Proxy, Source};
+use crate::parse::sitemap;
+use crate::source::{Proxy, Rule, Source};
 use crate::store::Standing;
 
 pub struct Context {
     pub source: Arc<Source>,
     pub fetcher: Fetcher,
+    /// By the name of their rule.
+    runners: HashMap<String, Runner>,
     roots: RwLock<Roots>,
     seen: Mutex<Seen>,
     seeds_private: AtomicBool,
@@ -25,10 +32,11 @@ pub struct Context {
 }
 
 /// What this process knows about fetching that no store holds.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Local {
     /// As the user gave it, with its password.
     pub proxy: Option<Proxy>,
+    pub handlers: Registry,
     /// A name, and the address that stands in for DNS.
     pub pinned: Option<(String, SocketAddr)>,
 }
@@ -39,7 +47,16 @@ impl Context {
         if let Some((stored, given)) = settings.proxy.as_mut().zip(local.proxy.as_ref()) {
             stored.recall(given);
         }
+        let runner = |rule: &Rule| {
+            let runner = Runner::new(rule.handler.as_ref()?, &local.handlers, settings.timeout);
+            Some(
+                runner
+                    .map(|runner| (rule.name.clone(), runner))
+                    .map_err(|lack| SetupError::Handler(rule.name.clone(), lack)),
+            )
+        };
         Ok(Self {
+            runners: source.rules.iter().filter_map(runner).collect::<Result<_, _>>()?,
             fetcher: Fetcher::new(&settings, local.pinned.clone())?,
             source,
             roots: RwLock::default(),
@@ -52,8 +69,25 @@ impl Context {
     pub fn update(&self, standing: &Standing) {
         self.seeds_private.store(standing.seeds_private, Ordering::Relaxed);
         if !standing.roots.is_empty() {
-            self.roots.write().unwrap_or_else(PoisonError::into_inner).extend(standing.roots.iter().cloned());
+            self.add_roots(standing.roots.iter().cloned());
         }
+    }
+
+    pub fn add_roots(&self, roots: impl Iterator<Item = Root>) {
+        self.roots.write().unwrap_or_else(PoisonError::into_inner).extend(roots);
+    }
+
+    pub fn runner(&self, rule: &Rule) -> Option<&Runner> {
+        self.runners.get(&rule.name)
+    }
+
+    /// A URL from the page at `home`, as the job is to know it.
+    pub fn canonical(&self, url: Url, home: &Url) -> Option<CanonicalUrl> {
+        CanonicalUrl::new(self.fetcher.variables().conceal_url(url, home), &self.source.scope.strip_params).ok()
+    }
+
+    pub fn body_limit(&self, request: &Request) -> u64 {
+        self.source.fetch.max_body.max(if request.demand == Demand::Sitemap { sitemap::MAX_BYTES } else { 0 })
     }
 
     pub fn roots(&self) -> RwLockReadGuard<'_, Roots> {
@@ -74,5 +108,13 @@ impl Context {
 
     pub fn reach_for(&self, url: &CanonicalUrl) -> Reach {
         self.source.fetch.reach_for(url, self.seeds_private.load(Ordering::Relaxed))
+    }
+}
+
+/// Fails now if a job of this source is bound to. One that is left to workers may need code that only they have.
+pub fn check_setup(source: &Source, local: &Local, is_for_workers: bool) -> Result<(), SetupError> {
+    match Context::new(Arc::new(source.clone()), local) {
+        Err(SetupError::Handler(..)) if is_for_workers => Fetcher::new(&source.fetch, None).map(drop),
+        result => result.map(drop),
     }
 }

@@ -36,7 +36,7 @@ pub enum EngineError {
     Crashed(#[from] oneshot::error::RecvError),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Setup {
     /// How long the worker may be silent before its hosts are taken from it.
     pub lease: Duration,

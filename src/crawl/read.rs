@@ -1,21 +1,27 @@
-//! From a downloaded body to its record and its new links.
+//! From a downloaded body to its records and further requests, or to why it is not the page that was wanted.
+
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 
 use super::context::Context;
+use super::links::Links;
 use super::scheduler::Errand;
-use crate::extract::Summary;
+use crate::extract::{Check, Checklist, Harvest, Subject, Summary, extract, no_rule};
 use crate::fetch::Body;
-use crate::model::failure::{Failure, Reason};
-use crate::model::request::{Demand, Link, Page};
+use crate::model::brief::{Place, Referral};
+use crate::model::failure::{Evidence, Failure, Reason};
+use crate::model::request::{Demand, Page, Record};
 use crate::model::scope::{Root, Roots};
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
-use crate::model::trap;
+use crate::model::units::counted;
 use crate::model::url::CanonicalUrl;
 use crate::parse::charset::{self, Hints};
 use crate::parse::media::{Media, essence};
 use crate::parse::page::Document;
+use crate::parse::{sitemap, wall};
+use crate::source::{Format, Rule};
 
 pub struct Download {
     pub errand: Errand,
@@ -26,140 +32,217 @@ pub struct Download {
     pub body: Body,
 }
 
+/// What `check` shows of a reading, whether or not it passes.
+#[derive(Default)]
+pub struct Findings {
+    pub checks: Vec<Check>,
+    pub records: Vec<Record>,
+}
+
+/// The rule that is to read the page which an errand has come to.
+pub fn rule_of<'a>(context: &'a Context, errand: &Errand) -> Option<&'a Rule> {
+    let request = &errand.request;
+    let named = request
+        .brief
+        .detail
+        .as_ref()
+        .map(|detail| &detail.rule)
+        .or(request.place.as_ref().and_then(|place| place.rule.as_ref()));
+    match named {
+        _ if request.demand == Demand::Sitemap => None,
+        Some(name) => context.source.rule(name),
+        None => context.source.rule_for(errand.url()),
+    }
+}
+
+/// Whether the body is needed whatever its type. A rule for every page is not one for every file that a page links to.
+pub fn needs_any_body(rule: Option<&Rule>, errand: &Errand) -> bool {
+    let demand = errand.request.demand;
+    demand == Demand::Sitemap
+        || rule.is_some_and(|rule| {
+            demand.is_required() || rule.pattern.is_some() || !matches!(rule.format, Format::Html | Format::JsonIn(_))
+        })
+}
+
 impl Download {
-    pub fn read(self, context: &Context) -> Result<Page, Failure> {
-        let mut page = Page {
-            url: self.errand.url().clone(),
-            http_status: self.http_status,
-            fetched_at: self.fetched_at,
-            records: Vec::new(),
-            links: Vec::new(),
-            has_links: false,
-            sighting: None,
-            roots: self.landing_root(context)?.into_iter().collect(),
-            note: None,
-        };
+    pub fn read(self, context: &Context, findings: Option<&mut Findings>) -> Result<Page, Failure> {
+        let mut page = Page::new(self.errand.url().clone(), self.http_status, self.fetched_at);
+        let rule = rule_of(context, &self.errand);
         let content_type = essence(&self.content_type).map(|essence| clip(&essence, 200).replace('\0', ""));
         let (title, length) = match &self.body {
             Body::Unread { length } => {
+                self.demand_a_rule(context, None)?;
                 let kind = content_type.as_deref().unwrap_or("of no known type");
                 page.note = Some(format!("its body was not downloaded, since it is {kind} and not a page"));
                 (None, *length)
             }
             Body::Whole(bytes, codings) => {
-                let bytes = codings.decode(bytes, context.source.fetch.max_body)?;
-                (self.read_markup(&bytes, context, &mut page)?, Some(bytes.len() as u64))
+                let bytes = codings.decode(bytes, context.body_limit(&self.errand.request))?;
+                let title = self.read_body(&bytes, rule, context, &mut page, findings).map_err(|failure| {
+                    let rule = rule.map(|rule| rule.name.as_str());
+                    let evidence = Evidence::new(
+                        &page.url,
+                        rule,
+                        &context.fetcher.secrets().conceal(Evidence::start_of(&bytes)),
+                        bytes.len(),
+                    );
+                    Failure { rule: rule.map(Into::into), evidence: Some(Arc::new(evidence)), ..failure }
+                })?;
+                (title, Some(bytes.len() as u64))
             }
         };
-        let summary =
-            Summary { url: &page.url, status: self.http_status, title: title.as_deref(), content_type, length };
-        page.records.push(summary.record());
+        if context.source.rules.is_empty() && self.errand.request.demand != Demand::Sitemap {
+            let summary =
+                Summary { url: &page.url, status: self.http_status, title: title.as_deref(), content_type, length };
+            page.records.push(summary.record(&self.errand.request.brief));
+        }
         Ok(page)
+    }
+
+    /// Fills in the page, and gives its title.
+    fn read_body(
+        &self,
+        bytes: &[u8],
+        rule: Option<&Rule>,
+        context: &Context,
+        page: &mut Page,
+        findings: Option<&mut Findings>,
+    ) -> Result<Option<String>, Failure> {
+        let media = Media::of(&self.content_type).sniff(bytes);
+        let rule = rule.filter(|rule| media != Media::Other || needs_any_body(Some(rule), &self.errand));
+        if self.errand.request.demand == Demand::Sitemap {
+            let wall = || self.wall(&String::from_utf8_lossy(bytes), true, context).filter(|_| media != Media::Other);
+            return self.read_sitemap(bytes, context, page).map(|()| None).map_err(|failure| wall().unwrap_or(failure));
+        } else if media == Media::Other && rule.is_none() {
+            return self.demand_a_rule(context, None).map(|()| None);
+        }
+
+        let forced = context.source.fetch.encoding.as_ref().and_then(|label| Encoding::for_label(label.as_bytes()));
+        let host = page.url.as_url().host_str().unwrap_or("");
+        let (text, encoding) = charset::decode(bytes, Hints { forced, content_type: &self.content_type, host });
+        let mut document = Document::read(if media == Media::Other { "" } else { &text }, media == Media::Xhtml)?;
+        document.refresh_to(&self.refresh);
+
+        let reading = self.demand_a_rule(context, rule).and_then(|()| {
+            let read = |rule| self.apply(rule, context, (bytes, &text, encoding), &document, findings);
+            rule.map(read).transpose()
+        });
+        // A rule that has found what only the real page has outweighs any sign of a wall.
+        let is_proven = matches!((&reading, rule), (Ok(Some(harvest)), Some(rule)) if !rule.require.is_empty() || rule.items.is_some() && !harvest.records.is_empty());
+        if let Some(wall) =
+            (!is_proven && media != Media::Other).then(|| self.wall(&text, reading.is_err(), context)).flatten()
+        {
+            return Err(wall);
+        }
+        if let Some(Harvest { records, referrals, invalid }) = reading? {
+            (page.rule, page.records, page.referrals, page.invalid) =
+                (rule.map(|rule| rule.name.as_str().into()), records, referrals, invalid);
+            page.note =
+                (invalid > 0).then(|| format!("{} left out, within max_invalid", counted(invalid, "invalid record")));
+            if context.source.scope.max_depth.is_some_and(|max| self.errand.request.depth >= max) {
+                page.referrals.clear();
+            }
+        }
+        page.roots.extend(self.landing_root(context)?);
+        Links { context, errand: &self.errand, document: &document, encoding }.add_to(page)?;
+        page.has_links |=
+            rule.is_some_and(|rule| rule.next.is_some() || !rule.links.is_empty() || rule.handler.is_some());
+        Ok(document.title)
+    }
+
+    fn was_redirected(&self, context: &Context) -> Option<CanonicalUrl> {
+        let first = (!self.errand.chain.0.is_empty()).then(|| self.errand.first(&context.source.scope.strip_params));
+        first.filter(|first| first != self.errand.url())
+    }
+
+    fn demand_a_rule(&self, context: &Context, rule: Option<&Rule>) -> Result<(), Failure> {
+        let (request, url, source) = (&self.errand.request, self.errand.url(), &context.source);
+        let first = self.was_redirected(context);
+        let has_strayed = |rule: &Rule| match &request.brief.detail {
+            Some(_) => rule.pattern.as_ref().is_some_and(|pattern| !pattern.matches(url.as_str())),
+            None => {
+                !rule.gives_records()
+                    && first.as_ref().and_then(|first| source.rule_for(first)).is_some_and(Rule::gives_records)
+            }
+        };
+        let needs_one = request.brief.detail.is_some() || request.demand == Demand::Listed && !source.rules.is_empty();
+        if needs_one && rule.is_none_or(has_strayed) { Err(no_rule(url, first.is_some())) } else { Ok(()) }
+    }
+
+    fn apply(
+        &self,
+        rule: &Rule,
+        context: &Context,
+        (bytes, text, encoding): (&[u8], &str, &'static Encoding),
+        document: &Document<'_>,
+        mut findings: Option<&mut Findings>,
+    ) -> Result<Harvest, Failure> {
+        let (Self { errand, .. }, source) = (self, &*context.source);
+        let (request, unplaced) = (&errand.request, Place { start: u16::MAX, ..Place::default() });
+        let starts = || source.start.iter().map(|start| &start.url);
+        let subject = Subject {
+            source,
+            url: errand.url(),
+            http_status: self.http_status,
+            content_type: &self.content_type,
+            bytes,
+            text,
+            encoding,
+            base: &document.base(errand.target(), encoding),
+            brief: &errand.brief(),
+            demand: request.demand,
+            place: request.place.as_deref().unwrap_or(&unplaced),
+            canonical: &|url| context.canonical(url, errand.target()),
+            admits: &|url| source.scope.admits_referral(&context.roots(), starts().chain([errand.url()]), url),
+        };
+        let mut checks = Checklist::new(&rule.name, findings.as_mut().map(|findings| &mut findings.checks));
+        let harvest = extract(rule, context.runner(rule), &subject, &mut checks)?;
+        let failure = checks.failure;
+        findings.into_iter().for_each(|findings| findings.records.clone_from(&harvest.records));
+        failure.map_or(Ok(harvest), Err)
+    }
+
+    /// A sign-in page is a wall only where it stands in for another.
+    fn wall(&self, html: &str, has_failed: bool, context: &Context) -> Option<Failure> {
+        let (url, first) = (self.errand.url(), self.was_redirected(context));
+        let is_unasked = !wall::looks_like_sign_in(first.as_ref().unwrap_or(url).as_url());
+        if is_unasked && (first.is_some() || has_failed) && wall::is_sign_in(html, url.as_url()) {
+            let place =
+                first.map_or("it is".into(), |_| format!("it redirects to {}, which is", clip(url.as_str(), 200)));
+            return Some(Failure::new(
+                Reason::LoginRequired,
+                format!("{place} a sign-in form; give the source fresh cookies or headers"),
+            ));
+        }
+        wall::challenge(html).map(|why| Failure::new(Reason::Challenge, why))
     }
 
     /// The directory that the scope gains, if this is where a seed has moved to.
     fn landing_root(&self, context: &Context) -> Result<Option<Root>, Failure> {
-        let (scope, errand) = (&context.source.scope, &self.errand);
-        if errand.chain.0.is_empty() {
-            return Ok(None);
-        }
-        let (seed, found) = (errand.first(&scope.strip_params), errand.url());
-        scope.root_for_landing(&context.roots(), errand.request.demand, &seed, found).map_err(|barrier| {
+        let Some(seed) = self.was_redirected(context) else { return Ok(None) };
+        let (scope, found) = (&context.source.scope, self.errand.url());
+        scope.root_for_landing(&context.roots(), self.errand.request.demand, &seed, found).map_err(|barrier| {
             Failure::new(Reason::OutOfScope, format!("it redirects to {}, but {barrier}", clip(found.as_str(), 200)))
         })
     }
 
-    /// Fills in the page's links, and gives its title.
-    fn read_markup(&self, bytes: &[u8], context: &Context, page: &mut Page) -> Result<Option<String>, Failure> {
-        let media = Media::of(&self.content_type).sniff(bytes);
-        if media == Media::Other {
-            return Ok(None);
-        }
-        let forced = context.source.fetch.encoding.as_ref().and_then(|label| Encoding::for_label(label.as_bytes()));
-        let host = page.url.as_url().host_str().unwrap_or("");
-        let (text, encoding) = charset::decode(bytes, Hints { forced, content_type: &self.content_type, host });
-        let mut document = Document::read(&text, media == Media::Xhtml)?;
-        document.refresh_to(&self.refresh);
-        page.has_links = document.has_links();
-
-        let depth = self.errand.request.depth.saturating_add(1);
-        if context.source.scope.reaches(depth).is_ok() {
-            page.links = self.links_in_scope(&document, encoding, context, &mut page.roots);
-            if page.links.is_empty() && self.errand.request.demand == Demand::Start {
-                self.explain_dead_end(&document, encoding, context)?;
-            }
-            keep_new_links(page, depth, &document, context);
-        }
-        Ok(document.title)
-    }
-
-    /// A start page that leads nowhere would otherwise make a verified job of one page, without a word.
-    fn explain_dead_end(
-        &self,
-        document: &Document<'_>,
-        encoding: &'static Encoding,
-        context: &Context,
-    ) -> Result<(), Failure> {
-        let (scope, roots) = (&context.source.scope, context.roots());
-        let kept_out = |url| {
-            let url = CanonicalUrl::new(url, &scope.strip_params).ok()?;
-            scope.contains(&roots, &url).err().map(|barrier| format!("{}, but {barrier}", clip(url.as_str(), 200)))
-        };
-        let (refresh, mut links) = document.links(self.errand.target(), encoding);
-        if let Some(why) = refresh.and_then(kept_out) {
-            return Err(Failure::new(Reason::OutOfScope, format!("it refreshes to {why}")));
-        }
-        if let Some(why) = links.find_map(kept_out) {
-            tracing::warn!(
-                topic = "scope",
-                "none of the links on {} is in scope: the first is {why}",
-                self.errand.url()
-            );
+    fn read_sitemap(&self, bytes: &[u8], context: &Context, page: &mut Page) -> Result<(), Failure> {
+        let (found, scope) = (sitemap::read(bytes, self.errand.target())?, &context.source.scope);
+        let entries = found
+            .sitemaps
+            .into_iter()
+            .map(|url| (url, Demand::Sitemap))
+            .chain(found.pages.into_iter().map(|url| (url, Demand::Mapped)));
+        let referrals = entries
+            .filter_map(|(url, demand)| Some(Referral::plain(context.canonical(url, self.errand.target())?, demand)));
+        page.referrals =
+            referrals.filter(|entry| scope.admits(&Roots::default(), &entry.url, entry.demand, 0).is_ok()).collect();
+        page.has_links = true;
+        if found.unusable > 0 {
+            let note = format!("{} that cannot be used as URLs", counted(found.unusable, "entry"));
+            tracing::warn!(topic = "sitemaps", "{} has {note}", page.url);
+            page.note = Some(note);
         }
         Ok(())
     }
-
-    fn links_in_scope(
-        &self,
-        document: &Document<'_>,
-        encoding: &'static Encoding,
-        context: &Context,
-        gained: &mut Vec<Root>,
-    ) -> Vec<Link> {
-        let (scope, roots, errand) = (&context.source.scope, context.roots(), &self.errand);
-        let canonical = |url| CanonicalUrl::new(url, &scope.strip_params).ok();
-        let (refresh, links) = document.links(errand.target(), encoding);
-        let refresh = refresh.and_then(canonical);
-        // A static host's only way to say that a start URL has moved.
-        if let Some(to) = &refresh {
-            let (demand, seed) = (errand.request.demand, errand.first(&scope.strip_params));
-            gained.extend(scope.root_for_hop(demand, &seed, to));
-            gained.extend(scope.root_for_landing(&roots, demand, &seed, to).unwrap_or(None));
-        }
-        // The job's own roots gain these only when this page is committed.
-        let mut new_roots = Roots::default();
-        new_roots.extend(gained.iter().cloned());
-        let in_scope = |url: &CanonicalUrl| {
-            scope.contains(&roots, url).is_ok() || !gained.is_empty() && scope.contains(&new_roots, url).is_ok()
-        };
-        let urls = refresh.into_iter().chain(links.filter_map(canonical)).filter(in_scope);
-        urls.map(|url| Link { fingerprint: url.fingerprint(), url, sequel: false }).collect()
-    }
-}
-
-/// Drops the links that the store has already, and describes the page if the rest could be a trap.
-fn keep_new_links(page: &mut Page, depth: u32, document: &Document<'_>, context: &Context) {
-    let scope = &context.source.scope;
-    let is_new: Vec<bool> = {
-        let mut seen = context.seen();
-        let shallower = |known| scope.max_depth.is_some() && depth < known;
-        page.links.iter().map(|link| seen.depth_of(link.fingerprint).is_none_or(shallower)).collect()
-    };
-    if !scope.follow_traps && is_new.contains(&true) {
-        let growth = trap::mark_sequels(&page.url, &mut page.links);
-        if page.links.iter().zip(&is_new).any(|(link, &is_new)| link.sequel && is_new) {
-            page.sighting = Some(trap::sight(&page.url, growth, &page.links, document.content()));
-        }
-    }
-    page.links = page.links.drain(..).zip(is_new).filter_map(|(link, is_new)| is_new.then_some(link)).collect();
 }

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use crate::fetch::zone_of;
 use crate::model::JobId;
 use crate::model::address::Zone;
+use crate::model::brief::{Particulars, Referral};
 use crate::model::request::Demand;
 use crate::model::url::CanonicalUrl;
 use crate::model::verdict::BadLines;
@@ -24,6 +25,8 @@ const HOSTS_REMEMBERED: usize = 10_000;
 
 pub struct NamedList {
     pub name: String,
+    /// What each kept column is called in records.
+    pub kept: Vec<String>,
     pub lines: std::iter::Peekable<List>,
 }
 
@@ -38,7 +41,7 @@ pub enum SeedError {
 }
 
 enum Entry {
-    Url(CanonicalUrl, Demand),
+    Seed(Referral),
     BadLine(String),
     /// Without this, the end of the entries means that the reader has crashed.
     End(Result<(), SeedError>),
@@ -52,7 +55,7 @@ pub struct Seeder {
 }
 
 impl Seeder {
-    pub fn spawn(store: Store, job: JobId, start: Vec<CanonicalUrl>, lists: Vec<NamedList>) -> io::Result<Self> {
+    pub fn spawn(store: Store, job: JobId, start: Vec<Referral>, lists: Vec<NamedList>) -> io::Result<Self> {
         let (entries, inbox) = mpsc::sync_channel(BATCH);
         let ((announce, batches), (conclude, result)) = (watch::channel(()), mpsc::channel());
         // Sending fails only when whoever would be told has gone.
@@ -86,17 +89,23 @@ impl Seeder {
     }
 }
 
-fn read(start: Vec<CanonicalUrl>, lists: Vec<NamedList>, entries: &SyncSender<Entry>) {
-    let listed = lists.into_iter().flat_map(|NamedList { name, lines }| {
+fn read(start: Vec<Referral>, lists: Vec<NamedList>, entries: &SyncSender<Entry>) {
+    let listed = lists.into_iter().flat_map(|NamedList { name, kept, lines }| {
         lines.map(move |line| match line {
             Ok(line) => match line.url {
-                Ok(url) => Entry::Url(url, Demand::Listed),
+                Ok(url) => {
+                    let data = kept.iter().cloned().zip(line.data.into_values()).collect();
+                    Entry::Seed(Referral {
+                        brief: Particulars { data, ..Particulars::default() }.into(),
+                        ..Referral::plain(url, Demand::Listed)
+                    })
+                }
                 Err(problem) => Entry::BadLine(format!("{name}, line {}: {problem}", line.number)),
             },
             Err(error) => Entry::End(Err(SeedError::List(name.clone(), error))),
         })
     });
-    let all = start.into_iter().map(|url| Entry::Url(url, Demand::Start)).chain(listed).chain([Entry::End(Ok(()))]);
+    let all = start.into_iter().map(Entry::Seed).chain(listed).chain([Entry::End(Ok(()))]);
     let _ = all.into_iter().try_for_each(|entry| entries.send(entry));
 }
 
@@ -112,9 +121,9 @@ fn seed(
         let send_by = Instant::now() + BATCH_TIME;
         while end.is_none() && seeds.urls.len() < BATCH {
             match inbox.recv_timeout(send_by.saturating_duration_since(Instant::now())) {
-                Ok(Entry::Url(url, demand)) => {
-                    seeds.any_public = seeds.any_public || is_public(&url, &mut private_hosts);
-                    seeds.urls.push((url, demand));
+                Ok(Entry::Seed(seed)) => {
+                    seeds.any_public = seeds.any_public || is_public(&seed.url, &mut private_hosts);
+                    seeds.urls.push(seed);
                 }
                 Ok(Entry::BadLine(problem)) => {
                     tracing::warn!("{problem}");

@@ -1,22 +1,35 @@
 //! One hop of one request: from sending it to a page or a redirect.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, REFRESH};
 use url::Url;
 
 use super::clock::Clock;
 use super::context::Context;
-use super::read::Download;
+use super::read::{Download, needs_any_body, rule_of};
 use super::scheduler::{Errand, Hop, Reply};
 use super::workshop::Pass;
 use crate::fetch::{Body, Channel, FetchError, Response};
-use crate::model::failure::{Failure, Reason};
+use crate::model::failure::{Evidence, Failure, Reason};
+use crate::model::request::Demand;
 use crate::model::text::clip;
+use crate::model::time::Timestamp;
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
+use crate::parse::wall;
 
 /// Reading a page this small takes about a millisecond, which the network loop can spare.
 const LIGHT_BYTES: usize = 256 << 10;
+const LIGHT_BYTES_FOR_A_RULE: usize = 32 << 10;
+/// How much of a refusal is read, to tell whether it is a challenge.
+const REFUSAL_BYTES: u64 = 128 << 10;
+const REFUSAL_TIME: Duration = Duration::from_millis(500);
+
+pub enum Arrival {
+    Redirect(Hop),
+    Page(Download),
+}
 
 pub async fn visit(
     context: Arc<Context>,
@@ -25,34 +38,88 @@ pub async fn visit(
     pass: &mut Pass,
     clock: Clock,
 ) -> Result<Reply, FetchError> {
-    let mut response = channel.get(errand.target(), errand.spent).await?;
-    if let Some(redirect) = response.redirect().transpose() {
-        let hop = redirect.and_then(|to| hop(&context, channel, &errand, &response, to));
-        response.discard().await;
-        return Ok(Reply::Redirect(hop?));
-    }
+    let download = match download(&context, channel, errand, pass, clock.now()).await? {
+        Arrival::Redirect(hop) => return Ok(Reply::Redirect(hop)),
+        Arrival::Page(download) => download,
+    };
+    let (rule, http_status) = (rule_of(&context, &download.errand), download.http_status);
+    let has_handler = rule.is_some_and(|rule| rule.handler.is_some());
+    let light = if rule.is_some() { LIGHT_BYTES_FOR_A_RULE } else { LIGHT_BYTES };
+    // A small sitemap may be a large one, gzipped.
+    let is_heavy = has_handler
+        || download.errand.request.demand == Demand::Sitemap
+        || matches!(&download.body, Body::Whole(bytes, codings) if bytes.len() > light || !codings.is_empty());
 
+    // A handler that hangs must not keep a bench from other pages.
+    let bench = pass.bench().await.filter(|_| !has_handler);
+    let read = move || {
+        let _bench = bench;
+        download.read(&context, None)
+    };
+    let page = if is_heavy { on_own_thread(read).await } else { read() };
+    Ok(Reply::Page(page.map_err(|failure| failure.with_status(http_status))?))
+}
+
+pub async fn download(
+    context: &Context,
+    channel: &Channel,
+    errand: Errand,
+    pass: &mut Pass,
+    now: Timestamp,
+) -> Result<Arrival, FetchError> {
+    let mut response = channel.send(errand.target(), errand.brief().payload.as_ref(), errand.spent).await?;
     let http_status = response.status();
-    let with_status = |error: FetchError| error.map_failure(|failure| failure.with_status(http_status));
-    let body = response.body(context.source.fetch.max_body, pass).await.map_err(with_status)?;
-    let is_heavy = matches!(&body, Body::Whole(bytes, codings) if bytes.len() > LIGHT_BYTES || !codings.is_empty());
-    let download = Download {
+    let challenge = wall::challenge_header(|name| response.header(name))
+        .map(|why| Failure::new(Reason::Challenge, why).with_status(http_status));
+    match challenge.map_or_else(|| response.redirect(), Err) {
+        Ok(None) => {}
+        Ok(Some(to)) => {
+            let hop =
+                hop(context, channel, &errand, &response, context.fetcher.variables().conceal_url(to, errand.target()));
+            response.discard().await;
+            return Ok(Arrival::Redirect(hop?));
+        }
+        Err(failure) => return Err(Box::pin(look_into(failure, response, context, &errand, pass)).await.into()),
+    }
+    let any_type = needs_any_body(rule_of(context, &errand), &errand);
+    let body = response.body(context.body_limit(&errand.request), any_type, pass).await;
+    Ok(Arrival::Page(Download {
         errand,
         http_status,
         content_type: response.header(CONTENT_TYPE).into_owned(),
         refresh: response.header(REFRESH).into_owned(),
-        fetched_at: clock.now(),
-        body,
-    };
-    drop(response);
+        fetched_at: now + response.spent(),
+        body: body.map_err(|error| error.map_failure(|failure| failure.with_status(http_status)))?,
+    }))
+}
 
-    let bench = pass.bench().await;
-    let read = move || {
-        let _bench = bench;
-        download.read(&context)
+/// Challenges come with these statuses too, and must not be retried as if the server were merely busy.
+async fn look_into(
+    failure: Failure,
+    response: Response,
+    context: &Context,
+    errand: &Errand,
+    pass: &mut Pass,
+) -> Failure {
+    let http_status = response.status();
+    if failure.reason != Reason::Challenge && !matches!(http_status, 401 | 403 | 405 | 429 | 503) {
+        response.discard().await;
+        return failure;
+    }
+    let Ok(Ok(body)) = tokio::time::timeout(REFUSAL_TIME, response.start(REFUSAL_BYTES, pass)).await else {
+        return failure;
     };
-    let page = if is_heavy { on_own_thread(read).await } else { read() };
-    Ok(Reply::Page(page.map_err(|failure| failure.with_status(http_status))?))
+    let by_body = || {
+        wall::challenge(&String::from_utf8_lossy(&body))
+            .map(|why| Failure::new(Reason::Challenge, format!("HTTP {http_status}, and {why}")))
+    };
+    let failure =
+        Some(failure.reason).filter(|&reason| reason != Reason::Challenge).and_then(|_| by_body()).unwrap_or(failure);
+    // Others pass by themselves, and would only crowd these out.
+    let is_worth_keeping = matches!(failure.reason, Reason::Challenge | Reason::Forbidden) && !body.is_empty();
+    let evidence = is_worth_keeping
+        .then(|| Arc::new(Evidence::new(errand.url(), None, &context.fetcher.secrets().conceal(&body), body.len())));
+    Failure { evidence, ..failure.with_status(http_status) }
 }
 
 async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
@@ -77,13 +144,23 @@ fn hop(context: &Context, channel: &Channel, errand: &Errand, response: &Respons
     let to = CanonicalUrl::new(exact.clone(), &scope.strip_params)
         .map_err(|error| refuse(Reason::OutOfScope, format!("that is {error}")))?;
     let first = errand.first(&scope.strip_params);
+    let is_sign_in = wall::looks_like_sign_in(&exact) && !wall::looks_like_sign_in(first.as_url());
     if to != request.url && to != first {
         let admitted = scope.admits_hop(&context.roots(), request.demand, &first, &to);
-        admitted.map_err(|barrier| refuse(Reason::OutOfScope, barrier.to_string()))?;
+        // Skipping it as a stray link would hide that a session has run out.
+        let is_wall = is_sign_in && (request.demand.is_required() || context.source.fetch.has_credentials());
+        admitted.map_err(|barrier| {
+            if is_wall {
+                refuse(Reason::LoginRequired, "that is a sign-in page".into())
+            } else {
+                refuse(Reason::OutOfScope, barrier.to_string())
+            }
+        })?;
     }
-    // A redirect that may depend on a session, or that moves the scope, has to be followed to its end.
-    let is_plain =
-        (matches!(http_status, 301 | 308) || !channel.has_cookies_for(&exact)) && !scope.is_rooted_at(request.demand);
+    // One that may depend on a session, or whose end the user or a rule is counting on, has to be followed there.
+    let is_plain = (matches!(http_status, 301 | 308) || !channel.has_cookies_for(&exact))
+        && !request.demand.is_required()
+        && !is_sign_in;
     let is_new_to_chain = to != request.url && exact == *to.as_url() && !errand.chain.0.contains(&exact);
     let is_known = is_plain && is_new_to_chain && context.seen().depth_of(to.fingerprint()).is_some();
     let root = scope.root_for_hop(request.demand, &first, &to);

@@ -53,6 +53,15 @@ impl Destination {
         if matches!(self, Self::File(_)) { self.begin().map(drop) } else { Ok(()) }
     }
 
+    pub fn write_all(&self, bytes: &[u8]) -> Result<(), ExportError> {
+        let mut draft = self.begin()?;
+        draft
+            .write_all(bytes)
+            .and_then(|()| draft.flush())
+            .and_then(|()| draft.publish())
+            .map_err(|error| self.error(error))
+    }
+
     pub fn remove(&self) -> Result<(), ExportError> {
         let Self::File(path) = self else { return Ok(()) };
         fs::remove_file(path)

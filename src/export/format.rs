@@ -5,11 +5,10 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use crate::extract::SUMMARY_FIELDS;
 use crate::model::text::plain_json;
 use crate::store::StoredRecord;
 
-const PROVENANCE: [&str; 3] = ["_url", "_rule", "_fetched_at"];
+pub(super) const PROVENANCE: [&str; 3] = ["_url", "_rule", "_fetched_at"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -32,34 +31,37 @@ impl Format {
         }
     }
 
-    pub(super) fn start(self, out: &mut impl Write) -> io::Result<()> {
+    pub(super) fn start(self, columns: &[String], out: &mut impl Write) -> io::Result<()> {
         match self {
             Self::Jsonl => Ok(()),
             Self::Json => out.write_all(b"["),
-            Self::Csv => write_row(columns().map(String::from), out),
+            Self::Csv => write_row(columns.iter().map(|name| cell(&name.as_str().into())), out),
         }
     }
 
-    pub(super) fn write(self, record: &StoredRecord, index: u64, out: &mut impl Write) -> io::Result<()> {
+    pub(super) fn write(
+        self,
+        record: &StoredRecord,
+        index: u64,
+        columns: &[String],
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         let mut object: Map<String, Value> = serde_json::from_str(&record.fields)?;
-        let provenance = [record.url.as_str().into(), Value::Null, record.fetched_at.to_string().into()];
+        let provenance =
+            [record.url.as_str().into(), record.rule.as_deref().into(), record.fetched_at.to_string().into()];
         object.extend(PROVENANCE.map(String::from).into_iter().zip(provenance));
         match self {
             Self::Jsonl => writeln!(out, "{}", plain_json(&serde_json::to_string(&object)?)),
             Self::Json => {
                 write!(out, "{}\n{}", if index == 0 { "" } else { "," }, plain_json(&serde_json::to_string(&object)?))
             }
-            Self::Csv => write_row(columns().map(|column| cell(object.get(column).unwrap_or(&Value::Null))), out),
+            Self::Csv => write_row(columns.iter().map(|column| cell(object.get(column).unwrap_or(&Value::Null))), out),
         }
     }
 
     pub(super) fn end(self, out: &mut impl Write) -> io::Result<()> {
         if self == Self::Json { out.write_all(b"\n]\n") } else { Ok(()) }
     }
-}
-
-fn columns() -> impl Iterator<Item = &'static str> {
-    SUMMARY_FIELDS.into_iter().chain(PROVENANCE)
 }
 
 /// A semicolon is quoted too: where it is the separator, a spreadsheet would start a new cell after it.

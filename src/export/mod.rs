@@ -8,7 +8,9 @@ use std::io::{self, BufWriter, Write};
 pub use destination::Destination;
 pub use format::Format;
 
+use crate::extract::SUMMARY_FIELDS;
 use crate::model::JobId;
+use crate::model::brief::Object;
 use crate::store::{Store, StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -22,16 +24,37 @@ pub enum ExportError {
 /// Gives the number of records written. A file is replaced whole or not at all.
 pub fn export(store: &mut Store, job: JobId, format: Format, to: &Destination) -> Result<u64, ExportError> {
     let failed = |error| to.error(error);
+    let columns = if format == Format::Csv { columns(store, job)? } else { Vec::new() };
     let mut draft = to.begin()?;
     let mut out = BufWriter::with_capacity(1 << 16, &mut draft);
     let mut count = 0;
-    format.start(&mut out).map_err(failed)?;
+    format.start(&columns, &mut out).map_err(failed)?;
     for record in store.records(job) {
-        format.write(&record?, count, &mut out).map_err(failed)?;
+        format.write(&record?, count, &columns, &mut out).map_err(failed)?;
         count += 1;
     }
     format.end(&mut out).and_then(|()| out.flush()).map_err(failed)?;
     drop(out);
     draft.publish().map_err(failed)?;
     Ok(count)
+}
+
+/// Every field that any record may have, in the order declared.
+fn columns(store: &mut Store, job: JobId) -> Result<Vec<String>, StoreError> {
+    let source = store.job(job)?.settings;
+    let (mut columns, mut known) = (Vec::new(), std::collections::HashSet::new());
+    let mut add = |name: &str| columns.extend(known.insert(name.to_owned()).then(|| name.to_owned()));
+    source.kept.iter().for_each(|name| add(name));
+    SUMMARY_FIELDS.into_iter().filter(|_| source.rules.is_empty()).for_each(&mut add);
+    // Details come after the fields that they complete, wherever their rule stands in the file.
+    let (named, others): (Vec<_>, Vec<_>) = source.rules.iter().partition(|rule| rule.is_named_only);
+    others.into_iter().chain(named).flat_map(|rule| &rule.fields).for_each(|field| add(&field.name));
+    // Only its records can tell what a handler gives.
+    if source.rules.iter().any(|rule| rule.handler.is_some() && rule.fields.is_empty()) {
+        for record in store.records(job) {
+            serde_json::from_str::<Object>(&record?.fields).iter().flat_map(Object::keys).for_each(|name| add(name));
+        }
+    }
+    format::PROVENANCE.into_iter().for_each(add);
+    Ok(columns)
 }

@@ -1,33 +1,167 @@
-//! Turning a page into records.
+//! Turning a page into records and further requests, or into the reason why it is not what it should be.
 
-use serde_json::json;
+mod checklist;
+mod field;
+pub mod handler;
+mod paging;
+mod records;
+mod select;
+mod summary;
 
-use crate::model::request::Record;
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use url::Url;
+
+pub use checklist::{Check, Checklist};
+pub use summary::{SUMMARY_FIELDS, Summary};
+
+use crate::model::brief::{Brief, Place, Referral};
+use crate::model::failure::{Failure, Reason};
+use crate::model::request::{Demand, Record};
+use crate::model::scope::Barrier;
+use crate::model::units::counted;
 use crate::model::url::CanonicalUrl;
+use crate::source::{Rule, Source};
+use handler::{Page, Runner};
+use select::{Content, Node};
 
-/// The fields of [`Summary::record`], in order.
-pub const SUMMARY_FIELDS: [&str; 5] = ["url", "status", "title", "content_type", "length"];
-
-/// What is kept of every page.
-#[derive(Debug)]
-pub struct Summary<'a> {
+/// A response, and the request that it answers.
+pub struct Subject<'a> {
+    pub source: &'a Source,
     pub url: &'a CanonicalUrl,
-    pub status: u16,
-    pub title: Option<&'a str>,
-    pub content_type: Option<String>,
-    /// After decompression. Unknown for a body that was not downloaded and did not say.
-    pub length: Option<u64>,
+    pub http_status: u16,
+    pub content_type: &'a str,
+    pub bytes: &'a [u8],
+    pub text: &'a str,
+    pub encoding: &'static Encoding,
+    /// What its relative links start from.
+    pub base: &'a Url,
+    pub brief: &'a Brief,
+    pub demand: Demand,
+    pub place: &'a Place,
+    /// Makes a URL canonical, without any secret that the server has echoed in it.
+    pub canonical: &'a dyn Fn(Url) -> Option<CanonicalUrl>,
+    /// Whether a rule may ask for a URL.
+    pub admits: &'a dyn Fn(&CanonicalUrl) -> Result<(), Barrier>,
 }
 
-impl Summary<'_> {
-    pub fn record(&self) -> Record {
-        let fields = json!({
-            "url": self.url.as_str(),
-            "status": self.status,
-            "title": self.title,
-            "content_type": self.content_type,
-            "length": self.length,
-        });
-        Record { key: self.url.fingerprint(), fields: fields.to_string() }
+/// What a rule has found. It counts only if the checklist has no failure.
+#[derive(Default)]
+pub struct Harvest {
+    pub records: Vec<Record>,
+    pub referrals: Vec<Referral>,
+    /// Records that were left out, within the rule's `max_invalid`.
+    pub invalid: u64,
+}
+
+impl Subject<'_> {
+    fn resolve(&self, href: &str) -> Option<CanonicalUrl> {
+        (self.canonical)(crate::parse::page::resolve(self.base, href, self.encoding)?)
     }
+
+    /// A request for a further page of the same start URL, with the same `data`.
+    fn refer(&self, url: CanonicalUrl, rule: Option<&str>) -> Referral {
+        let is_decisive = rule.is_some() && self.source.rule_for(&url).map(|rule| rule.name.as_str()) != rule;
+        let place = Place { rule: rule.map(String::from), start: self.place.start, trail: None, is_decisive };
+        Referral { url, demand: Demand::Linked, brief: self.brief.with_payload(None), place: Some(Arc::new(place)) }
+    }
+}
+
+/// Runs every check, and not just up to the first that fails, so that `check` can show them all.
+pub fn extract(
+    rule: &Rule,
+    runner: Option<&Runner>,
+    subject: &Subject<'_>,
+    checks: &mut Checklist<'_>,
+) -> Result<Harvest, Failure> {
+    let content = Content::read(rule, subject, checks)?;
+    for selector in &rule.require {
+        checks.expect(content.has(selector), || format!("require {selector}"), || "it is missing".into());
+    }
+    for selector in &rule.forbid {
+        checks.expect(!content.shows(selector), || format!("forbid {selector}"), || "it is there".into());
+    }
+    // A page that is plainly the wrong one is not worth the handler's time.
+    let mut output = match runner.filter(|_| !checks.has_failed()) {
+        Some(runner) => {
+            runner.run(Page::of(subject, &rule.name)).map_err(|failure| checks.blame(failure, "its handler"))?
+        }
+        None => handler::Output::default(),
+    };
+
+    let given = std::mem::take(&mut output.records);
+    let items = if runner.is_some() { given.iter().map(Node::Json).collect() } else { content.items(rule, subject) };
+    let total = rule.total.as_ref().and_then(|total| content.total(total));
+    let is_empty = (items.is_empty() || !rule.is_listing())
+        && (output.is_empty
+            || total == Some(0)
+            || rule.empty.as_ref().is_some_and(|empty| content.shows(empty))
+            || content.is_past_the_end(rule, subject));
+    if rule.is_listing() {
+        let has_other_use = runner.is_some() && (!output.links.is_empty() || output.next.is_some());
+        count_items(rule, items.len() as u64, is_empty, has_other_use, checks);
+    }
+
+    let mut harvest =
+        if rule.gives_records() { records::read(rule, &items, subject, checks)? } else { Harvest::default() };
+    let is_without_items = is_empty && (rule.is_listing() || !rule.gives_records());
+    for link in &rule.links {
+        let hrefs = content.hrefs(&link.select, false);
+        let urls: Vec<_> = hrefs.iter().filter_map(|href| subject.resolve(href)).collect();
+        let usable =
+            urls.iter().filter(|url| matches!((subject.admits)(url), Ok(()) | Err(Barrier::Excluded(_)))).count();
+        let found = || {
+            if urls.is_empty() {
+                "there are none".into()
+            } else {
+                format!("all are on other hosts, such as {}", urls[0])
+            }
+        };
+        checks.expect(usable > 0 || is_without_items, || format!("links {}", link.select), found);
+        let admitted = urls.into_iter().filter(|url| (subject.admits)(url).is_ok());
+        harvest.referrals.extend(admitted.map(|url| subject.refer(url, link.page.as_deref())));
+    }
+    harvest.referrals.extend(output.referrals(subject).map_err(|failure| checks.blame(failure, "its handler"))?);
+
+    let count = if rule.is_listing() { items.len() } else { harvest.referrals.len() } as u64;
+    let is_empty = is_empty && count == 0;
+    let listing = paging::Listing {
+        rule,
+        subject,
+        content: &content,
+        count,
+        total,
+        is_empty,
+        handlers_next: output.next.as_deref(),
+    };
+    let next = listing.next(&harvest, checks);
+    harvest.referrals.extend(next);
+    Ok(harvest)
+}
+
+fn count_items(rule: &Rule, count: u64, is_empty: bool, has_other_use: bool, checks: &mut Checklist<'_>) {
+    let least = rule.min_items.unwrap_or((!has_other_use).into());
+    let name = || rule.items.as_ref().map_or("items".into(), |items| format!("items {items}"));
+    let found = || match (count, &rule.empty) {
+        (0, Some(empty)) => format!("there are none, and no {empty} to show that this is the truth"),
+        (0, None) => "there are none; if that can be the truth, give the rule an `empty` to prove it".into(),
+        _ if count < least => format!("there are {count}, and min_items is {least}"),
+        _ => format!("there are {count}, and max_items is {}", rule.max_items.unwrap_or(0)),
+    };
+    let is_right = (count >= least || is_empty) && rule.max_items.is_none_or(|most| count <= most);
+    checks.expect(is_right, name, found);
+    checks.remark(|| counted(count, "item"));
+}
+
+/// A list entry or a detail page must be read by a rule, or its row would be missing without a word.
+pub fn no_rule(url: &CanonicalUrl, was_redirected: bool) -> Failure {
+    Failure::new(
+        Reason::NoRule,
+        if was_redirected {
+            format!("it redirects to {url}, which its rule does not match")
+        } else {
+            "no rule matches it".into()
+        },
+    )
 }

@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING, COOKIE, SET_COOKIE, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, COOKIE, SET_COOKIE, USER_AGENT};
 use http::{HeaderMap, HeaderValue};
 use hyper_util::client::proxy::matcher::Matcher;
+use serde_json::Value;
 use tokio::sync::OnceCell;
 use url::Url;
 
@@ -14,10 +15,11 @@ use super::resolve::{GuardedResolver, ResolveError, ZONE_LOOKUP_DEADLINE};
 use super::response::{Deadline, Response};
 use super::{FetchError, Jar, tls};
 use crate::model::address::{Reach, Zone};
+use crate::model::brief::Payload;
 use crate::model::failure::{Failure, Reason};
 use crate::model::text::hide_credentials;
 use crate::parse::compression;
-use crate::source::{Fetch, SecretError};
+use crate::source::{Fetch, Header, Proxy, SecretError, Variables, expand};
 
 /// Under the five seconds after which common servers close an idle connection, so that we never race them.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
@@ -35,12 +37,17 @@ pub enum SetupError {
     UserAgent,
     #[error("its site exists only inside `holdfast demo`; run that")]
     Demo,
+    #[error("rule `{0}` cannot run here: {1}")]
+    Handler(String, String),
 }
 
 /// One job's fetch settings, made ready for use.
 pub struct Fetcher {
     common_headers: HeaderMap,
     users_headers: HeaderMap,
+    variables: Variables,
+    /// Those of the headers too.
+    secrets: Variables,
     proxy: Option<Url>,
     environments_proxies: Matcher,
     tls: rustls::ClientConfig,
@@ -63,6 +70,7 @@ pub struct Route {
 pub struct Channel {
     client: Result<reqwest::Client, FetchError>,
     headers: HeaderMap,
+    variables: Variables,
     jar: Arc<Jar>,
     timeout: Duration,
     /// Where to say that a connection was tried, if not to the origin.
@@ -77,14 +85,18 @@ impl Fetcher {
             return Err(SetupError::Demo);
         }
         let common_headers = HeaderMap::from_iter([
-            (USER_AGENT, HeaderValue::try_from(&settings.user_agent).map_err(|_| SetupError::UserAgent)?),
+            (USER_AGENT, HeaderValue::try_from(expand(&settings.user_agent)?).map_err(|_| SetupError::UserAgent)?),
             (ACCEPT, HeaderValue::from_static("text/html,application/xhtml+xml,*/*;q=0.8")),
             (ACCEPT_ENCODING, HeaderValue::from_static(compression::ACCEPTED)),
         ]);
         Ok(Self {
             common_headers,
-            users_headers: settings.headers.iter().map(crate::source::Header::resolve).collect::<Result<_, _>>()?,
-            proxy: settings.proxy.as_ref().map(crate::source::Proxy::resolve).transpose()?,
+            variables: Variables::read(settings.variables.iter().cloned())?,
+            secrets: Variables::read(
+                settings.variables.iter().cloned().chain(settings.headers.iter().flat_map(Header::variables)),
+            )?,
+            users_headers: settings.headers.iter().map(Header::resolve).collect::<Result<_, _>>()?,
+            proxy: settings.proxy.as_ref().map(Proxy::resolve).transpose()?,
             environments_proxies: Matcher::from_env(),
             tls: tls::config(settings.certificates.as_deref(), tls::Check::PublicOrOwn, None)
                 .map_err(|error| SetupError::Certificates(error.to_string()))?,
@@ -92,6 +104,14 @@ impl Fetcher {
             timeout: settings.timeout,
             pinned,
         })
+    }
+
+    pub fn variables(&self) -> &Variables {
+        &self.variables
+    }
+
+    pub fn secrets(&self) -> &Variables {
+        &self.secrets
     }
 
     /// A channel to the origin of `url`. If the guard forbids that origin, every request on it fails.
@@ -122,6 +142,7 @@ impl Fetcher {
         Channel {
             client,
             headers,
+            variables: if route.named { self.variables.clone() } else { Variables::default() },
             jar,
             timeout: self.timeout,
             proxy: proxy.map(|proxy| hide_credentials(proxy.trim_end_matches('/')).into_owned()),
@@ -160,16 +181,29 @@ impl Fetcher {
 }
 
 impl Channel {
-    /// Sends a GET and waits for the response's head. `spent` is the time that earlier hops of this request took.
-    pub async fn get(&self, url: &Url, spent: Duration) -> Result<Response, FetchError> {
+    /// Sends a GET, or with a payload a POST, and waits for the response's head.
+    /// `spent` is the time that earlier hops of this request took.
+    pub async fn send(&self, url: &Url, payload: Option<&Payload>, spent: Duration) -> Result<Response, FetchError> {
         let client = self.client.as_ref().map_err(Clone::clone)?;
         if let Some((resolver, refusal)) = &self.lookup
             && let Some(refusal) = refusal.get_or_init(|| refusal_of(*resolver, url)).await
         {
             return Err(refusal.clone());
         }
-        let mut request = reqwest::Request::new(http::Method::GET, url.clone());
+        let mut request = reqwest::Request::new(http::Method::GET, self.variables.fill_url(url).into_owned());
         *request.headers_mut() = self.headers_for(url);
+        if let Some(payload) = payload {
+            let (content_type, body) = match payload {
+                Payload::Json(value) => ("application/json", self.variables.fill_json(value).to_string()),
+                Payload::Form(fields) => {
+                    ("application/x-www-form-urlencoded", encode_form(&self.variables.fill_json(fields)))
+                }
+            };
+            request.headers_mut().entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+            request.headers_mut().insert(http::header::CONTENT_LENGTH, body.len().into());
+            *request.method_mut() = http::Method::POST;
+            *request.body_mut() = Some(body.into());
+        }
         let deadline = Deadline::new(self.timeout, spent);
         let response =
             deadline.limit("no answer", client.execute(request)).await?.map_err(|error| self.explain(&error))?;
@@ -218,4 +252,14 @@ async fn refusal_of(resolver: GuardedResolver, url: &Url) -> Option<FetchError> 
         Ok(Err(refusal @ ResolveError::Forbidden(..))) => Some((&refusal).into()),
         _ => None,
     }
+}
+
+fn encode_form(fields: &Value) -> String {
+    let mut form = url::form_urlencoded::Serializer::new(String::new());
+    for (name, values) in fields.as_object().into_iter().flatten() {
+        for value in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {
+            form.append_pair(name, &value.as_str().map_or_else(|| value.to_string(), String::from));
+        }
+    }
+    form.finish()
 }

@@ -2,6 +2,7 @@
 
 mod budget;
 mod channel;
+mod cookie_file;
 mod cookies;
 mod error;
 mod resolve;
@@ -10,6 +11,7 @@ pub mod tls;
 
 pub use budget::{Budget, Meter, Share};
 pub use channel::{Channel, Fetcher, Route, SetupError};
+pub use cookie_file::CookieFile;
 pub use cookies::{Jar, StoredCookie, site_of};
 pub use error::FetchError;
 pub use resolve::zone_of;

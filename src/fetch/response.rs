@@ -109,10 +109,10 @@ impl Response {
         }
     }
 
-    /// Downloads the body if it is a page, or small.
-    pub async fn body(&mut self, limit: u64, meter: &mut impl Meter) -> Result<Body, FetchError> {
+    /// Downloads the body if it is a page, or small, or wanted whatever its type.
+    pub async fn body(&mut self, limit: u64, any_type: bool, meter: &mut impl Meter) -> Result<Body, FetchError> {
         let declared = self.inner.content_length();
-        let media = Media::of(&self.header(header::CONTENT_TYPE));
+        let media = if any_type { Media::Html } else { Media::of(&self.header(header::CONTENT_TYPE)) };
         let worth_reading = declared.is_some_and(|length| length <= SMALL_BODY.min(limit));
         let codings = match self.codings() {
             Ok(codings) if media != Media::Other || worth_reading && codings.is_empty() => codings,

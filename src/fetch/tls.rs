@@ -9,6 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use x509_cert::der::{Decode, Encode};
 
 /// Whose word a server's certificate needs. Pages always get the first; the rest are libpq's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +113,19 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signed, &self.provider.signature_verification_algorithms)
+        let algorithms = &self.provider.signature_verification_algorithms;
+        if self.check != Check::Nothing {
+            return crypto::verify_tls13_signature(message, certificate, signed, algorithms);
+        }
+        // Only its key matters here, and PostgreSQL's manual makes a version of certificate that rustls will not parse.
+        let key = x509_cert::Certificate::from_der(certificate)
+            .and_then(|parsed| parsed.tbs_certificate.subject_public_key_info.to_der());
+        crypto::verify_tls13_signature_with_raw_key(
+            message,
+            &key.map_err(|_| CertificateError::BadEncoding)?.into(),
+            signed,
+            algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -1,11 +1,13 @@
 //! Why a request did not give a page, and whether trying again could help.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::text::clip;
+use super::url::CanonicalUrl;
 
 /// The cause of a failure, as users see and filter it.
 #[derive(
@@ -35,12 +37,17 @@ pub enum Reason {
     RateLimited,
     ServerError,
     RobotsUnavailable,
+    HandlerFailed,
+    CheckFailed,
+    InvalidRecord,
     BadEncoding,
     NotFound,
     Forbidden,
     ClientError,
     Tls,
     RobotsDenied,
+    Challenge,
+    LoginRequired,
     RedirectLoop,
     OutOfScope,
     PrivateAddress,
@@ -48,6 +55,7 @@ pub enum Reason {
     TooComplex,
     Trap,
     InvalidUrl,
+    NoRule,
     CrashesWorker,
     /// The job reached `max_pages` before this request's turn.
     PageLimit,
@@ -83,13 +91,17 @@ impl Reason {
             | Self::Truncated
             | Self::RateLimited
             | Self::ServerError
-            | Self::RobotsUnavailable => RetryClass::Scheduled,
-            Self::BadEncoding => RetryClass::Once,
+            | Self::RobotsUnavailable
+            | Self::HandlerFailed => RetryClass::Scheduled,
+            Self::CheckFailed | Self::InvalidRecord | Self::BadEncoding => RetryClass::Once,
             Self::NotFound
             | Self::Forbidden
             | Self::ClientError
             | Self::Tls
             | Self::RobotsDenied
+            | Self::Challenge
+            | Self::LoginRequired
+            | Self::NoRule
             | Self::RedirectLoop
             | Self::OutOfScope
             | Self::PrivateAddress
@@ -107,6 +119,11 @@ impl Reason {
         matches!(self, Self::NotFound | Self::RobotsDenied | Self::Trap | Self::OutOfScope)
     }
 
+    /// Whether a page was read, and its rule could make nothing of it.
+    pub fn is_a_rules(self) -> bool {
+        matches!(self, Self::CheckFailed | Self::InvalidRecord | Self::HandlerFailed | Self::NoRule)
+    }
+
     /// Whether the server gave no answer at all.
     pub fn is_silence(self) -> bool {
         matches!(self, Self::Timeout | Self::Dns | Self::Connect | Self::ConnectionLost)
@@ -121,13 +138,46 @@ pub struct Failure {
     pub http_status: Option<u16>,
     /// How long the server asked to be left alone.
     pub retry_after: Option<Duration>,
+    /// The rule that was applied.
+    pub rule: Option<Box<str>>,
+    /// The rule and the check that failed, in words that are the same for every page.
+    pub fault: Option<Box<str>>,
+    pub evidence: Option<Arc<Evidence>>,
+}
+
+/// A response that was not what it should have been.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Evidence {
+    pub url: String,
+    pub rule: Option<String>,
+    /// Decompressed.
+    pub body: Vec<u8>,
+    pub is_cut: bool,
+}
+
+impl Evidence {
+    const MAX_BYTES: usize = 2 << 20;
+
+    /// As much of a body as is kept.
+    pub fn start_of(body: &[u8]) -> &[u8] {
+        &body[..body.len().min(Self::MAX_BYTES)]
+    }
+
+    pub fn new(url: &CanonicalUrl, rule: Option<&str>, start: &[u8], whole_length: usize) -> Self {
+        Self {
+            url: url.to_string(),
+            rule: rule.map(String::from),
+            body: start.into(),
+            is_cut: whole_length > Self::MAX_BYTES,
+        }
+    }
 }
 
 impl Failure {
     pub fn new(reason: Reason, detail: impl AsRef<str>) -> Self {
         // The detail may quote a server, which may send anything.
         let detail = clip(detail.as_ref(), 500).replace('\0', "\u{fffd}");
-        Self { reason, detail, http_status: None, retry_after: None }
+        Self { reason, detail, http_status: None, retry_after: None, rule: None, fault: None, evidence: None }
     }
 
     pub fn of_status(status: u16, retry_after: Option<Duration>) -> Self {

@@ -78,8 +78,29 @@ pub struct Tally {
     pub skipped: BTreeMap<Reason, u64>,
     /// How many of all the above nobody asked for by name.
     pub discovered: u64,
+    /// How many of those fetched are sitemaps.
+    pub sitemaps: u64,
     pub records: u64,
+    /// Records that are waiting for their detail page.
+    pub partial: u64,
+    /// Records that were left out, within their rule's `max_invalid`.
+    pub invalid: u64,
+    /// Records whose key another page had given too.
+    pub collisions: u64,
     pub retries: u64,
+    /// How many responses are kept as evidence.
+    pub evidence: u64,
+    pub rules: BTreeMap<String, RuleTally>,
+}
+
+/// How the pages that one rule has met have fared.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RuleTally {
+    pub passed: u64,
+    pub failed: u64,
+    /// Pages in a row that have failed it, at their first attempt.
+    pub streak: u64,
 }
 
 /// The number of requests in each status.
@@ -96,11 +117,13 @@ pub struct Counts {
 impl Tally {
     pub fn add(&mut self, state: State, demand: Demand) {
         *self.slot(state) += 1;
+        self.sitemaps += u64::from((state, demand) == (State::Fetched, Demand::Sitemap));
         self.discovered += u64::from(!demand.is_required());
     }
 
     pub fn remove(&mut self, state: State, demand: Demand) {
         self.subtract(state, 1);
+        self.sitemaps = self.sitemaps.saturating_sub(u64::from((state, demand) == (State::Fetched, Demand::Sitemap)));
         self.discovered = self.discovered.saturating_sub(u64::from(!demand.is_required()));
     }
 
@@ -166,6 +189,10 @@ impl Tally {
 
     /// How much of `max_pages` is used up. Redirects and skipped links are not pages; a failure is one that was due.
     pub fn pages_spent(&self) -> u64 {
-        self.fetched + self.failed + self.counts().dead
+        self.pages() + self.failed + self.counts().dead
+    }
+
+    pub fn pages(&self) -> u64 {
+        self.fetched.saturating_sub(self.sitemaps)
     }
 }

@@ -1,6 +1,7 @@
 //! The words and rules of a crawl. Nothing here does I/O.
 
 pub mod address;
+pub mod brief;
 pub mod failure;
 pub mod health;
 pub mod host;

@@ -1,9 +1,12 @@
 //! A request, the states that it passes through, and the outcome of one attempt.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use url::Url;
 
 use super::RequestId;
+use super::brief::{Brief, Place, Referral};
 use super::failure::{Failure, Reason};
 use super::retry::Fate;
 use super::scope::Root;
@@ -18,15 +21,26 @@ use super::url::{CanonicalUrl, Fingerprint};
 pub enum Demand {
     /// A page links to it.
     Discovered,
+    /// A sitemap lists it.
+    Mapped,
+    /// A rule's `links`, `next` or `detail` asks for it.
+    Linked,
     /// It is in one of the user's lists, or such an entry redirects to it.
     Listed,
     /// It is a start URL, or one redirects to it.
     Start,
+    /// It is a sitemap, and no page.
+    Sitemap,
 }
 
 impl Demand {
     pub fn is_required(self) -> bool {
-        self != Self::Discovered
+        self > Self::Mapped
+    }
+
+    /// Whether the user named this page.
+    pub fn is_named(self) -> bool {
+        matches!(self, Self::Listed | Self::Start)
     }
 }
 
@@ -143,6 +157,29 @@ pub struct Request {
     pub chain: Chain,
     /// Workers have died more than once while they held it.
     pub suspect: bool,
+    pub brief: Brief,
+    pub place: Option<Arc<Place>>,
+}
+
+impl Request {
+    /// One that no job holds.
+    pub fn unstored(Referral { url, demand, brief, place }: Referral) -> Self {
+        Self {
+            id: RequestId(0),
+            url,
+            demand,
+            depth: 0,
+            retries: 0,
+            chain: Chain::default(),
+            suspect: false,
+            brief,
+            place,
+        }
+    }
+
+    pub fn identity(&self) -> Fingerprint {
+        self.brief.identify(&self.url)
+    }
 }
 
 /// How one attempt at a request ended.
@@ -178,11 +215,37 @@ pub struct Page {
     pub roots: Vec<Root>,
     /// Something unusual that is not a failure.
     pub note: Option<String>,
+    /// The rule that it has passed.
+    pub rule: Option<Box<str>>,
+    /// What its rule, or it as a sitemap, asks for.
+    pub referrals: Vec<Referral>,
+    /// Records that were left out, within the rule's allowance.
+    pub invalid: u64,
+}
+
+impl Page {
+    pub fn new(url: CanonicalUrl, http_status: u16, fetched_at: Timestamp) -> Self {
+        let (records, links, roots, referrals) = Default::default();
+        Self {
+            url,
+            http_status,
+            fetched_at,
+            records,
+            links,
+            has_links: false,
+            sighting: None,
+            roots,
+            note: None,
+            rule: None,
+            referrals,
+            invalid: 0,
+        }
+    }
 }
 
 #[derive(Debug)]
 pub struct Move {
-    pub to: CanonicalUrl,
+    pub to: Referral,
     pub chain: Chain,
     pub http_status: u16,
     pub roots: Vec<Root>,
@@ -203,6 +266,8 @@ pub struct Record {
     pub key: Fingerprint,
     /// A JSON object.
     pub fields: String,
+    /// The page that has the rest of its fields.
+    pub detail: Option<Referral>,
 }
 
 #[cfg(test)]
@@ -210,12 +275,8 @@ impl Request {
     pub fn example(id: i64, url: &str) -> Self {
         Self {
             id: RequestId(id),
-            url: super::url::url(url),
-            demand: Demand::Discovered,
             depth: 1,
-            retries: 0,
-            chain: Chain::default(),
-            suspect: false,
+            ..Self::unstored(Referral::plain(super::url::url(url), Demand::Discovered))
         }
     }
 }
@@ -226,15 +287,10 @@ impl Page {
         let url = super::url::url(url);
         let link = |url: CanonicalUrl| Link { fingerprint: url.fingerprint(), url, sequel: false };
         Self {
-            records: vec![Record { key: url.fingerprint(), fields: "{}".into() }],
-            url,
-            http_status: 200,
-            fetched_at: Timestamp::EPOCH,
+            records: vec![Record { key: url.fingerprint(), fields: "{}".into(), detail: None }],
             links: links.iter().copied().map(super::url::url).map(link).collect(),
             has_links: !links.is_empty(),
-            sighting: None,
-            roots: Vec::new(),
-            note: None,
+            ..Self::new(url, 200, Timestamp::EPOCH)
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::failure::{Failure, RetryClass};
+use super::failure::{Failure, Reason, RetryClass};
 use super::request::Request;
 use super::time::Timestamp;
 use super::units;
@@ -30,6 +30,10 @@ pub enum Fate {
 }
 
 impl Backoff {
+    pub fn new(steps: Vec<Duration>) -> Self {
+        Self(steps)
+    }
+
     pub fn steps(&self) -> &[Duration] {
         &self.0
     }
@@ -41,8 +45,21 @@ impl Backoff {
         Some(now + wait.max(failure.retry_after.unwrap_or_default()))
     }
 
-    pub fn fate(&self, request: &Request, failure: &Failure, now: Timestamp, rng: &mut fastrand::Rng) -> Fate {
+    /// `statuses` are those that the user wants retried, whatever they mean.
+    pub fn fate(
+        &self,
+        request: &Request,
+        failure: &Failure,
+        statuses: &[u16],
+        now: Timestamp,
+        rng: &mut fastrand::Rng,
+    ) -> Fate {
         let may_retry = match failure.reason.retry_class() {
+            _ if failure.reason != Reason::Challenge
+                && failure.http_status.is_some_and(|status| statuses.contains(&status)) =>
+            {
+                true
+            }
             RetryClass::Scheduled => true,
             RetryClass::Once => request.retries == 0,
             RetryClass::Never => false,
@@ -82,13 +99,12 @@ impl fmt::Display for Backoff {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::failure::Reason;
     use crate::model::request::Demand;
 
     fn fate(failure: &Failure, demand: Demand, retries: u32, seed: u64) -> Fate {
         let request = Request { demand, retries, ..Request::example(1, "http://h.example/") };
         let backoff: Backoff = "10s,1m".parse().unwrap();
-        backoff.fate(&request, failure, Timestamp(0), &mut fastrand::Rng::with_seed(seed))
+        backoff.fate(&request, failure, &[], Timestamp(0), &mut fastrand::Rng::with_seed(seed))
     }
 
     #[test]

@@ -10,7 +10,7 @@ use url::Position;
 use super::request::Demand;
 use super::url::CanonicalUrl;
 
-/// A regular expression that is matched against whole URLs.
+/// A regular expression that can be stored and compared.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Pattern(Regex);
@@ -19,20 +19,30 @@ impl Pattern {
     pub fn matches(&self, url: &str) -> bool {
         self.0.is_match(url)
     }
+
+    /// The first group that takes part in the first match, or else the whole match.
+    pub fn capture<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let groups = self.0.captures(text)?;
+        Some(groups.iter().skip(1).flatten().next().or(groups.get(0))?.as_str())
+    }
 }
 
 impl std::str::FromStr for Pattern {
-    type Err = regex::Error;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, regex::Error> {
-        Regex::new(text).map(Self)
+    fn from_str(text: &str) -> Result<Self, String> {
+        // The last line of the error says what is wrong; the others quote the pattern.
+        let explain = |error: regex::Error| {
+            format!("not a regex: {}", error.to_string().lines().last().unwrap_or("").trim_start_matches("error: "))
+        };
+        Regex::new(text).map(Self).map_err(explain)
     }
 }
 
 impl TryFrom<String> for Pattern {
-    type Error = regex::Error;
+    type Error = String;
 
-    fn try_from(text: String) -> Result<Self, regex::Error> {
+    fn try_from(text: String) -> Result<Self, String> {
         text.parse()
     }
 }
@@ -60,6 +70,10 @@ impl fmt::Display for Pattern {
 pub struct Root(pub String);
 
 impl Root {
+    pub fn of_host(url: &CanonicalUrl) -> Self {
+        Self(format!("{}/", url.host()))
+    }
+
     pub fn of(url: &CanonicalUrl) -> Self {
         Self(format!("{}{}", url.host(), url.directory()))
     }
@@ -121,6 +135,8 @@ pub enum Barrier {
     NotIncluded,
     #[error("it is not under a start URL's directory; start from it, or widen the scope with --include")]
     Outside,
+    #[error("it is not on a start URL's host; allow it with `include`")]
+    OtherHost,
     #[error("this job follows no links; add --follow")]
     NotFollowing,
     #[error("it is deeper than --max-depth {0}")]
@@ -157,10 +173,23 @@ impl Scope {
     /// Whether a request belongs in the job.
     pub fn admits(&self, roots: &Roots, url: &CanonicalUrl, demand: Demand, depth: u32) -> Result<(), Barrier> {
         match demand {
-            Demand::Start => Ok(()),
-            Demand::Listed => self.not_excluded(url),
+            Demand::Start | Demand::Sitemap => Ok(()),
+            Demand::Mapped if !self.include.is_empty() => self.contains(roots, url),
+            Demand::Listed | Demand::Linked | Demand::Mapped => self.not_excluded(url),
             Demand::Discovered => self.reaches(depth).and_then(|()| self.contains(roots, url)),
         }
+    }
+
+    /// Whether a rule may ask for a URL. `homes` are the start URLs and the page that the rule is reading.
+    pub fn admits_referral<'a>(
+        &self,
+        roots: &Roots,
+        mut homes: impl Iterator<Item = &'a CanonicalUrl>,
+        url: &CanonicalUrl,
+    ) -> Result<(), Barrier> {
+        self.not_excluded(url)?;
+        let is_near = homes.any(|home| same_site(home, url)) || self.contains(roots, url).is_ok();
+        is_near.then_some(()).ok_or(Barrier::OtherHost)
     }
 
     /// Whether a redirect may be followed.
@@ -172,8 +201,9 @@ impl Scope {
         to: &CanonicalUrl,
     ) -> Result<(), Barrier> {
         match demand {
-            Demand::Start if same_site(from, to) => self.not_excluded(to),
-            Demand::Listed if self.include.is_empty() => self.not_excluded(to),
+            Demand::Sitemap => Ok(()),
+            Demand::Start | Demand::Linked if same_site(from, to) => self.not_excluded(to),
+            Demand::Listed | Demand::Mapped if self.include.is_empty() => self.not_excluded(to),
             _ => self.contains(roots, to),
         }
     }
@@ -214,11 +244,15 @@ impl Scope {
 
     /// Whether this scope may take in links that `old` left out.
     pub fn may_exceed(&self, old: &Self) -> bool {
+        self.follow > old.follow || self.follow != Follow::Nothing && self.loosens(old)
+    }
+
+    /// Whether any of its limits on links is looser than in `old`.
+    pub fn loosens(&self, old: &Self) -> bool {
         let deeper = old.max_depth.is_some_and(|old| self.max_depth.is_none_or(|new| new > old));
         let includes_more = self.include.is_empty() != old.include.is_empty()
             || self.include.iter().any(|pattern| !old.include.contains(pattern));
-        self.follow > old.follow
-            || self.follow != Follow::Nothing && (deeper || includes_more || self.excludes_less(old))
+        deeper || includes_more || self.excludes_less(old)
     }
 
     pub fn allows_more_pages(&self, old: &Self) -> bool {

@@ -28,6 +28,10 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "write a size such as 500KiB, 32MiB or 2GB".into())
 }
 
+pub fn above_zero<T: Default + PartialEq>(value: T) -> Result<T, String> {
+    if value == T::default() { Err("it must be more than zero".into()) } else { Ok(value) }
+}
+
 fn sum_of_units(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let mut rest = text.trim();
     let mut total: u64 = 0;

@@ -134,6 +134,12 @@ impl CanonicalUrl {
         self.0.query().unwrap_or("")
     }
 
+    /// Whether its host could exist. `urls.txt` is a well-formed name too.
+    pub fn has_real_host(&self) -> bool {
+        let is_known = |name: &str| psl::suffix(name.as_bytes()).is_some_and(|suffix| suffix.is_known());
+        self.0.domain().is_none_or(|name| is_known(name) || super::address::is_under(name, "localhost"))
+    }
+
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of(self.as_str().as_bytes())
     }
@@ -229,7 +235,7 @@ impl TryFrom<String> for CanonicalUrl {
 }
 
 /// 128 bits of SHA-256: no crawl is large enough for an accident, and no site can craft a clash.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Fingerprint(pub [u8; 16]);
 
 impl Fingerprint {

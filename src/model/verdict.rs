@@ -1,5 +1,6 @@
 //! Whether a finished job can be trusted.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -8,10 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use super::failure::Reason;
 use super::job::Tally;
-use super::units::{count, counted};
+use super::scope::Pattern;
+use super::text::clip;
+use super::units::{count, counted, duration};
 
 /// With fewer links than this, a few broken ones could be a majority by chance.
 const ENOUGH_LINKS_TO_JUDGE: u64 = 20;
+const ENOUGH_RECORDS_TO_COMPARE: u64 = 10;
+/// So many pages in a row are no stray failures: the layout has changed, or the rule is wrong.
+const FAILURES_TO_STOP: u64 = 25;
 
 /// What a job must meet to be verified.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,12 +25,20 @@ const ENOUGH_LINKS_TO_JUDGE: u64 = 20;
 pub struct Verify {
     pub max_dead: Allowance,
     pub tolerate: Vec<Reason>,
+    pub max_drop: Allowance,
+    pub min_records: u64,
     pub stall_after: Duration,
 }
 
 impl Default for Verify {
     fn default() -> Self {
-        Self { max_dead: Allowance::Count(0), tolerate: Vec::new(), stall_after: Duration::from_mins(10) }
+        Self {
+            max_dead: Allowance::Count(0),
+            tolerate: Vec::new(),
+            max_drop: Allowance::Millionths(500_000),
+            min_records: 0,
+            stall_after: Duration::from_mins(10),
+        }
     }
 }
 
@@ -36,8 +50,14 @@ pub enum Allowance {
     Millionths(u32),
 }
 
+impl Default for Allowance {
+    fn default() -> Self {
+        Self::Count(0)
+    }
+}
+
 impl Allowance {
-    fn of(self, total: u64) -> u64 {
+    pub fn of(self, total: u64) -> u64 {
         match self {
             Self::Count(count) => count,
             Self::Millionths(share) => total.saturating_mul(share.into()) / 1_000_000,
@@ -89,6 +109,11 @@ pub enum Code {
     NothingSucceeded,
     LinksMissing,
     BadListLines,
+    RuleUnmet,
+    TooFewRecords,
+    RecordsDropped,
+    StoppedEarly,
+    Deadline,
     /// Too many requests are dead, and these died for this reason.
     #[serde(untagged)]
     Dead(Reason),
@@ -101,45 +126,153 @@ pub struct BadLines {
     pub first: Option<String>,
 }
 
-/// The reasons against a finished job. With none, it is verified.
-/// `example` describes one request that ended for the given reason.
-pub fn judge(
-    verify: &Verify,
-    tally: &Tally,
-    bad_lines: &BadLines,
-    example: impl Fn(Reason) -> Option<String>,
-) -> Vec<Finding> {
-    let such_as = |example: Option<String>| example.map(|example| format!(", such as {example}")).unwrap_or_default();
-    let mut findings = Vec::new();
-    let mut find = |code, message| findings.push(Finding { code, message });
+/// One request that stands for all that share its reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Example {
+    pub url: String,
+    pub detail: String,
+}
 
-    let attempted = tally.total() - tally.skipped_as(Reason::PageLimit);
-    let dead = || tally.dead.iter().filter(|(reason, _)| !verify.tolerate.contains(reason));
-    if dead().map(|(_, count)| count).sum::<u64>() > verify.max_dead.of(attempted) {
-        for (&reason, &dead) in dead() {
+impl fmt::Display for Example {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", clip(&self.url, 200), self.detail)
+    }
+}
+
+/// One check of one rule, and the pages that fail it.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub reason: Reason,
+    pub check: String,
+    pub pages: u64,
+    pub example: Example,
+}
+
+/// Why a job ends with work left.
+#[derive(Clone, Debug)]
+pub enum Halt {
+    Rule { name: String, streak: u64 },
+    Deadline(Duration),
+}
+
+impl Verify {
+    /// The rule that is failing on page after page, if the job is lost by it anyway.
+    pub fn runaway_rule(&self, tally: &Tally) -> Option<Halt> {
+        let limit = FAILURES_TO_STOP.max(self.max_dead.of(tally.total()) + 1);
+        let (name, rule) = tally.rules.iter().find(|(_, rule)| rule.streak >= limit)?;
+        Some(Halt::Rule { name: name.clone(), streak: rule.streak })
+    }
+}
+
+/// All that a job is judged on.
+pub struct Case<'a> {
+    pub tally: &'a Tally,
+    pub bad_lines: &'a BadLines,
+    pub examples: BTreeMap<Reason, Example>,
+    pub faults: Vec<Fault>,
+    /// Dead requests that are reported and not counted, since their start URL is optional.
+    pub excused: BTreeMap<Reason, u64>,
+    /// Rules with a `match` that no page has met.
+    pub unmet_rules: Vec<(&'a str, &'a Pattern)>,
+    /// Of the source's last verified job.
+    pub previous_records: Option<u64>,
+    pub halt: Option<Halt>,
+}
+
+impl Case<'_> {
+    /// The reasons against the job. With none, it is verified.
+    pub fn judge(&self, verify: &Verify) -> Vec<Finding> {
+        let Self { tally, bad_lines, .. } = self;
+        let mut findings = self.failures(verify);
+        let is_explained = !findings.is_empty() || self.halt.is_some();
+        let mut find = |code, message| findings.push(Finding { code, message });
+        let left = counted(tally.left(), "request");
+        match &self.halt {
+            Some(Halt::Rule { name, streak }) => {
+                find(
+                    Code::StoppedEarly,
+                    format!("rule `{name}` failed on {streak} pages in a row, so the job stopped with {left} to go"),
+                );
+            }
+            Some(Halt::Deadline(age)) => {
+                find(Code::Deadline, format!("the job reached its deadline of {} with {left} to go", duration(*age)))
+            }
+            None if tally.pages() == 0 => find(Code::NothingSucceeded, "no page was fetched and read".into()),
+            None => {}
+        }
+        let links = tally.discovered.saturating_sub(tally.skipped_as(Reason::PageLimit));
+        let missing = tally.skipped_as(Reason::NotFound);
+        if links >= ENOUGH_LINKS_TO_JUDGE && missing * 2 > links {
+            let example = such_as(self.examples.get(&Reason::NotFound));
             find(
-                Code::Dead(reason),
-                format!("{} dead as {reason}{}", counted(dead, "request"), such_as(example(reason))),
+                Code::LinksMissing,
+                format!("{} of {} discovered links were missing{example}", count(missing), count(links)),
             );
         }
+        if bad_lines.count > 0 {
+            let bad = counted(bad_lines.count, "list line");
+            find(Code::BadListLines, format!("{bad} could not be used{}", such_as(bad_lines.first.as_ref())));
+        }
+        // Where pages have failed, a rule that was never reached is only their consequence.
+        for (name, pattern) in self.unmet_rules.iter().filter(|_| !is_explained) {
+            find(Code::RuleUnmet, format!("rule `{name}` met no page: no URL matched `{pattern}`"));
+        }
+        let records = counted(tally.records, "record");
+        if tally.records < verify.min_records && self.halt.is_none() {
+            find(Code::TooFewRecords, format!("{records}, and min_records is {}", count(verify.min_records)));
+        }
+        if let Some(previous) =
+            self.previous_records.filter(|&previous| previous >= ENOUGH_RECORDS_TO_COMPARE && self.halt.is_none())
+            && previous.saturating_sub(tally.records) > verify.max_drop.of(previous)
+        {
+            let (previous, most) = (count(previous), verify.max_drop);
+            find(
+                Code::RecordsDropped,
+                format!("{records}, down from {previous} and past max_drop of {most}; if that is real, add --accept"),
+            );
+        }
+        findings
     }
-    if tally.fetched == 0 {
-        find(Code::NothingSucceeded, "no page was fetched".into());
+
+    fn failures(&self, verify: &Verify) -> Vec<Finding> {
+        let counted_dead = |(&reason, &dead): (&Reason, &u64)| {
+            (reason, dead.saturating_sub(self.excused.get(&reason).copied().unwrap_or(0)))
+        };
+        let dead: BTreeMap<_, _> = self
+            .tally
+            .dead
+            .iter()
+            .map(counted_dead)
+            .filter(|(reason, dead)| *dead > 0 && !verify.tolerate.contains(reason))
+            .collect();
+        let attempted = self.tally.total() - self.tally.skipped_as(Reason::PageLimit);
+        if dead.values().sum::<u64>() <= verify.max_dead.of(attempted) && self.halt.is_none() {
+            return Vec::new();
+        }
+        let faults = || self.faults.iter().filter(|fault| self.halt.is_some() || dead.contains_key(&fault.reason));
+        let by_check = faults().map(|Fault { reason, check, pages, example }| {
+            let detail = example
+                .detail
+                .strip_prefix(check.as_str())
+                .map_or(&*example.detail, |rest| rest.trim_start_matches(": "));
+            let example = Example { url: example.url.clone(), detail: detail.into() };
+            (*reason, format!("{check} failed on {}, as {reason}{}", counted(*pages, "page"), such_as(Some(example))))
+        });
+        let by_reason = dead.iter().filter_map(|(&reason, &dead)| {
+            let named: u64 = faults().filter(|fault| fault.reason == reason).map(|fault| fault.pages).sum();
+            (dead > named).then(|| {
+                (
+                    reason,
+                    format!("{} dead as {reason}{}", counted(dead, "request"), such_as(self.examples.get(&reason))),
+                )
+            })
+        });
+        by_check.chain(by_reason).map(|(reason, message)| Finding { code: Code::Dead(reason), message }).collect()
     }
-    let links = tally.discovered.saturating_sub(tally.skipped_as(Reason::PageLimit));
-    let missing = tally.skipped_as(Reason::NotFound);
-    if links >= ENOUGH_LINKS_TO_JUDGE && missing * 2 > links {
-        let example = such_as(example(Reason::NotFound));
-        find(
-            Code::LinksMissing,
-            format!("{} of {} discovered links were missing{example}", count(missing), count(links)),
-        );
-    }
-    if bad_lines.count > 0 {
-        let bad = counted(bad_lines.count, "list line");
-        find(Code::BadListLines, format!("{bad} could not be used{}", such_as(bad_lines.first.clone())));
-    }
-    findings
+}
+
+fn such_as(example: Option<impl fmt::Display>) -> String {
+    example.map(|example| format!(", such as {example}")).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -147,7 +280,18 @@ mod tests {
     use super::*;
 
     fn codes(verify: &Verify, tally: &Tally) -> Vec<Code> {
-        judge(verify, tally, &BadLines::default(), |_| None).into_iter().map(|finding| finding.code).collect()
+        let (examples, faults, excused, unmet_rules) = Default::default();
+        let case = Case {
+            tally,
+            bad_lines: &BadLines::default(),
+            examples,
+            faults,
+            excused,
+            unmet_rules,
+            previous_records: None,
+            halt: None,
+        };
+        case.judge(verify).into_iter().map(|finding| finding.code).collect()
     }
 
     #[test]

@@ -55,6 +55,11 @@ fn declared(body: &[u8]) -> Option<&'static Encoding> {
     Some(if encoding == X_USER_DEFINED { WINDOWS_1252 } else { encoding.output_encoding() })
 }
 
+/// The encoding of a list that is not UTF-8.
+pub(super) fn of_list(sample: &[u8]) -> &'static Encoding {
+    detected(sample, "")
+}
+
 fn detected(body: &[u8], host: &str) -> &'static Encoding {
     if Encoding::utf8_valid_up_to(body) == body.len() {
         return UTF_8;

@@ -2,8 +2,13 @@
 
 pub mod charset;
 pub mod compression;
+pub mod dom;
+pub mod feed;
 pub mod list;
 pub mod media;
+pub mod number;
 pub mod page;
 pub mod robots;
+pub mod sitemap;
 mod tokens;
+pub mod wall;

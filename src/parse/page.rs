@@ -86,19 +86,15 @@ impl<'a> Document<'a> {
 
     /// The target of a refresh, and the other links, made absolute. Those that cannot be are left out.
     pub fn links(&self, page: &Url, encoding: &'static Encoding) -> (Option<Url>, impl Iterator<Item = Url>) {
-        // A query is sent in the page's own encoding.
-        let resolve = move |base: &Url, href: &str| {
-            let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| encoding.encode(text).0;
-            Url::options()
-                .base_url(Some(base))
-                .encoding_override((encoding != UTF_8).then_some(encode))
-                .parse(href)
-                .ok()
-        };
-        let base = self.base.as_ref().and_then(|base| resolve(page, base)).filter(|base| !base.cannot_be_a_base());
-        let base = base.unwrap_or_else(|| page.clone());
-        let refresh = self.refresh.as_ref().and_then(|href| resolve(&base, href));
-        (refresh, self.hrefs.iter().filter_map(move |href| resolve(&base, href)))
+        let base = self.base(page, encoding);
+        let refresh = self.refresh.as_ref().and_then(|href| resolve(&base, href, encoding));
+        (refresh, self.hrefs.iter().filter_map(move |href| resolve(&base, href, encoding)))
+    }
+
+    /// What its relative links start from.
+    pub fn base(&self, page: &Url, encoding: &'static Encoding) -> Url {
+        let base = self.base.as_ref().and_then(|base| resolve(page, base, encoding));
+        base.filter(|base| !base.cannot_be_a_base()).unwrap_or_else(|| page.clone())
     }
 
     /// What a reader sees, in order.
@@ -118,6 +114,12 @@ impl<'a> Document<'a> {
             _ => None,
         })
     }
+}
+
+/// A query is sent in the page's own encoding.
+pub fn resolve(base: &Url, href: &str, encoding: &'static Encoding) -> Option<Url> {
+    let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| encoding.encode(text).0;
+    Url::options().base_url(Some(base)).encoding_override((encoding != UTF_8).then_some(encode)).parse(href).ok()
 }
 
 fn title(raw: &str) -> String {

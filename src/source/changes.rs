@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use super::Source;
+use super::{Rule, Source};
+use crate::model::job::Tally;
 use crate::model::units::{duration, size};
 
 impl Source {
@@ -14,11 +15,35 @@ impl Source {
         let (old_fetch, fetch) = (&old.fetch, &self.fetch);
         let unshown = [
             ("the start URLs", old.start != self.start),
+            ("the sitemaps", old.sitemaps != self.sitemaps),
+            ("the page rules", old.rules != self.rules),
             ("the headers", old_fetch.headers != fetch.headers),
             ("the trusted certificates", old_fetch.certificates != fetch.certificates),
         ];
         changes.extend(unshown.iter().filter(|(_, changed)| *changed).map(|(name, _)| format!("{name} have changed")));
         changes
+    }
+
+    /// What has changed, if the records of a job with these totals would not go with those to come.
+    pub fn breaks_records_of(&self, old: &Self, tally: &Tally) -> Option<String> {
+        let has_given =
+            |rule: &&Rule| rule.gives_records() && tally.rules.get(&rule.name).is_some_and(|rule| rule.passed > 0);
+        let has_changed = |rule: &&Rule| self.rule(&rule.name).is_none_or(|new| new.shape() != rule.shape());
+        if tally.records + tally.partial == 0 {
+            None
+        } else if old.scope.strip_params != self.scope.strip_params {
+            Some("the parameters to strip have changed, and with them the keys".into())
+        } else if old.kept != self.kept {
+            Some("the columns to keep have changed".into())
+        } else if old.rules.is_empty() != self.rules.is_empty() {
+            Some("it has gained or lost its page rules".into())
+        } else {
+            old.rules
+                .iter()
+                .filter(has_given)
+                .find(has_changed)
+                .map(|rule| format!("the key or the field names of rule `{}` have changed", rule.name))
+        }
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {
@@ -43,6 +68,10 @@ impl Source {
             ("allow_private", fetch.allow_private.to_string()),
             ("backoff", retry.backoff.to_string()),
             ("max_wait", duration(retry.max_wait)),
+            ("deadline", list(retry.deadline.map(duration))),
+            ("statuses", list(&retry.statuses)),
+            ("max_drop", verify.max_drop.to_string()),
+            ("min_records", verify.min_records.to_string()),
             ("max_dead", verify.max_dead.to_string()),
             ("tolerate", list(&verify.tolerate)),
             ("stall_after", duration(verify.stall_after)),

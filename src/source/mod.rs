@@ -1,28 +1,91 @@
 //! What to crawl and how: the validated settings of a job, which are stored with it.
 
 mod changes;
+mod file;
+mod rule;
 mod secret;
+mod selector;
+mod variables;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::address::{Reach, Zone};
+use crate::model::brief::{Particulars, Payload, Place, Referral};
+use crate::model::request::Demand;
 use crate::model::retry::Backoff;
 use crate::model::scope::Scope;
 use crate::model::url::CanonicalUrl;
 use crate::model::verdict::Verify;
 
-pub use secret::{Header, Proxy, SecretError};
+pub use file::{MAX_NAME_CHARS, SourceFile, parse_encoding, parse_name, read_certificates, unknown};
+pub use rule::{DetailRule, Field, Format, HandlerRef, Kind, LinkRule, Next, Rule, Slot};
+pub use secret::{Header, Proxy, SecretError, expand};
+pub use selector::{Query, Selector};
+pub use variables::Variables;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Source {
-    pub start: Vec<CanonicalUrl>,
+    pub start: Vec<Start>,
+    pub sitemaps: Vec<CanonicalUrl>,
+    /// The names, in records, of the columns that are kept from its lists.
+    pub kept: Vec<String>,
     pub scope: Scope,
     pub fetch: Fetch,
     pub retry: Retry,
     pub verify: Verify,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub url: CanonicalUrl,
+    pub name: Option<String>,
+    /// Its failures, and those of the pages that its rules lead to, are reported and not counted.
+    pub is_optional: bool,
+    pub payload: Option<Payload>,
+}
+
+impl From<CanonicalUrl> for Start {
+    fn from(url: CanonicalUrl) -> Self {
+        Self { url, name: None, is_optional: false, payload: None }
+    }
+}
+
+impl Source {
+    /// Its start URLs and its sitemaps.
+    pub fn seeds(&self) -> impl Iterator<Item = Referral> {
+        let starts = self.start.iter().enumerate().map(|(index, start)| Referral {
+            url: start.url.clone(),
+            demand: Demand::Start,
+            brief: Particulars { payload: start.payload.clone(), ..Particulars::default() }.into(),
+            place: Some(Arc::new(Place { start: index.try_into().unwrap_or(u16::MAX), ..Place::default() })),
+        });
+        starts.chain(self.sitemaps.iter().map(|url| Referral::plain(url.clone(), Demand::Sitemap)))
+    }
+
+    /// Lets it reach those of these hosts that are private now, since the user has named them.
+    pub fn trust_private_hosts<'a>(
+        &mut self,
+        urls: impl Iterator<Item = &'a CanonicalUrl>,
+        zone_of: impl Fn(&url::Url) -> Zone,
+    ) {
+        let hosts: std::collections::BTreeMap<_, _> = urls.map(|url| (url.host(), url.as_url())).collect();
+        self.fetch.private_starts =
+            hosts.into_iter().filter(|(_, url)| zone_of(url) != Zone::Public).map(|(host, _)| host.into()).collect();
+    }
+
+    pub fn rule(&self, name: &str) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.name == name)
+    }
+
+    pub fn rule_for(&self, url: &CanonicalUrl) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.matches(url))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +108,9 @@ pub struct Fetch {
     pub allow_private: bool,
     /// The hosts of those start URLs that had private addresses when the user named them.
     pub private_starts: Vec<String>,
+    pub has_cookie_file: bool,
+    /// The variables that its URLs and bodies name.
+    pub variables: BTreeSet<String>,
     /// The site is served by the process that made the job, and no other can reach it.
     pub is_demo: bool,
 }
@@ -54,9 +120,17 @@ pub struct Fetch {
 pub struct Retry {
     pub backoff: Backoff,
     pub max_wait: Duration,
+    /// The age at which the job ends, finished or not.
+    pub deadline: Option<Duration>,
+    /// Retried on the schedule, whatever they mean.
+    pub statuses: Vec<u16>,
 }
 
 impl Fetch {
+    pub fn has_credentials(&self) -> bool {
+        self.has_cookie_file || self.headers.iter().any(Header::is_credential)
+    }
+
     /// The delay between request starts on the host of `url`.
     pub fn delay_for(&self, url: &CanonicalUrl) -> Duration {
         self.delay.unwrap_or_else(|| match Zone::of_literal(url.as_url()) {
@@ -93,6 +167,8 @@ impl Default for Fetch {
             certificates: None,
             allow_private: false,
             private_starts: Vec::new(),
+            has_cookie_file: false,
+            variables: BTreeSet::new(),
             is_demo: false,
         }
     }
@@ -100,6 +176,6 @@ impl Default for Fetch {
 
 impl Default for Retry {
     fn default() -> Self {
-        Self { backoff: Backoff::default(), max_wait: Duration::from_secs(90) }
+        Self { backoff: Backoff::default(), max_wait: Duration::from_secs(90), deadline: None, statuses: Vec::new() }
     }
 }

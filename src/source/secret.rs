@@ -12,6 +12,8 @@ use crate::model::text::hide_credentials;
 pub enum SecretError {
     #[error("the environment variable {0} is not set; set it where holdfast runs")]
     Unset(String),
+    #[error("{0} holds the store's own password, which is never sent to a site")]
+    StoresOwn(String),
     #[error("a header is written 'Name: value'")]
     NotAHeader,
     #[error("the value of the header {0} holds a line break or another control character")]
@@ -25,18 +27,34 @@ pub enum SecretError {
 }
 
 /// Replaces each `${NAME}` with that environment variable.
-fn expand(template: &str) -> Result<String, SecretError> {
-    let mut expanded = String::new();
-    let mut rest = template;
-    while let Some((before, after)) = rest.split_once("${")
-        && let Some((name, after)) = after.split_once('}')
-        && is_variable_name(name)
-    {
-        expanded += before;
-        expanded += &std::env::var(name).map_err(|_| SecretError::Unset(name.into()))?;
-        rest = after;
+pub fn expand(template: &str) -> Result<String, SecretError> {
+    pieces(template).map(|(text, name)| Ok(text.to_owned() + &name.map_or(Ok(String::new()), value_of)?)).collect()
+}
+
+pub(super) fn names_in(template: &str) -> impl Iterator<Item = String> {
+    pieces(template).filter_map(|(_, name)| name.map(String::from))
+}
+
+/// Stretches of text, each with the variable that follows it.
+fn pieces(template: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let mut rest = Some(template);
+    std::iter::from_fn(move || {
+        let text = rest.take()?;
+        let variable = |(at, _): (usize, _)| {
+            text[at + 2..].split_once('}').filter(|(name, _)| is_variable_name(name)).map(|found| (at, found))
+        };
+        let Some((at, (name, after))) = text.match_indices("${").find_map(variable) else { return Some((text, None)) };
+        rest = Some(after);
+        Some((&text[..at], Some(name)))
+    })
+}
+
+pub(super) fn value_of(name: &str) -> Result<String, SecretError> {
+    // Whoever can add a job chooses where its variables are sent.
+    if ["HOLDFAST_DB", "PGPASSWORD"].contains(&name) {
+        return Err(SecretError::StoresOwn(name.into()));
     }
-    Ok(expanded + rest)
+    std::env::var(name).map_err(|_| SecretError::Unset(name.into()))
 }
 
 fn is_variable_name(name: &str) -> bool {
@@ -58,6 +76,18 @@ impl Header {
             "content-length" | "transfer-encoding" | "upgrade" => Err(SecretError::Reserved(header.name)),
             _ => Ok(header),
         }
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = String> {
+        names_in(&self.value)
+    }
+
+    pub fn has_name_of(&self, other: &Self) -> bool {
+        self.name.eq_ignore_ascii_case(&other.name)
+    }
+
+    pub(super) fn is_credential(&self) -> bool {
+        ["auth", "cookie", "key", "token", "session"].iter().any(|word| self.name.to_ascii_lowercase().contains(word))
     }
 
     pub fn resolve(&self) -> Result<(HeaderName, HeaderValue), SecretError> {

@@ -85,12 +85,12 @@ fn take_requests(tx: &mut Tx<'_>, ledger: &mut Ledger, fillings: &mut [Filling<'
         .map(|(want, _)| want.probe.map_or(Ok(RequestId(0)), |probe| probe_start(tx, want.queue, probe)));
     let starts = starts.collect::<Result<Vec<_>, _>>()?;
     let retries = tx.each(
-        "SELECT id, url, demand, depth, retries, chain, deaths FROM requests
+        "SELECT id, url, demand, depth, retries, chain, deaths, brief, place FROM requests
          WHERE queue_id = $1 AND due_at > 0 AND due_at <= $2 ORDER BY due_at LIMIT $3",
         fillings.iter().map(|(want, _)| values![want.queue, now, want.count]),
     )?;
     let fresh = tx.each(
-        "SELECT id, url, demand, depth, retries, chain, deaths FROM requests
+        "SELECT id, url, demand, depth, retries, chain, deaths, brief, place FROM requests
          WHERE queue_id = $1 AND due_at = 0 AND id >= $2 ORDER BY id LIMIT $3",
         fillings.iter().zip(starts).map(|((want, _), start)| values![want.queue, start, want.count.min(claimable)]),
     )?;
@@ -117,6 +117,8 @@ fn read_request(row: &mut Row) -> Result<Request, Cause> {
         retries: row.take()?,
         chain: row.take()?,
         suspect: row.take::<u32>()? >= DEATHS_TO_SUSPECT,
+        brief: row.take()?,
+        place: row.take()?,
     })
 }
 

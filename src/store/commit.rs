@@ -129,7 +129,7 @@ fn save_queues(tx: &mut Tx<'_>, ledger: &mut Ledger, reports: &[&QueueReport]) -
     )?;
     for report in reports {
         if let Some((site, cookies)) = &report.cookies {
-            cookies.iter().try_for_each(|cookie| save_cookie(tx, &ledger.job.name, site, cookie))?;
+            super::cookies::save(tx, &ledger.job.name, site, cookies)?;
         }
         if let Some(failure) = report.abandon.as_ref().filter(|_| ledger.job.status.is_runnable()) {
             abandon(tx, ledger, report.queue, failure)?;
@@ -138,26 +138,11 @@ fn save_queues(tx: &mut Tx<'_>, ledger: &mut Ledger, reports: &[&QueueReport]) -
     Ok(())
 }
 
-fn save_cookie(tx: &mut Tx<'_>, source: &str, site: &str, cookie: &StoredCookie) -> Result<(), Cause> {
-    let key = Fingerprint::of(cookie.key.as_bytes());
-    match cookie.value.as_deref() {
-        Some(value) => tx.execute(
-            "INSERT INTO cookies (source, site, key, name, cookie) VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (source, site, key) DO UPDATE SET cookie = $5",
-            &values![source, site, &key, cookie.key.as_str(), value],
-        ),
-        None => {
-            tx.execute("DELETE FROM cookies WHERE source = $1 AND site = $2 AND key = $3", &values![source, site, &key])
-        }
-    }?;
-    Ok(())
-}
-
 fn abandon(tx: &mut Tx<'_>, ledger: &mut Ledger, queue: QueueId, failure: &Failure) -> Result<(), Cause> {
     for state in [State::Queued, State::Failed(failure.reason, tx.now)] {
         // In pieces, since a statement has a deadline and a queue has no bound.
         while let died @ 1.. = tx.execute(
-            "UPDATE requests SET status = 'dead', reason = $3, detail = $4, due_at = NULL, updated_at = $5
+            "UPDATE requests SET status = 'dead', reason = $3, detail = $4, fault = NULL, due_at = NULL, updated_at = $5
              WHERE job_id = $6 AND id IN (SELECT id FROM requests WHERE queue_id = $1 AND due_at IS NOT NULL AND status = $2 LIMIT $7)",
             &values![queue, state.status(), failure.reason, failure.detail.as_str(), tx.now, ledger.job.id, 10 * ROWS_AT_A_TIME],
         )? {

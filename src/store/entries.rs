@@ -3,6 +3,7 @@
 //! The job's totals and its queues' due times follow from the difference, so no caller keeps them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
@@ -10,11 +11,12 @@ use super::ledger::Ledger;
 use super::sql::{Bulk, Tx};
 use super::value::{Row, values};
 use super::{Cause, Result};
+use crate::model::brief::{Brief, Place, Referral};
 use crate::model::failure::Reason;
 use crate::model::request::{Chain, Demand, RequestStatus, State};
-use crate::model::scope::Scope;
 use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::model::{JobId, QueueId, RequestId};
+use crate::source::Source;
 
 /// The part of a request that changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +31,16 @@ pub(super) struct Entry {
     pub chain: Chain,
     pub has_links: bool,
     pub suspicion: Suspicion,
+    pub place: Option<Arc<Place>>,
+    pub fault: Option<String>,
+}
+
+/// The terms on which a request was last read.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub demand: Demand,
+    pub depth: u32,
+    pub had_place: bool,
 }
 
 /// What ties a request to the deaths of workers.
@@ -52,6 +64,8 @@ impl Entry {
             chain: Chain::default(),
             has_links: false,
             suspicion: Suspicion::default(),
+            place: None,
+            fault: None,
         }
     }
 
@@ -79,12 +93,14 @@ impl Entry {
             chain: row.take()?,
             has_links: row.take()?,
             suspicion: Suspicion { deaths: row.take()?, strikes: row.take()?, marked: row.take()? },
+            place: row.take()?,
+            fault: row.take()?,
         })
     }
 
     /// Starts over, with fresh attempts.
     pub fn requeue(&mut self) {
-        *self = Self::queued(self.demand, self.depth);
+        *self = Self { place: self.place.take(), ..Self::queued(self.demand, self.depth) };
     }
 
     /// Ends it without an attempt.
@@ -92,14 +108,18 @@ impl Entry {
         (self.state, self.detail) = (State::Skipped(reason), Some(why));
     }
 
-    /// Requeues it if its outcome, reached under an older demand and depth, could now be another.
-    pub fn reconsider(&mut self, old_demand: Demand, old_depth: u32, scope: &Scope) {
-        let stronger = self.demand > old_demand;
-        let shallower = scope.max_depth.is_some() && self.depth < old_depth;
+    /// Requeues it if its outcome, reached on older terms, could now be another.
+    pub fn reconsider(&mut self, old: Terms, source: &Source) {
+        let stronger = self.demand > old.demand;
+        let shallower = source.scope.max_depth.is_some() && self.depth < old.depth;
+        let is_read_otherwise = !old.had_place && self.place.as_ref().is_some_and(|place| place.is_decisive)
+            || stronger
+                && (self.demand == Demand::Sitemap || self.demand == Demand::Listed && !source.rules.is_empty());
         let could_differ = match self.state {
-            State::Skipped(Reason::OutOfScope) | State::Redirected => stronger || shallower,
+            State::Skipped(Reason::OutOfScope) | State::Redirected => stronger || shallower || is_read_otherwise,
             State::Skipped(_) | State::Dead(Reason::OutOfScope) => stronger,
-            State::Fetched => shallower && self.has_links,
+            State::Fetched => shallower && self.has_links || is_read_otherwise,
+            State::Dead(reason) => reason.is_a_rules() && is_read_otherwise,
             _ => false,
         };
         if could_differ {
@@ -118,16 +138,28 @@ struct Stored {
 struct New {
     fingerprint: Fingerprint,
     url: CanonicalUrl,
+    brief: Brief,
     parent: Option<RequestId>,
     entry: Entry,
 }
 
-/// One way of arriving at a URL.
+/// One way of arriving at a request.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Approach {
+pub(super) struct Approach<'a> {
+    pub url: &'a CanonicalUrl,
+    pub brief: &'a Brief,
+    pub identity: Fingerprint,
     pub demand: Demand,
+    pub place: Option<&'a Arc<Place>>,
     pub depth: u32,
     pub parent: Option<RequestId>,
+}
+
+impl<'a> Approach<'a> {
+    pub fn to(referral: &'a Referral, depth: u32, parent: Option<RequestId>) -> Self {
+        let Referral { url, demand, brief, place } = referral;
+        Self { url, brief, identity: referral.identity(), demand: *demand, place: place.as_ref(), depth, parent }
+    }
 }
 
 #[derive(Default)]
@@ -161,32 +193,23 @@ impl Entries {
 
     /// Queues a URL if it is new, or else upgrades it to the stronger demand and the lesser depth.
     /// Gives its entry, and whether it is new.
-    pub fn meet(
-        &mut self,
-        url: &CanonicalUrl,
-        fingerprint: Fingerprint,
-        by: Approach,
-        scope: &Scope,
-    ) -> (&mut Entry, bool) {
+    pub fn meet(&mut self, by: Approach<'_>, source: &Source) -> (&mut Entry, bool) {
         let mut is_new = false;
-        let entry = if let Some(stored) = self.stored.get_mut(&fingerprint) {
+        let entry = if let Some(stored) = self.stored.get_mut(&by.identity) {
             &mut stored.entry
         } else {
-            let index = *self.new_index.entry(fingerprint).or_insert_with(|| {
+            let index = *self.new_index.entry(by.identity).or_insert_with(|| {
                 is_new = true;
-                self.new.push(New {
-                    fingerprint,
-                    url: url.clone(),
-                    parent: by.parent,
-                    entry: Entry::queued(by.demand, by.depth),
-                });
+                let (url, brief, entry) = (by.url.clone(), by.brief.clone(), Entry::queued(by.demand, by.depth));
+                self.new.push(New { fingerprint: by.identity, url, brief, parent: by.parent, entry });
                 self.new.len() - 1
             });
             &mut self.new[index].entry
         };
-        let (demand, depth) = (entry.demand, entry.depth);
-        (entry.demand, entry.depth) = (demand.max(by.demand), depth.min(by.depth));
-        entry.reconsider(demand, depth, scope);
+        let old = Terms { demand: entry.demand, depth: entry.depth, had_place: entry.place.is_some() };
+        (entry.demand, entry.depth) = (old.demand.max(by.demand), old.depth.min(by.depth));
+        entry.place = entry.place.take().or_else(|| by.place.cloned());
+        entry.reconsider(old, source);
         (entry, is_new)
     }
 
@@ -221,12 +244,14 @@ impl Entries {
                 suspicion.deaths,
                 suspicion.strikes,
                 suspicion.marked,
+                entry.place.as_deref(),
+                entry.fault.as_deref(),
             ]
         });
         tx.bulk(Bulk::UpdateRequests, updates)?;
 
         let queues = queues_for(tx, job, self.new.iter().map(|new| &new.url))?;
-        let inserts = self.new.iter().map(|New { fingerprint, url, parent, entry }| {
+        let inserts = self.new.iter().map(|New { fingerprint, url, brief, parent, entry }| {
             let (queue, state) = (queues[url.origin()], entry.state);
             account(queue, entry, None);
             values![
@@ -245,6 +270,9 @@ impl Entries {
                 entry.detail.as_deref(),
                 &entry.chain,
                 entry.has_links,
+                brief,
+                (!brief.is_plain()).then(|| url.fingerprint()),
+                entry.place.as_deref(),
             ]
         });
         tx.bulk(Bulk::InsertRequests, inserts)?;

@@ -41,13 +41,13 @@ pub enum Cause {
     Away(String),
     #[error("cannot be used ({0}); check the URL's database, user, password and sslmode, and the user's privileges")]
     Refused(String),
-    #[error("keeps ending a transaction in deadlock; run this again to carry on")]
-    Deadlock,
+    #[error("is kept locked by another transaction; find that in pg_stat_activity, then run this again to carry on")]
+    Contended,
     #[error(
-        "has records for job {0}, and another --strip-param would change their keys; \
-         start a new job with --again (after `holdfast jobs cancel {0}`, if it is unfinished) or with another --name"
+        "has records for job {0}, and {1}; start a new job with --again (after `holdfast jobs cancel {0}`, if it is \
+         unfinished) or with another --name"
     )]
-    KeysChanged(JobId),
+    RecordsDiffer(JobId, String),
     #[error("failed: {0}")]
     Other(String),
 }
@@ -55,7 +55,7 @@ pub enum Cause {
 impl Cause {
     /// Whether it is worth waiting for this to end.
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Away(_) | Self::Locked | Self::Deadlock)
+        matches!(self, Self::Away(_) | Self::Locked | Self::Contended)
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::ledger::{Job, Ledger};
 use super::sql::{Bulk, Tx};
 use super::value::values;
-use super::{Cause, Result, Store, control, requeue, workers};
+use super::{Cause, Result, Store, control, evidence, requeue, workers};
 use crate::model::JobId;
 use crate::model::job::{JobStatus, Tally};
 use crate::model::scope::{Follow, Root, Roots};
@@ -23,6 +23,14 @@ pub enum JobRef {
     Source(String),
     #[default]
     Latest,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OpenOptions {
+    /// Start a new job if the latest is over.
+    pub again: bool,
+    /// Let it have far fewer records than the last.
+    pub accept: bool,
 }
 
 /// The job that a crawl is to run.
@@ -67,35 +75,37 @@ impl Store {
         self.read(|tx| find(tx, wanted))
     }
 
-    /// Takes up the source's latest job with the source as it is now. Starts a new job if there is none,
-    /// or if `again` is set and the latest is over.
-    pub fn open_job(&mut self, name: &str, source: &Source, again: bool) -> Result<Opening> {
+    /// Takes up the source's latest job with the source as it is now, or starts one.
+    pub fn open_job(&mut self, name: &str, source: &Source, options: OpenOptions) -> Result<Opening> {
         self.write(workers::reap)?;
-        self.write(|tx| {
+        let (opening, has_new_delay) = self.write(|tx| {
             tx.database.take_turn()?;
             tx.database.ring()?;
             let settings = serde_json::to_string(source)?;
             let latest = find(tx, &JobRef::Source(name.into()))?.map(|job| Job::load(tx, job)).transpose()?;
-            let Some(Job { id: job, source: old, tally, .. }) = latest.filter(|job| !(again && job.status.is_over()))
-            else {
-                return Ok(Opening { job: create(tx, name, &settings)?, changes: None });
-            };
-            if tally.records > 0 && old.scope.strip_params != source.scope.strip_params {
-                return Err(Cause::KeysChanged(job));
+            let resumed = latest.filter(|job| !(options.again && job.status.is_over())).map(|job| job.id);
+            let job = resumed.map_or_else(|| create(tx, name, &settings), Ok)?;
+            let mut ledger = Ledger::open(tx, job)?;
+            let old = std::mem::replace(&mut ledger.job.source, Arc::new(source.clone()));
+            if let Some(change) = source.breaks_records_of(&old, &ledger.job.tally) {
+                return Err(Cause::RecordsDiffer(job, change));
             }
+            ledger.lift_halt();
+            ledger.job.accepts_drop |= options.accept;
             if *old != *source {
-                let mut ledger = Ledger::open(tx, job)?;
-                ledger.job.source = Arc::new(source.clone());
                 tx.execute("UPDATE jobs SET settings = $2, refusal = NULL WHERE id = $1", &values![job, settings])?;
                 control::recall(tx, &mut ledger)?;
                 requeue::rescope(tx, &mut ledger, &old)?;
-                ledger.close(tx)?;
+                evidence::sweep(tx, &mut ledger)?;
             }
-            if (old.fetch.delay, old.fetch.robots) != (source.fetch.delay, source.fetch.robots) {
-                forget_delays(tx, job)?;
-            }
-            Ok(Opening { job, changes: Some(source.changes_from(&old)) })
-        })
+            ledger.close(tx)?;
+            let has_new_delay = (old.fetch.delay, old.fetch.robots) != (source.fetch.delay, source.fetch.robots);
+            Ok((Opening { job, changes: resumed.map(|_| source.changes_from(&old)) }, has_new_delay))
+        })?;
+        if has_new_delay {
+            self.write(|tx| forget_delays(tx, opening.job))?;
+        }
+        Ok(opening)
     }
 
     pub fn standing(&mut self, job: JobId, roots_cursor: i64) -> Result<Standing> {
@@ -133,14 +143,19 @@ fn create(tx: &mut Tx<'_>, name: &str, settings: &str) -> Result<JobId, Cause> {
     .take()
 }
 
-/// Or whoever corrects a delay of an hour would still wait out the last one.
+/// Or whoever corrects a delay of an hour would still wait out the last one. It waits for nobody's locks.
 fn forget_delays(tx: &mut Tx<'_>, job: JobId) -> Result<(), Cause> {
-    tx.execute("UPDATE hosts SET delay = 0 WHERE id IN (SELECT host_id FROM queues WHERE job_id = $1)", &values![job])?;
+    let parameters = values![job, tx.now];
     tx.execute(
-        "UPDATE queues SET turn_at = greatest(due_at, $2) WHERE job_id = $1 AND turn_at > $2",
-        &values![job, tx.now],
+        "UPDATE hosts SET delay = 0 WHERE id IN (
+             SELECT h.id FROM queues q CROSS JOIN hosts h
+             WHERE q.job_id = $1 AND q.turn_at IS NOT NULL AND h.id = q.host_id AND h.last_start + h.delay > $2
+             /*! FOR UPDATE OF h SKIP LOCKED */)",
+        &parameters,
     )?;
-    Ok(())
+    let sql = "UPDATE queues SET turn_at = greatest(due_at, $2)
+               WHERE id IN (SELECT id FROM queues WHERE job_id = $1 AND turn_at > $2 /*! FOR UPDATE SKIP LOCKED */)";
+    tx.execute(sql, &parameters).map(drop)
 }
 
 fn roots_after(tx: &mut Tx<'_>, job: JobId, mut cursor: i64) -> Result<(Vec<Root>, i64), Cause> {

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::sql::Tx;
-use super::value::{Row, values};
-use super::{Cause, Result};
+use super::value::values;
+use super::{Cause, Result, control, verdict};
 use crate::model::failure::Reason;
 use crate::model::job::{JobStatus, Tally};
 use crate::model::request::State;
 use crate::model::scope::Follow;
 use crate::model::time::Timestamp;
-use crate::model::verdict::{BadLines, Finding, judge};
+use crate::model::verdict::{BadLines, Finding, Halt};
 use crate::model::{JobId, QueueId};
 use crate::source::Source;
 
@@ -54,6 +54,9 @@ pub(super) struct Job {
     pub last_progress_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
     pub refusal: Option<String>,
+    /// It has ended with work left.
+    pub is_halted: bool,
+    pub accepts_drop: bool,
 }
 
 impl Job {
@@ -64,7 +67,7 @@ impl Job {
     fn select(tx: &mut Tx<'_>, id: JobId, lock: &str) -> Result<Self, Cause> {
         let sql = format!(
             "SELECT source, settings, status, seeded, seeds_private, bad_lines, tally, findings,
-                    started_at, resumed_at, last_progress_at, finished_at, refusal
+                    started_at, resumed_at, last_progress_at, finished_at, refusal, halted, accepts_drop
              FROM jobs WHERE id = $1 {lock}"
         );
         let mut row = tx.one(&sql, &values![id])?;
@@ -83,13 +86,16 @@ impl Job {
             last_progress_at: row.take()?,
             finished_at: row.take()?,
             refusal: row.take()?,
+            is_halted: row.take()?,
+            accepts_drop: row.take()?,
         })
     }
 
     fn save(&self, tx: &mut Tx<'_>) -> Result<(), Cause> {
         tx.execute(
             "UPDATE jobs SET status = $2, seeded = $3, seeds_private = $4, bad_lines = $5, tally = $6, findings = $7,
-                             resumed_at = $8, last_progress_at = $9, finished_at = $10
+                             resumed_at = $8, last_progress_at = $9, finished_at = $10, halted = $11, accepts_drop = $12,
+                             deadline_at = $13
              WHERE id = $1",
             &values![
                 self.id,
@@ -102,9 +108,21 @@ impl Job {
                 self.resumed_at,
                 self.last_progress_at,
                 self.finished_at,
+                self.is_halted,
+                self.accepts_drop,
+                self.source.retry.deadline.map(|age| self.started_at + age),
             ],
         )?;
         Ok(())
+    }
+
+    /// Why it should end now, though it has work left.
+    fn reason_to_halt(&self, now: Timestamp) -> Option<Halt> {
+        let deadline =
+            self.source.retry.deadline.filter(|&age| now.since(self.started_at) >= age && self.tally.left() > 0);
+        // With only retries left, there is nothing to save by stopping.
+        let runaway = || self.source.verify.runaway_rule(&self.tally).filter(|_| self.tally.queued > 0);
+        deadline.map(Halt::Deadline).or_else(runaway).filter(|_| self.status.is_runnable())
     }
 
     /// How many queued requests may be claimed now.
@@ -138,25 +156,37 @@ impl Ledger {
         self.wakes.entry(queue).and_modify(|earliest| *earliest = due.min(*earliest)).or_insert(due);
     }
 
-    /// Writes it all down, finishing or reopening the job as its totals require. Gives the queues woken.
+    /// Gives a job that has stopped early another try.
+    pub fn lift_halt(&mut self) {
+        if std::mem::take(&mut self.job.is_halted) {
+            self.job.tally.rules.values_mut().for_each(|rule| rule.streak = 0);
+        }
+    }
+
+    /// Writes it all down, finishing, halting or reopening the job as its totals require. Gives the queues woken.
     pub fn close(mut self, tx: &mut Tx<'_>) -> Result<BTreeMap<QueueId, Timestamp>, Cause> {
-        let now = tx.now;
+        let (job, now) = (&mut self.job, tx.now);
+        if job.tally.left() > 0 && job.status.is_finished() && !job.is_halted {
+            (job.status, job.findings, job.finished_at, job.resumed_at) = (JobStatus::Retryable, Vec::new(), None, now);
+        }
+        if let Some(halt) = job.reason_to_halt(now) {
+            control::recall(tx, &mut self)?;
+            self.finish(tx, Some(halt))?;
+        }
         tx.each(
             "UPDATE queues SET due_at = least(due_at, $2), turn_at = least(turn_at, $3)
              WHERE id = $1 AND (due_at IS NULL OR due_at > $2)",
             self.wakes.iter().map(|(&queue, &due)| values![queue, due, due.max(now)]),
         )?;
         self.enforce_page_limit(tx)?;
-        let job = &mut self.job;
-        if job.tally.left() > 0 && job.status.is_finished() {
-            (job.status, job.findings, job.finished_at, job.resumed_at) =
-                (JobStatus::Retryable, Vec::new(), None, tx.now);
-        } else if job.tally.left() == 0
-            && job.seeded
-            && job.status != JobStatus::Cancelled
-            && (*job != self.as_opened || !job.status.is_finished())
-        {
-            self.finish(tx)?;
+        let job = &self.job;
+        let needs_verdict = job.status.is_runnable() || job.status != JobStatus::Cancelled && *job != self.as_opened;
+        if job.tally.left() == 0 && job.seeded && needs_verdict {
+            self.finish(tx, None)?;
+            tx.execute(
+                "UPDATE queues SET due_at = NULL, turn_at = NULL WHERE job_id = $1 AND turn_at IS NOT NULL",
+                &values![self.job.id],
+            )?;
         }
         if self.job != self.as_opened {
             self.job.save(tx)?;
@@ -165,19 +195,13 @@ impl Ledger {
     }
 
     /// Judges the job. One that had finished already keeps its time, and may get another verdict.
-    fn finish(&mut self, tx: &mut Tx<'_>) -> Result<(), Cause> {
+    fn finish(&mut self, tx: &mut Tx<'_>, halt: Option<Halt>) -> Result<(), Cause> {
         let job = &mut self.job;
-        let examples = examples(tx, job)?;
-        let example = |reason| examples.get(&reason).map(ToString::to_string);
-        job.findings = judge(&job.source.verify, &job.tally, &job.bad_lines, example);
+        job.is_halted = halt.is_some();
+        job.findings = verdict::findings(tx, job, halt)?;
         job.status = if job.findings.is_empty() { JobStatus::Verified } else { JobStatus::Degraded };
         job.finished_at.get_or_insert(tx.now);
-        tx.execute(
-            "UPDATE queues SET due_at = NULL, turn_at = NULL WHERE job_id = $1 AND turn_at IS NOT NULL",
-            &values![job.id],
-        )?;
-        tx.execute("DELETE FROM assignments WHERE job_id = $1", &values![job.id])?;
-        Ok(())
+        tx.execute("DELETE FROM assignments WHERE job_id = $1", &values![job.id]).map(drop)
     }
 
     fn enforce_page_limit(&mut self, tx: &mut Tx<'_>) -> Result<(), Cause> {
@@ -194,32 +218,4 @@ impl Ledger {
         tally.shift(State::Queued, State::Skipped(Reason::PageLimit), skipped);
         Ok(())
     }
-}
-
-/// One request that stands for all that share its reason.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Example {
-    pub url: String,
-    pub detail: String,
-}
-
-impl std::fmt::Display for Example {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} ({})", crate::model::text::clip(&self.url, 200), self.detail)
-    }
-}
-
-/// An example for each reason that has left requests dead or skipped, a dead one if there is any.
-pub(super) fn examples(tx: &mut Tx<'_>, job: &Job) -> Result<BTreeMap<Reason, Example>, Cause> {
-    let skipped = job.tally.skipped.keys().map(|&reason| State::Skipped(reason));
-    let mut examples = BTreeMap::new();
-    for state in skipped.chain(job.tally.dead.keys().map(|&reason| State::Dead(reason))) {
-        let found = tx.rows(
-            "SELECT reason, url, coalesce(detail, '') FROM requests WHERE job_id = $1 AND reason = $2 AND status = $3 ORDER BY id LIMIT 1",
-            &values![job.id, state.reason(), state.status()],
-            |row: &mut Row| Ok((row.take()?, Example { url: row.take()?, detail: row.take()? })),
-        )?;
-        examples.extend::<Vec<(Reason, _)>>(found);
-    }
-    Ok(examples)
 }

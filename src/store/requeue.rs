@@ -6,9 +6,9 @@ use super::ledger::{Ledger, ROWS_AT_A_TIME};
 use super::sql::Tx;
 use super::value::values;
 use super::views::RequestFilter;
-use super::{Cause, Result, Store};
+use super::{Cause, Result, Store, evidence};
 use crate::model::failure::Reason;
-use crate::model::request::State;
+use crate::model::request::{Demand, State};
 use crate::model::scope::{Follow, Root};
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
 use crate::model::{JobId, RequestId};
@@ -24,12 +24,14 @@ impl Store {
             (cursor, requeued) = self.write(|tx| {
                 let mut ledger = Ledger::open(tx, job)?;
                 let mut requeued = 0;
+                ledger.lift_halt();
                 let cursor = revise(tx, &mut ledger, after, |url, entry| {
                     if matches!(entry.state, State::Dead(reason) if filter.passes(url.as_str(), Some(reason))) {
                         entry.requeue();
                         requeued += 1;
                     }
                 })?;
+                evidence::sweep(tx, &mut ledger)?;
                 for queue in ledger.close(tx)?.into_keys() {
                     tx.execute(
                         "UPDATE queues SET probes = NULL, next_probe = NULL, turn_at = $2 WHERE id = $1",
@@ -95,19 +97,39 @@ pub(super) fn rescope(tx: &mut Tx<'_>, ledger: &mut Ledger, old: &Source) -> Res
         |source: &Source| (source.fetch.max_body, source.fetch.certificates.clone(), source.fetch.allow_private);
     if other_robots {
         tx.execute("DELETE FROM robots WHERE queue_id IN (SELECT id FROM queues WHERE job_id = $1)", &values![job])?;
-    } else if old.scope == *scope && !new_starts && limits(old) == limits(&source) {
+    } else if old.scope == *scope && !new_starts && limits(old) == limits(&source) && old.rules == source.rules {
         return Ok(());
     }
     // The roots of the wider scope come with the seeds, so the job must wait for those.
     ledger.job.seeded &= scope.follow <= old.scope.follow;
 
-    let wider = scope.may_exceed(&old.scope) || new_starts;
+    let has_own_links =
+        source.rules.iter().any(|rule| rule.next.is_some() || !rule.links.is_empty() || rule.handler.is_some());
+    let wider = scope.may_exceed(&old.scope) || new_starts || has_own_links && scope.loosens(&old.scope);
     let mut roots = all_roots(tx, job)?;
-    roots.extend(source.start.iter().map(Root::of));
+    roots.extend(source.start.iter().map(|start| Root::of(&start.url)));
+    // A rule that has been failing is being mended, and then only what failed is fetched again.
+    let failing: Vec<_> =
+        ledger.job.tally.rules.iter().filter(|(_, rule)| rule.failed > 0).map(|(name, _)| name.clone()).collect();
+    let is_read_otherwise = |url: &CanonicalUrl, entry: &Entry| {
+        let named = entry.place.as_ref().and_then(|place| place.rule.as_deref());
+        match [old, &*source].map(|source| named.map_or_else(|| source.rule_for(url), |name| source.rule(name))) {
+            [Some(old), Some(new)] if old.name == new.name => {
+                (&old.next, &old.links) != (&new.next, &new.links) && !failing.contains(&new.name)
+            }
+            [_, new] => new.is_some(),
+        }
+    };
+    let has_new_rules = old.rules != source.rules;
     let mut change = |url: &CanonicalUrl, entry: &mut Entry| {
         let admitted = scope.admits(&roots, url, entry.demand, entry.depth);
         let could_differ = match entry.state {
-            State::Fetched => wider && entry.has_links && scope.reaches(entry.depth + 1).is_ok(),
+            State::Fetched if entry.demand == Demand::Sitemap => {
+                scope.excludes_less(&old.scope) || scope.include != old.scope.include
+            }
+            State::Fetched if has_new_rules && is_read_otherwise(url, entry) => true,
+            State::Dead(reason) | State::Failed(reason, _) if reason.is_a_rules() => has_new_rules,
+            State::Fetched => wider && entry.has_links && scope.max_depth.is_none_or(|max| entry.depth < max),
             State::Redirected => scope.follow > old.scope.follow && entry.demand.is_required(),
             State::Skipped(Reason::OutOfScope) | State::Dead(Reason::OutOfScope) => {
                 wider || scope.excludes_less(&old.scope) || scope.include != old.scope.include

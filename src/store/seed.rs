@@ -6,17 +6,17 @@ use super::ledger::Ledger;
 use super::value::values;
 use super::{Result, Store};
 use crate::model::JobId;
+use crate::model::brief::Referral;
 use crate::model::failure::Reason;
 use crate::model::job::JobStatus;
 use crate::model::request::{Demand, State};
-use crate::model::scope::{Root, Roots};
-use crate::model::url::CanonicalUrl;
+use crate::model::scope::{Follow, Root, Roots};
 use crate::model::verdict::BadLines;
 
 /// Some of a job's seeds.
 #[derive(Debug, Default)]
 pub struct Seeds {
-    pub urls: Vec<(CanonicalUrl, Demand)>,
+    pub urls: Vec<Referral>,
     /// One of these, or an earlier seed, is on a public host.
     pub any_public: bool,
 }
@@ -24,33 +24,35 @@ pub struct Seeds {
 impl Store {
     /// Leaves known URLs as they are, and reopens a finished job only for new ones. Gives their number.
     pub fn seed(&mut self, job: JobId, seeds: &Seeds) -> Result<u64> {
-        let fingerprints: Vec<_> = seeds.urls.iter().map(|(url, _)| url.fingerprint()).collect();
+        let approaches: Vec<_> = seeds.urls.iter().map(|seed| Approach::to(seed, 0, None)).collect();
         self.write(|tx| {
             let mut ledger = Ledger::open(tx, job)?;
             if ledger.job.status == JobStatus::Cancelled {
                 return Ok(0);
             }
             let source = ledger.job.source.clone();
-            let mut entries = Entries::load(tx, job, fingerprints.iter().copied())?;
+            let mut entries = Entries::load(tx, job, approaches.iter().map(|by| by.identity))?;
             let mut added = 0;
-            for ((url, demand), &fingerprint) in seeds.urls.iter().zip(&fingerprints) {
-                let (entry, is_new) =
-                    entries.meet(url, fingerprint, Approach { demand: *demand, depth: 0, parent: None }, &source.scope);
+            for &by in &approaches {
+                let (entry, is_new) = entries.meet(by, &source);
                 added += u64::from(is_new);
                 if entry.state == State::Queued
-                    && let Err(barrier) = source.scope.admits(&Roots::default(), url, entry.demand, 0)
+                    && let Err(barrier) = source.scope.admits(&Roots::default(), by.url, entry.demand, 0)
                 {
                     entry.skip(Reason::OutOfScope, barrier.to_string());
                 }
             }
             entries.save(tx, &mut ledger)?;
-            let queues = queues_for(tx, job, seeds.urls.iter().map(|(url, _)| url))?;
+            let queues = queues_for(tx, job, seeds.urls.iter().map(|seed| &seed.url))?;
             tx.each(
                 "UPDATE queues SET named = 1 WHERE id = $1 AND named = 0",
                 queues.into_values().map(|queue| values![queue]),
             )?;
-            let rooted = seeds.urls.iter().filter(|(_, demand)| source.scope.is_rooted_at(*demand));
-            add_roots(tx, job, &rooted.map(|(url, _)| Root::of(url)).collect::<Vec<_>>())?;
+            let root = |Referral { url, demand, .. }: &Referral| match demand {
+                Demand::Sitemap => (source.scope.follow == Follow::AllSeeds).then(|| Root::of_host(url)),
+                demand => source.scope.is_rooted_at(*demand).then(|| Root::of(url)),
+            };
+            add_roots(tx, job, &seeds.urls.iter().filter_map(root).collect::<Vec<_>>())?;
             ledger.job.seeds_private &= !seeds.any_public;
             ledger.job.seeded &= added == 0;
             if !ledger.close(tx)?.is_empty() {

@@ -1,17 +1,18 @@
 //! Applying one job's outcomes to its requests, records and links.
 
-use super::entries::{Approach, Entries, Entry, Suspicion};
+use super::entries::{Approach, Entries, Entry, Suspicion, Terms};
 use super::jobs::add_roots;
 use super::ledger::Ledger;
 use super::sql::{Bulk, Tx};
 use super::traps::Traps;
 use super::value::values;
-use super::{Cause, Result};
-use crate::model::failure::Reason;
+use super::{Cause, Result, evidence, records};
+use crate::model::brief::{Brief, Referral};
+use crate::model::failure::{Failure, Reason};
 use crate::model::request::{Chain, Demand, Move, Outcome, Page, Request, State};
 use crate::model::retry::Fate;
-use crate::model::scope::Scope;
 use crate::model::url::{CanonicalUrl, Fingerprint, MAX_URL_BYTES};
+use crate::source::Source;
 
 /// Gives the pages and links that are now in the store for good, each with its depth.
 pub(super) fn settle(
@@ -19,17 +20,19 @@ pub(super) fn settle(
     ledger: &mut Ledger,
     outcomes: &[&(Request, Outcome)],
 ) -> Result<Vec<(Fingerprint, u32)>, Cause> {
-    let (job, now, source) = (ledger.job.id, tx.now, ledger.job.source.clone());
-    let scope = &source.scope;
+    let (job, now, source) = (ledger.job.id, tx.now, &*ledger.job.source.clone());
     let mut entries =
-        Entries::load(tx, job, outcomes.iter().flat_map(|(request, outcome)| involved(request, outcome, scope)))?;
+        Entries::load(tx, job, outcomes.iter().flat_map(|(request, outcome)| involved(request, outcome, source)))?;
 
     // Only a claimed request takes an outcome, which is what makes a commit safe to repeat.
     let mut outcomes = outcomes.to_vec();
-    outcomes.retain(|(request, outcome)| match entries.get(request.url.fingerprint()) {
+    outcomes.retain(|(request, outcome)| match entries.get(request.identity()) {
         Some(entry) if entry.state == State::Processing => {
             record(entry, request, outcome);
-            entry.reconsider(request.demand, request.depth, scope);
+            entry.reconsider(
+                Terms { demand: request.demand, depth: request.depth, had_place: request.place.is_some() },
+                source,
+            );
             true
         }
         _ => false,
@@ -45,36 +48,38 @@ pub(super) fn settle(
     for (request, outcome) in &outcomes {
         match outcome {
             Outcome::Page(page) => {
-                land(&mut entries, request, page, scope);
-                add_links(&mut entries, request, page, scope, &mut traps, &mut known);
-                let itself = page.url.fingerprint();
-                known.extend(entries.get(itself).map(|entry| (itself, entry.depth)));
+                let landing = land(&mut entries, request, page, source);
+                known.extend(entries.get(landing).map(|entry| (landing, entry.depth)));
+                let depth = if request.demand == Demand::Sitemap { 0 } else { request.depth.saturating_add(1) };
+                for referral in &page.referrals {
+                    entries.meet(Approach::to(referral, depth, Some(request.id)), source);
+                }
+                add_links(&mut entries, request, page, source, &mut traps, &mut known);
                 roots.extend(&page.roots);
+                note_pass(ledger, page);
             }
             Outcome::Moved(moved) => {
-                hand_over(&mut entries, request, moved, scope);
+                hand_over(&mut entries, request, moved, source);
                 roots.extend(&moved.roots);
             }
             Outcome::Failed { failure, fate, .. } => {
                 if failure.reason == Reason::RedirectLoop {
-                    for_each_redirect(&mut entries, &request.chain, scope, |entry| {
+                    for_each_redirect(&mut entries, request, source, |entry| {
                         (entry.state, entry.detail) = (State::Dead(failure.reason), Some(failure.detail.clone()));
                     });
                 }
                 ledger.job.tally.retries += u64::from(matches!(fate, Fate::Retry(_)));
                 attempts.push(values![request.id, now, failure.reason, failure.http_status, failure.detail.as_str()]);
+                note_failure(tx, ledger, request, failure)?;
             }
             Outcome::Returned => continue,
         }
         ledger.job.last_progress_at = Some(now);
     }
 
-    let records = pages().flat_map(|(request, page)| {
-        page.records.iter().map(move |record| {
-            values![job, &record.key, request.id, page.url.as_str(), page.fetched_at, record.fields.as_str()]
-        })
-    });
-    ledger.job.tally.records += tx.bulk(Bulk::InsertRecords, records)?.changed;
+    for (request, detail) in records::save(tx, ledger, pages())? {
+        entries.meet(Approach::to(detail, request.depth.saturating_add(1), Some(request.id)), source);
+    }
     tx.bulk(Bulk::InsertAttempts, attempts)?;
     add_roots(tx, job, roots)?;
     traps.save(tx)?;
@@ -82,43 +87,62 @@ pub(super) fn settle(
     Ok(known)
 }
 
+fn note_pass(ledger: &mut Ledger, page: &Page) {
+    let tally = &mut ledger.job.tally;
+    tally.invalid += page.invalid;
+    if let Some(rule) = page.rule.as_deref().map(|name| tally.rules.entry(name.into()).or_default()) {
+        (rule.passed, rule.streak) = (rule.passed + 1, 0);
+    }
+}
+
+fn note_failure(tx: &mut Tx<'_>, ledger: &mut Ledger, request: &Request, failure: &Failure) -> Result<(), Cause> {
+    let is_counted = failure.reason.is_a_rules() && !ledger.job.source.verify.tolerate.contains(&failure.reason);
+    if let Some(rule) = failure.rule.as_deref().map(|name| ledger.job.tally.rules.entry(name.into()).or_default()) {
+        (rule.failed, rule.streak) = (rule.failed + 1, rule.streak + u64::from(is_counted && request.retries == 0));
+    }
+    failure.evidence.as_ref().map_or(Ok(()), |evidence| evidence::keep(tx, ledger, request.id, evidence))
+}
+
 /// Every request that an outcome may change.
-fn involved(request: &Request, outcome: &Outcome, scope: &Scope) -> Vec<Fingerprint> {
-    let mut all: Vec<_> = fingerprints(&request.chain, scope).chain([request.url.fingerprint()]).collect();
+fn involved(request: &Request, outcome: &Outcome, source: &Source) -> Vec<Fingerprint> {
+    let mut all: Vec<_> = earlier_hops(request, source).chain([request.identity()]).collect();
     match outcome {
         Outcome::Page(page) => {
             all.extend(page.links.iter().map(|link| link.fingerprint));
-            all.extend((page.url != request.url).then(|| page.url.fingerprint()));
+            let details = page.records.iter().flat_map(|record| &record.detail);
+            all.extend(page.referrals.iter().chain(details).map(Referral::identity));
+            all.extend((page.url != request.url).then(|| request.brief.identify(&page.url)));
         }
-        Outcome::Moved(moved) => all.push(moved.to.fingerprint()),
+        Outcome::Moved(moved) => all.push(moved.to.identity()),
         Outcome::Failed { .. } | Outcome::Returned => {}
     }
     all
 }
 
-fn fingerprints(chain: &Chain, scope: &Scope) -> impl Iterator<Item = Fingerprint> {
-    chain
-        .0
-        .iter()
-        .filter_map(|url| CanonicalUrl::new(url.clone(), &scope.strip_params).ok())
-        .map(|url| url.fingerprint())
+fn earlier_hops(request: &Request, source: &Source) -> impl Iterator<Item = Fingerprint> {
+    let urls = request.chain.0.iter().filter_map(|url| CanonicalUrl::new(url.clone(), &source.scope.strip_params).ok());
+    urls.map(|url| request.brief.identify(&url))
 }
 
 /// Notes an outcome on the request's own entry.
 fn record(entry: &mut Entry, request: &Request, outcome: &Outcome) {
+    entry.fault = None;
+    let mut redirected = |to, http_status| {
+        (entry.state, entry.http_status, entry.detail) = (State::Redirected, Some(http_status), None);
+        Some(to)
+    };
     let led_to = match outcome {
-        Outcome::Page(page) if page.url == request.url => {
+        Outcome::Page(page) if page.url != request.url => redirected(&page.url, page.http_status),
+        Outcome::Moved(moved) => redirected(&moved.to.url, moved.http_status),
+        Outcome::Page(page) => {
             fetched(entry, page);
             None
-        }
-        Outcome::Page(Page { url: to, http_status, .. }) | Outcome::Moved(Move { to, http_status, .. }) => {
-            (entry.state, entry.http_status, entry.detail) = (State::Redirected, Some(*http_status), None);
-            Some(to)
         }
         Outcome::Failed { failure, fate, led_to } => {
             entry.state = State::after(failure.reason, *fate);
             entry.retries += u32::from(matches!(fate, Fate::Retry(_)));
             (entry.http_status, entry.detail) = (failure.http_status, Some(failure.detail.clone()));
+            entry.fault = failure.fault.as_deref().map(String::from);
             led_to.as_ref().filter(|&url| *url != request.url)
         }
         Outcome::Returned => {
@@ -130,33 +154,46 @@ fn record(entry: &mut Entry, request: &Request, outcome: &Outcome) {
 }
 
 fn fetched(entry: &mut Entry, page: &Page) {
-    (entry.state, entry.final_url, entry.chain) = (State::Fetched, None, Chain::default());
+    (entry.state, entry.final_url, entry.chain, entry.fault) = (State::Fetched, None, Chain::default(), None);
     (entry.http_status, entry.detail, entry.has_links) = (Some(page.http_status), page.note.clone(), page.has_links);
 }
 
 /// A page reached by redirects becomes a request of its own, so that a link to it does not fetch it again.
-fn land(entries: &mut Entries, request: &Request, page: &Page, scope: &Scope) {
+/// Gives the identity of the page.
+fn land(entries: &mut Entries, request: &Request, page: &Page, source: &Source) -> Fingerprint {
+    let Request { brief, demand, depth, place, .. } = request;
+    let identity = brief.identify(&page.url);
     if page.url != request.url {
-        let by = Approach { demand: request.demand, depth: request.depth, parent: Some(request.id) };
-        let (entry, _) = entries.meet(&page.url, page.url.fingerprint(), by, scope);
-        let queued_for_more = entry.state == State::Queued && scope.max_depth.is_some() && entry.depth < request.depth;
-        if entry.state != State::Processing && !queued_for_more {
+        let by = Approach {
+            url: &page.url,
+            brief,
+            identity,
+            demand: *demand,
+            place: place.as_ref(),
+            depth: *depth,
+            parent: Some(request.id),
+        };
+        let (entry, _) = entries.meet(by, source);
+        // It was read on this request's terms, which may not be all that it is wanted for.
+        let is_shallower = source.scope.max_depth.is_some() && entry.depth < *depth;
+        let is_wanted_for_more = is_shallower || entry.demand > *demand || entry.place != *place;
+        if entry.state != State::Processing && !(entry.state.due_at().is_some() && is_wanted_for_more) {
             fetched(entry, page);
         }
     }
-    for_each_redirect(entries, &request.chain, scope, |entry| entry.final_url = Some(page.url.to_string()));
+    for_each_redirect(entries, request, source, |entry| entry.final_url = Some(page.url.to_string()));
+    identity
 }
 
-fn for_each_redirect(entries: &mut Entries, chain: &Chain, scope: &Scope, mut change: impl FnMut(&mut Entry)) {
-    for fingerprint in fingerprints(chain, scope) {
-        entries.get(fingerprint).filter(|entry| entry.state == State::Redirected).map(&mut change);
+fn for_each_redirect(entries: &mut Entries, request: &Request, source: &Source, mut change: impl FnMut(&mut Entry)) {
+    for hop in earlier_hops(request, source) {
+        entries.get(hop).filter(|entry| entry.state == State::Redirected).map(&mut change);
     }
 }
 
 /// Queues the next hop of a redirect on its own origin.
-fn hand_over(entries: &mut Entries, request: &Request, moved: &Move, scope: &Scope) {
-    let by = Approach { demand: request.demand, depth: request.depth, parent: Some(request.id) };
-    let (entry, is_new) = entries.meet(&moved.to, moved.to.fingerprint(), by, scope);
+fn hand_over(entries: &mut Entries, request: &Request, moved: &Move, source: &Source) {
+    let (entry, is_new) = entries.meet(Approach::to(&moved.to, request.depth, Some(request.id)), source);
     // A hop that redirected before is taken again: with a new cookie it may now give a page, and if it
     // does not, the growing chain ends the loop.
     if is_new || matches!(entry.state, State::Redirected | State::Skipped(Reason::Trap)) {
@@ -169,18 +206,29 @@ fn add_links(
     entries: &mut Entries,
     request: &Request,
     page: &Page,
-    scope: &Scope,
+    source: &Source,
     traps: &mut Traps,
     known: &mut Vec<(Fingerprint, u32)>,
 ) {
-    let by = Approach { demand: Demand::Discovered, depth: request.depth.saturating_add(1), parent: Some(request.id) };
+    let (brief, depth, parent) = (&Brief::default(), request.depth.saturating_add(1), Some(request.id));
     let gave_links = page.links.iter().any(|link| !link.sequel && entries.get(link.fingerprint).is_none());
     let gave_sequels = page.links.iter().any(|link| {
         link.sequel && entries.get(link.fingerprint).is_none_or(|entry| entry.state == State::Skipped(Reason::Trap))
     });
     let trap = page.sighting.as_ref().filter(|_| gave_sequels).and_then(|sighting| traps.observe(sighting, gave_links));
     for link in &page.links {
-        let (entry, is_new) = entries.meet(&link.url, link.fingerprint, by, scope);
+        let (entry, is_new) = entries.meet(
+            Approach {
+                url: &link.url,
+                brief,
+                identity: link.fingerprint,
+                demand: Demand::Discovered,
+                place: None,
+                depth,
+                parent,
+            },
+            source,
+        );
         let overlong =
             (link.url.as_str().len() > MAX_URL_BYTES).then(|| format!("a URL of over {MAX_URL_BYTES} bytes"));
         match overlong.or_else(|| trap.clone().filter(|_| link.sequel)) {

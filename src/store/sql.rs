@@ -18,7 +18,7 @@ pub enum Access {
     Progress,
 }
 
-const DEADLOCK_RETRIES: u32 = 20;
+const CLASH_RETRIES: u32 = 12;
 
 /// A statement that is run for many rows of parameters at once, in whatever way is quickest for the backend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,7 @@ pub enum Bulk {
     UpdateRequests,
     ClaimRequests,
     InsertAttempts,
+    FindRecords,
     InsertRecords,
     InsertRoots,
     FindDigests,
@@ -93,6 +94,8 @@ pub trait Database: Send {
     fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, Cause>;
     /// Does away with a worker's lock, whoever took it.
     fn drop_presence(&mut self, worker: WorkerId) -> Result<(), Cause>;
+    /// Any lock from before this time was lost through no fault of its worker.
+    fn up_since(&mut self) -> Result<Timestamp, Cause>;
 
     fn can_ring(&self) -> bool;
     /// Rings every worker's bell when this transaction commits, if it can.
@@ -116,7 +119,7 @@ impl Tx<'_> {
         access: Access,
         mut work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>,
     ) -> Result<T, Cause> {
-        let mut deadlocks = 0;
+        let mut clashes = 0;
         loop {
             let now = database.begin(access)?;
             let result = work(&mut Tx { database, sources, now }).and_then(|value| database.commit().map(|()| value));
@@ -126,10 +129,10 @@ impl Tx<'_> {
                 tracing::debug!("after an error, the store {error}");
             }
             match result {
-                Err(Cause::Deadlock) if deadlocks < DEADLOCK_RETRIES => deadlocks += 1,
+                Err(Cause::Contended) if clashes < CLASH_RETRIES => clashes += 1,
                 result => return result,
             }
-            tracing::debug!("running a transaction again after a deadlock");
+            tracing::debug!("running a transaction again after a deadlock or a long wait for a lock");
         }
     }
 

@@ -1,11 +1,13 @@
 //! Values on their way to and from SQL. Every backend has these four types.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
 use super::Cause;
+use crate::model::brief::{Brief, Place};
 use crate::model::failure::Reason;
 use crate::model::job::JobStatus;
 use crate::model::request::{Chain, Demand, RequestStatus};
@@ -156,6 +158,36 @@ impl FromValue for Chain {
     fn from_value(value: Value<'static>) -> Option<Self> {
         let lines = Option::<String>::from_value(value)?.unwrap_or_default();
         lines.lines().map(|url| url.parse().ok()).collect::<Option<_>>().map(Self)
+    }
+}
+
+impl FromValue for Vec<u8> {
+    fn from_value(value: Value<'static>) -> Option<Self> {
+        if let Value::Blob(bytes) = value { Some(bytes.into_owned()) } else { None }
+    }
+}
+
+impl From<&Brief> for Value<'_> {
+    fn from(brief: &Brief) -> Self {
+        (!brief.is_plain()).then(|| serde_json::json!(brief).to_string()).into()
+    }
+}
+
+impl FromValue for Brief {
+    fn from_value(value: Value<'static>) -> Option<Self> {
+        Option::<String>::from_value(value)?.map_or(Some(Self::default()), |json| serde_json::from_str(&json).ok())
+    }
+}
+
+impl From<&Place> for Value<'_> {
+    fn from(place: &Place) -> Self {
+        serde_json::json!(place).to_string().into()
+    }
+}
+
+impl FromValue for Arc<Place> {
+    fn from_value(value: Value<'static>) -> Option<Self> {
+        serde_json::from_str(&String::from_value(value)?).ok()
     }
 }
 

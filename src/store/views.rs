@@ -6,10 +6,12 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::jobs::all_roots;
-use super::ledger::{Example, Job, examples};
+use super::ledger::Job;
 use super::sql::Tx;
 use super::value::{Row, Value, values};
+use super::verdict::examples;
 use super::{Cause, Result, Store, workers};
+use crate::model::brief::{Brief, Object};
 use crate::model::failure::Reason;
 use crate::model::health::{Health, Liveness, Vitals};
 use crate::model::job::{Counts, JobStatus, Tally};
@@ -17,7 +19,7 @@ use crate::model::request::{Demand, RequestStatus};
 use crate::model::scope::{Pattern, Roots};
 use crate::model::time::Timestamp;
 use crate::model::url::CanonicalUrl;
-use crate::model::verdict::Finding;
+use crate::model::verdict::{Example, Finding};
 use crate::model::{JobId, RequestId};
 use crate::source::Source;
 
@@ -31,6 +33,11 @@ pub struct JobView {
     pub health: Option<Health>,
     pub reasons: Vec<Finding>,
     pub records: u64,
+    /// Records that are held back for want of their detail page.
+    pub incomplete: u64,
+    /// Records that were left out, within `max_invalid`.
+    pub invalid: u64,
+    pub collisions: u64,
     pub retries: u64,
     pub counts: Counts,
     pub started_at: Timestamp,
@@ -39,6 +46,8 @@ pub struct JobView {
     /// When it can next fetch, if that is yet to come.
     pub next_attempt_at: Option<Timestamp>,
     pub needs_attention: bool,
+    /// Its lists have been read to their end.
+    pub seeded: bool,
     pub dead_by_reason: BTreeMap<Reason, u64>,
     pub skipped_by_reason: BTreeMap<Reason, u64>,
     /// Why a worker has left it to others.
@@ -80,6 +89,8 @@ pub struct RequestView {
     pub updated_at: Timestamp,
     pub demand: Demand,
     pub note: Option<String>,
+    pub method: &'static str,
+    pub data: Object,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -107,6 +118,7 @@ pub struct AttemptView {
 #[derive(Clone, Debug)]
 pub struct StoredRecord {
     pub url: String,
+    pub rule: Option<String>,
     pub fetched_at: Timestamp,
     /// A JSON object.
     pub fields: String,
@@ -146,11 +158,13 @@ impl Store {
         self.read(|tx| all_roots(tx, job))
     }
 
-    /// A request and its failed attempts.
+    /// A request for a URL, and its failed attempts. Of several, it is one that has failed if any has.
     pub fn request(&mut self, job: JobId, url: &CanonicalUrl) -> Result<Option<(RequestView, Vec<AttemptView>)>> {
         self.read(|tx| {
-            let Some(request) = request_views(tx, job, "r.fingerprint = $2", &values![job, &url.fingerprint()])?.pop()
-            else {
+            let parameters = values![job, url.fingerprint()];
+            let mut found = request_views(tx, job, "r.fingerprint = $2", &parameters)?;
+            found.extend(request_views(tx, job, "r.url_key = $2 LIMIT 10000", &parameters)?);
+            let Some(request) = found.into_iter().min_by_key(|request| (request.reason.is_none(), request.id)) else {
                 return Ok(None);
             };
             let attempts = tx.rows(
@@ -181,17 +195,23 @@ impl Store {
         all.filter(|request| request.as_ref().map_or(true, |request| filter.passes(&request.url, request.reason)))
     }
 
-    /// The job's records, in the order of their requests.
+    /// The job's whole records, in the order of their requests.
     pub fn records(&mut self, job: JobId) -> impl Iterator<Item = Result<StoredRecord>> {
         let mut after = (RequestId(0), 0_i64);
         paged(move || {
-            let sql = "SELECT request_id, id, url, fetched_at, fields FROM records WHERE job_id = $1 AND (request_id, id) > ($2, $3)
+            let sql = "SELECT request_id, id, url, rule, fetched_at, fields FROM records
+                       WHERE job_id = $1 AND (request_id, id) > ($2, $3) AND awaits IS NULL
                        ORDER BY request_id, id LIMIT $4";
             let parameters = values![job, after.0, after.1, PAGE];
             self.read(|tx| {
                 tx.rows(sql, &parameters, |row| {
                     after = (row.take()?, row.take()?);
-                    Ok(StoredRecord { url: row.take()?, fetched_at: row.take()?, fields: row.take()? })
+                    Ok(StoredRecord {
+                        url: row.take()?,
+                        rule: row.take()?,
+                        fetched_at: row.take()?,
+                        fields: row.take()?,
+                    })
                 })
             })
         })
@@ -223,6 +243,9 @@ fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
         health: vitals.health(tx.now),
         reasons: job.findings,
         records: job.tally.records,
+        incomplete: job.tally.partial,
+        invalid: job.tally.invalid,
+        collisions: job.tally.collisions,
         retries: job.tally.retries,
         counts: job.tally.counts(),
         started_at: job.started_at,
@@ -230,6 +253,7 @@ fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
         finished_at: job.finished_at,
         next_attempt_at: vitals.due_at.filter(|&due| due > tx.now && job.status.is_runnable()),
         needs_attention,
+        seeded: job.seeded,
         dead_by_reason: job.tally.dead.clone(),
         skipped_by_reason: job.tally.skipped.clone(),
         refusal: job.refusal.filter(|_| job.status.is_runnable()),
@@ -241,7 +265,8 @@ fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
 
 fn vitals(tx: &mut Tx<'_>, job: &Job) -> Result<Vitals, Cause> {
     let best = workers::pulses(tx, Some(job.id))?.iter().map(|pulse| pulse.liveness).max().unwrap_or(Liveness::Dead);
-    let due_at = if job.tally.processing > 0 {
+    // Seeds are work that is due, too. Their reader may have died.
+    let due_at = if job.tally.processing > 0 || !job.seeded && job.tally.left() == 0 {
         Some(Timestamp::EPOCH)
     } else {
         let sql = "SELECT min(greatest(q.due_at, q.next_probe, h.held_until, h.last_start + h.delay + h.penalty))
@@ -262,13 +287,13 @@ fn request_views(
     let max_retries = Job::load(tx, job)?.source.retry.backoff.steps().len();
     // A link is found on the page that its parent led to; that page itself is found on the parent.
     let sql = format!(
-        "SELECT r.status, r.detail, r.id, r.url, r.reason, r.http_status, r.retries, nullif(r.due_at, 0), r.depth,
+        "SELECT r.brief, r.status, r.detail, r.id, r.url, r.reason, r.http_status, r.retries, nullif(r.due_at, 0), r.depth,
                 CASE WHEN p.depth < r.depth THEN coalesce(p.final_url, p.url) ELSE p.url END,
                 r.final_url, r.created_at, r.updated_at, r.demand
          FROM requests r LEFT JOIN requests p ON p.job_id = r.job_id AND p.id = r.parent_id WHERE r.job_id = $1 AND {clause}"
     );
     tx.rows(&sql, parameters, |row| {
-        let (status, detail) = (row.take()?, row.take()?);
+        let (brief, status, detail): (Brief, _, _) = (row.take()?, row.take()?, row.take()?);
         let (note, last_error) = if status == RequestStatus::Succeeded { (detail, None) } else { (None, detail) };
         Ok(RequestView {
             id: row.take()?,
@@ -287,6 +312,8 @@ fn request_views(
             updated_at: row.take()?,
             demand: row.take()?,
             note,
+            method: if brief.payload.is_some() { "POST" } else { "GET" },
+            data: brief.data.clone(),
         })
     })
 }

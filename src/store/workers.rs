@@ -106,20 +106,27 @@ pub(super) fn pulses(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<Pulse>, 
     Ok(workers.into_iter().zip(expiries).zip(presences).map(pulse).collect())
 }
 
-/// Removes every worker that has died or let its lease run out.
+/// Removes every worker that has died or let its lease run out, and ends every job that has run out of time.
 pub(super) fn reap(tx: &mut Tx<'_>) -> Result<(), Cause> {
     for Pulse { worker, expires_at, liveness } in pulses(tx, None)? {
-        // Whoever deletes the row clears up. It is spared if it has renewed meanwhile, or is doing so.
-        let sql = "DELETE FROM workers WHERE id IN (SELECT id FROM workers WHERE id = $1 AND expires_at = $2 /*! FOR UPDATE SKIP LOCKED */)";
-        if liveness == Liveness::Alive || tx.execute(sql, &values![worker, expires_at])? == 0 {
+        if liveness == Liveness::Alive {
             continue;
         }
+        // Whoever deletes the row clears up. It is spared if it has renewed meanwhile, or is doing so.
+        let sql = "DELETE FROM workers WHERE id IN (SELECT id FROM workers WHERE id = $1 AND expires_at = $2 /*! FOR UPDATE SKIP LOCKED */)
+                   RETURNING started_at";
+        let Some(started_at) = tx.value::<Timestamp>(sql, &values![worker, expires_at])? else { continue };
         if liveness == Liveness::Unresponsive {
             tracing::warn!("worker {worker} has stopped answering; taking over its hosts");
         }
-        clear_up_after(tx, worker, if liveness == Liveness::Dead { Handover::Death } else { Handover::Abrupt })?;
+        let has_died = liveness == Liveness::Dead && started_at > tx.database.up_since()?;
+        clear_up_after(tx, worker, if has_died { Handover::Death } else { Handover::Abrupt })?;
     }
-    Ok(())
+    let sql =
+        "SELECT id FROM jobs WHERE status IN ('queued', 'running', 'retryable') AND deadline_at <= $1 ORDER BY id";
+    tx.rows(sql, &values![tx.now], Row::take)?
+        .into_iter()
+        .try_for_each(|job| Ledger::open(tx, job)?.close(tx).map(drop))
 }
 
 fn clear_up_after(tx: &mut Tx<'_>, worker: WorkerId, handover: Handover) -> Result<(), Cause> {

@@ -56,11 +56,11 @@ impl Worker {
                 progress = self.engine.advance() => progress?,
             };
             self.review(&progress, &mut tell);
-            let Some(offers) = &progress.offers else { continue };
-            let offers: Vec<_> = offers.iter().filter(|offer| !self.refused.contains_key(&offer.job)).collect();
+            let Some(all) = &progress.offers else { continue };
+            let offers: Vec<_> = all.iter().filter(|offer| !self.refused.contains_key(&offer.job)).collect();
             self.choose(&offers, &progress, &mut tell);
             if until_idle && offers.iter().all(|offer| self.is_idle(offer, &progress)) {
-                break Ending::Idle { unfinished: offers.len() as u64 };
+                break Ending::Idle { unfinished: all.len() as u64 };
             }
         };
         self.engine.stop().await?;

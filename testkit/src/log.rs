@@ -28,6 +28,11 @@ impl Hit {
         self.headers.iter().find(|(sent, _)| sent.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
     }
 
+    /// What it sent over HTTP/1.1, as its method and then its body.
+    pub fn message(&self) -> (&str, &str) {
+        (self.header(":method"), self.header(":body"))
+    }
+
     /// The number that the path ends in.
     pub fn number(&self) -> Option<usize> {
         self.path.rsplit(|c: char| !c.is_ascii_digit()).next()?.parse().ok()

@@ -166,6 +166,11 @@ impl Schema {
         &self.name
     }
 
+    /// Runs statements in it, and keeps the connection open for as long as the result lives.
+    pub fn hold(&self, sql: &str) -> impl Sized + use<> {
+        run(&self.server, &format!("SET search_path = {}; {sql}", self.name))
+    }
+
     /// Runs statements in it, and gives the first column of what they select.
     pub fn query(&self, sql: &str) -> Vec<String> {
         query(&self.server, &format!("SET search_path = {}; {sql}", self.name))
@@ -182,11 +187,16 @@ impl Drop for Schema {
 
 /// Runs statements on a server, and gives the first column of what they select.
 pub fn query(url: &str, sql: &str) -> Vec<String> {
-    let messages = RUNTIME.block_on(async {
-        let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
-        tokio::spawn(connection);
-        tokio::time::timeout(crate::PATIENCE, client.simple_query(sql)).await.unwrap().unwrap()
-    });
+    let (_, messages) = run(url, sql);
     let first = |message| if let SimpleQueryMessage::Row(row) = message { row.get(0).map(String::from) } else { None };
     messages.into_iter().filter_map(first).collect()
+}
+
+fn run(url: &str, sql: &str) -> (tokio_postgres::Client, Vec<SimpleQueryMessage>) {
+    RUNTIME.block_on(async {
+        let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+        tokio::spawn(connection);
+        let messages = tokio::time::timeout(crate::PATIENCE, client.simple_query(sql)).await.unwrap().unwrap();
+        (client, messages)
+    })
 }

@@ -42,6 +42,16 @@ impl Reply {
         Self::ok("text/html", body)
     }
 
+    /// A 200 of JSON.
+    pub fn json(body: impl Display) -> Self {
+        Self::ok("application/json", body.to_string())
+    }
+
+    /// With another status.
+    pub fn with_status(self, status: u16) -> Self {
+        Self { status, ..self }
+    }
+
     /// A page with a title and links.
     pub fn page(title: impl Display, links: impl IntoIterator<Item = impl Display>) -> Self {
         let links: Vec<_> = links.into_iter().map(|link| format!("<a href=\"{link}\">more</a>")).collect();

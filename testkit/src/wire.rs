@@ -21,20 +21,27 @@ pub async fn serve(stream: TcpStream, tls: Option<TlsAcceptor>, log: Arc<Log>) -
     if stream.get_ref().1.alpn_protocol() == Some(b"h2") { http2(stream, log).await } else { http1(stream, log).await }
 }
 
-/// A request's target and headers.
+/// A request's target and headers. Its method and its body are among those, as `:method` and `:body`.
 pub async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> Ended<(String, Vec<(String, String)>)> {
     let mut bytes = Vec::with_capacity(1024);
-    while !bytes.ends_with(b"\r\n\r\n") {
+    while !bytes.windows(4).any(|window| window == b"\r\n\r\n") {
         if stream.read_buf(&mut bytes).await? == 0 || !bytes[0].is_ascii_uppercase() {
             stream_ended()?;
         }
     }
     let mut headers = [httparse::EMPTY_HEADER; 64];
     let mut request = httparse::Request::new(&mut headers);
-    request.parse(&bytes)?;
-    let headers =
-        request.headers.iter().map(|header| (header.name.into(), String::from_utf8_lossy(header.value).into()));
-    Ok((request.path.unwrap_or_default().into(), headers.collect()))
+    let head_length = request.parse(&bytes)?.unwrap();
+    let pair = |header: &httparse::Header<'_>| {
+        (header.name.to_ascii_lowercase(), String::from_utf8_lossy(header.value).into_owned())
+    };
+    let mut headers: Vec<_> = request.headers.iter().map(pair).collect();
+    let length =
+        headers.iter().find(|(name, _)| name == "content-length").map_or(Ok(0), |(_, length)| length.parse())?;
+    let mut body = String::new();
+    AsyncReadExt::take(AsyncReadExt::chain(&bytes[head_length..], stream), length).read_to_string(&mut body).await?;
+    headers.extend([(":method".into(), request.method.unwrap_or_default().into()), (":body".into(), body)]);
+    Ok((request.path.unwrap_or_default().into(), headers))
 }
 
 fn stream_ended() -> Ended {

@@ -1,8 +1,11 @@
 //! The real binary, end to end, against servers on loopback.
 
+mod check;
+mod examples;
 mod own_server;
 mod postgres_schema;
 mod sandbox;
+mod source_file;
 mod sqlite_file;
 
 #[path = "."]

@@ -130,3 +130,18 @@ fn the_password_never_appears_in_output() {
     sandbox.run(&format!("export PGPASSWORD=hunter2; holdfast status --db {}", url.replace(":hunter2", ""))).exits(0);
     assert_eq!(query(&url, "SELECT DISTINCT schemaname FROM pg_stat_user_tables"), ["holdfast"]);
 }
+
+#[test]
+fn a_worker_waits_out_a_database_that_refuses_it_for_a_while() {
+    let (server, site) = (Postgres::start(), Site::new(|_| Reply::leaf("Home")));
+    query(&server.url(), "CREATE DATABASE postgres_2");
+    let sandbox = Sandbox::on(server.url() + "_2");
+    let worker = sandbox.start("holdfast worker");
+    eventually("it has joined", || sandbox.run("holdfast status").stdout.contains("alive").then_some(()));
+    query(&server.url(), "ALTER DATABASE postgres_2 ALLOW_CONNECTIONS false");
+    query(&server.url(), "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'postgres_2'");
+    worker.wait_to_say("waiting to reconnect");
+    query(&server.url(), "ALTER DATABASE postgres_2 ALLOW_CONNECTIONS true");
+    sandbox.crawl(format!("{} --detach", site.url("/"))).exits(0);
+    worker.wait_to_say("job 1 is verified");
+}

@@ -63,3 +63,16 @@ fn text_that_postgresql_cannot_hold_or_index_blocks_nothing() {
     sandbox.crawl(format!("{} --include . --backoff none", site.url(directory))).exits(0);
     assert_eq!(sandbox.titles(), ["A\u{fffd}B"]);
 }
+
+#[test]
+fn a_peer_that_stalls_where_the_server_does_not_time_it_out_is_evicted() {
+    let (site, schema, sandbox) = (Site::new(|hit| tree(hit, 5)), Schema::default(), Sandbox::on_sqlite());
+    let db = format!("--db '{}'", schema.url());
+    sandbox.crawl(format!("{} --detach {db}", site.url("/"))).exits(0);
+    let _stalled = schema.hold("SET application_name = holdfast; BEGIN; SELECT 1 FROM jobs FOR UPDATE");
+    sandbox
+        .run(&format!("holdfast worker --until-idle --lease 2s {db}"))
+        .exits(0)
+        .says("had stalled")
+        .says("job 1 is verified");
+}

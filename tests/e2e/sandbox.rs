@@ -43,6 +43,11 @@ impl Sandbox {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// Writes `s.toml`, which starts from one URL and retries at once.
+    pub fn source(&self, start: &str, rest: &str) {
+        self.write("s.toml", format!("start = ['{start}']\nretry.backoff = ['10ms', '10ms']\n{rest}"));
+    }
+
     /// Writes `urls.txt`.
     pub fn list(&self, urls: impl IntoIterator<Item = String>) {
         self.write("urls.txt", urls.into_iter().map(|url| url + "\n").collect::<String>());
@@ -119,6 +124,20 @@ impl Sandbox {
         self.json("export")
     }
 
+    /// The records in order, without their provenance.
+    pub fn fields(&self) -> Value {
+        let bare = |record: Value| {
+            record
+                .as_object()
+                .unwrap()
+                .clone()
+                .into_iter()
+                .filter(|(name, _)| !name.starts_with('_'))
+                .collect::<Value>()
+        };
+        self.records().into_iter().map(bare).collect()
+    }
+
     /// In alphabetical order.
     pub fn titles(&self) -> Vec<String> {
         sorted(self.records().iter().map(|record| text(&record["title"])))
@@ -180,4 +199,18 @@ pub fn assert_paced(hits: &[Hit], delay: Duration) {
             assert!(span + LATENESS >= delay * gaps, "{} came {span:?} after {}", later.path, earlier.path);
         }
     }
+}
+
+/// A listing of these items, with `rest` after it.
+pub fn listing(items: impl IntoIterator<Item = usize>, rest: &str) -> Reply {
+    let items: Vec<_> =
+        items.into_iter().map(|number| format!("<li><a href=/item/{number}>Item {number}</a>")).collect();
+    Reply::html(format!("<title>List</title><ul>{}</ul>{rest}", items.concat()))
+}
+
+/// A rule for [`listing`], with more keys.
+pub fn listing_rule(keys: &str) -> String {
+    format!(
+        "[[page]]\nname = 'list'\nitems = 'li'\n{keys}\nfields = {{ title = 'a', url = {{ select = 'a@href', type = 'url' }} }}\n"
+    )
 }

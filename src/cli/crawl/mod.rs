@@ -8,11 +8,13 @@ mod targets;
 use std::ffi::OsString;
 
 pub use plan::{Plan, RunArgs};
+pub use targets::open_list;
 
 use super::{Error, Exit, Global, Signals};
-use crate::crawl::Local;
-use crate::fetch::Fetcher;
-use crate::source::Proxy;
+use crate::crawl::{Local, check_setup};
+use crate::fetch::{CookieFile, zone_of};
+use crate::parse::list::ListOptions;
+use crate::source::{Proxy, parse_name};
 use settings::SettingArgs;
 use targets::Targets;
 
@@ -20,11 +22,24 @@ use targets::Targets;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   holdfast crawl https://example.com/docs/ -o pages.jsonl
-  holdfast crawl urls.txt --per-host 4 --tolerate not_found -o pages.csv")]
+  holdfast crawl products.xlsx --keep sku --field price:number=.price -o prices.csv
+  holdfast crawl offers.toml -o offers.csv")]
 pub struct Args {
-    /// A URL, whose directory is crawled; a file of URLs, one to a line; or - for such a list on stdin
-    #[arg(required = true, value_name = "TARGET")]
+    /// A URL, whose directory is crawled; a list of URLs, as text, CSV, JSON or xlsx; - for stdin; or a source file
+    #[arg(required_unless_present = "sitemap", value_name = "TARGET")]
     targets: Vec<OsString>,
+    /// Crawl the pages of this sitemap, or of those that this robots.txt names
+    #[arg(long, value_name = "URL")]
+    sitemap: Vec<String>,
+    /// The name or number of the column that holds a list's URLs
+    #[arg(long, value_name = "NAME")]
+    column: Option<String>,
+    /// Copy this column of a list into the records
+    #[arg(long, value_name = "NAME")]
+    keep: Vec<String>,
+    /// The sheet of a workbook that holds the list
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
     /// The source's name, by which its job is resumed [default: made from the targets]
     #[arg(long, value_parser = parse_name)]
     name: Option<String>,
@@ -40,29 +55,29 @@ pub struct Args {
 impl Args {
     /// Whatever can be refused is refused before a store is made.
     pub fn run(self, global: &Global, signals: &Signals) -> Result<Exit, Error> {
-        let targets = Targets::sort(&self.targets, self.settings.strip_params())?;
-        let source = self.settings.into_source(targets.urls())?;
-        Fetcher::new(&source.fetch, None)?;
-        if self.detach && source.fetch.proxy.as_ref().is_some_and(Proxy::has_unstored_password) {
-            let remedy = "a proxy's password is not stored, so workers would lack it; write it as '${VARIABLE}'";
-            return Err(Error::Usage(remedy.into()));
-        }
-        let output = self.run.output.resolve(global, &targets.files())?;
         let location = global.location()?;
-        let name = self.name.unwrap_or_else(|| targets.name(location.file()));
-        let lists = targets.open_lists(&source.scope.strip_params)?;
-        let local = Local { proxy: source.fetch.proxy.clone(), pinned: None };
-        let plan = Plan { name, source, lists, local, output };
+        let (targets, mut file) = Targets::sort(&self.targets, &self.sitemap, self.settings.strip_params())?;
+        let name = self.name.or(file.name.take()).unwrap_or_else(|| targets.name(location.file()));
+        targets.add_to(&mut file);
+        self.settings.apply(&mut file.source, targets.has_url())?;
+        let lists =
+            targets.open_lists(&mut file, &ListOptions { column: self.column, keep: self.keep, sheet: self.sheet })?;
+        let mut source = file.source;
+        let seeds: Vec<_> = source.seeds().collect();
+        if seeds.is_empty() && lists.is_empty() {
+            return Err(Error::Usage("the source has nothing to fetch; give it `start`, `lists` or `sitemaps`".into()));
+        } else if self.detach && source.fetch.proxy.as_ref().is_some_and(Proxy::has_unstored_password) {
+            return Err(Error::Usage(
+                "a proxy's password is not stored, so workers would lack it; write it as '${VARIABLE}'".into(),
+            ));
+        }
+        source.trust_private_hosts(seeds.iter().map(|seed| &seed.url), zone_of);
+        let local = Local { proxy: source.fetch.proxy.clone(), handlers: global.handlers.clone(), pinned: None };
+        check_setup(&source, &local, self.detach)?;
+        let cookies = file.cookies.as_deref().map(CookieFile::read).transpose().map_err(Error::Usage)?;
+        let inputs = file.lists.into_iter().map(|(path, _)| path).chain(file.cookies).chain(targets.source_file());
+        let output = self.run.output.resolve(global, &inputs.collect::<Vec<_>>())?;
+        let plan = Plan { name, source, lists, cookies, local, output };
         if self.detach { plan.detach(&self.run, global) } else { plan.run(&self.run, global, signals) }
-    }
-}
-
-fn parse_name(text: &str) -> Result<String, &'static str> {
-    if text.trim().is_empty() || text.contains(char::is_control) || text.chars().count() > targets::MAX_NAME_CHARS {
-        Err("a name must be visible text, of at most 200 characters")
-    } else if text.parse::<i64>().is_ok() {
-        Err("a number would be taken for a job's id; add a letter")
-    } else {
-        Ok(text.into())
     }
 }

@@ -11,9 +11,10 @@ use crate::cli::runtime::{EngineArgs, Runtime, no_thread};
 use crate::cli::signals::Signal;
 use crate::cli::{Error, Exit, Global, Signals};
 use crate::crawl::{Local, NamedList, Seeder, run_to_end};
+use crate::fetch::CookieFile;
 use crate::model::job::JobStatus;
 use crate::source::Source;
-use crate::store::{JobView, Opening, Patience, Store};
+use crate::store::{JobView, OpenOptions, Opening, Patience, Store};
 
 /// How long the opening line waits for the lists to be read, so that its totals can be whole.
 const SEEDING_PATIENCE: Duration = Duration::from_millis(500);
@@ -29,6 +30,9 @@ pub struct RunArgs {
     /// Start a new job if the last one has finished, and wait out every retry
     #[arg(long)]
     again: bool,
+    /// Let the job be verified though it has far fewer records than the last
+    #[arg(long)]
+    accept: bool,
     /// Make scheduled retries due at once. A server's Retry-After still holds
     #[arg(long)]
     retry_now: bool,
@@ -40,6 +44,7 @@ pub struct Plan {
     pub name: String,
     pub source: Source,
     pub lists: Vec<NamedList>,
+    pub cookies: Option<CookieFile>,
     pub local: Local,
     pub output: Option<Output>,
 }
@@ -84,11 +89,13 @@ impl Plan {
 
     fn begin(&mut self, args: &RunArgs, global: &Global) -> Result<(Store, Opening, Seeder), Error> {
         let mut store = args.engine.open(global)?;
-        let opening = store.open_job(&self.name, &self.source, args.again)?;
+        let opening =
+            store.open_job(&self.name, &self.source, OpenOptions { again: args.again, accept: args.accept })?;
+        self.cookies.iter().try_for_each(|file| store.import_cookies(&self.name, file))?;
         if args.retry_now {
             store.retry_now(opening.job)?;
         }
-        let (start, lists) = (self.source.start.clone(), std::mem::take(&mut self.lists));
+        let (start, lists) = (self.source.seeds().collect(), std::mem::take(&mut self.lists));
         let seeder = Seeder::spawn(args.engine.open(global)?, opening.job, start, lists).map_err(no_thread)?;
         Ok((store, opening, seeder))
     }

@@ -1,32 +1,41 @@
-//! The flags that describe a source.
+//! The flags that describe a source. Each overrides the source file, if there is one.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::value_parser;
 
 use crate::cli::{Error, one_of};
-use crate::fetch::zone_of;
-use crate::model::address::Zone;
 use crate::model::failure::Reason;
 use crate::model::retry::Backoff;
 use crate::model::scope::{Follow, Pattern, Scope};
-use crate::model::units::{parse_duration, parse_size};
-use crate::model::url::CanonicalUrl;
-use crate::model::verdict::{Allowance, Verify};
-use crate::source::{Fetch, Header, Proxy, Retry, Source};
-
-const MAX_CA_FILE_BYTES: u64 = 4 << 20;
+use crate::model::units::{above_zero, parse_duration, parse_size};
+use crate::model::verdict::Allowance;
+use crate::source::{
+    Fetch, Field, Header, Kind, Proxy, Rule, Selector, Source, parse_encoding, read_certificates, unknown,
+};
 
 #[derive(clap::Args)]
 pub struct SettingArgs {
+    #[command(flatten)]
+    rule: RuleArgs,
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
     fetch: FetchArgs,
     #[command(flatten)]
     verdict: VerdictArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Extraction")]
+struct RuleArgs {
+    /// Make a record of each element that matches, instead of one for the page
+    #[arg(long, value_name = "SELECTOR", value_parser = parse_css, requires = "field")]
+    items: Option<Selector>,
+    /// Take a field: title=h2, url:url=a@href, or for an optional one 'price:number?=.price'
+    #[arg(long, value_name = "NAME=SELECTOR", value_parser = parse_field)]
+    field: Vec<Field>,
 }
 
 #[derive(clap::Args)]
@@ -124,81 +133,99 @@ impl SettingArgs {
         &self.scope.strip_param
     }
 
-    pub fn into_source(self, start: Vec<CanonicalUrl>) -> Result<Source, Error> {
-        let (retry, verify) = (Retry::default(), Verify::default());
+    /// `has_url` makes following links the default.
+    pub fn apply(self, source: &mut Source, has_url: bool) -> Result<(), Error> {
         let VerdictArgs { backoff, max_wait, max_dead, tolerate } = self.verdict;
-        Ok(Source {
-            scope: self.scope.into_scope(&start),
-            fetch: self.fetch.into_fetch(&start)?,
-            retry: Retry { backoff: backoff.unwrap_or(retry.backoff), max_wait: max_wait.unwrap_or(retry.max_wait) },
-            verify: Verify { max_dead: max_dead.unwrap_or(verify.max_dead), tolerate, ..verify },
-            start,
-        })
+        set(&mut source.retry.backoff, backoff);
+        set(&mut source.retry.max_wait, max_wait);
+        set(&mut source.verify.max_dead, max_dead);
+        set_list(&mut source.verify.tolerate, tolerate);
+        let RuleArgs { items, field: fields } = self.rule;
+        if let Some(twice) =
+            fields.iter().find(|field| fields.iter().filter(|other| other.name == field.name).count() > 1)
+        {
+            return Err(Error::Usage(format!("--field {} is given twice; give each field its own name", twice.name)));
+        } else if !fields.is_empty() {
+            source.rules = vec![Rule { name: "page1".into(), items, fields, ..Rule::default() }];
+        }
+        let may_go_deeper = !source.rules.iter().all(|rule| rule.next.is_none() && rule.links.is_empty());
+        self.scope.apply(&mut source.scope, has_url, may_go_deeper);
+        self.fetch.apply(&mut source.fetch)
     }
 }
 
+fn set<T>(setting: &mut T, flag: Option<impl Into<T>>) {
+    if let Some(value) = flag {
+        *setting = value.into();
+    }
+}
+
+fn set_list<T>(setting: &mut Vec<T>, flags: Vec<T>) {
+    set(setting, Some(flags).filter(|flags| !flags.is_empty()));
+}
+
 impl ScopeArgs {
-    fn into_scope(self, start: &[CanonicalUrl]) -> Scope {
-        let Self { include, exclude, strip_param: strip_params, max_depth, max_pages, follow_traps, .. } = self;
-        let follow = if self.follow {
-            Follow::AllSeeds
-        } else if self.no_follow || start.is_empty() {
-            Follow::Nothing
-        } else {
-            Follow::StartUrls
+    fn apply(self, scope: &mut Scope, has_url: bool, has_own_links: bool) {
+        scope.follow = match (self.follow, self.no_follow) {
+            (true, _) => Follow::AllSeeds,
+            (_, true) => Follow::Nothing,
+            _ if has_url => Follow::StartUrls,
+            _ => scope.follow,
         };
-        if follow == Follow::Nothing && !self.no_follow && max_depth.is_some_and(|depth| depth > 0) {
-            tracing::warn!("--max-depth does nothing here: links in a list's pages are followed only with --follow");
+        if scope.follow == Follow::Nothing
+            && !self.no_follow
+            && !has_own_links
+            && self.max_depth.is_some_and(|depth| depth > 0)
+        {
+            tracing::warn!("--max-depth does nothing here: links in these pages are followed only with --follow");
         }
-        Scope { follow, include, exclude, strip_params, max_depth, max_pages, follow_traps }
+        set_list(&mut scope.include, self.include);
+        set_list(&mut scope.exclude, self.exclude);
+        set_list(&mut scope.strip_params, self.strip_param);
+        set(&mut scope.max_depth, self.max_depth);
+        set(&mut scope.max_pages, self.max_pages);
+        scope.follow_traps |= self.follow_traps;
     }
 }
 
 impl FetchArgs {
     /// Headers and proxies are parsed here and not by clap, whose errors would quote their secrets.
-    fn into_fetch(self, start: &[CanonicalUrl]) -> Result<Fetch, Error> {
-        let (default, refuse) = (Fetch::default(), |flag, error| Error::Usage(format!("cannot use {flag}: {error}")));
+    fn apply(self, fetch: &mut Fetch) -> Result<(), Error> {
+        let refuse = |flag, error| Error::Usage(format!("cannot use {flag}: {error}"));
         let headers = self.header.iter().map(|line| Header::parse(line).map_err(|error| refuse("--header", error)));
-        let private_starts = start.iter().filter(|url| zone_of(url.as_url()) != Zone::Public);
-        Ok(Fetch {
-            concurrency: self.concurrency.map_or(default.concurrency, usize::from),
-            per_host: self.per_host.map_or(default.per_host, usize::from),
-            delay: self.delay,
-            timeout: self.timeout.unwrap_or(default.timeout),
-            max_body: self.max_body.unwrap_or(default.max_body),
-            robots: !self.no_robots,
-            user_agent: self.user_agent.unwrap_or(default.user_agent),
-            headers: headers.collect::<Result<_, _>>()?,
-            proxy: self.proxy.as_deref().map(Proxy::parse).transpose().map_err(|error| refuse("--proxy", error))?,
-            encoding: self.encoding,
-            certificates: self.ca_file.as_deref().map(read_certificates).transpose()?,
-            allow_private: self.allow_private,
-            private_starts: private_starts.map(|url| url.host().into()).collect(),
-            is_demo: false,
-        })
+        let headers = headers.collect::<Result<Vec<_>, _>>()?;
+        fetch.headers.retain(|old| !headers.iter().any(|new| new.has_name_of(old)));
+        fetch.headers.extend(headers);
+        set(&mut fetch.concurrency, self.concurrency);
+        set(&mut fetch.per_host, self.per_host);
+        set(&mut fetch.delay, self.delay);
+        set(&mut fetch.timeout, self.timeout);
+        set(&mut fetch.max_body, self.max_body);
+        set(&mut fetch.user_agent, self.user_agent);
+        set(&mut fetch.encoding, self.encoding);
+        set(
+            &mut fetch.proxy,
+            self.proxy.as_deref().map(Proxy::parse).transpose().map_err(|error| refuse("--proxy", error))?,
+        );
+        set(&mut fetch.certificates, self.ca_file.as_deref().map(read_certificates).transpose().map_err(Error::Usage)?);
+        fetch.robots &= !self.no_robots;
+        fetch.allow_private |= self.allow_private;
+        Ok(())
     }
 }
 
-/// Only the certificates: the same file may hold a private key, which must not be stored.
-fn read_certificates(path: &Path) -> Result<String, Error> {
-    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-    const END: &str = "-----END CERTIFICATE-----";
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_CA_FILE_BYTES).read_to_end(&mut bytes))
-        .map_err(|error| Error::Usage(format!("cannot read --ca-file {}: {error}", path.display())))?;
-    let text = String::from_utf8_lossy(&bytes);
-    let bodies = text.split(BEGIN).skip(1).filter_map(|rest| Some(rest.split_once(END)?.0));
-    Ok(bodies.flat_map(|body| [BEGIN, body, END, "\n"]).collect())
+fn parse_css(text: &str) -> Result<Selector, String> {
+    Some(text.parse::<Selector>()?)
+        .filter(|selector| !selector.is_json())
+        .ok_or("JSON is read by the rules of a source file".into())
 }
 
-fn above_zero<T: Default + PartialEq>(value: T) -> Result<T, String> {
-    if value == T::default() { Err("it must be more than zero".into()) } else { Ok(value) }
-}
-
-fn parse_encoding(label: &str) -> Result<String, &'static str> {
-    let encoding = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
-    encoding
-        .map(|encoding| encoding.name().into())
-        .ok_or("write a label that browsers know, such as utf-8, gbk or windows-1251")
+fn parse_field(text: &str) -> Result<Field, String> {
+    let is_name = |name: &str| !name.is_empty() && !name.starts_with('_') && !name.contains('[');
+    let (name, selector) =
+        text.split_once('=').filter(|(name, _)| is_name(name)).ok_or("write NAME=SELECTOR, such as title=h2")?;
+    let (name, is_required) = name.strip_suffix('?').map_or((name, true), |name| (name, false));
+    let (name, kind) = name.split_once(':').unwrap_or((name, "text"));
+    let kind = kind.parse().map_err(|_| unknown("type", kind, <Kind as strum::VariantNames>::VARIANTS))?;
+    Ok(Field { kind, is_required, ..Field::text(name.trim(), parse_css(selector)?) })
 }

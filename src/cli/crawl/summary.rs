@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use tracing::{info, warn};
 
 use crate::cli::Global;
-use crate::cli::jobs::by_reason;
+use crate::cli::jobs::{by_reason, remarks_on_records};
 use crate::cli::print::moment;
 use crate::model::failure::Reason;
 use crate::model::job::JobStatus;
 use crate::model::units::{count, counted, roughly};
-use crate::store::{Example, JobView, Opening};
+use crate::model::verdict::Example;
+use crate::store::{JobView, Opening};
 
 pub fn open(job: &JobView, opening: &Opening, is_seeded: bool) {
     let (id, tally) = (job.id, &job.tally);
@@ -45,6 +46,7 @@ pub fn close(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Exampl
     for finding in &job.reasons {
         warn!("{}", finding.message);
     }
+    remarks_on_records(job).for_each(|remark| info!("  {remark}"));
     let mut unremarked = tally.dead.clone();
     unremarked.retain(|&reason, _| job.reasons.iter().all(|finding| !finding.is_about(reason)));
     by_reason(&unremarked, examples).for_each(|line| info!("  dead: {line}"));
@@ -76,10 +78,16 @@ pub fn advise(before: &JobView, job: &JobView, has_output: bool, global: &Global
     if job.tally.skipped_as(Reason::Trap) > 0 {
         info!("if what was skipped as a trap is real, `crawl --follow-traps` goes on into it");
     }
+    if job.tally.evidence > 0 && job.status == JobStatus::Degraded {
+        info!("to see what a page really said: {}", global.suggest(format_args!("why URL {id} -o page.html")));
+    }
+    if job.status == JobStatus::Degraded && job.tally.left() > 0 {
+        return info!("mend the source, trying it with `holdfast check`, and run the same command to carry on");
+    }
     if job.counts.dead > 0 {
         info!("to list the dead requests: {}", global.suggest(format_args!("urls {id} --status dead")));
         info!("to try them again: {}, and then this command", global.suggest(format_args!("retry {id}")));
-        if job.settings.start.is_empty() {
+        if job.settings.seeds().next().is_none() {
             info!("taking a URL out of a list does not take it out of its job; --again starts a new one");
         }
     }

@@ -1,4 +1,4 @@
-//! Telling URLs from lists, opening the lists, and naming a source after them.
+//! Telling URLs, lists and source files apart, opening the lists, and naming a source after them.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -7,47 +7,77 @@ use std::path::{self, Path, PathBuf};
 
 use crate::cli::Error;
 use crate::crawl::NamedList;
+use crate::extract::SUMMARY_FIELDS;
 use crate::model::text::{clip, hide_credentials};
 use crate::model::url::{CanonicalUrl, Fingerprint};
-use crate::parse::list::List;
-
-pub const MAX_NAME_CHARS: usize = 200;
-/// Files that would be misread as plain lists.
-const STRUCTURED: [&str; 9] = ["csv", "json", "jsonl", "ndjson", "ods", "toml", "tsv", "xlsx", "xml"];
+use crate::parse::list::{List, ListOptions};
+use crate::source::{MAX_NAME_CHARS, Source, SourceFile};
 
 #[derive(PartialEq)]
 enum Target {
     Url(CanonicalUrl),
+    Sitemap(CanonicalUrl),
     File(PathBuf),
     Stdin,
+    Source(PathBuf),
 }
 
 pub struct Targets(Vec<Target>);
 
 impl Targets {
-    pub fn sort(arguments: &[OsString], strip_params: &[String]) -> Result<Self, Error> {
-        let mut targets = Vec::new();
-        for argument in arguments {
-            let target = Target::read(argument.as_ref(), strip_params)?;
-            if !targets.contains(&target) {
-                targets.push(target);
+    /// Gives the source file among them too, or else one with all the defaults.
+    pub fn sort(
+        arguments: &[OsString],
+        sitemaps: &[String],
+        strip_params: &[String],
+    ) -> Result<(Self, SourceFile), Error> {
+        let is_source = |path: &&Path| {
+            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+                && !path.to_string_lossy().contains("://")
+        };
+        let (sources, others): (Vec<_>, Vec<_>) = arguments.iter().map(Path::new).partition(is_source);
+        let file = match sources.as_slice() {
+            [] => SourceFile::default(),
+            [path] => SourceFile::load(path).map_err(Error::Usage)?,
+            _ => return Err(Error::Usage("a job has one source file; run a crawl for each".into())),
+        };
+        let strip_params = if strip_params.is_empty() { &file.source.scope.strip_params } else { strip_params };
+        let sitemap = |text: &String| {
+            let url = CanonicalUrl::typed(text.trim(), strip_params).map_err(|error| error.to_string());
+            let url = url.and_then(|url| {
+                Some(url).filter(|url| text.contains("://") || url.has_real_host()).ok_or("not a URL".into())
+            });
+            url.map(Target::Sitemap)
+                .map_err(|error| Error::Usage(format!("cannot use --sitemap {}: {error}", hide_credentials(text))))
+        };
+        let mut targets: Vec<_> = sources.into_iter().map(|path| Target::Source(path.into())).collect();
+        for target in
+            others.into_iter().map(|path| Target::read(path, strip_params)).chain(sitemaps.iter().map(sitemap))
+        {
+            let target = target?;
+            targets.extend((!targets.contains(&target)).then_some(target));
+        }
+        Ok((Self(targets), file))
+    }
+
+    /// Whether links are followed by default, which a source file says for itself.
+    pub fn has_url(&self) -> bool {
+        self.source_file().is_none() && self.0.iter().any(|target| matches!(target, Target::Url(_)))
+    }
+
+    pub fn source_file(&self) -> Option<PathBuf> {
+        self.0.iter().find_map(|target| if let Target::Source(path) = target { Some(path.clone()) } else { None })
+    }
+
+    pub fn add_to(&self, file: &mut SourceFile) {
+        for target in &self.0 {
+            match target {
+                Target::Url(url) => file.source.start.push(url.clone().into()),
+                Target::Sitemap(url) => file.source.sitemaps.push(url.clone()),
+                Target::File(path) => file.lists.push((path.clone(), ListOptions::default())),
+                Target::Stdin | Target::Source(_) => {}
             }
         }
-        Ok(Self(targets))
-    }
-
-    pub fn urls(&self) -> Vec<CanonicalUrl> {
-        self.0
-            .iter()
-            .filter_map(|target| if let Target::Url(url) = target { Some(url.clone()) } else { None })
-            .collect()
-    }
-
-    pub fn files(&self) -> Vec<PathBuf> {
-        self.0
-            .iter()
-            .filter_map(|target| if let Target::File(path) = target { Some(path.clone()) } else { None })
-            .collect()
     }
 
     /// The same for the same targets, in any order and from any working directory.
@@ -64,31 +94,54 @@ impl Targets {
         format!("{first}+{}-{hash:012x}", names.len() - 1)
     }
 
-    /// Reads as far as each list's first entry, so that one which is empty or unreadable is refused now.
-    pub fn open_lists(&self, strip_params: &[String]) -> Result<Vec<NamedList>, Error> {
+    /// Opens every list with the flags laid over its own options, and notes the columns that are kept.
+    pub fn open_lists(&self, file: &mut SourceFile, flags: &ListOptions) -> Result<Vec<NamedList>, Error> {
+        let stdin = self.0.contains(&Target::Stdin).then(|| (None, ListOptions::default()));
         let mut lists = Vec::new();
-        for target in &self.0 {
-            let (name, list) = match target {
-                Target::Url(_) => continue,
-                Target::File(path) => {
-                    (path.display().to_string(), File::open(path).and_then(|file| List::new(file, strip_params.into())))
-                }
-                Target::Stdin => {
-                    if io::stdin().is_terminal() {
-                        tracing::info!("type URLs, one to a line, and end with Ctrl-D");
-                    }
-                    ("stdin".into(), List::new(io::stdin(), strip_params.into()))
-                }
+        for (path, own) in file.lists.iter().map(|(path, options)| (Some(path.as_path()), options.clone())).chain(stdin)
+        {
+            let keep = if flags.keep.is_empty() { own.keep } else { flags.keep.clone() };
+            let options = ListOptions {
+                column: flags.column.clone().or(own.column),
+                keep,
+                sheet: flags.sheet.clone().or(own.sheet),
             };
-            let unreadable = |error: &io::Error| Error::Usage(format!("cannot read {name}: {error}"));
-            let mut lines = list.map_err(|error| unreadable(&error))?.peekable();
-            match lines.peek() {
-                None => return Err(Error::Usage(format!("{name} holds no URLs; put one on each line"))),
-                Some(Err(error)) => return Err(unreadable(error)),
-                Some(Ok(_)) => lists.push(NamedList { name, lines }),
-            }
+            lists.push(open_list(path, &options, &file.source)?);
+        }
+        if lists.is_empty() && *flags != ListOptions::default() {
+            return Err(Error::Usage("--column, --keep and --sheet are for lists, and there is none".into()));
+        }
+        for name in lists.iter().flat_map(|list| &list.kept) {
+            file.source.kept.extend((!file.source.kept.contains(name)).then(|| name.clone()));
         }
         Ok(lists)
+    }
+}
+
+/// Reads as far as the first entry of a file or of stdin, so that a list which is empty or unreadable is refused now.
+pub fn open_list(path: Option<&Path>, options: &ListOptions, source: &Source) -> Result<NamedList, Error> {
+    let (name, strip_params) =
+        (path.map_or("stdin".into(), |path| path.display().to_string()), &source.scope.strip_params);
+    if path.is_none() && io::stdin().is_terminal() {
+        tracing::info!("type URLs, one to a line, and end with Ctrl-D");
+    }
+    let list = match path {
+        Some(path) => File::open(path).and_then(|file| List::open(file, &name, options, strip_params)),
+        None => List::open(io::stdin(), "", options, strip_params),
+    };
+    let unreadable = |error: &io::Error| Error::Usage(format!("cannot read {name}: {error}"));
+    let mut lines = list.map_err(|error| unreadable(&error))?.peekable();
+    let is_taken = |name: &str| {
+        let mut fields = source.rules.iter().flat_map(|rule| &rule.fields);
+        name.starts_with('_')
+            || fields.any(|field| field.name == name)
+            || source.rules.is_empty() && SUMMARY_FIELDS.contains(&name)
+    };
+    let in_records = |name: &String| if is_taken(name) { format!("input_{name}") } else { name.clone() };
+    match lines.peek() {
+        None => Err(Error::Usage(format!("{name} holds no URLs; put one on each line"))),
+        Some(Err(error)) => Err(unreadable(error)),
+        Some(Ok(first)) => Ok(NamedList { kept: first.data.keys().map(in_records).collect(), name, lines }),
     }
 }
 
@@ -103,26 +156,19 @@ impl Target {
         } else if text.contains("://") {
             url.map(Self::Url).map_err(|error| refuse(&error))
         } else if path.exists() && !path.is_dir() {
-            let name = text.to_ascii_lowercase();
-            match name.trim_end_matches(".gz").rsplit_once('.').filter(|(_, extension)| STRUCTURED.contains(extension))
-            {
-                Some((_, extension)) => {
-                    Err(refuse(&format!("a list is plain text with one URL to a line, not .{extension}")))
-                }
-                None => Ok(Self::File(path.into())),
-            }
+            Ok(Self::File(path.into()))
         } else {
             let problem = if path.is_dir() { "it is a directory" } else { "there is no such file" };
             let remedy = format!("{problem}; if it is a URL, start it with https://");
-            url.ok().filter(has_real_host).map(Self::Url).ok_or_else(|| refuse(&remedy))
+            url.ok().filter(CanonicalUrl::has_real_host).map(Self::Url).ok_or_else(|| refuse(&remedy))
         }
     }
 
     fn name(&self, home: Option<&Path>) -> String {
         match self {
-            Self::Url(url) => url.to_string(),
+            Self::Url(url) | Self::Sitemap(url) => url.to_string(),
             Self::Stdin => "stdin".into(),
-            Self::File(path) => {
+            Self::File(path) | Self::Source(path) => {
                 // A list may be a link that is pointed elsewhere each day, so only its directory is resolved.
                 let absolute = path::absolute(path).unwrap_or_else(|_| path.clone());
                 let resolved = || Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?));
@@ -132,10 +178,4 @@ impl Target {
             }
         }
     }
-}
-
-/// `urls.txt` is a well-formed host name too.
-fn has_real_host(url: &CanonicalUrl) -> bool {
-    let is_known = |name: &str| psl::suffix(name.as_bytes()).is_some_and(|suffix| suffix.is_known());
-    url.as_url().domain().is_none_or(|name| is_known(name) || crate::model::address::is_under(name, "localhost"))
 }

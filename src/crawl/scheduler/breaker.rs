@@ -6,6 +6,7 @@ use crate::model::host::Outage;
 use crate::model::retry::Backoff;
 use crate::model::time::Timestamp;
 
+const WALLS_TO_STOP: u32 = 5;
 const SILENCES_TO_OPEN: u32 = 8;
 /// A server that answers is at least there, and a run of errors may be one broken section.
 const ERRORS_TO_OPEN: u32 = 32;
@@ -16,6 +17,8 @@ const ERRORS_PER_PROBE: u32 = 8;
 pub struct Breaker {
     /// First attempts that have failed since the last sign of life, or in an outage those of the current probe.
     streak: u32,
+    /// Challenges and sign-in forms in a row.
+    walls: u32,
     pub outage: Option<Outage>,
 }
 
@@ -39,7 +42,7 @@ pub enum Ruling {
 
 impl Breaker {
     pub fn new(outage: Option<Outage>) -> Self {
-        Self { streak: 0, outage }
+        Self { streak: 0, walls: 0, outage }
     }
 
     /// Whether a failure could be the whole origin's, rather than one page's.
@@ -48,7 +51,17 @@ impl Breaker {
     }
 
     pub fn is_counting(&self) -> bool {
-        self.streak > 0
+        self.streak > 0 || self.walls > 0
+    }
+
+    /// A host that keeps turning us away is left alone.
+    pub fn meet_wall(&mut self) -> Ruling {
+        *self = Self { walls: self.walls + 1, ..Self::default() };
+        if self.walls < WALLS_TO_STOP {
+            return Ruling::CarryOn;
+        }
+        self.close();
+        Ruling::GiveUp
     }
 
     /// Notes a sign of life, and tells whether it ends an outage.

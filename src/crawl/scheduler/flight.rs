@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use url::Url;
 
+use crate::model::brief::Brief;
+use crate::model::failure::Failure;
 use crate::model::host::Lease;
 use crate::model::request::{Chain, Page, Request};
 use crate::model::scope::Root;
@@ -20,12 +22,35 @@ pub struct Errand {
     pub led_to: Option<CanonicalUrl>,
     /// How much of its timeout those hops used.
     pub spent: Duration,
+    /// A redirect has turned its POST into a GET.
+    has_lost_payload: bool,
     pub failed_over_http2: bool,
 }
 
 impl Errand {
     pub fn new(request: Request) -> Self {
-        Self { chain: request.chain.clone(), request, led_to: None, spent: Duration::ZERO, failed_over_http2: false }
+        Self {
+            chain: request.chain.clone(),
+            request,
+            led_to: None,
+            spent: Duration::ZERO,
+            has_lost_payload: false,
+            failed_over_http2: false,
+        }
+    }
+
+    pub fn take(&mut self, hop: Hop) -> Result<(), Failure> {
+        let from = self.target().clone();
+        self.chain.push(&from, hop.exact).map_err(|failure| failure.with_status(hop.http_status))?;
+        self.has_lost_payload |= !matches!(hop.http_status, 307 | 308);
+        (self.led_to, self.spent) = (Some(hop.to), hop.spent);
+        Ok(())
+    }
+
+    /// The request's brief, as its redirects have left it.
+    pub fn brief(&self) -> Brief {
+        let brief = &self.request.brief;
+        if self.has_lost_payload && brief.payload.is_some() { brief.with_payload(None) } else { brief.clone() }
     }
 
     /// The URL to fetch next, as the job knows it.

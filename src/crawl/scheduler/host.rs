@@ -55,20 +55,28 @@ impl Host {
         Some(lane.work_at()?.max(self.pace.ready_at(lane.delay())))
     }
 
-    /// When a lane may send the request that it has in hand, if only time stands in its way.
-    fn start_at(&self, lane: &Lane) -> Option<Timestamp> {
+    /// Whether a lane has a request in hand, and the host is ready for it.
+    fn is_ready_for(&self, lane: &Lane, now: Timestamp) -> bool {
         let has_room = self.in_flight() < self.pace.limit().min(lane.source.fetch.per_host);
-        (has_room && lane.is_loaded() && (!self.leaving || lane.is_mid_chain())).then(|| self.ready_at(lane))?
+        has_room
+            && lane.is_loaded()
+            && (!self.leaving || lane.is_mid_chain())
+            && self.ready_at(lane).is_some_and(|at| at <= now)
     }
 
     pub fn can_start(&self, now: Timestamp) -> bool {
-        self.lanes.iter().any(|lane| self.start_at(lane).is_some_and(|at| at <= now))
+        self.lanes.iter().any(|lane| self.is_ready_for(lane, now))
     }
 
-    /// Sends one request, if one is ready in a job that has a slot for it.
+    /// Sends one request, if the lane whose turn it is can. The others wait for that one, or a job with a
+    /// shorter delay would always be ready first.
     pub fn start(&mut self, now: Timestamp, has_slot: impl Fn(JobId) -> bool) -> Option<Flight> {
-        let is_ready = |lane: &Lane| self.start_at(lane).is_some_and(|at| at <= now) && has_slot(lane.job);
-        let index = self.lanes.iter().position(is_ready)?;
+        let wants_a_turn = |lane: &Lane| {
+            let has_work = lane.work_at().is_some_and(|at| at <= now) && !lane.awaits_answer();
+            has_work && (!self.leaving || lane.is_mid_chain()) && has_slot(lane.job)
+        };
+        let index =
+            self.lanes.iter().position(wants_a_turn).filter(|&index| self.is_ready_for(&self.lanes[index], now))?;
         let lane = &mut self.lanes[index];
         let (target, errand) = lane.take(now)?;
         let flight = Flight {

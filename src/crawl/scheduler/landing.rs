@@ -5,6 +5,7 @@ use super::flight::{Errand, Flight, Hop, Reply, Target};
 use super::lane::Lane;
 use super::pace::{Attempt, Pace};
 use crate::fetch::FetchError;
+use crate::model::brief::Referral;
 use crate::model::failure::{Failure, Reason, RetryClass};
 use crate::model::request::{Demand, Move, Outcome};
 use crate::model::retry::Fate;
@@ -65,34 +66,33 @@ impl Landing<'_> {
         }
     }
 
-    fn follow(&mut self, mut errand: Errand, hop: Hop) {
-        let Hop { to, exact, http_status, spent, root, is_known } = hop;
-        let from = errand.target().clone();
-        tracing::debug!("{}: HTTP {http_status} to {to}", errand.url());
-        if let Err(failure) = errand.chain.push(&from, exact) {
-            self.lane.fail(errand, failure.with_status(http_status), None, self.now);
-        } else if to.origin() == self.lane.origin.origin() && !is_known {
-            self.lane.resume(Errand { led_to: Some(to), spent, ..errand }, self.now);
-        } else {
-            if errand.request.demand == Demand::Start {
-                let has_headers = self.lane.named == Some(true) && !self.lane.source.fetch.headers.is_empty();
-                let caveat =
-                    if has_headers { "; your headers are sent there only if you start from there" } else { "" };
-                tracing::info!(topic = "move", "{} has moved to {to}{caveat}", errand.request.url);
-            }
-            let moved = Move { to, chain: errand.chain, http_status, roots: root.into_iter().collect() };
-            self.lane.report().outcomes.push((errand.request, Outcome::Moved(moved)));
+    fn follow(&mut self, mut errand: Errand, mut hop: Hop) {
+        let (http_status, is_known, roots) = (hop.http_status, hop.is_known, hop.root.take().into_iter().collect());
+        tracing::debug!("{}: HTTP {http_status} to {}", errand.url(), hop.to);
+        if let Err(failure) = errand.take(hop) {
+            return self.lane.fail(errand, failure, None, self.now);
+        } else if errand.url().origin() == self.lane.origin.origin() && !is_known {
+            return self.lane.resume(errand, self.now);
         }
+        let (url, brief, Errand { request, chain, .. }) = (errand.url().clone(), errand.brief(), errand);
+        if request.demand == Demand::Start {
+            let has_headers = self.lane.named == Some(true) && !self.lane.source.fetch.headers.is_empty();
+            let caveat = if has_headers { "; your headers are sent there only if you start from there" } else { "" };
+            tracing::info!(topic = "move", "{} has moved to {url}{caveat}", request.url);
+        }
+        let to = Referral { url, demand: request.demand, brief, place: request.place.clone() };
+        self.lane.report().outcomes.push((request, Outcome::Moved(Move { to, chain, http_status, roots })));
     }
 
     /// Servers end HTTP/2 connections as a matter of routine, so only a second failure means anything.
-    fn blame_http2(&mut self, errand: Errand, failure: &Failure) {
+    fn blame_http2(&mut self, mut errand: Errand, failure: &Failure) {
         if errand.failed_over_http2 && self.pace.courtesy.http1_until <= self.now {
             let host = self.lane.origin.host();
             tracing::warn!(topic = "HTTP/2", "{host} keeps failing over HTTP/2 ({}); using HTTP/1.1", failure.detail);
             self.pace.fall_back_to_http1(self.now);
         }
-        self.lane.resume(Errand { failed_over_http2: true, ..errand }, self.now);
+        errand.failed_over_http2 = true;
+        self.lane.resume(errand, self.now);
     }
 
     fn fail(&mut self, flight: Flight, failure: &Failure) {
@@ -110,6 +110,11 @@ impl Landing<'_> {
         let ruling = if bars_origin {
             self.lane.breaker.close();
             Ruling::GiveUp
+        } else if failure.reason == Reason::Challenge
+            || failure.reason == Reason::LoginRequired
+                && (errand.request.demand.is_required() || source.fetch.has_credentials())
+        {
+            self.lane.breaker.meet_wall()
         } else if target == Target::Robots || Breaker::concerns(failure.reason) {
             self.lane.breaker.fail(failure, witness, &source.retry.backoff, self.now, &mut self.lane.rng)
         } else {
@@ -156,7 +161,7 @@ impl Landing<'_> {
                 tracing::warn!(topic = "outage", "giving up on {origin} and all that is queued for it");
                 let cause = if after_probes { "its host failed every probe" } else { "its host cannot be crawled" };
                 let detail = format!("{cause}: {}", failure.detail);
-                self.lane.report().abandon = Some(Failure { detail, ..*failure });
+                self.lane.report().abandon = Some(Failure::new(failure.reason, detail));
             }
         }
         self.lane.return_window();

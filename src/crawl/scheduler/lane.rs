@@ -83,9 +83,13 @@ impl Lane {
         Some(self.breaker.outage.map_or(work_at, |outage| work_at.max(outage.next_probe)))
     }
 
-    /// Whether it has a request in hand, and is waiting for no answer before it sends that.
+    /// Whether it can send nothing until its robots.txt or its probe comes back.
+    pub fn awaits_answer(&self) -> bool {
+        self.reading_robots || self.breaker.outage.is_some() && self.in_flight > 0
+    }
+
     pub fn is_loaded(&self) -> bool {
-        !self.window.is_empty() && !self.reading_robots && (self.breaker.outage.is_none() || self.in_flight == 0)
+        !self.window.is_empty() && !self.awaits_answer()
     }
 
     /// Whether a chain of redirects would have to start over if the host were given up.
@@ -176,8 +180,8 @@ impl Lane {
 
     /// Ends an attempt as a failure, with the fate that the retry schedule gives it unless one is named.
     pub fn fail(&mut self, errand: Errand, failure: Failure, fate: Option<Fate>, now: Timestamp) {
-        let Errand { request, led_to, .. } = errand;
-        let fate = fate.unwrap_or_else(|| self.source.retry.backoff.fate(&request, &failure, now, &mut self.rng));
+        let (Errand { request, led_to, .. }, retry) = (errand, &self.source.retry);
+        let fate = fate.unwrap_or_else(|| retry.backoff.fate(&request, &failure, &retry.statuses, now, &mut self.rng));
         let (url, topic) = (&request.url, <&str>::from(failure.reason));
         match fate {
             Fate::Skipped => tracing::debug!("{url}: {failure}; skipped"),

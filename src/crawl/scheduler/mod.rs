@@ -20,6 +20,7 @@ use std::time::Duration;
 pub use flight::{Errand, Flight, Hop, Reply, Target};
 
 use crate::fetch::FetchError;
+use crate::model::failure::Failure;
 use crate::model::request::Outcome;
 use crate::model::time::Timestamp;
 use crate::model::{HostId, JobId, QueueId};
@@ -36,7 +37,9 @@ const LINGER: Duration = Duration::from_secs(2);
 const COMMIT_WITHIN: Duration = Duration::from_millis(25);
 /// With this many outcomes unreported, fetching stops until the store catches up.
 const FULL_BACKLOG: usize = 2048;
+/// What else weighs as much as one outcome in the backlog.
 const LINKS_PER_OUTCOME: usize = 50;
+const BYTES_PER_LINK: usize = 200;
 /// How long to send nothing after this machine has run out of sockets or memory.
 const BREATHER: Duration = Duration::from_millis(250);
 
@@ -172,13 +175,21 @@ impl Scheduler {
         self.jobs.entry(flight.job).and_modify(|slots| slots.taken -= 1);
         let mut report_by = now + COMMIT_WITHIN;
         match &result {
-            Ok(Reply::Page(page)) => self.backlog += page.links.len() / LINKS_PER_OUTCOME,
+            Ok(Reply::Page(page)) => {
+                let records: usize = page.records.iter().map(|record| 1 + record.fields.len() / BYTES_PER_LINK).sum();
+                self.backlog += (page.links.len() + page.referrals.len() + records) / LINKS_PER_OUTCOME;
+            }
             Err(FetchError::Local(cause)) => {
                 tracing::warn!(topic = "exhaustion", "cannot send a request: {cause}; a lower --concurrency may help");
                 self.resting_until = now + BREATHER;
             }
             // A kill must not make us forget what the host has asked.
             Err(FetchError::Failed(failure)) if failure.retry_after.is_some() => report_by = now,
+            // Its rule may be failing everywhere, which only the store can see.
+            Err(FetchError::Failed(Failure { evidence: Some(evidence), .. })) => {
+                (report_by, self.backlog) =
+                    (now, self.backlog + evidence.body.len() / BYTES_PER_LINK / LINKS_PER_OUTCOME);
+            }
             _ => {}
         }
         self.backlog += 1;

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::failure::Failure;
 use crate::model::host::{Courtesy, Lease};
 use crate::model::request::{Page, Request};
 use crate::model::url::url;

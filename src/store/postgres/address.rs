@@ -30,6 +30,16 @@ const DEFAULTS: [(&str, &str); 8] = [
     ("keepalives_retries", "4"),
     ("tcp_user_timeout", "30"),
 ];
+const OTHER_PARAMETERS: [&str; 8] = [
+    "schema",
+    "options",
+    "hostaddr",
+    "keepalives",
+    "keepalives_count",
+    "channel_binding",
+    "sslnegotiation",
+    "load_balance_hosts",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case")]
@@ -66,6 +76,12 @@ impl Address {
         let pairs =
             || query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")));
 
+        if let Some((unknown, _)) = pairs().find(|(key, _)| !is_parameter(key)) {
+            // After a password, it may be the rest of that.
+            let which =
+                if query.contains("password") { "a parameter".into() } else { format!("the parameter `{unknown}`") };
+            return Err(format!("{which} is not understood; in a value, write & as %26"));
+        }
         let mut settings: BTreeMap<_, _> = DEFAULTS.map(|(key, value)| (key, value.to_owned())).into();
         settings.extend(
             ENVIRONMENT
@@ -92,6 +108,9 @@ impl Address {
         let schema = settings.remove("schema").unwrap_or_else(|| "holdfast".into());
         if schema.len() > 63 || !schema.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'_') {
             return Err("a schema's name is up to 63 of a to z, digits and underscores".into());
+        }
+        if let Some(count) = settings.remove("keepalives_count") {
+            settings.insert("keepalives_retries", count);
         }
         let roots = settings.remove("sslrootcert");
         let uses_system_roots = roots.as_deref() == Some("system");
@@ -130,13 +149,14 @@ impl Address {
     }
 }
 
+fn is_parameter(key: &str) -> bool {
+    OTHER_PARAMETERS.contains(&key) || ENVIRONMENT.iter().chain(&DEFAULTS).any(|(known, _)| *known == key)
+}
+
 /// People leave `@`, `/` and `?` unescaped in passwords, and no part of one may be taken for the host and shown.
 fn split_credentials(url: &str) -> (&str, &str) {
     let starts_parameters = |&at: &usize| {
-        let is_key = |key: &str| {
-            ["schema", "options"].contains(&key) || ENVIRONMENT.iter().chain(&DEFAULTS).any(|(known, _)| *known == key)
-        };
-        url[at + 1..].split_once('=').is_some_and(|(key, _)| is_key(key))
+        url[at + 1..].split_once('=').is_some_and(|(key, _)| is_parameter(key) || url[at..].contains("password="))
     };
     let end = url.match_indices('?').map(|(at, _)| at).find(starts_parameters).unwrap_or(url.len());
     url[..end].rfind('@').map_or(("", url), |at| (&url[..at], &url[at + 1..]))
@@ -194,12 +214,11 @@ mod tests {
             "schema=a\"b",
             "sslmod=require",
             "port=x",
+            "password=a&hunter2",
+            "x=1&password=a@hunter2",
         ];
         for query in cases {
-            assert!(
-                parse(&format!("me:hunter2@db.example/?{query}")).is_err_and(|error| !error.contains("hunter2")),
-                "{query}"
-            );
+            assert!(parse(&format!("db.example/?{query}")).is_err_and(|error| !error.contains("hunter2")), "{query}");
         }
     }
 }

@@ -8,27 +8,29 @@ pub fn sql(statement: Bulk) -> &'static str {
         Bulk::FindRequests => {
             "SELECT r.* FROM unnest($1::bigint[], $2::bytea[]) u (job, key), LATERAL (
                  SELECT fingerprint, id, queue_id, status, reason, due_at, final_url, demand, depth, retries, http_status, detail,
-                        chain, has_links, deaths, strikes, marked
+                        chain, has_links, deaths, strikes, marked, place, fault
                  FROM requests WHERE job_id = u.job AND fingerprint = u.key LIMIT 1) r"
         }
         Bulk::InsertRequests => {
             "INSERT INTO requests (job_id, queue_id, fingerprint, url, parent_id, created_at, status, reason, due_at,
-                                   demand, depth, http_status, detail, chain, has_links, updated_at, retries, deaths, strikes, marked)
+                                   demand, depth, http_status, detail, chain, has_links, brief, url_key, place,
+                                   updated_at, retries, deaths, strikes, marked)
              SELECT u.*, u.now, 0, 0, 0, 0
              FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::text[], $5::bigint[], $6::bigint[], $7::text[], $8::text[],
-                         $9::bigint[], $10::text[], $11::bigint[], $12::bigint[], $13::text[], $14::text[], $15::bigint[])
+                         $9::bigint[], $10::text[], $11::bigint[], $12::bigint[], $13::text[], $14::text[], $15::bigint[],
+                         $16::text[], $17::bytea[], $18::text[])
                   u (job, queue, key, url, parent, now)"
         }
         Bulk::UpdateRequests => {
             "UPDATE requests r SET updated_at = u.now, status = u.status, reason = u.reason, due_at = u.due_at,
                                    final_url = u.final_url, demand = u.demand, depth = u.depth, retries = u.retries,
                                    http_status = u.http_status, detail = u.detail, chain = u.chain, has_links = u.has_links,
-                                   deaths = u.deaths, strikes = u.strikes, marked = u.marked
+                                   deaths = u.deaths, strikes = u.strikes, marked = u.marked, place = u.place, fault = u.fault
              FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::text[], $6::bigint[], $7::text[], $8::text[],
                          $9::bigint[], $10::bigint[], $11::bigint[], $12::text[], $13::text[], $14::bigint[], $15::bigint[],
-                         $16::bigint[], $17::bigint[])
+                         $16::bigint[], $17::bigint[], $18::text[], $19::text[])
                   u (job, id, now, status, reason, due_at, final_url, demand, depth, retries, http_status, detail, chain,
-                     has_links, deaths, strikes, marked),
+                     has_links, deaths, strikes, marked, place, fault),
                   LATERAL (SELECT ctid FROM requests WHERE job_id = u.job AND id = u.id LIMIT 1) found
              WHERE r.ctid = found.ctid"
         }
@@ -42,9 +44,14 @@ pub fn sql(statement: Bulk) -> &'static str {
             "INSERT INTO attempts (request_id, at, reason, http_status, detail)
              SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::bigint[], $5::text[])"
         }
+        Bulk::FindRecords => {
+            "SELECT r.* FROM unnest($1::bigint[], $2::bytea[]) u (job, key), LATERAL (
+                 SELECT key, rank, request_id, url, awaits IS NULL FROM records WHERE job_id = u.job AND key = u.key LIMIT 1) r"
+        }
         Bulk::InsertRecords => {
-            "INSERT INTO records (job_id, key, request_id, url, fetched_at, fields)
-             SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bigint[], $4::text[], $5::bigint[], $6::text[])
+            "INSERT INTO records (job_id, key, request_id, url, fetched_at, fields, rule, rank, awaits)
+             SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bigint[], $4::text[], $5::bigint[], $6::text[], $7::text[],
+                                  $8::bigint[], $9::bytea[])
              ON CONFLICT (job_id, key) DO NOTHING"
         }
         Bulk::InsertRoots => {

@@ -41,7 +41,16 @@ pub async fn connect(address: &Address) -> Result<(Client, Connection), Cause> {
         connected.map_err(|_| Cause::Away("it did not answer".into()))?.map_err(|error| super::error::at_login(&error))
     };
     match (attempt(first).await, second) {
-        (Err(refusal @ Cause::Refused(_)), Some(second)) => attempt(second).await.map_err(|_| refusal),
+        (Err(Cause::Refused(why)), Some(second)) => {
+            let connected = attempt(second).await.map_err(|_| Cause::Refused(why.clone()))?;
+            if second == Negotiation::Disable {
+                tracing::warn!(
+                    topic = "sslmode",
+                    "connected to the store without TLS ({why}); sslmode=require would refuse to"
+                );
+            }
+            Ok(connected)
+        }
         (result, _) => result,
     }
 }

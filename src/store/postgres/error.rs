@@ -17,7 +17,16 @@ pub fn describe(error: &Error) -> String {
 
 /// Whatever goes wrong at this stage and will not pass by itself is the server's refusal of us, or ours of it.
 pub fn at_login(error: &Error) -> Cause {
-    if is_absence(error) { Cause::Away(describe(error)) } else { Cause::Refused(describe(error)) }
+    let tls = error
+        .source()
+        .and_then(|source| source.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref::<rustls::Error>());
+    let remedy = match tls {
+        Some(rustls::Error::InvalidCertificate(_)) => {
+            "; to be verified, a certificate must be X.509 v3, with its host in subjectAltName"
+        }
+        _ => "",
+    };
+    if is_absence(error) { Cause::Away(describe(error)) } else { Cause::Refused(describe(error) + remedy) }
 }
 
 fn is_absence(error: &Error) -> bool {
@@ -26,8 +35,10 @@ fn is_absence(error: &Error) -> bool {
         // rustls reports a bad certificate as invalid data.
         return error.is_closed() || io.is_some_and(|io| io.kind() != io::ErrorKind::InvalidData);
     };
-    // A broken connection, a shutdown, an idle timeout, too many connections, or a standby after a failover.
-    state.starts_with("08") || state.starts_with("57") || matches!(state, "25P03" | "25P04" | "53300" | "25006")
+    // A broken connection, a shutdown, an idle timeout, no memory or connection to spare, or a standby after a failover.
+    state.starts_with("08")
+        || state.starts_with("57")
+        || matches!(state, "25P03" | "25P04" | "53200" | "53300" | "25006")
 }
 
 impl From<Error> for Cause {
@@ -35,8 +46,7 @@ impl From<Error> for Cause {
         let detail = describe(&error);
         match error.code().map_or("", |state| state.code()) {
             _ if is_absence(&error) => Self::Away(detail),
-            "40001" | "40P01" => Self::Deadlock,
-            "55P03" => Self::Locked,
+            "40001" | "40P01" | "55P03" => Self::Contended,
             "53100" => Self::Full(detail),
             "42501" => Self::Refused(detail),
             "42P01" | "42703" | "XX001" | "XX002" => Self::Damaged(detail),

@@ -27,6 +27,7 @@ use session::Session;
 const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
 /// The longest that a frozen process may keep others waiting for its locks.
 const LONGEST_STALL: Duration = Duration::from_secs(10);
+const LONGEST_STATEMENT: Duration = Duration::from_mins(2);
 /// A plan that was made for a small table can be ruinous for the large one that it becomes in seconds.
 const PLAN_LIFETIME: Duration = Duration::from_secs(1);
 
@@ -37,6 +38,8 @@ pub struct Postgres {
     /// `None` once it has been lost. The next transaction makes another.
     session: Option<Session>,
     planned_at: Instant,
+    /// The last transaction gave up waiting for a lock.
+    was_blocked: bool,
     presence: Option<Presence>,
 }
 
@@ -50,16 +53,35 @@ impl Postgres {
             stall_limit: LONGEST_STALL,
             session,
             planned_at: Instant::now(),
+            was_blocked: false,
             presence: None,
         })
     }
 
     fn with_session<T>(&mut self, work: impl FnOnce(&mut Session) -> Result<T, Cause>) -> Result<T, Cause> {
         let result = work(self.session.as_mut().ok_or_else(|| Cause::Away("the connection was lost".into()))?);
-        if matches!(result, Err(Cause::Away(_))) {
-            self.session = None;
+        match result {
+            Err(Cause::Away(_)) => self.session = None,
+            Err(Cause::Contended) => self.was_blocked = true,
+            _ => {}
         }
         result
+    }
+
+    /// The server ends a transaction that is idle for too long, but not one whose client stops in mid-statement.
+    fn evict_stalled_peers(&mut self) -> Result<(), Cause> {
+        let sql = format!(
+            "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
+             WHERE usename = current_user AND application_name = current_setting('application_name') AND backend_xid IS NOT NULL
+               AND wait_event IN ('ClientRead', 'ClientWrite') AND state_change < clock_timestamp() - interval '{} ms'
+               AND pid IN (SELECT pid FROM pg_locks JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace
+                           WHERE nspname = current_schema() AND datname = current_database())",
+            self.stall_limit.as_millis()
+        );
+        if self.script(&sql)? > Some(0) {
+            tracing::warn!("ended the transaction of a process that had stalled while it held locks");
+        }
+        Ok(())
     }
 
     fn script(&mut self, sql: &str) -> Result<Option<i64>, Cause> {
@@ -67,10 +89,21 @@ impl Postgres {
     }
 }
 
+/// A server that has let us in before and refuses now is being worked on.
+fn as_absence(cause: Cause) -> Cause {
+    if let Cause::Refused(why) = cause { Cause::Away(why) } else { cause }
+}
+
 impl Database for Postgres {
     fn begin(&mut self, access: Access) -> Result<Timestamp, Cause> {
         if self.session.is_none() {
-            self.session = Some(Session::open(&self.address)?);
+            self.session = Some(Session::open(&self.address).map_err(as_absence)?);
+        }
+        // A worker that has heard nothing for so long has lost its lease anyway, and does better to reconnect.
+        let deadline = if self.presence.is_some() { 2 * self.stall_limit + LONGEST_STALL } else { LONGEST_STATEMENT };
+        self.session.iter_mut().for_each(|session| session.deadline = deadline);
+        if std::mem::take(&mut self.was_blocked) {
+            self.evict_stalled_peers()?;
         }
         let begin = match access {
             Access::Read => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
@@ -84,7 +117,7 @@ impl Database for Postgres {
             (replan, self.planned_at) = ("DISCARD PLANS;", Instant::now());
         }
         let now = self.script(&format!(
-            "{begin}; {replan} SET LOCAL idle_in_transaction_session_timeout = {};
+            "{begin}; {replan} SET LOCAL idle_in_transaction_session_timeout = {0}; SET LOCAL lock_timeout = {0};
              SELECT floor(date_part('epoch', clock_timestamp()) * 1000)::bigint",
             self.stall_limit.as_millis()
         ))?;
@@ -147,7 +180,7 @@ impl Database for Postgres {
     }
 
     fn hold_presence(&mut self, worker: WorkerId, bell: &Arc<Bell>) -> Result<(), Cause> {
-        self.presence = Some(Presence::hold(&self.address, worker, bell.clone())?);
+        self.presence = Some(Presence::hold(&self.address, worker, bell.clone()).map_err(as_absence)?);
         Ok(())
     }
 
@@ -163,6 +196,12 @@ impl Database for Postgres {
     fn drop_presence(&mut self, worker: WorkerId) -> Result<(), Cause> {
         self.presence.take_if(|presence| presence.worker == worker);
         Ok(())
+    }
+
+    fn up_since(&mut self) -> Result<Timestamp, Cause> {
+        Ok(Timestamp(
+            self.script("SELECT floor(date_part('epoch', pg_postmaster_start_time()) * 1000)::bigint")?.unwrap_or(0),
+        ))
     }
 
     fn can_ring(&self) -> bool {

@@ -10,6 +10,9 @@ CREATE TABLE jobs (
     status           text   NOT NULL,
     seeded           bigint NOT NULL DEFAULT 0,
     seeds_private    bigint NOT NULL DEFAULT 1,
+    halted           bigint NOT NULL DEFAULT 0,
+    accepts_drop     bigint NOT NULL DEFAULT 0,
+    deadline_at      bigint,
     bad_lines        text   NOT NULL,
     tally            text   NOT NULL,
     findings         text   NOT NULL,
@@ -82,6 +85,10 @@ CREATE TABLE requests (
     queue_id    bigint NOT NULL,
     fingerprint bytea  NOT NULL,
     url         text   NOT NULL,
+    brief       text,
+    url_key     bytea,
+    place       text,
+    fault       text,
     parent_id   bigint,
     created_at  bigint NOT NULL,
     updated_at  bigint NOT NULL,
@@ -106,6 +113,7 @@ CREATE TABLE requests (
 CREATE UNIQUE INDEX requests_identity ON requests (job_id, fingerprint) WHERE fingerprint IS NOT NULL;
 CREATE INDEX requests_waiting ON requests (queue_id, due_at, id) WHERE due_at IS NOT NULL;
 CREATE INDEX requests_claimed ON requests (queue_id) WHERE status = 'processing';
+CREATE INDEX requests_by_url ON requests (job_id, url_key) WHERE url_key IS NOT NULL;
 CREATE INDEX requests_by_reason ON requests (job_id, reason, status, id) WHERE reason IS NOT NULL;
 
 CREATE TABLE attempts (
@@ -125,10 +133,31 @@ CREATE TABLE records (
     request_id bigint NOT NULL,
     url        text   NOT NULL,
     fetched_at bigint NOT NULL,
+    rule       text,
+    rank       bigint NOT NULL,
+    awaits     bytea,
     fields     text   NOT NULL,
     PRIMARY KEY (job_id, key)
 );
-CREATE INDEX records_in_order ON records (job_id, request_id, id);
+CREATE INDEX records_in_order ON records (job_id, request_id, id) WHERE awaits IS NULL;
+CREATE INDEX records_partial ON records (job_id, awaits) WHERE awaits IS NOT NULL;
+
+CREATE TABLE details (
+    job_id bigint NOT NULL,
+    key    bytea  NOT NULL,
+    fields text   NOT NULL,
+    PRIMARY KEY (job_id, key)
+);
+
+CREATE TABLE evidence (
+    job_id     bigint NOT NULL,
+    request_id bigint NOT NULL,
+    url        text   NOT NULL,
+    rule       text,
+    is_cut     bigint NOT NULL,
+    body       bytea  NOT NULL,
+    PRIMARY KEY (job_id, request_id)
+);
 
 CREATE TABLE roots (
     id     bigint GENERATED ALWAYS AS IDENTITY,
@@ -161,4 +190,9 @@ CREATE TABLE cookies (
     name   text NOT NULL,
     cookie text NOT NULL,
     PRIMARY KEY (source, site, key)
+);
+
+CREATE TABLE cookie_files (
+    source text NOT NULL PRIMARY KEY,
+    digest bytea NOT NULL
 );

@@ -17,18 +17,18 @@ use crate::store::sql::Effect;
 use crate::store::value::Value;
 use crate::store::{Cause, Result};
 
-/// Longer than `lock_timeout`, so that only a server which has stopped answering meets it.
-const DEADLINE: Duration = Duration::from_mins(2);
 const ROWS_PER_STATEMENT: usize = 10_000;
 
 /// Every statement is written for an index, and a queue's statistics are always out of date.
 const PLANNER_SETTINGS: &str = "SET plan_cache_mode = force_generic_plan; SET jit = off; SET enable_seqscan = off;
      SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET max_parallel_workers_per_gather = 0";
 /// Leases must be on disk before they are acted on, whatever the server's default.
-const SAFETY_SETTINGS: &str = "SET lock_timeout = '1min';
-     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+const SAFETY_SETTINGS: &str =
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub struct Session {
+    /// For each statement.
+    pub deadline: Duration,
     client: Option<Client>,
     statements: HashMap<String, Statement>,
     /// It runs only inside `block_on`, so a statement costs no switch of threads.
@@ -45,8 +45,13 @@ impl Session {
                 "its encoding cannot hold all text; use a database with ENCODING 'UTF8'".into(),
             ));
         }
-        let mut session =
-            Self { client: Some(client), statements: HashMap::new(), driver: runtime.spawn(connection), runtime };
+        let mut session = Self {
+            deadline: Duration::from_secs(10),
+            client: Some(client),
+            statements: HashMap::new(),
+            driver: runtime.spawn(connection),
+            runtime,
+        };
         session.wait(settle_in)?;
         session.script(&format!("SET search_path = \"{}\"; {PLANNER_SETTINGS}; {SAFETY_SETTINGS}", address.schema))?;
         Ok(session)
@@ -95,7 +100,7 @@ impl Session {
 
     fn wait<T>(&mut self, work: impl AsyncFnOnce(&Client) -> Result<T, Error>) -> Result<T, Cause> {
         let client = self.client.as_ref().ok_or_else(|| Cause::Away("the connection is closed".into()))?;
-        let result = self.runtime.block_on(async { tokio::time::timeout(DEADLINE, work(client)).await });
+        let result = self.runtime.block_on(async { tokio::time::timeout(self.deadline, work(client)).await });
         Ok(result.map_err(|_| Cause::Away("it has stopped answering".into()))??)
     }
 }

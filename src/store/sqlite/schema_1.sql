@@ -7,6 +7,9 @@ CREATE TABLE jobs (
     status           TEXT    NOT NULL,
     seeded           INTEGER NOT NULL DEFAULT 0,
     seeds_private    INTEGER NOT NULL DEFAULT 1, -- no seed so far is on a public host
+    halted           INTEGER NOT NULL DEFAULT 0, -- it has ended with work left, and can be resumed
+    accepts_drop     INTEGER NOT NULL DEFAULT 0,
+    deadline_at      INTEGER,
     bad_lines        TEXT    NOT NULL, -- JSON
     tally            TEXT    NOT NULL, -- JSON
     findings         TEXT    NOT NULL, -- JSON
@@ -79,6 +82,10 @@ CREATE TABLE requests (
     queue_id    INTEGER NOT NULL,
     fingerprint BLOB    NOT NULL,
     url         TEXT    NOT NULL,
+    brief       TEXT, -- JSON: its body, its data and whose detail it is, which are part of its identity
+    url_key     BLOB, -- with a brief, the fingerprint of its URL alone
+    place       TEXT, -- JSON: what the rule that asked for it has said
+    fault       TEXT, -- the rule and the check that it fails
     parent_id   INTEGER,
     created_at  INTEGER NOT NULL,
     updated_at  INTEGER NOT NULL,
@@ -101,6 +108,7 @@ CREATE UNIQUE INDEX requests_identity ON requests (job_id, fingerprint);
 CREATE INDEX requests_by_job ON requests (job_id);
 CREATE INDEX requests_waiting ON requests (queue_id, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX requests_claimed ON requests (queue_id) WHERE status = 'processing';
+CREATE INDEX requests_by_url ON requests (job_id, url_key) WHERE url_key IS NOT NULL;
 CREATE INDEX requests_by_reason ON requests (job_id, reason) WHERE reason IS NOT NULL;
 
 -- Failed attempts only.
@@ -121,10 +129,31 @@ CREATE TABLE records (
     request_id INTEGER NOT NULL,
     url        TEXT    NOT NULL,
     fetched_at INTEGER NOT NULL,
+    rule       TEXT,
+    rank       INTEGER NOT NULL, -- of two with one key, the lower stays
+    awaits     BLOB, -- the key in details that it lacks; NULL once it is whole
     fields     TEXT    NOT NULL, -- JSON
     UNIQUE (job_id, key)
 ) STRICT;
 CREATE INDEX records_in_order ON records (job_id, request_id);
+CREATE INDEX records_partial ON records (job_id, awaits) WHERE awaits IS NOT NULL;
+
+CREATE TABLE details (
+    job_id INTEGER NOT NULL,
+    key    BLOB    NOT NULL,
+    fields TEXT    NOT NULL, -- JSON
+    PRIMARY KEY (job_id, key)
+) STRICT;
+
+CREATE TABLE evidence (
+    job_id     INTEGER NOT NULL,
+    request_id INTEGER NOT NULL,
+    url        TEXT    NOT NULL,
+    rule       TEXT,
+    is_cut     INTEGER NOT NULL,
+    body       BLOB    NOT NULL,
+    PRIMARY KEY (job_id, request_id)
+) STRICT;
 
 -- The directories that make up a job's default scope.
 CREATE TABLE roots (
@@ -159,4 +188,10 @@ CREATE TABLE cookies (
     name   TEXT NOT NULL, -- domain, path and name
     cookie TEXT NOT NULL, -- JSON
     UNIQUE (source, site, key)
+) STRICT;
+
+-- The cookies.txt that each source's jar was last filled from.
+CREATE TABLE cookie_files (
+    source TEXT NOT NULL PRIMARY KEY,
+    digest BLOB NOT NULL
 ) STRICT;

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model::brief::Referral;
 use crate::model::failure::{Failure, Reason};
 use crate::model::host::Courtesy;
 use crate::model::job::{JobStatus, Order};
@@ -38,8 +39,8 @@ impl Fixture {
         let (location, place) = super::place();
         let mut store = Store::open(&location, Purpose::Create(Durability::Normal)).unwrap();
         let source = Source { scope: Scope { follow: Follow::StartUrls, ..Scope::default() }, ..Source::default() };
-        let job = store.open_job("test", &source, false).unwrap().job;
-        let urls = seeds.iter().map(|seed| (url(seed), Demand::Start)).collect();
+        let job = store.open_job("test", &source, OpenOptions::default()).unwrap().job;
+        let urls = seeds.iter().map(|seed| Referral::plain(url(seed), Demand::Start)).collect();
         store.seed(job, &Seeds { urls, any_public: true }).unwrap();
         Self { location, store, job, _place: place }
     }
@@ -230,7 +231,7 @@ fn a_link_that_is_demanded_while_in_flight_is_not_left_skipped() {
     let link = worker.claim(want).remove(0);
     fixture
         .store
-        .seed(fixture.job, &Seeds { urls: vec![(link.url.clone(), Demand::Listed)], any_public: true })
+        .seed(fixture.job, &Seeds { urls: vec![Referral::plain(link.url.clone(), Demand::Listed)], any_public: true })
         .unwrap();
     let missing = Outcome::Failed { failure: Failure::of_status(404, None), fate: Fate::Skipped, led_to: None };
     worker.commit(&report(want, [(link, missing)]));
@@ -271,8 +272,8 @@ fn a_pause_takes_back_what_is_claimed_and_refuses_its_outcomes() {
 fn workers_that_race_for_two_jobs_on_the_same_hosts_keep_every_total_true() {
     let seeds: Vec<_> = (0..8).map(|host| format!("http://h{host}.example/0")).collect();
     let mut fixture = Fixture::new(&seeds.iter().map(String::as_str).collect::<Vec<_>>());
-    let jobs = [fixture.job, fixture.store.open_job("other", &Source::default(), false).unwrap().job];
-    let urls = seeds.iter().map(|seed| (url(seed), Demand::Start)).collect();
+    let jobs = [fixture.job, fixture.store.open_job("other", &Source::default(), OpenOptions::default()).unwrap().job];
+    let urls = seeds.iter().map(|seed| Referral::plain(url(seed), Demand::Start)).collect();
     fixture.store.seed(jobs[1], &Seeds { urls, any_public: true }).unwrap();
     fixture.store.seal(jobs[1], &BadLines::default()).unwrap();
 

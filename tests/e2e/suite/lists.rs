@@ -85,7 +85,7 @@ fn a_target_that_cannot_be_used_is_refused_before_a_store_is_made() {
     let cases = [
         ("missing.txt", "no such file"),
         ("empty.txt", "holds no URLs"),
-        ("table.csv", "one URL to a line"),
+        ("table.csv", "holds no URLs"),
         (".", "is a directory"),
         ("ftp://shop.invalid/", "not an http or https URL"),
         ("http://me:hunter2@shop.invalid/", "--header"),
@@ -94,4 +94,28 @@ fn a_target_that_cannot_be_used_is_refused_before_a_store_is_made() {
         assert!(!sandbox.crawl(target).exits(2).says(message).stderr.contains("hunter2"));
     }
     assert_eq!(sandbox.files(), ["empty.txt", "table.csv"]);
+}
+
+#[test]
+fn a_spreadsheet_export_gives_its_urls_with_the_users_own_columns() {
+    let (site, sandbox) = (Site::new(|hit| Reply::leaf(&hit.path)), new_sandbox());
+    let (a, b) = (site.url("/a"), site.url("/b"));
+    let text = format!(
+        "\u{feff}Price list;;\r\n;;\r\nSKU;Title;Link\r\n007;Lämp;{a}\r\n;;\r\n008;Twin;{a}\r\n009;Stool;{b}\r\n"
+    );
+    sandbox.write("mine.csv", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    sandbox.crawl("mine.csv --keep SKU --keep title -o out.csv").exits(0);
+    let rows: Vec<_> =
+        sandbox.read("out.csv").lines().map(|row| row.split(',').take(3).collect::<Vec<_>>().join(" ")).collect();
+    assert_eq!(
+        rows,
+        ["SKU input_title url".into(), format!("007 Lämp {a}"), format!("008 Twin {a}"), format!("009 Stool {b}")]
+    );
+    assert_eq!(sandbox.why(&b)["data"]["SKU"], "009");
+    sandbox.crawl("mine.csv --keep SKU").exits(2).says("the columns to keep have changed");
+
+    sandbox.write("two.csv", format!("page_url,image_url\n{a},{b}\n"));
+    sandbox.crawl("two.csv").exits(2).says("`page_url` and `image_url`").says("--column");
+    sandbox.crawl("two.csv --column image_url").exits(0);
+    assert_eq!(sandbox.titles(), ["/b"]);
 }

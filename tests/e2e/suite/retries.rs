@@ -151,6 +151,6 @@ fn a_setting_that_is_changed_as_advised_revives_what_it_killed() {
     sandbox.crawl("urls.txt --max-body 1KiB").exits(3).says("too_large");
     sandbox.crawl("urls.txt").exits(3).says("1 record");
     sandbox.crawl("urls.txt --no-robots").exits(0).says("2 records");
-    sandbox.crawl("urls.txt --no-robots --strip-param ref").exits(2).says("would change their keys");
+    sandbox.crawl("urls.txt --no-robots --strip-param ref").exits(2).says("and with them the keys");
     sandbox.crawl("urls.txt --no-robots --strip-param ref --again").exits(0);
 }

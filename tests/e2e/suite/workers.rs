@@ -125,7 +125,7 @@ fn a_worker_that_lacks_a_variable_leaves_the_job_to_others_and_status_says_so() 
     sandbox
         .run(&format!("export KEY=mine; holdfast crawl {} --header 'X-Key: ${{KEY}}' --detach", site.url("/")))
         .exits(0);
-    sandbox.run("holdfast worker --until-idle").exits(0).says("leaving job 1 to other workers");
+    sandbox.run("holdfast worker --until-idle").exits(4).says("leaving job 1 to other workers");
     sandbox.run("holdfast status").prints("queued").prints("KEY is not set");
     sandbox.run("export KEY=theirs; holdfast worker --until-idle").exits(0);
     assert_eq!((sandbox.titles(), &sandbox.job()["refusal"]), (vec!["theirs".into()], &Value::Null));
@@ -180,4 +180,15 @@ fn a_crawl_in_the_foreground_obeys_orders_too() {
     sandbox.run("holdfast worker --until-idle").exits(0);
     assert_eq!((sandbox.titles(), site.hits().len()), (vec!["Home".into()], 4));
     sandbox.crawl(format!("{command} --again --no-follow")).exits(0).says("starting job 2");
+}
+
+#[test]
+fn a_job_with_a_longer_delay_is_not_starved_by_another_on_its_host() {
+    let (site, sandbox) = (Site::new(|_| Reply::leaf("Item").after(10)), new_sandbox());
+    sandbox.list(items(&site, 20_000));
+    sandbox.crawl("urls.txt --name fast --detach").exits(0);
+    sandbox.list(items(&site, 2));
+    sandbox.crawl("urls.txt --name slow --delay 1200ms --per-host 1 --detach").exits(0);
+    sandbox.start("holdfast worker").wait_to_say("job 2 is verified");
+    assert!(site.hits().len() < 1000);
 }

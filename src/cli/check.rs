@@ -1,0 +1,163 @@
+//! `holdfast check`.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::crawl::open_list;
+use super::print::{Out, print};
+use super::runtime::Runtime;
+use super::{Error, Exit, Global};
+use crate::crawl::{Findings, Inspection, Inspector, Local};
+use crate::fetch::CookieFile;
+use crate::model::brief::{Place, Referral};
+use crate::model::failure::{Failure, Reason};
+use crate::model::request::Demand;
+use crate::model::text::{clip, hide_credentials};
+use crate::model::units::counted;
+use crate::model::url::CanonicalUrl;
+use crate::source::{SourceFile, unknown};
+
+const RECORDS_SHOWN: usize = 20;
+
+/// Try a source file's rules on one page, and show each check and the records. It stores nothing
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  holdfast check offers.toml\n  holdfast check offers.toml --file page.html --rule offer"
+)]
+pub struct Args {
+    #[arg(value_name = "SOURCE.toml")]
+    source: PathBuf,
+    /// The page, or with --file where that came from [default: the source's first URL]
+    #[arg(long)]
+    url: Option<String>,
+    /// Read the page from this file instead of fetching it
+    #[arg(long, value_name = "PAGE")]
+    file: Option<PathBuf>,
+    /// Apply this rule [default: the first that matches the URL]
+    #[arg(long, value_name = "NAME")]
+    rule: Option<String>,
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let mut file = SourceFile::load(&self.source).map_err(Error::Usage)?;
+        let (page, limit) = (self.page(&file)?, file.source.fetch.max_body);
+        let has_rules = !file.source.rules.is_empty();
+        file.source.trust_private_hosts([&page.url].into_iter(), crate::fetch::zone_of);
+        let cookies = file.cookies.as_deref().map(CookieFile::read).transpose().map_err(Error::Usage)?;
+        let local = Local { proxy: file.source.fetch.proxy.clone(), handlers: global.handlers.clone(), pinned: None };
+        let inspector = Inspector::new(file.source, &local, cookies, &page)?;
+
+        let mut inspection = if let Some(path) = &self.file {
+            let mut body = Vec::new();
+            let read = std::fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut body));
+            read.map_err(|error| Error::Usage(format!("cannot read {}: {error}", path.display())))?;
+            inspector.read_file(page, body)
+        } else {
+            let url = page.url.clone();
+            match Runtime::new()?.wait(inspector.fetch(page)) {
+                Ok(download) => inspector.read(download),
+                Err(failure) => Inspection { url, rule: None, findings: Findings::default(), result: Err(failure) },
+            }
+        };
+        if has_rules && inspection.rule.is_none() && inspection.result.is_ok() {
+            inspection.result =
+                Err(Failure::new(Reason::NoRule, "no rule matches it; try another --url, or name one with --rule"));
+        }
+        print(|out| if global.json { out.json(&as_json(&inspection)) } else { show(out, &inspection, global) })
+            .or_else(Error::unless_closed_pipe)?;
+        Ok(if inspection.result.is_ok() { Exit::Done } else { Exit::Degraded })
+    }
+
+    fn page(&self, file: &SourceFile) -> Result<Referral, Error> {
+        let (source, mut starts) = (&file.source, file.source.seeds().filter(|seed| seed.demand == Demand::Start));
+        let typed = |text: &str| {
+            CanonicalUrl::typed(text, &source.scope.strip_params)
+                .map_err(|error| Error::Usage(format!("{}: {error}", hide_credentials(text))))
+        };
+        let listed = || {
+            let Some((path, options)) = file.lists.first() else { return Ok(None) };
+            let mut lines = open_list(Some(path), options, source)?.lines.flatten();
+            Ok::<_, Error>(lines.find_map(|line| Some(Referral::plain(line.url.ok()?, Demand::Listed))))
+        };
+        let named = match self.url.as_deref().map(typed).transpose()? {
+            Some(url) => Some(starts.find(|start| start.url == url).unwrap_or(Referral::plain(url, Demand::Linked))),
+            None => starts.next().map_or_else(listed, |start| Ok(Some(start)))?,
+        };
+        let mut page = match named {
+            Some(page) => page,
+            None if self.file.is_some() => Referral::plain(typed("https://page.invalid/")?, Demand::Linked),
+            None => {
+                return Err(Error::Usage(
+                    "the source has no start URL or list; give a page with --url or --file".into(),
+                ));
+            }
+        };
+        // Nothing says where a lone file came from, so a lone rule is meant for it.
+        let only =
+            source.rules.first().filter(|_| self.url.is_none() && self.file.is_some() && source.rules.len() == 1);
+        if let Some(name) = self.rule.as_ref().or(only.map(|rule| &rule.name)) {
+            let known: Vec<_> = source.rules.iter().map(|rule| rule.name.as_str()).collect();
+            source.rule(name).ok_or_else(|| Error::Usage(unknown("rule", name, &known)))?;
+            page.place = Some(Arc::new(Place { rule: Some(name.clone()), ..Place::default() }));
+        }
+        Ok(page)
+    }
+}
+
+/// Those of a page that fails are shown too, though a crawl would keep none of them.
+fn records(inspection: &Inspection) -> impl Iterator<Item = &str> {
+    inspection
+        .result
+        .as_ref()
+        .map_or(&inspection.findings.records, |page| &page.records)
+        .iter()
+        .map(|record| record.fields.as_str())
+}
+
+fn as_json(inspection: &Inspection) -> Value {
+    let (page, failure) = (inspection.result.as_ref().ok(), inspection.result.as_ref().err());
+    let details = page.into_iter().flat_map(|page| &page.records).flat_map(|record| &record.detail);
+    json!({
+        "url": inspection.url,
+        "rule": inspection.rule,
+        "passed": failure.is_none(),
+        "reason": failure.map(|failure| failure.reason),
+        "error": failure.map(|failure| &failure.detail),
+        "checks": inspection.findings.checks,
+        "records": records(inspection).filter_map(|fields| serde_json::from_str::<Value>(fields).ok()).collect::<Vec<_>>(),
+        "links": page.into_iter().flat_map(|page| &page.referrals).chain(details).map(|referral| &referral.url).collect::<Vec<_>>(),
+    })
+}
+
+fn show(out: &mut Out, inspection: &Inspection, global: &Global) -> Result<(), Error> {
+    let Inspection { url, rule, findings, result } = inspection;
+    out.line(rule.as_ref().map_or(url.to_string(), |rule| format!("{url}, by rule `{rule}`")))?;
+    let mark = |passed| if passed { "  ok" } else { "  FAILED" }.into();
+    out.table(findings.checks.iter().map(|check| [mark(check.passed), check.name.clone(), check.detail.clone()]))?;
+    let (count, shown) = (records(inspection).count(), if global.verbose > 0 { usize::MAX } else { RECORDS_SHOWN });
+    if count > 0 {
+        out.line("")?;
+    }
+    records(inspection)
+        .take(shown)
+        .try_for_each(|fields| out.line(clip(fields, if global.verbose > 0 { usize::MAX } else { 1000 })))?;
+    if count > shown {
+        out.line(format!("and {} more; -v shows them all", count - shown))?;
+    }
+    out.line("")?;
+    out.line(match result {
+        Ok(page) => {
+            let further = page.referrals.len() + page.records.iter().filter(|record| record.detail.is_some()).count();
+            format!(
+                "passed: {}, and {} to fetch",
+                counted(count as u64, "record"),
+                counted(further as u64, "more page")
+            )
+        }
+        Err(failure) => format!("failed as {}: {}", failure.reason, failure.detail),
+    })
+}

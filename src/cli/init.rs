@@ -1,0 +1,54 @@
+//! `holdfast init`.
+
+use super::print::print;
+use super::{Error, Exit};
+use crate::model::text::hide_credentials;
+use crate::model::url::CanonicalUrl;
+
+const TEMPLATE: &str = r#"# Try it on one page:  holdfast check FILE.toml
+# Run it:              holdfast crawl FILE.toml -o records.csv
+
+start = [START]
+
+# What a good page looks like, and what to take from it. A page that fails gives
+# no records and degrades the job.
+[[page]]
+name = "page"
+# require = ["footer"]            # must be there, or the page is not whole
+# items = "article"               # one record for each; without it, one for the page
+# empty = ".no-results"           # proof that no items is the truth
+# next = "a[rel=next]"            # the listing's next page
+# last = ".pager .last"           # proof that a page without one is the last
+
+[page.fields]
+title = "title"                   # a CSS selector; the text is required
+# url = { select = "a@href", type = "url" }
+# price = { select = ".price", type = "number", required = false }
+
+# [scope]
+# follow = true                   # also follow every link under the start URL
+
+# [fetch]
+# delay = "1s"
+# headers = { Authorization = "Bearer ${TOKEN}" }
+"#;
+
+/// Print a short, commented source file to start from
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast init https://example.com/offers > offers.toml")]
+pub struct Args {
+    /// The page to start from
+    #[arg(default_value = "https://example.com/")]
+    url: String,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit, Error> {
+        let url = CanonicalUrl::typed(self.url.trim(), &[])
+            .map_err(|error| Error::Usage(format!("{}: {error}", hide_credentials(&self.url))))?;
+        // A URL is ASCII, for which JSON's quoting is TOML's.
+        let text = TEMPLATE.replace("START", &serde_json::json!(url).to_string());
+        print(|out| text.lines().try_for_each(|line| out.line(line)))?;
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,93 @@
+//! Trying a source's rules on one page, by the path that a crawl takes but with no store.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::context::Context;
+use super::read::{Download, Findings, rule_of};
+use super::scheduler::Errand;
+use super::visit::{Arrival, download};
+use super::workshop::Workshop;
+use super::{Local, robots};
+use crate::fetch::{Body, CookieFile, FetchError, Jar, Route, SetupError};
+use crate::model::brief::Referral;
+use crate::model::failure::{Failure, Reason};
+use crate::model::request::{Page, Request};
+use crate::model::scope::Root;
+use crate::model::url::CanonicalUrl;
+use crate::parse::compression::Codings;
+use crate::source::Source;
+
+pub struct Inspector {
+    context: Context,
+    jar: Arc<Jar>,
+}
+
+pub struct Inspection {
+    /// Where it was found.
+    pub url: CanonicalUrl,
+    pub rule: Option<String>,
+    pub findings: Findings,
+    pub result: Result<Page, Failure>,
+}
+
+impl Inspector {
+    pub fn new(
+        source: Source,
+        local: &Local,
+        cookies: Option<CookieFile>,
+        page: &Referral,
+    ) -> Result<Self, SetupError> {
+        let (context, jar) = (Context::new(Arc::new(source), local)?, Arc::<Jar>::default());
+        context.add_roots(context.source.start.iter().map(|start| &start.url).chain([&page.url]).map(Root::of));
+        let site = crate::fetch::site_of(page.url.as_url());
+        jar.load(cookies.and_then(|mut file| file.by_site.remove(site)).unwrap_or_default());
+        Ok(Self { context, jar })
+    }
+
+    /// The body is taken to be whatever the rule expects.
+    pub fn read_file(&self, page: Referral, body: Vec<u8>) -> Inspection {
+        let (errand, body) = (Errand::new(Request::unstored(page)), Body::Whole(body, Codings::default()));
+        let (content_type, fetched_at) = ("text/html".into(), SystemTime::now().into());
+        self.read(Download { errand, http_status: 200, content_type, refresh: String::new(), fetched_at, body })
+    }
+
+    pub fn read(&self, download: Download) -> Inspection {
+        let (url, mut findings) = (download.errand.url().clone(), Findings::default());
+        let rule = rule_of(&self.context, &download.errand).map(|rule| rule.name.clone());
+        Inspection { url, rule, result: download.read(&self.context, Some(&mut findings)), findings }
+    }
+
+    /// Obeys robots.txt and the delay, and does not retry.
+    pub async fn fetch(&self, page: Referral) -> Result<Download, Failure> {
+        self.follow(Errand::new(Request::unstored(page))).await.map_err(|error| match error {
+            FetchError::Failed(failure) | FetchError::Http2(failure) => failure,
+            FetchError::Local(cause) => Failure::new(Reason::Connect, cause),
+        })
+    }
+
+    async fn follow(&self, mut errand: Errand) -> Result<Download, FetchError> {
+        let (context, settings, (workshop, _)) = (&self.context, &self.context.source.fetch, Workshop::new());
+        let mut rules = None;
+        loop {
+            let (url, mut pass) = (errand.url().clone(), workshop.pass(false));
+            let route = Route {
+                reach: context.reach_for(&url),
+                named: url.origin() == errand.request.url.origin(),
+                http1_only: false,
+            };
+            let channel = context.fetcher.channel(url.as_url(), route, self.jar.clone());
+            if settings.robots && rules.as_ref().is_none_or(|(origin, _)| origin != url.origin()) {
+                rules = Some((url.origin().to_owned(), robots::fetch(context, &channel, &url, &mut pass).await?));
+            }
+            if let Some(rule) = rules.as_ref().and_then(|(_, robots)| robots.forbids(errand.target())) {
+                return Err(Failure::new(Reason::RobotsDenied, format!("robots.txt says Disallow: {rule}")).into());
+            }
+            tokio::time::sleep(settings.delay_for(&url)).await;
+            match download(context, &channel, errand.clone(), &mut pass, SystemTime::now().into()).await? {
+                Arrival::Page(download) => return Ok(download),
+                Arrival::Redirect(hop) => errand.take(hop)?,
+            }
+        }
+    }
+}

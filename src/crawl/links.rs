@@ -1,0 +1,97 @@
+//! The links that a page gives to a job that follows them.
+
+use encoding_rs::Encoding;
+
+use super::context::Context;
+use super::scheduler::Errand;
+use crate::model::failure::{Failure, Reason};
+use crate::model::request::{Demand, Link, Page};
+use crate::model::scope::{Root, Roots};
+use crate::model::text::clip;
+use crate::model::trap;
+use crate::parse::page::Document;
+
+pub struct Links<'a> {
+    pub context: &'a Context,
+    pub errand: &'a Errand,
+    pub document: &'a Document<'a>,
+    pub encoding: &'static Encoding,
+}
+
+impl Links<'_> {
+    pub fn add_to(&self, page: &mut Page) -> Result<(), Failure> {
+        let (request, scope) = (&self.errand.request, &self.context.source.scope);
+        page.has_links = self.document.has_links();
+        let depth = request.depth.saturating_add(1);
+        if scope.reaches(depth).is_ok() {
+            page.links = self.in_scope(&mut page.roots);
+            if page.links.is_empty() && page.rule.is_none() && request.demand == Demand::Start {
+                self.explain_dead_end()?;
+            }
+            self.keep_new(page, depth);
+        }
+        Ok(())
+    }
+
+    fn in_scope(&self, gained: &mut Vec<Root>) -> Vec<Link> {
+        let Self { context, errand, .. } = self;
+        let (scope, roots) = (&context.source.scope, context.roots());
+        let canonical = |url| context.canonical(url, errand.target());
+        let (refresh, links) = self.document.links(errand.target(), self.encoding);
+        let refresh = refresh.and_then(canonical);
+        // A static host's only way to say that a start URL has moved.
+        if let Some(to) = &refresh {
+            let (demand, seed) = (errand.request.demand, errand.first(&scope.strip_params));
+            gained.extend(scope.root_for_hop(demand, &seed, to));
+            gained.extend(scope.root_for_landing(&roots, demand, &seed, to).unwrap_or(None));
+        }
+        // The job's own roots gain these only when this page is committed.
+        let mut new_roots = Roots::default();
+        new_roots.extend(gained.iter().cloned());
+        let urls = refresh.into_iter().chain(links.filter_map(canonical));
+        let urls = urls.filter(|url| {
+            scope.contains(&roots, url).is_ok() || !gained.is_empty() && scope.contains(&new_roots, url).is_ok()
+        });
+        urls.map(|url| Link { fingerprint: url.fingerprint(), url, sequel: false }).collect()
+    }
+
+    /// A start page that leads nowhere would otherwise make a verified job of one page, without a word.
+    fn explain_dead_end(&self) -> Result<(), Failure> {
+        let Self { context, errand, .. } = self;
+        let (scope, roots) = (&context.source.scope, context.roots());
+        let kept_out = |url| {
+            let url = context.canonical(url, errand.target())?;
+            scope.contains(&roots, &url).err().map(|barrier| format!("{}, but {barrier}", clip(url.as_str(), 200)))
+        };
+        let (refresh, mut links) = self.document.links(errand.target(), self.encoding);
+        if let Some(why) = refresh.and_then(kept_out) {
+            return Err(Failure::new(Reason::OutOfScope, format!("it refreshes to {why}")));
+        }
+        if let Some(why) = links.find_map(kept_out) {
+            tracing::warn!(topic = "scope", "none of the links on {} is in scope: the first is {why}", errand.url());
+        }
+        Ok(())
+    }
+
+    /// Drops the links that the store has already, and describes the page if the rest could be a trap.
+    fn keep_new(&self, page: &mut Page, depth: u32) {
+        let scope = &self.context.source.scope;
+        let details = page.records.iter().filter_map(|record| Some(&record.detail.as_ref()?.url));
+        // A detail page is a request of its own, and its links are followed from there.
+        let details: std::collections::HashSet<_> = details.collect();
+        let is_new: Vec<bool> = {
+            let (mut seen, shallower) = (self.context.seen(), |known| scope.max_depth.is_some() && depth < known);
+            page.links
+                .iter()
+                .map(|link| seen.depth_of(link.fingerprint).is_none_or(shallower) && !details.contains(&link.url))
+                .collect()
+        };
+        if !scope.follow_traps && is_new.contains(&true) {
+            let growth = trap::mark_sequels(&page.url, &mut page.links);
+            if page.links.iter().zip(&is_new).any(|(link, &is_new)| link.sequel && is_new) {
+                page.sighting = Some(trap::sight(&page.url, growth, &page.links, self.document.content()));
+            }
+        }
+        page.links = page.links.drain(..).zip(is_new).filter_map(|(link, is_new)| is_new.then_some(link)).collect();
+    }
+}

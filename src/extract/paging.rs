@@ -1,0 +1,217 @@
+//! Finding a listing's next page, and proving that there is none.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::select::{Content, Node};
+use super::{Checklist, Harvest, Subject};
+use crate::model::brief::{Payload, Place, Referral, Trail};
+use crate::model::request::Demand;
+use crate::model::scope::Barrier;
+use crate::model::url::Fingerprint;
+use crate::source::{Next, Rule, Slot};
+
+/// Past its end, a site repeats its last page or starts again, so those are the keys worth remembering.
+const FIRST_KEYS: usize = 100;
+const LATEST_KEYS: usize = 200;
+/// A site's own link is believed through this many pages with nothing new, as when items shift.
+const STALE_PAGES: u32 = 3;
+
+pub struct Listing<'a> {
+    pub rule: &'a Rule,
+    pub subject: &'a Subject<'a>,
+    pub content: &'a Content,
+    /// The number of this page's items.
+    pub count: u64,
+    pub total: Option<u64>,
+    /// The page proves that it has none.
+    pub is_empty: bool,
+    pub handlers_next: Option<&'a str>,
+}
+
+impl Listing<'_> {
+    pub fn next(&self, harvest: &Harvest, checks: &mut Checklist<'_>) -> Option<Referral> {
+        let Self { rule, subject, .. } = self;
+        if self.is_empty && (self.total.is_none() || subject.place.trail.is_none()) && self.cursor_or_link().is_none() {
+            return None;
+        }
+        let trail = self.extend_trail(harvest);
+        let next = match &rule.next {
+            Some(Next::Counter { slot, first, step }) if self.handlers_next.is_none() => {
+                let is_last = rule.last.as_ref().is_some_and(|last| self.content.shows(last))
+                    || self.total.is_some_and(|total| trail.distinct >= total);
+                if is_last || self.is_empty || trail.stale > 0 {
+                    None
+                } else {
+                    Some(self.count_on(slot, *first, *step))
+                }
+            }
+            _ => self.cursor_or_link().filter(|_| trail.stale < STALE_PAGES),
+        };
+        // The last page often links to itself, or round to the first.
+        let next = next.filter(|next| !next.as_ref().is_ok_and(|next| trail.pages.contains(&short(next.identity()))));
+        let admitted = |next: Referral| match (subject.admits)(&next.url) {
+            Ok(()) => Ok(Some(next)),
+            Err(Barrier::Excluded(_)) => Ok(None),
+            Err(barrier) => Err(format!("it leads to {}, but {barrier}", next.url)),
+        };
+        let Some(next) = next else {
+            self.prove_the_end(&trail, checks);
+            return None;
+        };
+        let next = next.and_then(admitted);
+        checks.expect(next.is_ok(), || "next".into(), || next.as_ref().err().cloned().unwrap_or_default());
+        let mut next = next.ok()??;
+        checks.remark(|| next.url.to_string());
+        let place = next.place.as_deref().cloned().unwrap_or_default();
+        next.place = Some(Arc::new(Place {
+            is_decisive: place.is_decisive || rule.total.is_some(),
+            trail: Some(trail),
+            ..place
+        }));
+        Some(next)
+    }
+
+    fn prove_the_end(&self, trail: &Trail, checks: &mut Checklist<'_>) {
+        let Self { rule, subject, .. } = self;
+        if let Some(last) = rule.last.as_ref().filter(|_| !self.is_empty) {
+            checks.expect(
+                self.content.shows(last),
+                || format!("last {last}"),
+                || "the page leads to no next one, yet does not show that it is the last".into(),
+            );
+        }
+        // A page that was met by chance does not know how many items came before it.
+        let knows_its_place = subject.place.trail.is_some() || subject.demand.is_named();
+        if let Some(selector) = rule.total.as_ref().filter(|_| knows_its_place) {
+            let found = || match self.total {
+                Some(total) => {
+                    format!("the page leads to no next one, yet only {} of {total} items have been seen", trail.items)
+                }
+                None => "it is missing, or holds no number".into(),
+            };
+            checks.expect(self.total.is_some_and(|total| trail.items >= total), || format!("total {selector}"), found);
+        }
+    }
+
+    fn extend_trail(&self, harvest: &Harvest) -> Trail {
+        let Self { subject, count, .. } = self;
+        let (records, links) =
+            (harvest.records.iter().map(|record| record.key), harvest.referrals.iter().map(Referral::identity));
+        let keys: Vec<_> =
+            if harvest.records.is_empty() { links.map(short).collect() } else { records.map(short).collect() };
+        let (itself, content) =
+            (short(subject.brief.identify(subject.url)), keys.iter().fold(0, |all: u64, key| all.wrapping_add(*key)));
+        let Some(old) = &subject.place.trail else {
+            let keys = keys.into_iter().take(FIRST_KEYS + LATEST_KEYS).collect();
+            return Trail { items: *count, distinct: *count, stale: 0, pages: vec![itself, content], keys };
+        };
+        let fresh: Vec<_> =
+            keys.iter().copied().filter(|key| !old.pages.contains(&content) && !old.keys.contains(key)).collect();
+        // A rule that takes nothing from its pages cannot tell them apart.
+        let is_stale = fresh.is_empty() && (self.rule.gives_records() || !self.rule.links.is_empty());
+        let mut kept = [&old.keys[..], &fresh].concat();
+        kept.drain(FIRST_KEYS.min(kept.len())..kept.len().saturating_sub(LATEST_KEYS).max(FIRST_KEYS.min(kept.len())));
+        Trail {
+            items: old.items + if is_stale { 0 } else { *count },
+            distinct: old.distinct + count.saturating_sub((keys.len() - fresh.len()) as u64),
+            stale: if is_stale { old.stale + 1 } else { 0 },
+            pages: old.pages.iter().copied().take(2).chain([itself, content]).collect(),
+            keys: kept,
+        }
+    }
+
+    /// The next page, where the page itself says which that is.
+    fn cursor_or_link(&self) -> Option<Result<Referral, String>> {
+        let link = |href: &str| Some(Ok(self.subject.refer(self.subject.resolve(href)?, Some(&self.rule.name))));
+        match (self.handlers_next, self.rule.next.as_ref()) {
+            (Some(href), _) => link(href),
+            (None, Some(Next::Link(selector))) => self.content.hrefs(selector, true).iter().find_map(|href| link(href)),
+            (None, Some(Next::Cursor { slot, from })) => match self.content.texts(from).first()? {
+                Node::Json(Value::Bool(false)) => None,
+                Node::Json(cursor) => Some(self.fill(slot, cursor)),
+                node => Some(self.fill(slot, &node.text()?.into())),
+            },
+            (None, Some(Next::Counter { .. }) | None) => None,
+        }
+    }
+
+    fn count_on(&self, slot: &Slot, first: i64, step: i64) -> Result<Referral, String> {
+        let current = match slot {
+            Slot::Param(name) => self
+                .subject
+                .url
+                .as_url()
+                .query_pairs()
+                .find(|(key, _)| key == name)
+                .map(|(_, value)| value.as_ref().into()),
+            Slot::Body(pointer) => self.body()?.pointer(pointer).cloned(),
+        };
+        let number = match &current {
+            None | Some(Value::Null) => Some(first),
+            Some(value) => value.as_i64().or_else(|| value.as_str()?.parse().ok()),
+        };
+        let next = number.and_then(|number| number.checked_add(step)).ok_or("the request's counter is not a number")?;
+        self.fill(
+            slot,
+            &if current.is_some_and(|current| current.is_string()) { next.to_string().into() } else { next.into() },
+        )
+    }
+
+    fn body(&self) -> Result<&Value, String> {
+        match &self.subject.brief.payload {
+            Some(Payload::Json(body) | Payload::Form(body)) => Ok(body),
+            None => Err("`body` needs a start URL with `json` or `form`".into()),
+        }
+    }
+
+    /// This request again, with another value in the slot.
+    fn fill(&self, slot: &Slot, value: &Value) -> Result<Referral, String> {
+        let (mut url, mut payload) = (self.subject.url.clone(), self.subject.brief.payload.clone());
+        match (slot, &mut payload) {
+            (Slot::Param(name), _) => {
+                let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+                url = (self.subject.canonical)(with_parameter(url.as_url(), name, &text)).ok_or("it makes no URL")?;
+            }
+            (Slot::Body(pointer), Some(Payload::Json(body) | Payload::Form(body))) => {
+                put(body, pointer, value.clone())?
+            }
+            (Slot::Body(_), None) => drop(self.body()?),
+        }
+        let referral = self.subject.refer(url, Some(&self.rule.name));
+        Ok(Referral { brief: self.subject.brief.with_payload(payload), demand: Demand::Linked, ..referral })
+    }
+}
+
+fn short(fingerprint: Fingerprint) -> u64 {
+    u64::try_from(u128::from_be_bytes(fingerprint.0) >> 64).unwrap_or_default()
+}
+
+/// The other parameters keep their order and their spelling.
+fn with_parameter(url: &url::Url, name: &str, value: &str) -> url::Url {
+    let encode = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+    let is_it = |pair: &&str| url::form_urlencoded::parse(pair.as_bytes()).next().is_some_and(|(key, _)| key == name);
+    let mut pairs: Vec<_> = url.query().unwrap_or("").split('&').filter(|pair| !pair.is_empty()).collect();
+    let at = pairs.iter().position(is_it);
+    let pair =
+        format!("{}={}", at.map_or(encode(name), |at| pairs[at].split('=').next().unwrap_or("").into()), encode(value));
+    match at {
+        Some(at) => pairs[at] = &pair,
+        None => pairs.push(&pair),
+    }
+    let mut url = url.clone();
+    url.set_query(Some(&pairs.join("&")));
+    url
+}
+
+/// Makes the objects on the way, if they are missing.
+fn put(body: &mut Value, pointer: &str, value: Value) -> Result<(), String> {
+    let slot = pointer.split('/').skip(1).try_fold(body, |parent, name| match parent {
+        Value::Array(values) => values.get_mut(name.parse::<usize>().ok()?),
+        Value::Object(_) | Value::Null => Some(&mut parent[name.replace("~1", "/").replace("~0", "~")]),
+        _ => None,
+    });
+    *slot.ok_or_else(|| format!("the request's body has no place for {pointer}"))? = value;
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! From a page's items to its records: validated, keyed, and each key once.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::select::Node;
+use super::{Checklist, Harvest, Subject, field};
+use crate::model::brief::{Detail, Object, Particulars, Referral};
+use crate::model::failure::{Failure, Reason};
+use crate::model::request::Record;
+use crate::model::scope::Barrier;
+use crate::model::text::clip;
+use crate::model::units::size;
+use crate::model::url::Fingerprint;
+use crate::source::{DetailRule, Rule};
+
+/// Items that are nested in each other can each hold the text of all the rest.
+const MAX_BYTES_PER_PAGE: usize = 64 << 20;
+
+/// The check that an item fails, and how.
+struct Flaw {
+    check: String,
+    detail: String,
+}
+
+impl Flaw {
+    fn in_field(name: &str, detail: impl Into<String>) -> Self {
+        Self { check: format!("field `{name}`"), detail: detail.into() }
+    }
+}
+
+pub fn read(
+    rule: &Rule,
+    items: &[Node<'_>],
+    subject: &Subject<'_>,
+    checks: &mut Checklist<'_>,
+) -> Result<Harvest, Failure> {
+    let (mut harvest, mut flaws, mut bytes) = (Harvest::default(), Vec::new(), 0);
+    let mut by_key = HashMap::new();
+    for (number, item) in (1..).zip(items) {
+        let record =
+            fields(rule, item, subject).and_then(|fields| record(rule, fields, subject).map_err(|flaw| vec![flaw]));
+        let found = match record {
+            Ok(None) => continue,
+            Ok(Some((record, shown_key))) => {
+                match by_key.get(&record.key).map(|&index: &usize| &harvest.records[index]) {
+                    Some(earlier) if earlier.fields == record.fields => continue,
+                    Some(_) => vec![Flaw {
+                        check: "key".into(),
+                        detail: format!("{shown_key} is also the key of an item with other values"),
+                    }],
+                    None => {
+                        bytes += record.fields.len();
+                        by_key.insert(record.key, harvest.records.len());
+                        harvest.records.push(record);
+                        Vec::new()
+                    }
+                }
+            }
+            Err(found) => found,
+        };
+        harvest.invalid += u64::from(!found.is_empty());
+        flaws.extend(found.into_iter().map(|flaw| (number, flaw)));
+        if bytes > MAX_BYTES_PER_PAGE {
+            return Err(Failure::new(
+                Reason::TooLarge,
+                format!("its records come to over {}", size(MAX_BYTES_PER_PAGE as u64)),
+            ));
+        }
+    }
+    // An allowance is for stray items. It never covers a page on which nothing can be read.
+    let is_tolerable = harvest.invalid <= rule.max_invalid.of(items.len() as u64) && !harvest.records.is_empty();
+    report(rule, &flaws, items.len(), is_tolerable, checks);
+    Ok(harvest)
+}
+
+fn report(rule: &Rule, flaws: &[(usize, Flaw)], items: usize, is_tolerable: bool, checks: &mut Checklist<'_>) {
+    let mut names: Vec<_> = rule.fields.iter().map(|field| format!("field `{}`", field.name)).collect();
+    for (_, flaw) in flaws {
+        names.extend((!names.contains(&flaw.check)).then(|| flaw.check.clone()));
+    }
+    for name in names {
+        let mut own = flaws.iter().filter(|(_, flaw)| flaw.check == name);
+        let detail = own.next().map(|(number, flaw)| match own.count() + 1 {
+            _ if !rule.is_listing() => flaw.detail.clone(),
+            count => format!("{} (item {number}; {count} of {items} fail)", flaw.detail),
+        });
+        match detail {
+            Some(detail) if !is_tolerable => checks.fail(Reason::InvalidRecord, &name, &detail),
+            detail => {
+                checks.expect(true, || name, String::new);
+                checks.remark(|| detail.map(|detail| format!("within max_invalid: {detail}")).unwrap_or_default());
+            }
+        }
+    }
+}
+
+fn fields(rule: &Rule, item: &Node<'_>, subject: &Subject<'_>) -> Result<Object, Vec<Flaw>> {
+    if rule.fields.is_empty() {
+        return as_given(item).map_err(|flaw| vec![flaw]);
+    }
+    let (mut fields, mut flaws) = (Object::new(), Vec::new());
+    for field in &rule.fields {
+        match field::read(field, item, subject) {
+            Ok(value) => drop(fields.insert(field.name.clone(), value)),
+            Err(detail) => flaws.push(Flaw::in_field(&field.name, detail)),
+        }
+    }
+    if flaws.is_empty() { Ok(fields) } else { Err(flaws) }
+}
+
+/// A handler's record, where the rule declares no fields.
+fn as_given(item: &Node<'_>) -> Result<Object, Flaw> {
+    match item {
+        Node::Json(Value::Object(fields)) if !fields.is_empty() => {
+            match fields.keys().find(|name| name.starts_with('_')) {
+                Some(name) => Err(Flaw::in_field(name, "names that start with `_` are kept for holdfast's own fields")),
+                None => Ok(fields.clone()),
+            }
+        }
+        _ => Err(Flaw {
+            check: "its handler".into(),
+            detail: "a record must be an object with at least one field".into(),
+        }),
+    }
+}
+
+/// The record with its key as text, or `None` if the user has excluded its detail page.
+fn record(rule: &Rule, fields: Object, subject: &Subject<'_>) -> Result<Option<(Record, String)>, Flaw> {
+    let (brief, key) = (subject.brief, key(rule, &fields, subject)?);
+    let detail = match rule.detail.as_ref().filter(|detail| fields.get(&detail.url).is_some_and(|url| !url.is_null())) {
+        Some(detail) => match detail_page(detail, &fields[&detail.url], subject)? {
+            None => return Ok(None),
+            page => page,
+        },
+        None => None,
+    };
+    let fingerprint = brief
+        .detail
+        .as_ref()
+        .map_or_else(|| Fingerprint::of(json!([brief.data, key]).to_string().as_bytes()), |detail| detail.key);
+    let fields = Value::Object(brief.data.clone().into_iter().chain(fields).collect()).to_string();
+    Ok(Some((Record { key: fingerprint, fields, detail }, clip(&key.to_string(), 100).into())))
+}
+
+fn key(rule: &Rule, fields: &Object, subject: &Subject<'_>) -> Result<Value, Flaw> {
+    let value = |name: &str| fields.get(name).filter(|value| !value.is_null()).cloned();
+    if !rule.key.is_empty() {
+        let values: Vec<_> = rule.key.iter().map(|name| value(name).unwrap_or(Value::Null)).collect();
+        return match values.as_slice() {
+            _ if values.iter().all(Value::is_null) => {
+                Err(Flaw::in_field(&rule.key[0], "it is the key, and has no value"))
+            }
+            [only] => Ok(only.clone()),
+            _ => Ok(values.into()),
+        };
+    }
+    let is_watched = |name: &String| rule.fields.iter().all(|field| field.name != *name || field.is_watched);
+    Ok(value("url").unwrap_or_else(|| {
+        if rule.is_listing() {
+            let watched: std::collections::BTreeMap<_, _> =
+                fields.iter().filter(|(name, _)| is_watched(name)).collect();
+            json!(watched)
+        } else {
+            subject.brief.payload.as_ref().map_or_else(|| json!(subject.url), |payload| json!([subject.url, payload]))
+        }
+    }))
+}
+
+/// `None` if the page is excluded.
+fn detail_page(detail: &DetailRule, href: &Value, subject: &Subject<'_>) -> Result<Option<Referral>, Flaw> {
+    let href = href.as_str().unwrap_or("");
+    let url = subject
+        .resolve(href)
+        .filter(|_| !href.is_empty())
+        .ok_or_else(|| Flaw::in_field(&detail.url, "it is not the URL of a detail page"))?;
+    match (subject.admits)(&url) {
+        Ok(()) => {}
+        Err(Barrier::Excluded(_)) => return Ok(None),
+        Err(barrier) => return Err(Flaw::in_field(&detail.url, format!("the detail page is {url}, but {barrier}"))),
+    }
+    let key = Fingerprint::of(format!("{} {url}", detail.page).as_bytes());
+    let brief =
+        Particulars { detail: Some(Detail { rule: detail.page.clone(), key }), ..Particulars::default() }.into();
+    Ok(Some(Referral { brief, ..subject.refer(url, None) }))
+}

@@ -1,0 +1,218 @@
+//! Applying selectors to a page, whether it is HTML, JSON, JSON inside HTML, or a feed.
+
+use dom_query::{Document, NodeRef, Selection};
+use serde_json::Value;
+
+use super::{Checklist, Subject, field};
+use crate::model::failure::{Failure, Reason};
+use crate::model::text::clip;
+use crate::parse::{dom, feed, number};
+use crate::source::{Format, Query, Rule, Selector};
+
+pub struct Content {
+    dom: Option<Document>,
+    /// A page may hold several documents.
+    json: Vec<Value>,
+}
+
+/// An item, or something found in one.
+#[derive(Clone)]
+pub enum Node<'a> {
+    Element(NodeRef<'a>),
+    Attribute(String),
+    Json(&'a Value),
+}
+
+impl Content {
+    pub fn read(rule: &Rule, subject: &Subject<'_>, checks: &mut Checklist<'_>) -> Result<Self, Failure> {
+        let mut wrong = |check: &str, reason, detail: String| checks.blame(Failure::new(reason, detail), check);
+        let start = || clip(&dom::fold(&clip(subject.text, 200)), 60).into_owned();
+        let mut content = Self { dom: None, json: Vec::new() };
+        match &rule.format {
+            Format::Html if rule.handler.is_some() && !has_selectors(rule) => {}
+            Format::Html | Format::JsonIn(_) => content.dom = Some(dom::parse(subject.text)?),
+            Format::Json => content.json.push(serde_json::from_str(subject.text).map_err(|error| {
+                let reason = if error.is_eof() && !subject.text.trim().is_empty() {
+                    Reason::Truncated
+                } else {
+                    Reason::CheckFailed
+                };
+                wrong("format", reason, format!("it is not JSON ({error}); it starts with \"{}\"", start()))
+            })?),
+            Format::Feed => {
+                let entries = feed::entries(subject.bytes, subject.base);
+                let unreadable = |error| {
+                    wrong(
+                        "format",
+                        Reason::CheckFailed,
+                        format!("it is not a feed ({error}); it starts with \"{}\"", start()),
+                    )
+                };
+                content.json.push(entries.map_err(unreadable)?.into());
+            }
+        }
+        for ignored in &rule.ignore {
+            let elements = content
+                .select(ignored)
+                .into_iter()
+                .filter_map(|node| if let Node::Element(element) = node { Some(element) } else { None });
+            elements.for_each(|element| element.remove_from_parent());
+        }
+        if let Format::JsonIn(holder) = &rule.format {
+            let holders = content.select(holder);
+            let json: Vec<_> = holders.iter().filter_map(embedded_json).collect();
+            if json.is_empty() {
+                let detail = if holders.is_empty() { "it is missing" } else { "it holds no JSON" };
+                return Err(wrong(&format!("json_in {holder}"), Reason::CheckFailed, detail.into()));
+            }
+            content.json = json;
+        }
+        Ok(content)
+    }
+
+    fn roots(&self, json: bool) -> Vec<Node<'_>> {
+        if json {
+            self.json.iter().map(Node::Json).collect()
+        } else {
+            self.dom.iter().map(|dom| Node::Element(dom.root())).collect()
+        }
+    }
+
+    fn select(&self, selector: &Selector) -> Vec<Node<'_>> {
+        self.roots(selector.is_json()).iter().flat_map(|root| root.select(selector, true)).collect()
+    }
+
+    fn visible(&self, selector: &Selector) -> Vec<Node<'_>> {
+        self.roots(selector.is_json()).iter().flat_map(|root| root.select(selector, false)).collect()
+    }
+
+    pub fn has(&self, selector: &Selector) -> bool {
+        self.select(selector).iter().any(|node| !matches!(node, Node::Json(Value::Null)))
+    }
+
+    /// As a proof, something hidden is worth nothing, and nor is `false`.
+    pub fn shows(&self, selector: &Selector) -> bool {
+        self.visible(selector).iter().any(|node| !matches!(node, Node::Json(Value::Null | Value::Bool(false))))
+    }
+
+    pub fn items(&self, rule: &Rule, subject: &Subject<'_>) -> Vec<Node<'_>> {
+        let roots = self.roots(rule.format != Format::Html);
+        match &rule.items {
+            Some(items) if items.array().is_some() => self.visible(items),
+            Some(items) => spread(self.visible(items)),
+            None if rule.format == Format::Feed => spread(roots),
+            // Of several documents, the page's record is in the one that has all its fields.
+            None => {
+                let is_whole =
+                    |root: &&Node<'_>| rule.fields.iter().all(|field| field::read(field, root, subject).is_ok());
+                let whole = if roots.len() > 1 { roots.iter().find(is_whole) } else { None };
+                whole.or(roots.first()).cloned().into_iter().collect()
+            }
+        }
+    }
+
+    /// After a listing's first page, an array that is there and empty is its end, and no broken layout.
+    pub fn is_past_the_end(&self, rule: &Rule, subject: &Subject<'_>) -> bool {
+        let array = rule
+            .items
+            .as_ref()
+            .filter(|items| items.is_json())
+            .map(|items| items.array().unwrap_or_else(|| items.clone()));
+        let is_empty = |node: &Node<'_>| matches!(node, Node::Json(Value::Array(values)) if values.is_empty());
+        subject.place.trail.is_some()
+            && (rule.format == Format::Feed || array.is_some_and(|array| self.select(&array).iter().any(is_empty)))
+    }
+
+    pub fn texts(&self, selector: &Selector) -> Vec<Node<'_>> {
+        self.visible(selector).into_iter().filter(|node| node.text().is_some()).collect()
+    }
+
+    pub fn total(&self, selector: &Selector) -> Option<u64> {
+        self.texts(selector).iter().find_map(|node| number::largest(&node.text()?))
+    }
+
+    /// A menu is often hidden until it is opened, so its links count. A pager that is hidden is not in use.
+    pub fn hrefs(&self, selector: &Selector, only_visible: bool) -> Vec<String> {
+        let nodes = spread(if only_visible { self.visible(selector) } else { self.select(selector) });
+        nodes.iter().filter_map(Node::href).filter(|href| !href.starts_with('#')).collect()
+    }
+}
+
+fn has_selectors(rule: &Rule) -> bool {
+    let single = [&rule.empty, &rule.last, &rule.total];
+    !(rule.require.is_empty() && rule.forbid.is_empty() && rule.links.is_empty() && rule.next.is_none())
+        || single.iter().any(|one| one.is_some())
+}
+
+/// It may follow an assignment, as in `window.data = {…};`.
+fn embedded_json(holder: &Node<'_>) -> Option<Value> {
+    let text = if let Node::Element(element) = holder { element.text().to_string() } else { holder.text()? };
+    let at = |start: usize| serde_json::Deserializer::from_str(&text[start..]).into_iter().next()?.ok();
+    let after_assignment = || {
+        text.match_indices('=')
+            .take(20)
+            .find_map(|(sign, _)| at(sign + 1).filter(|value: &Value| value.is_object() || value.is_array()))
+    };
+    text.find(['{', '[']).and_then(at).or_else(after_assignment)
+}
+
+/// One array stands for its elements.
+pub fn spread(nodes: Vec<Node<'_>>) -> Vec<Node<'_>> {
+    let elements = |node| {
+        if let Node::Json(Value::Array(values)) = node { values.iter().map(Node::Json).collect() } else { vec![node] }
+    };
+    nodes.into_iter().flat_map(elements).collect()
+}
+
+impl<'a> Node<'a> {
+    /// What is below it, or else itself if it matches.
+    pub fn select(&self, selector: &Selector, with_hidden: bool) -> Vec<Self> {
+        match (self, &selector.query) {
+            (Self::Json(value), Query::Json(path)) => path.query(value).into_iter().map(Self::Json).collect(),
+            (Self::Element(element), Query::Css { matcher, attribute }) => {
+                let mut found: Vec<NodeRef<'a>> = matcher
+                    .iter()
+                    .flat_map(|matcher| Selection::from(*element).select_matcher(matcher).nodes().to_vec())
+                    .collect();
+                if found.is_empty()
+                    && element.is_element()
+                    && matcher.as_ref().is_none_or(|matcher| element.is_match(matcher))
+                {
+                    found.push(*element);
+                }
+                let found = found.into_iter().filter(|element| with_hidden || !dom::is_hidden(element));
+                match attribute {
+                    Some(name) => {
+                        found.filter_map(|element| Some(Self::Attribute(element.attr(name)?.to_string()))).collect()
+                    }
+                    None => found.map(Self::Element).collect(),
+                }
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// `None` if it is blank, or not a scalar.
+    pub fn text(&self) -> Option<String> {
+        let text = match self {
+            Self::Element(element) => dom::text(element),
+            Self::Attribute(text) | Self::Json(Value::String(text)) => dom::fold(text),
+            Self::Json(scalar @ (Value::Number(_) | Value::Bool(_))) => scalar.to_string(),
+            Self::Json(_) => return None,
+        };
+        Some(text).filter(|text| !text.is_empty())
+    }
+
+    /// An element stands for where it points.
+    pub fn href(&self) -> Option<String> {
+        let href = match self {
+            Self::Element(element) => {
+                let inner = || element.descendants_it().find(|inner| inner.has_name("a"))?.attr("href");
+                element.attr("href").or_else(|| element.attr("src")).or_else(inner)?.to_string()
+            }
+            Self::Attribute(href) | Self::Json(Value::String(href)) => href.clone(),
+            Self::Json(_) => return None,
+        };
+        Some(href.trim().to_owned()).filter(|href| !href.is_empty())
+    }
+}

@@ -1,0 +1,124 @@
+//! What a request is beyond its URL: its brief, which is part of its identity, and its place in a listing.
+
+use std::sync::{Arc, LazyLock};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::request::Demand;
+use super::url::{CanonicalUrl, Fingerprint};
+
+pub type Object = Map<String, Value>;
+
+/// The body of a POST.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Payload {
+    Json(Value),
+    /// An object, whose values are scalars or lists of them.
+    Form(Value),
+}
+
+/// Most requests have nothing here, and then it costs nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Brief(Option<Arc<Particulars>>);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Particulars {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Payload>,
+    /// The user's own columns, which go into every record that the request leads to.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub data: Object,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<Detail>,
+}
+
+/// Marks a page whose fields complete other records.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Detail {
+    pub rule: String,
+    /// What those records know it by, wherever it redirects.
+    pub key: Fingerprint,
+}
+
+impl Brief {
+    pub fn is_plain(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// The identity of the request for `url` with this brief.
+    pub fn identify(&self, url: &CanonicalUrl) -> Fingerprint {
+        match &self.0 {
+            None => url.fingerprint(),
+            Some(particulars) => Fingerprint::of(format!("{url} {}", serde_json::json!(particulars)).as_bytes()),
+        }
+    }
+
+    pub fn with_payload(&self, payload: Option<Payload>) -> Self {
+        Particulars { payload, ..(**self).clone() }.into()
+    }
+}
+
+impl From<Particulars> for Brief {
+    fn from(particulars: Particulars) -> Self {
+        Self((particulars != Particulars::default()).then(|| Arc::new(particulars)))
+    }
+}
+
+impl std::ops::Deref for Brief {
+    type Target = Particulars;
+
+    fn deref(&self) -> &Particulars {
+        static NONE: LazyLock<Particulars> = LazyLock::new(Particulars::default);
+        self.0.as_deref().unwrap_or(&NONE)
+    }
+}
+
+/// What a page rule says about a request that it asks for. The first rule to ask decides.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Place {
+    /// The rule that is to read it, if not the first that matches.
+    pub rule: Option<String>,
+    /// The position of the start URL that it descends from.
+    pub start: u16,
+    pub trail: Option<Trail>,
+    /// Reading the page without this would give another result.
+    pub is_decisive: bool,
+}
+
+/// What the earlier pages of a listing leave for the next. Pages and keys are held as short hashes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trail {
+    pub items: u64,
+    /// How many of those were not repeats.
+    pub distinct: u64,
+    /// Pages in a row that had nothing new.
+    pub stale: u32,
+    /// The requests and the contents of the first page and of the last.
+    pub pages: Vec<u64>,
+    /// Some keys of the first page, and then the latest.
+    pub keys: Vec<u64>,
+}
+
+/// A request that a seed, a sitemap or a rule asks for.
+#[derive(Clone, Debug)]
+pub struct Referral {
+    pub url: CanonicalUrl,
+    pub demand: Demand,
+    pub brief: Brief,
+    pub place: Option<Arc<Place>>,
+}
+
+impl Referral {
+    pub fn plain(url: CanonicalUrl, demand: Demand) -> Self {
+        Self { url, demand, brief: Brief::default(), place: None }
+    }
+
+    pub fn identity(&self) -> Fingerprint {
+        self.brief.identify(&self.url)
+    }
+}

@@ -1,0 +1,133 @@
+//! A page as a tree, for rules to select from, and its text as a reader sees it.
+
+use std::time::Duration;
+
+use dom_query::{Document, NodeRef};
+use html5ever::ParseOpts;
+use html5ever::tendril::TendrilSink;
+use html5ever::tree_builder::TreeBuilderOpts;
+
+use crate::model::failure::{Failure, Reason};
+
+/// The parser is quadratic in nesting, so it is fed in pieces and watched.
+const PIECE_BYTES: usize = 8 << 10;
+const MAX_DEPTH: usize = 1000;
+const MAX_NODES: usize = 2_000_000;
+/// For nesting that the depth check cannot see, such as inside a template. Ordinary pages take a hundredth of this.
+const BASE_TIME: Duration = Duration::from_millis(500);
+const TIME_PER_PIECE: Duration = Duration::from_millis(25);
+
+const NOT_TEXT: [&str; 5] = ["script", "style", "template", "noscript", "svg"];
+const BLOCKS: [&str; 33] = [
+    "address",
+    "article",
+    "aside",
+    "blockquote",
+    "br",
+    "dd",
+    "div",
+    "dl",
+    "dt",
+    "figcaption",
+    "figure",
+    "footer",
+    "h1",
+    "h2",
+    "h3",
+    "h4",
+    "h5",
+    "h6",
+    "header",
+    "hr",
+    "li",
+    "main",
+    "nav",
+    "ol",
+    "option",
+    "p",
+    "pre",
+    "section",
+    "table",
+    "td",
+    "th",
+    "tr",
+    "ul",
+];
+
+pub fn parse(mut html: &str) -> Result<Document, Failure> {
+    let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() };
+    let mut parser = html5ever::parse_document(Document::default(), ParseOpts { tree_builder, ..ParseOpts::default() });
+    let mut allowed = processor_time() + BASE_TIME;
+    while !html.is_empty() {
+        let (piece, rest) = html.split_at(html.ceil_char_boundary(PIECE_BYTES));
+        parser.process(piece.into());
+        (html, allowed) = (rest, allowed + TIME_PER_PIECE);
+        let document = &parser.tokenizer.sink.sink;
+        document.errors.borrow_mut().clear();
+        let refusal = if std::iter::successors(Some(document.root()), NodeRef::last_child).nth(MAX_DEPTH).is_some() {
+            format!("its elements are nested more than {MAX_DEPTH} deep")
+        } else if document.tree.len() > MAX_NODES {
+            format!("it has more than {MAX_NODES} nodes")
+        } else if !html.is_empty() && processor_time() > allowed {
+            "its markup takes too long to parse".into()
+        } else {
+            continue;
+        };
+        return Err(Failure::new(Reason::TooComplex, refusal));
+    }
+    Ok(parser.finish())
+}
+
+/// Unlike the time on the wall, this does not run while the machine is busy or the process is frozen.
+fn processor_time() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// Whether the markup itself hides this element. Style sheets are not consulted.
+fn hides_itself(node: &NodeRef<'_>) -> bool {
+    let by_style = |style: &str| {
+        let style = style.to_ascii_lowercase().replace(char::is_whitespace, "").replace("!important", "");
+        style.split(';').any(|rule| rule == "display:none" || rule == "visibility:hidden")
+    };
+    node.is_element()
+        && (node.attr("hidden").is_some_and(|value| !value.eq_ignore_ascii_case("until-found"))
+            || node.attr("style").is_some_and(|style| by_style(&style))
+            || node.has_name("dialog") && !node.has_attr("open"))
+}
+
+pub fn is_hidden(node: &NodeRef<'_>) -> bool {
+    // Pages hide their whole body until a script has run, to keep it from flickering.
+    let mut ancestors = node.ancestors_it(None).filter(|node| !node.has_name("body") && !node.has_name("html"));
+    hides_itself(node) || ancestors.any(|ancestor| hides_itself(&ancestor))
+}
+
+/// Split nodes are joined, blocks are kept apart, and what is hidden inside is left out.
+pub fn text(node: &NodeRef<'_>) -> String {
+    let mut text = String::new();
+    // `None` marks the end of a block.
+    let mut stack: Vec<_> = node.children_it(true).map(Some).collect();
+    while let Some(step) = stack.pop() {
+        match step {
+            None => text.push(' '),
+            Some(node) if node.is_text() => text.push_str(&node.text()),
+            Some(node) => {
+                let Some(name) = node.node_name().filter(|name| !NOT_TEXT.contains(&&**name) && !hides_itself(&node))
+                else {
+                    continue;
+                };
+                if BLOCKS.contains(&&*name) {
+                    text.push(' ');
+                    stack.push(None);
+                }
+                stack.extend(node.children_it(true).map(Some));
+            }
+        }
+    }
+    fold(&text)
+}
+
+/// With each run of white space as one space, and without the invisible hints for breaking lines.
+pub fn fold(text: &str) -> String {
+    let text = text.replace(['\u{ad}', '\u{200b}', '\u{feff}'], "");
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}

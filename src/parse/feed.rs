@@ -1,0 +1,42 @@
+//! RSS, Atom and JSON Feed, as JSON objects of one shape.
+
+use feed_rs::model::{Entry, Text};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::page::Document;
+use crate::model::trap::Content;
+
+/// Each entry as `id`, `url`, `title`, `published` and `summary`.
+pub fn entries(body: &[u8], url: &Url) -> Result<Vec<Value>, String> {
+    // Its own ids for entries that have none are random.
+    let parser = feed_rs::parser::Builder::new().base_uri(Some(url)).id_generator(|_, _, _| String::new()).build();
+    let feed = parser.parse(body).map_err(|error| error.to_string())?;
+    Ok(feed.entries.iter().map(entry).collect())
+}
+
+fn entry(entry: &Entry) -> Value {
+    let link = entry
+        .links
+        .iter()
+        .find(|link| link.target.is_none() && link.rel.as_deref().is_none_or(|rel| rel == "alternate"))
+        .map(|link| link.href.clone());
+    let url = link.or_else(|| Some(entry.id.clone()).filter(|id| id.starts_with("http")));
+    let title = entry.title.as_ref().map(plain);
+    let summary =
+        entry.summary.as_ref().map(plain).or_else(|| Some(without_markup(entry.content.as_ref()?.body.as_ref()?)));
+    let id = Some(entry.id.clone()).filter(|id| !id.is_empty()).or_else(|| url.clone().or(title.clone()));
+    let published = entry.published.or(entry.updated).map(|time| time.to_rfc3339());
+    json!({ "id": id, "url": url, "title": title, "published": published, "summary": summary })
+}
+
+fn plain(text: &Text) -> String {
+    if text.content_type.as_str().contains("html") { without_markup(&text.content) } else { text.content.clone() }
+}
+
+fn without_markup(html: &str) -> String {
+    let spaced = html.replace("</p>", " ").replace("<br", " <br").replace("</li>", " ").replace("</div>", " ");
+    let words = |content| if let Content::Text(text) | Content::LinkText(text) = content { text } else { "" };
+    let text: String = Document::read(&spaced, false).iter().flat_map(Document::content).map(words).collect();
+    htmlize::unescape(text).into_owned()
+}

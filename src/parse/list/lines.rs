@@ -1,0 +1,105 @@
+//! Plain text: lines of any ending and bounded length, and the URL that one holds.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead};
+
+use encoding_rs::Encoding;
+
+use crate::model::text::{clip, hide_credentials};
+use crate::model::url::{BadUrl, CanonicalUrl};
+
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+pub struct Lines<R> {
+    bytes: R,
+    after_carriage_return: bool,
+}
+
+impl<R: BufRead> Lines<R> {
+    pub fn new(bytes: R) -> Self {
+        Self { bytes, after_carriage_return: false }
+    }
+
+    /// The next line, of which no more than the limit and one byte is kept.
+    fn read_line(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let mut line = Vec::new();
+        loop {
+            let buffer = self.bytes.fill_buf()?;
+            if buffer.is_empty() {
+                return Ok(Some(line).filter(|line| !line.is_empty()));
+            } else if std::mem::take(&mut self.after_carriage_return) && buffer[0] == b'\n' {
+                self.bytes.consume(1);
+                continue;
+            }
+            let end = memchr::memchr2(b'\n', b'\r', buffer);
+            let length = end.unwrap_or(buffer.len());
+            line.extend(&buffer[..length.min(MAX_LINE_BYTES + 1 - line.len())]);
+            self.after_carriage_return = buffer.get(length) == Some(&b'\r');
+            self.bytes.consume(length + usize::from(end.is_some()));
+            if end.is_some() {
+                return Ok(Some(line));
+            }
+        }
+    }
+}
+
+impl<R: BufRead> Iterator for Lines<R> {
+    type Item = io::Result<Vec<u8>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read_line().transpose()
+    }
+}
+
+/// As UTF-8 if it is that, and else in the encoding that the start of the file suggested.
+pub fn decode<'a>(bytes: &'a [u8], legacy: &'static Encoding) -> Cow<'a, str> {
+    str::from_utf8(bytes).map_or_else(|_| legacy.decode_without_bom_handling(bytes).0, Cow::Borrowed)
+}
+
+/// Marks are left inside a list that was joined from several files, and by copying from web pages.
+fn is_padding(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}')
+}
+
+/// Without padding, and without the quotes or brackets that people put round a URL.
+pub fn bare(text: &str) -> &str {
+    let text = text.trim_matches(is_padding);
+    let wrappers = [('"', '"'), ('\'', '\''), ('<', '>'), ('“', '”')];
+    wrappers
+        .iter()
+        .find_map(|&(open, close)| text.strip_prefix(open)?.strip_suffix(close))
+        .unwrap_or(text)
+        .trim_matches(is_padding)
+}
+
+/// What a line says, which is nothing if it is blank or a comment.
+pub fn entry(line: &str) -> &str {
+    let comment = line.match_indices('#').find(|&(at, _)| line[..at].chars().next_back().is_none_or(is_padding));
+    bare(&line[..comment.map_or(line.len(), |(at, _)| at)])
+}
+
+/// The URL, or what is wrong with the text.
+pub fn url(entry: &str, strip_params: &[String]) -> Result<CanonicalUrl, String> {
+    let second_url = |(at, _)| entry[..at].ends_with([' ', ',', ';']);
+    let problem = if entry.len() > MAX_LINE_BYTES {
+        BadUrl::TooLong.to_string()
+    } else if entry.contains('\u{fffd}') {
+        "not in any known encoding; save the list as UTF-8".into()
+    } else if entry.contains(char::is_control)
+        || entry.match_indices("http://").chain(entry.match_indices("https://")).any(second_url)
+    {
+        "more than a URL; put each URL alone on its line".into()
+    } else {
+        match CanonicalUrl::typed(entry, strip_params) {
+            Ok(url) => return Ok(url),
+            Err(error) => error.to_string(),
+        }
+    };
+    Err(format!("{problem}: {}", clip(&hide_credentials(entry), 80)))
+}
+
+/// Whether a cell is meant as a URL. `photo.png` is a well-formed host name too.
+pub fn is_url(cell: &str) -> bool {
+    let cell = bare(cell);
+    url(cell, &[]).is_ok_and(|url| cell.contains("://") || url.has_real_host() || url.path() != "/")
+}

@@ -1,0 +1,158 @@
+//! Lists of URLs as people save them: plain text, CSV and its kin, JSON, JSON Lines and xlsx.
+//!
+//! The content decides the format, and the file's name only breaks ties. All but a workbook are read as a stream.
+
+mod delimited;
+mod json;
+mod lines;
+mod table;
+#[cfg(test)]
+mod tests;
+mod xlsx;
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::charset;
+use crate::model::brief::Object;
+use crate::model::url::CanonicalUrl;
+use lines::Lines;
+
+/// How much of a file is looked at to learn its shape.
+const SAMPLE_ROWS: usize = 200;
+const SAMPLE_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ListOptions {
+    /// The name or the number of the column that holds the URLs.
+    pub column: Option<String>,
+    /// Columns to copy into the records.
+    pub keep: Vec<String>,
+    pub sheet: Option<String>,
+}
+
+/// A line, row or element that is neither blank, a heading nor a comment.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Line {
+    pub number: u64,
+    /// The URL, or what is wrong with the line.
+    pub url: Result<CanonicalUrl, String>,
+    pub data: Object,
+}
+
+/// A line whose URL is still text.
+struct Entry {
+    number: u64,
+    text: Result<String, String>,
+    data: Object,
+}
+
+type Bytes = Box<dyn BufRead + Send>;
+type Entries = Box<dyn Iterator<Item = io::Result<Entry>> + Send>;
+
+pub struct List {
+    entries: Entries,
+    strip_params: Vec<String>,
+}
+
+impl List {
+    pub fn open(
+        input: impl Read + Send + 'static,
+        name: &str,
+        options: &ListOptions,
+        strip_params: &[String],
+    ) -> io::Result<Self> {
+        let mut bytes: Bytes = Box::new(BufReader::new(input));
+        if bytes.fill_buf()?.starts_with(b"\x1f\x8b") {
+            bytes = Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(bytes)));
+        }
+        let name = name.to_ascii_lowercase();
+        let is_named_a_table =
+            [".csv", ".tsv"].iter().any(|extension| name.trim_end_matches(".gz").ends_with(extension));
+        let entries = match bytes.fill_buf()? {
+            [b'P', b'K', 3, 4, ..] => xlsx::read(bytes, options)?,
+            [0xd0, 0xcf, 0x11, 0xe0, ..] | [b'{', b'\\', b'r', b't', b'f', ..] | [b'%', b'P', b'D', b'F', ..] => {
+                return Err(refuse(
+                    "it is a document or an old kind of spreadsheet; save it as xlsx, CSV or plain text",
+                ));
+            }
+            [1..=255, 0, 1..=255, 0, ..] => read_text(bytes, Some(UTF_16LE), is_named_a_table, options)?,
+            [0, 1..=255, 0, 1..=255, ..] => read_text(bytes, Some(UTF_16BE), is_named_a_table, options)?,
+            _ => read_text(bytes, None, is_named_a_table, options)?,
+        };
+        Ok(Self { entries, strip_params: strip_params.into() })
+    }
+}
+
+impl Iterator for List {
+    type Item = io::Result<Line>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let line = |Entry { number, text, data }| Line {
+            number,
+            url: text.and_then(|text| lines::url(&text, &self.strip_params)),
+            data,
+        };
+        Some(self.entries.next()?.map(line))
+    }
+}
+
+fn refuse(why: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, why.into())
+}
+
+fn read_text(
+    bytes: Bytes,
+    unmarked: Option<&'static Encoding>,
+    is_named_a_table: bool,
+    options: &ListOptions,
+) -> io::Result<Entries> {
+    let mut text = BufReader::new(
+        DecodeReaderBytesBuilder::new().encoding(unmarked).utf8_passthru(true).strip_bom(true).build(bytes),
+    );
+    let may_be_plain = !is_named_a_table && *options == ListOptions::default();
+    let (sample, is_plain) = take_sample(&mut text, may_be_plain)?;
+    let legacy = if str::from_utf8(&sample).is_ok() { WINDOWS_1252 } else { charset::of_list(&sample) };
+    let whole: Bytes = Box::new(io::Cursor::new(sample.clone()).chain(text));
+    match sample.trim_ascii_start() {
+        _ if is_plain => Ok(plain(whole, legacy, 0)),
+        [b'<', b'?' | b'!', ..] | [b'<', b'u', b'r', b'l', b's', ..] | [b'<', b'h', b't', b'm', ..] => {
+            Err(refuse("it is XML or HTML; for a sitemap, give its URL to --sitemap"))
+        }
+        [b'{', ..] => json::read_objects(whole, &sample, options),
+        [b'[', rest @ ..] if matches!(rest.trim_ascii_start().first(), Some(b'"' | b'{' | b']')) => {
+            json::read_array(whole, options)
+        }
+        _ => delimited::read(whole, &sample, legacy, is_named_a_table, options),
+    }
+}
+
+/// Stops at the first entry if that shows the list to be plain, since a pipe may have no more to give yet.
+fn take_sample(text: &mut impl BufRead, mut may_be_plain: bool) -> io::Result<(Vec<u8>, bool)> {
+    let (mut sample, mut rows) = (Vec::new(), 0);
+    while rows < SAMPLE_ROWS && sample.len() < SAMPLE_BYTES {
+        let (start, room) = (sample.len(), SAMPLE_BYTES - sample.len());
+        if text.take(room as u64).read_until(b'\n', &mut sample)? == 0 {
+            break;
+        }
+        let line = String::from_utf8_lossy(&sample[start..]);
+        if let Some(first) = line.split('\r').map(lines::entry).find(|entry| !entry.is_empty()) {
+            if std::mem::take(&mut may_be_plain) && !first.starts_with(['{', '[']) && lines::url(first, &[]).is_ok() {
+                return Ok((sample, true));
+            }
+            rows += 1;
+        }
+    }
+    Ok((sample, false))
+}
+
+/// One URL to a line, after so many lines of headings.
+fn plain(bytes: Bytes, legacy: &'static Encoding, headings: usize) -> Entries {
+    let entry = move |(number, line): (u64, io::Result<Vec<u8>>)| {
+        let text = line.map(|line| lines::entry(&lines::decode(&line, legacy)).to_owned());
+        text.map(|text| (!text.is_empty()).then(|| Entry { number, text: Ok(text), data: Object::new() })).transpose()
+    };
+    Box::new((1..).zip(Lines::new(bytes)).skip(headings).filter_map(entry))
+}

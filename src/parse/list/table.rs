@@ -1,0 +1,143 @@
+//! Rows of cells: finding the header under any titles, and the column that holds the URLs.
+
+use std::io;
+
+use super::lines::{bare, is_url};
+use super::{Entries, Entry, ListOptions, SAMPLE_ROWS, refuse};
+use crate::model::brief::Object;
+
+const URL_HEADINGS: [&str; 10] = ["url", "urls", "link", "links", "address", "href", "uri", "loc", "website", "page"];
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub number: u64,
+    pub cells: Vec<String>,
+}
+
+impl Row {
+    fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", |cell| cell.trim())
+    }
+
+    pub fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !bare(cell).is_empty()).count()
+    }
+
+    pub fn has_url(&self) -> bool {
+        self.cells.iter().any(|cell| is_url(cell))
+    }
+}
+
+pub fn is_url_heading(text: &str) -> bool {
+    URL_HEADINGS.iter().any(|heading| same_name(heading, text))
+}
+
+pub fn same_name(one: &str, other: &str) -> bool {
+    bare(one).to_lowercase() == bare(other).to_lowercase()
+}
+
+/// Which of these rows, none of them blank, is the header.
+pub fn find_header(rows: &[Row], options: &ListOptions) -> Option<usize> {
+    let is_heading = |cell: &String| {
+        is_url_heading(cell) || options.column.iter().chain(&options.keep).any(|name| same_name(name, cell))
+    };
+    let is_named = |row: &Row| row.cells.iter().any(is_heading) && !row.has_url();
+    // A title may hold a URL too, so the data starts at the first of two rows that do.
+    let starts_data = |index: &usize| rows[*index].has_url() && rows.get(index + 1).is_none_or(|next| !is_named(next));
+    let above = &rows[..(0..rows.len()).find(starts_data).unwrap_or(rows.len().min(1))];
+    let widest = above.iter().filter(|row| !row.has_url()).map(Row::filled).max();
+    above
+        .iter()
+        .rposition(is_named)
+        .or_else(|| above.iter().rposition(|row| Some(row.filled()) == widest && !row.has_url()))
+}
+
+/// The columns in which most of what is filled in is a URL.
+pub fn url_columns(rows: &[Row]) -> Vec<usize> {
+    let holds_urls = |&column: &usize| {
+        let cells = || rows.iter().map(|row| row.cell(column)).filter(|cell| !cell.is_empty());
+        let urls = cells().filter(|cell| is_url(cell)).count();
+        urls > 0 && urls * 2 >= cells().count()
+    };
+    (0..rows.iter().map(|row| row.cells.len()).max().unwrap_or(0)).filter(holds_urls).collect()
+}
+
+pub fn column_named(names: &[String], wanted: &str) -> io::Result<usize> {
+    let by_number =
+        || wanted.parse::<usize>().ok()?.checked_sub(1).filter(|&index| names.is_empty() || index < names.len());
+    let found =
+        names.iter().position(|name| name == wanted).or_else(|| names.iter().position(|name| same_name(name, wanted)));
+    found.or_else(by_number).ok_or_else(|| {
+        let known: Vec<_> = names.iter().map(|name| bare(name)).filter(|name| !name.is_empty()).collect();
+        let instead = if known.is_empty() {
+            "it has no header, so give a column's number".into()
+        } else {
+            format!("it has {}", known.join(", "))
+        };
+        refuse(format!("it has no column `{wanted}`; {instead}"))
+    })
+}
+
+pub fn url_column(names: &[String], rows: &[Row], options: &ListOptions) -> io::Result<usize> {
+    if let Some(wanted) = &options.column {
+        return column_named(names, wanted);
+    }
+    let is_headed = |column: &usize| names.get(*column).is_some_and(|name| is_url_heading(name));
+    let plausible = url_columns(rows);
+    let headed: Vec<_> = if plausible.is_empty() {
+        (0..names.len()).filter(is_headed).collect()
+    } else {
+        plausible.iter().copied().filter(is_headed).collect()
+    };
+    match (plausible.as_slice(), headed.as_slice()) {
+        ([only], _) | (_, [only]) => Ok(*only),
+        ([], _) => Err(refuse("no column holds URLs; name the one that should with --column")),
+        (several, _) => {
+            let name = |&column: &usize| {
+                names.get(column).map_or(format!("column {}", column + 1), |name| format!("`{}`", bare(name)))
+            };
+            let (names, all) = (
+                several.iter().map(name).collect::<Vec<_>>().join(" and "),
+                if several.len() == 2 { "both" } else { "all" },
+            );
+            Err(refuse(format!("{names} {all} hold URLs; choose one with --column")))
+        }
+    }
+}
+
+pub fn read(
+    rows: impl Iterator<Item = io::Result<Row>> + Send + 'static,
+    options: &ListOptions,
+) -> io::Result<Entries> {
+    let mut rows = rows.filter(|row| {
+        !row.as_ref().is_ok_and(|row| row.filled() == 0 || row.cell(0).starts_with('#') && row.filled() == 1)
+    });
+    let mut sample = rows.by_ref().take(SAMPLE_ROWS).collect::<io::Result<Vec<_>>>()?;
+    let names = find_header(&sample, options)
+        .and_then(|header| sample.drain(..=header).next_back())
+        .map(|row| row.cells)
+        .unwrap_or_default();
+    let column = url_column(&names, &sample, options)?;
+    let kept = options
+        .keep
+        .iter()
+        .map(|name| Ok((name.clone(), column_named(&names, name)?)))
+        .collect::<io::Result<Vec<_>>>()?;
+
+    let entry = move |row: Row| {
+        let has_run_on =
+            |cell: &String| cell.lines().skip(1).any(|line| line.contains("://") && line.contains([',', ';', '\t']));
+        let text = match bare(row.cell(column)) {
+            _ if row.cells.iter().any(has_run_on) => {
+                Err("a quote is left open, and has swallowed the rows after it".into())
+            }
+            "" => Err("the row has no URL".into()),
+            // Files that were joined together repeat their header.
+            text if names.get(column).is_some_and(|name| same_name(name, text)) => return None,
+            text => Ok(text.to_owned()),
+        };
+        let data: Object = kept.iter().map(|(name, column)| (name.clone(), row.cell(*column).into())).collect();
+        Some(Entry { number: row.number, text, data })
+    };
+    Ok(Box::new(sample.into_iter().map(Ok).chain(rows).filter_map(move |row| row.map(&entry).transpose())))
+}

@@ -1,0 +1,206 @@
+//! Sitemaps: XML, indexes, text, feeds, and the robots.txt that names them. Gzip is inflated as it is read.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use quick_xml::events::Event;
+use url::Url;
+
+use super::feed;
+use crate::model::failure::{Failure, Reason};
+use crate::model::text::clip;
+
+/// The protocol allows 50 MB and 50,000 URLs, and real sites overstep both.
+pub const MAX_BYTES: u64 = 128 << 20;
+const MAX_URLS: usize = 250_000;
+const MAX_FEED_BYTES: u64 = 32 << 20;
+const MAX_ENTRY_BYTES: usize = 16 << 10;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Sitemap {
+    pub pages: Vec<Url>,
+    pub sitemaps: Vec<Url>,
+    /// Entries that are not URLs.
+    pub unusable: u64,
+}
+
+pub fn read(body: &[u8], url: &Url) -> Result<Sitemap, Failure> {
+    let open = || {
+        let bytes: Box<dyn Read> = if body.starts_with(b"\x1f\x8b") {
+            Box::new(flate2::read::MultiGzDecoder::new(body))
+        } else {
+            Box::new(body)
+        };
+        BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes).take(MAX_BYTES))
+    };
+    let (mut text, mut sitemap) = (open(), Sitemap::default());
+    let first = text
+        .by_ref()
+        .bytes()
+        .find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace))
+        .transpose()
+        .map_err(|error| broken(&error))?;
+    text = open();
+    let result = match first {
+        Some(b'<') if read_xml(&mut text, url, &mut sitemap).map_err(|failure| unless_too_large(failure, &text))? => {
+            Ok(())
+        }
+        Some(b'<' | b'{') => read_feed(open(), url, &mut sitemap),
+        _ => read_lines(&mut text, url, &mut sitemap),
+    };
+    if text.get_ref().limit() == 0 { Err(too_large()) } else { result.map(|()| sitemap) }
+}
+
+fn unless_too_large<R>(failure: Failure, text: &BufReader<io::Take<R>>) -> Failure {
+    if text.get_ref().limit() == 0 { too_large() } else { failure }
+}
+
+fn too_large() -> Failure {
+    Failure::new(Reason::TooLarge, format!("the sitemap is over {} MiB", MAX_BYTES >> 20))
+}
+
+fn broken(error: &io::Error) -> Failure {
+    let reason = if error.kind() == io::ErrorKind::UnexpectedEof { Reason::Truncated } else { Reason::BadEncoding };
+    Failure::new(reason, format!("the sitemap cannot be inflated: {error}"))
+}
+
+fn not_a_sitemap(why: impl std::fmt::Display) -> Failure {
+    Failure::new(Reason::CheckFailed, format!("it is not a sitemap: {why}"))
+}
+
+impl Sitemap {
+    fn add(&mut self, entry: &str, base: &Url, is_sitemap: bool) -> Result<(), Failure> {
+        let entry = entry.trim();
+        let url = if entry.starts_with('/') { base.join(entry) } else { Url::parse(entry) };
+        match url.ok().filter(|url| matches!(url.scheme(), "http" | "https") && entry.len() < MAX_ENTRY_BYTES) {
+            Some(url) if is_sitemap => self.sitemaps.push(url),
+            Some(url) => self.pages.push(url),
+            None => self.unusable += 1,
+        }
+        if self.pages.len() + self.sitemaps.len() > MAX_URLS {
+            return Err(Failure::new(Reason::TooComplex, format!("the sitemap has more than {MAX_URLS} URLs")));
+        }
+        Ok(())
+    }
+}
+
+/// Gives `false` if the root element is not a sitemap's.
+fn read_xml(text: impl BufRead, url: &Url, sitemap: &mut Sitemap) -> Result<bool, Failure> {
+    let (mut reader, mut buffer) = (quick_xml::Reader::from_reader(text), Vec::new());
+    // A bare `&` in a URL is the commonest fault of real sitemaps.
+    reader.config_mut().allow_dangling_amp = true;
+    let (mut depth, mut is_index, mut location) = (0_usize, false, None::<String>);
+    loop {
+        buffer.clear();
+        let event = reader.read_event_into(&mut buffer).map_err(|error| match error {
+            quick_xml::Error::Io(error) => broken(&error),
+            quick_xml::Error::Syntax(_) => Failure::new(Reason::Truncated, format!("the sitemap breaks off: {error}")),
+            _ => not_a_sitemap(error),
+        })?;
+        let piece = match &event {
+            Event::Start(root) | Event::Empty(root)
+                if depth == 0 && !matches!(root.local_name().as_ref(), "urlset" | "sitemapindex") =>
+            {
+                return Ok(false);
+            }
+            Event::Empty(_) if depth == 0 => return Ok(true),
+            Event::Start(tag) => {
+                is_index |= depth == 0 && tag.local_name().as_ref() == "sitemapindex";
+                depth += 1;
+                // An image's or a video's `loc` is one level deeper.
+                location = (depth == 3 && tag.local_name().as_ref() == "loc").then(String::new);
+                continue;
+            }
+            Event::End(_) => {
+                location.take().map_or(Ok(()), |location| sitemap.add(&location, url, is_index))?;
+                depth = depth.saturating_sub(1);
+                if depth == 0 {
+                    return Ok(true);
+                }
+                continue;
+            }
+            Event::Eof => return Err(Failure::new(Reason::Truncated, "the sitemap ends before its closing tag")),
+            Event::Text(text) => text.xml10_content(),
+            Event::CData(text) => text.xml10_content(),
+            Event::GeneralRef(name) => htmlize::unescape_attribute(format!("&{};", &**name)),
+            _ => continue,
+        };
+        if let Some(location) = location.as_mut().filter(|location| location.len() < MAX_ENTRY_BYTES) {
+            location.push_str(&piece);
+        }
+    }
+}
+
+fn read_feed(text: impl Read, url: &Url, sitemap: &mut Sitemap) -> Result<(), Failure> {
+    let mut bytes = Vec::new();
+    text.take(MAX_FEED_BYTES).read_to_end(&mut bytes).map_err(|error| broken(&error))?;
+    let start = || {
+        clip(
+            &String::from_utf8_lossy(&bytes[..bytes.len().min(200)]).split_whitespace().collect::<Vec<_>>().join(" "),
+            60,
+        )
+        .into_owned()
+    };
+    let entries = feed::entries(&bytes, url).map_err(|_| not_a_sitemap(format_args!("it starts with {}", start())))?;
+    entries.iter().try_for_each(|entry| sitemap.add(entry["url"].as_str().unwrap_or(""), url, false))
+}
+
+fn read_lines(text: impl BufRead, url: &Url, sitemap: &mut Sitemap) -> Result<(), Failure> {
+    let is_robots = url.path().ends_with("/robots.txt");
+    for line in text.split(b'\n') {
+        let line = line.map_err(|error| broken(&error))?;
+        for line in String::from_utf8_lossy(&line)
+            .split('\r')
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        {
+            match line.split_once(':') {
+                Some((key, entry)) if key.trim().eq_ignore_ascii_case("sitemap") => {
+                    sitemap.add(entry.split(" #").next().unwrap_or(entry), url, true)?;
+                }
+                _ if is_robots => {}
+                _ => sitemap.add(line, url, false)?,
+            }
+        }
+    }
+    match (sitemap.pages.len() + sitemap.sitemaps.len(), is_robots) {
+        (0, true) => Err(Failure::new(Reason::CheckFailed, "this robots.txt names no sitemap; try /sitemap.xml")),
+        (0, false) => Err(not_a_sitemap("it holds no URL")),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn paths(body: &str) -> Result<Vec<String>, Reason> {
+        let sitemap =
+            read(body.as_bytes(), &"http://h.example/map".parse().unwrap()).map_err(|failure| failure.reason)?;
+        Ok(sitemap.pages.iter().map(|url| url[url::Position::BeforePath..].into()).collect())
+    }
+
+    #[test]
+    fn entries_are_read_as_real_sites_write_them() {
+        let xml = "\u{feff}\n<?xml version='1.0'?><s:urlset xmlns:s='x'><s:url><s:loc>\n http://h.example/a?x=1&amp;y=2&z=3 </s:loc>\
+                   <image:image><image:loc>http://h.example/no.png</image:loc></image:image></s:url>\
+                   <s:url><s:loc><![CDATA[/b]]></s:loc></s:url></s:urlset><!-- cached -->junk";
+        assert_eq!(paths(xml).unwrap(), ["/a?x=1&y=2&z=3", "/b"]);
+        assert_eq!(paths("http://h.example/a\r\n\r\nhttp://h.example/b").unwrap(), ["/a", "/b"]);
+        assert_eq!(
+            paths("<rss version='2.0'><channel><item><link>http://h.example/a</link></item></channel></rss>").unwrap(),
+            ["/a"]
+        );
+        assert_eq!(paths("<urlset/>"), Ok(vec![]));
+    }
+
+    #[test]
+    fn what_is_cut_short_or_is_something_else_is_no_empty_sitemap() {
+        for cut in ["<urlset><url><loc>http://h.example/a</loc></url>", "<urlset><url><lo"] {
+            assert_eq!(paths(cut), Err(Reason::Truncated));
+        }
+        for other in ["", "Not found", "<!doctype html><html><p>Oops", "{\"error\":1}"] {
+            assert_eq!(paths(other), Err(Reason::CheckFailed), "{other}");
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Telling a challenge or a sign-in form from the page that was asked for, on strong evidence only.
+//!
+//! A word or a widget proves nothing, since articles quote the one and footers hold the other. A wall is a page
+//! that has next to nothing else on it.
+
+use url::Url;
+
+use super::tokens::{Name, Token, Tokens};
+
+/// More text or links than this make it a page with something of its own.
+const MOST_TEXT: usize = 1500;
+const MOST_LINKS: usize = 10;
+
+const HEADERS: [(&str, &[&str]); 3] = [
+    ("cf-mitigated", &["challenge"]),
+    ("x-amzn-waf-action", &["challenge", "captcha"]),
+    ("x-vercel-mitigated", &["challenge"]),
+];
+/// Found only in vendors' interstitials, and not in the scripts that they add to ordinary pages.
+const INTERSTITIALS: [&str; 7] = [
+    "_cf_chl_opt",
+    "cf-browser-verification",
+    "captcha-delivery.com",
+    "px-captcha",
+    "gokuprops",
+    "anubis_challenge",
+    "/errors/validatecaptcha",
+];
+const WIDGETS: [&str; 3] = ["captcha", "cf-turnstile", "challenge-form"];
+const DEMANDS: [&str; 16] = [
+    "you are human",
+    "you are a human",
+    "you are a person",
+    "you are a real person",
+    "you are not a robot",
+    "you are not a bot",
+    "i am not a robot",
+    "are you a robot",
+    "are you human",
+    "are you a human",
+    "checking your browser",
+    "human verification",
+    "complete the security check",
+    "enable javascript and cookies to continue",
+    "detected unusual traffic",
+    "pardon our interruption",
+];
+const SIGN_IN_WORDS: [&str; 9] =
+    ["login", "log-in", "log_in", "logon", "signin", "sign-in", "sign_in", "sso", "authenticate"];
+
+/// Names the header by which a server says that its answer is a challenge.
+pub fn challenge_header<T: AsRef<str>>(header: impl Fn(&'static str) -> T) -> Option<String> {
+    HEADERS.iter().find_map(|&(name, values)| {
+        values
+            .iter()
+            .find(|value| header(name).as_ref().trim().eq_ignore_ascii_case(value))
+            .map(|value| format!("it answered {name}: {value}"))
+    })
+}
+
+/// What little a page has to show, if it has little.
+#[derive(Default)]
+struct Outline {
+    text: String,
+    /// Its title and headings.
+    headlines: Vec<String>,
+    links: usize,
+    takes_a_message: bool,
+}
+
+fn outline(html: &str) -> Option<Outline> {
+    let (mut outline, mut in_heading) = (Outline::default(), false);
+    for token in Tokens::new(html, false) {
+        match token {
+            Token::Start(tag) if tag.name == Name::A => outline.links += 1,
+            Token::Start(tag) if tag.name == Name::Heading => {
+                in_heading = true;
+                outline.headlines.push(String::new());
+            }
+            Token::Start(tag) if tag.name == Name::Opaque => {
+                outline.takes_a_message |= tag.attribute("name").is_some_and(|name| !name.contains("captcha"))
+            }
+            Token::End(Name::Heading) => in_heading = false,
+            Token::Raw(Name::Title, title) => outline.headlines.push(title.into()),
+            Token::Text(text) if !text.trim().is_empty() => {
+                outline.text.extend([" ", text.trim()]);
+                outline
+                    .headlines
+                    .last_mut()
+                    .filter(|_| in_heading)
+                    .into_iter()
+                    .for_each(|headline| headline.push_str(text));
+            }
+            _ => {}
+        }
+        if outline.text.len() > MOST_TEXT || outline.links > MOST_LINKS {
+            return None;
+        }
+    }
+    Some(outline)
+}
+
+fn normal(text: &str) -> String {
+    let text =
+        htmlize::unescape(text).to_lowercase().replace('’', "'").replace("you're", "you are").replace("i'm", "i am");
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Says what shows the page to be a challenge, if anything does.
+pub fn challenge(html: &str) -> Option<String> {
+    let outline = outline(html).filter(|outline| !outline.takes_a_message)?;
+    let (markup, text) = (html.to_ascii_lowercase(), normal(&outline.text));
+    if let Some(mark) = INTERSTITIALS.iter().find(|mark| markup.contains(*mark) && !text.contains(*mark)) {
+        return Some(format!("it is a bot check ({mark})"));
+    }
+    let has_widget = WIDGETS.iter().any(|widget| {
+        markup.matches(widget).count() > text.matches(widget).count() + 1 || markup.contains(&format!("{widget}\""))
+    });
+    let demand = |text: &str| DEMANDS.iter().find(|demand| text.contains(*demand)).copied();
+    let headlines = || outline.headlines.iter().map(|headline| normal(headline));
+    let in_headline = headlines().find_map(|headline| {
+        let found = demand(&headline)?;
+        let is_all_it_says = ["please", "to continue", "verify", "prove", "confirm", "that"]
+            .iter()
+            .fold(headline.clone(), |rest, word| rest.replace(word, ""));
+        (has_widget || text.len() < 600 && is_all_it_says.trim().len() <= found.len() + 12).then_some(found)
+    });
+    let is_stalling = headlines().any(|headline| {
+        ["just a moment", "attention required", "security check", "one more step"]
+            .iter()
+            .any(|start| headline.starts_with(start))
+    });
+    let is_bare = text.len() < 200 && outline.links <= 2 && !markup.contains("<article");
+    let asks =
+        ["please", "verify", "prove", "confirm", "checking", "enable", "are you", "our systems"].iter().any(|start| {
+            text.split(['.', '!', ',', '?'])
+                .any(|sentence| sentence.trim().starts_with(start) && demand(sentence).is_some())
+        });
+    let in_text = demand(&text).filter(|_| is_stalling || is_bare && (asks || has_widget));
+    let by_words = in_headline.or(in_text).map(|demand| format!("it is a bot check, which says \"{demand}\""));
+    by_words.or_else(|| {
+        (has_widget && (is_stalling || text.is_empty() && markup.contains("<form")))
+            .then(|| "it is nothing but a CAPTCHA".into())
+    })
+}
+
+pub fn looks_like_sign_in(url: &Url) -> bool {
+    let place = format!("{}{}", url.host_str().unwrap_or(""), url.path()).to_ascii_lowercase();
+    place.split(['/', '.']).any(|part| SIGN_IN_WORDS.contains(&part) || part.ends_with("login"))
+}
+
+/// Whether the page asks for a password, and either has little else or is at a sign-in address.
+pub fn is_sign_in(html: &str, url: &Url) -> bool {
+    let is_password = |token| matches!(token, Token::Start(tag) if tag.name == Name::Input && tag.attribute("type").is_some_and(|kind| kind.eq_ignore_ascii_case("password")));
+    (looks_like_sign_in(url) || outline(html).is_some_and(|outline| outline.text.len() < 500))
+        && Tokens::new(html, false).any(is_password)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_that_is_only_a_test_of_the_visitor_is_a_challenge() {
+        let pages = [
+            "<title>Shop</title><h1>Please prove you are a person</h1><p>This helps us keep the site fair for everyone.",
+            "<title>Just a moment...</title><noscript>Enable JavaScript and cookies to continue</noscript>",
+            "<title>shop.example</title><script>window._cf_chl_opt = {}</script>",
+            "<p>Please verify you&rsquo;re not a robot.<form><div class=\"g-recaptcha\"></div></form>",
+            "<title>One more step</title><div class=\"h-captcha\"></div>",
+            "<body>Verify you are human by completing the action below.</body>",
+        ];
+        assert_eq!(pages.iter().find(|page| challenge(page).is_none()), None);
+    }
+
+    #[test]
+    fn a_page_that_merely_mentions_or_holds_one_is_not() {
+        let items = "<li><a href=/i>Lamp</a> $5".repeat(3);
+        let pages = [
+            &format!(
+                "<h1>Offers</h1>{items}<footer><div class=\"g-recaptcha\"></div>Please confirm you are not a robot</footer>"
+            ),
+            "<h1>How CAPTCHAs work</h1><p>A CAPTCHA asks you to prove you are human. Sites use them against spam.",
+            "<h1>Are you a robot? A short history of the CAPTCHA</h1><p>It began in 1997.",
+            "<h1>Contact</h1><form><textarea name=message></textarea><div class=\"g-recaptcha\"></div>I'm not a robot</form>",
+            "<title>Error 500 T-shirt</title><h1>Error 500 T-shirt</h1>",
+            "<title>App</title><div id=root></div><script src=/cdn-cgi/challenge-platform/scripts/jsd/main.js></script>",
+            "<h1>Just a Moment: a novel</h1><p>$12",
+        ];
+        assert_eq!(pages.iter().find(|page| challenge(page).is_some()), None);
+    }
+
+    #[test]
+    fn a_password_box_beside_real_content_is_no_wall() {
+        let (form, at) =
+            ("<form><input type=PASSWORD></form>", |path| format!("http://h.example{path}").parse().unwrap());
+        let full = format!("{form}{}", "<p>Some words. ".repeat(200));
+        assert!(
+            is_sign_in(form, &at("/")) && is_sign_in(&full, &at("/users/sign_in")) && !is_sign_in(&full, &at("/news"))
+        );
+    }
+}

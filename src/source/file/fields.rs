@@ -1,0 +1,85 @@
+//! `[page.fields]` and `key`.
+
+use super::reader::{Item, Result, Table, unknown};
+use crate::source::{Field, Format, Kind, Rule, Selector};
+
+const KEYS: &[&str] =
+    &["select", "type", "required", "all", "regex", "null_if", "decimal", "min", "max", "formats", "watch"];
+const FEED_FIELDS: [(&str, Kind); 5] =
+    [("id", Kind::Text), ("url", Kind::Url), ("title", Kind::Text), ("published", Kind::Date), ("summary", Kind::Text)];
+
+pub(super) fn read(
+    table: Table<'_>,
+    format: &Format,
+    selector: impl Fn(Item<'_>) -> Result<Selector>,
+    rule: &mut Rule,
+) -> Result<()> {
+    // A handler's records are JSON, whatever the page is.
+    let has_handler = rule.handler.is_some();
+    let selector = |item: Item<'_>| if has_handler { item.read(Selector::json) } else { selector(item) };
+    for item in table.get("fields", Item::open_table)?.into_iter().flat_map(Table::items) {
+        rule.fields.push(field(item, selector, has_handler || *format != Format::Html)?);
+    }
+    if *format == Format::Feed && rule.fields.is_empty() && !has_handler {
+        let field = |(name, kind)| {
+            Some(Field { kind, is_required: name == "id", ..Field::text(name, Selector::member(name).ok()?) })
+        };
+        // Entries may share a link, or have none.
+        (rule.fields, rule.key) = (FEED_FIELDS.into_iter().filter_map(field).collect(), vec!["id".into()]);
+    }
+    rule.key = table.get("key", |item| item.list(|item| name(item, rule)))?.unwrap_or(rule.key.clone());
+    Ok(())
+}
+
+/// The name of one of the rule's fields.
+pub(super) fn name(item: Item<'_>, rule: &Rule) -> Result<String> {
+    let (name, known) = (item.text()?, rule.fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>());
+    let is_undeclared = rule.handler.is_some() && known.is_empty();
+    if is_undeclared || known.contains(&name) {
+        Ok(name.into())
+    } else {
+        Err(item.refuse(unknown("field", name, &known)))
+    }
+}
+
+fn field(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>, is_json: bool) -> Result<Field> {
+    if item.key.starts_with('_') || item.key.is_empty() {
+        return Err(item.refuse("names that start with `_` are kept for holdfast's own fields"));
+    } else if !item.is_table() {
+        return Ok(Field::text(item.key, selector(item)?));
+    }
+    let table = item.table(KEYS)?;
+    let select = match table.item("select") {
+        None if is_json => Selector::member(item.key).map_err(|error| item.refuse(error))?,
+        _ => selector(table.need("select")?)?,
+    };
+    let mut field = Field::text(item.key, select);
+    field.kind = table.get("type", Item::one_of)?.unwrap_or(Kind::Text);
+    field.regex = table.get("regex", Item::parse)?;
+    field.null_if = table.get("null_if", Item::parse)?;
+    (field.min, field.max) = (table.get("min", Item::number)?, table.get("max", Item::number)?);
+    field.formats = table.list("formats", |item| item.read(date_format))?;
+    table.set("required", &mut field.is_required, Item::flag)?;
+    table.set("all", &mut field.is_list, Item::flag)?;
+    table.set("watch", &mut field.is_watched, Item::flag)?;
+    table.set("decimal", &mut field.decimal, |item| {
+        item.read(|text| {
+            text.parse::<char>().ok().filter(|mark| ['.', ','].contains(mark)).ok_or("it is \".\" or \",\"")
+        })
+    })?;
+    if !matches!(field.kind, Kind::Integer | Kind::Number) {
+        table.forbid(&["decimal", "min", "max"], "needs `type = \"number\"` or \"integer\"")?;
+    }
+    if field.kind != Kind::Date {
+        table.forbid(&["formats"], "needs `type = \"date\"`")?;
+    }
+    Ok(field)
+}
+
+fn date_format(format: &str) -> std::result::Result<String, String> {
+    let example = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::UTC);
+    match jiff::fmt::strtime::format(format, &example) {
+        Ok(_) if format.contains('%') => Ok(format.into()),
+        _ => Err("write it as strftime does, such as \"%d.%m.%Y\" or \"%B %d, %Y\"".into()),
+    }
+}

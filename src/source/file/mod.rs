@@ -1,0 +1,112 @@
+//! The source file: from TOML to validated settings, with errors that point at the line.
+
+mod fields;
+mod reader;
+mod rules;
+mod seeds;
+mod settings;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+pub use reader::unknown;
+pub use settings::{parse_encoding, read_certificates};
+
+use super::Source;
+use super::secret::expand;
+use crate::parse::charset::{self, Hints};
+use crate::parse::list::ListOptions;
+use reader::{Item, Problem, Result};
+
+const MAX_BYTES: u64 = 8 << 20;
+pub const MAX_NAME_CHARS: usize = 200;
+
+/// A source, and what only the machine that seeds it needs.
+#[derive(Debug, Default)]
+pub struct SourceFile {
+    pub name: Option<String>,
+    pub source: Source,
+    pub lists: Vec<(PathBuf, ListOptions)>,
+    pub cookies: Option<PathBuf>,
+}
+
+impl SourceFile {
+    /// The error is several lines, ready to show.
+    pub fn load(path: &Path) -> std::result::Result<Self, String> {
+        let (shown, mut bytes) = (path.display().to_string(), Vec::new());
+        let unreadable = |error: std::io::Error| format!("cannot read {shown}: {error}");
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(unreadable)?;
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(format!("{shown} is over 8 MiB; put its URLs in a list, and name that in `lists`"));
+        }
+        let text = charset::decode(&bytes, Hints { forced: None, content_type: "", host: "" }).0;
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let directory = std::path::absolute(path).map_err(unreadable)?.with_file_name("");
+        let mut file = Self::parse(&text, &directory).map_err(|problem| render(&problem, &text, &shown))?;
+        if file.name.is_none() {
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            file.name = Some(parse_name(&stem).map_err(|why| format!("{shown} needs a `name`, since {why}"))?);
+        }
+        Ok(file)
+    }
+
+    fn parse(text: &str, directory: &Path) -> Result<Self> {
+        let document = DeTable::parse(text)
+            .map_err(|error| Problem { span: error.span().unwrap_or(0..0), message: error.message().into() })?;
+        let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
+        let top = Item::root(&document)
+            .table(&["name", "start", "lists", "sitemaps", "scope", "fetch", "retry", "verify", "page"])?;
+        let mut file = Self { name: top.get("name", |name| name.read(parse_name))?, ..Self::default() };
+        settings::read(top, directory, &mut file)?;
+        seeds::read(top, directory, &mut file)?;
+        file.source.rules = rules::read(top, directory)?;
+        Ok(file)
+    }
+}
+
+pub fn parse_name(text: &str) -> std::result::Result<String, &'static str> {
+    if text.trim().is_empty() || text.contains(char::is_control) || text.chars().count() > MAX_NAME_CHARS {
+        Err("a name must be visible text, of at most 200 characters")
+    } else if text.parse::<i64>().is_ok() {
+        Err("a number would be taken for a job's id; add a letter")
+    } else {
+        Ok(text.into())
+    }
+}
+
+/// A file that must exist, relative to the source file.
+fn path(item: Item<'_>, directory: &Path) -> Result<PathBuf> {
+    let path = directory.join(item.read(expand)?);
+    if path.exists() { Ok(path) } else { Err(item.refuse(format_args!("there is no file {}", path.display()))) }
+}
+
+fn render(Problem { span, message }: &Problem, text: &str, path: &str) -> String {
+    let start = text.floor_char_boundary(span.start);
+    let (line_start, line_end) = (
+        text[..start].rfind('\n').map_or(0, |at| at + 1),
+        text[start..].find('\n').map_or(text.len(), |at| start + at),
+    );
+    let (number, line) = (text[..start].matches('\n').count() + 1, &text[line_start..line_end]);
+    if may_hold_secret(&text[..line_end], line) {
+        return format!("{message}\n --> {path}:{number}");
+    }
+    let marked = AnnotationKind::Primary
+        .span(start - line_start..text.floor_char_boundary(span.end).clamp(start, line_end) - line_start);
+    let snippet = Snippet::source(line).line_start(number).path(path).annotation(marked);
+    Renderer::plain().render(&[Level::ERROR.no_name().primary_title(message).element(snippet)])
+}
+
+/// Whether a line is better not quoted. `so_far` is the file up to its end.
+fn may_hold_secret(so_far: &str, line: &str) -> bool {
+    let section = so_far.lines().rev().find(|line| line.trim_start().starts_with('[')).unwrap_or("");
+    let lower = line.to_ascii_lowercase();
+    section.contains("headers")
+        || line.split("://").skip(1).any(|rest| rest.split('"').next().is_some_and(|url| url.contains('@')))
+        || ["headers", "proxy", "authorization", "bearer", "cookie\"", "secret"].iter().any(|word| lower.contains(word))
+}

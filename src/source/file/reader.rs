@@ -1,0 +1,183 @@
+//! Walking a TOML document, so that every complaint can point at its line.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::str::FromStr;
+
+use serde_json::Value;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+pub struct Problem {
+    pub span: Range<usize>,
+    pub message: String,
+}
+
+pub type Result<T> = std::result::Result<T, Problem>;
+
+/// One value, with the key that it belongs to.
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    pub key: &'a str,
+    value: &'a Spanned<DeValue<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Table<'a> {
+    item: Item<'a>,
+    entries: &'a DeTable<'a>,
+}
+
+impl<'a> Item<'a> {
+    pub fn root(value: &'a Spanned<DeValue<'a>>) -> Self {
+        Self { key: "the file", value }
+    }
+
+    pub fn refuse(self, message: impl Display) -> Problem {
+        Problem { span: self.value.span(), message: message.to_string() }
+    }
+
+    fn expected(self, what: &str) -> Problem {
+        self.refuse(format_args!("`{}` must be {what}, not this {}", self.key, self.value.get_ref().type_str()))
+    }
+
+    pub fn is_table(self) -> bool {
+        self.value.get_ref().is_table()
+    }
+
+    pub fn text(self) -> Result<&'a str> {
+        self.value.get_ref().as_str().ok_or_else(|| self.expected("text in quotes"))
+    }
+
+    pub fn string(self) -> Result<String> {
+        self.text().map(String::from)
+    }
+
+    pub fn flag(self) -> Result<bool> {
+        self.value.get_ref().as_bool().ok_or_else(|| self.expected("true or false"))
+    }
+
+    pub fn integer<T: TryFrom<i64>>(self, allowed: std::ops::RangeInclusive<i64>) -> Result<T> {
+        let number = self.json()?.as_i64().ok_or_else(|| self.expected("a whole number"))?;
+        let limits = match (allowed.start(), allowed.end()) {
+            (least, &i64::MAX) => format!("at least {least}"),
+            (least, most) => format!("from {least} to {most}"),
+        };
+        let fitting = Some(number).filter(|number| allowed.contains(number)).and_then(|number| number.try_into().ok());
+        fitting.ok_or_else(|| self.refuse(format_args!("`{}` must be {limits}", self.key)))
+    }
+
+    pub fn number(self) -> Result<f64> {
+        self.json()?.as_f64().ok_or_else(|| self.expected("a number"))
+    }
+
+    /// Text or a whole number, as `read` understands it.
+    pub fn read<T, E: Display>(self, read: impl FnOnce(&str) -> std::result::Result<T, E>) -> Result<T> {
+        let text = if self.value.get_ref().is_integer() { self.json()?.to_string() } else { self.string()? };
+        read(&text).map_err(|error| self.refuse(format_args!("cannot use this `{}`: {error}", self.key)))
+    }
+
+    pub fn parse<T: FromStr<Err: Display>>(self) -> Result<T> {
+        self.read(str::parse)
+    }
+
+    pub fn one_of<T: FromStr + strum::VariantNames>(self) -> Result<T> {
+        let name = self.text()?;
+        name.parse().map_err(|_| self.refuse(unknown(self.key, name, T::VARIANTS)))
+    }
+
+    /// A single value counts as a list of one.
+    pub fn list<T>(self, read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
+        let values = self.value.get_ref().as_array().map_or(std::slice::from_ref(self.value), |array| &array[..]);
+        values.iter().map(|value| Self { value, ..self }).map(read).collect()
+    }
+
+    /// A table that may have only these keys.
+    pub fn table(self, known: &[&str]) -> Result<Table<'a>> {
+        let table = self.open_table()?;
+        match table.entries.keys().find(|key| !known.contains(&key.get_ref().as_ref())) {
+            Some(key) => Err(Problem { span: key.span(), message: unknown("key", key.get_ref(), known) }),
+            None => Ok(table),
+        }
+    }
+
+    /// A table whose keys are the user's to choose.
+    pub fn open_table(self) -> Result<Table<'a>> {
+        self.value
+            .get_ref()
+            .as_table()
+            .map(|entries| Table { item: self, entries })
+            .ok_or_else(|| self.expected("a table"))
+    }
+
+    pub fn json(self) -> Result<Value> {
+        let out_of_range = || self.refuse("this number is out of range");
+        Ok(match self.value.get_ref() {
+            DeValue::String(text) => text.as_ref().into(),
+            DeValue::Integer(number) => {
+                i64::from_str_radix(number.as_str(), number.radix()).map_err(|_| out_of_range())?.into()
+            }
+            DeValue::Float(number) => {
+                number.as_str().parse().ok().and_then(serde_json::Number::from_f64).ok_or_else(out_of_range)?.into()
+            }
+            DeValue::Boolean(flag) => (*flag).into(),
+            DeValue::Datetime(time) => time.to_string().into(),
+            DeValue::Array(_) => self.list(Self::json)?.into(),
+            DeValue::Table(_) => {
+                self.open_table()?.items().map(|item| Ok((item.key, item.json()?))).collect::<Result<_>>()?
+            }
+        })
+    }
+}
+
+impl<'a> Table<'a> {
+    pub fn items(self) -> impl Iterator<Item = Item<'a>> {
+        self.entries.iter().map(|(key, value)| Item { key: key.get_ref(), value })
+    }
+
+    pub fn item(self, key: &str) -> Option<Item<'a>> {
+        self.items().find(|item| item.key == key)
+    }
+
+    pub fn get<T>(self, key: &str, read: impl FnOnce(Item<'a>) -> Result<T>) -> Result<Option<T>> {
+        self.item(key).map(read).transpose()
+    }
+
+    pub fn need(self, key: &str) -> Result<Item<'a>> {
+        self.item(key).ok_or_else(|| self.item.refuse(format_args!("`{}` needs `{key}`", self.item.key)))
+    }
+
+    pub fn list<T>(self, key: &str, read: impl FnMut(Item<'a>) -> Result<T>) -> Result<Vec<T>> {
+        Ok(self.get(key, |item| item.list(read))?.unwrap_or_default())
+    }
+
+    /// Overwrites `setting` if the key is there.
+    pub fn set<T, U: Into<T>>(
+        self,
+        key: &str,
+        setting: &mut T,
+        read: impl FnOnce(Item<'a>) -> Result<U>,
+    ) -> Result<()> {
+        if let Some(value) = self.get(key, read)? {
+            *setting = value.into();
+        }
+        Ok(())
+    }
+
+    /// Refuses the first of these keys that is there, since it would be ignored.
+    pub fn forbid(self, keys: &[&str], why: &str) -> Result<()> {
+        keys.iter()
+            .find_map(|key| self.item(key))
+            .map_or(Ok(()), |item| Err(item.refuse(format_args!("`{}` {why}", item.key))))
+    }
+}
+
+/// A complaint that suggests the nearest name, or else lists them.
+pub fn unknown(kind: &str, name: &str, known: &[&str]) -> String {
+    let distance = |known: &&&str| strsim::damerau_levenshtein(&name.to_lowercase(), known);
+    match known.iter().min_by_key(distance).filter(|nearest| distance(nearest) <= 1 + name.len() / 4) {
+        Some(nearest) => format!("unknown {kind} `{name}`; did you mean `{nearest}`?"),
+        None if known.is_empty() => format!("unknown {kind} `{name}`; there are none"),
+        None => format!("unknown {kind} `{name}`; here it can be {}", known.join(", ")),
+    }
+}

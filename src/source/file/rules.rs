@@ -1,0 +1,235 @@
+//! `[[page]]`.
+
+use std::path::Path;
+
+use super::fields;
+use super::reader::{Item, Result, Table, unknown};
+use crate::source::secret::expand;
+use crate::source::{DetailRule, Format, HandlerRef, LinkRule, Next, Rule, Selector, Slot};
+
+const KEYS: &[&str] = &[
+    "name",
+    "match",
+    "format",
+    "json_in",
+    "require",
+    "forbid",
+    "ignore",
+    "items",
+    "min_items",
+    "max_items",
+    "max_invalid",
+    "empty",
+    "next",
+    "last",
+    "total",
+    "links",
+    "key",
+    "detail",
+    "fields",
+    "command",
+    "handler",
+];
+
+#[derive(Clone, Copy, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+enum FormatName {
+    Html,
+    Json,
+    Feed,
+}
+
+pub(super) fn read(top: Table<'_>, directory: &Path) -> Result<Vec<Rule>> {
+    let tables = top.list("page", |item| item.table(KEYS))?;
+    let mut names: Vec<String> = Vec::new();
+    for table in &tables {
+        let name = table.get("name", Item::string)?;
+        if name.as_ref().is_some_and(|name| names.contains(name)) {
+            table.forbid(&["name"], "is already the name of another rule")?;
+        }
+        names.push(name.unwrap_or_else(|| format!("page{}", names.len() + 1)));
+    }
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    let mut rules = tables
+        .iter()
+        .zip(&names)
+        .map(|(&table, name)| rule(table, name, &names, directory))
+        .collect::<Result<Vec<_>>>()?;
+
+    for (index, (table, name)) in tables.iter().zip(&names).enumerate() {
+        let others = || rules.iter().filter(|other| other.name != *name);
+        let is_detail = rules.iter().any(|other| other.detail.as_ref().is_some_and(|detail| detail.page == *name));
+        if is_detail {
+            table.forbid(&["items", "next", "links", "detail"], "cannot be in a rule that is used for detail pages")?;
+        }
+        let is_linked = others().flat_map(|other| &other.links).any(|link| link.page.as_deref() == Some(name));
+        // With no other rule to read the start page, the first must do so even if it is named.
+        let is_the_way_in =
+            index == 0 && rules.iter().all(|rule| rule.pattern.is_none()) && !is_detail && !rules[0].links.is_empty();
+        rules[index].is_named_only = rules[index].pattern.is_none() && (is_detail || is_linked) && !is_the_way_in;
+    }
+    let catch_all = rules.iter().position(|rule| rule.pattern.is_none() && !rule.is_named_only).unwrap_or(rules.len());
+    for (table, rule) in tables.iter().zip(&rules).skip(catch_all + 1) {
+        let names_it = |other: &Rule| {
+            other
+                .detail
+                .iter()
+                .map(|detail| &detail.page)
+                .chain(other.links.iter().flat_map(|link| &link.page))
+                .any(|name| *name == rule.name)
+        };
+        if !rules.iter().any(names_it) {
+            let why = format!(
+                "belongs to a rule that can never apply: `{}` comes first, and has no `match`",
+                names[catch_all]
+            );
+            table.forbid(KEYS, &why)?;
+        }
+    }
+    Ok(rules)
+}
+
+fn rule(table: Table<'_>, name: &str, names: &[&str], directory: &Path) -> Result<Rule> {
+    let format = format(table)?;
+    let on_page = |item: Item<'_>| match format {
+        Format::Html => css(item),
+        Format::JsonIn(_) => item.parse(),
+        Format::Json | Format::Feed => item.read(Selector::json),
+    };
+    let on_data = |item: Item<'_>| if format == Format::Html { css(item) } else { item.read(Selector::json) };
+    let mut rule = Rule {
+        name: name.into(),
+        pattern: table.get("match", Item::parse)?,
+        require: table.list("require", on_page)?,
+        forbid: table.list("forbid", on_page)?,
+        ignore: table.list("ignore", elements)?,
+        items: table
+            .get("items", |item| if format == Format::Html { elements(item) } else { item.read(Selector::json) })?,
+        min_items: table.get("min_items", |item| item.integer(0..=i64::MAX))?,
+        max_items: table.get("max_items", |item| item.integer(1..=i64::MAX))?,
+        max_invalid: table.get("max_invalid", Item::parse)?.unwrap_or_default(),
+        empty: table.get("empty", on_page)?,
+        next: table.get("next", |item| next(item, on_page))?,
+        last: table.get("last", on_page)?,
+        total: table.get("total", on_page)?,
+        links: table.list("links", |item| link(item, on_page, names))?,
+        handler: handler(table, directory)?,
+        ..Rule::default()
+    };
+    fields::read(table, &format, on_data, &mut rule)?;
+    rule.detail = table.get("detail", |item| {
+        let detail = item.table(&["url", "page"])?;
+        Ok(DetailRule { url: fields::name(detail.need("url")?, &rule)?, page: rule_name(detail.need("page")?, names)? })
+    })?;
+    rule.format = format;
+    refuse_what_would_be_ignored(table, &rule).map(|()| rule)
+}
+
+fn refuse_what_would_be_ignored(table: Table<'_>, rule: &Rule) -> Result<()> {
+    if !rule.is_listing() {
+        table.forbid(&["min_items", "max_items", "max_invalid", "total"], "needs `items`")?;
+    }
+    if !rule.is_listing() && rule.links.is_empty() {
+        table.forbid(&["empty"], "needs `items` or `links`")?;
+    }
+    if rule.next.is_none() && rule.handler.is_none() {
+        table.forbid(&["last"], "needs `next`")?;
+    }
+    if matches!(rule.format, Format::Json | Format::Feed) {
+        table.forbid(&["ignore"], "is for HTML")?;
+    }
+    if rule.format == Format::Feed || rule.handler.is_some() {
+        table.forbid(&["items"], "is not needed: a feed or a handler gives its own")?;
+    }
+    if rule.min_items.zip(rule.max_items).is_some_and(|(min, max)| min > max) {
+        table.forbid(&["min_items"], "is more than `max_items`")?;
+    }
+    if matches!(rule.next, Some(Next::Counter { .. })) && !rule.gives_records() && rule.links.is_empty() {
+        table.forbid(
+            &["next"],
+            "would count for ever: it needs `fields` or `links`, to tell when a page has nothing new",
+        )?;
+    }
+    Ok(())
+}
+
+fn format(table: Table<'_>) -> Result<Format> {
+    Ok(match (table.get("format", Item::one_of)?, table.get("json_in", css)?) {
+        (Some(FormatName::Feed), Some(_)) => {
+            return table.forbid(&["json_in"], "is not for feeds").map(|()| Format::Feed);
+        }
+        (_, Some(selector)) => Format::JsonIn(selector),
+        (None | Some(FormatName::Html), None) => Format::Html,
+        (Some(FormatName::Json), None) => Format::Json,
+        (Some(FormatName::Feed), None) => Format::Feed,
+    })
+}
+
+fn css(item: Item<'_>) -> Result<Selector> {
+    let selector: Selector = item.parse()?;
+    if selector.is_json() {
+        Err(item.refuse("this is JSONPath, which needs `format = \"json\"` or `json_in`"))
+    } else {
+        Ok(selector)
+    }
+}
+
+fn elements(item: Item<'_>) -> Result<Selector> {
+    let selector = css(item)?;
+    if selector.has_attribute() {
+        Err(item.refuse(format_args!("`{}` selects elements, not attributes", item.key)))
+    } else {
+        Ok(selector)
+    }
+}
+
+fn next(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>) -> Result<Next> {
+    if !item.is_table() {
+        return selector(item).map(Next::Link);
+    }
+    let table = item.table(&["param", "body", "from", "start", "step"])?;
+    let slot = match (table.item("param"), table.item("body")) {
+        (Some(param), None) => Slot::Param(param.string()?),
+        (None, Some(body)) if body.text()?.starts_with('/') => Slot::Body(body.string()?),
+        (None, Some(body)) => return Err(body.refuse("`body` is a JSON pointer, such as \"/cursor\"")),
+        _ => return Err(item.refuse("`next` needs one of `param` and `body`")),
+    };
+    if let Some(from) = table.get("from", selector)? {
+        return table
+            .forbid(&["start", "step"], "is for counting, not for `from`")
+            .map(|()| Next::Cursor { slot, from });
+    }
+    let step = table.get("step", |item| item.integer(1..=i64::MAX))?.unwrap_or(1);
+    let first = table.get("start", |item| item.integer(0..=i64::MAX))?.unwrap_or((step == 1).into());
+    Ok(Next::Counter { slot, first, step })
+}
+
+fn link(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>, names: &[&str]) -> Result<LinkRule> {
+    if !item.is_table() {
+        return Ok(LinkRule { select: selector(item)?, page: None });
+    }
+    let table = item.table(&["select", "page"])?;
+    Ok(LinkRule { select: selector(table.need("select")?)?, page: table.get("page", |item| rule_name(item, names))? })
+}
+
+fn rule_name(item: Item<'_>, names: &[&str]) -> Result<String> {
+    let name = item.text()?;
+    if names.contains(&name) { Ok(name.into()) } else { Err(item.refuse(unknown("rule", name, names))) }
+}
+
+fn handler(table: Table<'_>, directory: &Path) -> Result<Option<HandlerRef>> {
+    let Some(command) = table.item("command") else {
+        return Ok(table.get("handler", Item::string)?.map(HandlerRef::Named));
+    };
+    table.forbid(&["handler"], "and `command` cannot both read the page")?;
+    let arguments = command.list(|argument| argument.read(expand).and(argument.string()))?;
+    if arguments.is_empty()
+        || arguments.len() == 1 && arguments[0].contains(' ') && !directory.join(&arguments[0]).exists()
+    {
+        return Err(
+            command.refuse("`command` is a list of a program and its arguments, such as [\"python3\", \"parse.py\"]")
+        );
+    }
+    let files = arguments.iter().filter(|argument| directory.join(argument).is_file()).cloned().collect();
+    Ok(Some(HandlerRef::Command { arguments, directory: directory.into(), files }))
+}

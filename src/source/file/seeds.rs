@@ -1,0 +1,73 @@
+//! `start`, `lists` and `sitemaps`.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::reader::{Item, Result, Table};
+use super::{SourceFile, path};
+use crate::model::brief::Payload;
+use crate::model::url::CanonicalUrl;
+use crate::parse::list::ListOptions;
+use crate::source::secret::{expand, names_in};
+use crate::source::{Source, Start};
+
+pub(super) fn read(top: Table<'_>, directory: &Path, file: &mut SourceFile) -> Result<()> {
+    file.source.start = top.list("start", |item| start(item, &mut file.source))?;
+    file.source.sitemaps = top.list("sitemaps", |item| url(item, &mut file.source))?;
+    file.lists = top.list("lists", |item| {
+        if !item.is_table() {
+            return Ok((path(item, directory)?, ListOptions::default()));
+        }
+        let table = item.table(&["path", "column", "keep", "sheet"])?;
+        let column = table.get("column", Item::parse)?;
+        let options =
+            ListOptions { column, keep: table.list("keep", Item::string)?, sheet: table.get("sheet", Item::string)? };
+        Ok((path(table.need("path")?, directory)?, options))
+    })?;
+    Ok(())
+}
+
+fn start(item: Item<'_>, source: &mut Source) -> Result<Start> {
+    if !item.is_table() {
+        return Ok(url(item, source)?.into());
+    }
+    let table = item.table(&["url", "name", "optional", "method", "json", "form"])?;
+    let mut body = |item: Item<'_>| {
+        let value = item.json()?;
+        note_variables(item, &value.to_string(), source).map(|()| value)
+    };
+    let mut payload = table.get("json", &mut body)?.map(Payload::Json);
+    if let Some(form) = table.item("form") {
+        table.forbid(&["json"], "and `form` cannot both be the body")?;
+        if let Some(nested) = form.open_table()?.items().find(|field| field.is_table()) {
+            return Err(nested.refuse("a form's values are text, numbers or lists of those; for a table, use `json`"));
+        }
+        payload = Some(Payload::Form(body(form)?));
+    }
+    if let Some(method) = table.item("method") {
+        match method.text()?.to_ascii_uppercase().as_str() {
+            "POST" => payload = payload.or(Some(Payload::Form(Value::Object(Map::new())))),
+            "GET" => table.forbid(&["json", "form"], "is a body, which a GET cannot have")?,
+            _ => return Err(method.refuse("`method` is GET or POST")),
+        }
+    }
+    let (name, is_optional) = (table.get("name", Item::string)?, table.get("optional", Item::flag)? == Some(true));
+    Ok(Start { url: url(table.need("url")?, source)?, name, is_optional, payload })
+}
+
+/// A host has to be stored, so variables up to the path are filled in now. The rest are left for each request.
+fn url(item: Item<'_>, source: &mut Source) -> Result<CanonicalUrl> {
+    let text = item.text()?.trim();
+    let host_starts = text.find("://").map_or(0, |at| at + 3);
+    let (origin, rest) = text.split_at(text[host_starts..].find(['/', '?']).map_or(text.len(), |at| host_starts + at));
+    note_variables(item, rest, source)?;
+    let origin = expand(origin).map_err(|error| item.refuse(error))?;
+    item.read(|_| CanonicalUrl::typed(&(origin + rest), &source.scope.strip_params))
+}
+
+fn note_variables(item: Item<'_>, text: &str, source: &mut Source) -> Result<()> {
+    expand(text).map_err(|error| item.refuse(error))?;
+    source.fetch.variables.extend(names_in(text));
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! Page rules: what a good page looks like, and what to take from it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Selector;
+use crate::model::scope::Pattern;
+use crate::model::url::CanonicalUrl;
+use crate::model::verdict::Allowance;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rule {
+    pub name: String,
+    pub pattern: Option<Pattern>,
+    /// It applies only where another rule names it.
+    pub is_named_only: bool,
+    pub format: Format,
+    pub require: Vec<Selector>,
+    pub forbid: Vec<Selector>,
+    pub ignore: Vec<Selector>,
+    pub items: Option<Selector>,
+    pub min_items: Option<u64>,
+    pub max_items: Option<u64>,
+    pub max_invalid: Allowance,
+    pub empty: Option<Selector>,
+    pub next: Option<Next>,
+    pub last: Option<Selector>,
+    pub total: Option<Selector>,
+    pub links: Vec<LinkRule>,
+    /// Empty for the default.
+    pub key: Vec<String>,
+    pub detail: Option<DetailRule>,
+    pub fields: Vec<Field>,
+    pub handler: Option<HandlerRef>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    #[default]
+    Html,
+    Json,
+    /// JSON in these elements of a page.
+    JsonIn(Selector),
+    Feed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Next {
+    Link(Selector),
+    /// The page says what to put in the slot.
+    Cursor {
+        slot: Slot,
+        from: Selector,
+    },
+    /// `first` is what a request with nothing in the slot stands for.
+    Counter {
+        slot: Slot,
+        first: i64,
+        step: i64,
+    },
+}
+
+/// Where in a request its position in a listing goes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Slot {
+    Param(String),
+    /// A JSON pointer into the body.
+    Body(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LinkRule {
+    pub select: Selector,
+    pub page: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DetailRule {
+    /// The field that holds its URL.
+    pub url: String,
+    pub page: String,
+}
+
+/// The user's own code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HandlerRef {
+    /// One that a program has registered through the library.
+    Named(String),
+    /// `files` are those of the arguments that were files in `directory`, so that a worker can tell if it lacks them.
+    Command { arguments: Vec<String>, directory: PathBuf, files: Vec<String> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    pub select: Selector,
+    pub kind: Kind,
+    pub is_required: bool,
+    /// Every match, as a list.
+    pub is_list: bool,
+    /// Part of the default key.
+    pub is_watched: bool,
+    pub regex: Option<Pattern>,
+    pub null_if: Option<Pattern>,
+    pub decimal: char,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    pub formats: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Kind {
+    Text,
+    Integer,
+    Number,
+    Url,
+    Date,
+    Bool,
+    Html,
+    /// A JSON value as it is.
+    Json,
+}
+
+impl Field {
+    pub fn text(name: &str, select: Selector) -> Self {
+        Self {
+            name: name.into(),
+            select,
+            kind: Kind::Text,
+            is_required: true,
+            is_list: false,
+            is_watched: true,
+            regex: None,
+            null_if: None,
+            decimal: '.',
+            min: None,
+            max: None,
+            formats: Vec::new(),
+        }
+    }
+}
+
+impl Rule {
+    /// Whether a URL is enough to make it apply.
+    pub fn matches(&self, url: &CanonicalUrl) -> bool {
+        !self.is_named_only && self.pattern.as_ref().is_none_or(|pattern| pattern.matches(url.as_str()))
+    }
+
+    pub fn gives_records(&self) -> bool {
+        !self.fields.is_empty() || self.handler.is_some()
+    }
+
+    /// Whether its pages hold any number of records, and not just one.
+    pub fn is_listing(&self) -> bool {
+        self.items.is_some() || self.format == Format::Feed || self.handler.is_some()
+    }
+
+    /// What its records are known by, and what they hold. Two rules that agree in this can share a job.
+    pub fn shape(&self) -> impl PartialEq {
+        let mut names: Vec<_> = self.fields.iter().map(|field| (&field.name, field.is_watched)).collect();
+        names.sort();
+        (names, &self.key, self.is_listing(), self.detail.as_ref().map(|detail| &detail.page))
+    }
+}

@@ -1,0 +1,39 @@
+//! Each source's cookie jar.
+
+use super::sql::Tx;
+use super::value::values;
+use super::{Cause, Result, Store};
+use crate::fetch::{CookieFile, StoredCookie};
+use crate::model::url::Fingerprint;
+
+impl Store {
+    /// Replaces the source's jar with the file's cookies, unless it is the file that was taken in last time.
+    pub fn import_cookies(&mut self, source: &str, file: &CookieFile) -> Result<()> {
+        self.write(|tx| {
+            let sql = "INSERT INTO cookie_files (source, digest) VALUES ($1, $2)
+                       ON CONFLICT (source) DO UPDATE SET digest = $2 WHERE cookie_files.digest <> $2";
+            if tx.execute(sql, &values![source, &file.digest])? == 1 {
+                tx.execute("DELETE FROM cookies WHERE source = $1", &values![source])?;
+                file.by_site.iter().try_for_each(|(site, cookies)| save(tx, source, site, cookies))?;
+            }
+            Ok(())
+        })
+    }
+}
+
+pub(super) fn save(tx: &mut Tx<'_>, source: &str, site: &str, cookies: &[StoredCookie]) -> Result<(), Cause> {
+    let key = |cookie: &StoredCookie| Fingerprint::of(cookie.key.as_bytes());
+    tx.each(
+        "INSERT INTO cookies (source, site, key, name, cookie) VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT (source, site, key) DO UPDATE SET cookie = $5",
+        cookies.iter().filter_map(|cookie| {
+            Some(values![source, site, key(cookie), cookie.key.as_str(), cookie.value.as_deref()?])
+        }),
+    )?;
+    let removed = cookies.iter().filter(|cookie| cookie.value.is_none());
+    tx.each(
+        "DELETE FROM cookies WHERE source = $1 AND site = $2 AND key = $3",
+        removed.map(|cookie| values![source, site, key(cookie)]),
+    )
+    .map(drop)
+}

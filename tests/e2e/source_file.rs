@@ -1,0 +1,51 @@
+//! Reading a source file.
+
+use testkit::{Reply, Site};
+
+use crate::sandbox::Sandbox;
+
+#[test]
+fn a_mistake_is_shown_on_its_line_with_its_remedy() {
+    let rule = "[[page]]\nitems = 'li'\nfields.title = 'a'\n";
+    let cases = [
+        ("[fetch]\ndelya = '1s'", "did you mean `delay`?"),
+        ("[fetch]\ndelay = 5", "with its unit"),
+        ("[fetch]\nper_host = '2'", "must be a whole number"),
+        ("[fetch]\nheaders = { Authorization = 'hunter2 ${MISSING}' }", "MISSING is not set"),
+        ("[fetch]\nproxy = 'ftp://me:hunter2@proxy.invalid'", "a proxy is written"),
+        ("[fetch]\ncookies = 'none.txt'", "there is no file"),
+        ("[scope]\nexclude = ['a', '(']", "unclosed group"),
+        ("[verify]\ntolerate = ['notfound']", "did you mean `not_found`?"),
+        ("sitemaps = ['http://shop.invalid/?key=${MISSING}']", "MISSING is not set"),
+        ("name = 'unclosed", "string"),
+        ("[[page]]\nitems = 'li['", "not a CSS selector"),
+        ("[[page]]\nfields.title = 'h2::text'", "text is taken by default"),
+        ("[[page]]\nfields.title = '$.title'", "format = \"json\""),
+        ("[[page]]\nformat = 'json'\nitems = '$.a[?'", "not JSONPath"),
+        ("[[page]]\nfields.n = { select = 'a', type = 'numbr' }", "did you mean `number`?"),
+        ("[[page]]\nfields.n = { select = 'a', min = 0 }", "needs `type"),
+        (&format!("{rule}key = 'titel'"), "did you mean `title`?"),
+        (&format!("{rule}detail = {{ url = 'title', page = 'offer' }}"), "unknown rule `offer`"),
+        (&format!("{rule}last = '.end'"), "needs `next`"),
+        (&format!("{rule}[[page]]\nmatch = '/b'"), "can never apply"),
+    ];
+    let sandbox = Sandbox::on_sqlite();
+    for (text, message) in cases {
+        sandbox.write("s.toml", format!("start = ['http://shop.invalid/']\n{text}\n"));
+        let run = sandbox.crawl("s.toml").exits(2).says(message).says(&format!("s.toml:{}", 1 + text.lines().count()));
+        assert!(!run.stderr.contains("hunter2"));
+    }
+    assert_eq!(sandbox.files(), ["s.toml"]);
+}
+
+#[test]
+fn paths_are_relative_to_the_file_flags_override_it_and_its_stem_is_its_name() {
+    let (site, sandbox) =
+        (Site::new(|hit| Reply::leaf(format!("{} {}", hit.header("x-a"), hit.header("x-b")))), Sandbox::on_sqlite());
+    std::fs::create_dir(sandbox.path("sub")).unwrap();
+    sandbox.write("sub/urls.txt", site.url("/"));
+    sandbox
+        .write("sub/shop.toml", "\u{feff}lists = ['urls.txt']\r\n[fetch.headers]\r\nX-A = 'file'\r\nX-B = 'file'\r\n");
+    sandbox.crawl("sub/shop.toml --header 'x-b: flag'").exits(0);
+    assert_eq!((sandbox.titles(), &sandbox.job()["source"]), (vec!["file flag".into()], &"shop".into()));
+}

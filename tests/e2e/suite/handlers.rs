@@ -1,0 +1,90 @@
+//! The user's own extraction code, as a command.
+
+use serde_json::json;
+use testkit::{Reply, Site};
+
+use super::new_sandbox;
+use crate::sandbox::{Sandbox, items};
+
+/// It does what each page tells it to.
+const OBEDIENT: &str = r#"
+import json, os, sys, time
+for line in sys.stdin:
+    page = json.loads(line)
+    exec(page["body"])
+"#;
+const FINE: &str = r#"print(json.dumps({"url": page["url"], "records": [{"url": page["url"], "pid": os.getpid()}]}))"#;
+
+fn with_handler(site: &Site, pages: usize, keys: &str) -> Sandbox {
+    let sandbox = new_sandbox();
+    sandbox.list(items(site, pages));
+    sandbox.write("obey.py", OBEDIENT);
+    let settings = "lists = ['urls.txt']\nretry.backoff = ['10ms', '10ms']\nfetch.timeout = '3s'";
+    sandbox.write("s.toml", format!("{settings}\n[[page]]\ncommand = ['python3', 'obey.py']\n{keys}"));
+    sandbox
+}
+
+#[test]
+fn a_handler_that_crashes_hangs_or_prints_rubbish_costs_one_attempt_and_is_restarted() {
+    let faults = [
+        ("raise ValueError('no price')", "ValueError: no price"),
+        ("time.sleep(3600)", "no answer within 3s"),
+        ("print('debugging')", "which is not an answer"),
+        ("print('{\"record\": []}')", "unknown field `record`"),
+        ("print('{\"url\": \"http://other.invalid/\", \"empty\": true}')", "another page's"),
+    ];
+    let site = Site::new(move |hit| {
+        Reply::html(faults.get(hit.number().unwrap()).filter(|_| hit.attempt == 1).map_or(FINE, |fault| fault.0))
+    });
+    let sandbox = with_handler(&site, 40, "");
+    sandbox.crawl("s.toml").exits(0);
+    for (url, (_, complaint)) in items(&site, 5).zip(faults) {
+        let attempts = sandbox.why(&url)["attempts"].take();
+        assert!(
+            attempts[0]["reason"] == "handler_failed" && attempts[0]["error"].as_str().unwrap().contains(complaint),
+            "{attempts}"
+        );
+    }
+    let processes: std::collections::HashSet<_> =
+        sandbox.records().iter().map(|record| record["pid"].as_u64()).collect();
+    assert!(sandbox.records().len() == 40 && processes.len() < 20 && sandbox.job()["retries"] == 5);
+}
+
+#[test]
+fn a_handlers_answer_is_held_to_its_rules_checks() {
+    let answers = [
+        (r#"{"records": [{"id": 1, "price": "$5", "other": 0}]}"#, "succeeded"),
+        (r#"{"empty": true}"#, "succeeded"),
+        (r#"{"links": ["/item/0"]}"#, "succeeded"),
+        (r#"{"records": []}"#, "dead check_failed"),
+        (r#"{"records": [{"id": 2, "price": "$5"}, {"id": 3, "price": "free"}]}"#, "dead invalid_record"),
+        (r#"{"records": [{"id": 4, "price": 5}, {"id": 4, "price": 6}]}"#, "dead invalid_record"),
+        (r#"{"failure": "not a product"}"#, "dead check_failed"),
+        (r#"{"failure": {"reason": "login_required", "message": "signed out"}}"#, "dead login_required"),
+    ];
+    let site = Site::new(move |hit| Reply::html(format!("print('{}')", answers[hit.number().unwrap()].0)));
+    let sandbox = with_handler(&site, answers.len(), "key = 'id'\nfields = { id = 'id', price = { type = 'number' } }");
+    sandbox.crawl("s.toml").exits(3);
+    assert_eq!(
+        items(&site, answers.len()).map(|url| sandbox.fate(&url)).collect::<Vec<_>>(),
+        answers.map(|answer| answer.1)
+    );
+    assert_eq!(sandbox.fields(), json!([{"id": "1", "price": 5}]));
+}
+
+#[test]
+fn a_command_that_is_missing_is_refused_at_once_and_left_by_workers_to_others() {
+    let site = Site::new(|_| Reply::html(FINE));
+    let sandbox = with_handler(&site, 1, "");
+    sandbox
+        .run("sed s/python3/pithon/ s.toml > typo.toml; holdfast crawl typo.toml")
+        .exits(2)
+        .says("`pithon` is not a program");
+    sandbox.crawl("s.toml --detach").exits(0);
+    sandbox
+        .run("mv obey.py away.py; holdfast worker --until-idle")
+        .exits(4)
+        .says("obey.py, which is not on this machine");
+    sandbox.run("mv away.py obey.py; holdfast worker --until-idle").exits(0);
+    sandbox.run("holdfast export --format csv").prints("url,pid,_url");
+}

@@ -1,0 +1,154 @@
+//! Every form of `next`, and the proofs that a listing has ended.
+
+use serde_json::{Value, json};
+use testkit::{Hit, Reply, Site};
+
+use super::new_sandbox;
+use crate::sandbox::{listing, listing_rule};
+
+const API: &str = "[[page]]\nformat = 'json'\nitems = '$.items[*]'\nfields = { id = { type = 'integer' } }\n";
+
+fn api_page(ids: impl Iterator<Item = usize>, more: &Value) -> Reply {
+    Reply::json(json!({"items": ids.map(|id| json!({"id": id})).collect::<Vec<_>>(), "more": more}))
+}
+
+/// Three pages of two, whose link to the next is as given.
+fn three_pages(link: &'static str) -> Site {
+    Site::new(move |hit| {
+        let page = hit.number().unwrap_or(1);
+        let pager = if page < 3 {
+            link.replace('N', &(page + 1).to_string())
+        } else {
+            "<i class=end></i><a rel=next href=#>".into()
+        };
+        listing(2 * page..2 * page + 2, &format!("<p class=count>Showing {page}–2 of 6</p>{pager}"))
+    })
+}
+
+#[test]
+fn a_renamed_next_link_degrades_a_rule_that_has_last_or_total() {
+    for (proof, complaint) in
+        [("last = '.end'", "does not show that it is the last"), ("total = '.count'", "only 2 of 6 items")]
+    {
+        for (link, code, records) in [("<a rel=next href=?p=N>", 0, 6), ("<a rel=onward href=?p=N>", 3, 0)] {
+            let (site, sandbox) = (three_pages(link), new_sandbox());
+            sandbox.source(&site.url("/"), &listing_rule(&format!("next = 'a[rel=next]'\n{proof}")));
+            let run = sandbox.crawl("s.toml").exits(code);
+            assert_eq!((sandbox.records().len(), run.stderr.contains(complaint)), (records, code == 3));
+        }
+    }
+}
+
+#[test]
+fn a_counter_ends_at_empty_or_at_a_page_with_nothing_new() {
+    type Beyond = fn(usize) -> Reply;
+    let endings: [(Beyond, i32); 5] = [
+        (|_| listing([], "<p class=none>"), 0),
+        (|_| listing(6..8, ""), 0),
+        (|_| listing(2..4, ""), 0),
+        (|_| listing([7, 2], ""), 0),
+        (|_| listing([], "<p class=none hidden>"), 3),
+    ];
+    for (beyond, code) in endings {
+        let site = Site::new(move |hit| match hit.number().unwrap_or(1) {
+            page @ ..=3 => listing(2 * page..2 * page + 2, ""),
+            page => beyond(page),
+        });
+        let sandbox = new_sandbox();
+        sandbox.source(&site.url("/?q=a+b"), &listing_rule("next = { param = 'page' }\nempty = '.none'"));
+        sandbox.crawl("s.toml").exits(code);
+        assert_eq!((sandbox.records().len(), site.paths().pop().unwrap().as_str()), (6, "/?q=a+b&page=4"));
+    }
+}
+
+#[test]
+fn listings_that_overlap_do_not_end_each_other() {
+    let site = Site::new(|hit| match (hit.path.starts_with("/a"), hit.number().unwrap_or(1)) {
+        (_, page @ ..=2) => listing([page], "").after(if hit.path.starts_with("/a") { 0 } else { 100 }),
+        (false, 3) => listing([3], ""),
+        _ => listing([], "<p class=none>"),
+    });
+    let sandbox = new_sandbox();
+    let rule = listing_rule("next = { param = 'page' }\nempty = '.none'");
+    sandbox.write("s.toml", format!("start = ['{}', '{}']\n{rule}", site.url("/a"), site.url("/b")));
+    sandbox.crawl("s.toml").exits(0);
+    assert_eq!(sandbox.records().len(), 3);
+}
+
+#[test]
+fn a_link_that_never_runs_out_ends_when_pages_have_nothing_new() {
+    let site = Site::new(|hit| {
+        listing([hit.number().unwrap_or(1).min(2)], &format!("<a rel=next href=?p={}>", hit.number().unwrap_or(1) + 1))
+    });
+    let sandbox = new_sandbox();
+    sandbox.source(&site.url("/"), &listing_rule("next = 'a[rel=next]'"));
+    sandbox.crawl("s.toml").exits(0);
+    assert_eq!((sandbox.records().len(), site.paths().len()), (2, 5));
+}
+
+#[test]
+fn an_api_that_is_paged_by_counter_resumes_at_the_first_uncommitted_page() {
+    let site = Site::new(|hit| match hit.number().unwrap() {
+        14 if hit.attempt == 1 => Reply::silence(),
+        page => api_page((page <= 40).then_some(page).into_iter(), &Value::Null),
+    });
+    let sandbox = new_sandbox();
+    sandbox.source(&site.url("/api?page=1"), &format!("{API}next = {{ param = 'page' }}"));
+    let crawl = sandbox.start_crawl("s.toml");
+    site.wait_for("/api?page=14");
+    crawl.kill();
+    sandbox.crawl("s.toml").exits(0);
+    assert_eq!(site.paths(), (1..=14).chain(14..=41).map(|page| format!("/api?page={page}")).collect::<Vec<_>>());
+    assert_eq!(sandbox.fields(), (1..=40).map(|id| json!({"id": id})).collect::<Value>());
+}
+
+#[test]
+fn a_cursor_or_an_offset_goes_in_the_query_or_the_body() {
+    let answer = |hit: &Hit| {
+        let sent = format!("{}{}", hit.path.replace("%2F", "/"), hit.message().1);
+        let at: usize = sent.chars().filter(char::is_ascii_digit).collect::<String>().parse().unwrap_or(0);
+        api_page(at..at + 2, &json!({"cursor": (at < 4).then(|| format!("c/{}", at + 2)), "total": 6}))
+    };
+    let cases = [
+        ("", "{ param = 'at', from = '$.more.cursor' }", ["GET /", "GET /?at=c/2", "GET /?at=c/4"]),
+        ("", "{ param = 'at', step = 2 }", ["GET /", "GET /?at=2", "GET /?at=4"]),
+        (
+            ", json = { q = 'x' }",
+            "{ body = '/p/at', from = '$.more.cursor' }",
+            [r#"POST /{"q":"x"}"#, r#"POST /{"q":"x","p":{"at":"c/2"}}"#, r#"POST /{"q":"x","p":{"at":"c/4"}}"#],
+        ),
+        (
+            ", form = { q = 'x y', at = 0 }",
+            "{ body = '/at', step = 2 }",
+            ["POST /q=x+y&at=0", "POST /q=x+y&at=2", "POST /q=x+y&at=4"],
+        ),
+    ];
+    for (body, next, expected) in cases {
+        let site = Site::new(answer);
+        let sandbox = new_sandbox();
+        sandbox.write(
+            "s.toml",
+            format!("start = [{{ url = '{}'{body} }}]\n{API}next = {next}\ntotal = '$.more.total'", site.url("/")),
+        );
+        sandbox.crawl("s.toml").exits(0);
+        let sent = |hit: &Hit| format!("{} {}{}", hit.message().0, hit.path.replace("%2F", "/"), hit.message().1);
+        assert_eq!(site.hits().iter().skip(1).map(sent).collect::<Vec<_>>(), expected);
+        assert_eq!(sandbox.records().len(), 6);
+    }
+}
+
+#[test]
+fn a_redirect_keeps_a_post_only_if_it_says_to() {
+    for (status, expected) in [(303, ("GET", "")), (307, ("POST", "q=1"))] {
+        let site = Site::new(move |hit| {
+            if hit.path == "/search" { Reply::redirect("/results").with_status(status) } else { listing([1], "") }
+        });
+        let sandbox = new_sandbox();
+        sandbox.write(
+            "s.toml",
+            format!("start = [{{ url = '{}', form = {{ q = 1 }} }}]\n{}", site.url("/search"), listing_rule("")),
+        );
+        sandbox.crawl("s.toml").exits(0);
+        assert_eq!(site.hits()[2].message(), expected);
+    }
+}

@@ -1,0 +1,91 @@
+//! Challenges, sign-in forms, and being signed in.
+
+use testkit::{Gate, Reply, Site};
+
+use super::new_sandbox;
+use crate::sandbox::{items, listing, listing_rule};
+
+const PROVE: &str = "<title>Shop</title><h1>Please prove you are a person</h1>";
+const SIGN_IN: &str = "<title>Sign in</title><form><input name=me><input type=password></form>";
+
+#[test]
+fn a_challenge_is_named_with_or_without_rules_and_not_tried_again() {
+    let challenges = [
+        Reply::html(PROVE),
+        Reply::html(PROVE).with_status(503),
+        Reply::status(202).header("x-amzn-waf-action", "challenge"),
+        Reply::status(403).header("cf-mitigated", "challenge"),
+    ];
+    for flags in ["", "--field title=title", "--items li --field title=a"] {
+        let (replies, sandbox) = (challenges.clone(), new_sandbox());
+        let site = Site::new(move |hit| replies[hit.number().unwrap()].clone());
+        sandbox.list(items(&site, 4));
+        sandbox.crawl(format!("urls.txt {flags}")).exits(3).says("4 requests dead as challenge");
+        assert_eq!(site.paths().len(), 4);
+    }
+}
+
+#[test]
+fn a_host_that_keeps_challenging_is_left_alone() {
+    let (site, other, sandbox) = (Site::new(|_| Reply::html(PROVE)), Site::new(|_| Reply::leaf("Fine")), new_sandbox());
+    sandbox.list(items(&site, 500).chain(items(&other, 20)));
+    sandbox.crawl("urls.txt").exits(3).says("500 requests dead as challenge");
+    assert!(site.paths().len() < 30 && sandbox.records().len() == 20, "{}", site.paths().len());
+}
+
+#[test]
+fn pages_that_only_mention_or_hold_a_captcha_or_a_password_box_are_accepted() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/" => Reply::page("Home", ["offers", "article", "shirt", "login", "signin"]),
+        "/offers" => listing(0..3, "<footer><div class=\"g-recaptcha\"></div>Verify you are human</footer>"),
+        "/article" => Reply::html("<h1>About CAPTCHAs</h1><p>They ask you to prove you are a person."),
+        "/signin" => Reply::redirect("/login"),
+        "/login" => Reply::html(SIGN_IN),
+        _ => Reply::leaf("Error 500 T-shirt"),
+    });
+    new_sandbox().crawl(site.url("/")).exits(0);
+}
+
+#[test]
+fn a_jar_outlives_restarts_and_its_file_and_a_lost_session_is_login_required() {
+    let expired = Gate::default();
+    let gate = expired.clone();
+    let site = Site::new(move |hit| match hit.path.as_str() {
+        "/account/login" => Reply::html(SIGN_IN),
+        _ if hit.header("cookie") == "session=fresh"
+            || !gate.is_open() && hit.header("cookie") == format!("session={}", hit.attempt) =>
+        {
+            listing([1], "").header("Set-Cookie", format!("session={}; Path=/", hit.attempt + 1))
+        }
+        _ => Reply::redirect("/account/login"),
+    });
+    let sandbox = new_sandbox();
+    let export = |value| {
+        sandbox.write(
+            "cookies.txt",
+            format!("# Netscape\r\n#HttpOnly_127.0.0.1\tFALSE\t/\tFALSE\t0\tsession\t{value}\r\n"),
+        )
+    };
+    export("1");
+    sandbox.source(&site.url("/offers/"), &("fetch.cookies = 'cookies.txt'\n".to_owned() + &listing_rule("")));
+    for _ in 0..3 {
+        sandbox.crawl("s.toml --again").exits(0);
+    }
+    expired.open();
+    sandbox.crawl("s.toml --again").exits(3).says("dead as login_required");
+    export("fresh");
+    sandbox.crawl("s.toml --again").exits(0);
+
+    sandbox.write("cookies.txt", "session=hunter2");
+    assert!(!sandbox.crawl("s.toml").exits(2).says("cookies.txt, line 1").stderr.contains("hunter2"));
+}
+
+#[test]
+fn a_signed_in_crawl_that_is_sent_out_of_scope_to_sign_in_is_not_verified() {
+    let site =
+        Site::new(
+            |hit| if hit.path == "/docs/" { Reply::page("Docs", ["a"]) } else { Reply::redirect("/login?next=a") },
+        );
+    new_sandbox().crawl(site.url("/docs/")).exits(0);
+    new_sandbox().crawl(format!("{} --header 'Cookie: session=1'", site.url("/docs/"))).exits(3).says("login_required");
+}
