@@ -131,11 +131,10 @@ pub fn challenge(html: &str) -> Option<String> {
             .any(|start| headline.starts_with(start))
     });
     let is_bare = text.len() < 200 && outline.links <= 2 && !markup.contains("<article");
-    let asks =
-        ["please", "verify", "prove", "confirm", "checking", "enable", "are you", "our systems"].iter().any(|start| {
-            text.split(['.', '!', ',', '?'])
-                .any(|sentence| sentence.trim().starts_with(start) && demand(sentence).is_some())
-        });
+    let asks = ["please", "verify", "prove", "confirm", "checking", "enable", "our systems"].iter().any(|start| {
+        text.split(['.', '!', ',', '?'])
+            .any(|sentence| sentence.trim().starts_with(start) && demand(sentence).is_some())
+    });
     let in_text = demand(&text).filter(|_| is_stalling || is_bare && (asks || has_widget));
     let by_words = in_headline.or(in_text).map(|demand| format!("it is a bot check, which says \"{demand}\""));
     by_words.or_else(|| {

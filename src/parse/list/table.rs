@@ -42,8 +42,9 @@ pub fn find_header(rows: &[Row], options: &ListOptions) -> Option<usize> {
         is_url_heading(cell) || options.column.iter().chain(&options.keep).any(|name| same_name(name, cell))
     };
     let is_named = |row: &Row| row.cells.iter().any(is_heading) && !row.has_url();
-    // A title may hold a URL too, so the data starts at the first of two rows that do.
-    let starts_data = |index: &usize| rows[*index].has_url() && rows.get(index + 1).is_none_or(|next| !is_named(next));
+    // A title may hold a URL too, so a row that does is data only if it is not followed by the first header.
+    let is_title = |index: usize| rows.get(index + 1).is_some_and(is_named) && !rows[..index].iter().any(is_named);
+    let starts_data = |index: &usize| rows[*index].has_url() && !is_title(*index);
     let above = &rows[..(0..rows.len()).find(starts_data).unwrap_or(rows.len().min(1))];
     let widest = above.iter().filter(|row| !row.has_url()).map(Row::filled).max();
     above

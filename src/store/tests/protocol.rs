@@ -204,7 +204,8 @@ fn a_worker_takes_its_share_of_hosts_and_is_asked_for_the_rest() {
     let (mut first, mut second) = (fixture.worker(), fixture.worker());
     let gained = first.renew().unwrap().gained;
     assert_eq!((gained.len(), second.renew().unwrap().gained.len()), (4, 0));
-    let hand_back = first.renew().unwrap().hand_back;
+    let holdings = first.renew().unwrap();
+    let hand_back = [holdings.hand_back, holdings.surplus].concat();
     for held in gained.iter().filter(|held| hand_back.contains(&held.lease.host)) {
         first.commit(&HostReport { lease: held.lease, courtesy: held.courtesy, queues: Vec::new(), release: true });
     }
