@@ -14,7 +14,7 @@ use super::{Error, Exit, Global, Signals};
 use crate::crawl::{Local, check_setup};
 use crate::fetch::{CookieFile, zone_of};
 use crate::parse::list::ListOptions;
-use crate::source::{Proxy, parse_name};
+use crate::source::{Proxy, Rule, parse_name};
 use settings::SettingArgs;
 use targets::Targets;
 
@@ -70,6 +70,9 @@ impl Args {
             return Err(Error::Usage(
                 "a proxy's password is not stored, so workers would lack it; write it as '${VARIABLE}'".into(),
             ));
+        }
+        if !source.rules.is_empty() && !source.rules.iter().any(Rule::gives_records) {
+            tracing::warn!("no rule has `fields`, so this job will give no records");
         }
         source.trust_private_hosts(seeds.iter().map(|seed| &seed.url), zone_of);
         let local = Local { proxy: source.fetch.proxy.clone(), handlers: global.handlers.clone(), pinned: None };

@@ -118,6 +118,8 @@ fn read_text(
     let whole: Bytes = Box::new(io::Cursor::new(sample.clone()).chain(text));
     match sample.trim_ascii_start() {
         _ if is_plain => Ok(plain(whole, legacy, 0)),
+        [] => Ok(plain(whole, legacy, 0)),
+        _ if has_json_after_a_remark(&sample) => Err(refuse("it is JSON after a line that is not; remove that line")),
         [b'<', b'?' | b'!', ..] | [b'<', b'u', b'r', b'l', b's', ..] | [b'<', b'h', b't', b'm', ..] => {
             Err(refuse("it is XML or HTML; for a sitemap, give its URL to --sitemap"))
         }
@@ -127,6 +129,15 @@ fn read_text(
         }
         _ => delimited::read(whole, &sample, legacy, is_named_a_table, options),
     }
+}
+
+fn has_json_after_a_remark(sample: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(sample);
+    let is_remark = |line: &&str| ["#", "//", "```"].iter().any(|mark| line.starts_with(mark));
+    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    let is_json =
+        |line: &str| ["{", "["].contains(&line) || ["{\"", "[{", "[\""].iter().any(|mark| line.starts_with(mark));
+    lines.next().filter(is_remark).is_some() && lines.find(|line| !is_remark(line)).is_some_and(is_json)
 }
 
 /// Stops at the first entry if that shows the list to be plain, since a pipe may have no more to give yet.

@@ -143,3 +143,9 @@ fn a_workbook_gives_its_one_sheet_of_urls_with_links_followed() {
     assert_eq!(table("a.xlsx", workbook("Notes"), None, &["sku"]).unwrap(), ["/a 1001", "/b 007", "/c 1.5"]);
     assert!(table("a.xlsx", workbook("http://a.example/"), None, &[]).unwrap_err().contains("--sheet"));
 }
+
+#[test]
+fn json_under_a_comment_is_refused_by_its_cause() {
+    let refusal = table("a.json", "// exported\n[\"http://a.example/a\"]".into(), None, &["sku"]);
+    assert!(refusal.unwrap_err().contains("JSON after a line that is not"));
+}
