@@ -16,12 +16,15 @@
 //! ```
 
 mod cli;
+mod compose;
 mod crawl;
 mod demo;
 mod export;
 mod extract;
 mod fetch;
 mod model;
+mod monitor;
+mod outbox;
 mod parse;
 mod source;
 mod store;

@@ -10,7 +10,7 @@ use super::crawl::open_list;
 use super::print::{Out, print};
 use super::runtime::Runtime;
 use super::{Error, Exit, Global};
-use crate::crawl::{Findings, Inspection, Inspector, Local};
+use crate::crawl::{Findings, Inspection, Inspector};
 use crate::fetch::CookieFile;
 use crate::model::brief::{Place, Referral};
 use crate::model::failure::{Failure, Reason};
@@ -48,7 +48,7 @@ impl Args {
         let has_rules = !file.source.rules.is_empty();
         file.source.trust_private_hosts([&page.url].into_iter(), crate::fetch::zone_of);
         let cookies = file.cookies.as_deref().map(CookieFile::read).transpose().map_err(Error::Usage)?;
-        let local = Local { proxy: file.source.fetch.proxy.clone(), handlers: global.handlers.clone(), pinned: None };
+        let local = global.local([&file.source]);
         let inspector = Inspector::new(file.source, &local, cookies, &page)?;
 
         let mut inspection = if let Some(path) = &self.file {

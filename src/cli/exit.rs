@@ -59,6 +59,10 @@ impl Error {
         }
     }
 
+    pub fn message(&self) -> &str {
+        if let Self::Broken(message) | Self::Usage(message) = self { message } else { "the output was closed" }
+    }
+
     pub fn exit(&self) -> Exit {
         match self {
             Self::Broken(_) => Exit::Broken,

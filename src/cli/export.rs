@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::global::JobArg;
 use super::{Error, Exit, Global, one_of};
-use crate::export::{Destination, Format, export};
-use crate::model::JobId;
+use crate::export::{Destination, Format, Selection, export};
 use crate::model::failure::Reason;
 use crate::model::job::JobStatus;
 use crate::model::units::counted;
-use crate::store::{Purpose, Store};
+use crate::store::{JobView, Purpose, Store};
 
 /// Write a job's records, as JSON Lines on stdout unless told otherwise
 #[derive(clap::Args)]
@@ -19,6 +18,9 @@ pub struct Args {
     job: JobArg,
     #[command(flatten)]
     output: OutputArgs,
+    /// Write every item that a monitor has ever seen, with when it first and last did
+    #[arg(long)]
+    seen: bool,
 }
 
 #[derive(clap::Args)]
@@ -42,7 +44,12 @@ impl Args {
         let job = self.job.find(&mut store, global)?;
         let output =
             self.output.resolve(global, &[])?.unwrap_or(Output { to: Destination::Stdout, format: Format::Jsonl });
-        if job.status != JobStatus::Verified {
+        if self.seen {
+            if store.monitors()?.iter().all(|monitor| monitor.source != job.source) {
+                return Err(Error::Usage(format!("--seen is for monitors, and {} has not been watched", job.source)));
+            }
+            return output.write(&mut store, &job, Selection::Seen).map(|()| Exit::Done);
+        } else if job.status != JobStatus::Verified {
             let show = global.suggest(format_args!("jobs show {}", job.id));
             tracing::warn!(
                 "job {} is {}, not verified, so these records may be incomplete; see `{show}`",
@@ -54,7 +61,7 @@ impl Args {
             let list = global.suggest(format_args!("urls {} --reason trap", job.id));
             tracing::warn!("job {} was cut short at what looked like a trap; see `{list}`", job.id);
         }
-        output.write(&mut store, job.id)?;
+        output.write(&mut store, &job, Selection::Records)?;
         Ok(Exit::Done)
     }
 }
@@ -79,8 +86,8 @@ impl OutputArgs {
 }
 
 impl Output {
-    pub fn write(&self, store: &mut Store, job: JobId) -> Result<(), Error> {
-        let written = export(store, job, self.format, &self.to)?;
+    pub fn write(&self, store: &mut Store, job: &JobView, selection: Selection) -> Result<(), Error> {
+        let written = export(store, job, selection, self.format, &self.to)?;
         if self.to != Destination::Stdout {
             tracing::info!("wrote {} to {}", counted(written, "record"), self.to);
         }

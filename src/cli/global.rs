@@ -5,8 +5,10 @@ use std::str::FromStr;
 
 use super::Error;
 use super::log::LogFormat;
+use crate::crawl::Local;
 use crate::extract::handler::Registry;
 use crate::model::JobId;
+use crate::source::Source;
 use crate::store::{JobRef, JobView, Location, Purpose, Store};
 
 const DEFAULT_STORE: &str = "holdfast.db";
@@ -41,6 +43,11 @@ impl Global {
 
     pub fn open(&self, purpose: Purpose) -> Result<Store, Error> {
         Ok(Store::open(&self.location()?, purpose)?)
+    }
+
+    pub fn local<'a>(&self, sources: impl IntoIterator<Item = &'a Source>) -> Local {
+        let proxies = sources.into_iter().filter_map(|source| source.fetch.proxy.clone()).collect();
+        Local { proxies, handlers: self.handlers.clone(), pinned: None }
     }
 
     /// A command to suggest, which uses the same store.

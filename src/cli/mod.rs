@@ -9,6 +9,7 @@ mod global;
 mod init;
 mod jobs;
 mod log;
+mod outbox;
 mod print;
 mod progress;
 mod retry;
@@ -16,6 +17,7 @@ mod runtime;
 mod signals;
 mod status;
 mod urls;
+mod watch;
 mod why;
 mod worker;
 
@@ -51,6 +53,7 @@ Exit codes:
 #[derive(Subcommand)]
 enum Command {
     Crawl(Box<crawl::Args>),
+    Watch(watch::Args),
     Check(check::Args),
     Init(init::Args),
     Export(export::Args),
@@ -60,6 +63,8 @@ enum Command {
     Status(status::Args),
     #[command(subcommand)]
     Jobs(jobs::Command),
+    #[command(subcommand)]
+    Outbox(outbox::Command),
     Worker(worker::Args),
     Demo(demo::Args),
 }
@@ -80,6 +85,8 @@ impl Command {
         let signals = Signals::install().map_err(|error| Error::Broken(format!("cannot handle signals: {error}")))?;
         match self {
             Self::Crawl(args) => args.run(global, &signals),
+            Self::Watch(args) => args.run(global, &signals),
+            Self::Outbox(command) => command.run(global),
             Self::Check(args) => args.run(global),
             Self::Init(args) => args.run(),
             Self::Export(args) => args.run(global),

@@ -24,7 +24,12 @@ impl Args {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let mut store = global.open(Purpose::Write)?;
         let job = self.job.find(&mut store, global)?;
-        if store.find_job(&JobRef::Source(job.source.clone()))? != Some(job.id) {
+        if job.settings.is_monitor() {
+            return Err(Error::Usage(format!(
+                "job {} is a monitor's cycle, which is never reopened; the next cycle tries everything again",
+                job.id
+            )));
+        } else if store.find_job(&JobRef::Source(job.source.clone()))? != Some(job.id) {
             let (id, source) = (job.id, &job.source);
             return Err(Error::Usage(format!(
                 "{source} has a later job than {id}, and a crawl resumes only that; retry it instead"

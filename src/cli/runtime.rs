@@ -1,6 +1,8 @@
-//! What `crawl` and `worker` both need to run an engine.
+//! What `crawl`, `watch` and `worker` need to run an engine.
 
 use std::time::Duration;
+
+use tokio::runtime::Handle;
 
 use super::{Error, Global, one_of};
 use crate::crawl::{Engine, Local, Setup};
@@ -17,12 +19,20 @@ pub struct EngineArgs {
     durability: Durability,
     /// How long this process may be frozen or cut off before another takes over its hosts
     #[arg(long, default_value = "20s", value_name = "DURATION", value_parser = parse_lease)]
-    lease: Duration,
+    pub lease: Duration,
 }
 
 impl EngineArgs {
     pub fn open(&self, global: &Global) -> Result<Store, Error> {
-        let mut store = global.open(Purpose::Create(self.durability))?;
+        self.open_with(global, self.durability)
+    }
+
+    pub fn open_for_outbox(&self, global: &Global) -> Result<Store, Error> {
+        self.open_with(global, Durability::Full)
+    }
+
+    fn open_with(&self, global: &Global, durability: Durability) -> Result<Store, Error> {
+        let mut store = global.open(Purpose::Create(durability))?;
         store.limit_stalls(self.lease);
         Ok(store)
     }
@@ -34,26 +44,38 @@ impl EngineArgs {
     }
 }
 
-pub struct Runtime(tokio::runtime::Runtime);
+pub struct Runtime {
+    handle: Handle,
+    owned: Option<tokio::runtime::Runtime>,
+}
 
 impl Runtime {
     pub fn new() -> Result<Self, Error> {
-        tokio::runtime::Builder::new_multi_thread().enable_all().build().map(Self).map_err(no_thread)
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(no_thread)?;
+        Ok(Self { handle: runtime.handle().clone(), owned: Some(runtime) })
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
     }
 
     pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
-        self.0.block_on(work)
+        self.handle.block_on(work)
     }
 
     pub fn run<T: Send + 'static>(
-        self,
+        &self,
         engine: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {
         // On one of the runtime's own threads, it need not be woken across threads for every page.
-        let result = self.0.block_on(self.0.spawn(engine));
-        // A name lookup may be stuck for as long as the system likes.
-        self.0.shutdown_background();
-        result.map_err(|error| Error::Broken(format!("a bug in holdfast: {error}")))?
+        self.wait(self.handle.spawn(engine)).map_err(|error| Error::Broken(format!("a bug in holdfast: {error}")))?
+    }
+}
+
+impl Drop for Runtime {
+    /// A name lookup may be stuck for as long as the system likes, so nothing is waited for.
+    fn drop(&mut self) {
+        self.owned.take().into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
     }
 }
 

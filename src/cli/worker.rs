@@ -6,16 +6,16 @@ use tracing::{info, warn};
 
 use super::log::LogFormat;
 use super::progress::{Display, log_status};
-use super::runtime::{EngineArgs, Runtime};
+use super::runtime::{EngineArgs, Runtime, no_thread};
 use super::{Error, Exit, Global, Signals};
-use crate::crawl::Local;
 use crate::model::JobId;
 use crate::model::job::JobStatus;
 use crate::model::units::{count, counted};
+use crate::outbox::{Sender, Service};
 use crate::store::{Patience, Standing};
 use crate::supervise::{Ending, News, Worker};
 
-/// Run the store's unfinished jobs, together with any other workers
+/// Run the store's unfinished jobs and send its messages, together with any other workers
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast worker --db postgres://crawler@db.internal/crawls")]
 pub struct Args {
@@ -31,17 +31,30 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global, signals: &Signals) -> Result<Exit, Error> {
-        let engine = self.engine.start(
-            global,
-            Local { handlers: global.handlers.clone(), ..Local::default() },
-            Patience::Service,
-        )?;
+        let engine = self.engine.start(global, global.local([]), Patience::Service)?;
         info!("working for {}, on up to {} at once", global.location()?, counted(self.jobs.into(), "job"));
         let mut narrator = Narrator { global: global.clone(), displays: BTreeMap::new() };
-        let work =
-            Worker::new(engine, self.jobs.into()).run(self.until_idle, signals.next(), move |news| narrator.tell(news));
-        Ok(match Runtime::new()?.run(async { Ok(work.await?) })? {
-            Ending::Stopped(signal) => Exit::Stopped(signal),
+        let runtime = Runtime::new()?;
+        let sender = Sender::new(runtime.handle(), self.engine.lease, None);
+        let (outbox, outbox_ended) = Service::spawn(self.engine.open_for_outbox(global)?, sender).map_err(no_thread)?;
+        let signal = signals.next();
+        let stop = async move {
+            tokio::select! {
+                signal = signal => Some(signal),
+                _ = outbox_ended => None,
+            }
+        };
+        let work = Worker::new(engine, self.jobs.into()).run(self.until_idle, stop, move |news| narrator.tell(news));
+        let ending = runtime.run(async { Ok(work.await?) })?;
+        let pending = outbox
+            .end(matches!(ending, Ending::Stopped(_)))
+            .map_err(|_| Error::Broken("a bug in holdfast ended the outbox".into()))??;
+        Ok(match ending {
+            Ending::Stopped(signal) => signal.map_or(Exit::Broken, Exit::Stopped),
+            Ending::Idle { unfinished: 0 } if pending > 0 => {
+                warn!("leaving {} pending; see `{}`", counted(pending, "message"), global.suggest("outbox list"));
+                Exit::Unfinished
+            }
             Ending::Idle { unfinished: 0 } => {
                 info!("there is nothing left for this worker to do");
                 Exit::Done

@@ -34,8 +34,8 @@ pub struct Context {
 /// What this process knows about fetching that no store holds.
 #[derive(Clone, Default)]
 pub struct Local {
-    /// As the user gave it, with its password.
-    pub proxy: Option<Proxy>,
+    /// As the user gave them, with their passwords.
+    pub proxies: Vec<Proxy>,
     pub handlers: Registry,
     /// A name, and the address that stands in for DNS.
     pub pinned: Option<(String, SocketAddr)>,
@@ -44,9 +44,9 @@ pub struct Local {
 impl Context {
     pub fn new(source: Arc<Source>, local: &Local) -> Result<Self, SetupError> {
         let mut settings = source.fetch.clone();
-        if let Some((stored, given)) = settings.proxy.as_mut().zip(local.proxy.as_ref()) {
-            stored.recall(given);
-        }
+        settings.proxy = settings
+            .proxy
+            .map(|stored| local.proxies.iter().find(|&given| *given == stored).cloned().unwrap_or(stored));
         let runner = |rule: &Rule| {
             let runner = Runner::new(rule.handler.as_ref()?, &local.handlers, settings.timeout);
             Some(

@@ -49,7 +49,15 @@ impl Inspector {
     pub fn read_file(&self, page: Referral, body: Vec<u8>) -> Inspection {
         let (errand, body) = (Errand::new(Request::unstored(page)), Body::Whole(body, Codings::default()));
         let (content_type, fetched_at) = ("text/html".into(), SystemTime::now().into());
-        self.read(Download { errand, http_status: 200, content_type, refresh: String::new(), fetched_at, body })
+        self.read(Download {
+            errand,
+            http_status: 200,
+            content_type,
+            refresh: String::new(),
+            fetched_at,
+            body,
+            validators: None,
+        })
     }
 
     pub fn read(&self, download: Download) -> Inspection {

@@ -33,5 +33,5 @@ pub use context::{Local, check_setup};
 pub use engine::{Engine, EngineError, Progress, Setup};
 pub use inspect::{Inspection, Inspector};
 pub use read::Findings;
-pub use run::run_to_end;
-pub use seeder::{NamedList, SeedError, Seeder};
+pub use run::{run_given, run_to_end};
+pub use seeder::{NamedList, SeedError, Seeder, seed_now};

@@ -13,11 +13,13 @@ use crate::model::brief::{Place, Referral};
 use crate::model::failure::{Evidence, Failure, Reason};
 use crate::model::request::{Demand, Page, Record};
 use crate::model::scope::{Root, Roots};
+use crate::model::snapshot::{Snapshot, Validators};
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
 use crate::model::units::counted;
 use crate::model::url::CanonicalUrl;
 use crate::parse::charset::{self, Hints};
+use crate::parse::compression::Codings;
 use crate::parse::media::{Media, essence};
 use crate::parse::page::Document;
 use crate::parse::{sitemap, wall};
@@ -30,6 +32,8 @@ pub struct Download {
     pub refresh: String,
     pub fetched_at: Timestamp,
     pub body: Body,
+    /// With these, a snapshot of it is kept.
+    pub validators: Option<Box<Validators>>,
 }
 
 /// What `check` shows of a reading, whether or not it passes.
@@ -65,6 +69,29 @@ pub fn needs_any_body(rule: Option<&Rule>, errand: &Errand) -> bool {
 }
 
 impl Download {
+    /// What a 304 stands for.
+    pub fn from_snapshot(errand: Errand, snapshot: &Snapshot, fetched_at: Timestamp) -> Result<Self, Failure> {
+        let Snapshot { http_status, content_type, refresh, body, .. } = snapshot.clone();
+        let body = Body::Whole(body, Codings::parse("zstd")?);
+        Ok(Self { errand, http_status, content_type, refresh, fetched_at, body, validators: None })
+    }
+
+    /// A page that shows one of the user's secrets is not stored.
+    fn snapshot(&self, bytes: &[u8], context: &Context) -> Option<Box<Snapshot>> {
+        let validators =
+            self.validators.as_deref().cloned().filter(|_| context.fetcher.secrets().conceal(bytes) == bytes)?;
+        let body = zstd::bulk::compress(bytes, 3).ok().filter(|body| body.len() <= Snapshot::MAX_BYTES)?;
+        let (content_type, refresh) = (self.content_type.clone(), self.refresh.clone());
+        Some(Box::new(Snapshot {
+            url: self.errand.url().clone(),
+            validators,
+            http_status: self.http_status,
+            content_type,
+            refresh,
+            body,
+        }))
+    }
+
     pub fn read(self, context: &Context, findings: Option<&mut Findings>) -> Result<Page, Failure> {
         let mut page = Page::new(self.errand.url().clone(), self.http_status, self.fetched_at);
         let rule = rule_of(context, &self.errand);
@@ -88,6 +115,7 @@ impl Download {
                     );
                     Failure { rule: rule.map(Into::into), evidence: Some(Arc::new(evidence)), ..failure }
                 })?;
+                page.snapshot = self.snapshot(&bytes, context);
                 (title, Some(bytes.len() as u64))
             }
         };
@@ -178,7 +206,7 @@ impl Download {
         mut findings: Option<&mut Findings>,
     ) -> Result<Harvest, Failure> {
         let (Self { errand, .. }, source) = (self, &*context.source);
-        let (request, unplaced) = (&errand.request, Place { start: u16::MAX, ..Place::default() });
+        let (request, unplaced) = (&errand.request, Place { start: Place::NO_START, ..Place::default() });
         let starts = || source.start.iter().map(|start| &start.url);
         let subject = Subject {
             source,

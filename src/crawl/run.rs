@@ -1,6 +1,8 @@
-//! A worker limited to one job, which ends when there is nothing worth waiting for.
+//! A worker that is limited to the jobs that it is given.
 
 use std::time::Duration;
+
+use tokio::sync::mpsc;
 
 use super::{Engine, EngineError, Progress, SeedError, Seeder};
 use crate::model::JobId;
@@ -44,4 +46,32 @@ pub async fn run_to_end<S, E: From<EngineError> + From<SeedError>>(
     };
     engine.stop().await?;
     ending
+}
+
+/// Runs each job that comes in until that has stopped, and then tells of it. It ends when no more can come.
+pub async fn run_given(
+    mut engine: Engine,
+    mut given: mpsc::Receiver<JobId>,
+    mut tell: impl FnMut(&Standing, &Progress, &Engine),
+) -> Result<(), EngineError> {
+    loop {
+        let mut progress = tokio::select! {
+            biased;
+            job = given.recv() => {
+                let Some(job) = job else { return engine.stop().await };
+                engine.add_job(job);
+                continue;
+            }
+            progress = engine.advance() => progress?,
+        };
+        if let Some((_, error)) = progress.refused.pop() {
+            return engine.stop().await.and(Err(error.into()));
+        }
+        for standing in &progress.standings {
+            tell(standing, &progress, &engine);
+            if standing.status.is_over() {
+                engine.remove_job(standing.job);
+            }
+        }
+    }
 }

@@ -55,13 +55,13 @@ pub struct Seeder {
 }
 
 impl Seeder {
-    pub fn spawn(store: Store, job: JobId, start: Vec<Referral>, lists: Vec<NamedList>) -> io::Result<Self> {
+    pub fn spawn(mut store: Store, job: JobId, start: Vec<Referral>, lists: Vec<NamedList>) -> io::Result<Self> {
         let (entries, inbox) = mpsc::sync_channel(BATCH);
         let ((announce, batches), (conclude, result)) = (watch::channel(()), mpsc::channel());
         // Sending fails only when whoever would be told has gone.
         thread::Builder::new().name("list reader".into()).spawn(move || read(start, lists, &entries))?;
         thread::Builder::new().name("seeder".into()).spawn(move || {
-            let _ = conclude.send(seed(store, job, &inbox, &announce));
+            let _ = conclude.send(seed(&mut store, job, &inbox, || announce.send_replace(())));
         })?;
         Ok(Self { batches, result, is_done: false })
     }
@@ -89,6 +89,14 @@ impl Seeder {
     }
 }
 
+/// Seeds a job before anything else is done, on the caller's own connection.
+pub fn seed_now(store: &mut Store, job: JobId, start: Vec<Referral>, lists: Vec<NamedList>) -> Result<(), SeedError> {
+    let (entries, inbox) = mpsc::sync_channel(BATCH);
+    let reader = thread::Builder::new().name("list reader".into()).spawn(move || read(start, lists, &entries));
+    reader.map_err(|error| SeedError::List("the seeds".into(), error))?;
+    seed(store, job, &inbox, || ())
+}
+
 fn read(start: Vec<Referral>, lists: Vec<NamedList>, entries: &SyncSender<Entry>) {
     let listed = lists.into_iter().flat_map(|NamedList { name, kept, lines }| {
         lines.map(move |line| match line {
@@ -109,12 +117,7 @@ fn read(start: Vec<Referral>, lists: Vec<NamedList>, entries: &SyncSender<Entry>
     let _ = all.into_iter().try_for_each(|entry| entries.send(entry));
 }
 
-fn seed(
-    mut store: Store,
-    job: JobId,
-    inbox: &mpsc::Receiver<Entry>,
-    announce: &watch::Sender<()>,
-) -> Result<(), SeedError> {
+fn seed(store: &mut Store, job: JobId, inbox: &mpsc::Receiver<Entry>, announce: impl Fn()) -> Result<(), SeedError> {
     let (mut seeds, mut bad_lines, mut private_hosts) = (Seeds::default(), BadLines::default(), HashSet::new());
     let mut end = None;
     while end.is_none() {
@@ -136,7 +139,7 @@ fn seed(
             }
         }
         if !seeds.urls.is_empty() && store.patiently(Patience::Command, |store, _| store.seed(job, &seeds))? > 0 {
-            announce.send_replace(());
+            announce();
         }
         seeds.urls.clear();
     }

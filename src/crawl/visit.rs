@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, REFRESH};
+use http::header::{CONTENT_TYPE, HeaderMap, IF_MODIFIED_SINCE, IF_NONE_MATCH, REFRESH};
 use url::Url;
 
 use super::clock::Clock;
@@ -14,6 +14,7 @@ use super::workshop::Pass;
 use crate::fetch::{Body, Channel, FetchError, Response};
 use crate::model::failure::{Evidence, Failure, Reason};
 use crate::model::request::Demand;
+use crate::model::snapshot::Validators;
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
@@ -26,6 +27,7 @@ const LIGHT_BYTES_FOR_A_RULE: usize = 32 << 10;
 const REFUSAL_BYTES: u64 = 128 << 10;
 const REFUSAL_TIME: Duration = Duration::from_millis(500);
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Arrival {
     Redirect(Hop),
     Page(Download),
@@ -67,10 +69,21 @@ pub async fn download(
     pass: &mut Pass,
     now: Timestamp,
 ) -> Result<Arrival, FetchError> {
-    let mut response = channel.send(errand.target(), errand.brief().payload.as_ref(), errand.spent).await?;
+    let (payload, snapshot) = (errand.brief().payload.clone(), errand.request.snapshot.clone());
+    let snapshot = snapshot.filter(|snapshot| snapshot.url == *errand.url() && payload.is_none());
+    let mut response = match &snapshot {
+        Some(snapshot) => {
+            Box::pin(channel.exchange(errand.target(), conditions(&snapshot.validators), None, errand.spent)).await?
+        }
+        None => channel.send(errand.target(), payload.as_ref(), errand.spent).await?,
+    };
     let http_status = response.status();
     let challenge = wall::challenge_header(|name| response.header(name))
         .map(|why| Failure::new(Reason::Challenge, why).with_status(http_status));
+    if let Some(snapshot) = snapshot.filter(|_| http_status == 304 && challenge.is_none()) {
+        return Ok(Arrival::Page(Download::from_snapshot(errand, &snapshot, now + response.spent())?));
+    }
+    let is_worth_keeping = context.source.is_monitor() && payload.is_none() && errand.request.brief.detail.is_none();
     match challenge.map_or_else(|| response.redirect(), Err) {
         Ok(None) => {}
         Ok(Some(to)) => {
@@ -89,8 +102,14 @@ pub async fn download(
         content_type: response.header(CONTENT_TYPE).into_owned(),
         refresh: response.header(REFRESH).into_owned(),
         fetched_at: now + response.spent(),
+        validators: is_worth_keeping.then(|| response.validators()).flatten().map(Box::new),
         body: body.map_err(|error| error.map_failure(|failure| failure.with_status(http_status)))?,
     }))
+}
+
+fn conditions(Validators { etag, last_modified }: &Validators) -> HeaderMap {
+    let headers = [(IF_NONE_MATCH, etag), (IF_MODIFIED_SINCE, last_modified)];
+    headers.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?.try_into().ok()?))).collect()
 }
 
 /// Challenges come with these statuses too, and must not be retried as if the server were merely busy.

@@ -9,6 +9,7 @@ use crate::model::text::plain_json;
 use crate::store::StoredRecord;
 
 pub(super) const PROVENANCE: [&str; 3] = ["_url", "_rule", "_fetched_at"];
+pub(super) const SEEN: [&str; 2] = ["_first_seen", "_last_seen"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -50,6 +51,13 @@ impl Format {
         let provenance =
             [record.url.as_str().into(), record.rule.as_deref().into(), record.fetched_at.to_string().into()];
         object.extend(PROVENANCE.map(String::from).into_iter().zip(provenance));
+        if let Some(first_seen) = record.first_seen {
+            object.extend(
+                SEEN.map(String::from)
+                    .into_iter()
+                    .zip([first_seen, record.fetched_at].map(|time| time.to_string().into())),
+            );
+        }
         match self {
             Self::Jsonl => writeln!(out, "{}", plain_json(&serde_json::to_string(&object)?)),
             Self::Json => {

@@ -9,9 +9,8 @@ pub use destination::Destination;
 pub use format::Format;
 
 use crate::extract::SUMMARY_FIELDS;
-use crate::model::JobId;
 use crate::model::brief::Object;
-use crate::store::{Store, StoreError};
+use crate::store::{JobView, Store, StoreError, StoredRecord};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ExportError {
@@ -21,15 +20,41 @@ pub enum ExportError {
     Write(String, #[source] io::Error),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Selection {
+    Records,
+    /// Every item that the job's monitor has met.
+    Seen,
+}
+
+impl Selection {
+    fn read<'a>(
+        self,
+        store: &'a mut Store,
+        job: &'a JobView,
+    ) -> Box<dyn Iterator<Item = Result<StoredRecord, StoreError>> + 'a> {
+        match self {
+            Self::Records => Box::new(store.records(job.id)),
+            Self::Seen => Box::new(store.items(&job.source)),
+        }
+    }
+}
+
 /// Gives the number of records written. A file is replaced whole or not at all.
-pub fn export(store: &mut Store, job: JobId, format: Format, to: &Destination) -> Result<u64, ExportError> {
+pub fn export(
+    store: &mut Store,
+    job: &JobView,
+    selection: Selection,
+    format: Format,
+    to: &Destination,
+) -> Result<u64, ExportError> {
     let failed = |error| to.error(error);
-    let columns = if format == Format::Csv { columns(store, job)? } else { Vec::new() };
+    let columns = if format == Format::Csv { columns(store, job, selection)? } else { Vec::new() };
     let mut draft = to.begin()?;
     let mut out = BufWriter::with_capacity(1 << 16, &mut draft);
     let mut count = 0;
     format.start(&columns, &mut out).map_err(failed)?;
-    for record in store.records(job) {
+    for record in selection.read(store, job) {
         format.write(&record?, count, &columns, &mut out).map_err(failed)?;
         count += 1;
     }
@@ -40,8 +65,8 @@ pub fn export(store: &mut Store, job: JobId, format: Format, to: &Destination) -
 }
 
 /// Every field that any record may have, in the order declared.
-fn columns(store: &mut Store, job: JobId) -> Result<Vec<String>, StoreError> {
-    let source = store.job(job)?.settings;
+fn columns(store: &mut Store, job: &JobView, selection: Selection) -> Result<Vec<String>, StoreError> {
+    let source = &job.settings;
     let (mut columns, mut known) = (Vec::new(), std::collections::HashSet::new());
     let mut add = |name: &str| columns.extend(known.insert(name.to_owned()).then(|| name.to_owned()));
     source.kept.iter().for_each(|name| add(name));
@@ -49,12 +74,16 @@ fn columns(store: &mut Store, job: JobId) -> Result<Vec<String>, StoreError> {
     // Details come after the fields that they complete, wherever their rule stands in the file.
     let (named, others): (Vec<_>, Vec<_>) = source.rules.iter().partition(|rule| rule.is_named_only);
     others.into_iter().chain(named).flat_map(|rule| &rule.fields).for_each(|field| add(&field.name));
-    // Only its records can tell what a handler gives.
-    if source.rules.iter().any(|rule| rule.handler.is_some() && rule.fields.is_empty()) {
-        for record in store.records(job) {
+    // Only its records can tell what a handler gives, or what an earlier rule gave.
+    if selection == Selection::Seen || source.rules.iter().any(|rule| rule.handler.is_some() && rule.fields.is_empty())
+    {
+        for record in selection.read(store, job) {
             serde_json::from_str::<Object>(&record?.fields).iter().flat_map(Object::keys).for_each(|name| add(name));
         }
     }
-    format::PROVENANCE.into_iter().for_each(add);
+    format::PROVENANCE
+        .into_iter()
+        .chain(format::SEEN.into_iter().filter(|_| selection == Selection::Seen))
+        .for_each(add);
     Ok(columns)
 }

@@ -50,7 +50,7 @@ impl Listing<'_> {
             _ => self.cursor_or_link().filter(|_| trail.stale < STALE_PAGES),
         };
         // The last page often links to itself, or round to the first.
-        let next = next.filter(|next| !next.as_ref().is_ok_and(|next| trail.pages.contains(&short(next.identity()))));
+        let next = next.filter(|next| !next.as_ref().is_ok_and(|next| trail.pages.contains(&next.identity().short())));
         let admitted = |next: Referral| match (subject.admits)(&next.url) {
             Ok(()) => Ok(Some(next)),
             Err(Barrier::Excluded(_)) => Ok(None),
@@ -99,10 +99,13 @@ impl Listing<'_> {
         let Self { subject, count, .. } = self;
         let (records, links) =
             (harvest.records.iter().map(|record| record.key), harvest.referrals.iter().map(Referral::identity));
-        let keys: Vec<_> =
-            if harvest.records.is_empty() { links.map(short).collect() } else { records.map(short).collect() };
+        let keys: Vec<_> = if harvest.records.is_empty() {
+            links.map(Fingerprint::short).collect()
+        } else {
+            records.map(Fingerprint::short).collect()
+        };
         let (itself, content) =
-            (short(subject.brief.identify(subject.url)), keys.iter().fold(0, |all: u64, key| all.wrapping_add(*key)));
+            (subject.brief.identify(subject.url).short(), keys.iter().fold(0, |all: u64, key| all.wrapping_add(*key)));
         let Some(old) = &subject.place.trail else {
             let keys = keys.into_iter().take(FIRST_KEYS + LATEST_KEYS).collect();
             return Trail { items: *count, distinct: *count, stale: 0, pages: vec![itself, content], keys };
@@ -182,10 +185,6 @@ impl Listing<'_> {
         let referral = self.subject.refer(url, Some(&self.rule.name));
         Ok(Referral { brief: self.subject.brief.with_payload(payload), demand: Demand::Linked, ..referral })
     }
-}
-
-fn short(fingerprint: Fingerprint) -> u64 {
-    u64::try_from(u128::from_be_bytes(fingerprint.0) >> 64).unwrap_or_default()
 }
 
 /// The other parameters keep their order and their spelling.

@@ -136,36 +136,15 @@ fn record(rule: &Rule, fields: Object, subject: &Subject<'_>) -> Result<Option<(
         },
         None => None,
     };
-    let fingerprint = brief
-        .detail
-        .as_ref()
-        .map_or_else(|| Fingerprint::of(json!([brief.data, key]).to_string().as_bytes()), |detail| detail.key);
+    let fingerprint = brief.detail.as_ref().map_or_else(|| Record::identify(&brief.data, &key), |detail| detail.key);
     let fields = Value::Object(brief.data.clone().into_iter().chain(fields).collect()).to_string();
     Ok(Some((Record { key: fingerprint, fields, detail }, clip(&key.to_string(), 100).into())))
 }
 
 fn key(rule: &Rule, fields: &Object, subject: &Subject<'_>) -> Result<Value, Flaw> {
-    let value = |name: &str| fields.get(name).filter(|value| !value.is_null()).cloned();
-    if !rule.key.is_empty() {
-        let values: Vec<_> = rule.key.iter().map(|name| value(name).unwrap_or(Value::Null)).collect();
-        return match values.as_slice() {
-            _ if values.iter().all(Value::is_null) => {
-                Err(Flaw::in_field(&rule.key[0], "it is the key, and has no value"))
-            }
-            [only] => Ok(only.clone()),
-            _ => Ok(values.into()),
-        };
-    }
-    let is_watched = |name: &String| rule.fields.iter().all(|field| field.name != *name || field.is_watched);
-    Ok(value("url").unwrap_or_else(|| {
-        if rule.is_listing() {
-            let watched: std::collections::BTreeMap<_, _> =
-                fields.iter().filter(|(name, _)| is_watched(name)).collect();
-            json!(watched)
-        } else {
-            subject.brief.payload.as_ref().map_or_else(|| json!(subject.url), |payload| json!([subject.url, payload]))
-        }
-    }))
+    let page =
+        || subject.brief.payload.as_ref().map_or_else(|| json!(subject.url), |payload| json!([subject.url, payload]));
+    rule.key_of(fields, page).ok_or_else(|| Flaw::in_field(&rule.key[0], "it is the key, and has no value"))
 }
 
 /// `None` if the page is excluded.

@@ -184,6 +184,23 @@ impl Channel {
     /// Sends a GET, or with a payload a POST, and waits for the response's head.
     /// `spent` is the time that earlier hops of this request took.
     pub async fn send(&self, url: &Url, payload: Option<&Payload>, spent: Duration) -> Result<Response, FetchError> {
+        let encode = |payload: &Payload| match payload {
+            Payload::Json(value) => ("application/json", self.variables.fill_json(value).to_string()),
+            Payload::Form(fields) => {
+                ("application/x-www-form-urlencoded", encode_form(&self.variables.fill_json(fields)))
+            }
+        };
+        self.exchange(url, HeaderMap::new(), payload.map(encode), spent).await
+    }
+
+    /// The same with more headers, and with any body and its type.
+    pub async fn exchange(
+        &self,
+        url: &Url,
+        headers: HeaderMap,
+        body: Option<(&'static str, String)>,
+        spent: Duration,
+    ) -> Result<Response, FetchError> {
         let client = self.client.as_ref().map_err(Clone::clone)?;
         if let Some((resolver, refusal)) = &self.lookup
             && let Some(refusal) = refusal.get_or_init(|| refusal_of(*resolver, url)).await
@@ -192,13 +209,8 @@ impl Channel {
         }
         let mut request = reqwest::Request::new(http::Method::GET, self.variables.fill_url(url).into_owned());
         *request.headers_mut() = self.headers_for(url);
-        if let Some(payload) = payload {
-            let (content_type, body) = match payload {
-                Payload::Json(value) => ("application/json", self.variables.fill_json(value).to_string()),
-                Payload::Form(fields) => {
-                    ("application/x-www-form-urlencoded", encode_form(&self.variables.fill_json(fields)))
-                }
-            };
+        request.headers_mut().extend(headers);
+        if let Some((content_type, body)) = body {
             request.headers_mut().entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
             request.headers_mut().insert(http::header::CONTENT_LENGTH, body.len().into());
             *request.method_mut() = http::Method::POST;

@@ -10,6 +10,7 @@ use url::Url;
 use super::{FetchError, Meter};
 use crate::model::failure::{Failure, Reason};
 use crate::model::retry::MAX_REQUESTED_WAIT;
+use crate::model::snapshot::Validators;
 use crate::model::units;
 use crate::model::url::drop_unsent_parts;
 use crate::parse::compression::{Codings, too_large};
@@ -17,6 +18,7 @@ use crate::parse::media::{Media, SNIFF_BYTES};
 
 /// Reading an unwanted body this small is cheaper than the new connection that dropping it would cost.
 const SMALL_BODY: u64 = 32 << 10;
+const MAX_VALIDATOR_BYTES: usize = 1000;
 const DRAIN_PATIENCE: Duration = Duration::from_millis(50);
 
 /// The time that a request has left, over all of its hops.
@@ -64,6 +66,25 @@ impl Response {
     /// Empty if the header is missing.
     pub fn header(&self, name: impl AsHeaderName) -> Cow<'_, str> {
         String::from_utf8_lossy(self.inner.headers().get(name).map_or(b"", |value| value.as_bytes()))
+    }
+
+    /// What a later request can ask about. A date of change is no proof while that second lasts.
+    pub fn validators(&self) -> Option<Validators> {
+        let text = |name| {
+            self.inner
+                .headers()
+                .get(name)?
+                .to_str()
+                .ok()
+                .filter(|text| text.len() <= MAX_VALIDATOR_BYTES)
+                .map(String::from)
+        };
+        let now = httpdate::parse_http_date(&self.header(header::DATE)).unwrap_or_else(|_| SystemTime::now());
+        let is_settled =
+            |date: &String| httpdate::parse_http_date(date).is_ok_and(|date| date + Duration::from_secs(1) <= now);
+        let validators =
+            Validators { etag: text(header::ETAG), last_modified: text(header::LAST_MODIFIED).filter(is_settled) };
+        (validators != Validators::default()).then_some(validators)
     }
 
     /// How much of the request's timeout has been used.

@@ -89,6 +89,15 @@ pub struct Place {
     pub is_decisive: bool,
 }
 
+impl Place {
+    /// For a request that descends from no start URL.
+    pub const NO_START: u16 = u16::MAX;
+
+    pub fn start_of(place: Option<&Self>) -> u16 {
+        place.map_or(Self::NO_START, |place| place.start)
+    }
+}
+
 /// What the earlier pages of a listing leave for the next. Pages and keys are held as short hashes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

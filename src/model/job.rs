@@ -91,6 +91,10 @@ pub struct Tally {
     /// How many responses are kept as evidence.
     pub evidence: u64,
     pub rules: BTreeMap<String, RuleTally>,
+    /// In a cycle, the requests that count towards `max_pages`.
+    pub admitted: u64,
+    /// In a cycle, when it first had only retries to wait for, since its last page.
+    pub waiting_since: Option<super::time::Timestamp>,
 }
 
 /// How the pages that one rule has met have fared.

@@ -2,13 +2,18 @@
 
 pub mod address;
 pub mod brief;
+pub mod cycle;
+pub mod diff;
 pub mod failure;
 pub mod health;
 pub mod host;
 pub mod job;
+pub mod message;
 pub mod request;
 pub mod retry;
+pub mod schedule;
 pub mod scope;
+pub mod snapshot;
 pub mod text;
 pub mod time;
 pub mod trap;
@@ -20,7 +25,7 @@ pub mod verdict;
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         pub struct $name(pub i64);
 
         impl std::fmt::Display for $name {
@@ -50,4 +55,8 @@ id!(
 id!(
     /// One engine's membership of a store. Never reused.
     WorkerId
+);
+id!(
+    /// One notification to one destination.
+    MessageId
 );

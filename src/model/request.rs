@@ -10,6 +10,7 @@ use super::brief::{Brief, Place, Referral};
 use super::failure::{Failure, Reason};
 use super::retry::Fate;
 use super::scope::Root;
+use super::snapshot::Snapshot;
 use super::time::Timestamp;
 use super::trap::Sighting;
 use super::url::{CanonicalUrl, Fingerprint};
@@ -159,6 +160,8 @@ pub struct Request {
     pub suspect: bool,
     pub brief: Brief,
     pub place: Option<Arc<Place>>,
+    /// From its monitor's last verified cycle.
+    pub snapshot: Option<Arc<Snapshot>>,
 }
 
 impl Request {
@@ -174,6 +177,7 @@ impl Request {
             suspect: false,
             brief,
             place,
+            snapshot: None,
         }
     }
 
@@ -221,6 +225,7 @@ pub struct Page {
     pub referrals: Vec<Referral>,
     /// Records that were left out, within the rule's allowance.
     pub invalid: u64,
+    pub snapshot: Option<Box<Snapshot>>,
 }
 
 impl Page {
@@ -239,6 +244,7 @@ impl Page {
             rule: None,
             referrals,
             invalid: 0,
+            snapshot: None,
         }
     }
 }
@@ -268,6 +274,13 @@ pub struct Record {
     pub fields: String,
     /// The page that has the rest of its fields.
     pub detail: Option<Referral>,
+}
+
+impl Record {
+    /// `data` is its request's.
+    pub fn identify(data: &super::brief::Object, key: &serde_json::Value) -> Fingerprint {
+        Fingerprint::of(serde_json::json!([data, key]).to_string().as_bytes())
+    }
 }
 
 #[cfg(test)]

@@ -244,6 +244,11 @@ impl Fingerprint {
         half.copy_from_slice(&digest(&SHA256, bytes).as_ref()[..16]);
         Self(half)
     }
+
+    /// For where there are too few to clash.
+    pub fn short(self) -> u64 {
+        u64::try_from(u128::from_be_bytes(self.0) >> 64).unwrap_or_default()
+    }
 }
 
 /// A URL for a test to use.

@@ -170,12 +170,13 @@ pub struct Case<'a> {
     pub bad_lines: &'a BadLines,
     pub examples: BTreeMap<Reason, Example>,
     pub faults: Vec<Fault>,
-    /// Dead requests that are reported and not counted, since their start URL is optional.
+    /// Dead requests that are reported and not counted, since their start URL is optional or they are a cycle's details.
     pub excused: BTreeMap<Reason, u64>,
     /// Rules with a `match` that no page has met.
     pub unmet_rules: Vec<(&'a str, &'a Pattern)>,
-    /// Of the source's last verified job.
-    pub previous_records: Option<u64>,
+    pub records: u64,
+    /// The records of the source's last verified job, and those of this one that can be compared with them.
+    pub trend: Option<(u64, u64)>,
     pub halt: Option<Halt>,
 }
 
@@ -184,7 +185,7 @@ impl Case<'_> {
     pub fn judge(&self, verify: &Verify) -> Vec<Finding> {
         let Self { tally, bad_lines, .. } = self;
         let mut findings = self.failures(verify);
-        let is_explained = !findings.is_empty() || self.halt.is_some();
+        let is_explained = !findings.is_empty() || self.halt.is_some() || !self.excused.is_empty();
         let mut find = |code, message| findings.push(Finding { code, message });
         let left = counted(tally.left(), "request");
         match &self.halt {
@@ -217,15 +218,15 @@ impl Case<'_> {
         for (name, pattern) in self.unmet_rules.iter().filter(|_| !is_explained) {
             find(Code::RuleUnmet, format!("rule `{name}` met no page: no URL matched `{pattern}`"));
         }
-        let records = counted(tally.records, "record");
-        if tally.records < verify.min_records && self.halt.is_none() {
+        if self.records < verify.min_records && self.halt.is_none() {
+            let records = counted(self.records, "record");
             find(Code::TooFewRecords, format!("{records}, and min_records is {}", count(verify.min_records)));
         }
-        if let Some(previous) =
-            self.previous_records.filter(|&previous| previous >= ENOUGH_RECORDS_TO_COMPARE && self.halt.is_none())
-            && previous.saturating_sub(tally.records) > verify.max_drop.of(previous)
+        if let Some((previous, current)) = self.trend.filter(|_| self.halt.is_none())
+            && previous >= ENOUGH_RECORDS_TO_COMPARE
+            && previous.saturating_sub(current) > verify.max_drop.of(previous)
         {
-            let (previous, most) = (count(previous), verify.max_drop);
+            let (records, previous, most) = (counted(current, "record"), count(previous), verify.max_drop);
             find(
                 Code::RecordsDropped,
                 format!("{records}, down from {previous} and past max_drop of {most}; if that is real, add --accept"),
@@ -288,7 +289,8 @@ mod tests {
             faults,
             excused,
             unmet_rules,
-            previous_records: None,
+            records: tally.records,
+            trend: None,
             halt: None,
         };
         case.judge(verify).into_iter().map(|finding| finding.code).collect()

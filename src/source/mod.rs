@@ -2,10 +2,13 @@
 
 mod changes;
 mod file;
+mod notify;
 mod rule;
 mod secret;
 mod selector;
+mod smtp;
 mod variables;
+mod watch;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,15 +20,22 @@ use crate::model::address::{Reach, Zone};
 use crate::model::brief::{Particulars, Payload, Place, Referral};
 use crate::model::request::Demand;
 use crate::model::retry::Backoff;
+use crate::model::schedule::Schedule;
 use crate::model::scope::Scope;
 use crate::model::url::CanonicalUrl;
 use crate::model::verdict::Verify;
 
-pub use file::{MAX_NAME_CHARS, SourceFile, parse_encoding, parse_name, read_certificates, unknown};
+pub use file::{
+    MAX_NAME_CHARS, SourceFile, mailbox, parse_encoding, parse_name, read_certificates, signing_keys, unknown,
+    web_address,
+};
+pub use notify::{Condition, HookFormat, Mail, Medium, Notify, Route, Templates, Webhook};
 pub use rule::{DetailRule, Field, Format, HandlerRef, Kind, LinkRule, Next, Rule, Slot};
-pub use secret::{Header, Proxy, SecretError, expand};
+pub use secret::{Header, Proxy, Secret, SecretError, expand};
 pub use selector::{Query, Selector};
+pub use smtp::{MailServer, Security};
 pub use variables::Variables;
+pub use watch::{Feed, Watch};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,6 +49,10 @@ pub struct Source {
     pub retry: Retry,
     pub verify: Verify,
     pub rules: Vec<Rule>,
+    pub schedule: Schedule,
+    /// With this, its jobs are the cycles of a monitor.
+    pub watch: Option<Watch>,
+    pub notify: Vec<Notify>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,7 +77,7 @@ impl Source {
             url: start.url.clone(),
             demand: Demand::Start,
             brief: Particulars { payload: start.payload.clone(), ..Particulars::default() }.into(),
-            place: Some(Arc::new(Place { start: index.try_into().unwrap_or(u16::MAX), ..Place::default() })),
+            place: Some(Arc::new(Place { start: index.try_into().unwrap_or(Place::NO_START), ..Place::default() })),
         });
         starts.chain(self.sitemaps.iter().map(|url| Referral::plain(url.clone(), Demand::Sitemap)))
     }
@@ -77,6 +91,16 @@ impl Source {
         let hosts: std::collections::BTreeMap<_, _> = urls.map(|url| (url.host(), url.as_url())).collect();
         self.fetch.private_starts =
             hosts.into_iter().filter(|(_, url)| zone_of(url) != Zone::Public).map(|(host, _)| host.into()).collect();
+    }
+
+    pub fn keep(&mut self, columns: &[String]) {
+        for name in columns {
+            self.kept.extend((!self.kept.contains(name)).then(|| name.clone()));
+        }
+    }
+
+    pub fn routes(&self) -> impl Iterator<Item = &Route> {
+        self.notify.iter().flat_map(|notify| &notify.routes)
     }
 
     pub fn rule(&self, name: &str) -> Option<&Rule> {

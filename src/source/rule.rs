@@ -1,10 +1,13 @@
 //! Page rules: what a good page looks like, and what to take from it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::Selector;
+use crate::model::brief::Object;
 use crate::model::scope::Pattern;
 use crate::model::url::CanonicalUrl;
 use crate::model::verdict::Allowance;
@@ -104,7 +107,7 @@ pub struct Field {
     pub is_required: bool,
     /// Every match, as a list.
     pub is_list: bool,
-    /// Part of the default key.
+    /// Part of the default key, and a change in it is news.
     pub is_watched: bool,
     pub regex: Option<Pattern>,
     pub null_if: Option<Pattern>,
@@ -161,6 +164,32 @@ impl Rule {
     /// Whether its pages hold any number of records, and not just one.
     pub fn is_listing(&self) -> bool {
         self.items.is_some() || self.format == Format::Feed || self.handler.is_some()
+    }
+
+    /// What a record is known by, or `None` if the fields that `key` names have no value. `page` stands for its page.
+    pub fn key_of(&self, fields: &Object, page: impl FnOnce() -> Value) -> Option<Value> {
+        let value = |name: &str| fields.get(name).filter(|value| !value.is_null()).cloned();
+        let is_watched = |name: &String| self.fields.iter().all(|field| field.name != *name || field.is_watched);
+        let watched = || json!(fields.iter().filter(|(name, _)| is_watched(name)).collect::<BTreeMap<_, _>>());
+        match self.key.as_slice() {
+            [] => value("url").or_else(|| Some(if self.is_listing() { watched() } else { page() })),
+            [only] => value(only),
+            names if names.iter().all(|name| value(name).is_none()) => None,
+            names => Some(names.iter().map(|name| value(name).unwrap_or(Value::Null)).collect()),
+        }
+    }
+
+    pub fn is_in_key(&self, field: &Field) -> bool {
+        match self.key.as_slice() {
+            [] => field.name == "url" || self.is_keyed_by_content() && field.is_watched,
+            names => names.contains(&field.name),
+        }
+    }
+
+    /// Whether its records are known only by all that they say, so that a change makes another record.
+    pub fn is_keyed_by_content(&self) -> bool {
+        let has_url = self.fields.is_empty() || self.fields.iter().any(|field| field.name == "url");
+        self.key.is_empty() && self.is_listing() && !has_url
     }
 
     /// What its records are known by, and what they hold. Two rules that agree in this can share a job.

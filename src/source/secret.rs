@@ -24,6 +24,14 @@ pub enum SecretError {
     NotAProxy,
     #[error("the proxy's password is not stored; give --proxy again, or write the password as ${{VARIABLE}}")]
     ProxyPassword,
+    #[error(
+        "a mail server is written smtp://user:password@host:587, or with smtps:// for implicit TLS, or with ?tls=none"
+    )]
+    NotAMailServer,
+    #[error(
+        "its password or secret is written out in the source file, and so is not stored; run `holdfast watch` on that, or write it as ${{VARIABLE}}"
+    )]
+    NotStored,
 }
 
 /// Replaces each `${NAME}` with that environment variable.
@@ -105,42 +113,71 @@ impl fmt::Debug for Header {
     }
 }
 
-/// A proxy's URL. A password written out in it lives only in the process that was given it.
+/// A setting with a password in it. One that is written out lives only in the process that was given it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Proxy {
+pub struct Secret {
     stored: String,
     #[serde(skip)]
     given: Option<String>,
 }
 
-impl Proxy {
-    pub fn parse(text: &str) -> Result<Self, SecretError> {
+const HIDDEN: &str = "***";
+
+impl Secret {
+    /// A URL, which may have a `user:password`.
+    pub fn in_url(text: &str) -> Self {
         let credentials = text.rsplit_once('@').map(|(credentials, _)| credentials);
         let last = credentials.and_then(|credentials| credentials.rsplit([':', '/']).next());
-        let is_variable =
-            |text: &str| text.strip_prefix("${").and_then(|text| text.strip_suffix('}')).is_some_and(is_variable_name);
         let stored = if last.is_none_or(is_variable) { text.into() } else { hide_credentials(text).into_owned() };
-        let proxy = Self { stored, given: Some(text.into()) };
+        Self { stored, given: Some(text.into()) }
+    }
+
+    pub fn whole(text: &str) -> Self {
+        Self { stored: if is_variable(text) { text } else { HIDDEN }.into(), given: Some(text.into()) }
+    }
+
+    fn is_unstored(&self) -> bool {
+        self.stored == HIDDEN || self.stored.contains("***@")
+    }
+
+    /// As the user wrote it, with its variables unexpanded.
+    pub fn template(&self) -> Result<&str, SecretError> {
+        self.given.as_deref().or((!self.is_unstored()).then_some(&self.stored)).ok_or(SecretError::NotStored)
+    }
+}
+
+fn is_variable(text: &str) -> bool {
+    text.strip_prefix("${").and_then(|text| text.strip_suffix('}')).is_some_and(is_variable_name)
+}
+
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        self.stored == other.stored
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.stored)
+    }
+}
+
+/// A proxy's URL.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Proxy(Secret);
+
+impl Proxy {
+    pub fn parse(text: &str) -> Result<Self, SecretError> {
+        let proxy = Self(Secret::in_url(text));
         proxy.resolve().map(|_| proxy)
     }
 
     pub fn has_unstored_password(&self) -> bool {
-        self.stored.contains("***@")
-    }
-
-    /// Takes the password from `given`, if that is the same proxy.
-    pub fn recall(&mut self, given: &Self) {
-        if self == given {
-            self.given.clone_from(&given.given);
-        }
+        self.0.is_unstored()
     }
 
     pub fn resolve(&self) -> Result<Url, SecretError> {
-        let text = match &self.given {
-            Some(given) => expand(given)?,
-            None if self.has_unstored_password() => return Err(SecretError::ProxyPassword),
-            None => expand(&self.stored)?,
-        };
+        let text = expand(self.0.template().map_err(|_| SecretError::ProxyPassword)?)?;
         let text = if text.contains("://") { text } else { format!("http://{text}") };
         Url::parse(&text)
             .ok()
@@ -149,21 +186,9 @@ impl Proxy {
     }
 }
 
-impl PartialEq for Proxy {
-    fn eq(&self, other: &Self) -> bool {
-        self.stored == other.stored
-    }
-}
-
 impl fmt::Display for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.stored)
-    }
-}
-
-impl fmt::Debug for Proxy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.stored)
+        f.write_str(&self.0.stored)
     }
 }
 
@@ -190,9 +215,9 @@ mod tests {
         let given = Proxy::parse("http://me:secret@proxy.example:3128").unwrap();
         let json = serde_json::to_string(&given).unwrap();
         assert!(!json.contains("secret"));
-        let mut stored: Proxy = serde_json::from_str(&json).unwrap();
+        let stored: Proxy = serde_json::from_str(&json).unwrap();
         assert_eq!(stored.resolve(), Err(SecretError::ProxyPassword));
-        stored.recall(&given);
-        assert_eq!(stored.resolve().unwrap().password(), Some("secret"));
+        assert_eq!(stored, given);
+        assert_eq!(given.resolve().unwrap().password(), Some("secret"));
     }
 }

@@ -103,6 +103,7 @@ fn take_requests(tx: &mut Tx<'_>, ledger: &mut Ledger, fillings: &mut [Filling<'
         ledger.job.tally.claim(fresh.len() as u64, retries.len() as u64);
         claim.requests = retries.into_iter().chain(fresh).collect();
     }
+    super::cycle::attach_snapshots(tx, &ledger.job, fillings.iter_mut().flat_map(|(_, claim)| &mut claim.requests))?;
     let requests = fillings.iter().flat_map(|(_, claim)| &claim.requests);
     tx.bulk(Bulk::ClaimRequests, requests.map(|request| values![job, request.id, now]))?;
     Ok(())
@@ -119,6 +120,7 @@ fn read_request(row: &mut Row) -> Result<Request, Cause> {
         suspect: row.take::<u32>()? >= DEATHS_TO_SUSPECT,
         brief: row.take()?,
         place: row.take()?,
+        snapshot: None,
     })
 }
 

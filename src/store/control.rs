@@ -33,18 +33,7 @@ impl Offer {
 impl Store {
     /// Gives the job's status before and after, which are the same if the order does not apply to it.
     pub fn order(&mut self, job: JobId, order: Order) -> Result<(JobStatus, JobStatus)> {
-        self.write(|tx| {
-            let mut ledger = Ledger::open(tx, job)?;
-            let before = ledger.job.status;
-            let Some(after) = before.after(order) else { return Ok((before, before)) };
-            (ledger.job.status, ledger.job.resumed_at) = (after, tx.now);
-            ledger.job.finished_at = (after == JobStatus::Cancelled).then_some(tx.now);
-            recall(tx, &mut ledger)?;
-            tx.execute("DELETE FROM assignments WHERE job_id = $1", &values![job])?;
-            ledger.close(tx)?;
-            tx.database.ring()?;
-            Ok((before, after))
-        })
+        self.write(|tx| Ledger::open(tx, job).and_then(|ledger| give_order(tx, ledger, order)))
     }
 
     /// The jobs that are waiting for workers or have some, those that have waited longest first.
@@ -68,6 +57,18 @@ impl Store {
     pub fn note_refusal(&mut self, job: JobId, why: &str) -> Result<()> {
         self.write(|tx| tx.execute("UPDATE jobs SET refusal = $2 WHERE id = $1", &values![job, why]).map(drop))
     }
+}
+
+pub(super) fn give_order(tx: &mut Tx<'_>, mut ledger: Ledger, order: Order) -> Result<(JobStatus, JobStatus), Cause> {
+    let before = ledger.job.status;
+    let Some(after) = before.after(order) else { return Ok((before, before)) };
+    (ledger.job.status, ledger.job.resumed_at) = (after, tx.now);
+    ledger.job.finished_at = (after == JobStatus::Cancelled).then_some(tx.now);
+    recall(tx, &mut ledger)?;
+    tx.execute("DELETE FROM assignments WHERE job_id = $1", &values![ledger.job.id])?;
+    ledger.close(tx)?;
+    tx.database.ring()?;
+    Ok((before, after))
 }
 
 /// Puts back every claimed request of the job, so that no outcome which is on its way is accepted.

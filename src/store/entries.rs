@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::ledger::Ledger;
+use super::ledger::{Job, Ledger};
 use super::sql::{Bulk, Tx};
 use super::value::{Row, values};
 use super::{Cause, Result};
@@ -117,6 +117,7 @@ impl Entry {
                 && (self.demand == Demand::Sitemap || self.demand == Demand::Listed && !source.rules.is_empty());
         let could_differ = match self.state {
             State::Skipped(Reason::OutOfScope) | State::Redirected => stronger || shallower || is_read_otherwise,
+            State::Skipped(Reason::PageLimit) if source.is_monitor() => false,
             State::Skipped(_) | State::Dead(Reason::OutOfScope) => stronger,
             State::Fetched => shallower && self.has_links || is_read_otherwise,
             State::Dead(reason) => reason.is_a_rules() && is_read_otherwise,
@@ -213,7 +214,22 @@ impl Entries {
         (entry, is_new)
     }
 
-    pub fn save(self, tx: &mut Tx<'_>, ledger: &mut Ledger) -> Result<(), Cause> {
+    /// Holds a cycle's new requests to `max_pages`.
+    fn admit(&mut self, Job { source, tally, .. }: &mut Job) {
+        let Some(max) = source.scope.max_pages.filter(|_| source.is_monitor()) else { return };
+        let is_page = |new: &&mut New| {
+            new.entry.state == State::Queued && new.entry.demand != Demand::Sitemap && new.brief.detail.is_none()
+        };
+        for New { entry, .. } in self.new.iter_mut().filter(is_page) {
+            tally.admitted += 1;
+            if tally.admitted > max {
+                entry.skip(Reason::PageLimit, format!("the cycle reached max_pages of {max}"));
+            }
+        }
+    }
+
+    pub fn save(mut self, tx: &mut Tx<'_>, ledger: &mut Ledger) -> Result<(), Cause> {
+        self.admit(&mut ledger.job);
         let (job, now) = (ledger.job.id, tx.now);
         let mut account = |queue, entry: &Entry, replacing: Option<&Entry>| {
             ledger.job.tally.add(entry.state, entry.demand);

@@ -48,6 +48,8 @@ pub enum Cause {
          unfinished) or with another --name"
     )]
     RecordsDiffer(JobId, String),
+    #[error("no longer has job {0}, which was pruned meanwhile; raise `keep` in its source's [schedule]")]
+    Pruned(JobId),
     #[error("failed: {0}")]
     Other(String),
 }

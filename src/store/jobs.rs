@@ -59,6 +59,22 @@ pub struct Standing {
 }
 
 impl Standing {
+    fn pruned(job: JobId) -> Self {
+        let (name, source, tally, roots) = Default::default();
+        Self {
+            job,
+            name,
+            source,
+            status: JobStatus::Cancelled,
+            seeded: true,
+            seeds_private: false,
+            tally,
+            idle_until: None,
+            roots,
+            roots_cursor: 0,
+        }
+    }
+
     /// Whether there is nothing to do for it within `max_wait`, or at all if that is `None`.
     pub fn is_idle(&self, now: Timestamp, max_wait: Option<Duration>) -> bool {
         let Self { seeded, tally, source, .. } = self;
@@ -82,9 +98,9 @@ impl Store {
             tx.database.take_turn()?;
             tx.database.ring()?;
             let settings = serde_json::to_string(source)?;
-            let latest = find(tx, &JobRef::Source(name.into()))?.map(|job| Job::load(tx, job)).transpose()?;
+            let latest = latest(tx, name, false)?.map(|job| Job::load(tx, job)).transpose()?;
             let resumed = latest.filter(|job| !(options.again && job.status.is_over())).map(|job| job.id);
-            let job = resumed.map_or_else(|| create(tx, name, &settings), Ok)?;
+            let job = resumed.map_or_else(|| create(tx, name, source), Ok)?;
             let mut ledger = Ledger::open(tx, job)?;
             let old = std::mem::replace(&mut ledger.job.source, Arc::new(source.clone()));
             if let Some(change) = source.breaks_records_of(&old, &ledger.job.tally) {
@@ -110,17 +126,27 @@ impl Store {
 
     pub fn standing(&mut self, job: JobId, roots_cursor: i64) -> Result<Standing> {
         self.read(|tx| {
-            let Job { name, source, status, seeded, seeds_private, tally, .. } = Job::load(tx, job)?;
-            let mut idle_until = None;
-            if tally.processing == 0 && tally.left() > 0 {
-                let sql = "SELECT min(greatest(q.due_at, q.next_probe, h.held_until)) FROM queues q JOIN hosts h ON h.id = q.host_id
-                           WHERE q.job_id = $1 AND q.turn_at IS NOT NULL";
-                idle_until = tx.one(sql, &values![job])?.take()?;
-            }
+            let Job { name, source, status, seeded, seeds_private, tally, .. } = match Job::load(tx, job) {
+                // This worker has slept through its end, and through later jobs too.
+                Err(Cause::Pruned(_)) => return Ok(Standing::pruned(job)),
+                job => job?,
+            };
+            let idle_until = idle_until(tx, job, &tally)?;
             let (roots, roots_cursor) = roots_after(tx, job, roots_cursor)?;
             Ok(Standing { job, name, source, status, seeded, seeds_private, tally, idle_until, roots, roots_cursor })
         })
     }
+}
+
+/// See [`Standing::idle_until`].
+pub(super) fn idle_until(tx: &mut Tx<'_>, job: JobId, tally: &Tally) -> Result<Option<Timestamp>, Cause> {
+    if tally.processing > 0 || tally.left() == 0 {
+        return Ok(None);
+    }
+    let sql =
+        "SELECT min(greatest(q.due_at, q.next_probe, h.held_until)) FROM queues q JOIN hosts h ON h.id = q.host_id
+               WHERE q.job_id = $1 AND q.turn_at IS NOT NULL";
+    tx.one(sql, &values![job])?.take()
 }
 
 fn find(tx: &mut Tx<'_>, wanted: &JobRef) -> Result<Option<JobId>, Cause> {
@@ -133,12 +159,28 @@ fn find(tx: &mut Tx<'_>, wanted: &JobRef) -> Result<Option<JobId>, Cause> {
     }
 }
 
-fn create(tx: &mut Tx<'_>, name: &str, settings: &str) -> Result<JobId, Cause> {
+/// A source's crawls and its cycles are two series, and neither resumes the other.
+pub(super) fn latest(tx: &mut Tx<'_>, name: &str, is_cycle: bool) -> Result<Option<JobId>, Cause> {
+    tx.value(
+        "SELECT id FROM jobs WHERE source = $1 AND is_cycle = $2 ORDER BY id DESC LIMIT 1",
+        &values![name, is_cycle],
+    )
+}
+
+pub(super) fn create(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<JobId, Cause> {
     let (bad_lines, tally) = (serde_json::to_string(&BadLines::default())?, serde_json::to_string(&Tally::default())?);
     tx.one(
-        "INSERT INTO jobs (source, settings, status, bad_lines, tally, findings, started_at, resumed_at)
-         VALUES ($1, $2, $3, $4, $5, '[]', $6, $6) RETURNING id",
-        &values![name, settings, JobStatus::Queued, bad_lines, tally, tx.now],
+        "INSERT INTO jobs (source, settings, status, bad_lines, tally, findings, started_at, resumed_at, is_cycle)
+         VALUES ($1, $2, $3, $4, $5, '[]', $6, $6, $7) RETURNING id",
+        &values![
+            name,
+            serde_json::to_string(source)?,
+            JobStatus::Queued,
+            bad_lines,
+            tally,
+            tx.now,
+            source.is_monitor()
+        ],
     )?
     .take()
 }

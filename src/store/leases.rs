@@ -77,7 +77,7 @@ impl Store {
     ) -> Result<Option<Holdings>> {
         self.write(workers::reap)?;
         self.write(|tx| {
-            if tx.execute("UPDATE workers SET expires_at = $2 WHERE id = $1", &values![worker, tx.now + lease])? == 0 {
+            if !workers::extend_lease(tx, worker, lease)? {
                 return Ok(None);
             }
             let mut holdings = Holdings::default();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::sql::Tx;
 use super::value::values;
-use super::{Cause, Result, control, verdict};
+use super::{Cause, Result, control, cycle, verdict};
 use crate::model::failure::Reason;
 use crate::model::job::{JobStatus, Tally};
 use crate::model::request::State;
@@ -70,7 +70,7 @@ impl Job {
                     started_at, resumed_at, last_progress_at, finished_at, refusal, halted, accepts_drop
              FROM jobs WHERE id = $1 {lock}"
         );
-        let mut row = tx.one(&sql, &values![id])?;
+        let mut row = tx.row(&sql, &values![id])?.ok_or(Cause::Pruned(id))?;
         Ok(Self {
             id,
             name: row.take()?,
@@ -131,10 +131,17 @@ impl Job {
         if self.source.scope.follow == Follow::AllSeeds && !self.seeded {
             return 0;
         }
-        self.source
-            .scope
-            .max_pages
-            .map_or(u64::MAX, |max| max.saturating_sub(self.tally.pages_spent() + self.tally.processing))
+        self.page_limit().map_or(u64::MAX, |max| max.saturating_sub(self.tally.pages_spent() + self.tally.processing))
+    }
+
+    /// A cycle's limit leaves out its detail pages, and so is applied as requests are added.
+    fn page_limit(&self) -> Option<u64> {
+        self.source.scope.max_pages.filter(|_| !self.source.is_monitor())
+    }
+
+    /// A cycle that has ended has been acted on, and can never be reopened or judged again.
+    pub fn is_sealed(&self) -> bool {
+        self.status == JobStatus::Cancelled || self.source.is_monitor() && self.status.is_finished()
     }
 }
 
@@ -165,6 +172,9 @@ impl Ledger {
 
     /// Writes it all down, finishing, halting or reopening the job as its totals require. Gives the queues woken.
     pub fn close(mut self, tx: &mut Tx<'_>) -> Result<BTreeMap<QueueId, Timestamp>, Cause> {
+        if self.as_opened.is_sealed() && self.job.status.is_finished() {
+            return Ok(BTreeMap::new());
+        }
         let (job, now) = (&mut self.job, tx.now);
         if job.tally.left() > 0 && job.status.is_finished() && !job.is_halted {
             (job.status, job.findings, job.finished_at, job.resumed_at) = (JobStatus::Retryable, Vec::new(), None, now);
@@ -179,6 +189,7 @@ impl Ledger {
             self.wakes.iter().map(|(&queue, &due)| values![queue, due, due.max(now)]),
         )?;
         self.enforce_page_limit(tx)?;
+        cycle::stop_waiting(tx, &mut self)?;
         let job = &self.job;
         let needs_verdict = job.status.is_runnable() || job.status != JobStatus::Cancelled && *job != self.as_opened;
         if job.tally.left() == 0 && job.seeded && needs_verdict {
@@ -198,15 +209,17 @@ impl Ledger {
     fn finish(&mut self, tx: &mut Tx<'_>, halt: Option<Halt>) -> Result<(), Cause> {
         let job = &mut self.job;
         job.is_halted = halt.is_some();
-        job.findings = verdict::findings(tx, job, halt)?;
+        let survey = job.source.is_monitor().then(|| cycle::Survey::take(tx, job)).transpose()?;
+        job.findings = verdict::findings(tx, job, halt, survey.as_ref())?;
         job.status = if job.findings.is_empty() { JobStatus::Verified } else { JobStatus::Degraded };
         job.finished_at.get_or_insert(tx.now);
+        survey.map_or(Ok(()), |survey| cycle::conclude(tx, job, &survey))?;
         tx.execute("DELETE FROM assignments WHERE job_id = $1", &values![job.id]).map(drop)
     }
 
     fn enforce_page_limit(&mut self, tx: &mut Tx<'_>) -> Result<(), Cause> {
-        let Job { id, tally, source, .. } = &mut self.job;
-        let Some(max) = source.scope.max_pages.filter(|&max| tally.queued > 0 && tally.pages_spent() >= max) else {
+        let (limit, Job { id, tally, .. }) = (self.job.page_limit(), &mut self.job);
+        let Some(max) = limit.filter(|&max| tally.queued > 0 && tally.pages_spent() >= max) else {
             return Ok(());
         };
         let skipped = tx.execute(

@@ -22,22 +22,16 @@ impl Patience {
     fn outlasts(self, absence: Duration) -> bool {
         self == Self::Service || absence < Duration::from_mins(15)
     }
-}
 
-impl Store {
     /// Tries `work` until the store is there for it. It must be safe to repeat: a try that failed may have
     /// been committed. It is told whether one has failed.
-    pub fn patiently<T>(
-        &mut self,
-        patience: Patience,
-        mut work: impl FnMut(&mut Self, bool) -> Result<T>,
-    ) -> Result<T> {
+    pub fn bear<T>(self, mut work: impl FnMut(bool) -> Result<T>) -> Result<T> {
         let (started, mut wait, mut remarked) = (Instant::now(), FIRST_WAIT, None::<Instant>);
-        let mut result = work(self, false);
+        let mut result = work(false);
         let mut is_first = true;
         while let Err(error) = &result
             && error.cause.may_pass()
-            && patience.outlasts(started.elapsed())
+            && self.outlasts(started.elapsed())
         {
             // The first failure may only mean that an idle connection had gone stale.
             if !std::mem::take(&mut is_first) {
@@ -49,11 +43,22 @@ impl Store {
                 std::thread::sleep(wait.mul_f64(0.5 + fastrand::f64() / 2.0));
                 wait = (wait * 2).min(LONGEST_WAIT);
             }
-            result = work(self, true);
+            result = work(true);
         }
         if result.is_ok() && remarked.is_some() {
             tracing::info!("reconnected to the store after {}", roughly(started.elapsed()));
         }
         result
+    }
+}
+
+impl Store {
+    /// See [`Patience::bear`].
+    pub fn patiently<T>(
+        &mut self,
+        patience: Patience,
+        mut work: impl FnMut(&mut Self, bool) -> Result<T>,
+    ) -> Result<T> {
+        patience.bear(|has_failed| work(self, has_failed))
     }
 }

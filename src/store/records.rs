@@ -2,12 +2,14 @@
 
 use foldhash::HashMap;
 
+use super::cycle::Intake;
 use super::ledger::Ledger;
 use super::sql::{Bulk, Tx};
 use super::value::values;
 use super::{Cause, Result};
 use crate::model::RequestId;
-use crate::model::brief::{Object, Referral};
+use crate::model::brief::{Place, Referral};
+use crate::model::diff::with_detail;
 use crate::model::request::{Page, Record, Request};
 use crate::model::url::Fingerprint;
 
@@ -18,16 +20,25 @@ struct Candidate<'a> {
     request: &'a Request,
     page: &'a Page,
     record: &'a Record,
+    /// Its fields with a detail that a monitor has already.
+    completed: Option<&'a str>,
 }
 
-impl Candidate<'_> {
+pub(super) fn rank(request: &Request) -> i64 {
+    i64::from(Place::start_of(request.place.as_deref())) << 32 | i64::from(request.depth)
+}
+
+impl<'a> Candidate<'a> {
+    fn detail(&self) -> Option<&'a Referral> {
+        self.record.detail.as_ref().filter(|_| self.completed.is_none())
+    }
+
     fn precedence(&self) -> Precedence {
-        let start = self.request.place.as_ref().map_or(u16::MAX, |place| place.start);
-        (i64::from(start) << 32 | i64::from(self.request.depth), self.request.id)
+        (rank(self.request), self.request.id)
     }
 
     fn awaits(&self) -> Option<Fingerprint> {
-        Some(self.record.detail.as_ref()?.brief.detail.as_ref()?.key)
+        Some(self.detail()?.brief.detail.as_ref()?.key)
     }
 }
 
@@ -36,18 +47,25 @@ pub(super) fn save<'a>(
     tx: &mut Tx<'_>,
     ledger: &mut Ledger,
     pages: impl Iterator<Item = (&'a Request, &'a Page)>,
+    intake: &'a Intake,
 ) -> Result<Vec<(&'a Request, &'a Referral)>, Cause> {
     let job = ledger.job.id;
-    let all =
-        pages.flat_map(|(request, page)| page.records.iter().map(move |record| Candidate { request, page, record }));
+    let all = pages.flat_map(|(request, page)| {
+        page.records.iter().map(move |record| Candidate {
+            request,
+            page,
+            record,
+            completed: intake.completed(request, record),
+        })
+    });
     let (details, mut records): (Vec<_>, Vec<_>) = all.partition(|candidate| candidate.request.brief.detail.is_some());
     // Without rules a key is a page, and it does not matter which visit to it is kept.
     if !ledger.job.source.rules.is_empty() {
         records = resolve_collisions(tx, ledger, records)?;
     }
     let rows = records.iter().map(|candidate| {
-        let (Candidate { request, page, record }, (rank, _)) = (candidate, candidate.precedence());
-        let (url, rule, fields) = (page.url.as_str(), page.rule.as_deref(), record.fields.as_str());
+        let (Candidate { request, page, record, completed }, (rank, _)) = (candidate, candidate.precedence());
+        let (url, rule, fields) = (page.url.as_str(), page.rule.as_deref(), completed.unwrap_or(&record.fields));
         values![job, &record.key, request.id, url, page.fetched_at, fields, rule, rank, candidate.awaits()]
     });
     let (inserted, awaited) =
@@ -62,7 +80,7 @@ pub(super) fn save<'a>(
     )?;
     joinable.extend(details.iter().map(|candidate| candidate.record.key));
     join_details(tx, ledger, joinable)?;
-    Ok(records.iter().filter_map(|candidate| Some((candidate.request, candidate.record.detail.as_ref()?))).collect())
+    Ok(records.iter().filter_map(|candidate| Some((candidate.request, candidate.detail()?))).collect())
 }
 
 /// Gives the candidates that are to be inserted, having deleted whatever they replace.
@@ -109,13 +127,7 @@ fn join_details(tx: &mut Tx<'_>, ledger: &mut Ledger, mut details: Vec<Fingerpri
     )?;
     let mut whole = Vec::new();
     for mut row in pairs.into_iter().flat_map(|pairs| pairs.rows) {
-        let (key, mut fields, detail): (Fingerprint, Object, Object) = (row.take()?, row.json()?, row.json()?);
-        for (name, value) in detail {
-            // The detail page knows better, where it knows at all.
-            if !value.is_null() || !fields.contains_key(&name) {
-                fields.insert(name, value);
-            }
-        }
+        let (key, fields) = (row.take::<Fingerprint>()?, with_detail(row.json()?, row.json()?));
         whole.push(values![job, key, serde_json::to_string(&fields)?]);
     }
     let (tally, count) = (&mut ledger.job.tally, whole.len() as u64);

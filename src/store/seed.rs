@@ -8,7 +8,6 @@ use super::{Result, Store};
 use crate::model::JobId;
 use crate::model::brief::Referral;
 use crate::model::failure::Reason;
-use crate::model::job::JobStatus;
 use crate::model::request::{Demand, State};
 use crate::model::scope::{Follow, Root, Roots};
 use crate::model::verdict::BadLines;
@@ -27,7 +26,7 @@ impl Store {
         let approaches: Vec<_> = seeds.urls.iter().map(|seed| Approach::to(seed, 0, None)).collect();
         self.write(|tx| {
             let mut ledger = Ledger::open(tx, job)?;
-            if ledger.job.status == JobStatus::Cancelled {
+            if ledger.job.is_sealed() {
                 return Ok(0);
             }
             let source = ledger.job.source.clone();

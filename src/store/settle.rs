@@ -6,7 +6,7 @@ use super::ledger::Ledger;
 use super::sql::{Bulk, Tx};
 use super::traps::Traps;
 use super::value::values;
-use super::{Cause, Result, evidence, records};
+use super::{Cause, Result, cycle, evidence, records};
 use crate::model::brief::{Brief, Referral};
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::{Chain, Demand, Move, Outcome, Page, Request, State};
@@ -44,6 +44,7 @@ pub(super) fn settle(
         )
     };
     let mut traps = Traps::load(tx, job, pages().filter_map(|(_, page)| page.sighting.as_ref()))?;
+    let intake = cycle::Intake::take(tx, &ledger.job, pages())?;
     let (mut known, mut attempts, mut roots) = (Vec::new(), Vec::new(), Vec::new());
     for (request, outcome) in &outcomes {
         match outcome {
@@ -51,7 +52,7 @@ pub(super) fn settle(
                 let landing = land(&mut entries, request, page, source);
                 known.extend(entries.get(landing).map(|entry| (landing, entry.depth)));
                 let depth = if request.demand == Demand::Sitemap { 0 } else { request.depth.saturating_add(1) };
-                for referral in &page.referrals {
+                for referral in page.referrals.iter().filter(|referral| intake.follows(request, referral)) {
                     entries.meet(Approach::to(referral, depth, Some(request.id)), source);
                 }
                 add_links(&mut entries, request, page, source, &mut traps, &mut known);
@@ -77,7 +78,7 @@ pub(super) fn settle(
         ledger.job.last_progress_at = Some(now);
     }
 
-    for (request, detail) in records::save(tx, ledger, pages())? {
+    for (request, detail) in records::save(tx, ledger, pages(), &intake)? {
         entries.meet(Approach::to(detail, request.depth.saturating_add(1), Some(request.id)), source);
     }
     tx.bulk(Bulk::InsertAttempts, attempts)?;
@@ -89,14 +90,17 @@ pub(super) fn settle(
 
 fn note_pass(ledger: &mut Ledger, page: &Page) {
     let tally = &mut ledger.job.tally;
-    tally.invalid += page.invalid;
+    (tally.invalid, tally.waiting_since) = (tally.invalid + page.invalid, None);
     if let Some(rule) = page.rule.as_deref().map(|name| tally.rules.entry(name.into()).or_default()) {
         (rule.passed, rule.streak) = (rule.passed + 1, 0);
     }
 }
 
 fn note_failure(tx: &mut Tx<'_>, ledger: &mut Ledger, request: &Request, failure: &Failure) -> Result<(), Cause> {
-    let is_counted = failure.reason.is_a_rules() && !ledger.job.source.verify.tolerate.contains(&failure.reason);
+    let source = &ledger.job.source;
+    let is_excused =
+        source.verify.tolerate.contains(&failure.reason) || source.excuses(&request.brief, request.place.as_deref());
+    let is_counted = failure.reason.is_a_rules() && !is_excused;
     if let Some(rule) = failure.rule.as_deref().map(|name| ledger.job.tally.rules.entry(name.into()).or_default()) {
         (rule.failed, rule.streak) = (rule.failed + 1, rule.streak + u64::from(is_counted && request.retries == 0));
     }

@@ -150,6 +150,32 @@ impl Tx<'_> {
         self.database.run(sql, parameters)?.read(read)
     }
 
+    /// Gives `work` what a statement selects, a batch at a time. The statement takes `owner`, an id to start after and
+    /// a limit, and its first column is that id.
+    pub fn in_batches<T>(
+        &mut self,
+        sql: &str,
+        owner: Value<'_>,
+        size: usize,
+        mut read: impl FnMut(&mut Row) -> Result<T, Cause>,
+        mut work: impl FnMut(&mut Self, Vec<T>) -> Result<(), Cause>,
+    ) -> Result<(), Cause> {
+        let mut parameters = [owner, 0_i64.into(), size.into()];
+        loop {
+            let mut last = 0_i64;
+            let batch = self.rows(sql, &parameters, |row| {
+                last = row.take()?;
+                read(row)
+            })?;
+            let is_last = batch.len() < size;
+            work(self, batch)?;
+            if is_last {
+                return Ok(());
+            }
+            parameters[1] = last.into();
+        }
+    }
+
     /// The first row, if there is one.
     pub fn row(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Option<Row>, Cause> {
         Ok(self.database.run(sql, parameters)?.rows.into_iter().next())

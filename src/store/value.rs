@@ -10,10 +10,11 @@ use super::Cause;
 use crate::model::brief::{Brief, Place};
 use crate::model::failure::Reason;
 use crate::model::job::JobStatus;
+use crate::model::message::{MessageKind, MessageStatus};
 use crate::model::request::{Chain, Demand, RequestStatus};
 use crate::model::time::{Timestamp, millis};
 use crate::model::url::{CanonicalUrl, Fingerprint};
-use crate::model::{HostId, JobId, QueueId, RequestId, WorkerId};
+use crate::model::{HostId, JobId, MessageId, QueueId, RequestId, WorkerId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value<'a> {
@@ -85,6 +86,7 @@ as_integer! {
     HostId: |id| id.0, |n| Some(HostId(n));
     QueueId: |id| id.0, |n| Some(QueueId(n));
     WorkerId: |id| id.0, |n| Some(WorkerId(n));
+    MessageId: |id| id.0, |n| Some(MessageId(n));
 }
 
 /// Stores an enum by the name that users know its variants by.
@@ -104,7 +106,7 @@ macro_rules! as_name {
     )*};
 }
 
-as_name!(Demand, JobStatus, Reason, RequestStatus);
+as_name!(Demand, JobStatus, MessageKind, MessageStatus, Reason, RequestStatus);
 
 impl<'a> From<&'a str> for Value<'a> {
     fn from(text: &'a str) -> Self {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::cycle::Survey;
 use super::ledger::Job;
 use super::sql::Tx;
 use super::value::{Row, values};
@@ -11,13 +12,26 @@ use crate::model::failure::Reason;
 use crate::model::job::Tally;
 use crate::model::request::State;
 use crate::model::verdict::{Case, Example, Fault, Finding, Halt};
+use crate::source::Rule;
 
 const MOST_FAULTS: usize = 20;
 
-pub(super) fn findings(tx: &mut Tx<'_>, job: &Job, halt: Option<Halt>) -> Result<Vec<Finding>, Cause> {
-    let sql = "SELECT tally FROM jobs WHERE source = $1 AND id < $2 AND status = 'verified' ORDER BY id DESC LIMIT 1";
-    let previous = tx.rows(sql, &values![job.name.as_str(), job.id], Row::json::<Tally>)?.pop();
-    let rules = job.source.rules.iter().filter(|rule| !job.tally.rules.contains_key(&rule.name));
+pub(super) fn findings(
+    tx: &mut Tx<'_>,
+    job: &Job,
+    halt: Option<Halt>,
+    survey: Option<&Survey>,
+) -> Result<Vec<Finding>, Cause> {
+    let (records, trend) = if let Some(survey) = survey {
+        (job.tally.records + job.tally.partial, survey.trend().filter(|_| !job.source.is_window()))
+    } else {
+        let sql = "SELECT tally FROM jobs WHERE source = $1 AND id < $2 AND status = 'verified' AND is_cycle = 0 ORDER BY id DESC LIMIT 1";
+        let previous = tx.rows(sql, &values![job.name.as_str(), job.id], Row::json::<Tally>)?.pop();
+        (job.tally.records, previous.map(|previous| (previous.records, job.tally.records)))
+    };
+    // A cycle with no news fetches no details.
+    let is_expected = |rule: &&Rule| survey.is_none() || !job.source.is_detail(rule);
+    let rules = job.source.rules.iter().filter(is_expected).filter(|rule| !job.tally.rules.contains_key(&rule.name));
     let case = Case {
         tally: &job.tally,
         bad_lines: &job.bad_lines,
@@ -25,7 +39,8 @@ pub(super) fn findings(tx: &mut Tx<'_>, job: &Job, halt: Option<Halt>) -> Result
         faults: faults(tx, job)?,
         excused: excused(tx, job)?,
         unmet_rules: rules.filter_map(|rule| Some((rule.name.as_str(), rule.pattern.as_ref()?))).collect(),
-        previous_records: previous.filter(|_| !job.accepts_drop).map(|previous| previous.records),
+        records,
+        trend: trend.filter(|_| !job.accepts_drop),
         halt,
     };
     Ok(case.judge(&job.source.verify))
@@ -60,13 +75,15 @@ fn faults(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<Fault>, Cause> {
     )
 }
 
-/// The dead requests that descend from optional start URLs.
+/// The dead requests that are not counted.
 fn excused(tx: &mut Tx<'_>, job: &Job) -> Result<BTreeMap<Reason, u64>, Cause> {
-    let (starts, mut excused) = (&job.source.start, BTreeMap::new());
-    if starts.iter().any(|start| start.is_optional) {
-        let sql = "SELECT reason, place FROM requests WHERE job_id = $1 AND reason IS NOT NULL AND status = 'dead' AND place IS NOT NULL";
-        for (reason, place) in tx.rows(sql, &values![job.id], |row| Ok((row.take()?, row.json::<Place>()?)))? {
-            if starts.get(usize::from(place.start)).is_some_and(|start| start.is_optional) {
+    let mut excused = BTreeMap::new();
+    if job.source.is_monitor() || job.source.start.iter().any(|start| start.is_optional) {
+        let sql = "SELECT reason, brief, place FROM requests WHERE job_id = $1 AND reason IS NOT NULL AND status = 'dead' AND place IS NOT NULL";
+        for (reason, brief, place) in
+            tx.rows(sql, &values![job.id], |row| Ok((row.take()?, row.take()?, row.json::<Place>()?)))?
+        {
+            if job.source.excuses(&brief, Some(&place)) {
                 *excused.entry(reason).or_default() += 1;
             }
         }

@@ -23,7 +23,7 @@ use crate::model::verdict::{Example, Finding};
 use crate::model::{JobId, RequestId};
 use crate::source::Source;
 
-const PAGE: usize = 1000;
+pub(super) const PAGE: usize = 1000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct JobView {
@@ -122,6 +122,8 @@ pub struct StoredRecord {
     pub fetched_at: Timestamp,
     /// A JSON object.
     pub fields: String,
+    /// For a monitor's item, when it was first met. It was last met at `fetched_at`.
+    pub first_seen: Option<Timestamp>,
 }
 
 impl Store {
@@ -204,6 +206,8 @@ impl Store {
                        ORDER BY request_id, id LIMIT $4";
             let parameters = values![job, after.0, after.1, PAGE];
             self.read(|tx| {
+                // Or a job that is pruned meanwhile would just seem short.
+                Job::load(tx, job)?;
                 tx.rows(sql, &parameters, |row| {
                     after = (row.take()?, row.take()?);
                     Ok(StoredRecord {
@@ -211,6 +215,7 @@ impl Store {
                         rule: row.take()?,
                         fetched_at: row.take()?,
                         fields: row.take()?,
+                        first_seen: None,
                     })
                 })
             })
@@ -219,7 +224,7 @@ impl Store {
 }
 
 /// Flattens pages until one is empty or fails.
-fn paged<T>(mut next_page: impl FnMut() -> Result<Vec<T>>) -> impl Iterator<Item = Result<T>> {
+pub(super) fn paged<T>(mut next_page: impl FnMut() -> Result<Vec<T>>) -> impl Iterator<Item = Result<T>> {
     let mut failed = false;
     let pages = std::iter::from_fn(move || match (!failed).then(&mut next_page)? {
         Ok(page) => (!page.is_empty()).then(|| page.into_iter().map(Ok).collect()),
@@ -231,11 +236,12 @@ fn paged<T>(mut next_page: impl FnMut() -> Result<Vec<T>>) -> impl Iterator<Item
     pages.flatten()
 }
 
-fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
+pub(super) fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
     let job = Job::load(tx, id)?;
     let vitals = vitals(tx, &job)?;
-    let sql = "SELECT id FROM jobs WHERE source = $1 AND id > $2 AND status = 'verified' LIMIT 1";
-    let needs_attention = vitals.needs_attention(tx.now) && tx.row(sql, &values![job.name.as_str(), id])?.is_none();
+    let sql = "SELECT id FROM jobs WHERE source = $1 AND id > $2 AND status = 'verified' AND is_cycle = $3 LIMIT 1";
+    let needs_attention = vitals.needs_attention(tx.now)
+        && tx.row(sql, &values![job.name.as_str(), id, job.source.is_monitor()])?.is_none();
     Ok(JobView {
         id,
         source: job.name,

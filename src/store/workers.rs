@@ -75,6 +75,11 @@ impl Store {
     }
 }
 
+/// Tells whether the worker still has one.
+pub(super) fn extend_lease(tx: &mut Tx<'_>, worker: WorkerId, lease: Duration) -> Result<bool, Cause> {
+    Ok(tx.execute("UPDATE workers SET expires_at = $2 WHERE id = $1", &values![worker, tx.now + lease])? == 1)
+}
+
 pub(super) struct Pulse {
     pub worker: WorkerId,
     expires_at: Timestamp,
@@ -135,6 +140,7 @@ fn clear_up_after(tx: &mut Tx<'_>, worker: WorkerId, handover: Handover) -> Resu
     tx.execute("UPDATE hosts SET wanted_by = NULL WHERE wanted_by = $1", &values![worker])?;
     leases::release(tx, &hosts, handover)?;
     assign(tx, worker, &[])?;
+    super::outbox::release(tx, worker)?;
     tx.database.ring()?;
     tx.database.drop_presence(worker)
 }

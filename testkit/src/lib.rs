@@ -5,6 +5,7 @@
 #![expect(clippy::missing_panics_doc, clippy::must_use_candidate, clippy::return_self_not_must_use)]
 
 mod log;
+mod mail;
 mod postgres;
 mod process;
 mod reply;
@@ -17,6 +18,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 pub use log::Hit;
+pub use mail::{Mail, MailServer, Treatment};
 pub use postgres::{Postgres, Schema, query};
 pub use process::{Finished, Process};
 pub use reply::{Gate, Reply};

@@ -1,5 +1,6 @@
 //! The real binary, end to end, against servers on loopback.
 
+mod board;
 mod check;
 mod examples;
 mod own_server;

@@ -11,10 +11,10 @@ pub use plan::{Plan, RunArgs};
 pub use targets::open_list;
 
 use super::{Error, Exit, Global, Signals};
-use crate::crawl::{Local, check_setup};
+use crate::crawl::check_setup;
 use crate::fetch::{CookieFile, zone_of};
 use crate::parse::list::ListOptions;
-use crate::source::{Proxy, Rule, parse_name};
+use crate::source::{Proxy, Rule, Source, parse_name};
 use settings::SettingArgs;
 use targets::Targets;
 
@@ -62,7 +62,8 @@ impl Args {
         self.settings.apply(&mut file.source, targets.has_url())?;
         let lists =
             targets.open_lists(&mut file, &ListOptions { column: self.column, keep: self.keep, sheet: self.sheet })?;
-        let mut source = file.source;
+        // A crawl of a monitor's source is no cycle, and leaves its baseline alone.
+        let mut source = Source { watch: None, ..file.source };
         let seeds: Vec<_> = source.seeds().collect();
         if seeds.is_empty() && lists.is_empty() {
             return Err(Error::Usage("the source has nothing to fetch; give it `start`, `lists` or `sitemaps`".into()));
@@ -75,7 +76,7 @@ impl Args {
             tracing::warn!("no rule has `fields`, so this job will give no records");
         }
         source.trust_private_hosts(seeds.iter().map(|seed| &seed.url), zone_of);
-        let local = Local { proxy: source.fetch.proxy.clone(), handlers: global.handlers.clone(), pinned: None };
+        let local = global.local([&source]);
         check_setup(&source, &local, self.detach)?;
         let cookies = file.cookies.as_deref().map(CookieFile::read).transpose().map_err(Error::Usage)?;
         let inputs = file.lists.into_iter().map(|(path, _)| path).chain(file.cookies).chain(targets.source_file());

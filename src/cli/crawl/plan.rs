@@ -11,6 +11,7 @@ use crate::cli::runtime::{EngineArgs, Runtime, no_thread};
 use crate::cli::signals::Signal;
 use crate::cli::{Error, Exit, Global, Signals};
 use crate::crawl::{Local, NamedList, Seeder, run_to_end};
+use crate::export::Selection;
 use crate::fetch::CookieFile;
 use crate::model::job::JobStatus;
 use crate::source::Source;
@@ -91,6 +92,7 @@ impl Plan {
         let mut store = args.engine.open(global)?;
         let opening =
             store.open_job(&self.name, &self.source, OpenOptions { again: args.again, accept: args.accept })?;
+        store.prune(&self.name, &self.source)?;
         self.cookies.iter().try_for_each(|file| store.import_cookies(&self.name, file))?;
         if args.retry_now {
             store.retry_now(opening.job)?;
@@ -145,10 +147,10 @@ impl Plan {
 fn write(output: &Output, store: &mut Store, job: &JobView, even_if_partial: bool) -> Result<(), Error> {
     let partial = Output { to: output.to.for_partial_data(), format: output.format };
     if job.status == JobStatus::Verified || even_if_partial || partial.to == output.to {
-        output.write(store, job.id)?;
+        output.write(store, job, Selection::Records)?;
         return Ok(partial.to.remove()?);
     }
-    partial.write(store, job.id)?;
+    partial.write(store, job, Selection::Records)?;
     tracing::warn!(
         "the job is not verified, so its records are in {}; --partial writes {} anyway",
         partial.to,

@@ -111,9 +111,7 @@ impl Targets {
         if lists.is_empty() && *flags != ListOptions::default() {
             return Err(Error::Usage("--column, --keep and --sheet are for lists, and there is none".into()));
         }
-        for name in lists.iter().flat_map(|list| &list.kept) {
-            file.source.kept.extend((!file.source.kept.contains(name)).then(|| name.clone()));
-        }
+        lists.iter().for_each(|list| file.source.keep(&list.kept));
         Ok(lists)
     }
 }

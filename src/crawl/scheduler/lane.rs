@@ -182,6 +182,9 @@ impl Lane {
     pub fn fail(&mut self, errand: Errand, failure: Failure, fate: Option<Fate>, now: Timestamp) {
         let (Errand { request, led_to, .. }, retry) = (errand, &self.source.retry);
         let fate = fate.unwrap_or_else(|| retry.backoff.fate(&request, &failure, &retry.statuses, now, &mut self.rng));
+        let is_not_waited_for =
+            self.source.is_monitor() && self.source.excuses(&request.brief, request.place.as_deref());
+        let fate = if is_not_waited_for && fate != Fate::Skipped { Fate::Dead } else { fate };
         let (url, topic) = (&request.url, <&str>::from(failure.reason));
         match fate {
             Fate::Skipped => tracing::debug!("{url}: {failure}; skipped"),

@@ -177,7 +177,8 @@ impl Scheduler {
         match &result {
             Ok(Reply::Page(page)) => {
                 let records: usize = page.records.iter().map(|record| 1 + record.fields.len() / BYTES_PER_LINK).sum();
-                self.backlog += (page.links.len() + page.referrals.len() + records) / LINKS_PER_OUTCOME;
+                let snapshot = page.snapshot.as_ref().map_or(0, |snapshot| snapshot.body.len() / BYTES_PER_LINK);
+                self.backlog += (page.links.len() + page.referrals.len() + records + snapshot) / LINKS_PER_OUTCOME;
             }
             Err(FetchError::Local(cause)) => {
                 tracing::warn!(topic = "exhaustion", "cannot send a request: {cause}; a lower --concurrency may help");

@@ -137,7 +137,7 @@ fn has_json_after_a_remark(sample: &[u8]) -> bool {
     let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
     let is_json =
         |line: &str| ["{", "["].contains(&line) || ["{\"", "[{", "[\""].iter().any(|mark| line.starts_with(mark));
-    lines.next().filter(is_remark).is_some() && lines.find(|line| !is_remark(line)).is_some_and(is_json)
+    lines.next().as_ref().is_some_and(is_remark) && lines.find(|line| !is_remark(line)).is_some_and(is_json)
 }
 
 /// Stops at the first entry if that shows the list to be plain, since a pipe may have no more to give yet.

@@ -146,6 +146,6 @@ fn a_workbook_gives_its_one_sheet_of_urls_with_links_followed() {
 
 #[test]
 fn json_under_a_comment_is_refused_by_its_cause() {
-    let refusal = table("a.json", "// exported\n[\"http://a.example/a\"]".into(), None, &["sku"]);
+    let refusal = table("a.json", "// exported\n[\"http://a.example/a\"]", None, &["sku"]);
     assert!(refusal.unwrap_err().contains("JSON after a line that is not"));
 }

@@ -1,10 +1,12 @@
 //! The source file: from TOML to validated settings, with errors that point at the line.
 
 mod fields;
+mod notify;
 mod reader;
 mod rules;
 mod seeds;
 mod settings;
+mod watch;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -13,8 +15,10 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+pub use notify::{mailbox, signing_keys};
 pub use reader::unknown;
 pub use settings::{parse_encoding, read_certificates};
+pub use watch::web_address;
 
 use super::Source;
 use super::secret::expand;
@@ -60,12 +64,16 @@ impl SourceFile {
         let document = DeTable::parse(text)
             .map_err(|error| Problem { span: error.span().unwrap_or(0..0), message: error.message().into() })?;
         let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
-        let top = Item::root(&document)
-            .table(&["name", "start", "lists", "sitemaps", "scope", "fetch", "retry", "verify", "page"])?;
+        let top = Item::root(&document).table(&[
+            "name", "start", "lists", "sitemaps", "scope", "fetch", "retry", "verify", "page", "schedule", "watch",
+            "notify",
+        ])?;
         let mut file = Self { name: top.get("name", |name| name.read(parse_name))?, ..Self::default() };
         settings::read(top, directory, &mut file)?;
         seeds::read(top, directory, &mut file)?;
         file.source.rules = rules::read(top, directory)?;
+        watch::read(top, directory, &mut file.source)?;
+        file.source.notify = notify::read(top, directory, &file)?;
         Ok(file)
     }
 }
@@ -108,5 +116,7 @@ fn may_hold_secret(so_far: &str, line: &str) -> bool {
     let lower = line.to_ascii_lowercase();
     section.contains("headers")
         || line.split("://").skip(1).any(|rest| rest.split('"').next().is_some_and(|url| url.contains('@')))
-        || ["headers", "proxy", "authorization", "bearer", "cookie\"", "secret"].iter().any(|word| lower.contains(word))
+        || ["headers", "proxy", "authorization", "bearer", "cookie\"", "secret", "webhook", "heartbeat", "smtp"]
+            .iter()
+            .any(|word| lower.contains(word))
 }

@@ -64,15 +64,20 @@ fn fetch(item: Item<'_>, directory: &Path, file: &mut SourceFile) -> Result<()> 
     table.set("proxy", &mut fetch.proxy, |item| item.read(Proxy::parse))?;
     table.set("encoding", &mut fetch.encoding, |item| item.read(parse_encoding))?;
     table.set("allow_private", &mut fetch.allow_private, Item::flag)?;
-    table.set("ca_file", &mut fetch.certificates, |item| {
-        read_certificates(&path(item, directory)?).map_err(|error| item.refuse(error))
-    })?;
-    for header in table.get("headers", Item::open_table)?.into_iter().flat_map(Table::items) {
-        fetch.headers.push(header.read(|value| Header::parse(&format!("{}: {value}", header.key)))?);
-    }
+    table.set("ca_file", &mut fetch.certificates, |item| certificates(item, directory))?;
+    fetch.headers = headers(table)?;
     file.cookies = table.get("cookies", |item| path(item, directory))?;
     fetch.has_cookie_file = file.cookies.is_some();
     Ok(())
+}
+
+pub(super) fn certificates(item: Item<'_>, directory: &Path) -> Result<String> {
+    read_certificates(&path(item, directory)?).map_err(|error| item.refuse(error))
+}
+
+pub(super) fn headers(table: Table<'_>) -> Result<Vec<Header>> {
+    let headers = table.get("headers", Item::open_table)?.into_iter().flat_map(Table::items);
+    headers.map(|header| header.read(|value| Header::parse(&format!("{}: {value}", header.key)))).collect()
 }
 
 fn retry(item: Item<'_>, retry: &mut Retry) -> Result<()> {

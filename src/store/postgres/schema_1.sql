@@ -7,7 +7,9 @@ CREATE TABLE jobs (
     id               bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     source           text   NOT NULL,
     settings         text   NOT NULL,
-    status           text   NOT NULL,
+        is_cycle bigint NOT NULL,
+    cycle text,
+    status text NOT NULL,
     seeded           bigint NOT NULL DEFAULT 0,
     seeds_private    bigint NOT NULL DEFAULT 1,
     halted           bigint NOT NULL DEFAULT 0,
@@ -196,3 +198,68 @@ CREATE TABLE cookie_files (
     source text NOT NULL PRIMARY KEY,
     digest bytea NOT NULL
 );
+
+CREATE TABLE monitors (
+    source text NOT NULL PRIMARY KEY,
+    memory text NOT NULL,
+    due_at bigint,
+    silent_at bigint
+);
+
+CREATE TABLE items (
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    key bytea PRIMARY KEY,
+    source text NOT NULL,
+    item text NOT NULL,
+    is_open bigint NOT NULL,
+    met_by bigint NOT NULL,
+    first_seen bigint NOT NULL,
+    last_seen bigint NOT NULL
+);
+CREATE INDEX items_in_order ON items (source, id);
+CREATE INDEX items_open ON items (source, id) WHERE is_open = 1;
+
+CREATE TABLE sightings (
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    job_id bigint NOT NULL,
+    key bytea NOT NULL,
+    feed bigint NOT NULL,
+    rank bigint NOT NULL,
+    sighting text NOT NULL,
+    PRIMARY KEY (key, job_id, feed)
+);
+-- As with requests_identity, the predicate keeps the planner from using this for job_id alone.
+CREATE INDEX sightings_in_order ON sightings (job_id, id) WHERE id > 0;
+
+CREATE TABLE snapshots (
+    source text NOT NULL,
+    request bytea NOT NULL,
+    is_trusted bigint NOT NULL,
+    asking text NOT NULL,
+    head text NOT NULL,
+    body bytea NOT NULL,
+    PRIMARY KEY (source, request, is_trusted)
+);
+
+CREATE TABLE messages (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    source text NOT NULL,
+    job_id bigint,
+    kind text NOT NULL,
+    lane bytea NOT NULL,
+    destination text NOT NULL,
+    route text NOT NULL,
+    items bigint NOT NULL,
+    status text NOT NULL,
+    attempts bigint NOT NULL,
+    last_error text,
+    next_attempt_at bigint,
+    owner bigint,
+    trying_since bigint NOT NULL,
+    created_at bigint NOT NULL,
+    sent_at bigint,
+    content text NOT NULL
+);
+CREATE INDEX messages_due ON messages (next_attempt_at) WHERE next_attempt_at IS NOT NULL;
+CREATE INDEX messages_claimed ON messages (owner) WHERE owner IS NOT NULL;
+CREATE INDEX messages_by_source ON messages (source, sent_at);

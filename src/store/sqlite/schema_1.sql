@@ -4,7 +4,9 @@ CREATE TABLE jobs (
     id               INTEGER PRIMARY KEY AUTOINCREMENT,
     source           TEXT    NOT NULL,
     settings         TEXT    NOT NULL, -- JSON
-    status           TEXT    NOT NULL,
+        is_cycle INTEGER NOT NULL,
+    cycle TEXT, -- JSON: what it came to, once it has ended
+    status TEXT NOT NULL,
     seeded           INTEGER NOT NULL DEFAULT 0,
     seeds_private    INTEGER NOT NULL DEFAULT 1, -- no seed so far is on a public host
     halted           INTEGER NOT NULL DEFAULT 0, -- it has ended with work left, and can be resumed
@@ -195,3 +197,70 @@ CREATE TABLE cookie_files (
     source TEXT NOT NULL PRIMARY KEY,
     digest BLOB NOT NULL
 ) STRICT;
+
+CREATE TABLE monitors (
+    source TEXT NOT NULL PRIMARY KEY,
+    memory TEXT NOT NULL, -- JSON: its baseline, its feeds and its run of degraded cycles
+    due_at INTEGER, -- of its next cycle; NULL without a schedule
+    silent_at INTEGER
+) STRICT;
+
+-- Every item that a verified cycle has met.
+CREATE TABLE items (
+    id INTEGER PRIMARY KEY,
+    key BLOB NOT NULL UNIQUE, -- of the source's name and the record's key
+    source TEXT NOT NULL,
+    item TEXT NOT NULL, -- JSON
+    is_open INTEGER NOT NULL, -- its absence could be news
+    met_by INTEGER NOT NULL, -- a job
+    first_seen INTEGER NOT NULL,
+    last_seen INTEGER NOT NULL
+) STRICT;
+CREATE INDEX items_in_order ON items (source, id);
+CREATE INDEX items_open ON items (source, id) WHERE is_open = 1;
+
+-- The items that a running cycle has met, once for each feed.
+CREATE TABLE sightings (
+    id INTEGER PRIMARY KEY,
+    job_id INTEGER NOT NULL,
+    key BLOB NOT NULL, -- as in items
+    feed INTEGER NOT NULL, -- the position of its start URL
+    rank INTEGER NOT NULL, -- as in records
+    sighting TEXT NOT NULL, -- JSON
+    UNIQUE (key, job_id, feed)
+) STRICT;
+CREATE INDEX sightings_in_order ON sightings (job_id, id) WHERE id > 0;
+
+CREATE TABLE snapshots (
+    source TEXT NOT NULL,
+    request BLOB NOT NULL, -- its fingerprint
+    is_trusted INTEGER NOT NULL, -- its cycle was verified
+    asking TEXT NOT NULL, -- a stamp of the rules and the headers
+    head TEXT NOT NULL, -- JSON
+    body BLOB NOT NULL,
+    PRIMARY KEY (source, request, is_trusted)
+) STRICT;
+
+-- The outbox.
+CREATE TABLE messages (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    source TEXT NOT NULL,
+    job_id INTEGER,
+    kind TEXT NOT NULL,
+    lane BLOB NOT NULL, -- of the source and the destination, to which one message goes at a time
+    destination TEXT NOT NULL, -- as it is shown
+    route TEXT NOT NULL, -- JSON
+    items INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    attempts INTEGER NOT NULL,
+    last_error TEXT,
+    next_attempt_at INTEGER, -- only while it is pending
+    owner INTEGER, -- a worker, only while it is sending
+    trying_since INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    sent_at INTEGER,
+    content TEXT NOT NULL -- JSON
+) STRICT;
+CREATE INDEX messages_due ON messages (next_attempt_at) WHERE next_attempt_at IS NOT NULL;
+CREATE INDEX messages_claimed ON messages (owner) WHERE owner IS NOT NULL;
+CREATE INDEX messages_by_source ON messages (source, sent_at);

@@ -3,11 +3,15 @@
 mod bodies;
 mod commands;
 mod crash;
+mod cycles;
+mod delivery;
+mod edits;
 mod exports;
 mod handlers;
 mod hosts;
 mod links;
 mod lists;
+mod news;
 mod paging;
 mod redirects;
 mod retries;
@@ -15,10 +19,12 @@ mod robots;
 mod rules;
 mod sharing;
 mod sitemaps;
+mod soak;
 mod transport;
 mod traps;
 mod verdicts;
 mod walls;
+mod webhooks;
 mod workers;
 
 fn new_sandbox() -> crate::sandbox::Sandbox {

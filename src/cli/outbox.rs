@@ -1,0 +1,175 @@
+//! `holdfast outbox`.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+use tracing::{info, warn};
+
+use super::exit::{Error, Exit};
+use super::global::Global;
+use super::one_of;
+use super::print::{print, relative};
+use super::runtime::Runtime;
+use crate::compose::Author;
+use crate::model::MessageId;
+use crate::model::message::MessageStatus;
+use crate::model::time::Timestamp;
+use crate::model::units::counted;
+use crate::outbox::{Courier, Sender};
+use crate::source::SourceFile;
+use crate::store::{MessageView, Purpose};
+
+const LEASE: Duration = Duration::from_secs(20);
+
+/// List, send, retry or test the messages of monitors
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List messages, oldest first
+    #[command(after_help = "Example:\n  holdfast outbox list --status failed")]
+    List {
+        /// Only those with this status
+        #[arg(long, value_parser = one_of::<MessageStatus>())]
+        status: Option<MessageStatus>,
+    },
+    /// Try every pending message now. Exits with 4 if any is still pending, else with 3 if any has failed
+    #[command(after_help = "Example:\n  holdfast outbox send")]
+    Send,
+    /// Make failed messages pending again, for `outbox send`, `watch` or a worker to send
+    #[command(after_help = "Example:\n  holdfast outbox retry 3")]
+    Retry {
+        /// Only this one [default: all that have failed]
+        id: Option<i64>,
+    },
+    /// Delete a message that has not been sent. Its news is then never announced
+    #[command(after_help = "Example:\n  holdfast outbox drop 3")]
+    Drop {
+        /// From `outbox list`
+        id: i64,
+    },
+    /// Send a made-up digest to each of a source's destinations. It stores nothing, and exits with 3 if one refuses
+    #[command(after_help = "Example:\n  holdfast outbox test offers.toml")]
+    Test {
+        #[arg(value_name = "SOURCE.toml")]
+        source: PathBuf,
+    },
+}
+
+impl Command {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let unknown = |id| {
+            Error::Usage(format!(
+                "there is no unsent message {id}; `{}` shows those that there are",
+                global.suggest("outbox list")
+            ))
+        };
+        match self {
+            Self::List { status } => list(status, global)?,
+            Self::Send => return send(global),
+            Self::Retry { id } => {
+                let mut store = global.open(Purpose::Write)?;
+                let requeued = store.retry_messages(id.map(MessageId))?;
+                store.close()?;
+                match (requeued, id) {
+                    (0, Some(id)) => return Err(unknown(id)),
+                    (0, None) => info!("no message has failed"),
+                    _ => info!(
+                        "made {} pending again; `{}` tries now",
+                        counted(requeued, "message"),
+                        global.suggest("outbox send")
+                    ),
+                }
+                if global.json {
+                    print(|out| out.json(&json!({ "requeued": requeued })))?;
+                }
+            }
+            Self::Drop { id } => {
+                let mut store = global.open(Purpose::Write)?;
+                store.drop_message(MessageId(id))?.then_some(()).ok_or_else(|| unknown(id))?;
+                store.close()?;
+                info!("message {id} is deleted");
+            }
+            Self::Test { source } => return test(&SourceFile::load(&source).map_err(Error::Usage)?, global),
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn list(status: Option<MessageStatus>, global: &Global) -> Result<(), Error> {
+    let mut store = global.open(Purpose::Read)?;
+    let (now, mut messages) = (store.now()?, store.messages(status).peekable());
+    if messages.peek().is_none() {
+        info!("there are no such messages");
+        return Ok(());
+    } else if global.json {
+        return print(|out| messages.try_for_each(|message| out.json(&message?)));
+    }
+    let heading =
+        ["ID", "STATUS", "KIND", "ITEMS", "ATTEMPTS", "WRITTEN", "SOURCE", "DESTINATION", ""].map(String::from);
+    let rows = messages.map(|message| Ok(row(message?, now))).collect::<Result<Vec<_>, Error>>()?;
+    print(|out| out.table([heading].into_iter().chain(rows)))
+}
+
+fn row(message: MessageView, now: Timestamp) -> [String; 9] {
+    let MessageView { id, source, kind, destination, status, attempts, items, created_at, .. } = message;
+    let due = message.next_attempt_at.map(|due| format!("due {}", relative(due.max(now), now)));
+    let remark = due.into_iter().chain(message.last_error).collect::<Vec<_>>().join("; ");
+    [
+        id.to_string(),
+        status.to_string(),
+        kind.to_string(),
+        items.to_string(),
+        attempts.to_string(),
+        relative(created_at, now),
+        source,
+        destination,
+        remark,
+    ]
+}
+
+fn send(global: &Global) -> Result<Exit, Error> {
+    let (mut store, runtime) = (global.open(Purpose::Write)?, Runtime::new()?);
+    let (mut sender, failed_before) = (Sender::new(runtime.handle(), LEASE, None), store.backlog(None)?.failed);
+    store.hurry_messages(None)?;
+    while sender.tick(&mut store).map(|()| sender.is_busy())? {
+        std::thread::park_timeout(Sender::INTERVAL);
+    }
+    let backlog = store.backlog(None)?;
+    store.close()?;
+    info!("{} pending, and {} failed", counted(backlog.pending, "message"), backlog.failed);
+    if global.json {
+        print(|out| out.json(&backlog)).or_else(Error::unless_closed_pipe)?;
+    }
+    Ok(match backlog.pending {
+        1.. => Exit::Unfinished,
+        0 if backlog.failed > failed_before => Exit::Degraded,
+        0 => Exit::Done,
+    })
+}
+
+fn test(file: &SourceFile, global: &Global) -> Result<Exit, Error> {
+    let mut source = file.source.clone();
+    file.lists.iter().for_each(|(_, options)| source.keep(&options.keep));
+    let author =
+        Author { name: file.name.as_deref().unwrap_or(""), source: &source, job: None, now: SystemTime::now().into() };
+    let (drafts, runtime, mut exit) = (author.tests(), Runtime::new()?, Exit::Done);
+    if drafts.is_empty() {
+        return Err(Error::Usage("the source has no [[notify]] to test".into()));
+    }
+    for draft in drafts {
+        let (destination, courier) = (draft.route.destination(), Courier::new(draft.route).map_err(Error::Usage)?);
+        let error = runtime.wait(courier.deliver(&draft.content)).err().map(|rebuff| rebuff.detail).or(draft.fault);
+        match &error {
+            None => info!("{destination} has accepted the test"),
+            Some(why) => {
+                warn!("{destination}: {why}");
+                exit = Exit::Degraded;
+            }
+        }
+        if global.json {
+            print(|out| out.json(&json!({ "destination": destination, "passed": error.is_none(), "error": error })))
+                .or_else(Error::unless_closed_pipe)?;
+        }
+    }
+    Ok(exit)
+}

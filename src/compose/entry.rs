@@ -1,0 +1,144 @@
+//! One change, as a person reads it.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::model::diff::{Change, Event};
+use crate::model::text::{clip, steers_terminal};
+use crate::source::{Field, Kind, Source};
+
+const TITLE_CHARS: usize = 200;
+const VALUE_CHARS: usize = 300;
+const MOST_FIELDS: usize = 20;
+/// How much is shown of what two long texts have in common, before they part.
+const CONTEXT_CHARS: usize = 40;
+
+/// Its text is on one line and of bounded length. Templates see these members.
+#[derive(Serialize)]
+pub struct Entry<'a> {
+    #[serde(skip)]
+    pub change: &'a Change,
+    pub title: String,
+    /// Always http or https.
+    pub link: String,
+    /// The fields that are not shown otherwise.
+    pub details: Vec<Detail>,
+    pub changes: Vec<Shift>,
+    pub fields: &'a crate::model::brief::Object,
+}
+
+#[derive(Serialize)]
+pub struct Detail {
+    pub name: String,
+    pub value: String,
+}
+
+#[derive(Serialize)]
+pub struct Shift {
+    pub name: String,
+    pub old: String,
+    pub new: String,
+}
+
+impl<'a> Entry<'a> {
+    pub fn of(change: &'a Change, source: &Source) -> Self {
+        let fields = &change.fields;
+        let texts = || {
+            fields
+                .iter()
+                .filter_map(|(name, value)| Some((name.as_str(), value.as_str().filter(|text| !text.is_empty())?)))
+        };
+        let named = |wanted: &str| texts().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        let is_url = |name: &str| declared(source).any(|field| field.name == name && field.kind == Kind::Url);
+        let address = |(name, text)| {
+            Some((name, url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?))
+        };
+        let link = ["url", "link"]
+            .into_iter()
+            .filter_map(named)
+            .chain(texts().filter(|(name, _)| is_url(name)))
+            .find_map(address);
+        let title =
+            named("title").or_else(|| named("name")).or_else(|| texts().find(|&field| address(field).is_none()));
+        let is_shown = |name: &str| {
+            title.is_some_and(|(title, _)| title == name)
+                || link.as_ref().is_some_and(|(link, _)| *link == name)
+                || change.differences.iter().any(|difference| difference.field == name)
+        };
+        let details = fields.iter().filter(|(name, value)| !is_shown(name) && !text(value).is_empty());
+        let details =
+            details.map(|(name, value)| Detail { name: line(name, 60), value: line(&text(value), VALUE_CHARS) });
+        let changes = change.differences.iter().map(|difference| {
+            let (old, new) = from_where_they_part(text(&difference.old), text(&difference.new));
+            Shift { name: line(&difference.field, 60), old, new }
+        });
+        let address = link.as_ref().map_or(change.page.clone(), |(_, url)| url.to_string());
+        Self {
+            change,
+            title: line(title.map_or(&address, |(_, title)| title), TITLE_CHARS),
+            details: details.take(MOST_FIELDS).collect(),
+            changes: changes.take(MOST_FIELDS).collect(),
+            link: address,
+            fields,
+        }
+    }
+
+    /// A line for each change and detail.
+    pub fn facts(&self) -> impl Iterator<Item = String> {
+        let changes = self.changes.iter().map(|Shift { name, old, new }| format!("{name}: {old} → {new}"));
+        changes.chain(self.details.iter().map(|Detail { name, value }| format!("{name}: {value}")))
+    }
+}
+
+fn declared(source: &Source) -> impl Iterator<Item = &Field> {
+    source.rules.iter().flat_map(|rule| &rule.fields)
+}
+
+fn text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(values) => values.iter().map(text).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}
+
+/// Or two long texts would be cut to the same start.
+fn from_where_they_part(old: String, new: String) -> (String, String) {
+    let common = old.chars().zip(new.chars()).take_while(|(old, new)| old == new).count();
+    let skipped = if common > VALUE_CHARS / 2 { common - CONTEXT_CHARS } else { 0 };
+    let show = |text: String| match skipped {
+        _ if text.is_empty() => "(none)".into(),
+        0 => line(&text, VALUE_CHARS),
+        _ => line(&"…".chars().chain(text.chars().skip(skipped)).collect::<String>(), VALUE_CHARS),
+    };
+    (show(old), show(new))
+}
+
+/// On one line, with nothing that a terminal or a header would act on.
+pub fn line(text: &str, limit: usize) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || steers_terminal(c)).filter(|word| !word.is_empty());
+    clip(&words.collect::<Vec<_>>().join(" "), limit).into()
+}
+
+/// A new item with a value for each of the source's fields.
+pub fn example(source: &Source) -> Change {
+    const PAGE: &str = "https://example.com/";
+    let field = |field: &Field| {
+        let value = match field.kind {
+            Kind::Text | Kind::Html | Kind::Json => json!(format!("Example {}", field.name)),
+            Kind::Integer | Kind::Number => json!(42),
+            Kind::Url => json!(PAGE),
+            Kind::Date => json!("2026-01-31"),
+            Kind::Bool => json!(true),
+        };
+        (field.name.clone(), if field.is_list { json!([value]) } else { value })
+    };
+    let kept = source.kept.iter().map(|name| (name.clone(), json!("example")));
+    Change {
+        event: Event::New,
+        page: PAGE.into(),
+        fields: declared(source).map(field).chain(kept).collect(),
+        differences: Vec::new(),
+    }
+}

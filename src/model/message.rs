@@ -1,0 +1,94 @@
+//! One notification to one destination, and what becomes of an attempt to send it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::time::Timestamp;
+
+/// In seconds. The last is repeated.
+const BACKOFF: [u64; 6] = [5, 15, 60, 300, 900, 1800];
+/// A machine that was off for a day has not been trying for a day.
+const LEAST_ATTEMPTS: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum MessageKind {
+    Digest,
+    Degraded,
+    Reminder,
+    Recovered,
+    Gap,
+    Test,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum MessageStatus {
+    Pending,
+    Sending,
+    Sent,
+    Failed,
+}
+
+/// All that a message says. It is fixed when the message is made, so every attempt says the same.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Content {
+    /// Its Message-ID, or its idempotency key.
+    pub id: String,
+    pub written_at: Timestamp,
+    pub subject: String,
+    pub body: String,
+    pub html: Option<String>,
+}
+
+/// Why a message was not accepted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rebuff {
+    pub extent: Extent,
+    pub detail: String,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// This message, for good.
+    Permanent,
+    /// This message, for now.
+    Message,
+    /// Any message to this destination, for now.
+    Destination,
+}
+
+impl Rebuff {
+    pub fn new(extent: Extent, detail: impl AsRef<str>) -> Self {
+        Self { extent, detail: super::text::clip(detail.as_ref(), 500).into(), retry_after: None }
+    }
+
+    /// When to try again, after so many attempts over so long. `None` if the message has failed.
+    pub fn next_attempt(
+        &self,
+        attempts: u32,
+        tried_for: Duration,
+        give_up_after: Duration,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
+        let step = BACKOFF[(attempts.saturating_sub(1) as usize).min(BACKOFF.len() - 1)];
+        let wait = Duration::from_secs(step).mul_f64(0.8 + 0.4 * fastrand::f64());
+        let is_spent = attempts >= LEAST_ATTEMPTS && tried_for >= give_up_after;
+        (self.extent != Extent::Permanent && !is_spent).then(|| now + self.retry_after.unwrap_or_default().max(wait))
+    }
+}

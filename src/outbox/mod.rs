@@ -1,0 +1,48 @@
+//! Sending what is in the outbox, at least once.
+
+mod sender;
+mod service;
+mod smtp;
+mod webhook;
+
+pub use sender::Sender;
+pub use service::Service;
+pub use webhook::ping;
+
+use crate::model::message::{Content, Extent, Rebuff};
+use crate::model::units::duration;
+use crate::source::{Medium, Route};
+
+/// A route with all its secrets to hand.
+pub struct Courier {
+    way: Way,
+    timeout: std::time::Duration,
+}
+
+enum Way {
+    Mail(Box<smtp::Mailer>),
+    Webhook(Box<webhook::Poster>),
+}
+
+impl Courier {
+    /// The error says what this process lacks.
+    pub fn new(route: &Route) -> Result<Self, String> {
+        let way = match &route.medium {
+            Medium::Mail(mail) => Way::Mail(smtp::Mailer::new(mail, route)?.into()),
+            Medium::Webhook(hook) => Way::Webhook(webhook::Poster::new(hook, route)?.into()),
+        };
+        Ok(Self { way, timeout: route.timeout })
+    }
+
+    /// It succeeds only when the other side has said that it has the message.
+    pub async fn deliver(&self, content: &Content) -> Result<(), Rebuff> {
+        let attempt = async {
+            match &self.way {
+                Way::Mail(mailer) => mailer.send(content).await,
+                Way::Webhook(poster) => poster.send(content).await,
+            }
+        };
+        let late = |_| Err(Rebuff::new(Extent::Destination, format!("no answer within {}", duration(self.timeout))));
+        tokio::time::timeout(self.timeout, attempt).await.unwrap_or_else(late)
+    }
+}

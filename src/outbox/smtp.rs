@@ -1,0 +1,210 @@
+//! One mail to one recipient, over one connection.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, UNIX_EPOCH};
+
+use lettre::Message;
+use lettre::message::header::{ContentTransferEncoding, ContentType, HeaderName, HeaderValue};
+use lettre::message::{Mailbox, MultiPart, SinglePart};
+use lettre::transport::smtp::authentication::{Credentials, Mechanism};
+use lettre::transport::smtp::client::{AsyncSmtpConnection, AsyncTokioStream};
+use lettre::transport::smtp::extension::{ClientId, Extension};
+use lettre::transport::smtp::{Error, commands};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use crate::fetch::tls;
+use crate::model::message::{Content, Extent, Rebuff};
+use crate::model::time::Timestamp;
+use crate::source::{Mail, MailServer, Route, Security, mailbox};
+
+/// All that a server may say on one connection.
+const MOST_HEARD: u64 = 256 << 10;
+const GOODBYE: Duration = Duration::from_secs(1);
+
+pub struct Mailer {
+    server: MailServer,
+    from: Mailbox,
+    to: Mailbox,
+    tls: TlsConnector,
+}
+
+impl Mailer {
+    pub fn new(mail: &Mail, route: &Route) -> Result<Self, String> {
+        let server = mail.server.template().and_then(MailServer::parse).map_err(|error| error.to_string())?;
+        let tls = tls::config(route.certificates.as_deref(), tls::Check::PublicOrOwn, None)
+            .map_err(|error| format!("cannot use ca_file: {error}"))?;
+        Ok(Self { server, from: mailbox(&mail.from)?, to: mailbox(&mail.to)?, tls: Arc::new(tls).into() })
+    }
+
+    pub async fn send(&self, content: &Content) -> Result<(), Rebuff> {
+        let message = self
+            .message(content)
+            .map_err(|error| Rebuff::new(Extent::Permanent, format!("it cannot be written as mail: {error}")))?;
+        // Whatever goes wrong before the message is offered is no fault of the message, and a person can mend it.
+        let mut connection = self.connect().await.map_err(|why| Rebuff::new(Extent::Destination, why))?;
+        let reply = connection.send(message.envelope(), &message.formatted()).await.map_err(|error| rebuff(&error))?;
+        if !reply.has_code(250) {
+            return Err(Rebuff::new(Extent::Message, format!("the server answered {} and not 250", reply.code())));
+        }
+        // The message has been accepted, and nothing that happens now may undo that.
+        tokio::spawn(async move { tokio::time::timeout(GOODBYE, connection.quit()).await });
+        Ok(())
+    }
+
+    /// The same content always gives the same bytes.
+    fn message(&self, content: &Content) -> Result<Message, lettre::error::Error> {
+        let part = |kind, body: &str| {
+            SinglePart::builder().header(kind).header(ContentTransferEncoding::QuotedPrintable).body(body.to_owned())
+        };
+        let text = part(ContentType::TEXT_PLAIN, &content.body);
+        let builder = Message::builder()
+            .from(self.from.clone())
+            .to(self.to.clone())
+            .subject(&content.subject)
+            .date(UNIX_EPOCH + content.written_at.since(Timestamp::EPOCH))
+            .message_id(Some(format!("<{}>", content.id)))
+            // RFC 3834: it gets no out-of-office reply.
+            .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()));
+        let Some(html) = &content.html else { return builder.singlepart(text) };
+        // Quoted-printable text cannot hold `=_`.
+        let parts = MultiPart::alternative().boundary("=_holdfast").singlepart(text);
+        builder.multipart(parts.singlepart(part(ContentType::TEXT_HTML, html)))
+    }
+
+    /// TLS is ours and not lettre's, so that `ca_file` means here what it does for pages.
+    async fn connect(&self) -> Result<AsyncSmtpConnection, String> {
+        let MailServer { host, port, security, login } = &self.server;
+        let unreachable = |error: io::Error| format!("cannot reach the mail server: {error}");
+        let socket =
+            TcpStream::connect((host.as_str(), *port)).await.and_then(TcpStream::into_std).map_err(unreachable)?;
+        let (local, peer) = (socket.local_addr().map_err(unreachable)?, socket.peer_addr().map_err(unreachable)?);
+        let handle = || socket.try_clone().and_then(TcpStream::from_std).map_err(unreachable);
+        let name = match local {
+            SocketAddr::V4(address) => ClientId::Ipv4(*address.ip()),
+            SocketAddr::V6(address) => ClientId::Ipv6(*address.ip()),
+        };
+        let greet = async |wire| {
+            AsyncSmtpConnection::connect_with_transport(Box::new(wire), &name).await.map_err(|error| explain(&error))
+        };
+        let mut connection = match security {
+            Security::None => greet(Wire::new(handle()?, peer, b"")).await?,
+            Security::Implicit => greet(Wire::new(self.encrypt(handle()?).await?, peer, b"")).await?,
+            Security::StartTls => {
+                let mut plain = greet(Wire::new(handle()?, peer, b"")).await?;
+                if !plain.server_info().supports_feature(Extension::StartTls) {
+                    return Err(
+                        "the mail server does not offer STARTTLS; use smtps://, or add ?tls=none to send in the clear"
+                            .into(),
+                    );
+                }
+                plain.command(commands::Starttls).await.map_err(|error| explain(&error))?;
+                // With it goes anything that was sent ahead in the clear. A server does not greet twice.
+                drop(plain);
+                greet(Wire::new(self.encrypt(handle()?).await?, peer, b"220 ready\r\n")).await?
+            }
+        };
+        if let Some((user, password)) = login.clone() {
+            // A refusal may quote what it was sent.
+            let refused = |error: Error| match error.status() {
+                Some(code) => format!("the mail server refused the user or the password ({code})"),
+                None => explain(&error),
+            };
+            connection
+                .auth(&[Mechanism::Plain, Mechanism::Login], &Credentials::new(user, password))
+                .await
+                .map_err(refused)?;
+        }
+        Ok(connection)
+    }
+
+    async fn encrypt(&self, socket: TcpStream) -> Result<tokio_rustls::client::TlsStream<TcpStream>, String> {
+        let name =
+            self.server.host.clone().try_into().map_err(|_| "the mail server's name cannot be in a certificate")?;
+        let failed = |error| {
+            format!("TLS with the mail server failed: {error}; check smtp:// against smtps://, the port, and ca_file")
+        };
+        self.tls.connect(name, socket).await.map_err(failed)
+    }
+}
+
+fn explain(error: &Error) -> String {
+    let cause = std::error::Error::source(error).map(ToString::to_string).unwrap_or_default();
+    match error.status() {
+        Some(code) => format!("the mail server answered {code} {cause}"),
+        None if error.is_client() => format!("the mail server cannot be used: {cause}"),
+        None => format!("the mail server broke off: {cause}"),
+    }
+}
+
+fn rebuff(error: &Error) -> Rebuff {
+    let extent = match error.status().map(u16::from) {
+        // It wants a login, or is shutting down.
+        Some(421 | 530) => Extent::Destination,
+        Some(500..) => Extent::Permanent,
+        Some(_) => Extent::Message,
+        None if error.is_client() => Extent::Permanent,
+        None => Extent::Destination,
+    };
+    Rebuff::new(extent, explain(error))
+}
+
+/// Any stream, as lettre wants it, and with a bound on what is read.
+struct Wire {
+    reader: Pin<Box<dyn AsyncRead + Send + Sync>>,
+    writer: Pin<Box<dyn AsyncWrite + Send + Sync>>,
+    peer: SocketAddr,
+}
+
+impl Wire {
+    /// `preface` is read first.
+    fn new(
+        stream: impl AsyncRead + AsyncWrite + Send + Sync + 'static,
+        peer: SocketAddr,
+        preface: &'static [u8],
+    ) -> Self {
+        let (reader, writer) = tokio::io::split(stream);
+        Self { reader: Box::pin(preface.chain(reader).take(MOST_HEARD)), writer: Box::pin(writer), peer }
+    }
+}
+
+impl std::fmt::Debug for Wire {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.peer.fmt(f)
+    }
+}
+
+impl AsyncTokioStream for Wire {
+    fn peer_addr(&self) -> io::Result<SocketAddr> {
+        Ok(self.peer)
+    }
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.reader.as_mut().poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Wire {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.writer.as_mut().poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.writer.as_mut().poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.writer.as_mut().poll_shutdown(context)
+    }
+}

@@ -1,0 +1,56 @@
+//! `[schedule]` and `[watch]`.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use url::Url;
+
+use super::reader::{Item, Result, Table};
+use crate::model::schedule::{Cadence, Schedule, parse_zone};
+use crate::model::units::{above_zero, parse_duration};
+use crate::source::{Source, Watch, expand};
+
+pub(super) fn read(top: Table<'_>, directory: &Path, source: &mut Source) -> Result<()> {
+    source.schedule = top.get("schedule", schedule)?.unwrap_or_default();
+    source.watch = top.get("watch", |item| watch(item, directory, source))?;
+    Ok(())
+}
+
+fn schedule(item: Item<'_>) -> Result<Schedule> {
+    let table = item.table(&["every", "cron", "timezone", "keep"])?;
+    let zone = table.get("timezone", |item| item.read(parse_zone))?.unwrap_or("UTC".into());
+    let cron = table.get("cron", |item| item.read(|text| Cadence::cron(text, &zone, SystemTime::now().into())))?;
+    match cron {
+        Some(_) => table.forbid(&["every"], "and `cron` cannot both say when")?,
+        None => table.forbid(&["timezone"], "needs `cron`")?,
+    }
+    let every = table.get("every", |item| item.read(|text| above_zero(parse_duration(text)?)))?;
+    Ok(Schedule {
+        cadence: cron.or(every.map(Cadence::Every)),
+        keep: table.get("keep", |item| item.integer(1..=u32::MAX.into()))?,
+    })
+}
+
+fn watch(item: Item<'_>, directory: &Path, source: &Source) -> Result<Watch> {
+    let (table, mut watch) =
+        (item.table(&["on", "window", "alert_after", "health_file", "heartbeat_url"])?, Watch::default());
+    table.set("on", &mut watch.on, |item| item.list(Item::one_of))?;
+    table.set("window", &mut watch.window, Item::flag)?;
+    table.set("alert_after", &mut watch.alert_after, |item| item.integer::<u32>(1..=u32::MAX.into()))?;
+    watch.health_file.0 = table.get("health_file", |item| item.read(expand))?.map(|path| directory.join(path));
+    watch.heartbeat_url.0 = table.get("heartbeat_url", |item| item.read(web_address))?;
+    if watch.window && source.rules.iter().any(|rule| rule.next.is_some() && !rule.gives_records()) {
+        table
+            .forbid(&["window"], "needs `fields` in each rule that has `next`, to tell when a page has nothing new")?;
+    }
+    Ok(watch)
+}
+
+pub fn web_address(template: &str) -> std::result::Result<Url, String> {
+    let url = Url::parse(expand(template).map_err(|error| error.to_string())?.trim()).ok();
+    match url.filter(|url| matches!(url.scheme(), "http" | "https")) {
+        Some(url) if url.username().is_empty() && url.password().is_none() => Ok(url),
+        Some(_) => Err("a user name or password in a URL is not sent; a webhook can have `headers` instead".into()),
+        None => Err("write a URL that starts with https:// or http://".into()),
+    }
+}

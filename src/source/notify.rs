@@ -1,0 +1,137 @@
+//! Where a source's news goes, and which of it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::secret::{Header, Secret};
+use crate::model::brief::Object;
+use crate::model::scope::Pattern;
+
+/// A part of a URL's path that is this long is taken for a token.
+const SHORTEST_TOKEN: usize = 16;
+
+/// One `[[notify]]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notify {
+    /// One for each recipient.
+    pub routes: Vec<Route>,
+    pub filter: Vec<Condition>,
+    pub templates: Templates,
+}
+
+/// How to reach one destination. Its variables are expanded only when a message is sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    pub medium: Medium,
+    pub certificates: Option<String>,
+    pub timeout: Duration,
+    pub give_up_after: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Medium {
+    Mail(Mail),
+    Webhook(Webhook),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mail {
+    pub server: Secret,
+    pub from: String,
+    pub to: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Webhook {
+    pub url: String,
+    pub format: HookFormat,
+    pub secret: Option<Secret>,
+    pub headers: Vec<Header>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum HookFormat {
+    Json,
+    Slack,
+    Discord,
+    Ntfy,
+}
+
+/// The user's own, for mail. They are stored, so that any worker can end a cycle.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Templates {
+    pub subject: Option<String>,
+    pub text: Option<String>,
+    pub html: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Condition {
+    pub field: String,
+    pub matches: Option<Pattern>,
+    pub not_matches: Option<Pattern>,
+    pub equals: Option<Value>,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+}
+
+impl Notify {
+    pub fn wants(&self, fields: &Object) -> bool {
+        self.filter.iter().all(|condition| condition.passes(fields.get(&condition.field).unwrap_or(&Value::Null)))
+    }
+}
+
+impl Condition {
+    /// What is not known passes, since an alert too many is better than one too few.
+    fn passes(&self, value: &Value) -> bool {
+        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let is_wanted = |value: &Value| {
+            let is_equal =
+                |other: &Value| other == value || other.as_f64().is_some_and(|other| value.as_f64() == Some(other));
+            self.matches.as_ref().is_none_or(|pattern| pattern.matches(&text(value)))
+                && self.equals.as_ref().is_none_or(is_equal)
+                && self.min.zip(value.as_f64()).is_none_or(|(min, number)| number >= min)
+                && self.max.zip(value.as_f64()).is_none_or(|(max, number)| number <= max)
+        };
+        let is_barred = |value: &Value| self.not_matches.as_ref().is_some_and(|pattern| pattern.matches(&text(value)));
+        value.is_null() || values.is_empty() || values.iter().any(is_wanted) && !values.iter().any(is_barred)
+    }
+}
+
+impl Route {
+    /// The recipient or the URL, as written.
+    pub fn address(&self) -> &str {
+        match &self.medium {
+            Medium::Mail(mail) => &mail.to,
+            Medium::Webhook(hook) => &hook.url,
+        }
+    }
+
+    /// The same, without whatever in a URL may be a token.
+    pub fn destination(&self) -> String {
+        let Medium::Webhook(hook) = &self.medium else { return self.address().into() };
+        let pieces = hook.url.split(['?', '#']).next().unwrap_or("").split('/').enumerate();
+        let is_token =
+            |index: usize, piece: &str| index > 2 && piece.len() >= SHORTEST_TOKEN && !piece.starts_with("${");
+        pieces.map(|(index, piece)| if is_token(index, piece) { "***" } else { piece }).collect::<Vec<_>>().join("/")
+    }
+
+    /// Which of `new` is this route, after an edit of the source that had `old`.
+    pub fn successor<'a>(&self, old: &[&Self], new: &[&'a Self]) -> Option<&'a Self> {
+        let format = |route: &Self| if let Medium::Webhook(hook) = &route.medium { Some(hook.format) } else { None };
+        let alike = || new.iter().copied().filter(|route| format(route) == format(self));
+        let mut added = alike().filter(|route| old.iter().all(|old| old.address() != route.address()));
+        // A webhook's URL is also its password, and changes as those do.
+        let replacement = added.next().filter(|_| format(self).is_some() && added.next().is_none());
+        alike()
+            .find(|route| *route == self)
+            .or_else(|| alike().find(|route| route.address() == self.address()))
+            .or(replacement)
+    }
+}

@@ -1,0 +1,118 @@
+//! Reading monitors, their cycles and their items, in the shapes that users see.
+
+use serde::Serialize;
+
+use super::cycle::Memory;
+use super::value::{Row, values};
+use super::views::{PAGE, job_view, paged};
+use super::{Cause, Result, Store, StoredRecord, jobs};
+use crate::model::JobId;
+use crate::model::cycle::Cycle;
+use crate::model::diff::Item;
+use crate::model::health::Health;
+use crate::model::job::JobStatus;
+use crate::model::time::Timestamp;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct MonitorView {
+    pub source: String,
+    pub baseline_job: Option<JobId>,
+    pub consecutive_degraded: u32,
+    pub last_cycle_at: Option<Timestamp>,
+    pub next_cycle_at: Option<Timestamp>,
+    /// A cycle is well overdue, and none is running.
+    pub silent: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct CycleView {
+    pub cycle: Cycle,
+    pub consecutive_degraded: u32,
+    pub next_at: Option<Timestamp>,
+}
+
+impl Store {
+    pub fn monitors(&mut self) -> Result<Vec<MonitorView>> {
+        self.read(|tx| {
+            let sql = "SELECT source, memory, due_at, silent_at,
+                              (SELECT max(finished_at) FROM jobs WHERE source = monitors.source AND cycle IS NOT NULL)
+                       FROM monitors ORDER BY source";
+            let read = |row: &mut Row| {
+                let (source, memory, next_cycle_at) = (row.take()?, row.json::<Memory>()?, row.take()?);
+                let silent_at: Option<Timestamp> = row.take()?;
+                let (baseline_job, consecutive_degraded, last_cycle_at) =
+                    (memory.baseline, memory.trouble.cycles, row.take()?);
+                Ok((
+                    MonitorView {
+                        source,
+                        baseline_job,
+                        consecutive_degraded,
+                        last_cycle_at,
+                        next_cycle_at,
+                        silent: false,
+                    },
+                    silent_at,
+                ))
+            };
+            let all = tx.rows(sql, &[], read)?;
+            let judge = |(mut monitor, silent_at): (MonitorView, Option<Timestamp>)| {
+                if silent_at.is_some_and(|at| at <= tx.now) {
+                    let latest = jobs::latest(tx, &monitor.source, true)?.map(|job| job_view(tx, job)).transpose()?;
+                    let is_tended = |health| !matches!(health, Health::Orphaned | Health::Stalled);
+                    monitor.silent =
+                        !latest.is_some_and(|job| job.status == JobStatus::Paused || job.health.is_some_and(is_tended));
+                }
+                Ok(monitor)
+            };
+            all.into_iter().map(judge).collect()
+        })
+    }
+
+    /// `None` unless the job is a cycle that has been judged.
+    pub fn cycle(&mut self, job: JobId) -> Result<Option<CycleView>> {
+        let sql = "SELECT j.cycle, m.memory, m.due_at FROM jobs j JOIN monitors m ON m.source = j.source WHERE j.id = $1 AND j.cycle IS NOT NULL";
+        let read = |row: &mut Row| {
+            Ok(CycleView {
+                cycle: row.json()?,
+                consecutive_degraded: row.json::<Memory>()?.trouble.cycles,
+                next_at: row.take()?,
+            })
+        };
+        self.read(|tx| Ok(tx.rows(sql, &values![job], read)?.pop()))
+    }
+
+    /// Takes a monitor off its schedule, so that it is not missed. Its next cycle puts it back. Tells whether there is one.
+    pub fn retire(&mut self, source: &str) -> Result<bool> {
+        self.write(|tx| {
+            Ok(tx.execute("UPDATE monitors SET due_at = NULL, silent_at = NULL WHERE source = $1", &values![source])?
+                == 1)
+        })
+    }
+
+    /// Every item that the monitor has met, in the order that it first did.
+    pub fn items<'a>(&'a mut self, source: &'a str) -> impl Iterator<Item = Result<StoredRecord>> {
+        let sql =
+            "SELECT id, item, first_seen, last_seen FROM items WHERE source = $1 AND id > $2 ORDER BY id LIMIT $3";
+        let mut after = 0_i64;
+        paged(move || {
+            let parameters = values![source, after, PAGE];
+            let mut read = |row: &mut Row| {
+                after = row.take()?;
+                let latest = row
+                    .json::<Item>()?
+                    .latest()
+                    .cloned()
+                    .ok_or_else(|| Cause::Damaged("an item has no values".into()))?;
+                let fields = serde_json::to_string(&latest.fields())?;
+                Ok(StoredRecord {
+                    url: latest.page,
+                    rule: latest.rule,
+                    fields,
+                    first_seen: row.take()?,
+                    fetched_at: row.take()?,
+                })
+            };
+            self.read(|tx| tx.rows(sql, &parameters, &mut read))
+        })
+    }
+}

@@ -1,0 +1,192 @@
+//! A mail server that follows a script.
+
+use std::sync::{Arc, Mutex};
+
+use mail_parser::MessageParser;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::task::{AbortHandle, JoinSet};
+
+use crate::site::listen;
+use crate::tls::Identity;
+use crate::{RUNTIME, eventually};
+
+/// What it does with one message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Treatment {
+    /// Answers 250.
+    Accept,
+    /// Answers the recipient with this code.
+    Refuse(u16),
+    /// Takes the whole message, and closes without a word.
+    TakeAndClose,
+    /// Takes the whole message, and keeps the connection open in silence.
+    TakeAndStall,
+}
+
+/// A message that it has taken whole.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mail {
+    /// From the envelope.
+    pub to: String,
+    /// Its Message-ID.
+    pub id: String,
+    /// These three are decoded.
+    pub subject: String,
+    /// Its plain part.
+    pub text: String,
+    /// Its HTML part.
+    pub html: String,
+    /// As it came.
+    pub raw: String,
+    /// The AUTH line of its connection.
+    pub auth: String,
+    /// Whether it came over TLS.
+    pub is_encrypted: bool,
+}
+
+/// It closes when dropped.
+pub struct MailServer {
+    port: u16,
+    shared: Arc<Shared>,
+    server: AbortHandle,
+}
+
+type Script = dyn Fn(&str, usize) -> Treatment + Send + Sync;
+
+struct Shared {
+    script: Box<Script>,
+    identity: Option<Identity>,
+    offers: Mutex<Vec<String>>,
+    mails: Mutex<Vec<Mail>>,
+}
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+impl MailServer {
+    /// Without TLS. The script is given a recipient, and which offer to that one this is, from 1.
+    pub fn new(script: impl Fn(&str, usize) -> Treatment + Send + Sync + 'static) -> Self {
+        Self::start(Box::new(script), None, false)
+    }
+
+    /// One that accepts everything, and offers STARTTLS or else starts with TLS.
+    pub fn secure(is_implicit: bool) -> Self {
+        Self::start(Box::new(|_, _| Treatment::Accept), Some(Identity::new()), is_implicit)
+    }
+
+    fn start(script: Box<Script>, identity: Option<Identity>, is_implicit: bool) -> Self {
+        let (listener, shared) =
+            (listen(), Arc::new(Shared { script, identity, offers: Mutex::default(), mails: Mutex::default() }));
+        let (port, state) = (listener.local_addr().unwrap().port(), shared.clone());
+        let server = RUNTIME.spawn(async move {
+            let mut connections = JoinSet::new();
+            loop {
+                let (stream, _) = listener.accept().await.unwrap();
+                while connections.try_join_next().is_some() {}
+                connections.spawn(converse(Box::new(stream), state.clone(), is_implicit));
+            }
+        });
+        Self { port, shared, server: server.abort_handle() }
+    }
+
+    /// The port that it listens on.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// The PEM of the authority that a secure server's certificate comes from.
+    pub fn authority(&self) -> &str {
+        &self.shared.identity.as_ref().unwrap().authority
+    }
+
+    /// All that it has taken whole, in order, whether or not it said so.
+    pub fn mails(&self) -> Vec<Mail> {
+        self.shared.mails.lock().unwrap().clone()
+    }
+
+    /// Waits until it has taken this many.
+    pub fn wait_for(&self, count: usize) -> Vec<Mail> {
+        eventually("the mail arrives", || Some(self.mails()).filter(|mails| mails.len() >= count))
+    }
+}
+
+impl Drop for MailServer {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+async fn converse(mut stream: Box<dyn Stream>, shared: Arc<Shared>, mut is_encrypted: bool) -> std::io::Result<()> {
+    let encrypt = async |stream| shared.identity.as_ref().unwrap().acceptor.accept(stream).await;
+    if is_encrypted {
+        stream = Box::new(encrypt(stream).await?);
+    }
+    let (mut stream, mut to, mut auth, mut treatment) =
+        (BufReader::new(stream), String::new(), String::new(), Treatment::Accept);
+    let mut reply = String::from("220 testkit");
+    loop {
+        stream.write_all(format!("{reply}\r\n").as_bytes()).await?;
+        stream.flush().await?;
+        if reply == "220 go on" {
+            stream = BufReader::new(Box::new(encrypt(stream.into_inner()).await?));
+            is_encrypted = true;
+        }
+        let line = read_line(&mut stream).await?;
+        reply = match line.split([' ', '\r']).next().unwrap_or("") {
+            "EHLO" if shared.identity.is_some() && !is_encrypted => "250-testkit\r\n250 STARTTLS".into(),
+            "EHLO" => "250-testkit\r\n250 AUTH PLAIN".into(),
+            "STARTTLS" => "220 go on".into(),
+            "AUTH" => {
+                auth = line.trim().into();
+                "235 welcome".into()
+            }
+            "RCPT" => {
+                to = line.split(['<', '>']).nth(1).unwrap().into();
+                let mut offers = shared.offers.lock().unwrap();
+                offers.push(to.clone());
+                treatment = (shared.script)(&to, offers.iter().filter(|offer| **offer == to).count());
+                if let Treatment::Refuse(code) = treatment { format!("{code} not this one") } else { "250 ok".into() }
+            }
+            "DATA" => {
+                stream.write_all(b"354 go on\r\n").await?;
+                let raw = read_data(&mut stream).await?;
+                shared.mails.lock().unwrap().push(Mail {
+                    to: to.clone(),
+                    auth: auth.clone(),
+                    is_encrypted,
+                    ..parse(raw)
+                });
+                match treatment {
+                    Treatment::TakeAndClose => return Ok(()),
+                    Treatment::TakeAndStall => std::future::pending().await,
+                    _ => "250 taken".into(),
+                }
+            }
+            "QUIT" => "221 bye".into(),
+            _ => "250 ok".into(),
+        };
+    }
+}
+
+async fn read_line(stream: &mut BufReader<Box<dyn Stream>>) -> std::io::Result<String> {
+    let mut line = String::new();
+    stream.read_line(&mut line).await?;
+    if line.ends_with("\r\n") { Ok(line) } else { Err(std::io::ErrorKind::UnexpectedEof.into()) }
+}
+
+async fn read_data(stream: &mut BufReader<Box<dyn Stream>>) -> std::io::Result<String> {
+    let mut raw = String::new();
+    loop {
+        match read_line(stream).await?.as_str() {
+            ".\r\n" => return Ok(raw),
+            line => raw += line.strip_prefix('.').unwrap_or(line),
+        }
+    }
+}
+
+fn parse(raw: String) -> Mail {
+    let message = MessageParser::default().parse(&raw).unwrap();
+    let [id, subject] = [message.message_id(), message.subject()].map(|header| header.unwrap().to_owned());
+    let [text, html] = [message.body_text(0), message.body_html(0)].map(|body| body.unwrap().replace("\r\n", "\n"));
+    Mail { to: String::new(), id, subject, text, html, raw, auth: String::new(), is_encrypted: false }
+}

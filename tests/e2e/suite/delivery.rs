@@ -1,0 +1,162 @@
+//! Mail arrives at least once, under one Message-ID, whatever the server does.
+
+use testkit::{Gate, MailServer, Treatment};
+
+use super::new_sandbox;
+use crate::board::{Board, RULE, numbers, offer, page};
+use crate::sandbox::sorted;
+
+fn board_with_news(notify: &str, script: impl Fn(&str, usize) -> Treatment + Send + Sync + 'static) -> Board {
+    let board = Board::with_mail(new_sandbox(), "", MailServer::new(script));
+    board.edit(RULE, notify);
+    board.list(0..3).once(0);
+    board.list(0..4);
+    board
+}
+
+#[test]
+fn each_recipient_gets_one_copy_whatever_becomes_of_the_others() {
+    let board =
+        board_with_news("to = ['a@example.org', 'b@example.org', 'c@example.org']", |to, offer| match (to, offer) {
+            ("b@example.org", 1) => Treatment::Refuse(451),
+            ("c@example.org", 1) => Treatment::Refuse(550),
+            _ => Treatment::Accept,
+        });
+    board.once(4);
+    assert_eq!(board.outbox(), ["sent", "pending", "failed"]);
+    // A start tries what is pending, even if its own cycle is degraded.
+    assert_eq!(board.serve(|_| testkit::Reply::status(500)).once(3)["cycle"]["emailed"], 1);
+    board.sandbox.run("holdfast status --check").exits(3).prints("1 message could not be delivered");
+    board.sandbox.run("holdfast outbox retry 3").exits(0);
+    board.sandbox.run("holdfast outbox send").exits(0);
+    assert_eq!(
+        board.unread().into_iter().map(|mail| mail.to).collect::<Vec<_>>(),
+        ["a@example.org", "b@example.org", "c@example.org"]
+    );
+}
+
+#[test]
+fn without_a_250_the_same_bytes_are_sent_again() {
+    let treatments = [Treatment::TakeAndClose, Treatment::TakeAndStall, Treatment::Accept];
+    let board = board_with_news("timeout = '2s'", move |_, offer| treatments[offer - 1]);
+    board.once(4);
+    board.sandbox.run("holdfast outbox send").exits(4).says("no answer within 2s");
+    assert_eq!(board.outbox(), ["pending"]);
+    board.once(0);
+    let mails = board.unread();
+    assert!(mails.len() == 3 && mails.iter().all(|mail| *mail == mails[0]));
+}
+
+#[test]
+fn a_kill_frees_a_claim_at_once_and_later_news_joins_the_queue() {
+    let is_up = Gate::default();
+    let gate = is_up.clone();
+    let board = board_with_news("", move |_, offer| match offer {
+        1 => Treatment::TakeAndStall,
+        _ if gate.is_open() => Treatment::Accept,
+        _ => Treatment::Refuse(421),
+    });
+    let watch = board.sandbox.start("holdfast watch s.toml --once --lease 1h");
+    board.server.wait_for(1);
+    assert_eq!(board.outbox(), ["sending"]);
+    watch.kill();
+    board.list(0..5).once(4);
+    is_up.open();
+    assert_eq!(board.list(0..6).news(), [3, 3, 4, 5]);
+    let mails = board.server.mails();
+    assert_eq!(mails[0], mails[1]);
+}
+
+#[test]
+fn a_running_monitor_retries_by_itself() {
+    let board = Board::with_mail(
+        new_sandbox(),
+        "schedule.every = '1h'",
+        MailServer::new(|_, offer| if offer == 1 { Treatment::Refuse(451) } else { Treatment::Accept }),
+    );
+    board.once(0);
+    let _watch = board.list(0..4).sandbox.start("holdfast watch s.toml --accept");
+    assert_eq!(numbers(&board.server.wait_for(1)[0].text), [3]);
+}
+
+#[test]
+fn mending_the_server_mends_the_messages_that_are_waiting() {
+    let (board, port) = (board_with_news("", |_, _| Treatment::Accept), testkit::ClosedPort::default());
+    let right = board.sandbox.read("s.toml");
+    board.sandbox.write(
+        "s.toml",
+        right.replace(&format!("smtp://127.0.0.1:{}", board.server.port()), &port.url("").replace("http", "smtp")),
+    );
+    board.once(4);
+    board.sandbox.write("s.toml", right);
+    assert_eq!(board.news(), [3]);
+}
+
+#[test]
+fn tls_and_a_login_are_used_and_the_password_is_kept_nowhere() {
+    for (scheme, password) in [("smtp", "${PASSWORD}"), ("smtps", "hunter%402")] {
+        let board = Board::with_mail(new_sandbox(), "", MailServer::secure(scheme == "smtps"));
+        let (sandbox, url) = (&board.sandbox, format!("{scheme}://me:{password}@127.0.0.1"));
+        let source = sandbox.read("s.toml").replace("smtp://127.0.0.1", &url).replace("?tls=none", "");
+        sandbox.write("s.toml", &source);
+        let run = |arguments: &str| sandbox.run(&format!("export PASSWORD=hunter@2; holdfast {arguments} -v"));
+        run("outbox test s.toml").exits(3).says("TLS with the mail server failed");
+        sandbox.write("ca.pem", board.server.authority());
+        sandbox.write("s.toml", source + "ca_file = 'ca.pem'");
+        run("watch s.toml --once").exits(0);
+        board.list(0..4);
+        assert!(!run("watch s.toml --once").exits(0).stderr.contains("hunter") && !sandbox.store_holds("hunter"));
+        let mail = board.unread().remove(0);
+        assert_eq!((mail.is_encrypted, mail.auth.as_str()), (true, "AUTH PLAIN AG1lAGh1bnRlckAy"));
+    }
+}
+
+#[test]
+fn nothing_is_sent_in_the_clear_unasked() {
+    let board = board_with_news("", |_, _| Treatment::Accept);
+    board.sandbox.write("s.toml", board.sandbox.read("s.toml").replace("?tls=none", ""));
+    board.sandbox.run("holdfast watch s.toml --once").exits(4).says("does not offer STARTTLS");
+    board.sandbox.run("holdfast outbox drop 1").exits(0);
+    assert_eq!((board.unread(), board.outbox()), (vec![], vec![]));
+}
+
+#[test]
+fn a_long_digest_is_split_and_lists_each_item_once() {
+    let board = board_with_news("", |_, _| Treatment::Accept);
+    board.serve(|_| page(&(0..500).map(|item| offer(item, 30)).collect::<String>())).once(0);
+    let mails = board.unread();
+    assert!(
+        mails.len() > 2
+            && mails.iter().all(|mail| mail.html.len() < 100_000)
+            && mails[1].subject.contains("(part 2 of")
+    );
+    assert_eq!(sorted(mails.iter().flat_map(|mail| numbers(&mail.text))), (3..500).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_pages_text_stays_text() {
+    let board = board_with_news("", |_, _| Treatment::Accept);
+    board
+        .serve(|_| {
+            page(&offer(9, 30).replace("Item 9", "&lt;script&gt;é&#13;&#10;Bcc: x@example.org\u{1b}[2J {{ 7 * 7 }}"))
+        })
+        .once(0);
+    let mail = board.unread().remove(0);
+    assert_eq!(mail.subject, "s: 1 new (<script>é Bcc: x@example.org [2J {{ 7 * 7 }})");
+    assert!(mail.html.contains("&lt;script&gt;é") && !mail.html.contains("<script") && !mail.text.contains('\u{1b}'));
+    assert!(mail.raw.is_ascii() && !mail.raw.contains("\nBcc"));
+}
+
+#[test]
+fn a_template_replaces_ours_and_one_that_fails_costs_no_alert() {
+    let board = board_with_news("", |_, _| Treatment::Accept);
+    board.edit(RULE, "subject = '{{ new | length }} for you'\ntemplate = 'mine.txt'");
+    board.sandbox.write("mine.txt", "{% for item in new %}{{ item.title }} costs {{ item.fields.price }}{% endfor %}");
+    board.once(0);
+    let mail = board.unread().remove(0);
+    assert_eq!((mail.subject.as_str(), mail.text.trim()), ("1 for you", "Item 3 costs 30"));
+    board.sandbox.write("mine.txt", "{{ new[0].feilds.price }}");
+    board.sandbox.run("holdfast outbox test s.toml").exits(3).says("template failed");
+    board.unread();
+    assert_eq!(board.list(0..5).news(), [4]);
+}

@@ -1,0 +1,210 @@
+//! What a monitor announces, and what it does not.
+
+use serde_json::json;
+use testkit::Reply;
+
+use super::new_sandbox;
+use crate::board::{Board, RULE, numbers, offer, offers, page};
+
+const DETAIL: &str =
+    "detail = { url = 'url', page = 'item' }\n[[page]]\nname = 'item'\nmatch = '/item/'\nfields.about = 'p'\n";
+const ALL: &str = "watch.on = ['new', 'changed', 'removed']";
+
+#[test]
+fn broken_cycles_announce_nothing_and_leave_the_baseline() {
+    let board = Board::new(new_sandbox(), ALL);
+    assert_eq!(board.list(0..10).once(0)["cycle"]["baseline"], true);
+    for (reply, code) in [(Reply::status(429), "rate_limited"), (Reply::html(""), "check_failed")] {
+        let report = board.serve(move |_| reply.clone()).once(3);
+        assert_eq!((&report["status"], &report["cycle"]["reasons"][0]["code"]), (&json!("degraded"), &json!(code)));
+        assert_eq!(board.list(0..10).once(0)["cycle"]["discovered"], 10);
+    }
+    assert_eq!(board.unread(), []);
+    let cycle = board.list(1..11).once(0)["cycle"].take();
+    assert_eq!(
+        [&cycle["new"], &cycle["removed"], &cycle["emailed"], &cycle["feeds"]["primary"]],
+        [&json!(1), &json!(1), &json!(2), &json!("ok")]
+    );
+    assert_eq!(board.unread()[0].subject, "s: 1 new, 1 removed");
+}
+
+#[test]
+fn an_item_that_flaps_is_new_once_and_is_kept_as_seen() {
+    let board = Board::new(new_sandbox(), "schedule.keep = 2");
+    let news = [0..2, 0..3, 0..2, 0..3, 1..2].map(|items| board.list(items).news());
+    assert_eq!(news, [vec![], vec![2], vec![], vec![], vec![]]);
+    let seen = board.sandbox.json("export --seen");
+    assert_eq!((seen.len(), board.sandbox.json("jobs list").len()), (3, 2));
+    assert!(
+        seen[2]["_first_seen"].as_str() > seen[0]["_first_seen"].as_str()
+            && seen[1]["_last_seen"].as_str() > seen[0]["_last_seen"].as_str()
+    );
+    board
+        .sandbox
+        .run("holdfast export --seen --format csv")
+        .prints("title,url,price,_url,_rule,_fetched_at,_first_seen,_last_seen\n");
+}
+
+#[test]
+fn each_change_of_a_watched_field_is_an_alert_with_both_values() {
+    let board = Board::new(new_sandbox(), "");
+    board.edit(&format!("watch.on = ['changed']\n{RULE}fields.views = {{ select = 'i', watch = false }}"), "");
+    for (views, price) in [30, 25, 30, 25, 25].into_iter().enumerate() {
+        board.serve(move |_| page(&offer(1, price).replace("<b>", &format!("<i>{views}</i><b>")))).once(0);
+    }
+    let changes: Vec<_> = board
+        .unread()
+        .iter()
+        .map(|mail| mail.text.lines().find(|line| line.contains("->")).unwrap().to_owned())
+        .collect();
+    assert_eq!(changes, ["  price: 30 -> 25", "  price: 25 -> 30", "  price: 30 -> 25"]);
+}
+
+#[test]
+fn a_filter_lets_nulls_pass_and_the_rest_still_count_as_seen() {
+    let board = Board::new(new_sandbox(), "");
+    let rule = RULE.replace("type = 'number'", "type = 'number', required = false");
+    board.edit(&rule, "where = { title = { not_matches = '4' }, price = { min = 50 } }");
+    board.list([0]).once(0);
+    board.serve(|_| page(&[offer(1, 49), offer(2, 50), offer(3, 7).replace('7', ""), offer(4, 99)].concat()));
+    assert_eq!(board.news(), [2, 3]);
+    board.edit(&rule, "");
+    assert_eq!(board.news(), []);
+}
+
+#[test]
+fn a_removal_needs_a_whole_listing_and_on_several_pages_two_cycles() {
+    let board = Board::new(new_sandbox(), ALL);
+    let without = |gone: usize| (0..25).filter(move |&item| item != gone);
+    let news = [99, 10, 99, 7, 7, 7].map(|gone| board.list(without(gone)).news());
+    assert_eq!(news, [vec![], vec![], vec![], vec![], vec![7], vec![]]);
+
+    let board = Board::new(new_sandbox(), &format!("{ALL}\nscope.max_pages = 1"));
+    assert_eq!([0..25, 0..25].map(|items| board.list(items).news()), [[], []]);
+    assert_eq!(board.list([99].into_iter().chain(0..25)).news(), [99]);
+    assert_eq!(board.news(), []);
+}
+
+#[test]
+fn a_drop_degrades_until_it_is_accepted() {
+    let board = Board::new(new_sandbox(), "");
+    board.list(0..20).once(0);
+    for _ in 0..2 {
+        assert_eq!(board.list(18..21).once(3)["cycle"]["reasons"][0]["code"], "records_dropped");
+    }
+    board.sandbox.run("holdfast watch s.toml --once --accept").exits(0);
+    assert_eq!(board.news(), [20]);
+}
+
+#[test]
+fn a_window_stops_at_known_items_and_misses_none_that_slip_in() {
+    let board = Board::new(new_sandbox(), &format!("{ALL}\nwatch.window = true"));
+    board.list((0..1000).rev()).once(0);
+    assert_eq!(board.site.paths().len(), 20);
+    // One more is put at the top once the first page has been read.
+    board.serve(|hit| offers(hit, (0..if hit.path == "/list" { 1025 } else { 1026 }).rev()));
+    assert_eq!(board.news(), (1000..1025).rev().collect::<Vec<_>>());
+    assert_eq!(board.list((0..1026).rev()).news(), [1025]);
+    assert_eq!((board.news(), board.site.paths().len()), (vec![], 20 + 4 + 2 + 1));
+
+    board.list(2000..2003).once(0);
+    let subjects = crate::sandbox::sorted(board.unread().into_iter().map(|mail| mail.subject));
+    assert_eq!(subjects, ["s: 3 new", "s: a possible gap in the news"]);
+}
+
+#[test]
+fn an_optional_feed_that_fails_keeps_its_items_and_a_required_one_degrades() {
+    let settings = format!(
+        "start = ['SITE/list', {{ url = 'SITE/mine', name = 'personal', optional = true }}]\nretry.backoff = ['1h']\n{ALL}"
+    );
+    let board = Board::new(new_sandbox(), &settings);
+    let serve = |main: Option<Vec<usize>>, mine: Option<Vec<usize>>| {
+        board.serve(move |hit| {
+            if hit.path == "/mine" { &mine } else { &main }
+                .clone()
+                .map_or(Reply::status(503), |items| offers(hit, items))
+        })
+    };
+    serve(Some(vec![1, 2, 3]), Some(vec![3, 50])).once(0);
+    let report = serve(Some(vec![1, 4]), None).once(0);
+    assert_eq!(report["cycle"]["feeds"], json!({"primary": "ok", "personal": "failed"}));
+    assert_eq!(numbers(&board.unread()[0].text), [4, 2]);
+    let report = serve(None, Some(vec![51])).once(3);
+    assert!(report["cycle"]["reasons"][0]["message"].as_str().unwrap().contains("would outlast max_wait"));
+    assert_eq!(serve(Some(vec![1, 4]), Some(vec![50, 51])).news(), [51, 3]);
+}
+
+#[test]
+fn details_are_fetched_for_news_alone_and_hold_up_only_their_own_item() {
+    let board = Board::new(new_sandbox(), "");
+    board.edit(&format!("retry.backoff = ['1h']\nscope.max_pages = 1\n{RULE}{DETAIL}"), "");
+    board.list(0..2).once(0);
+    board.serve(|hit| {
+        if hit.path == "/item/3" || hit.path == "/item/4" && hit.attempt == 1 {
+            Reply::status(503)
+        } else {
+            offers(hit, 0..5)
+        }
+    });
+    let cycle = board.once(0)["cycle"].take();
+    assert_eq!([&cycle["new"], &cycle["held"], &cycle["detail_success"], &cycle["detail_failure"]], [1, 2, 1, 2]);
+    assert!(board.unread()[0].text.contains("about: About 2"));
+    assert_eq!([board.news(), board.news(), board.news()], [vec![4], vec![3], vec![]]);
+    assert_eq!([0, 2, 3, 4].map(|item| board.site.count(&format!("/item/{item}"))), [1, 1, 3, 2]);
+    assert_eq!(board.sandbox.records()[0]["about"], "About 0");
+
+    board.serve(|hit| if hit.path == "/list" { page(&offer(0, 20)) } else { Reply::html("<p>Cheaper") }).once(0);
+    assert!(board.unread()[0].text.contains("price: 30 -> 20\n  about: About 0 -> Cheaper"));
+}
+
+#[test]
+fn an_item_that_is_gone_before_its_detail_is_had_is_still_announced() {
+    let board = Board::new(new_sandbox(), "");
+    board.edit(&format!("{RULE}{DETAIL}"), "");
+    board.list([0]).once(0);
+    assert_eq!(board.serve(|hit| if hit.path == "/list" { offers(hit, 0..2) } else { Reply::status(404) }).news(), []);
+    assert_eq!([board.list([0]).news(), board.news(), board.news()], [vec![], vec![1], vec![]]);
+}
+
+#[test]
+fn validators_are_saved_only_by_a_verified_cycle_and_a_304_carries_everything_forward() {
+    let board = Board::new(new_sandbox(), ALL);
+    let serve = |tag: &'static str, count: usize, is_whole: bool| {
+        board.serve(move |hit| match hit.header("if-none-match") == tag {
+            true => Reply::status(304),
+            false if is_whole || hit.path == "/list" => offers(hit, 0..count).header("ETag", tag),
+            false => Reply::html(offer(11, 30)).header("ETag", tag),
+        })
+    };
+    let sent = || board.site.hits().last().unwrap().header("if-none-match").to_owned();
+    serve("\"a\"", 11, true).once(0);
+    assert_eq!((board.once(0)["cycle"]["discovered"].take(), sent()), (json!(11), "\"a\"".into()));
+    for _ in 0..2 {
+        assert_eq!((serve("\"b\"", 12, false).once(3)["status"].take(), sent()), (json!("degraded"), "\"a\"".into()));
+    }
+    assert_eq!((serve("\"b\"", 12, true).news(), board.news(), sent()), (vec![11], vec![], "\"b\"".into()));
+}
+
+#[test]
+fn a_session_id_makes_no_new_item_and_a_challenge_no_empty_listing() {
+    let board = Board::new(new_sandbox(), ALL);
+    board
+        .serve(|hit| page(&offer(7, 30).replace("/item/7", &format!("/item;jsessionid=AB{}.node3?id=7", hit.attempt))));
+    assert_eq!([board.news(), board.news()], [[], []]);
+    board.serve(|_| Reply::status(202).header("x-amzn-waf-action", "challenge"));
+    assert_eq!(board.once(3)["cycle"]["reasons"][0]["code"], "challenge");
+    assert_eq!(board.unread(), []);
+}
+
+#[test]
+fn the_jar_lasts_from_cycle_to_cycle_until_the_site_asks_to_sign_in() {
+    let board = Board::new(new_sandbox(), "fetch.cookies = 'cookies.txt'");
+    board.sandbox.write("cookies.txt", "127.0.0.1\tFALSE\t/\tFALSE\t0\tsid\t1\n");
+    board.serve(|hit| match hit.path.as_str() {
+        "/login" => Reply::html("<form><input name=user><input type=password></form>"),
+        _ if hit.attempt > 2 || hit.header("cookie") != format!("sid={}", hit.attempt) => Reply::redirect("/login"),
+        _ => offers(hit, 0..3).header("Set-Cookie", format!("sid={}", hit.attempt + 1)),
+    });
+    assert_eq!([board.news(), board.news()], [[], []]);
+    assert_eq!(board.once(3)["cycle"]["reasons"][0]["code"], "login_required");
+}

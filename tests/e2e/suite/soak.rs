@@ -1,0 +1,65 @@
+//! A hundred cycles in which everything goes wrong now and then.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use testkit::{Gate, MailServer, Reply, Treatment};
+
+use super::new_sandbox;
+use crate::board::{Board, RULE, numbers, offers};
+use crate::sandbox::json_lines;
+
+#[test]
+fn every_new_item_is_announced_under_one_message_id_and_nothing_else_is() {
+    let (is_calm, newest) = (Gate::default(), Arc::new(AtomicUsize::new(12)));
+    let dice = |seed| {
+        let (rng, is_calm) = (Mutex::new(fastrand::Rng::with_seed(seed)), is_calm.clone());
+        move |sides| if is_calm.is_open() { sides } else { rng.lock().unwrap().usize(..sides) }
+    };
+    let (for_mail, for_site, for_kills) = (dice(1), dice(2), dice(3));
+    let server = MailServer::new(move |_, _| {
+        [Treatment::Refuse(451), Treatment::TakeAndClose].get(for_mail(8)).copied().unwrap_or(Treatment::Accept)
+    });
+    let board = Board::with_mail(new_sandbox(), "", server);
+    let detail = "detail = { url = 'url', page = 'item' }\n[[page]]\nname = 'item'\nfields.about = 'p'";
+    board.edit(&format!("schedule.every = '10ms'\nwatch = {{ window = true, alert_after = 1000 }}\nverify.stall_after = '1s'\n{RULE}{detail}"), "");
+    board.list((0..12).rev()).once(0);
+    let count = newest.clone();
+    board.serve(move |hit| {
+        // Two times in three, a new item has come before a cycle.
+        count.fetch_add(usize::from(hit.path == "/list" && for_site(3) < 2), Ordering::SeqCst);
+        let faults = [
+            Reply::status(500),
+            Reply::html(""),
+            Reply::html("<ul><li><h2>Item 9999</h2><a href=/x>x</a><b>1</b>"),
+            Reply::hang_up(),
+        ];
+        faults.into_iter().nth(for_site(30)).unwrap_or_else(|| offers(hit, (0..count.load(Ordering::SeqCst)).rev()))
+    });
+
+    let (mut kills, last_job) =
+        (0, || json_lines(&board.sandbox.run("holdfast jobs show --json").stdout)[0]["id"].as_u64().unwrap());
+    while last_job() < 100 || kills < 25 {
+        let (watch, hits) = (board.sandbox.start("holdfast watch s.toml"), board.site.hits().len());
+        board.site.wait_for_hits(hits + 1 + for_kills(20));
+        // This waits for nothing. It moves the kill away from the request, into a commit or a delivery.
+        std::thread::sleep(Duration::from_millis(for_kills(60) as u64));
+        assert_eq!(watch.kill().code, None);
+        kills += 1;
+    }
+    is_calm.open();
+    // The first may only finish the cycle that was killed, and an item may be held for two more.
+    (0..4).for_each(|_| drop(board.once(0)));
+
+    let mut ids: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for mail in board.unread() {
+        assert!(mail.subject.contains(" new") && !mail.subject.contains("changed"), "{}", mail.subject);
+        numbers(&mail.text)
+            .into_iter()
+            .for_each(|item| drop(ids.entry(item).or_default().insert((mail.id.clone(), mail.raw.clone()))));
+    }
+    assert_eq!(ids.keys().copied().collect::<Vec<_>>(), (12..newest.load(Ordering::SeqCst)).collect::<Vec<_>>());
+    assert!(ids.len() > 30 && ids.values().all(|ids| ids.len() == 1));
+}

@@ -1,0 +1,117 @@
+//! Webhooks: each destination has a state and a shape of its own.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ring::hmac;
+use serde_json::{Value, json};
+use testkit::{Gate, Reply, Site};
+
+use super::new_sandbox;
+use crate::board::{Board, RULE, offer, page};
+
+fn hook(site: &Site, format: &str, rest: &str) -> String {
+    format!("[[notify]]\nwebhook = '{}'\nformat = '{format}'\n{rest}\n", site.url(format!("/{format}")))
+}
+
+fn bodies(site: &Site, path: &str) -> Vec<Value> {
+    site.hits()
+        .iter()
+        .filter(|hit| hit.path == path)
+        .map(|hit| serde_json::from_str(hit.message().1).unwrap())
+        .collect()
+}
+
+#[test]
+fn a_failing_a_capped_and_a_healthy_destination_each_fare_alone() {
+    let is_mended = Gate::default();
+    let gate = is_mended.clone();
+    let hooks = Site::new(move |hit| match hit.path.as_str() {
+        "/json" if !gate.is_open() => Reply::status(500),
+        "/discord"
+            if serde_json::from_str::<Value>(hit.message().1).unwrap()["content"].as_str().unwrap().chars().count()
+                > 2000 =>
+        {
+            Reply::status(400)
+        }
+        _ => Reply::status(200),
+    });
+    let board = Board::new(new_sandbox(), "");
+    board.edit(RULE, &(hook(&hooks, "json", "give_up_after = '1ms'") + &hook(&hooks, "discord", "")));
+    board.once(0);
+    board
+        .serve(|_| {
+            page(
+                &(0..40).map(|item| offer(item, 30).replace("</h2>", &"_".repeat(item * item * 2))).collect::<String>(),
+            )
+        })
+        .once(4);
+    board.sandbox.run("holdfast outbox send").exits(4);
+    board.sandbox.run("holdfast outbox send").exits(3).says("has failed: HTTP 500");
+    assert_eq!(board.outbox().iter().filter(|status| *status != "sent").collect::<Vec<_>>(), ["failed"]);
+    let chat: String = bodies(&hooks, "/discord").iter().map(|body| body["content"].as_str().unwrap()).collect();
+    assert!((3..40).all(|item| chat.matches(&format!("/item/{item}>")).count() == 1) && board.unread().len() == 1);
+
+    is_mended.open();
+    board.sandbox.run("holdfast outbox retry").exits(0);
+    board.sandbox.run("holdfast outbox send").exits(0);
+    let attempts = bodies(&hooks, "/json");
+    assert!(attempts.len() == 4 && attempts.iter().all(|body| *body == attempts[0]));
+}
+
+#[test]
+fn a_webhook_is_signed_and_says_what_changed() {
+    let (hooks, board) = (Site::new(|_| Reply::status(204)), Board::new(new_sandbox(), ""));
+    let secret = BASE64_STANDARD.encode("a key of some length");
+    board.edit(RULE, &hook(&hooks, "json", &format!("secret = 'whsec_{secret}'")));
+    board.list([0]).once(0);
+    board.serve(|_| page(&(offer(0, 25) + &offer(1, 30)))).once(0);
+    let (hit, body) = (hooks.hits().remove(0), bodies(&hooks, "/json").remove(0));
+    assert_eq!(
+        (&body["new"][0]["title"], &body["changed"][0]["_changes"]),
+        (&json!("Item 1"), &json!({"price": {"old": 30, "new": 25}}))
+    );
+    assert!(body["id"] == hit.header("webhook-id") && body["id"] == hit.header("idempotency-key"));
+    let signed = format!("{}.{}.{}", hit.header("webhook-id"), hit.header("webhook-timestamp"), hit.message().1);
+    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, b"a key of some length"), signed.as_bytes());
+    assert_eq!(hit.header("webhook-signature"), format!("v1,{}", BASE64_STANDARD.encode(tag)));
+    assert!(!board.sandbox.store_holds(&secret));
+}
+
+#[test]
+fn a_title_can_neither_mention_nor_format_in_chat() {
+    let (hooks, board) = (Site::new(|_| Reply::status(200)), Board::new(new_sandbox(), ""));
+    board.edit(RULE, &["slack", "discord", "ntfy"].map(|format| hook(&hooks, format, "")).concat());
+    board.once(0);
+    board.serve(|_| page(&offer(9, 30).replace("Item 9", "@everyone &lt;!channel&gt; [é](x)"))).once(0);
+    let (slack, discord) = (bodies(&hooks, "/slack").remove(0), bodies(&hooks, "/discord").remove(0));
+    assert!(
+        slack["mrkdwn"] == false
+            && slack["text"].as_str().unwrap().contains("&lt;!channel&gt;")
+            && !slack.to_string().contains('<')
+    );
+    assert!(
+        discord["allowed_mentions"] == json!({"parse": []})
+            && discord["content"].as_str().unwrap().contains(r"\[é\](x)")
+    );
+    let ntfy = hooks.hits().into_iter().find(|hit| hit.path == "/ntfy").unwrap();
+    assert!(
+        ntfy.header("title").starts_with("=?UTF-8?B?")
+            && ntfy.message().1.starts_with("new: @everyone <!channel> [é](x)\nprice: 30\nhttp")
+    );
+}
+
+#[test]
+fn a_url_in_a_variable_is_neither_stored_nor_shown_and_is_left_to_those_who_have_it() {
+    let (hooks, board) = (
+        Site::new(|hit| if hit.attempt == 1 { Reply::hang_up() } else { Reply::status(200) }),
+        Board::new(new_sandbox(), ""),
+    );
+    board.edit(RULE, "[[notify]]\nwebhook = '${HOOK}'");
+    let run =
+        |arguments: &str| board.sandbox.run(&format!("export HOOK={}; holdfast {arguments} -v", hooks.url("/t0ken")));
+    run("watch s.toml --once").exits(0);
+    board.list(0..4);
+    assert!(!run("watch s.toml --once").exits(4).stderr.contains("t0ken") && !board.sandbox.store_holds("t0ken"));
+    board.sandbox.run("holdfast outbox send").exits(4).says("HOOK is not set");
+    run("outbox send").exits(0);
+    assert_eq!(hooks.count("/t0ken"), 2);
+}
