@@ -19,6 +19,7 @@ name = "page"
 # empty = ".no-results"           # proof that no items is the truth
 # next = "a[rel=next]"            # the listing's next page
 # last = ".pager .last"           # proof that a page without one is the last
+# total = ".result-count"     # or the number of items in all, which proves it too
 
 [page.fields]
 title = "title"                   # a CSS selector; the text is required

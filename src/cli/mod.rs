@@ -31,7 +31,7 @@ use exit::{Error, Exit};
 use global::Global;
 use signals::Signals;
 
-/// A web crawler for jobs that run unattended: nothing lost, nothing silent, nothing stuck.
+/// A web crawler, scraper and listing monitor for jobs that run unattended: nothing lost, nothing silent, nothing stuck.
 #[derive(Parser)]
 #[command(version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {

@@ -16,12 +16,13 @@ use crate::model::request::{Demand, Request};
 use crate::model::scope::{Root, Roots};
 use crate::model::url::CanonicalUrl;
 use crate::parse::sitemap;
-use crate::source::{Proxy, Rule, Source};
+use crate::source::{Proxy, Rule, Source, Variables};
 use crate::store::Standing;
 
 pub struct Context {
     pub source: Arc<Source>,
     pub fetcher: Fetcher,
+    pub secrets: Variables,
     /// By the name of their rule.
     runners: HashMap<String, Runner>,
     roots: RwLock<Roots>,
@@ -57,6 +58,7 @@ impl Context {
         };
         Ok(Self {
             runners: source.rules.iter().filter_map(runner).collect::<Result<_, _>>()?,
+            secrets: Variables::secrets_of(&source)?,
             fetcher: Fetcher::new(&settings, local.pinned.clone())?,
             source,
             roots: RwLock::default(),

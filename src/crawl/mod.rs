@@ -17,6 +17,7 @@ mod context;
 mod engine;
 mod flights;
 mod heartbeat;
+mod impostor;
 mod inspect;
 mod links;
 mod read;

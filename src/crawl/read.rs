@@ -5,9 +5,10 @@ use std::sync::Arc;
 use encoding_rs::Encoding;
 
 use super::context::Context;
+use super::impostor::Proof;
 use super::links::Links;
 use super::scheduler::Errand;
-use crate::extract::{Check, Checklist, Harvest, Subject, Summary, extract, no_rule};
+use crate::extract::{Check, Checklist, Harvest, Subject, Summary, extract};
 use crate::fetch::Body;
 use crate::model::brief::{Place, Referral};
 use crate::model::failure::{Evidence, Failure, Reason};
@@ -17,12 +18,11 @@ use crate::model::snapshot::{Snapshot, Validators};
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
 use crate::model::units::counted;
-use crate::model::url::CanonicalUrl;
 use crate::parse::charset::{self, Hints};
 use crate::parse::compression::Codings;
 use crate::parse::media::{Media, essence};
 use crate::parse::page::Document;
-use crate::parse::{sitemap, wall};
+use crate::parse::sitemap;
 use crate::source::{Format, Rule};
 
 pub struct Download {
@@ -78,8 +78,7 @@ impl Download {
 
     /// A page that shows one of the user's secrets is not stored.
     fn snapshot(&self, bytes: &[u8], context: &Context) -> Option<Box<Snapshot>> {
-        let validators =
-            self.validators.as_deref().cloned().filter(|_| context.fetcher.secrets().conceal(bytes) == bytes)?;
+        let validators = self.validators.as_deref().cloned().filter(|_| context.secrets.conceal(bytes) == bytes)?;
         let body = zstd::bulk::compress(bytes, 3).ok().filter(|body| body.len() <= Snapshot::MAX_BYTES)?;
         let (content_type, refresh) = (self.content_type.clone(), self.refresh.clone());
         Some(Box::new(Snapshot {
@@ -106,14 +105,11 @@ impl Download {
             Body::Whole(bytes, codings) => {
                 let bytes = codings.decode(bytes, context.body_limit(&self.errand.request))?;
                 let title = self.read_body(&bytes, rule, context, &mut page, findings).map_err(|failure| {
-                    let rule = rule.map(|rule| rule.name.as_str());
-                    let evidence = Evidence::new(
-                        &page.url,
-                        rule,
-                        &context.fetcher.secrets().conceal(Evidence::start_of(&bytes)),
-                        bytes.len(),
-                    );
-                    Failure { rule: rule.map(Into::into), evidence: Some(Arc::new(evidence)), ..failure }
+                    let (rule, secrets) = (rule.map(|rule| rule.name.as_str()), &context.secrets);
+                    let detail = secrets.conceal_message(&failure.detail);
+                    let evidence =
+                        Evidence::new(&page.url, rule, &secrets.conceal(Evidence::start_of(&bytes)), bytes.len());
+                    Failure { detail, rule: rule.map(Into::into), evidence: Some(Arc::new(evidence)), ..failure }
                 })?;
                 page.snapshot = self.snapshot(&bytes, context);
                 (title, Some(bytes.len() as u64))
@@ -139,7 +135,9 @@ impl Download {
         let media = Media::of(&self.content_type).sniff(bytes);
         let rule = rule.filter(|rule| media != Media::Other || needs_any_body(Some(rule), &self.errand));
         if self.errand.request.demand == Demand::Sitemap {
-            let wall = || self.wall(&String::from_utf8_lossy(bytes), true, context).filter(|_| media != Media::Other);
+            let wall = || {
+                self.wall(&String::from_utf8_lossy(bytes), Proof::Against, context).filter(|_| media != Media::Other)
+            };
             return self.read_sitemap(bytes, context, page).map(|()| None).map_err(|failure| wall().unwrap_or(failure));
         } else if media == Media::Other && rule.is_none() {
             return self.demand_a_rule(context, None).map(|()| None);
@@ -155,10 +153,10 @@ impl Download {
             let read = |rule| self.apply(rule, context, (bytes, &text, encoding), &document, findings);
             rule.map(read).transpose()
         });
-        // A rule that has found what only the real page has outweighs any sign of a wall.
-        let is_proven = matches!((&reading, rule), (Ok(Some(harvest)), Some(rule)) if !rule.require.is_empty() || rule.items.is_some() && !harvest.records.is_empty());
-        if let Some(wall) =
-            (!is_proven && media != Media::Other).then(|| self.wall(&text, reading.is_err(), context)).flatten()
+        let proof = rule.zip(reading.as_ref().ok().and_then(Option::as_ref)).map_or(Proof::None, Proof::of);
+        if let Some(wall) = (media != Media::Other)
+            .then(|| self.wall(&text, if reading.is_err() { Proof::Against } else { proof }, context))
+            .flatten()
         {
             return Err(wall);
         }
@@ -178,25 +176,6 @@ impl Download {
         Ok(document.title)
     }
 
-    fn was_redirected(&self, context: &Context) -> Option<CanonicalUrl> {
-        let first = (!self.errand.chain.0.is_empty()).then(|| self.errand.first(&context.source.scope.strip_params));
-        first.filter(|first| first != self.errand.url())
-    }
-
-    fn demand_a_rule(&self, context: &Context, rule: Option<&Rule>) -> Result<(), Failure> {
-        let (request, url, source) = (&self.errand.request, self.errand.url(), &context.source);
-        let first = self.was_redirected(context);
-        let has_strayed = |rule: &Rule| match &request.brief.detail {
-            Some(_) => rule.pattern.as_ref().is_some_and(|pattern| !pattern.matches(url.as_str())),
-            None => {
-                !rule.gives_records()
-                    && first.as_ref().and_then(|first| source.rule_for(first)).is_some_and(Rule::gives_records)
-            }
-        };
-        let needs_one = request.brief.detail.is_some() || request.demand == Demand::Listed && !source.rules.is_empty();
-        if needs_one && rule.is_none_or(has_strayed) { Err(no_rule(url, first.is_some())) } else { Ok(()) }
-    }
-
     fn apply(
         &self,
         rule: &Rule,
@@ -211,6 +190,7 @@ impl Download {
         let subject = Subject {
             source,
             url: errand.url(),
+            asked: request.identity(),
             http_status: self.http_status,
             content_type: &self.content_type,
             bytes,
@@ -228,21 +208,6 @@ impl Download {
         let failure = checks.failure;
         findings.into_iter().for_each(|findings| findings.records.clone_from(&harvest.records));
         failure.map_or(Ok(harvest), Err)
-    }
-
-    /// A sign-in page is a wall only where it stands in for another.
-    fn wall(&self, html: &str, has_failed: bool, context: &Context) -> Option<Failure> {
-        let (url, first) = (self.errand.url(), self.was_redirected(context));
-        let is_unasked = !wall::looks_like_sign_in(first.as_ref().unwrap_or(url).as_url());
-        if is_unasked && (first.is_some() || has_failed) && wall::is_sign_in(html, url.as_url()) {
-            let place =
-                first.map_or("it is".into(), |_| format!("it redirects to {}, which is", clip(url.as_str(), 200)));
-            return Some(Failure::new(
-                Reason::LoginRequired,
-                format!("{place} a sign-in form; give the source fresh cookies or headers"),
-            ));
-        }
-        wall::challenge(html).map(|why| Failure::new(Reason::Challenge, why))
     }
 
     /// The directory that the scope gains, if this is where a seed has moved to.

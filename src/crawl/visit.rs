@@ -27,7 +27,6 @@ const LIGHT_BYTES_FOR_A_RULE: usize = 32 << 10;
 const REFUSAL_BYTES: u64 = 128 << 10;
 const REFUSAL_TIME: Duration = Duration::from_millis(500);
 
-#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Arrival {
     Redirect(Hop),
     Page(Download),
@@ -137,7 +136,7 @@ async fn look_into(
     // Others pass by themselves, and would only crowd these out.
     let is_worth_keeping = matches!(failure.reason, Reason::Challenge | Reason::Forbidden) && !body.is_empty();
     let evidence = is_worth_keeping
-        .then(|| Arc::new(Evidence::new(errand.url(), None, &context.fetcher.secrets().conceal(&body), body.len())));
+        .then(|| Arc::new(Evidence::new(errand.url(), None, &context.secrets.conceal(&body), body.len())));
     Failure { evidence, ..failure.with_status(http_status) }
 }
 

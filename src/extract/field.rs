@@ -48,6 +48,11 @@ fn reading(field: &Field, node: &Node<'_>, subject: &Subject<'_>) -> Result<Read
     let text = match (field.kind, node) {
         (_, Node::Json(Value::Null)) => None,
         (Kind::Json, Node::Json(value)) => return Ok(Reading::Value((*value).clone())),
+        (_, Node::Json(Value::Number(number)))
+            if number.is_f64() && number.as_f64().is_some_and(|number| number.abs() >= 9e18) =>
+        {
+            return Err("it is a number with too many digits to be read exactly".into());
+        }
         (_, Node::Json(Value::Array(_))) => return Err("it is a list; set `all = true`".into()),
         (_, Node::Json(Value::Object(_))) => {
             return Err("it is an object; select inside it, or set `type = \"json\"`".into());
@@ -79,6 +84,10 @@ fn reading(field: &Field, node: &Node<'_>, subject: &Subject<'_>) -> Result<Read
         (Kind::Integer | Kind::Number, Node::Json(Value::Number(number))) if field.regex.is_none() => {
             bounded(field, number.clone())
         }
+        (Kind::Integer | Kind::Number, Node::Element(element)) if has_raised_digits(element, text, field.decimal) => {
+            Err("some of its digits are raised, and may be cents; select the parts, or an attribute that has it whole"
+                .into())
+        }
         (Kind::Integer | Kind::Number, _) => {
             number::read(text, field.decimal).map_err(String::from).and_then(|number| bounded(field, number))
         }
@@ -88,6 +97,16 @@ fn reading(field: &Field, node: &Node<'_>, subject: &Subject<'_>) -> Result<Read
         (Kind::Json, _) => serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}")),
     };
     value.map(Reading::Value).map_err(|why| format!("cannot use \"{}\": {why}", clip(text, 60)))
+}
+
+/// As in `$19<sup>99</sup>`, where no mark parts them from the rest.
+fn has_raised_digits(element: &dom_query::NodeRef<'_>, text: &str, decimal: char) -> bool {
+    element.descendants_it().filter(|inner| inner.has_name("sup")).any(|raised| {
+        let digits = raised.text();
+        let before =
+            text.rsplit_once(digits.trim()).map(|(before, _)| before).filter(|_| digits.trim().parse::<u32>().is_ok());
+        before.is_some_and(|before| before.ends_with(|c: char| c.is_ascii_digit()) && !before.contains(decimal))
+    })
 }
 
 fn bounded(field: &Field, number: Number) -> Result<Value, String> {

@@ -17,11 +17,11 @@ pub use checklist::{Check, Checklist};
 pub use summary::{SUMMARY_FIELDS, Summary};
 
 use crate::model::brief::{Brief, Place, Referral};
-use crate::model::failure::{Failure, Reason};
+use crate::model::failure::Failure;
 use crate::model::request::{Demand, Record};
 use crate::model::scope::Barrier;
 use crate::model::units::counted;
-use crate::model::url::CanonicalUrl;
+use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::source::{Rule, Source};
 use handler::{Page, Runner};
 use select::{Content, Node};
@@ -30,6 +30,8 @@ use select::{Content, Node};
 pub struct Subject<'a> {
     pub source: &'a Source,
     pub url: &'a CanonicalUrl,
+    /// The request's identity, before any redirect.
+    pub asked: Fingerprint,
     pub http_status: u16,
     pub content_type: &'a str,
     pub bytes: &'a [u8],
@@ -152,16 +154,4 @@ fn count_items(rule: &Rule, count: u64, is_empty: bool, has_other_use: bool, che
     let is_right = (count >= least || is_empty) && rule.max_items.is_none_or(|most| count <= most);
     checks.expect(is_right, name, found);
     checks.remark(|| counted(count, "item"));
-}
-
-/// A list entry or a detail page must be read by a rule, or its row would be missing without a word.
-pub fn no_rule(url: &CanonicalUrl, was_redirected: bool) -> Failure {
-    Failure::new(
-        Reason::NoRule,
-        if was_redirected {
-            format!("it redirects to {url}, which its rule does not match")
-        } else {
-            "no rule matches it".into()
-        },
-    )
 }

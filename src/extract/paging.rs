@@ -15,6 +15,8 @@ use crate::source::{Next, Rule, Slot};
 /// Past its end, a site repeats its last page or starts again, so those are the keys worth remembering.
 const FIRST_KEYS: usize = 100;
 const LATEST_KEYS: usize = 200;
+const LATEST_PAGES: usize = 60;
+const POSITIONS: [&str; 10] = ["page", "p", "pg", "paged", "offset", "start", "skip", "cursor", "after", "seite"];
 /// A site's own link is believed through this many pages with nothing new, as when items shift.
 const STALE_PAGES: u32 = 3;
 
@@ -33,14 +35,22 @@ pub struct Listing<'a> {
 impl Listing<'_> {
     pub fn next(&self, harvest: &Harvest, checks: &mut Checklist<'_>) -> Option<Referral> {
         let Self { rule, subject, .. } = self;
-        if self.is_empty && (self.total.is_none() || subject.place.trail.is_none()) && self.cursor_or_link().is_none() {
+        if self.is_empty && subject.place.trail.is_none() && self.cursor_or_link().is_none() {
             return None;
         }
         let trail = self.extend_trail(harvest);
+        if let Some(selector) = rule.total.as_ref().filter(|_| !self.is_empty) {
+            checks.expect(
+                trail.total.is_some(),
+                || format!("total {selector}"),
+                || "it is missing, or holds no exact number".into(),
+            );
+            checks.remark(|| trail.total.map(|total| total.to_string()).unwrap_or_default());
+        }
         let next = match &rule.next {
             Some(Next::Counter { slot, first, step }) if self.handlers_next.is_none() => {
                 let is_last = rule.last.as_ref().is_some_and(|last| self.content.shows(last))
-                    || self.total.is_some_and(|total| trail.distinct >= total);
+                    || self.total.or(trail.total).is_some_and(|total| trail.distinct >= total);
                 if is_last || self.is_empty || trail.stale > 0 {
                     None
                 } else {
@@ -74,24 +84,15 @@ impl Listing<'_> {
     }
 
     fn prove_the_end(&self, trail: &Trail, checks: &mut Checklist<'_>) {
-        let Self { rule, subject, .. } = self;
-        if let Some(last) = rule.last.as_ref().filter(|_| !self.is_empty) {
-            checks.expect(
-                self.content.shows(last),
-                || format!("last {last}"),
-                || "the page leads to no next one, yet does not show that it is the last".into(),
-            );
+        let (rule, Trail { distinct, .. }) = (self.rule, trail);
+        if let Some(last) = &rule.last {
+            let otherwise = || "the page leads to no next one, yet does not show that it is the last".into();
+            checks.expect(self.content.shows(last), || format!("last {last}"), otherwise);
         }
-        // A page that was met by chance does not know how many items came before it.
-        let knows_its_place = subject.place.trail.is_some() || subject.demand.is_named();
-        if let Some(selector) = rule.total.as_ref().filter(|_| knows_its_place) {
-            let found = || match self.total {
-                Some(total) => {
-                    format!("the page leads to no next one, yet only {} of {total} items have been seen", trail.items)
-                }
-                None => "it is missing, or holds no number".into(),
-            };
-            checks.expect(self.total.is_some_and(|total| trail.items >= total), || format!("total {selector}"), found);
+        if let Some((selector, total)) = rule.total.as_ref().zip(trail.total).filter(|_| !trail.is_partial) {
+            let found =
+                || format!("the page leads to no next one, yet only {distinct} of {total} items have been seen");
+            checks.expect(*distinct >= total, || format!("all of total {selector}"), found);
         }
     }
 
@@ -108,20 +109,28 @@ impl Listing<'_> {
             (subject.brief.identify(subject.url).short(), keys.iter().fold(0, |all: u64, key| all.wrapping_add(*key)));
         let Some(old) = &subject.place.trail else {
             let keys = keys.into_iter().take(FIRST_KEYS + LATEST_KEYS).collect();
-            return Trail { items: *count, distinct: *count, stale: 0, pages: vec![itself, content], keys };
+            let is_partial = is_later_page(subject);
+            return Trail {
+                distinct: *count,
+                total: self.total,
+                is_partial,
+                stale: 0,
+                pages: vec![itself, content],
+                keys,
+            };
         };
         let fresh: Vec<_> =
             keys.iter().copied().filter(|key| !old.pages.contains(&content) && !old.keys.contains(key)).collect();
         // A rule that takes nothing from its pages cannot tell them apart.
         let is_stale = fresh.is_empty() && (self.rule.gives_records() || !self.rule.links.is_empty());
-        let mut kept = [&old.keys[..], &fresh].concat();
-        kept.drain(FIRST_KEYS.min(kept.len())..kept.len().saturating_sub(LATEST_KEYS).max(FIRST_KEYS.min(kept.len())));
         Trail {
-            items: old.items + if is_stale { 0 } else { *count },
+            // A page of no results in the middle of a listing is the site failing, and says nothing about the total.
+            total: old.total.into_iter().chain(self.total.filter(|&total| total > 0)).min(),
+            is_partial: old.is_partial,
             distinct: old.distinct + count.saturating_sub((keys.len() - fresh.len()) as u64),
             stale: if is_stale { old.stale + 1 } else { 0 },
-            pages: old.pages.iter().copied().take(2).chain([itself, content]).collect(),
-            keys: kept,
+            pages: ends([&old.pages[..], &[subject.asked.short(), itself, content]].concat(), 2, LATEST_PAGES),
+            keys: ends([&old.keys[..], &fresh].concat(), FIRST_KEYS, LATEST_KEYS),
         }
     }
 
@@ -185,6 +194,25 @@ impl Listing<'_> {
         let referral = self.subject.refer(url, Some(&self.rule.name));
         Ok(Referral { brief: self.subject.brief.with_payload(payload), demand: Demand::Linked, ..referral })
     }
+}
+
+/// Without its middle.
+fn ends(mut all: Vec<u64>, first: usize, last: usize) -> Vec<u64> {
+    let first = first.min(all.len());
+    all.drain(first..all.len().saturating_sub(last).max(first));
+    all
+}
+
+/// Whether a page that no `next` has led to may have others before it.
+fn is_later_page(Subject { url, demand, .. }: &Subject<'_>) -> bool {
+    let is_later =
+        |name: &str, value: &str| POSITIONS.contains(&&*name.to_ascii_lowercase()) && !["", "0", "1"].contains(&value);
+    let segments: Vec<_> = url.path().split('/').filter(|segment| !segment.is_empty()).collect();
+    let has_number = |text: &str| text.contains(|c: char| c.is_ascii_digit());
+    url.as_url().query_pairs().any(|(name, value)| is_later(&name, &value))
+        || matches!(segments[..], [.., "page", number] if is_later("page", number))
+        // Following every link meets every page of a pager, in any order.
+        || !demand.is_required() && (has_number(url.query()) || segments.last().is_some_and(|last| has_number(last)))
 }
 
 /// The other parameters keep their order and their spelling.

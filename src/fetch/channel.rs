@@ -46,8 +46,6 @@ pub struct Fetcher {
     common_headers: HeaderMap,
     users_headers: HeaderMap,
     variables: Variables,
-    /// Those of the headers too.
-    secrets: Variables,
     proxy: Option<Url>,
     environments_proxies: Matcher,
     tls: rustls::ClientConfig,
@@ -92,9 +90,6 @@ impl Fetcher {
         Ok(Self {
             common_headers,
             variables: Variables::read(settings.variables.iter().cloned())?,
-            secrets: Variables::read(
-                settings.variables.iter().cloned().chain(settings.headers.iter().flat_map(Header::variables)),
-            )?,
             users_headers: settings.headers.iter().map(Header::resolve).collect::<Result<_, _>>()?,
             proxy: settings.proxy.as_ref().map(Proxy::resolve).transpose()?,
             environments_proxies: Matcher::from_env(),
@@ -108,10 +103,6 @@ impl Fetcher {
 
     pub fn variables(&self) -> &Variables {
         &self.variables
-    }
-
-    pub fn secrets(&self) -> &Variables {
-        &self.secrets
     }
 
     /// A channel to the origin of `url`. If the guard forbids that origin, every request on it fails.

@@ -88,6 +88,9 @@ impl Jar {
                 .find(|(held, _)| held == key)
                 .and_then(|(_, cookie)| serde_json::to_string(cookie).ok())
         };
+        // In the order that they were set, which is the order that they are sent in.
+        let mut unsaved: Vec<_> = unsaved.into_iter().collect();
+        unsaved.sort_by_key(|key| contents.cookies.iter().position(|(held, _)| held == key));
         unsaved.into_iter().map(|key| StoredCookie { value: value(&key), key }).collect()
     }
 }

@@ -102,12 +102,15 @@ impl Place {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Trail {
-    pub items: u64,
-    /// How many of those were not repeats.
+    /// Its items so far, without repeats.
     pub distinct: u64,
+    /// The least total that any page with items has claimed. One that grows meanwhile is not held against it.
+    pub total: Option<u64>,
+    /// It was joined in the middle, so the items before that are not counted.
+    pub is_partial: bool,
     /// Pages in a row that had nothing new.
     pub stale: u32,
-    /// The requests and the contents of the first page and of the last.
+    /// The requests and the contents of the first page and of the latest few.
     pub pages: Vec<u64>,
     /// Some keys of the first page, and then the latest.
     pub keys: Vec<u64>,

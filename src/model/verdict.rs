@@ -185,7 +185,8 @@ impl Case<'_> {
     pub fn judge(&self, verify: &Verify) -> Vec<Finding> {
         let Self { tally, bad_lines, .. } = self;
         let mut findings = self.failures(verify);
-        let is_explained = !findings.is_empty() || self.halt.is_some() || !self.excused.is_empty();
+        let has_failures = !findings.is_empty() || self.halt.is_some();
+        let is_explained = has_failures || !self.excused.is_empty();
         let mut find = |code, message| findings.push(Finding { code, message });
         let left = counted(tally.left(), "request");
         match &self.halt {
@@ -222,7 +223,7 @@ impl Case<'_> {
             let records = counted(self.records, "record");
             find(Code::TooFewRecords, format!("{records}, and min_records is {}", count(verify.min_records)));
         }
-        if let Some((previous, current)) = self.trend.filter(|_| self.halt.is_none())
+        if let Some((previous, current)) = self.trend.filter(|_| !has_failures)
             && previous >= ENOUGH_RECORDS_TO_COMPARE
             && previous.saturating_sub(current) > verify.max_drop.of(previous)
         {

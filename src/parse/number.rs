@@ -1,10 +1,18 @@
 //! The one number in a piece of text. Whatever could be read in two ways is refused.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Number;
 
 const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\u{2009}'];
-const MULTIPLIERS: [&str; 14] =
-    ["k", "K", "M", "B", "bn", "mn", "mln", "Mio", "tys", "thousand", "million", "billion", "lakh", "万"];
+const MULTIPLIERS: &[&str] = &[
+    "k", "K", "M", "B", "bn", "mn", "mil", "mln", "mld", "Mio", "Mrd", "Mds", "Tsd", "tys", "thousand", "million",
+    "billion", "lakh", "crore", "тыс", "млн", "млрд", "千", "万", "億", "亿",
+];
+/// What is quoted is the query, and a range is the page's own items.
+static NOT_A_TOTAL: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"["“„«][^"“”»]*["”“»]|\d[\d,.]*\s*(?:-|–|to)\s*\d[\d,.]*"#).ok());
 
 /// `decimal` is `.` or `,`. The other one, a space or an apostrophe may separate groups of digits.
 pub fn read(text: &str, decimal: char) -> Result<Number, &'static str> {
@@ -19,7 +27,7 @@ pub fn read(text: &str, decimal: char) -> Result<Number, &'static str> {
     {
         return Err("it holds more than one number");
     }
-    let word = after.trim_start().split(|c: char| !c.is_alphanumeric()).next().unwrap_or("");
+    let word = first_word(after);
     if MULTIPLIERS.contains(&word) || word == "m" && !after.starts_with(' ') && before.contains(['$', '£', '€']) {
         return Err("it is abbreviated");
     } else if before.trim_start().starts_with('(') && after.trim_end() == ")" && digits.contains(decimal) {
@@ -42,6 +50,10 @@ pub fn read(text: &str, decimal: char) -> Result<Number, &'static str> {
 
 /// The largest whole number in text such as "Showing 1–20 of 1,345".
 pub fn largest(text: &str) -> Option<u64> {
+    let text = NOT_A_TOTAL.as_ref()?.replace_all(text, ";");
+    if text.split(is_digit).skip(1).any(|after| MULTIPLIERS.contains(&first_word(after))) {
+        return None;
+    }
     let runs = text.split(|c: char| !(is_digit(c) || ".,'’".contains(c) || SPACES.contains(&c)));
     let numbers = runs.map(|run| run.trim_matches(|c| !is_digit(c))).flat_map(|run| {
         if is_well_grouped(run) {
@@ -51,6 +63,10 @@ pub fn largest(text: &str) -> Option<u64> {
         }
     });
     numbers.filter_map(|number| number.parse().ok()).max()
+}
+
+fn first_word(text: &str) -> &str {
+    text.trim_start().split(|c: char| !c.is_alphanumeric()).next().unwrap_or("")
 }
 
 fn is_digit(c: char) -> bool {
@@ -129,5 +145,7 @@ mod tests {
     fn a_total_is_the_largest_number_in_its_text() {
         let totals = ["Showing 1–20 of 1,345.", "1 345 wyników", "21 - 40, 57", "none"].map(largest);
         assert_eq!(totals, [Some(1345), Some(1345), Some(57), None]);
+        let totals = ["1-10 of 1.2k", "1 to 10 of many", "10 results for \"iPhone 15\""].map(largest);
+        assert_eq!(totals, [None, None, Some(10)]);
     }
 }

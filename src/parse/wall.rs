@@ -106,12 +106,23 @@ fn normal(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// Like [`challenge`], but goes by vendors' marks alone.
+pub fn interstitial(html: &str) -> Option<String> {
+    let text = normal(&outline(html)?.text);
+    vendors_mark(&html.to_ascii_lowercase(), &text)
+}
+
+fn vendors_mark(markup: &str, text: &str) -> Option<String> {
+    let mark = INTERSTITIALS.iter().find(|mark| markup.contains(*mark) && !text.contains(*mark))?;
+    Some(format!("it is a bot check ({mark})"))
+}
+
 /// Says what shows the page to be a challenge, if anything does.
 pub fn challenge(html: &str) -> Option<String> {
     let outline = outline(html).filter(|outline| !outline.takes_a_message)?;
     let (markup, text) = (html.to_ascii_lowercase(), normal(&outline.text));
-    if let Some(mark) = INTERSTITIALS.iter().find(|mark| markup.contains(*mark) && !text.contains(*mark)) {
-        return Some(format!("it is a bot check ({mark})"));
+    if let Some(why) = vendors_mark(&markup, &text) {
+        return Some(why);
     }
     let has_widget = WIDGETS.iter().any(|widget| {
         markup.matches(widget).count() > text.matches(widget).count() + 1 || markup.contains(&format!("{widget}\""))
@@ -148,11 +159,17 @@ pub fn looks_like_sign_in(url: &Url) -> bool {
     place.split(['/', '.']).any(|part| SIGN_IN_WORDS.contains(&part) || part.ends_with("login"))
 }
 
-/// Whether the page asks for a password, and either has little else or is at a sign-in address.
+/// Whether the page asks for a password and has little else, or is at a sign-in address and asks for anything.
 pub fn is_sign_in(html: &str, url: &Url) -> bool {
-    let is_password = |token| matches!(token, Token::Start(tag) if tag.name == Name::Input && tag.attribute("type").is_some_and(|kind| kind.eq_ignore_ascii_case("password")));
-    (looks_like_sign_in(url) || outline(html).is_some_and(|outline| outline.text.len() < 500))
-        && Tokens::new(html, false).any(is_password)
+    let has_input = |kinds: &[&str]| {
+        let is_wanted = |kind: &str| kinds.iter().any(|wanted| kind.eq_ignore_ascii_case(wanted));
+        Tokens::new(html, false).any(|token| matches!(token, Token::Start(tag) if tag.name == Name::Input && is_wanted(tag.attribute("type").unwrap_or("text"))))
+    };
+    if looks_like_sign_in(url) {
+        has_input(&["password", "email", "text"])
+    } else {
+        outline(html).is_some_and(|outline| outline.text.len() < 500) && has_input(&["password"])
+    }
 }
 
 #[cfg(test)]

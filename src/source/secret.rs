@@ -94,6 +94,12 @@ impl Header {
         self.name.eq_ignore_ascii_case(&other.name)
     }
 
+    /// The parts of its value that are secret, if it is a credential that is written out.
+    pub(super) fn literal_credentials(&self) -> impl Iterator<Item = &str> {
+        let parts = self.value.split(';').filter_map(|part| part.trim().splitn(2, [' ', '=']).last());
+        parts.filter(|part| self.is_credential() && !part.contains("${"))
+    }
+
     pub(super) fn is_credential(&self) -> bool {
         ["auth", "cookie", "key", "token", "session"].iter().any(|word| self.name.to_ascii_lowercase().contains(word))
     }

@@ -6,7 +6,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::Value;
 use url::{Position, Url};
 
-use super::secret::{SecretError, value_of};
+use super::secret::{Header, SecretError, names_in, value_of};
+use super::{HandlerRef, Source};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// A shorter value would be found everywhere by chance.
@@ -19,6 +20,22 @@ pub struct Variables(Vec<(String, String)>);
 impl Variables {
     pub fn read(names: impl IntoIterator<Item = String>) -> Result<Self, SecretError> {
         names.into_iter().map(|name| Ok((format!("${{{name}}}"), value_of(&name)?))).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// All that is to be concealed, and none of it to be filled in.
+    pub fn secrets_of(source: &Source) -> Result<Self, SecretError> {
+        let arguments = source.rules.iter().flat_map(|rule| match &rule.handler {
+            Some(HandlerRef::Command { arguments, .. }) => &arguments[..],
+            _ => &[],
+        });
+        let (headers, in_commands) = (&source.fetch.headers, arguments.flat_map(|argument| names_in(argument)));
+        let mut secrets = Self::read(
+            source.fetch.variables.iter().cloned().chain(headers.iter().flat_map(Header::variables)).chain(in_commands),
+        )?;
+        secrets
+            .0
+            .extend(headers.iter().flat_map(Header::literal_credentials).map(|value| ("***".into(), value.into())));
+        Ok(secrets)
     }
 
     pub fn fill_url<'a>(&self, url: &'a Url) -> Cow<'a, Url> {
@@ -63,13 +80,27 @@ impl Variables {
     /// Puts the names back wherever the values are.
     pub fn conceal(&self, bytes: &[u8]) -> Vec<u8> {
         self.secrets().fold(bytes.to_vec(), |bytes, (mark, value)| {
-            let spellings = [regex::escape(value), regex::escape(&utf8_percent_encode(value, RESERVED).to_string())];
+            let spellings =
+                [value.clone(), utf8_percent_encode(value, RESERVED).to_string(), value.replace('/', "\\/")]
+                    .map(|text| regex::escape(&text));
             let pattern = regex::bytes::Regex::new(&spellings.join("|"));
             pattern.map_or_else(
                 |_| Vec::new(),
                 |pattern| pattern.replace_all(&bytes, regex::bytes::NoExpand(mark.as_bytes())).into(),
             )
         })
+    }
+
+    /// The same in a message, which may quote a text up to the middle of a value.
+    pub fn conceal_message(&self, message: &str) -> String {
+        let cut = |message: String, (mark, value): &(String, String)| {
+            let starts = value.char_indices().skip(SHORTEST_SECRET / 2).map(|(end, _)| format!("{}…", &value[..end]));
+            starts
+                .filter(|start| message.contains(start))
+                .last()
+                .map_or(message.clone(), |start| message.replace(&start, &format!("{mark}…")))
+        };
+        self.secrets().fold(String::from_utf8_lossy(&self.conceal(message.as_bytes())).into(), cut)
     }
 
     fn secrets(&self) -> impl Iterator<Item = &(String, String)> {

@@ -39,6 +39,7 @@ pub struct Opening {
     pub job: JobId,
     /// `None` for a new job; else how its source has changed, which may be not at all.
     pub changes: Option<Vec<String>>,
+    pub has_new_rules: bool,
 }
 
 /// What a worker needs to know of a job from moment to moment.
@@ -116,7 +117,14 @@ impl Store {
             }
             ledger.close(tx)?;
             let has_new_delay = (old.fetch.delay, old.fetch.robots) != (source.fetch.delay, source.fetch.robots);
-            Ok((Opening { job, changes: resumed.map(|_| source.changes_from(&old)) }, has_new_delay))
+            Ok((
+                Opening {
+                    job,
+                    changes: resumed.map(|_| source.changes_from(&old)),
+                    has_new_rules: old.rules != source.rules,
+                },
+                has_new_delay,
+            ))
         })?;
         if has_new_delay {
             self.write(|tx| forget_delays(tx, opening.job))?;

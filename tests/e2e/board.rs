@@ -9,6 +9,7 @@ use crate::sandbox::{Sandbox, json_lines};
 
 pub const RULE: &str = "[[page]]\nname = 'list'\nitems = 'li'\nrequire = 'footer'\nempty = '.none'\nnext = 'a[rel=next]'\n\
     fields.title = 'h2'\nfields.url = { select = 'a@href', type = 'url' }\nfields.price = { select = 'b', type = 'number' }\n";
+pub const NOTHING: [usize; 0] = [];
 const PAGE_SIZE: usize = 10;
 
 type Script = Box<dyn Fn(&Hit) -> Reply + Send>;

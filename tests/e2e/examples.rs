@@ -87,6 +87,15 @@ fn each_example_gives_the_shops_offers() {
 }
 
 #[test]
+fn the_monitor_takes_its_baseline() {
+    let site = Site::with_robots(shop);
+    install("monitor.toml", &site)
+        .run("export SMTP_PASSWORD=x; holdfast watch s.toml --once")
+        .exits(0)
+        .says("baseline, with 2 items");
+}
+
+#[test]
 fn the_rust_handler_runs_in_its_own_program_and_nowhere_else() {
     let site = Site::with_robots(shop);
     let sandbox = install("handlers/rust.toml", &site);

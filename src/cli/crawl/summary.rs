@@ -27,6 +27,12 @@ pub fn open(job: &JobView, opening: &Opening, is_seeded: bool) {
     for change in opening.changes.iter().flatten() {
         info!("  changed: {change}");
     }
+    if opening.has_new_rules && job.records > 0 {
+        warn!(
+            "{} read by the old rules stay as they are; --again reads every page afresh",
+            counted(job.records, "record")
+        );
+    }
 }
 
 pub fn close(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Example>, was_stopped: bool) {
@@ -47,6 +53,11 @@ pub fn close(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Exampl
         warn!("{}", finding.message);
     }
     remarks_on_records(job).for_each(|remark| info!("  {remark}"));
+    if job.collisions > job.records {
+        warn!(
+            "most records had the key of another; if they are different items, give the rule a `key` that tells them apart"
+        );
+    }
     let mut unremarked = tally.dead.clone();
     unremarked.retain(|&reason, _| job.reasons.iter().all(|finding| !finding.is_about(reason)));
     by_reason(&unremarked, examples).for_each(|line| info!("  dead: {line}"));

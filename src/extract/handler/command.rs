@@ -77,7 +77,16 @@ impl Command {
             .pop()
             .flatten();
         // One that has ended, or has spoken out of turn, is no fault of this page.
-        let idle = idle.filter(|process| process.answers.try_recv() == Err(mpsc::TryRecvError::Empty));
+        let idle = idle.filter(|process| {
+            let unasked = process.answers.try_recv();
+            if unasked.is_ok() {
+                tracing::warn!(
+                    topic = "handlers",
+                    "a handler printed a second line for one page, which is ignored; give one answer to each"
+                );
+            }
+            unasked == Err(mpsc::TryRecvError::Empty)
+        });
         let process =
             idle.map_or_else(|| self.start(), Ok).map_err(|error| format!("it could not be started: {error}"));
         let result = process.and_then(|mut process| Ok((process.ask(page, timeout)?, process)));
@@ -145,8 +154,8 @@ impl Process {
         };
         let mut members: serde_json::Map<_, _> = serde_json::from_slice(&answer).map_err(|error| rubbish(&error))?;
         // The echo is what keeps a stray line from pinning one page's records on the next.
-        if members.remove("url").is_some_and(|echo| echo != page.url) {
-            return Err(rubbish(&"its `url` is another page's"));
+        if members.remove("url").is_none_or(|echo| echo != page.url) {
+            return Err(rubbish(&"it must repeat the page's `url`"));
         }
         members.retain(|_, value| !value.is_null());
         serde_json::from_value(members.into()).map_err(|error| rubbish(&error))

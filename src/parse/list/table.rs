@@ -132,6 +132,9 @@ pub fn read(
             _ if row.cells.iter().any(has_run_on) => {
                 Err("a quote is left open, and has swallowed the rows after it".into())
             }
+            _ if column + 1 == names.len() && !row.cell(column + 1).is_empty() => {
+                Err("the row has more cells than the header; if its URL holds the separator, put it in quotes".into())
+            }
             "" => Err("the row has no URL".into()),
             // Files that were joined together repeat their header.
             text if names.get(column).is_some_and(|name| same_name(name, text)) => return None,

@@ -48,6 +48,10 @@ fn field(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>, is_jso
     } else if !item.is_table() {
         return Ok(Field::text(item.key, selector(item)?));
     }
+    if matches!(item.key, "detail" | "next") {
+        item.open_table()?
+            .forbid(&["url", "page", "param", "body"], "is no key of a field; move this line above `[page.fields]`")?;
+    }
     let table = item.table(KEYS)?;
     let select = match table.item("select") {
         None if is_json => Selector::member(item.key).map_err(|error| item.refuse(error))?,

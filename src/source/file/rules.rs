@@ -31,6 +31,9 @@ const KEYS: &[&str] = &[
     "handler",
 ];
 
+/// An argument with one of these extensions is a file that the command needs, also where it is missing.
+const SCRIPTS: [&str; 8] = ["py", "js", "mjs", "ts", "rb", "pl", "php", "sh"];
+
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
 enum FormatName {
@@ -230,6 +233,15 @@ fn handler(table: Table<'_>, directory: &Path) -> Result<Option<HandlerRef>> {
             command.refuse("`command` is a list of a program and its arguments, such as [\"python3\", \"parse.py\"]")
         );
     }
-    let files = arguments.iter().filter(|argument| directory.join(argument).is_file()).cloned().collect();
+    let is_script = |argument: &str| {
+        argument
+            .rsplit_once('.')
+            .is_some_and(|(stem, extension)| !stem.contains([' ', '$', '=']) && SCRIPTS.contains(&extension))
+    };
+    let files = arguments
+        .iter()
+        .filter(|argument| directory.join(argument).is_file() || is_script(argument))
+        .cloned()
+        .collect();
     Ok(Some(HandlerRef::Command { arguments, directory: directory.into(), files }))
 }

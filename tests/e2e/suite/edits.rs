@@ -1,7 +1,7 @@
 //! Editing a monitor's source must neither flood its user nor cost them an alert.
 
 use super::new_sandbox;
-use crate::board::{Board, RULE, offer, offers, page};
+use crate::board::{Board, NOTHING, RULE, offer, offers, page};
 
 const ALL: &str = "watch.on = ['new', 'changed', 'removed']";
 
@@ -62,7 +62,7 @@ fn a_feed_or_a_page_that_is_added_or_dropped_is_no_news() {
     board.edit(&format!("start = ['SITE/other', 'SITE/list']\n{ALL}\n{RULE}"), "");
     assert_eq!([serve(16, 103).news(), serve(16, 104).news()], [[15], [103]]);
     board.edit(&format!("start = 'SITE/other'\n{ALL}\n{RULE}"), "");
-    assert_eq!([board.news(), board.news()], [[], []]);
+    assert_eq!([board.news(), board.news()], [NOTHING; 2]);
 }
 
 #[test]

@@ -30,8 +30,8 @@ fn a_handler_that_crashes_hangs_or_prints_rubbish_costs_one_attempt_and_is_resta
         ("raise ValueError('no price')", "ValueError: no price"),
         ("time.sleep(3600)", "no answer within 3s"),
         ("print('debugging')", "which is not an answer"),
-        ("print('{\"record\": []}')", "unknown field `record`"),
-        ("print('{\"url\": \"http://other.invalid/\", \"empty\": true}')", "another page's"),
+        ("print(json.dumps(dict(url=page['url'], record=[])))", "unknown field `record`"),
+        ("print('{\"url\": \"http://other.invalid/\", \"empty\": true}')", "must repeat the page's `url`"),
     ];
     let site = Site::new(move |hit| {
         Reply::html(faults.get(hit.number().unwrap()).filter(|_| hit.attempt == 1).map_or(FINE, |fault| fault.0))
@@ -62,7 +62,12 @@ fn a_handlers_answer_is_held_to_its_rules_checks() {
         (r#"{"failure": "not a product"}"#, "dead check_failed"),
         (r#"{"failure": {"reason": "login_required", "message": "signed out"}}"#, "dead login_required"),
     ];
-    let site = Site::new(move |hit| Reply::html(format!("print('{}')", answers[hit.number().unwrap()].0)));
+    let site = Site::new(move |hit| {
+        Reply::html(format!(
+            "print(json.dumps(dict(json.loads('{}'), url=page['url'])))",
+            answers[hit.number().unwrap()].0
+        ))
+    });
     let sandbox = with_handler(&site, answers.len(), "key = 'id'\nfields = { id = 'id', price = { type = 'number' } }");
     sandbox.crawl("s.toml").exits(3);
     assert_eq!(

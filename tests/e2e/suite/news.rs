@@ -4,7 +4,7 @@ use serde_json::json;
 use testkit::Reply;
 
 use super::new_sandbox;
-use crate::board::{Board, RULE, numbers, offer, offers, page};
+use crate::board::{Board, NOTHING, RULE, numbers, offer, offers, page};
 
 const DETAIL: &str =
     "detail = { url = 'url', page = 'item' }\n[[page]]\nname = 'item'\nmatch = '/item/'\nfields.about = 'p'\n";
@@ -69,7 +69,7 @@ fn a_filter_lets_nulls_pass_and_the_rest_still_count_as_seen() {
     board.serve(|_| page(&[offer(1, 49), offer(2, 50), offer(3, 7).replace('7', ""), offer(4, 99)].concat()));
     assert_eq!(board.news(), [2, 3]);
     board.edit(&rule, "");
-    assert_eq!(board.news(), []);
+    assert_eq!(board.news(), NOTHING);
 }
 
 #[test]
@@ -80,9 +80,9 @@ fn a_removal_needs_a_whole_listing_and_on_several_pages_two_cycles() {
     assert_eq!(news, [vec![], vec![], vec![], vec![], vec![7], vec![]]);
 
     let board = Board::new(new_sandbox(), &format!("{ALL}\nscope.max_pages = 1"));
-    assert_eq!([0..25, 0..25].map(|items| board.list(items).news()), [[], []]);
+    assert_eq!([0..25, 0..25].map(|items| board.list(items).news()), [NOTHING; 2]);
     assert_eq!(board.list([99].into_iter().chain(0..25)).news(), [99]);
-    assert_eq!(board.news(), []);
+    assert_eq!(board.news(), NOTHING);
 }
 
 #[test]
@@ -162,7 +162,10 @@ fn an_item_that_is_gone_before_its_detail_is_had_is_still_announced() {
     let board = Board::new(new_sandbox(), "");
     board.edit(&format!("{RULE}{DETAIL}"), "");
     board.list([0]).once(0);
-    assert_eq!(board.serve(|hit| if hit.path == "/list" { offers(hit, 0..2) } else { Reply::status(404) }).news(), []);
+    assert_eq!(
+        board.serve(|hit| if hit.path == "/list" { offers(hit, 0..2) } else { Reply::status(404) }).news(),
+        NOTHING
+    );
     assert_eq!([board.list([0]).news(), board.news(), board.news()], [vec![], vec![1], vec![]]);
 }
 
@@ -190,7 +193,7 @@ fn a_session_id_makes_no_new_item_and_a_challenge_no_empty_listing() {
     let board = Board::new(new_sandbox(), ALL);
     board
         .serve(|hit| page(&offer(7, 30).replace("/item/7", &format!("/item;jsessionid=AB{}.node3?id=7", hit.attempt))));
-    assert_eq!([board.news(), board.news()], [[], []]);
+    assert_eq!([board.news(), board.news()], [NOTHING; 2]);
     board.serve(|_| Reply::status(202).header("x-amzn-waf-action", "challenge"));
     assert_eq!(board.once(3)["cycle"]["reasons"][0]["code"], "challenge");
     assert_eq!(board.unread(), []);
@@ -205,6 +208,6 @@ fn the_jar_lasts_from_cycle_to_cycle_until_the_site_asks_to_sign_in() {
         _ if hit.attempt > 2 || hit.header("cookie") != format!("sid={}", hit.attempt) => Reply::redirect("/login"),
         _ => offers(hit, 0..3).header("Set-Cookie", format!("sid={}", hit.attempt + 1)),
     });
-    assert_eq!([board.news(), board.news()], [[], []]);
+    assert_eq!([board.news(), board.news()], [NOTHING; 2]);
     assert_eq!(board.once(3)["cycle"]["reasons"][0]["code"], "login_required");
 }

@@ -152,3 +152,38 @@ fn a_redirect_keeps_a_post_only_if_it_says_to() {
         assert_eq!(site.hits()[2].message(), expected);
     }
 }
+
+#[test]
+fn a_listing_that_goes_astray_after_its_first_page_is_not_whole() {
+    type Second = fn() -> Reply;
+    let seconds: [(Second, i32); 6] = [
+        (|| listing(2..4, "<p class=count>4</p><i class=end>"), 0),
+        (|| listing(2..4, "<p class=count>5</p><i class=end>"), 0),
+        (|| listing(2..4, "<i class=end>"), 0),
+        (|| Reply::redirect("/shoes"), 3),
+        (|| listing([], "<p class=count>0</p><p class=none>"), 3),
+        (|| listing(1..3, "<p class=count>4</p>"), 3),
+    ];
+    for (proof, (second, code)) in
+        ["total = '.count'", "last = '.end'"].into_iter().flat_map(|proof| seconds.map(|second| (proof, second)))
+    {
+        let site = Site::new(move |hit| match hit.path.as_str() {
+            "/" => Reply::page("Home", ["/shoes"]),
+            "/shoes" => listing(0..2, "<p class=count>4</p><a rel=next href=?page=2>"),
+            _ => second(),
+        });
+        let (sandbox, rule) = (new_sandbox(), listing_rule(&format!("next = 'a[rel=next]'\nempty = '.none'\n{proof}")));
+        sandbox.source(&site.url("/"), &format!("[[page]]\nlinks = {{ select = 'a@href', page = 'list' }}\n{rule}"));
+        sandbox.crawl("s.toml").exits(code);
+    }
+}
+
+#[test]
+fn a_first_page_must_account_for_its_total_however_it_was_reached() {
+    let site = Site::new(|hit| {
+        if hit.path == "/" { Reply::page("Home", ["/shoes"]) } else { listing(0..2, "<p class=count>4</p>") }
+    });
+    let (sandbox, rule) = (new_sandbox(), listing_rule("match = 'shoes'\nnext = 'a[rel=next]'\ntotal = '.count'"));
+    sandbox.source(&site.url("/"), &format!("scope = {{ follow = true, exclude = 'item' }}\n{rule}"));
+    sandbox.crawl("s.toml").exits(3).says("only 2 of 4 items");
+}

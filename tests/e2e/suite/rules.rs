@@ -164,7 +164,7 @@ fn a_listed_page_that_no_rule_reads_is_dead_and_a_discovered_one_gives_links() {
     let sandbox = new_sandbox();
     sandbox.list(items(&site, 2));
     sandbox.write("s.toml", format!("lists = ['urls.txt']\n{rule}"));
-    sandbox.crawl("s.toml").exits(3).says("which its rule does not match");
+    sandbox.crawl("s.toml").exits(3).says("which is not a page for its rule");
     assert_eq!(sandbox.fate(&site.url("/item/1")), "dead no_rule");
 
     let sandbox = new_sandbox();

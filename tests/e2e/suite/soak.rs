@@ -56,9 +56,9 @@ fn every_new_item_is_announced_under_one_message_id_and_nothing_else_is() {
     let mut ids: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for mail in board.unread() {
         assert!(mail.subject.contains(" new") && !mail.subject.contains("changed"), "{}", mail.subject);
-        numbers(&mail.text)
-            .into_iter()
-            .for_each(|item| drop(ids.entry(item).or_default().insert((mail.id.clone(), mail.raw.clone()))));
+        for item in numbers(&mail.text) {
+            ids.entry(item).or_default().insert((mail.id.clone(), mail.raw.clone()));
+        }
     }
     assert_eq!(ids.keys().copied().collect::<Vec<_>>(), (12..newest.load(Ordering::SeqCst)).collect::<Vec<_>>());
     assert!(ids.len() > 30 && ids.values().all(|ids| ids.len() == 1));

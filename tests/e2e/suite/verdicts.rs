@@ -101,8 +101,8 @@ fn a_rule_that_meets_no_page_degrades_the_job_until_it_is_mended() {
 
 #[test]
 fn too_few_records_or_a_drop_in_them_degrades_the_job() {
-    let size = Arc::new(AtomicUsize::new(20));
-    let shared = size.clone();
+    let length = Arc::new(AtomicUsize::new(20));
+    let shared = length.clone();
     let (site, sandbox) = (Site::new(move |_| listing(0..shared.load(Ordering::SeqCst), "")), new_sandbox());
     sandbox.source(&site.url("/"), &("verify.min_records = 3\n".to_owned() + &listing_rule("")));
     let steps = [
@@ -112,7 +112,7 @@ fn too_few_records_or_a_drop_in_them_degrades_the_job() {
         (2, "--again", 3, "min_records is 3"),
     ];
     for (items, flag, code, message) in steps {
-        size.store(items, Ordering::SeqCst);
+        length.store(items, Ordering::SeqCst);
         sandbox.crawl(format!("s.toml {flag}")).exits(code).says(message);
     }
 }

@@ -89,3 +89,49 @@ fn a_signed_in_crawl_that_is_sent_out_of_scope_to_sign_in_is_not_verified() {
     new_sandbox().crawl(site.url("/docs/")).exits(0);
     new_sandbox().crawl(format!("{} --header 'Cookie: session=1'", site.url("/docs/"))).exits(3).says("login_required");
 }
+
+#[test]
+fn a_wall_is_not_exported_as_data_by_a_rule_that_any_page_would_pass() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/in-place" => Reply::html(format!("{SIGN_IN}<footer>")),
+        "/sent" => Reply::redirect("/login"),
+        "/login" => Reply::html("<title>Welcome</title><form><input type=email></form><footer>"),
+        "/vendor" => Reply::html("<title>Wait</title><script>_cf_chl_opt = 1</script><footer>"),
+        "/gone" => Reply::redirect("/"),
+        "/" => Reply::html("<title>Welcome</title><footer>"),
+        _ => Reply::html("<title>Are You Human?</title><b>$12</b><footer>"),
+    });
+    let cases = [
+        ("/in-place", "", "dead login_required"),
+        ("/sent", "require = 'footer'", "dead login_required"),
+        ("/vendor", "require = 'footer'", "dead challenge"),
+        ("/gone", "require = 'footer'", "dead no_rule"),
+        ("/book", "fields.price = { select = 'b', type = 'number' }", "succeeded"),
+    ];
+    for (path, keys, fate) in cases {
+        let sandbox = new_sandbox();
+        sandbox.source(
+            &site.url(path),
+            &format!("fetch.headers.Cookie = 'session=1'\n[[page]]\nfields.title = 'title'\n{keys}"),
+        );
+        sandbox.crawl("s.toml");
+        assert_eq!(sandbox.fate(&site.url(path)), fate, "{path}");
+    }
+}
+
+#[test]
+fn a_secret_that_a_failing_page_echoes_is_neither_shown_nor_kept() {
+    let site = Site::new(|hit| Reply::html(format!("{} {} is wrong", " -".repeat(24), hit.header("authorization"))));
+    for header in ["Bearer ${TOKEN}", "Bearer sEcr3t-and-then-some"] {
+        let sandbox = new_sandbox();
+        sandbox.source(
+            &site.url("/"),
+            &format!("fetch.headers.Authorization = '{header}'\n[[page]]\nformat = 'json'\nfields.id = 'id'"),
+        );
+        let said =
+            sandbox.run("export TOKEN=sEcr3t-and-then-some; holdfast crawl s.toml").exits(3).says("Bearer").stderr;
+        assert!(
+            !(said + &sandbox.run(&format!("holdfast why {} -o -", site.url("/"))).exits(0).stdout).contains("sEcr")
+        );
+    }
+}
