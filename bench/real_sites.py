@@ -88,7 +88,7 @@ def measure(command: list[str], directory: str) -> Run:
 def run_holdfast(start: str, expected: dict[str, str | None]) -> Run:
     with tempfile.TemporaryDirectory() as directory:
         run = measure([str(HOLDFAST), "crawl", start, "--per-host", "64", "-q", "-o", "pages.jsonl"], directory)
-        records = [json.loads(line) for line in Path(directory, "pages.jsonl").open()]
+        records = [json.loads(line) for line in Path(directory, "pages.jsonl").read_bytes().splitlines()]
     titles = {record["url"]: record["title"] for record in records}
     if titles != expected or len(records) != len(expected):
         sys.exit(f"holdfast and the files disagree: {list(titles.items() ^ expected.items())[:10]}")
