@@ -166,7 +166,7 @@ fn wording(notice: &Notice) -> (MessageKind, String, Vec<String>) {
         }
         Notice::Gap { feed } => {
             let text = format!(
-                "No item in the feed `{feed}` had been seen before, so there may be a gap: others may have come and gone unseen. Check more often, or raise max_pages."
+                "The feed `{feed}` was not read back to items that had been seen before, so there may be a gap: some may have gone unseen. Check more often, or raise max_pages."
             );
             (MessageKind::Gap, "a possible gap in the news".into(), vec![text])
         }

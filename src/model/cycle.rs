@@ -24,6 +24,8 @@ pub struct Cycle {
     pub removed: u64,
     /// Items that are waiting for their detail page.
     pub held: u64,
+    /// Items that have joined the baseline unannounced, since they seem to have been there before.
+    pub adopted: u64,
     pub detail_success: u64,
     pub detail_failure: u64,
     pub feeds: BTreeMap<String, FeedStatus>,

@@ -152,6 +152,8 @@ pub struct Item {
     /// A later version that is waiting for its detail page, and for how many cycles it has.
     held: Option<(Version, u32)>,
     presence: Presence,
+    /// The last that the user has heard of it is that it was removed.
+    is_told_gone: bool,
     /// The feeds that list it.
     pub feeds: BTreeSet<Stamp>,
 }
@@ -203,7 +205,11 @@ impl Item {
             (Absence::Likely, Presence::Listed) => Presence::MissedOnce,
             _ => Presence::Gone,
         };
-        let is_news = absence != Absence::Expected && was != Presence::Gone && self.presence == Presence::Gone;
+        let is_news = absence != Absence::Expected
+            && was != Presence::Gone
+            && self.presence == Presence::Gone
+            && !self.is_told_gone;
+        self.is_told_gone |= is_news;
         self.told.as_ref().filter(|_| is_news).map(|told| change(Event::Removed, told, Vec::new()))
     }
 
@@ -229,6 +235,7 @@ impl Item {
         };
         (self.told, self.held) = (Some(version), None);
         news.filter(|news| news.event == Event::New || !news.differences.is_empty())
+            .inspect(|_| self.is_told_gone = false)
     }
 }
 

@@ -207,7 +207,14 @@ impl<'a> Watcher<'a> {
             }
             Readiness::Open { job, is_resumed: false } => job,
             Readiness::Open { job, is_resumed: true } => {
-                info!("{}: resuming cycle {job}", monitor.name);
+                if self.store.job(job)?.status == JobStatus::Paused {
+                    warn!(
+                        "{}: cycle {job} is paused, and no other starts until it is resumed or cancelled",
+                        monitor.name
+                    );
+                } else {
+                    info!("{}: resuming cycle {job}", monitor.name);
+                }
                 job
             }
         };
@@ -224,7 +231,9 @@ impl<'a> Watcher<'a> {
         let (Monitor { name, source, .. }, now) = (*monitor, store.now()?);
         let rest = if mode == Mode::Once { Phase::Done } else { Phase::Resting { until: Instant::now() } };
         let Some(CycleView { cycle, consecutive_degraded, next_at }) = store.cycle(job)? else {
-            warn!("{name}: cycle {job} is {}", status.unwrap_or(JobStatus::Cancelled));
+            let why = format!("cycle {job} is {}", status.unwrap_or(JobStatus::Cancelled));
+            warn!("{name}: {why}");
+            tell(&Report { status: Status::Degraded, ..Report::of_error(name, mode, &why) });
             return Ok(rest);
         };
         let (emailed, outbox) = (store.items_sent(name, counts_from.unwrap_or(now))?, store.backlog(Some(name))?);
@@ -248,7 +257,9 @@ impl<'a> Watcher<'a> {
         }
         tell(&report);
         *counts_from = None;
-        let ping = (status == Status::Success).then(|| heartbeat(&self.runtime, monitor)).flatten();
+        // Whoever listens for it can still be reached when the destinations cannot.
+        let ping =
+            (status == Status::Success && outbox.failed == 0).then(|| heartbeat(&self.runtime, monitor)).flatten();
         Ok(ping.filter(|_| mode == Mode::Once).map_or(rest, Phase::Pinging))
     }
 }

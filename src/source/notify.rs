@@ -122,16 +122,20 @@ impl Route {
         pieces.map(|(index, piece)| if is_token(index, piece) { "***" } else { piece }).collect::<Vec<_>>().join("/")
     }
 
-    /// Which of `new` is this route, after an edit of the source that had `old`.
-    pub fn successor<'a>(&self, old: &[&Self], new: &[&'a Self]) -> Option<&'a Self> {
+    /// What this route has become, in an edit of its source.
+    pub fn successor<'a>(&self, old: &[Notify], new: &'a [Notify]) -> Option<&'a Self> {
         let format = |route: &Self| if let Medium::Webhook(hook) = &route.medium { Some(hook.format) } else { None };
-        let alike = || new.iter().copied().filter(|route| format(route) == format(self));
-        let mut added = alike().filter(|route| old.iter().all(|old| old.address() != route.address()));
-        // A webhook's URL is also its password, and changes as those do.
-        let replacement = added.next().filter(|_| format(self).is_some() && added.next().is_none());
-        alike()
+        let alike = |notify: &'a Notify| notify.routes.iter().filter(|route| format(route) == format(self));
+        let same = || new.iter().flat_map(alike);
+        // A mistyped address is mended, and a webhook's URL changes as a password does.
+        let filter = old.iter().find(|notify| notify.routes.contains(self)).map(|notify| &notify.filter);
+        let is_added =
+            |route: &&Self| old.iter().flat_map(|notify| &notify.routes).all(|old| old.address() != route.address());
+        let mut added = new.iter().filter(|notify| Some(&notify.filter) == filter).flat_map(alike).filter(is_added);
+        let replacement = added.next().filter(|_| added.next().is_none());
+        same()
             .find(|route| *route == self)
-            .or_else(|| alike().find(|route| route.address() == self.address()))
+            .or_else(|| same().find(|route| route.address() == self.address()))
             .or(replacement)
     }
 }

@@ -151,11 +151,25 @@ impl Source {
         Stamp::of(&json!([rules, self.kept, self.scope.strip_params]))
     }
 
-    /// Of all that decides how much of a site is read. A mended selector reads what the old one did.
-    pub fn reach(&self) -> Stamp {
-        let rules = self.rules.iter().filter(|rule| !self.is_detail(rule));
-        let rules: Value = rules.map(|rule| json!([rule.pattern, rule.next.is_some(), rule.links.len()])).collect();
-        Stamp::of(&json!([rules, self.scope, self.sitemaps, self.is_window()]))
+    /// Whether its rules could find other pages or items than those of `old`, on the same site.
+    pub fn selects_otherwise_than(&self, old: &Self) -> bool {
+        let selection = |source: &Self| {
+            let rules = source.rules.iter().filter(|rule| !source.is_detail(rule));
+            rules
+                .map(|rule| {
+                    json!([rule.pattern, rule.format, rule.items, rule.ignore, rule.next, rule.links, rule.handler])
+                })
+                .collect::<Vec<_>>()
+        };
+        selection(self) != selection(old)
+    }
+
+    /// Whether items that `old` found could be out of its reach.
+    pub fn may_read_less_than(&self, old: &Self) -> bool {
+        old.scope.loosens(&self.scope)
+            || old.scope.follow > self.scope.follow
+            || old.sitemaps != self.sitemaps
+            || self.selects_otherwise_than(old)
     }
 
     /// Of all that could make a server answer otherwise, or its answer be read otherwise.

@@ -189,11 +189,11 @@ impl Store {
     pub fn reroute(&mut self, name: &str, source: &Source) -> Result<()> {
         self.write(|tx| {
             let old = super::jobs::latest(tx, name, true)?.map(|job| super::ledger::Job::load(tx, job)).transpose()?;
-            let (old, new): (Vec<_>, Vec<_>) = (old.iter().flat_map(|job| job.source.routes()).collect(), source.routes().collect());
-            let sql = "SELECT DISTINCT route FROM messages WHERE source = $1 AND sent_at IS NULL";
+            let old = old.as_ref().map_or(&[][..], |job| &job.source.notify);
+let sql = "SELECT DISTINCT route FROM messages WHERE source = $1 AND sent_at IS NULL";
             for stored in tx.rows(sql, &values![name], Row::take::<String>)? {
                 let route: Route = serde_json::from_str(&stored)?;
-                let Some(next) = route.successor(&old, &new).filter(|&next| *next != route) else { continue };
+                let Some(next) = route.successor(old, &source.notify).filter(|&next| *next != route) else { continue };
                 let sql = "UPDATE messages SET route = $3, lane = $4, destination = $5 WHERE source = $1 AND sent_at IS NULL AND route = $2";
                 tx.execute(sql, &values![name, stored, serde_json::to_string(next)?, lane(name, next), next.destination()])?;
             }

@@ -1,12 +1,13 @@
 //! Comparing a verified cycle with its baseline, moving that, and posting the news.
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use super::doubt::{self, Allowances};
 use super::items::{self, BATCH, StoredSighting};
+use super::novelty::Novelty;
 use super::survey::FeedSurvey;
-use super::{KnownFeed, Memory, Survey, rekey};
+use super::window::{self, Edges};
+use super::{KnownFeed, Memory, Survey};
 use crate::model::cycle::{Cycle, FeedStatus, Notice};
-use crate::model::diff::{Absence, Change, Event, Item, Repairs, Stamp};
+use crate::model::diff::{Absence, Change, Event, Item, Stamp};
 use crate::model::units::counted;
 use crate::model::url::Fingerprint;
 use crate::store::ledger::Job;
@@ -21,13 +22,9 @@ struct Comparison<'a> {
     job: &'a Job,
     survey: &'a Survey,
     cycle: &'a mut Cycle,
-    /// The feeds whose items are taken in without a word, since there is nothing to compare them with.
-    adopted: BTreeSet<u16>,
-    /// The feeds in which a known item was met.
-    continued: BTreeSet<u16>,
-    repairs: Repairs,
-    /// An edit of the source explains whatever is absent.
-    is_edited: bool,
+    allowances: Allowances,
+    novelty: Novelty,
+    edges: Edges,
     /// Some items may have been on the pages, and not been read.
     has_unread_items: bool,
     news: Vec<Change>,
@@ -36,26 +33,12 @@ struct Comparison<'a> {
 pub fn run(tx: &mut Tx<'_>, job: &Job, survey: &Survey, memory: &mut Memory, cycle: &mut Cycle) -> Result<(), Cause> {
     let (source, keying) = (&*job.source, job.source.keying());
     let has_more_invalid = memory.baseline.is_some() && job.tally.invalid > memory.invalid;
-    let mut comparison = Comparison {
-        job,
-        survey,
-        cycle,
-        adopted: survey
-            .feeds
-            .iter()
-            .filter(|(_, feed)| !memory.feeds.contains_key(&feed.feed.id))
-            .map(|(&at, _)| at)
-            .collect(),
-        continued: BTreeSet::new(),
-        repairs: Repairs::new(),
-        is_edited: memory.reach != source.reach(),
-        has_unread_items: survey.is_cut || has_more_invalid,
-        news: Vec::new(),
-    };
-    if let Some(baseline) = memory.baseline {
-        let baseline = Job::load(tx, baseline)?;
-        comparison.allow_for_edits(tx, &baseline)?;
-    }
+    let baseline = memory.baseline.map(|baseline| Job::load(tx, baseline)).transpose()?;
+    let allowances = doubt::allowances(tx, job, baseline.as_ref(), survey)?;
+    let novelty = Novelty::find(tx, job, baseline.as_ref(), survey, &allowances.adopted)?;
+    let (edges, has_unread_items) = (window::edges(tx, job, survey)?, survey.is_cut || has_more_invalid);
+    let mut comparison =
+        Comparison { job, survey, cycle, allowances, novelty, edges, has_unread_items, news: Vec::new() };
     if comparison.has_unread_items && comparison.is_on(Event::Removed) && !source.is_window() {
         let why = if survey.is_cut { "a limit kept it from some pages" } else { "more items are invalid than before" };
         comparison.cycle.notes.push(format!("this cycle reports no removals, since {why}"));
@@ -74,13 +57,23 @@ pub fn run(tx: &mut Tx<'_>, job: &Job, survey: &Survey, memory: &mut Memory, cyc
     comparison.post(tx)?;
     comparison.post_gaps(tx)?;
 
-    let feeds = survey.feeds.values().filter_map(|FeedSurvey { feed, items, status, .. }| match status {
+    let Comparison { cycle, novelty: Novelty { unread, .. }, .. } = comparison;
+    if cycle.adopted > 0 && !cycle.baseline {
+        cycle.notes.push(format!(
+            "{} joined the baseline unannounced, as new only to the monitor",
+            counted(cycle.adopted, "item")
+        ));
+    }
+    let feeds = survey.feeds.values().filter_map(|FeedSurvey { feed, items, status, requests, .. }| match status {
         FeedStatus::Failed => Some((feed.id, *memory.feeds.get(&feed.id)?)),
-        _ => Some((feed.id, KnownFeed { keying, items: *items })),
+        _ => Some((
+            feed.id,
+            KnownFeed { keying, items: *items, pages_to_reread: if cycle.held > 0 { *requests } else { 0 } },
+        )),
     });
     let (feeds, invalid) =
         (feeds.collect(), if has_more_invalid && !job.accepts_drop { memory.invalid } else { job.tally.invalid });
-    *memory = Memory { baseline: Some(job.id), trouble: memory.trouble, reach: source.reach(), feeds, invalid };
+    *memory = Memory { baseline: Some(job.id), trouble: memory.trouble, feeds, invalid, unread };
     Ok(())
 }
 
@@ -95,42 +88,6 @@ impl Comparison<'_> {
 
     fn is_read(&self, position: u16) -> bool {
         self.survey.feeds.get(&position).is_some_and(|feed| feed.status != FeedStatus::Failed)
-    }
-
-    /// Whether an edit has changed what keys and fields hold is judged by the items, since most edits are repairs.
-    fn allow_for_edits(&mut self, tx: &mut Tx<'_>, baseline: &Job) -> Result<(), Cause> {
-        let (job, survey, keying) = (self.job, self.survey, self.job.source.keying());
-        let known = |feed: &FeedSurvey| survey.memory.feeds.get(&feed.feed.id).filter(|known| known.keying != keying);
-        if baseline.source.rules == job.source.rules && survey.feeds.values().all(|feed| known(feed).is_none()) {
-            return Ok(());
-        } else if baseline.source.keying() != keying {
-            self.is_edited |= rekey::rekey(tx, job, &baseline.source)?;
-        }
-        let (mut recognised, mut votes) = (BTreeMap::<u16, u64>::new(), BTreeMap::<String, i64>::new());
-        items::for_sightings(tx, job.id, |tx, batch| {
-            let items = items::load(tx, batch.iter().map(|found| found.key))?;
-            for (found, item) in batch.into_iter().zip(items) {
-                let Some(old) = item.as_ref().and_then(Item::latest) else { continue };
-                *recognised.entry(found.feed).or_default() += 1;
-                for (field, agrees) in found.sighting.into_version(&job.source, None).agreement(old) {
-                    *votes.entry(field.clone()).or_default() += if agrees { 1 } else { -2 };
-                }
-            }
-            Ok(())
-        })?;
-        self.repairs = votes.into_iter().filter(|&(_, votes)| votes >= 0).map(|(field, _)| field).collect();
-        for (position, feed) in survey.feeds.iter().filter(|(_, feed)| feed.status != FeedStatus::Failed) {
-            let recognised = recognised.get(position).copied().unwrap_or(0);
-            if known(feed).is_some_and(|known| recognised * 2 < known.items.min(feed.items)) {
-                let (name, items) = (&feed.feed.name, counted(feed.items - recognised, "item"));
-                self.cycle.notes.push(format!(
-                    "the keys in the feed `{name}` have been edited, so {items} joined the baseline unannounced"
-                ));
-                self.adopted.insert(*position);
-                self.is_edited = true;
-            }
-        }
-        Ok(())
     }
 
     fn meet(&mut self, tx: &mut Tx<'_>, mut batch: Vec<StoredSighting>) -> Result<(), Cause> {
@@ -148,23 +105,22 @@ impl Comparison<'_> {
             if feeds.first() != Some(&found.feed) {
                 continue;
             }
-            self.continued.extend(feeds.iter().filter(|_| item.is_some()));
-            let (mut item, is_old) = (
-                item.unwrap_or_default(),
-                found.sighting.is_old || feeds.iter().all(|feed| self.adopted.contains(feed)),
-            );
+            let is_old = self.novelty.first_read.contains(&found.sighting.request)
+                || self.edges.slid_in.contains(&found.key)
+                || feeds.iter().all(|feed| self.allowances.adopted.contains(feed));
+            self.cycle.adopted += u64::from(is_old && item.is_none());
+            let mut item = item.unwrap_or_default();
             // The first feed that lists an item speaks for it, also while that cannot be read.
             let outranks = |id: &Stamp| {
                 self.feed(*id).is_some_and(|feed| feed.status == FeedStatus::Failed && feed.feed.position < found.feed)
             };
             if !item.feeds.iter().any(outranks) || item.is_held() {
                 let version = found.sighting.into_version(&job.source, detail.and_then(|mut found| found.pop()));
-                // Another feed may word the same item otherwise.
-                let is_handed_over = self.speaker(&item) != self.survey.feeds.get(&found.feed).map(|feed| feed.feed.id);
-                let change = item.meet(version, is_old, &self.repairs);
-                self.tell(change.filter(|change| change.event == Event::New || !is_handed_over));
+                self.tell(item.meet(version, is_old, &self.allowances.repairs));
             }
-            item.feeds.retain(|&id| self.feed(id).is_some_and(|feed| feed.status != FeedStatus::Ok));
+            item.feeds.retain(|&id| {
+                self.feed(id).is_some_and(|feed| feed.status != FeedStatus::Ok || job.source.is_window())
+            });
             item.feeds
                 .extend(feeds.iter().filter_map(|position| self.survey.feeds.get(position)).map(|feed| feed.feed.id));
             self.cycle.held += u64::from(item.is_held());
@@ -176,11 +132,6 @@ impl Comparison<'_> {
             rows,
         )?;
         if self.news.len() >= MOST_NEWS { self.post(tx) } else { Ok(()) }
-    }
-
-    /// The feed that the item's values have come from.
-    fn speaker(&self, item: &Item) -> Option<Stamp> {
-        self.survey.feeds.values().map(|feed| feed.feed.id).find(|id| item.feeds.contains(id))
     }
 
     fn miss(&mut self, tx: &mut Tx<'_>, unmet: Vec<(Fingerprint, Item)>) -> Result<(), Cause> {
@@ -200,7 +151,7 @@ impl Comparison<'_> {
         let feeds: Vec<_> = item.feeds.iter().filter_map(|&id| self.feed(id)).collect();
         if feeds.iter().any(|feed| feed.status != FeedStatus::Ok) {
             Absence::Unproven
-        } else if feeds.is_empty() || self.is_edited || self.job.source.is_window() {
+        } else if feeds.is_empty() || self.allowances.explains_absence || self.job.source.is_window() {
             Absence::Expected
         } else if self.has_unread_items {
             Absence::Unproven
@@ -230,17 +181,14 @@ impl Comparison<'_> {
     }
 
     fn post_gaps(&mut self, tx: &mut Tx<'_>) -> Result<(), Cause> {
-        for (position, FeedSurvey { feed, items, .. }) in
-            self.survey.feeds.iter().filter(|_| self.job.source.is_window())
+        for (position, FeedSurvey { feed, .. }) in
+            self.survey.feeds.iter().filter(|(position, _)| self.edges.gaps.contains(position))
         {
             let had_items = self.survey.memory.feeds.get(&feed.id).is_some_and(|known| known.items > 0);
-            if had_items
-                && *items > 0
-                && self.is_read(*position)
-                && !self.adopted.contains(position)
-                && !self.continued.contains(position)
-            {
-                self.cycle.notes.push(format!("no item in the feed `{}` was known, so there may be a gap", feed.name));
+            if had_items && self.is_read(*position) && !self.allowances.adopted.contains(position) {
+                self.cycle
+                    .notes
+                    .push(format!("the feed `{}` was not read back to known items, so there may be a gap", feed.name));
                 let author = self.job.author(tx.now);
                 outbox::post(tx, author, &author.notices(&Notice::Gap { feed: feed.name.clone() }))?;
             }

@@ -3,16 +3,17 @@
 use std::collections::{HashMap, HashSet};
 
 use super::items::{self, Sighting, item_key};
-use super::{Memory, snapshots};
+use super::{KnownFeed, Memory, snapshots};
 use crate::model::RequestId;
 use crate::model::brief::{Object, Place, Referral};
 use crate::model::diff::with_detail;
-use crate::model::request::{Demand, Page, Record, Request};
+use crate::model::request::{Page, Record, Request};
 use crate::model::url::Fingerprint;
+use crate::source::Source;
 use crate::store::ledger::Job;
 use crate::store::records::rank;
-use crate::store::sql::{Bulk, Tx};
-use crate::store::value::{Row, values};
+use crate::store::sql::Tx;
+use crate::store::value::values;
 use crate::store::{Cause, Result};
 
 /// How far a window is read when nothing in it is known yet, unless `max_pages` says.
@@ -39,7 +40,7 @@ impl Intake {
         }
         let pages: Vec<_> = pages.filter(|(request, _)| request.brief.detail.is_none()).collect();
         let (memory, mut rows) = (Memory::load(tx, &job.name)?, Vec::new());
-        let newly_reached = newly_reached(tx, job, &memory, &pages)?;
+        let feeds = source.feeds();
         let key = |record: &Record| item_key(&job.name, record.key);
         let needs_item = |record: &&Record| source.is_window() || record.detail.is_some();
         let records = || pages.iter().flat_map(|(_, page)| &page.records).filter(needs_item);
@@ -54,13 +55,17 @@ impl Intake {
                     let whole = serde_json::to_string(&with_detail(listed.clone(), had.clone()))?;
                     intake.completed.insert((request.id, record.key), whole);
                 }
-                let (rule, is_old) =
-                    (page.rule.as_deref().map(String::from), newly_reached.contains(&request.identity()));
-                let sighting = Sighting { page: page.url.to_string(), rule, listed, detail, is_old };
+                let rule = page.rule.as_deref().map(String::from);
+                let sighting = Sighting { request: request.id, page: page.url.to_string(), rule, listed, detail };
                 rows.push(values![job.id, key(record), feed, rank(request), serde_json::to_string(&sighting)?]);
             }
-            let has_no_news = !page.records.is_empty() && page.records.iter().all(|record| item(record).is_some());
-            if source.is_window() && (has_no_news || ends_first_window(job, &memory, request)) {
+            let id = feeds.iter().find(|known| known.position == feed).map(|feed| feed.id).unwrap_or_default();
+            // What another feed has listed says nothing of how far this one has been read.
+            let is_known = |record| item(record).is_some_and(|item| item.feeds.contains(&id));
+            let has_no_news = !page.records.is_empty() && page.records.iter().all(is_known);
+            if source.is_window()
+                && ends_window(source, memory.feeds.get(&id), request.depth.saturating_add(1), has_no_news)
+            {
                 intake.last_pages.insert(request.id);
             }
         }
@@ -82,34 +87,9 @@ impl Intake {
     }
 }
 
-fn ends_first_window(Job { source, .. }: &Job, memory: &Memory, request: &Request) -> bool {
-    let is_known = || {
-        let feed = source.feeds().into_iter().find(|feed| feed.position == Place::start_of(request.place.as_deref()));
-        feed.and_then(|feed| memory.feeds.get(&feed.id)).is_some_and(|known| known.keying == source.keying())
-    };
-    source.scope.max_pages.is_none() && request.depth.saturating_add(1) >= FIRST_WINDOW_PAGES && !is_known()
-}
-
-/// The requests that the baseline did not make, and that this cycle makes because a list or the scope has grown.
-fn newly_reached(
-    tx: &mut Tx<'_>,
-    job: &Job,
-    memory: &Memory,
-    pages: &[(&Request, &Page)],
-) -> Result<HashSet<Fingerprint>, Cause> {
-    let Some(baseline) = memory.baseline else { return Ok(HashSet::new()) };
-    let has_other_reach = memory.reach != job.source.reach();
-    let suspects = pages.iter().filter(|(request, _)| has_other_reach || request.demand == Demand::Listed);
-    let mut reached: HashSet<_> = suspects.map(|(request, _)| request.identity()).collect();
-    let found = tx.bulk(Bulk::FindRequests, reached.iter().map(|&request| values![baseline, request]))?;
-    let made = found.read(|row: &mut Row| {
-        let (request, _id, _queue, status) = (row.take()?, row.take::<i64>()?, row.take::<i64>()?, row.take()?);
-        Ok((request, status))
-    })?;
-    for (request, status) in made {
-        if !(has_other_reach && crate::model::request::RequestStatus::Skipped == status) {
-            reached.remove::<Fingerprint>(&request);
-        }
+fn ends_window(source: &Source, feed: Option<&KnownFeed>, page: u32, has_no_news: bool) -> bool {
+    match feed.filter(|feed| feed.keying == source.keying()) {
+        Some(feed) => has_no_news && page >= feed.pages_to_reread,
+        None => has_no_news || source.scope.max_pages.is_none() && page >= FIRST_WINDOW_PAGES,
     }
-    Ok(reached)
 }

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::JobId;
 use crate::model::brief::Object;
 use crate::model::diff::{Item, Version};
 use crate::model::url::Fingerprint;
+use crate::model::{JobId, RequestId};
 use crate::source::Source;
 use crate::store::sql::Tx;
 use crate::store::value::{Row, values};
@@ -17,13 +17,12 @@ pub const BATCH: usize = 500;
 /// An item on one page of a running cycle.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Sighting {
+    pub request: RequestId,
     pub page: String,
     pub rule: Option<String>,
     pub listed: Object,
     /// The key of its detail page.
     pub detail: Option<Fingerprint>,
-    /// Its page is read only because the user has since asked for more.
-    pub is_old: bool,
 }
 
 pub struct StoredSighting {

@@ -6,12 +6,15 @@
 //!    outbox. So whichever worker ends a cycle does all of this, and a kill leaves all of it or none.
 
 mod comparison;
+mod doubt;
 mod intake;
 mod items;
+mod novelty;
 mod rekey;
 mod snapshots;
 mod survey;
 mod waiting;
+mod window;
 
 use std::collections::BTreeMap;
 
@@ -31,6 +34,7 @@ use crate::model::cycle::Trouble;
 use crate::model::diff::Stamp;
 use crate::model::job::JobStatus;
 use crate::model::time::Timestamp;
+use crate::model::url::Fingerprint;
 use crate::source::Source;
 
 /// What a monitor carries from one cycle to the next, beside its items.
@@ -40,17 +44,20 @@ pub(super) struct Memory {
     /// The last verified cycle.
     pub baseline: Option<JobId>,
     pub trouble: Trouble,
-    reach: Stamp,
     /// The feeds that have been read in a verified cycle.
     feeds: BTreeMap<Stamp, KnownFeed>,
     /// How many items are left out as invalid when all is well.
     invalid: u64,
+    /// Requests that have been dead in every verified cycle so far.
+    unread: Vec<Fingerprint>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct KnownFeed {
     keying: Stamp,
     items: u64,
+    /// How far a window must be read again, to meet the items that are waiting for their details.
+    pages_to_reread: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

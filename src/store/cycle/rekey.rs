@@ -4,8 +4,8 @@ use super::items::{self, BATCH, item_key};
 use crate::model::brief::Object;
 use crate::model::diff::Item;
 use crate::model::request::Record;
-use crate::model::url::Fingerprint;
-use crate::source::Source;
+use crate::model::url::{CanonicalUrl, Fingerprint};
+use crate::source::{Kind, Source};
 use crate::store::ledger::Job;
 use crate::store::sql::Tx;
 use crate::store::value::{Row, values};
@@ -49,6 +49,13 @@ fn key_by(source: &Source, name: &str, rule: Option<&str>, fields: &Object, page
     let (data, mut own): (Object, Object) =
         fields.clone().into_iter().partition(|(name, _)| source.kept.contains(name));
     own.retain(|name, _| rule.fields.is_empty() || rule.fields.iter().any(|field| field.name == *name));
+    let urls = own
+        .iter_mut()
+        .filter(|(name, _)| rule.fields.iter().any(|field| field.name == **name && field.kind == Kind::Url));
+    for (_, value) in urls {
+        let stripped = value.as_str().and_then(|url| CanonicalUrl::typed(url, &source.scope.strip_params).ok());
+        *value = stripped.map_or(value.clone(), |url| url.as_str().into());
+    }
     let is_whole = rule.fields.iter().filter(|field| rule.is_in_key(field)).all(|field| own.contains_key(&field.name));
     let key = rule.key_of(&own, || page.into()).filter(|_| is_whole)?;
     Some(item_key(name, Record::identify(&data, &key)))

@@ -33,8 +33,10 @@ pub(super) struct FeedSurvey {
     pub feed: Feed,
     pub items: u64,
     pub is_paged: bool,
+    /// `max_pages` has kept it from a page.
+    pub is_cut: bool,
     pub status: FeedStatus,
-    requests: u64,
+    pub requests: u32,
     first_failure: Option<Example>,
 }
 
@@ -54,6 +56,7 @@ impl Survey {
             feed,
             items: 0,
             is_paged: false,
+            is_cut: false,
             status: FeedStatus::Ok,
             requests: 0,
             first_failure: None,
@@ -90,7 +93,8 @@ impl Survey {
         self.is_cut |= matches!(reason, Some(Reason::PageLimit | Reason::Trap))
             || source.scope.max_depth.is_some_and(|max| depth >= max && has_next());
         let Some(feed) = self.feeds.get_mut(&Place::start_of(place.as_deref())) else { return };
-        feed.requests += 1;
+        feed.requests = feed.requests.saturating_add(1);
+        feed.is_cut |= reason == Some(Reason::PageLimit);
         feed.is_paged |= place.is_some_and(|place| place.trail.is_some());
         // A listed page that is gone, where that is tolerated, is an item that is gone.
         let is_gone = reason == Some(Reason::NotFound)
@@ -146,6 +150,7 @@ impl Survey {
             changed: 0,
             removed: 0,
             held: 0,
+            adopted: 0,
             detail_success: self.details,
             detail_failure: self.failed_details,
             feeds: self.feeds.values().filter(is_shown).map(|feed| (feed.feed.name.clone(), status(feed))).collect(),

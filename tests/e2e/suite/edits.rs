@@ -68,8 +68,10 @@ fn a_feed_or_a_page_that_is_added_or_dropped_is_no_news() {
 #[test]
 fn a_url_that_is_added_to_a_list_is_watched_from_then_on() {
     let board = Board::new(new_sandbox(), "");
-    board.edit(&format!("start = []\nlists = 'urls.txt'\n{RULE}"), "");
-    for (count, price, news) in [(2, 30, vec![]), (4, 30, vec![]), (4, 25, vec![0, 1, 2, 3])] {
+    board.edit(&format!("start = []\nlists = 'urls.txt'\n{ALL}\n{RULE}"), "");
+    for (count, price, news) in
+        [(2, 30, vec![]), (4, 30, vec![]), (4, 25, vec![0, 1, 2, 3]), (3, 25, vec![]), (3, 25, vec![])]
+    {
         board.sandbox.list((0..count).map(|item| board.site.url(format!("/p/{item}"))));
         assert_eq!(
             crate::sandbox::sorted(board.serve(move |hit| page(&offer(hit.number().unwrap(), price))).news()),
@@ -85,4 +87,64 @@ fn a_crawl_of_a_monitors_source_leaves_its_baseline_alone() {
     board.sandbox.run("holdfast retry").exits(2).says("cycle");
     board.list(0..3).sandbox.crawl("s.toml").exits(0).says("3 records");
     assert_eq!(board.news(), [2]);
+}
+
+#[test]
+fn an_edit_that_reaches_no_further_swallows_no_news() {
+    let links = "[[page]]\nmatch = 'list'\nlinks = 'a@href'\n[[page]]\nfields.title = 'p'";
+    let edits = [
+        (links.to_owned(), format!("scope.exclude = 'logout'\n{links}"), 2),
+        (format!("watch.window = true\n{RULE}"), format!("watch.window = true\nscope.max_pages = 50\n{RULE}"), 25),
+        (RULE.into(), format!("start = 'SITE/list?lang=en'\n{RULE}"), 2),
+    ];
+    for (before, after, added) in edits {
+        let board = Board::new(new_sandbox(), "");
+        board.edit(&before, "");
+        board.list((0..8).rev()).once(0);
+        board.edit(&after, "");
+        assert_eq!(board.list((0..8 + added).rev()).once(0)["cycle"]["new"], added, "{after}");
+    }
+}
+
+#[test]
+fn an_edit_that_reveals_old_items_announces_none_and_counts_them() {
+    let edits = [
+        (RULE.replace("rel=next", "rel=typo"), RULE.to_owned(), 30),
+        (RULE.replace("'li'", "'li:first-child'"), RULE.into(), 36),
+        (
+            format!("start = []\nlists = 'one.txt'\n{RULE}"),
+            format!("start = []\nlists = ['one.txt', 'two.txt']\n{RULE}"),
+            40,
+        ),
+    ];
+    for (before, after, adopted) in edits {
+        let board = Board::new(new_sandbox(), "");
+        board.serve(|hit| offers(hit, if hit.path.starts_with("/two") { 100..140 } else { 0..40 }));
+        ["one", "two"]
+            .iter()
+            .for_each(|name| board.sandbox.write(&format!("{name}.txt"), board.site.url(format!("/{name}"))));
+        board.edit(&before, "");
+        board.once(0);
+        board.edit(&after, "");
+        assert_eq!((board.once(0)["cycle"]["adopted"].take(), board.unread()), (adopted.into(), vec![]), "{after}");
+    }
+}
+
+#[test]
+fn a_parameter_that_is_stripped_from_some_keys_makes_no_new_items() {
+    let board = Board::new(new_sandbox(), ALL);
+    board
+        .serve(|_| page(&(0..5).map(|item| offer(item, 30)).collect::<String>().replace("/item/1", "/item/1?ref=x")))
+        .once(0);
+    board.edit(&format!("{ALL}\nscope.strip_params = 'ref'\n{RULE}"), "");
+    assert_eq!([board.news(), board.news()], [NOTHING; 2]);
+}
+
+#[test]
+fn a_lone_price_that_changed_behind_a_broken_selector_is_announced() {
+    let board = Board::new(new_sandbox(), "");
+    board.list([0]).once(0);
+    board.serve(|_| page(&offer(0, 19).replace("b>", "em>"))).once(3);
+    board.edit(&RULE.replace("'b'", "'em'"), "");
+    assert_eq!(board.news(), [0]);
 }

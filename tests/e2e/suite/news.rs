@@ -211,3 +211,50 @@ fn the_jar_lasts_from_cycle_to_cycle_until_the_site_asks_to_sign_in() {
     assert_eq!([board.news(), board.news()], [NOTHING; 2]);
     assert_eq!(board.once(3)["cycle"]["reasons"][0]["code"], "login_required");
 }
+
+#[test]
+fn a_window_goes_by_what_its_own_feed_has_listed() {
+    let board =
+        Board::new(new_sandbox(), "start = ['SITE/list', { url = 'SITE/mine', optional = true }]\nwatch.window = true");
+    board.list(0..3).once(0);
+    let shared = || (10..20).chain(0..3);
+    assert_eq!(
+        board
+            .serve(move |hit| if hit.path == "/mine" { Reply::status(500) } else { offers(hit, shared()) })
+            .news()
+            .len(),
+        10
+    );
+    board.serve(move |hit| {
+        if hit.path.starts_with("/mine") { offers(hit, (10..20).chain([50, 0])) } else { offers(hit, shared()) }
+    });
+    assert_eq!(board.news(), [50]);
+}
+
+#[test]
+fn a_limited_window_takes_no_old_item_for_new_and_no_pinned_one_for_its_edge() {
+    let board = Board::new(new_sandbox(), "watch.window = true\nscope.max_pages = 1");
+    board.list((0..50).rev()).once(0);
+    assert_eq!(board.list([50].into_iter().chain((0..46).rev())).news(), [50]);
+    board.list([50].into_iter().chain((100..140).rev())).once(0);
+    assert_eq!(board.unread().iter().filter(|mail| mail.subject.contains("gap")).count(), 1);
+}
+
+#[test]
+fn a_page_that_the_baseline_could_not_read_holds_no_news_when_it_first_is() {
+    let board = Board::new(new_sandbox(), "verify.max_dead = 1");
+    board
+        .serve(|hit| if hit.path.ends_with("=1") && hit.attempt < 3 { Reply::status(500) } else { offers(hit, 0..25) });
+    assert_eq!([board.news(), board.news(), board.news()], [NOTHING; 3]);
+    assert_eq!(board.list(0..26).news(), [25]);
+}
+
+#[test]
+fn a_change_is_announced_though_its_item_enters_another_feed_and_a_removal_only_once() {
+    let board = Board::new(new_sandbox(), &format!("start = ['SITE/sale', 'SITE/list']\n{ALL}"));
+    board.serve(|hit| page(&if hit.path == "/sale" { String::new() } else { offer(1, 10) })).once(0);
+    assert_eq!(board.serve(|_| page(&offer(1, 5))).news(), [1]);
+    let news =
+        [false, true, false].map(|is_there| board.serve(move |_| page(&offer(1, 5).repeat(is_there.into()))).news());
+    assert_eq!(news, [vec![1], vec![], vec![]]);
+}
