@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::crawl::open_list;
 use super::print::{Out, print};
 use super::runtime::Runtime;
 use super::{Error, Exit, Global};
+use crate::crawl::open_list;
 use crate::crawl::{Findings, Inspection, Inspector};
 use crate::fetch::CookieFile;
 use crate::model::brief::{Place, Referral};
@@ -80,7 +80,7 @@ impl Args {
         };
         let listed = || {
             let Some((path, options)) = file.lists.first() else { return Ok(None) };
-            let mut lines = open_list(Some(path), options, source)?.lines.flatten();
+            let mut lines = open_list(Some(path), options, source).map_err(Error::Usage)?.lines.flatten();
             Ok::<_, Error>(lines.find_map(|line| Some(Referral::plain(line.url.ok()?, Demand::Listed))))
         };
         let named = match self.url.as_deref().map(typed).transpose()? {

@@ -66,6 +66,15 @@ impl Args {
     }
 }
 
+/// Any but the store itself.
+pub fn destination(path: &Path, global: &Global) -> Result<Destination, Error> {
+    let to = Destination::at(path);
+    if global.location()?.file().is_some_and(|store| to.is(store)) {
+        return Err(Error::Usage(format!("writing {to} would replace the store; name another file")));
+    }
+    Ok(to)
+}
+
 impl OutputArgs {
     /// Checks that it can be written, and that it is none of the files which the command reads.
     pub fn resolve(&self, global: &Global, inputs: &[PathBuf]) -> Result<Option<Output>, Error> {

@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use super::global::JobArg;
 use super::print::{Out, moment, print, relative};
 use super::{Error, Exit, Global, one_of};
+use crate::model::JobId;
 use crate::model::failure::Reason;
+use crate::model::history::Event;
 use crate::model::job::{JobStatus, Order};
 use crate::model::time::Timestamp;
 use crate::model::units::{count, counted};
 use crate::model::verdict::Example;
-use crate::store::{JobFilter, JobView, Purpose};
+use crate::store::{JobFilter, JobView, Purpose, Store};
 
-/// List, show, pause, resume or cancel jobs
+/// List, show, pause, resume, cancel, acknowledge or recover jobs
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List jobs, newest first
@@ -43,6 +45,12 @@ pub enum Command {
     /// Stop a job for good. Its records are kept
     #[command(after_help = "Example:\n  holdfast jobs cancel 3")]
     Cancel(NamedJob),
+    /// Stop a degraded job from needing attention
+    #[command(after_help = "Example:\n  holdfast jobs ack 3")]
+    Ack(NamedJob),
+    /// Take stalled and orphaned jobs from their workers, so that they can be resumed. A dry run without --apply
+    #[command(after_help = "Example:\n  holdfast jobs recover --no-progress 30m --apply")]
+    Recover(super::recover::Args),
 }
 
 #[derive(clap::Args)]
@@ -52,7 +60,30 @@ pub struct NamedJob {
     job: JobArg,
 }
 
+#[derive(serde::Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    job: JobView,
+    history: Vec<Event>,
+}
+
 impl NamedJob {
+    fn acknowledge(&self, global: &Global) -> Result<(), Error> {
+        let mut store = global.open(Purpose::Write)?;
+        let JobView { id, status, .. } = self.job.find(&mut store, global)?;
+        if !store.acknowledge(id)? {
+            return Err(Error::Usage(format!("job {id} is {status}, and only a degraded job can be acknowledged")));
+        }
+        tracing::info!("job {id} is acknowledged, and no longer needs attention");
+        Self::show_after(store, id, global)
+    }
+
+    fn show_after(mut store: Store, job: JobId, global: &Global) -> Result<(), Error> {
+        let job = store.job(job)?;
+        store.close()?;
+        if global.json { print(|out| out.json(&job)) } else { Ok(()) }
+    }
+
     fn order(&self, order: Order, global: &Global) -> Result<(), Error> {
         let mut store = global.open(Purpose::Write)?;
         let id = self.job.find(&mut store, global)?.id;
@@ -68,9 +99,7 @@ impl NamedJob {
             (_, Order::Resume) => tracing::info!("job {id} is resumed; a worker or its crawl command will carry it on"),
             ((_, after), _) => tracing::info!("job {id} is {after}"),
         }
-        let job = store.job(id)?;
-        store.close()?;
-        if global.json { print(|out| out.json(&job)) } else { Ok(()) }
+        Self::show_after(store, id, global)
     }
 }
 
@@ -80,16 +109,33 @@ impl Command {
             Self::List { status, source, since, limit } => {
                 let jobs =
                     global.open(Purpose::Read)?.jobs(&JobFilter { status, source, since, limit, latest: false })?;
-                print(
-                    |out| if global.json { jobs.iter().try_for_each(|job| out.json(job)) } else { table(out, &jobs) },
-                )?;
+                print(|out| {
+                    if global.json {
+                        jobs.iter().try_for_each(|job| out.json(job))
+                    } else {
+                        table(out, &jobs.iter().collect::<Vec<_>>())
+                    }
+                })?;
             }
             Self::Show(job) => {
                 let mut store = global.open(Purpose::Read)?;
                 let job = job.find(&mut store, global)?;
                 let examples = store.examples(job.id)?;
-                print(|out| if global.json { out.json(&job) } else { out.table(details(&job, &examples)) })?;
+                let shown = Shown { history: store.history(job.id)?, job };
+                let events = shown
+                    .history
+                    .iter()
+                    .map(|Event { at, kind, detail }| ["history".into(), format!("{at:.0} {kind}: {detail}")]);
+                print(|out| {
+                    if global.json {
+                        out.json(&shown)
+                    } else {
+                        out.table(details(&shown.job, &examples).into_iter().chain(events))
+                    }
+                })?;
             }
+            Self::Ack(job) => job.acknowledge(global)?,
+            Self::Recover(args) => return args.run(global),
             Self::Pause(job) => job.order(Order::Pause, global)?,
             Self::Resume(job) => job.order(Order::Resume, global)?,
             Self::Cancel(job) => job.order(Order::Cancel, global)?,
@@ -98,12 +144,13 @@ impl Command {
     }
 }
 
-pub fn table(out: &mut Out, jobs: &[JobView]) -> Result<(), Error> {
+pub fn table(out: &mut Out, jobs: &[&JobView]) -> Result<(), Error> {
     if jobs.is_empty() {
         tracing::info!("there are no such jobs");
         return Ok(());
     }
-    let heading = ["JOB", "STATUS", "DONE", "LEFT", "DEAD", "RECORDS", "LAST PROGRESS", "SOURCE"].map(String::from);
+    let heading =
+        ["JOB", "STATUS", "DONE", "LEFT", "DEAD", "RECORDS", "RATE", "LAST PROGRESS", "SOURCE"].map(String::from);
     let rows = jobs.iter().map(|job| {
         [
             job.id.to_string(),
@@ -112,6 +159,7 @@ pub fn table(out: &mut Out, jobs: &[JobView]) -> Result<(), Error> {
             count(job.tally.left()),
             count(job.counts.dead),
             count(job.records),
+            job.rate.map(super::progress::rate).unwrap_or_default(),
             job.last_progress_at.map_or("none".into(), |at| relative(at, job.as_of)),
             job.source.clone(),
         ]
@@ -139,10 +187,12 @@ fn details(job: &JobView, examples: &BTreeMap<Reason, Example>) -> Vec<[String; 
         ("last progress", job.last_progress_at),
         ("next attempt", job.next_attempt_at),
         ("finished", job.finished_at),
+        ("acknowledged", job.acknowledged_at),
     ];
     let rows = [("job", job.id.to_string()), ("source", job.source.clone()), ("status", condition(job))]
         .into_iter()
         .chain(job.reasons.iter().map(|finding| ("because", finding.message.clone())))
+        .chain(job.revision.map(|revision| ("revision", format!("{revision} of the registered source"))))
         .chain(job.refusal.clone().map(|why| ("refused", format!("by a worker: {why}"))))
         .chain([("requests", requests.join(", ")), ("records", count(job.records)), ("retries", count(job.retries))])
         .chain((!job.seeded).then(|| ("note", "its list has not been read to the end".into())))

@@ -2,6 +2,8 @@
 
 mod check;
 mod crawl;
+mod db;
+mod definitions;
 mod demo;
 mod exit;
 mod export;
@@ -9,15 +11,20 @@ mod global;
 mod init;
 mod jobs;
 mod log;
+mod metrics;
 mod outbox;
 mod print;
 mod progress;
+mod recover;
+mod report;
 mod retry;
 mod runtime;
 mod signals;
+mod sources;
 mod status;
 mod urls;
 mod watch;
+mod watchdog;
 mod why;
 mod worker;
 
@@ -66,6 +73,14 @@ enum Command {
     #[command(subcommand)]
     Outbox(outbox::Command),
     Worker(worker::Args),
+    #[command(subcommand)]
+    Sources(sources::Command),
+    #[command(subcommand)]
+    Watchdog(watchdog::Command),
+    Report(report::Args),
+    Metrics(metrics::Args),
+    #[command(subcommand)]
+    Db(db::Command),
     Demo(demo::Args),
 }
 
@@ -96,6 +111,11 @@ impl Command {
             Self::Status(args) => args.run(global),
             Self::Jobs(command) => command.run(global),
             Self::Worker(args) => args.run(global, &signals),
+            Self::Sources(command) => command.run(global),
+            Self::Watchdog(command) => command.run(global),
+            Self::Report(args) => args.run(global),
+            Self::Metrics(args) => args.run(global),
+            Self::Db(command) => command.run(global),
             Self::Demo(args) => args.run(global, &signals),
         }
     }

@@ -1,7 +1,7 @@
 //! `holdfast outbox`.
 
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde_json::json;
 use tracing::{info, warn};
@@ -19,8 +19,6 @@ use crate::model::units::counted;
 use crate::outbox::{Courier, Sender};
 use crate::source::SourceFile;
 use crate::store::{MessageView, Purpose};
-
-const LEASE: Duration = Duration::from_secs(20);
 
 /// List, send, retry or test the messages of monitors
 #[derive(clap::Subcommand)]
@@ -129,11 +127,9 @@ fn row(message: MessageView, now: Timestamp) -> [String; 9] {
 
 fn send(global: &Global) -> Result<Exit, Error> {
     let (mut store, runtime) = (global.open(Purpose::Write)?, Runtime::new()?);
-    let (mut sender, failed_before) = (Sender::new(runtime.handle(), LEASE, None), store.backlog(None)?.failed);
+    let (mut sender, failed_before) = (Sender::new(runtime.handle(), Sender::LEASE, None), store.backlog(None)?.failed);
     store.hurry_messages(None)?;
-    while sender.tick(&mut store).map(|()| sender.is_busy())? {
-        std::thread::park_timeout(Sender::INTERVAL);
-    }
+    sender.drain(&mut store)?;
     let backlog = store.backlog(None)?;
     store.close()?;
     info!("{} pending, and {} failed", counted(backlog.pending, "message"), backlog.failed);

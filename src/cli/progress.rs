@@ -79,7 +79,10 @@ impl Display {
             (Some(until), _) => parts.push(format!("waiting {} to retry", whole_seconds(until.since(now)))),
             (None, Some(each)) => {
                 let left = u32::try_from(tally.left().min(allowed)).unwrap_or(u32::MAX);
-                parts.extend([rate(each), format!("ETA {}", whole_seconds(each.saturating_mul(left)))]);
+                parts.extend([
+                    rate(each.as_secs_f64().recip()),
+                    format!("ETA {}", whole_seconds(each.saturating_mul(left))),
+                ]);
             }
             (None, None) => {}
         }
@@ -111,8 +114,8 @@ fn whole_seconds(span: Duration) -> String {
     roughly(span.max(Duration::from_secs(1)))
 }
 
-fn rate(each: Duration) -> String {
-    match each.as_secs_f64().recip() {
+pub fn rate(per_second: f64) -> String {
+    match per_second {
         per_second @ 10.0.. => format!("{per_second:.0}/s"),
         per_second @ 1.0.. => format!("{per_second:.1}/s"),
         per_second => format!("{:.1}/min", per_second * 60.0),

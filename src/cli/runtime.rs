@@ -6,7 +6,7 @@ use tokio::runtime::Handle;
 
 use super::{Error, Global, one_of};
 use crate::crawl::{Engine, Local, Setup};
-use crate::model::units::parse_duration;
+use crate::model::units::{parse_duration, parse_size};
 use crate::store::{Durability, Patience, Purpose, Store};
 
 /// Open files that are kept back from sockets, for the store, the lists and name lookups.
@@ -20,6 +20,9 @@ pub struct EngineArgs {
     /// How long this process may be frozen or cut off before another takes over its hosts
     #[arg(long, default_value = "20s", value_name = "DURATION", value_parser = parse_lease)]
     pub lease: Duration,
+    /// Pause while the disk of a SQLite store has less room than this
+    #[arg(long, default_value = "128MiB", value_name = "SIZE", env = "HOLDFAST_MIN_FREE", value_parser = parse_size)]
+    min_free: u64,
 }
 
 impl EngineArgs {
@@ -40,7 +43,10 @@ impl EngineArgs {
     pub fn start(&self, global: &Global, local: Local, patience: Patience) -> Result<Engine, Error> {
         let files = rlimit::increase_nofile_limit(1 << 20).unwrap_or(1024);
         let sockets = files.saturating_sub(RESERVED_FILES).try_into().unwrap_or(usize::MAX);
-        Ok(Engine::new(self.open(global)?, Setup { lease: self.lease, sockets, local, patience })?)
+        Ok(Engine::new(
+            self.open(global)?,
+            Setup { lease: self.lease, min_free: self.min_free, sockets, local, patience },
+        )?)
     }
 }
 

@@ -1,23 +1,26 @@
 //! `holdfast status`.
 
-use serde_json::json;
-
 use super::global::JobArg;
 use super::print::{Out, print, relative};
 use super::{Error, Exit, Global, jobs};
-use crate::model::health::Health;
+use crate::model::text::clip;
 use crate::model::time::Timestamp;
-use crate::model::units::{count, counted};
-use crate::store::{Backlog, JobFilter, JobView, MonitorView, Purpose, WorkerView};
+use crate::model::units::{count, roughly, size};
+use crate::store::{MonitorView, Purpose, WorkerView};
+use crate::supervise::{JobOverview, Overview};
 
-/// Show each source's latest job, the monitors, the outbox and the workers. It changes nothing
+/// To keep to one screen.
+const JOBS_SHOWN: usize = 12;
+const JOBS_DETAILED: usize = 3;
+
+/// Show jobs, workers, monitors, the outbox, the watchdog and the disk, and what needs attention. It changes nothing
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast status --check || echo 'look at the crawls'")]
 #[command(mut_arg("job", |job| job.help("Only this job: its id, or a source's name for its latest job")))]
 pub struct Args {
     #[command(flatten)]
     job: JobArg,
-    /// Exit with 3 if a job, a monitor or the outbox needs attention
+    /// Exit with 3 if anything needs attention
     #[arg(long)]
     check: bool,
 }
@@ -25,106 +28,112 @@ pub struct Args {
 impl Args {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let mut store = global.open(Purpose::Read)?;
-        let jobs = if self.job.is_given() {
-            vec![self.job.find(&mut store, global)?]
-        } else {
-            store.jobs(&JobFilter { latest: true, ..JobFilter::default() })?
-        };
-        let source = jobs.first().filter(|_| self.job.is_given()).map(|job| job.source.as_str());
-        let mut monitors = store.monitors()?;
-        monitors.retain(|monitor| source.is_none_or(|source| monitor.source == source));
-        let (workers, outbox, now) = (store.workers()?, store.backlog(source)?, store.now()?);
-        let alerts = alerts(&jobs, &monitors, outbox, now, global);
-        let needs_attention = !alerts.is_empty();
-        print(|out| {
-            if global.json {
-                return out.json(&json!({ "needs_attention": needs_attention, "jobs": jobs, "workers": workers, "monitors": monitors, "outbox": outbox, "alerts": alerts }));
-            }
-            jobs::table(out, &jobs)?;
-            show_monitors(out, &monitors, outbox, now)?;
-            show_workers(out, &workers, now)?;
-            let refusals = jobs.iter().filter_map(|job| Some(format!("a worker has left job {} to others: {}", job.id, job.refusal.as_ref()?)));
-            let remarks: Vec<_> = refusals.chain(alerts).collect();
-            remarks.first().map(|_| String::new()).iter().chain(&remarks).try_for_each(|line| out.line(line))
-        })
-        .or_else(Error::unless_closed_pipe)?;
-        Ok(if self.check && needs_attention { Exit::Degraded } else { Exit::Done })
+        let only = self.job.is_given().then(|| self.job.find(&mut store, global)).transpose()?;
+        let overview = Overview::take(&mut store, only.map(|job| job.id))?;
+        print(|out| if global.json { out.json(&overview) } else { show(out, &overview) })
+            .or_else(Error::unless_closed_pipe)?;
+        Ok(if self.check && overview.needs_attention { Exit::Degraded } else { Exit::Done })
     }
 }
 
-fn alerts(jobs: &[JobView], monitors: &[MonitorView], outbox: Backlog, now: Timestamp, global: &Global) -> Vec<String> {
-    let jobs = jobs
-        .iter()
-        .filter(|job| job.needs_attention)
-        .map(|job| format!("job {} needs attention: {}", job.id, trouble(job)));
-    let monitors = monitors.iter().filter(|monitor| monitor.silent).map(|MonitorView { source, next_cycle_at, .. }| {
-        let due = relative(next_cycle_at.unwrap_or(now), now);
-        format!("the monitor {source} has gone silent: a cycle was due {due}; start `holdfast watch` again, or give it --retire")
+fn show(out: &mut Out, overview: &Overview) -> Result<(), Error> {
+    let (Overview { outbox, watchdog, disk, .. }, now) = (overview, overview.as_of);
+    let mut all: Vec<_> = overview.jobs.iter().collect();
+    all.sort_by_key(|one| (!one.job.needs_attention, one.job.status.is_over()));
+    jobs::table(out, &all.iter().take(JOBS_SHOWN).map(|one| &one.job).collect::<Vec<_>>())?;
+    if all.len() > JOBS_SHOWN {
+        out.line(format!("and {} more; `holdfast jobs list` shows them all", all.len() - JOBS_SHOWN))?;
+    }
+    let unfinished = all.iter().filter(|one| !one.job.status.is_over());
+    section(out, None, unfinished.take(JOBS_DETAILED).flat_map(|one| activity(one, now)))?;
+    section(
+        out,
+        Some(["MONITOR", "STATE", "LAST CYCLE", "NEXT CYCLE", ""]),
+        overview.monitors.iter().map(|one| monitor(one, now)),
+    )?;
+    let heading = ["WORKER", "STATE", "MACHINE", "PID", "VERSION", "STARTED", "HOSTS", "JOBS"];
+    section(out, Some(heading), overview.workers.iter().map(|one| worker(one, now)))?;
+    let last_run = watchdog.last_run_at.map_or("never run".into(), |at| format!("last run {}", relative(at, now)));
+    let free = disk.free_bytes.map(|free| format!(", and {} is free", size(free))).unwrap_or_default();
+    let facts = [
+        ["outbox".into(), format!("{} pending, {} failed", count(outbox.pending), count(outbox.failed))],
+        ["watchdog".into(), if watchdog.enabled { format!("enabled, {last_run}") } else { "disabled".into() }],
+        ["disk".into(), format!("the store takes {}{free}", size(disk.store_bytes))],
+    ];
+    section(out, None, facts.into_iter())?;
+    let refusals = all.iter().filter_map(|one| {
+        Some(format!("a worker has left job {} to others: {}", one.job.id, one.job.refusal.as_ref()?))
     });
-    let list = global.suggest("outbox list");
-    let failed = (outbox.failed > 0)
-        .then(|| format!("{} could not be delivered; see `{list} --status failed`", counted(outbox.failed, "message")));
-    let late = outbox.late_since(now).map(|since| {
-        format!("a message has been pending since {}; see `{list} --status pending`", relative(since, now))
-    });
-    jobs.chain(monitors).chain(failed).chain(late).collect()
+    section(out, None, refusals.chain(overview.alerts.iter().cloned()).map(|line| [line]))
 }
 
-fn show_monitors(out: &mut Out, monitors: &[MonitorView], outbox: Backlog, now: Timestamp) -> Result<(), Error> {
-    if monitors.is_empty() {
+/// Nothing, if there are no rows.
+fn section<const N: usize>(
+    out: &mut Out,
+    heading: Option<[&str; N]>,
+    rows: impl Iterator<Item = [String; N]>,
+) -> Result<(), Error> {
+    let mut rows = rows.peekable();
+    if rows.peek().is_none() {
         return Ok(());
     }
-    let heading = ["MONITOR", "STATE", "LAST CYCLE", "NEXT CYCLE"].map(String::from);
-    let rows = monitors.iter().map(|monitor| {
-        let state = match (monitor.silent, monitor.consecutive_degraded, monitor.baseline_job) {
-            (true, ..) => "silent".into(),
-            (_, 0, Some(_)) => "verified".into(),
-            (_, 0, None) => "no baseline yet".into(),
-            (_, cycles, _) => format!("degraded, {cycles} in a row"),
-        };
-        let [last, next] = [monitor.last_cycle_at, monitor.next_cycle_at]
-            .map(|time| time.map_or("none".into(), |time| relative(time, now)));
-        [monitor.source.clone(), state, last, next]
-    });
     out.line("")?;
-    out.table([heading].into_iter().chain(rows))?;
-    out.line(format!("outbox: {} pending, {} failed", count(outbox.pending), count(outbox.failed)))
+    out.table(heading.map(|heading| heading.map(String::from)).into_iter().chain(rows))
 }
 
-fn show_workers(out: &mut Out, workers: &[WorkerView], now: Timestamp) -> Result<(), Error> {
-    if !workers.is_empty() {
-        let heading = ["WORKER", "STATE", "MACHINE", "PID", "VERSION", "STARTED", "HOSTS", "JOBS"].map(String::from);
-        let rows = workers.iter().map(|WorkerView { id, machine, pid, version, started_at, hosts, jobs, state }| {
-            let (started, jobs) =
-                (relative(*started_at, now), jobs.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
-            [
-                id.to_string(),
-                state.to_string(),
-                machine.clone(),
-                pid.to_string(),
-                version.clone(),
-                started,
-                count(*hosts),
-                jobs,
-            ]
-        });
-        out.line("")?;
-        out.table([heading].into_iter().chain(rows))?;
-    }
-    Ok(())
+fn activity(
+    JobOverview { job, activity, recent_failures, .. }: &JobOverview,
+    now: Timestamp,
+) -> impl Iterator<Item = [String; 4]> {
+    let in_flight = activity
+        .in_flight
+        .iter()
+        .map(move |one| ("in flight", format!("for {}", roughly(now.since(one.since))), clip(&one.url, 100).into()));
+    let failed = recent_failures.iter().map(move |one| {
+        ("failed", relative(one.at, now), format!("{} ({}: {})", clip(&one.url, 70), one.reason, clip(&one.error, 60)))
+    });
+    let paused = activity.paused_hosts.iter().map(move |one| {
+        let why = if one.has_asked { "has asked for a wait" } else { "seems to be down" };
+        ("paused", format!("{} more", roughly(one.until.since(now))), format!("{} {why}", one.host))
+    });
+    in_flight
+        .chain(failed)
+        .chain(paused)
+        .map(|(what, when, which)| [format!("job {}", job.id), what.into(), when, which])
 }
 
-fn trouble(job: &JobView) -> String {
-    match job.health {
-        _ if job.settings.is_monitor() && job.reasons.is_empty() => {
-            "its cycle is not going on; start `holdfast watch` again".into()
-        }
-        _ if !job.seeded => "its list was not read to the end; run its crawl command again".into(),
-        Some(Health::Orphaned) => "its worker has died; start another, or run its crawl command again".into(),
-        Some(_) => "work is due and none is finishing; end its worker and run its crawl command again".into(),
-        None if job.reasons.is_empty() => {
-            "it is unfinished and nothing is running it; start a worker, or run its crawl command again".into()
-        }
-        None => job.reasons.iter().map(|finding| finding.message.as_str()).collect::<Vec<_>>().join("; "),
-    }
+fn monitor(monitor: &MonitorView, now: Timestamp) -> [String; 5] {
+    let state = match (monitor.silent, monitor.consecutive_degraded, monitor.baseline_job) {
+        (true, ..) => "silent".into(),
+        (_, 0, Some(_)) => "verified".into(),
+        (_, 0, None) => "no baseline yet".into(),
+        (_, cycles, _) => format!("degraded, {cycles} in a row"),
+    };
+    let [last, next] = [monitor.last_cycle_at, monitor.next_cycle_at]
+        .map(|time| time.map_or("none".into(), |time| relative(time, now)));
+    [
+        monitor.source.clone(),
+        state,
+        last,
+        next,
+        monitor.notes.first().map(|note| clip(note, 80).into()).unwrap_or_default(),
+    ]
+}
+
+fn worker(
+    WorkerView { id, machine, pid, version, started_at, hosts, jobs, state, lacks_disk }: &WorkerView,
+    now: Timestamp,
+) -> [String; 8] {
+    let jobs = jobs.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+    let state = if *lacks_disk { format!("{state}, paused") } else { state.to_string() };
+    [
+        id.to_string(),
+        state,
+        machine.clone(),
+        pid.to_string(),
+        version.clone(),
+        relative(*started_at, now),
+        count(*hosts),
+        jobs,
+    ]
 }

@@ -1,12 +1,12 @@
 //! `holdfast watch`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use tracing::{info, warn};
 
-use super::crawl::open_list;
+use super::definitions::load_all;
 use super::exit::{Error, Exit};
 use super::global::Global;
 use super::print::{print, relative};
@@ -14,10 +14,9 @@ use super::progress::Display;
 use super::runtime::{EngineArgs, Runtime};
 use super::signals::Signals;
 use crate::crawl::check_setup;
-use crate::fetch::{CookieFile, zone_of};
 use crate::model::units::counted;
-use crate::monitor::{Ending, Files, Mode, Monitor, Options, Report, ReportedCycle, Watcher, health_file};
-use crate::source::{Rule, SourceFile};
+use crate::monitor::{Ending, Mode, Options, Report, ReportedCycle, Watcher, health_file};
+use crate::source::Definition;
 use crate::store::Patience;
 
 /// Check listings on their schedules, and announce what is new. A check that fails announces nothing
@@ -41,24 +40,23 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global, signals: &Signals) -> Result<Exit, Error> {
-        let mut monitors: Vec<Monitor> = Vec::new();
-        for path in &self.sources {
-            let monitor = self.load(path, global)?;
-            if monitors.iter().any(|other| other.name == monitor.name) {
-                return Err(Error::Usage(format!(
-                    "two sources are named {}; give {} a `name` of its own",
-                    monitor.name,
-                    path.display()
-                )));
+        let monitors = load_all(&self.sources, |Definition { source, .. }| {
+            source.watch.get_or_insert_default();
+            if source.schedule.cadence.is_none() && !self.once && !self.retire {
+                return Err("does not say when; give it a [schedule] with `every` or `cron`, or add --once".into());
             }
-            monitors.push(monitor);
+            Ok(())
+        })?;
+        for Definition { source, .. } in &monitors {
+            check_setup(source, &global.local([source]), false)?;
+            health_file(source).map_or(Ok(()), |file| file.check())?;
         }
         if self.retire {
             return retire(&monitors, global);
         }
         let mode = if self.once { Mode::Once } else { Mode::Loop };
         self.watch(&monitors, mode, global, signals).inspect_err(|error| {
-            for Monitor { name, source, .. } in &monitors {
+            for Definition { name, source, .. } in &monitors {
                 let report = Report::of_error(name, mode, error.message());
                 report.write_health_file(source).unwrap_or_else(|error| warn!("{error}"));
                 tell(&report, global);
@@ -66,44 +64,7 @@ impl Args {
         })
     }
 
-    /// Whatever can be refused is refused before a store is made.
-    fn load(&self, path: &Path, global: &Global) -> Result<Monitor, Error> {
-        let SourceFile { name, mut source, lists, cookies } = SourceFile::load(path).map_err(Error::Usage)?;
-        let (name, shown, seeds) = (name.unwrap_or_default(), path.display(), source.seeds().collect::<Vec<_>>());
-        if seeds.is_empty() && lists.is_empty() {
-            return Err(Error::Usage(format!("{shown} has nothing to fetch; give it `start`, `lists` or `sitemaps`")));
-        } else if source.schedule.cadence.is_none() && !self.once && !self.retire {
-            return Err(Error::Usage(format!(
-                "{shown} does not say when; give it a [schedule] with `every` or `cron`, or add --once"
-            )));
-        } else if !source.rules.is_empty() && !source.rules.iter().any(Rule::gives_records) {
-            return Err(Error::Usage(format!("{shown} has nothing to watch; give one of its rules `fields`")));
-        }
-        for rule in source.rules.iter().filter(|rule| rule.gives_records() && rule.is_keyed_by_content()) {
-            warn!(
-                "{name}: rule `{}` has no `key` and no field named `url`, so an item that changes is seen as a new one",
-                rule.name
-            );
-        }
-        source.watch.get_or_insert_default();
-        source.trust_private_hosts(seeds.iter().map(|seed| &seed.url), zone_of);
-        check_setup(&source, &global.local([&source]), false)?;
-        health_file(&source).map_or(Ok(()), |file| file.check())?;
-        let settings = source.clone();
-        let files = move || {
-            let open = |(path, options): &(PathBuf, _)| {
-                open_list(Some(path), options, &settings).map_err(|error| error.message().to_owned())
-            };
-            Ok(Files {
-                lists: lists.iter().map(open).collect::<Result<_, _>>()?,
-                cookies: cookies.as_deref().map(CookieFile::read).transpose()?,
-            })
-        };
-        files().map_err(Error::Usage)?.lists.iter().for_each(|list| source.keep(&list.kept));
-        Ok(Monitor { name, source, files: Box::new(files) })
-    }
-
-    fn watch(&self, monitors: &[Monitor], mode: Mode, global: &Global, signals: &Signals) -> Result<Exit, Error> {
+    fn watch(&self, monitors: &[Definition], mode: Mode, global: &Global, signals: &Signals) -> Result<Exit, Error> {
         let (runtime, signal) = (Runtime::new()?, Arc::new(OnceLock::new()));
         let store = self.engine.open_for_outbox(global)?;
         let patience = if self.once { Patience::Command } else { Patience::Service };
@@ -142,9 +103,9 @@ impl Args {
     }
 }
 
-fn retire(monitors: &[Monitor], global: &Global) -> Result<Exit, Error> {
+fn retire(monitors: &[Definition], global: &Global) -> Result<Exit, Error> {
     let mut store = global.open(crate::store::Purpose::Write)?;
-    for Monitor { name, .. } in monitors {
+    for Definition { name, .. } in monitors {
         if !store.retire(name)? {
             return Err(Error::Usage(format!("{name} has not been watched with this store")));
         }

@@ -72,10 +72,8 @@ impl Args {
 }
 
 fn write_evidence(evidence: &Evidence, path: &Path, global: &Global) -> Result<(), Error> {
-    let to = Destination::at(path);
-    if global.location()?.file().is_some_and(|store| to.is(store)) {
-        return Err(Error::Usage("-o would replace the store; name another file".into()));
-    } else if to == Destination::Stdout && std::io::stdout().is_terminal() {
+    let to = super::export::destination(path, global)?;
+    if to == Destination::Stdout && std::io::stdout().is_terminal() {
         return print(|out| String::from_utf8_lossy(&evidence.body).lines().try_for_each(|line| out.line(line)));
     }
     to.write_all(&evidence.body)?;

@@ -11,11 +11,10 @@ use super::{Error, Exit, Global, Signals};
 use crate::model::JobId;
 use crate::model::job::JobStatus;
 use crate::model::units::{count, counted};
-use crate::outbox::{Sender, Service};
 use crate::store::{Patience, Standing};
-use crate::supervise::{Ending, News, Worker};
+use crate::supervise::{Clerk, Ending, News, Worker};
 
-/// Run the store's unfinished jobs and send its messages, together with any other workers
+/// Run the store's unfinished jobs, its registered sources and its outbox, together with any other workers
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast worker --db postgres://crawler@db.internal/crawls")]
 pub struct Args {
@@ -31,22 +30,23 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global, signals: &Signals) -> Result<Exit, Error> {
+        let (store, runtime) = (self.engine.open_for_outbox(global)?, Runtime::new()?);
+        let (clerk, clerk_ended) =
+            Clerk::spawn(store, runtime.handle(), self.engine.lease, global.local([]), !self.until_idle)
+                .map_err(no_thread)?;
         let engine = self.engine.start(global, global.local([]), Patience::Service)?;
         info!("working for {}, on up to {} at once", global.location()?, counted(self.jobs.into(), "job"));
         let mut narrator = Narrator { global: global.clone(), displays: BTreeMap::new() };
-        let runtime = Runtime::new()?;
-        let sender = Sender::new(runtime.handle(), self.engine.lease, None);
-        let (outbox, outbox_ended) = Service::spawn(self.engine.open_for_outbox(global)?, sender).map_err(no_thread)?;
         let signal = signals.next();
         let stop = async move {
             tokio::select! {
                 signal = signal => Some(signal),
-                _ = outbox_ended => None,
+                _ = clerk_ended => None,
             }
         };
         let work = Worker::new(engine, self.jobs.into()).run(self.until_idle, stop, move |news| narrator.tell(news));
         let ending = runtime.run(async { Ok(work.await?) })?;
-        let pending = outbox
+        let pending = clerk
             .end(matches!(ending, Ending::Stopped(_)))
             .map_err(|_| Error::Broken("a bug in holdfast ended the outbox".into()))??;
         Ok(match ending {

@@ -164,6 +164,15 @@ fn wording(notice: &Notice) -> (MessageKind, String, Vec<String>) {
             );
             (MessageKind::Recovered, "the monitor has recovered".into(), vec![text])
         }
+        Notice::Stalled { job, why } => (
+            MessageKind::Stalled,
+            format!("job {job} is stalled"),
+            vec![format!("Job {job} needs attention: {why}."), format!("`holdfast status {job}` shows more.")],
+        ),
+        Notice::Restarted { job, why } => {
+            let text = format!("Job {job} has been taken from its workers, and can be resumed with nothing lost.");
+            (MessageKind::Recovered, format!("job {job} was recovered"), vec![text, format!("The reason: {why}.")])
+        }
         Notice::Gap { feed } => {
             let text = format!(
                 "The feed `{feed}` was not read back to items that had been seen before, so there may be a gap: some may have gone unseen. Check more often, or raise max_pages."

@@ -6,7 +6,9 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::Setup;
 use super::clock::Clock;
+use super::disk_guard::DiskGuard;
 use crate::model::{JobId, WorkerId};
 use crate::store::{Bell, Claim, Holdings, HostReport, Offer, Patience, Receipt, Result, Standing, Store, Want};
 
@@ -33,6 +35,7 @@ pub struct Answer {
     pub claims: Vec<Claim>,
     pub standings: Vec<Standing>,
     pub offers: Option<Vec<Offer>>,
+    pub lacks_disk: bool,
 }
 
 pub enum Renewal {
@@ -57,14 +60,17 @@ struct Membership {
     bell: Arc<Bell>,
     /// The store has been away since the worker joined.
     is_in_doubt: bool,
+    disk_guard: DiskGuard,
 }
 
 impl Committer {
-    pub fn spawn(mut store: Store, lease: Duration, patience: Patience, bell: Arc<Bell>) -> std::io::Result<Self> {
+    pub fn spawn(mut store: Store, setup: &Setup, bell: Arc<Bell>) -> std::io::Result<Self> {
+        let Setup { lease, patience, min_free, .. } = *setup;
         let (rounds, inbox) = mpsc::channel::<(Round, oneshot::Sender<_>)>();
         let (report_close, closed) = oneshot::channel();
         std::thread::Builder::new().name("committer".into()).spawn(move || {
-            let mut membership = Membership { worker: None, lease, bell, is_in_doubt: false };
+            let mut membership =
+                Membership { worker: None, lease, bell, is_in_doubt: false, disk_guard: DiskGuard::new(min_free) };
             // Sending fails only when the engine is gone, and with it anyone to tell.
             for (round, reply) in inbox {
                 let _ = reply.send(membership.answer(&mut store, round, patience));
@@ -119,7 +125,7 @@ impl Membership {
         Ok(())
     }
 
-    fn play(&self, store: &mut Store, worker: WorkerId, round: &Round) -> Result<Answer> {
+    fn play(&mut self, store: &mut Store, worker: WorkerId, round: &Round) -> Result<Answer> {
         let mut answer = Answer::default();
         if !round.reports.is_empty() {
             answer.receipt = store.commit(worker, &round.reports)?;
@@ -139,6 +145,7 @@ impl Membership {
         }
         // After the claims, so that the settings and roots are at least as new as the requests.
         answer.standings = round.jobs.iter().map(|&(job, roots)| store.standing(job, roots)).collect::<Result<_>>()?;
+        answer.lacks_disk = self.disk_guard.check(store, worker)?;
         answer.offers = round.wants_offers.then(|| store.offers()).transpose()?;
         Ok(answer)
     }

@@ -19,7 +19,7 @@ pub struct Connections {
 struct Line {
     site: String,
     jar: Arc<Jar>,
-    channel: Option<(Route, Arc<Channel>)>,
+    channel: Option<((Route, u32), Arc<Channel>)>,
 }
 
 impl Connections {
@@ -43,8 +43,8 @@ impl Connections {
         let Line { jar, channel, .. } = self.lines.get_mut(&flight.queue)?;
         let url = &flight.errand.request.url;
         let route = Route { reach: context.reach_for(url), named: flight.named, http1_only: flight.http1_only };
-        channel.take_if(|(old, _)| *old != route);
-        let open = || (route, Arc::new(context.fetcher.channel(url.as_url(), route, jar.clone())));
+        channel.take_if(|(old, _)| *old != (route, flight.wiring));
+        let open = || ((route, flight.wiring), Arc::new(context.fetcher.channel(url.as_url(), route, jar.clone())));
         Some(channel.get_or_insert_with(open).1.clone())
     }
 

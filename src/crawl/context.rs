@@ -68,6 +68,12 @@ impl Context {
         })
     }
 
+    /// One that knows the same scope, and shares nothing that could be stuck.
+    pub fn restarted(&self, local: &Local) -> Result<Self, SetupError> {
+        let (roots, seeds_private) = (self.roots().clone().into(), self.seeds_private.load(Ordering::Relaxed).into());
+        Ok(Self { roots, seeds_private, ..Self::new(self.source.clone(), local)? })
+    }
+
     pub fn update(&self, standing: &Standing) {
         self.seeds_private.store(standing.seeds_private, Ordering::Relaxed);
         if !standing.roots.is_empty() {

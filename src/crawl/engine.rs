@@ -1,5 +1,6 @@
 //! The loop that joins the scheduler to the network and to the store.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,8 @@ use super::context::Local;
 use super::flights::{Flights, Held};
 use super::heartbeat::{self, Heartbeat};
 use super::roster::{Change, Roster};
-use super::scheduler::{Flight, Scheduler};
+use super::scheduler::{Flight, Remedy, Scheduler};
+use super::systemd::Systemd;
 use crate::fetch::SetupError;
 use crate::model::JobId;
 use crate::model::time::Timestamp;
@@ -42,6 +44,8 @@ pub struct Setup {
     pub lease: Duration,
     /// How many sockets it may have open.
     pub sockets: usize,
+    /// It stops fetching while the store's disk has less room than this.
+    pub min_free: u64,
     pub local: Local,
     /// A service is also told at each heartbeat which jobs there are.
     pub patience: Patience,
@@ -86,6 +90,8 @@ pub struct Engine {
     bell: Arc<Bell>,
     clock: Clock,
     heartbeat: Heartbeat,
+    lacks_disk: bool,
+    systemd: Systemd,
 }
 
 impl Engine {
@@ -94,7 +100,9 @@ impl Engine {
         Ok(Self {
             clock: Clock::starting_at(store.now()?),
             heartbeat: Heartbeat::new(setup.lease, store.can_ring()),
-            committer: Committer::spawn(store, setup.lease, setup.patience, bell.clone())?,
+            committer: Committer::spawn(store, &setup, bell.clone())?,
+            lacks_disk: false,
+            systemd: Systemd::announce_ready(),
             setup,
             phase: Phase::Working,
             roster: Roster::default(),
@@ -170,7 +178,9 @@ impl Engine {
     async fn step(&mut self) -> Result<Option<Progress>, EngineError> {
         self.check_lease();
         let now = self.clock.now();
-        if self.phase == Phase::Working {
+        self.systemd.pulse();
+        if self.phase == Phase::Working && !self.lacks_disk {
+            self.heal(now);
             self.scheduler.start(now).into_iter().for_each(|flight| self.launch(flight));
         }
         if self.pending.is_none() {
@@ -190,6 +200,21 @@ impl Engine {
             () = sleep_until(wake_at) => {}
         }
         Ok(None)
+    }
+
+    fn heal(&mut self, now: Timestamp) {
+        for (host, remedy) in self.scheduler.heal(now) {
+            let mut grounded = self.flights.ground(|flight| flight.lease.host == host);
+            let jobs: BTreeSet<_> =
+                grounded.iter().filter(|_| remedy == Remedy::Restart).map(|flight| flight.job).collect();
+            for job in jobs {
+                grounded.extend(self.flights.ground(|flight| flight.job == job));
+                if let Err(error) = self.roster.restart(job, &self.setup.local) {
+                    tracing::warn!("job {job} keeps its old handlers, since {error}");
+                }
+            }
+            self.scheduler.reissue(grounded, now);
+        }
     }
 
     fn launch(&mut self, flight: Flight) {
@@ -280,7 +305,8 @@ impl Engine {
 
     fn absorb(&mut self, answer: Answer) -> Option<Progress> {
         let is_stale = self.pending.take().is_some_and(|pending| pending.is_stale);
-        let Answer { receipt, renewal, claims, standings, offers } = answer;
+        let Answer { receipt, renewal, claims, standings, offers, lacks_disk } = answer;
+        self.lacks_disk = lacks_disk;
         self.take_receipt(receipt);
         if let Some(renewal) = renewal {
             self.take_renewal(renewal);

@@ -11,6 +11,7 @@ use super::scheduler::Errand;
 use crate::extract::{Check, Checklist, Harvest, Subject, Summary, extract};
 use crate::fetch::Body;
 use crate::model::brief::{Place, Referral};
+use crate::model::cost::Class;
 use crate::model::failure::{Evidence, Failure, Reason};
 use crate::model::request::{Demand, Page, Record};
 use crate::model::scope::{Root, Roots};
@@ -115,6 +116,7 @@ impl Download {
                 (title, Some(bytes.len() as u64))
             }
         };
+        (page.bytes, page.class) = (length.unwrap_or(0), content_type.as_deref().and_then(Class::of_type));
         if context.source.rules.is_empty() && self.errand.request.demand != Demand::Sitemap {
             let summary =
                 Summary { url: &page.url, status: self.http_status, title: title.as_deref(), content_type, length };

@@ -19,11 +19,12 @@ struct Entry {
     /// `None` while the job is not being worked on.
     context: Option<Arc<Context>>,
     roots_cursor: i64,
+    incarnation: u32,
 }
 
 pub enum Change {
     Started,
-    /// It has ended, been paused, or been given other settings.
+    /// It has ended, been paused or recovered, or been given other settings.
     Stopped,
     /// This worker cannot run it, and has forgotten it.
     Refused(SetupError),
@@ -41,6 +42,12 @@ impl Roster {
     /// Forgets all that was learnt of the jobs, the links seen included.
     pub fn reset(&mut self) {
         self.0.values_mut().for_each(|entry| *entry = Entry::default());
+    }
+
+    /// Gives the job a new fetcher and new handlers.
+    pub fn restart(&mut self, job: JobId, local: &Local) -> Result<(), SetupError> {
+        let Some(context) = self.0.get_mut(&job).and_then(|entry| entry.context.as_mut()) else { return Ok(()) };
+        context.restarted(local).map(|new| *context = Arc::new(new))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -71,14 +78,23 @@ impl Roster {
         let entry = self.0.get_mut(&standing.job)?;
         let is_current =
             |context: &Context| Arc::ptr_eq(&context.source, &standing.source) || context.source == standing.source;
-        if !standing.status.is_runnable() || entry.context.as_deref().is_some_and(|context| !is_current(context)) {
+        if !standing.status.is_runnable()
+            || entry
+                .context
+                .as_deref()
+                .is_some_and(|context| !is_current(context) || entry.incarnation != standing.incarnation)
+        {
             return std::mem::take(entry).context.map(|_| Change::Stopped);
         }
         let is_new = entry.context.is_none();
         match entry.context.take().map_or_else(|| Context::new(standing.source.clone(), local).map(Arc::new), Ok) {
             Ok(context) => {
                 context.update(standing);
-                *entry = Entry { context: Some(context), roots_cursor: standing.roots_cursor };
+                *entry = Entry {
+                    context: Some(context),
+                    roots_cursor: standing.roots_cursor,
+                    incarnation: standing.incarnation,
+                };
                 is_new.then_some(Change::Started)
             }
             Err(error) => {

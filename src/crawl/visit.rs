@@ -27,6 +27,7 @@ const LIGHT_BYTES_FOR_A_RULE: usize = 32 << 10;
 const REFUSAL_BYTES: u64 = 128 << 10;
 const REFUSAL_TIME: Duration = Duration::from_millis(500);
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Arrival {
     Redirect(Hop),
     Page(Download),

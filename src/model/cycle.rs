@@ -43,7 +43,7 @@ pub enum FeedStatus {
     Failed,
 }
 
-/// What a monitor says about itself.
+/// What a source says about itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
     Degraded {
@@ -55,6 +55,14 @@ pub enum Notice {
     Recovered {
         cycles: u32,
         since: Timestamp,
+    },
+    Stalled {
+        job: JobId,
+        why: String,
+    },
+    Restarted {
+        job: JobId,
+        why: String,
     },
     /// A window has met no known item in this feed.
     Gap {

@@ -7,12 +7,12 @@ use serde::Serialize;
 use super::job::JobStatus;
 use super::time::Timestamp;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::VariantNames)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Health {
     Progressing,
-    /// Nothing is due: a backoff, a delay or a `Retry-After` has yet to run out.
+    /// Nothing is due: it waits for a backoff, a delay, a `Retry-After`, its turn on a host, or room on the disk.
     Waiting,
     /// Work has been due for a tenth of `stall_after`, and none has finished.
     Slow,

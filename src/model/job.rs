@@ -1,11 +1,15 @@
 //! A job's status and its running totals.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::failure::Reason;
-use super::request::{Demand, State};
+use super::failure::{Failure, Reason};
+use super::request::{Demand, RequestStatus, State};
+use super::text::clip;
+use super::time::Timestamp;
+use super::url::CanonicalUrl;
 
 #[derive(
     Clone,
@@ -94,7 +98,22 @@ pub struct Tally {
     /// In a cycle, the requests that count towards `max_pages`.
     pub admitted: u64,
     /// In a cycle, when it first had only retries to wait for, since its last page.
-    pub waiting_since: Option<super::time::Timestamp>,
+    pub waiting_since: Option<Timestamp>,
+    /// Two earlier moments, the older first, each with how many requests were done by then.
+    pub marks: [(Timestamp, u64); 2],
+    /// Newest first.
+    pub recent_failures: Vec<RecentFailure>,
+}
+
+const RATE_PERIOD: Duration = Duration::from_secs(30);
+const FAILURES_REMEMBERED: usize = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecentFailure {
+    pub at: Timestamp,
+    pub url: String,
+    pub reason: Reason,
+    pub error: String,
 }
 
 /// How the pages that one rule has met have fared.
@@ -116,6 +135,19 @@ pub struct Counts {
     pub succeeded: u64,
     pub dead: u64,
     pub skipped: u64,
+}
+
+impl Counts {
+    pub fn by_status(self) -> [(RequestStatus, u64); 6] {
+        [
+            (RequestStatus::Queued, self.queued),
+            (RequestStatus::Processing, self.processing),
+            (RequestStatus::Failed, self.failed),
+            (RequestStatus::Succeeded, self.succeeded),
+            (RequestStatus::Dead, self.dead),
+            (RequestStatus::Skipped, self.skipped),
+        ]
+    }
 }
 
 impl Tally {
@@ -161,6 +193,29 @@ impl Tally {
             State::Dead(reason) => self.dead.entry(reason).or_default(),
             State::Skipped(reason) => self.skipped.entry(reason).or_default(),
         }
+    }
+
+    /// Call it before the totals take in what has finished by `now`.
+    pub fn mark(&mut self, started: Timestamp, now: Timestamp) {
+        let [_, (latest, _)] = self.marks;
+        if latest < started {
+            self.marks = [(started, self.done()); 2];
+        } else if now.since(latest) >= RATE_PERIOD {
+            self.marks = [self.marks[1], (now, self.done())];
+        }
+    }
+
+    /// Requests done in a second, over the last minute or so of this run.
+    pub fn rate(&self, started: Timestamp, now: Timestamp) -> f64 {
+        let (since, done) = self.marks[0];
+        let count = u32::try_from(self.done().saturating_sub(done)).unwrap_or(u32::MAX);
+        if since < started { 0.0 } else { f64::from(count) / now.since(since).as_secs_f64().max(0.1) }
+    }
+
+    pub fn note_failure(&mut self, url: &CanonicalUrl, failure: &Failure, at: Timestamp) {
+        let [url, error] = [url.as_str(), &failure.detail].map(|text| clip(text, 200).into());
+        self.recent_failures.insert(0, RecentFailure { at, url, reason: failure.reason, error });
+        self.recent_failures.truncate(FAILURES_REMEMBERED);
     }
 
     pub fn counts(&self) -> Counts {

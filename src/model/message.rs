@@ -20,6 +20,7 @@ pub enum MessageKind {
     Reminder,
     Recovered,
     Gap,
+    Stalled,
     Test,
 }
 

@@ -2,10 +2,12 @@
 
 pub mod address;
 pub mod brief;
+pub mod cost;
 pub mod cycle;
 pub mod diff;
 pub mod failure;
 pub mod health;
+pub mod history;
 pub mod host;
 pub mod job;
 pub mod message;
@@ -20,6 +22,7 @@ pub mod trap;
 pub mod units;
 pub mod url;
 pub mod verdict;
+pub mod watchdog;
 
 /// Declares the integer id of one kind of row, so that ids of different kinds cannot be mixed up.
 macro_rules! id {

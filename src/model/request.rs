@@ -7,6 +7,7 @@ use url::Url;
 
 use super::RequestId;
 use super::brief::{Brief, Place, Referral};
+use super::cost::{Class, Cost};
 use super::failure::{Failure, Reason};
 use super::retry::Fate;
 use super::scope::Root;
@@ -162,6 +163,8 @@ pub struct Request {
     pub place: Option<Arc<Place>>,
     /// From its monitor's last verified cycle.
     pub snapshot: Option<Arc<Snapshot>>,
+    /// Of this attempt so far.
+    pub cost: Cost,
 }
 
 impl Request {
@@ -178,6 +181,7 @@ impl Request {
             brief,
             place,
             snapshot: None,
+            cost: Cost::default(),
         }
     }
 
@@ -226,6 +230,8 @@ pub struct Page {
     /// Records that were left out, within the rule's allowance.
     pub invalid: u64,
     pub snapshot: Option<Box<Snapshot>>,
+    pub bytes: u64,
+    pub class: Option<Class>,
 }
 
 impl Page {
@@ -245,6 +251,8 @@ impl Page {
             referrals,
             invalid: 0,
             snapshot: None,
+            bytes: 0,
+            class: None,
         }
     }
 }

@@ -74,6 +74,15 @@ impl Cadence {
     }
 }
 
+impl std::fmt::Display for Cadence {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Every(period) => write!(f, "every {}", super::units::duration(*period)),
+            Self::Cron { pattern, zone } => write!(f, "{pattern} in {zone}"),
+        }
+    }
+}
+
 fn occurrence(pattern: &str, zone: &str, after: Timestamp) -> Result<Timestamp, String> {
     let cron: croner::Cron =
         pattern.parse().map_err(|error| format!("{error}; write five fields, such as \"0 7 * * *\""))?;

@@ -13,31 +13,17 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tracing::{info, warn};
 
-use crate::crawl::{Engine, EngineError, NamedList, Progress, SeedError, run_given, seed_now};
-use crate::fetch::CookieFile;
+use crate::crawl::{Engine, EngineError, Progress, run_given, seed_unattended};
 use crate::model::JobId;
 use crate::model::job::JobStatus;
 use crate::model::time::Timestamp;
 use crate::model::units::roughly;
-use crate::model::verdict::BadLines;
-use crate::outbox::{Sender, ping};
-use crate::source::Source;
-use crate::store::{self, CycleView, Patience, Readiness, Standing, Start, Store};
+use crate::outbox::Sender;
+use crate::source::Definition;
+use crate::store::{self, Patience, Readiness, Standing, Start, Store};
 
 /// Another process may move a cycle, and a machine may sleep.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
-
-pub struct Monitor {
-    pub name: String,
-    pub source: Source,
-    /// Opens the source's files afresh, for each cycle.
-    pub files: Box<dyn Fn() -> Result<Files, String>>,
-}
-
-pub struct Files {
-    pub lists: Vec<NamedList>,
-    pub cookies: Option<CookieFile>,
-}
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -58,7 +44,7 @@ enum Phase {
 }
 
 struct Watched<'a> {
-    monitor: &'a Monitor,
+    monitor: &'a Definition,
     phase: Phase,
     start: Start,
     /// Messages that are accepted from this time on count for its next report.
@@ -92,7 +78,7 @@ impl<'a> Watcher<'a> {
         store: Store,
         engine: Engine,
         runtime: Handle,
-        monitors: &'a [Monitor],
+        monitors: &'a [Definition],
         options: Options,
         mut show: impl FnMut(&Standing, &Progress, &Engine) + Send + 'static,
     ) -> Self {
@@ -146,7 +132,7 @@ impl<'a> Watcher<'a> {
 
     fn prepare(&mut self) -> store::Result<()> {
         for watched in &mut self.watched {
-            let Monitor { name, source, .. } = watched.monitor;
+            let Definition { name, source, .. } = watched.monitor;
             watched.counts_from = Some(self.store.now()?);
             watched.start.is_forced |= self.store.is_edited(name, source)?;
             self.store.reroute(name, source)?;
@@ -218,7 +204,7 @@ impl<'a> Watcher<'a> {
                 job
             }
         };
-        seed(&mut self.store, monitor, job)?;
+        seed_unattended(&mut self.store, monitor, job)?;
         (*start, *counts_from) = (Start::default(), counts_from.or(Some(now)));
         // There is room for one job of each monitor. If the engine has ended, the loop is about to say why.
         let _ = self.jobs.try_send(job);
@@ -228,65 +214,17 @@ impl<'a> Watcher<'a> {
     fn close(&mut self, index: usize, job: JobId, tell: &mut impl FnMut(&Report)) -> store::Result<Phase> {
         let (Watched { monitor, counts_from, status, .. }, store, mode) =
             (&mut self.watched[index], &mut self.store, self.options.mode);
-        let (Monitor { name, source, .. }, now) = (*monitor, store.now()?);
+        let (name, since) = (&monitor.name, counts_from.map_or_else(|| store.now(), Ok)?);
         let rest = if mode == Mode::Once { Phase::Done } else { Phase::Resting { until: Instant::now() } };
-        let Some(CycleView { cycle, consecutive_degraded, next_at }) = store.cycle(job)? else {
+        let Some(report) = Report::file(store, name, &monitor.source, job, mode, since)? else {
             let why = format!("cycle {job} is {}", status.unwrap_or(JobStatus::Cancelled));
             warn!("{name}: {why}");
             tell(&Report { status: Status::Degraded, ..Report::of_error(name, mode, &why) });
             return Ok(rest);
         };
-        let (emailed, outbox) = (store.items_sent(name, counts_from.unwrap_or(now))?, store.backlog(Some(name))?);
-        store.prune(name, source)?;
-        let status = if cycle.degraded { Status::Degraded } else { Status::Success };
-        let (service, cycle) = (name.clone(), Some(ReportedCycle { cycle, emailed }));
-        let report = Report {
-            service,
-            mode,
-            status,
-            updated_at: now,
-            consecutive_degraded,
-            cycle,
-            next_cycle_at: next_at,
-            outbox,
-            error: None,
-        };
-        // The monitor is worth more than its health file, whose age will tell.
-        if let Err(error) = report.write_health_file(source) {
-            warn!("{name}: {error}");
-        }
         tell(&report);
         *counts_from = None;
-        // Whoever listens for it can still be reached when the destinations cannot.
-        let ping =
-            (status == Status::Success && outbox.failed == 0).then(|| heartbeat(&self.runtime, monitor)).flatten();
+        let ping = report.ping(&monitor.source, &self.runtime);
         Ok(ping.filter(|_| mode == Mode::Once).map_or(rest, Phase::Pinging))
     }
-}
-
-/// A file that cannot be read degrades the cycle, and so is noticed like any other fault.
-fn seed(store: &mut Store, Monitor { name, source, files }: &Monitor, job: JobId) -> store::Result<()> {
-    let problem = match files() {
-        Ok(Files { lists, cookies }) => {
-            cookies.iter().try_for_each(|file| store.import_cookies(name, file))?;
-            match seed_now(store, job, source.seeds().collect(), lists) {
-                Ok(()) => return Ok(()),
-                Err(SeedError::Store(error)) => return Err(error),
-                Err(error) => error.to_string(),
-            }
-        }
-        Err(problem) => problem,
-    };
-    store.seal(job, &BadLines { count: 1, first: Some(problem) })
-}
-
-fn heartbeat(runtime: &Handle, Monitor { name, source, .. }: &Monitor) -> Option<JoinHandle<()>> {
-    let url = source.watch.as_ref()?.heartbeat_url.0.clone()?;
-    let (name, certificates, watcher) = (name.clone(), source.fetch.certificates.clone(), thread::current());
-    Some(runtime.spawn(async move {
-        if let Err(why) = ping(&url, certificates).await {
-            warn!("{name}: the heartbeat was not taken: {why}");
-        }
-        watcher.unpark();
-    }))
 }

@@ -1,12 +1,17 @@
 //! What a monitor says after each cycle: on stdout, in its health file and to its heartbeat URL.
 
 use serde::Serialize;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+use tracing::warn;
 
 use crate::export::{Destination, ExportError};
+use crate::model::JobId;
 use crate::model::cycle::Cycle;
 use crate::model::time::Timestamp;
+use crate::outbox::ping;
 use crate::source::Source;
-use crate::store::Backlog;
+use crate::store::{self, Backlog, CycleView, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,11 +65,58 @@ impl Report {
         }
     }
 
+    /// Does all that follows a cycle's verdict and its messages, but for the heartbeat. `None` if it has no verdict.
+    pub fn file(
+        store: &mut Store,
+        name: &str,
+        source: &Source,
+        job: JobId,
+        mode: Mode,
+        since: Timestamp,
+    ) -> store::Result<Option<Self>> {
+        let Some(CycleView { cycle, consecutive_degraded, next_at }) = store.cycle(job)? else { return Ok(None) };
+        store.prune(name, source)?;
+        let report = Self {
+            service: name.into(),
+            mode,
+            status: if cycle.degraded { Status::Degraded } else { Status::Success },
+            updated_at: store.now()?,
+            consecutive_degraded,
+            cycle: Some(ReportedCycle { cycle, emailed: store.items_sent(name, since)? }),
+            next_cycle_at: next_at,
+            outbox: store.backlog(Some(name))?,
+            error: None,
+        };
+        // The monitor is worth more than its health file, whose age will tell.
+        if let Err(error) = report.write_health_file(source) {
+            warn!("{name}: {error}");
+        }
+        Ok(Some(report))
+    }
+
+    /// It is withheld while a message has failed, since whoever listens for it can still be reached then.
+    pub fn ping(&self, source: &Source, runtime: &Handle) -> Option<JoinHandle<()>> {
+        let url = source
+            .watch
+            .as_ref()?
+            .heartbeat_url
+            .clone()
+            .filter(|_| self.status == Status::Success && self.outbox.failed == 0)?;
+        let (name, certificates, caller) =
+            (self.service.clone(), source.fetch.certificates.clone(), std::thread::current());
+        Some(runtime.spawn(async move {
+            if let Err(why) = ping(&url, certificates).await {
+                warn!("{name}: the heartbeat was not taken: {why}");
+            }
+            caller.unpark();
+        }))
+    }
+
     pub fn write_health_file(&self, source: &Source) -> Result<(), ExportError> {
         health_file(source).map_or(Ok(()), |file| file.write_all(format!("{}\n", serde_json::json!(self)).as_bytes()))
     }
 }
 
 pub fn health_file(source: &Source) -> Option<Destination> {
-    Some(Destination::at(source.watch.as_ref()?.health_file.0.as_ref()?))
+    Some(Destination::at(source.watch.as_ref()?.health_file.as_ref()?))
 }

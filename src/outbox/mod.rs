@@ -1,12 +1,10 @@
 //! Sending what is in the outbox, at least once.
 
 mod sender;
-mod service;
 mod smtp;
 mod webhook;
 
 pub use sender::Sender;
-pub use service::Service;
 pub use webhook::ping;
 
 use crate::model::message::{Content, Extent, Rebuff};

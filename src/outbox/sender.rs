@@ -48,6 +48,9 @@ impl Sender {
     /// The longest to leave between calls of [`Sender::tick`]. The thread is unparked when there is reason to call sooner.
     pub const INTERVAL: Duration = Duration::from_millis(250);
 
+    /// For a command that has no `--lease`.
+    pub const LEASE: Duration = Duration::from_secs(20);
+
     pub fn new(runtime: Handle, lease: Duration, sources: Option<HashMap<String, Vec<Route>>>) -> Self {
         let (flights, left, busy) = Default::default();
         Self { runtime, lease, sources, worker: None, tended_at: None, flights, left, busy }
@@ -86,6 +89,14 @@ impl Sender {
         }
         // This also gives back a claim whose commit was never confirmed.
         if self.flights.is_empty() { self.leave(store) } else { Ok(()) }
+    }
+
+    /// Tries all that is due, and waits for the answers.
+    pub fn drain(&mut self, store: &mut Store) -> Result<()> {
+        while self.tick(store).map(|()| self.is_busy())? {
+            thread::park_timeout(Self::INTERVAL);
+        }
+        Ok(())
     }
 
     /// Gives messages that are on their way a moment, and the rest back to the outbox.

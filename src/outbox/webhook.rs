@@ -68,7 +68,8 @@ impl Poster {
 }
 
 /// Tells a service that watches for silence that all is well.
-pub async fn ping(url: &Url, certificates: Option<String>) -> Result<(), String> {
+pub async fn ping(url: &str, certificates: Option<String>) -> Result<(), String> {
+    let url = &web_address(url)?;
     let channel = channel(url, &Fetch { certificates, timeout: Duration::from_secs(10), ..Fetch::default() })?;
     call(&channel, url, HeaderMap::new(), None).await.map_err(|rebuff| rebuff.detail)
 }

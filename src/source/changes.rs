@@ -17,6 +17,8 @@ impl Source {
             ("the start URLs", old.start != self.start),
             ("the sitemaps", old.sitemaps != self.sitemaps),
             ("the page rules", old.rules != self.rules),
+            ("the settings of [watch]", old.watch != self.watch),
+            ("the destinations", old.notify != self.notify),
             ("the headers", old_fetch.headers != fetch.headers),
             ("the trusted certificates", old_fetch.certificates != fetch.certificates),
         ];
@@ -74,6 +76,8 @@ impl Source {
             ("min_records", verify.min_records.to_string()),
             ("max_dead", verify.max_dead.to_string()),
             ("tolerate", list(&verify.tolerate)),
+            ("schedule", list(&self.schedule.cadence)),
+            ("keep", list(self.schedule.keep)),
             ("stall_after", duration(verify.stall_after)),
         ]
     }

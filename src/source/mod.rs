@@ -11,6 +11,7 @@ mod variables;
 mod watch;
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ use crate::model::schedule::Schedule;
 use crate::model::scope::Scope;
 use crate::model::url::CanonicalUrl;
 use crate::model::verdict::Verify;
+use crate::parse::list::ListOptions;
 
 pub use file::{
     MAX_NAME_CHARS, SourceFile, mailbox, parse_encoding, parse_name, read_certificates, signing_keys, unknown,
@@ -53,6 +55,21 @@ pub struct Source {
     /// With this, its jobs are the cycles of a monitor.
     pub watch: Option<Watch>,
     pub notify: Vec<Notify>,
+}
+
+/// A source with all that it takes to start a job of it unattended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Definition {
+    pub name: String,
+    pub source: Source,
+    pub inputs: Inputs,
+}
+
+/// The files that are read afresh for each job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inputs {
+    pub lists: Vec<(PathBuf, ListOptions)>,
+    pub cookies: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,6 +114,15 @@ impl Source {
         for name in columns {
             self.kept.extend((!self.kept.contains(name)).then(|| name.clone()));
         }
+    }
+
+    /// Whether it has a password that only a process which has read its file can know.
+    pub fn has_unstored_secret(&self) -> bool {
+        let mut secrets = self.routes().filter_map(|route| match &route.medium {
+            Medium::Mail(mail) => Some(&mail.server),
+            Medium::Webhook(hook) => hook.secret.as_ref(),
+        });
+        secrets.any(Secret::is_unstored) || self.fetch.proxy.as_ref().is_some_and(Proxy::has_unstored_password)
     }
 
     pub fn routes(&self) -> impl Iterator<Item = &Route> {

@@ -142,7 +142,7 @@ impl Secret {
         Self { stored: if is_variable(text) { text } else { HIDDEN }.into(), given: Some(text.into()) }
     }
 
-    fn is_unstored(&self) -> bool {
+    pub fn is_unstored(&self) -> bool {
         self.stored == HIDDEN || self.stored.contains("***@")
     }
 

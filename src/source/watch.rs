@@ -18,33 +18,9 @@ pub struct Watch {
     /// The listing is newest first, and is read only as far as it has news.
     pub window: bool,
     pub alert_after: u32,
-    /// These two are used only by the process that has the file, and the URL is a secret.
-    #[serde(skip)]
-    pub health_file: Unstored<PathBuf>,
-    #[serde(skip)]
-    pub heartbeat_url: Unstored<url::Url>,
-}
-
-/// A setting that is no part of a job, and so makes no difference between two.
-#[derive(Clone)]
-pub struct Unstored<T>(pub Option<T>);
-
-impl<T> Default for Unstored<T> {
-    fn default() -> Self {
-        Self(None)
-    }
-}
-
-impl<T> PartialEq for Unstored<T> {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl<T> std::fmt::Debug for Unstored<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("***")
-    }
+    pub health_file: Option<PathBuf>,
+    /// With its variables unexpanded.
+    pub heartbeat_url: Option<String>,
 }
 
 impl Default for Watch {

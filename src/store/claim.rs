@@ -8,6 +8,7 @@ use super::sql::{Access, Bulk, Tx};
 use super::value::{Row, values};
 use super::{Cause, Result, Store};
 use crate::fetch::{StoredCookie, site_of};
+use crate::model::cost::Cost;
 use crate::model::host::Lease;
 use crate::model::request::Request;
 use crate::model::time::Timestamp;
@@ -121,6 +122,7 @@ fn read_request(row: &mut Row) -> Result<Request, Cause> {
         brief: row.take()?,
         place: row.take()?,
         snapshot: None,
+        cost: Cost::default(),
     })
 }
 

@@ -7,15 +7,19 @@ use super::ledger::{Ledger, ROWS_AT_A_TIME};
 use super::settle::settle;
 use super::sql::{Access, Tx};
 use super::value::values;
-use super::{Cause, Result, Store};
+use super::{Cause, Result, Store, history};
 use crate::fetch::StoredCookie;
 use crate::model::failure::Failure;
+use crate::model::history::EventKind;
 use crate::model::host::{Courtesy, Lease, Outage};
 use crate::model::request::{Outcome, Request, State};
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
 use crate::model::{HostId, JobId, QueueId, RequestId, WorkerId};
 use crate::parse::robots::Robots;
+
+/// In one commit. When a thousand hosts fail at once, a few tell the story.
+const MOST_ADAPTATIONS: usize = 5;
 
 pub struct HostReport {
     pub lease: Lease,
@@ -40,6 +44,8 @@ pub struct QueueReport {
     pub abandon: Option<Failure>,
     /// A site, and its cookies that have changed.
     pub cookies: Option<(String, Vec<StoredCookie>)>,
+    /// For the job's history.
+    pub adaptations: Vec<String>,
 }
 
 impl QueueReport {
@@ -53,6 +59,7 @@ impl QueueReport {
             outage: None,
             abandon: None,
             cookies: None,
+            adaptations: Vec::new(),
         }
     }
 }
@@ -127,6 +134,9 @@ fn save_queues(tx: &mut Tx<'_>, ledger: &mut Ledger, reports: &[&QueueReport]) -
         "INSERT INTO robots (queue_id, read_at, rules) VALUES ($1, $2, $3) ON CONFLICT (queue_id) DO UPDATE SET read_at = $2, rules = $3",
         robots.collect::<Result<Vec<_>, Cause>>()?,
     )?;
+    for adaptation in reports.iter().flat_map(|report| &report.adaptations).take(MOST_ADAPTATIONS) {
+        history::record(tx, job, EventKind::Adapted, adaptation)?;
+    }
     for report in reports {
         if let Some((site, cookies)) = &report.cookies {
             super::cookies::save(tx, &ledger.job.name, site, cookies)?;

@@ -5,8 +5,9 @@ use super::leases::LEASE_AHEAD;
 use super::ledger::Ledger;
 use super::sql::Tx;
 use super::value::{Row, values};
-use super::{Cause, Result, Store};
+use super::{Cause, Result, Store, history};
 use crate::model::JobId;
+use crate::model::history::EventKind;
 use crate::model::job::{JobStatus, Order, Tally};
 use crate::model::request::State;
 use crate::model::time::Timestamp;
@@ -22,6 +23,7 @@ pub struct Offer {
     pub due_at: Option<Timestamp>,
     /// It has work due on a host that no worker holds.
     pub has_free_host: bool,
+    pub is_urgent: bool,
 }
 
 impl Offer {
@@ -43,13 +45,26 @@ impl Store {
                               (SELECT min(turn_at) FROM queues WHERE job_id = j.id AND turn_at IS NOT NULL) AS turn_at,
                               EXISTS (SELECT 1 FROM queues q CROSS JOIN hosts h
                                       WHERE q.job_id = j.id AND q.turn_at <= $1 AND h.id = q.host_id AND h.owner IS NULL
-                                        AND h.held_until <= $1)
-                       FROM jobs j WHERE status IN ('queued', 'running', 'retryable') ORDER BY turn_at NULLS LAST, id LIMIT $2";
+                                        AND h.held_until <= $1), is_urgent
+                       FROM jobs j WHERE status IN ('queued', 'running', 'retryable') ORDER BY is_urgent DESC, turn_at NULLS LAST, id LIMIT $2";
             tx.rows(sql, &values![tx.now + LEASE_AHEAD, MOST_OFFERS], |row| {
                 let (job, workers, tally, turn_at) = (row.take()?, row.take()?, row.json::<Tally>()?, row.take()?);
                 let due_at = if tally.processing > 0 { Some(Timestamp::EPOCH) } else { turn_at };
-                Ok(Offer { job, workers, due_at, has_free_host: row.take()? })
+                Ok(Offer { job, workers, due_at, has_free_host: row.take()?, is_urgent: row.take()? })
             })
+        })
+    }
+
+    /// Stops a degraded job from needing attention, until it is degraded anew. Tells whether it is such a job.
+    pub fn acknowledge(&mut self, job: JobId) -> Result<bool> {
+        self.write(|tx| {
+            let sql =
+                "UPDATE jobs SET acknowledged_at = greatest($2, finished_at) WHERE id = $1 AND status = 'degraded'";
+            let is_degraded = tx.execute(sql, &values![job, tx.now])? == 1;
+            is_degraded
+                .then(|| history::record(tx, job, EventKind::Ordered, "acknowledged"))
+                .transpose()
+                .map(|_| is_degraded)
         })
     }
 
@@ -64,6 +79,12 @@ pub(super) fn give_order(tx: &mut Tx<'_>, mut ledger: Ledger, order: Order) -> R
     let Some(after) = before.after(order) else { return Ok((before, before)) };
     (ledger.job.status, ledger.job.resumed_at) = (after, tx.now);
     ledger.job.finished_at = (after == JobStatus::Cancelled).then_some(tx.now);
+    history::record(
+        tx,
+        ledger.job.id,
+        EventKind::Ordered,
+        &if order == Order::Resume { "resumed".into() } else { after.to_string() },
+    )?;
     recall(tx, &mut ledger)?;
     tx.execute("DELETE FROM assignments WHERE job_id = $1", &values![ledger.job.id])?;
     ledger.close(tx)?;

@@ -12,6 +12,7 @@ use super::sql::{Bulk, Tx};
 use super::value::{Row, values};
 use super::{Cause, Result};
 use crate::model::brief::{Brief, Place, Referral};
+use crate::model::cost::Cost;
 use crate::model::failure::Reason;
 use crate::model::request::{Chain, Demand, RequestStatus, State};
 use crate::model::url::{CanonicalUrl, Fingerprint};
@@ -33,6 +34,7 @@ pub(super) struct Entry {
     pub suspicion: Suspicion,
     pub place: Option<Arc<Place>>,
     pub fault: Option<String>,
+    pub cost: Cost,
 }
 
 /// The terms on which a request was last read.
@@ -66,6 +68,7 @@ impl Entry {
             suspicion: Suspicion::default(),
             place: None,
             fault: None,
+            cost: Cost::default(),
         }
     }
 
@@ -95,12 +98,13 @@ impl Entry {
             suspicion: Suspicion { deaths: row.take()?, strikes: row.take()?, marked: row.take()? },
             place: row.take()?,
             fault: row.take()?,
+            cost: Cost { time: row.take()?, bytes: row.take()?, class: row.take()? },
         })
     }
 
     /// Starts over, with fresh attempts.
     pub fn requeue(&mut self) {
-        *self = Self { place: self.place.take(), ..Self::queued(self.demand, self.depth) };
+        *self = Self { place: self.place.take(), cost: self.cost, ..Self::queued(self.demand, self.depth) };
     }
 
     /// Ends it without an attempt.
@@ -262,6 +266,9 @@ impl Entries {
                 suspicion.marked,
                 entry.place.as_deref(),
                 entry.fault.as_deref(),
+                entry.cost.time,
+                entry.cost.bytes,
+                entry.cost.class,
             ]
         });
         tx.bulk(Bulk::UpdateRequests, updates)?;

@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::ledger::{Job, Ledger};
 use super::sql::{Bulk, Tx};
 use super::value::values;
-use super::{Cause, Result, Store, control, evidence, requeue, workers};
+use super::{Cause, Result, Store, control, evidence, history, requeue, workers};
 use crate::model::JobId;
+use crate::model::history::EventKind;
 use crate::model::job::{JobStatus, Tally};
 use crate::model::scope::{Follow, Root, Roots};
 use crate::model::time::Timestamp;
@@ -49,6 +50,8 @@ pub struct Standing {
     pub name: String,
     pub source: Arc<Source>,
     pub status: JobStatus,
+    /// When this changes, its tasks are to be restarted.
+    pub incarnation: u32,
     pub seeded: bool,
     pub seeds_private: bool,
     pub tally: Tally,
@@ -67,6 +70,7 @@ impl Standing {
             name,
             source,
             status: JobStatus::Cancelled,
+            incarnation: 0,
             seeded: true,
             seeds_private: false,
             tally,
@@ -95,55 +99,76 @@ impl Store {
     /// Takes up the source's latest job with the source as it is now, or starts one.
     pub fn open_job(&mut self, name: &str, source: &Source, options: OpenOptions) -> Result<Opening> {
         self.write(workers::reap)?;
-        let (opening, has_new_delay) = self.write(|tx| {
+        let (opening, old) = self.write(|tx| {
             tx.database.take_turn()?;
             tx.database.ring()?;
-            let settings = serde_json::to_string(source)?;
             let latest = latest(tx, name, false)?.map(|job| Job::load(tx, job)).transpose()?;
             let resumed = latest.filter(|job| !(options.again && job.status.is_over())).map(|job| job.id);
             let job = resumed.map_or_else(|| create(tx, name, source), Ok)?;
             let mut ledger = Ledger::open(tx, job)?;
-            let old = std::mem::replace(&mut ledger.job.source, Arc::new(source.clone()));
-            if let Some(change) = source.breaks_records_of(&old, &ledger.job.tally) {
-                return Err(Cause::RecordsDiffer(job, change));
-            }
             ledger.lift_halt();
             ledger.job.accepts_drop |= options.accept;
-            if *old != *source {
-                tx.execute("UPDATE jobs SET settings = $2, refusal = NULL WHERE id = $1", &values![job, settings])?;
-                control::recall(tx, &mut ledger)?;
-                requeue::rescope(tx, &mut ledger, &old)?;
-                evidence::sweep(tx, &mut ledger)?;
-            }
+            let old = revise(tx, &mut ledger, source)?;
             ledger.close(tx)?;
-            let has_new_delay = (old.fetch.delay, old.fetch.robots) != (source.fetch.delay, source.fetch.robots);
             Ok((
                 Opening {
                     job,
                     changes: resumed.map(|_| source.changes_from(&old)),
                     has_new_rules: old.rules != source.rules,
                 },
-                has_new_delay,
+                old,
             ))
         })?;
-        if has_new_delay {
-            self.write(|tx| forget_delays(tx, opening.job))?;
-        }
+        self.forget_delays(opening.job, &old, source)?;
         Ok(opening)
+    }
+
+    pub(super) fn forget_delays(&mut self, job: JobId, old: &Source, new: &Source) -> Result<()> {
+        let has_new_delay = (old.fetch.delay, old.fetch.robots) != (new.fetch.delay, new.fetch.robots);
+        if has_new_delay { self.write(|tx| forget_delays(tx, job)) } else { Ok(()) }
     }
 
     pub fn standing(&mut self, job: JobId, roots_cursor: i64) -> Result<Standing> {
         self.read(|tx| {
-            let Job { name, source, status, seeded, seeds_private, tally, .. } = match Job::load(tx, job) {
+            let Job { name, source, status, incarnation, seeded, seeds_private, tally, .. } = match Job::load(tx, job) {
                 // This worker has slept through its end, and through later jobs too.
                 Err(Cause::Pruned(_)) => return Ok(Standing::pruned(job)),
                 job => job?,
             };
             let idle_until = idle_until(tx, job, &tally)?;
             let (roots, roots_cursor) = roots_after(tx, job, roots_cursor)?;
-            Ok(Standing { job, name, source, status, seeded, seeds_private, tally, idle_until, roots, roots_cursor })
+            Ok(Standing {
+                job,
+                name,
+                source,
+                status,
+                incarnation,
+                seeded,
+                seeds_private,
+                tally,
+                idle_until,
+                roots,
+                roots_cursor,
+            })
         })
     }
+}
+
+/// Gives a job other settings, and gives back those that it had.
+pub(super) fn revise(tx: &mut Tx<'_>, ledger: &mut Ledger, source: &Source) -> Result<Arc<Source>, Cause> {
+    let (job, old) = (ledger.job.id, ledger.job.source.clone());
+    if let Some(change) = source.breaks_records_of(&old, &ledger.job.tally) {
+        return Err(Cause::RecordsDiffer(job, change));
+    } else if *old != *source {
+        ledger.job.source = Arc::new(source.clone());
+        let sql = "UPDATE jobs SET settings = $2, refusal = NULL, revision = (SELECT revision FROM sources WHERE name = source AND settings = $2) WHERE id = $1";
+        tx.execute(sql, &values![job, serde_json::to_string(source)?])?;
+        history::record(tx, job, EventKind::Revised, &source.changes_from(&old).join("; "))?;
+        control::recall(tx, ledger)?;
+        requeue::rescope(tx, ledger, &old)?;
+        evidence::sweep(tx, ledger)?;
+    }
+    Ok(old)
 }
 
 /// See [`Standing::idle_until`].
@@ -178,8 +203,9 @@ pub(super) fn latest(tx: &mut Tx<'_>, name: &str, is_cycle: bool) -> Result<Opti
 pub(super) fn create(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<JobId, Cause> {
     let (bad_lines, tally) = (serde_json::to_string(&BadLines::default())?, serde_json::to_string(&Tally::default())?);
     tx.one(
-        "INSERT INTO jobs (source, settings, status, bad_lines, tally, findings, started_at, resumed_at, is_cycle)
-         VALUES ($1, $2, $3, $4, $5, '[]', $6, $6, $7) RETURNING id",
+        "INSERT INTO jobs (source, settings, status, bad_lines, tally, findings, started_at, resumed_at, is_cycle, revision)
+         VALUES ($1, $2, $3, $4, $5, '[]', $6, $6, $7, (SELECT revision FROM sources WHERE name = $1 AND settings = $2))
+         RETURNING id",
         &values![
             name,
             serde_json::to_string(source)?,

@@ -57,6 +57,10 @@ pub(super) struct Job {
     /// It has ended with work left.
     pub is_halted: bool,
     pub accepts_drop: bool,
+    pub acknowledged_at: Option<Timestamp>,
+    pub revision: Option<u32>,
+    pub incarnation: u32,
+    pub is_urgent: bool,
 }
 
 impl Job {
@@ -67,8 +71,8 @@ impl Job {
     fn select(tx: &mut Tx<'_>, id: JobId, lock: &str) -> Result<Self, Cause> {
         let sql = format!(
             "SELECT source, settings, status, seeded, seeds_private, bad_lines, tally, findings,
-                    started_at, resumed_at, last_progress_at, finished_at, refusal, halted, accepts_drop
-             FROM jobs WHERE id = $1 {lock}"
+                    started_at, resumed_at, last_progress_at, finished_at, refusal, halted, accepts_drop, acknowledged_at, revision,
+                    incarnation, is_urgent FROM jobs WHERE id = $1 {lock}"
         );
         let mut row = tx.row(&sql, &values![id])?.ok_or(Cause::Pruned(id))?;
         Ok(Self {
@@ -88,6 +92,10 @@ impl Job {
             refusal: row.take()?,
             is_halted: row.take()?,
             accepts_drop: row.take()?,
+            acknowledged_at: row.take()?,
+            revision: row.take()?,
+            incarnation: row.take()?,
+            is_urgent: row.take()?,
         })
     }
 
@@ -95,7 +103,7 @@ impl Job {
         tx.execute(
             "UPDATE jobs SET status = $2, seeded = $3, seeds_private = $4, bad_lines = $5, tally = $6, findings = $7,
                              resumed_at = $8, last_progress_at = $9, finished_at = $10, halted = $11, accepts_drop = $12,
-                             deadline_at = $13
+                             deadline_at = $13, incarnation = $14, is_urgent = $15
              WHERE id = $1",
             &values![
                 self.id,
@@ -110,7 +118,7 @@ impl Job {
                 self.finished_at,
                 self.is_halted,
                 self.accepts_drop,
-                self.source.retry.deadline.map(|age| self.started_at + age),
+                self.source.retry.deadline.map(|age| self.started_at + age), self.incarnation, self.is_urgent && self.status.is_runnable(),
             ],
         )?;
         Ok(())

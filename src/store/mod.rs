@@ -5,6 +5,7 @@
 //! Whatever changes a job's requests does so through its [`ledger::Ledger`], which keeps the totals and
 //! finishes the job.
 
+mod activity;
 mod bell;
 mod claim;
 mod commit;
@@ -14,6 +15,7 @@ mod cycle;
 mod entries;
 mod error;
 mod evidence;
+mod history;
 mod jobs;
 mod leases;
 mod ledger;
@@ -25,17 +27,23 @@ mod patience;
 mod postgres;
 mod prune;
 mod records;
+mod recovery;
+mod registry;
 mod requeue;
+mod sample;
 mod seed;
 mod settle;
 mod sql;
 mod sqlite;
 mod traps;
+mod upkeep;
 mod value;
 mod verdict;
 mod views;
+mod vitals;
 mod workers;
 
+pub use activity::Activity;
 pub use bell::Bell;
 pub use claim::{Claim, Want};
 pub use commit::{HostReport, QueueReport, Receipt};
@@ -48,7 +56,12 @@ pub use location::Location;
 pub use monitors::{CycleView, MonitorView};
 pub use outbox::{Backlog, MessageView, Parcel};
 pub use patience::Patience;
+pub use prune::Prunable;
+pub use registry::{Registered, Uptake};
+pub use sample::Sampled;
 pub use seed::Seeds;
+pub use sql::Disk;
+pub use upkeep::WatchdogView;
 pub use views::{AttemptView, JobFilter, JobView, RequestFilter, RequestView, StoredRecord};
 pub use workers::WorkerView;
 

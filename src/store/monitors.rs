@@ -22,6 +22,8 @@ pub struct MonitorView {
     pub next_cycle_at: Option<Timestamp>,
     /// A cycle is well overdue, and none is running.
     pub silent: bool,
+    /// Those of its last cycle.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -50,12 +52,19 @@ impl Store {
                         last_cycle_at,
                         next_cycle_at,
                         silent: false,
+                        notes: Vec::new(),
                     },
                     silent_at,
                 ))
             };
             let all = tx.rows(sql, &[], read)?;
             let judge = |(mut monitor, silent_at): (MonitorView, Option<Timestamp>)| {
+                let sql = "SELECT cycle FROM jobs WHERE source = $1 AND cycle IS NOT NULL ORDER BY id DESC LIMIT 1";
+                monitor.notes = tx
+                    .rows(sql, &values![monitor.source.as_str()], Row::json::<Cycle>)?
+                    .pop()
+                    .map(|cycle| cycle.notes)
+                    .unwrap_or_default();
                 if silent_at.is_some_and(|at| at <= tx.now) {
                     let latest = jobs::latest(tx, &monitor.source, true)?.map(|job| job_view(tx, job)).transpose()?;
                     let is_tended = |health| !matches!(health, Health::Orphaned | Health::Stalled);

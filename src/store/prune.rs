@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use super::sql::Tx;
-use super::value::values;
-use super::{Cause, Result, Store};
+use super::value::{Row, values};
+use super::{Result, Store};
 use crate::model::JobId;
+use crate::model::job::{JobStatus, Tally};
 use crate::model::time::{Timestamp, millis};
 use crate::source::Source;
 
 const SENT_MESSAGES_KEPT: Duration = Duration::from_hours(30 * 24);
 
 /// In an order that leaves each statement its rows to go by.
-const STATEMENTS: [&str; 13] = [
+const STATEMENTS: [&str; 14] = [
+    "DELETE FROM events WHERE job_id = $1",
     "DELETE FROM attempts WHERE request_id IN (SELECT id FROM requests WHERE job_id = $1)",
     "DELETE FROM robots WHERE queue_id IN (SELECT id FROM queues WHERE job_id = $1)",
     "DELETE FROM requests WHERE job_id = $1",
@@ -28,26 +29,52 @@ const STATEMENTS: [&str; 13] = [
     "DELETE FROM jobs WHERE id = $1",
 ];
 
-impl Store {
-    /// Drops the source's jobs that are beyond its `keep`, each in a transaction. Its last verified one stays.
-    pub fn prune(&mut self, name: &str, source: &Source) -> Result<()> {
-        let Some(keep) = source.jobs_kept() else { return Ok(()) };
-        while self.write(|tx| prune_one(tx, name, source.is_monitor(), keep))? {}
-        Ok(())
-    }
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Prunable {
+    pub job: JobId,
+    pub source: String,
+    pub status: JobStatus,
+    pub records: u64,
 }
 
-/// Tells whether there may be more.
-fn prune_one(tx: &mut Tx<'_>, name: &str, is_cycle: bool, keep: u32) -> Result<bool, Cause> {
-    let sql = "SELECT id FROM jobs WHERE source = $1 AND is_cycle = $2 AND status IN ('verified', 'degraded', 'cancelled')
-                 AND id <= (SELECT id FROM jobs WHERE source = $1 AND is_cycle = $2 ORDER BY id DESC LIMIT 1 OFFSET $3)
-                 AND id <> (SELECT coalesce(max(id), 0) FROM jobs WHERE source = $1 AND is_cycle = $2 AND status = 'verified')
-               ORDER BY id LIMIT 2 /*! FOR UPDATE SKIP LOCKED */";
-    let jobs = tx.rows(sql, &values![name, is_cycle, keep], super::value::Row::take::<JobId>)?;
-    if let Some(&job) = jobs.first() {
-        STATEMENTS.iter().try_for_each(|sql| tx.execute(sql, &values![job]).map(drop))?;
+impl Store {
+    /// The jobs that are over and are not among the latest `keep` of their series, oldest first. The last verified one
+    /// of each is never among them.
+    pub fn prunable(&mut self, source: Option<&str>, keep: u32) -> Result<Vec<Prunable>> {
+        let sql = "SELECT id, source, status, tally FROM (
+                       SELECT id, source, status, tally, row_number() OVER (PARTITION BY source, is_cycle ORDER BY id DESC) AS age,
+                              max(CASE WHEN status = 'verified' THEN id ELSE 0 END) OVER (PARTITION BY source, is_cycle) AS verified
+                       FROM jobs WHERE source = coalesce($1, source)) j
+                   WHERE age > $2 AND id <> verified AND status IN ('verified', 'degraded', 'cancelled') ORDER BY id";
+        let read = |row: &mut Row| {
+            Ok(Prunable {
+                job: row.take()?,
+                source: row.take()?,
+                status: row.take()?,
+                records: row.json::<Tally>()?.records,
+            })
+        };
+        self.read(|tx| tx.rows(sql, &values![source, keep], read))
     }
-    let long_ago = Timestamp(tx.now.0 - millis(SENT_MESSAGES_KEPT));
-    tx.execute("DELETE FROM messages WHERE source = $1 AND sent_at < $2", &values![name, long_ago])?;
-    Ok(jobs.len() > 1)
+
+    /// Tells whether it was there, and still over.
+    pub fn drop_job(&mut self, job: JobId) -> Result<bool> {
+        self.write(|tx| {
+            let sql = "SELECT 1 FROM jobs WHERE id = $1 AND status IN ('verified', 'degraded', 'cancelled') /*! FOR UPDATE */";
+            let is_over = tx.row(sql, &values![job])?.is_some();
+            STATEMENTS.iter().filter(|_| is_over).try_for_each(|sql| tx.execute(sql, &values![job]).map(drop)).map(|()| is_over)
+        })
+    }
+
+    /// Drops what is beyond the source's `keep`.
+    pub fn prune(&mut self, name: &str, source: &Source) -> Result<()> {
+        let Some(keep) = source.jobs_kept() else { return Ok(()) };
+        self.prunable(Some(name), keep)?.into_iter().try_for_each(|old| self.drop_job(old.job).map(drop))?;
+        self.prune_messages(Some(name))
+    }
+
+    pub fn prune_messages(&mut self, source: Option<&str>) -> Result<()> {
+        let sql = "DELETE FROM messages WHERE source = coalesce($1, source) AND sent_at < $2";
+        self.write(|tx| tx.execute(sql, &values![source, Timestamp(tx.now.0 - millis(SENT_MESSAGES_KEPT))]).map(drop))
+    }
 }

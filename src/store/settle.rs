@@ -43,6 +43,9 @@ pub(super) fn settle(
             |(request, outcome)| if let Outcome::Page(page) = outcome { Some((request, page)) } else { None },
         )
     };
+    if !outcomes.is_empty() {
+        ledger.job.tally.mark(ledger.job.resumed_at, now);
+    }
     let mut traps = Traps::load(tx, job, pages().filter_map(|(_, page)| page.sighting.as_ref()))?;
     let intake = cycle::Intake::take(tx, &ledger.job, pages())?;
     let (mut known, mut attempts, mut roots) = (Vec::new(), Vec::new(), Vec::new());
@@ -72,6 +75,9 @@ pub(super) fn settle(
                 ledger.job.tally.retries += u64::from(matches!(fate, Fate::Retry(_)));
                 attempts.push(values![request.id, now, failure.reason, failure.http_status, failure.detail.as_str()]);
                 note_failure(tx, ledger, request, failure)?;
+                if *fate != Fate::Skipped {
+                    ledger.job.tally.note_failure(&request.url, failure, now);
+                }
             }
             Outcome::Returned => continue,
         }
@@ -131,6 +137,10 @@ fn earlier_hops(request: &Request, source: &Source) -> impl Iterator<Item = Fing
 /// Notes an outcome on the request's own entry.
 fn record(entry: &mut Entry, request: &Request, outcome: &Outcome) {
     entry.fault = None;
+    entry.cost.time += request.cost.time;
+    if let Outcome::Page(page) = outcome {
+        (entry.cost.bytes, entry.cost.class) = (page.bytes, page.class);
+    }
     let mut redirected = |to, http_status| {
         (entry.state, entry.http_status, entry.detail) = (State::Redirected, Some(http_status), None);
         Some(to)

@@ -35,6 +35,13 @@ pub enum Bulk {
     InsertDigests,
 }
 
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct Disk {
+    pub store_bytes: u64,
+    /// `None` for a server's disk, which cannot be seen from here.
+    pub free_bytes: Option<u64>,
+}
+
 /// What a statement selected, and how many rows it changed.
 #[derive(Debug, Default)]
 pub struct Effect {
@@ -100,6 +107,21 @@ pub trait Database: Send {
     fn can_ring(&self) -> bool;
     /// Rings every worker's bell when this transaction commits, if it can.
     fn ring(&mut self) -> Result<(), Cause>;
+
+    /// Notes and the watchdog's lock must be within reach while a frozen process blocks every write.
+    /// They are used outside any transaction.
+    fn note(&mut self, name: &str) -> Result<Option<String>, Cause>;
+    fn set_note(&mut self, name: &str, note: &str) -> Result<(), Cause>;
+    /// Takes or gives up a lock that dies with this process. Tells whether that was done.
+    fn lock_watchdog(&mut self, is_wanted: bool) -> Result<bool, Cause>;
+    /// The local process that keeps all others from writing, where one can.
+    fn blocker(&mut self) -> Result<Option<u32>, Cause>;
+
+    fn disk(&mut self) -> Result<Disk, Cause>;
+    /// What the database finds wrong with its own pages.
+    fn check_integrity(&mut self) -> Result<Vec<String>, Cause>;
+    /// Copies what this transaction sees into an empty file, as a SQLite store.
+    fn copy_to(&mut self, path: &std::path::Path) -> Result<(), Cause>;
 
     fn close(self: Box<Self>) -> Result<(), Cause>;
 }

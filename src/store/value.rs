@@ -8,7 +8,9 @@ use serde::de::DeserializeOwned;
 
 use super::Cause;
 use crate::model::brief::{Brief, Place};
+use crate::model::cost::Class;
 use crate::model::failure::Reason;
+use crate::model::history::EventKind;
 use crate::model::job::JobStatus;
 use crate::model::message::{MessageKind, MessageStatus};
 use crate::model::request::{Chain, Demand, RequestStatus};
@@ -46,6 +48,10 @@ impl Row {
     pub fn take<T: FromValue>(&mut self) -> Result<T, Cause> {
         let unreadable = || Cause::Damaged(format!("a value that is not a {}", std::any::type_name::<T>()));
         self.0.next().and_then(T::from_value).ok_or_else(unreadable)
+    }
+
+    pub fn into_values(self) -> Vec<Value<'static>> {
+        self.0.collect()
     }
 
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T, Cause> {
@@ -106,7 +112,7 @@ macro_rules! as_name {
     )*};
 }
 
-as_name!(Demand, JobStatus, MessageKind, MessageStatus, Reason, RequestStatus);
+as_name!(Class, Demand, EventKind, JobStatus, MessageKind, MessageStatus, Reason, RequestStatus);
 
 impl<'a> From<&'a str> for Value<'a> {
     fn from(text: &'a str) -> Self {

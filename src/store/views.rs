@@ -10,10 +10,11 @@ use super::ledger::Job;
 use super::sql::Tx;
 use super::value::{Row, Value, values};
 use super::verdict::examples;
-use super::{Cause, Result, Store, workers};
+use super::vitals::vitals;
+use super::{Cause, Result, Store};
 use crate::model::brief::{Brief, Object};
 use crate::model::failure::Reason;
-use crate::model::health::{Health, Liveness, Vitals};
+use crate::model::health::Health;
 use crate::model::job::{Counts, JobStatus, Tally};
 use crate::model::request::{Demand, RequestStatus};
 use crate::model::scope::{Pattern, Roots};
@@ -52,6 +53,11 @@ pub struct JobView {
     pub skipped_by_reason: BTreeMap<Reason, u64>,
     /// Why a worker has left it to others.
     pub refusal: Option<String>,
+    pub acknowledged_at: Option<Timestamp>,
+    /// Of its source in the registry, if it is running that.
+    pub revision: Option<u32>,
+    /// Requests done in a second, lately. `None` unless it is running.
+    pub rate: Option<f64>,
     #[serde(skip)]
     pub tally: Tally,
     #[serde(skip)]
@@ -240,7 +246,9 @@ pub(super) fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
     let job = Job::load(tx, id)?;
     let vitals = vitals(tx, &job)?;
     let sql = "SELECT id FROM jobs WHERE source = $1 AND id > $2 AND status = 'verified' AND is_cycle = $3 LIMIT 1";
+    let acknowledged_at = job.acknowledged_at.filter(|&at| job.finished_at.is_some_and(|finished| finished <= at));
     let needs_attention = vitals.needs_attention(tx.now)
+        && acknowledged_at.is_none()
         && tx.row(sql, &values![job.name.as_str(), id, job.source.is_monitor()])?.is_none();
     Ok(JobView {
         id,
@@ -263,24 +271,14 @@ pub(super) fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
         dead_by_reason: job.tally.dead.clone(),
         skipped_by_reason: job.tally.skipped.clone(),
         refusal: job.refusal.filter(|_| job.status.is_runnable()),
+        acknowledged_at,
+        revision: job.revision,
+        rate: (job.status == JobStatus::Running)
+            .then(|| (job.tally.rate(job.resumed_at, tx.now) * 100.0).round() / 100.0),
         tally: job.tally,
         settings: job.source,
         as_of: tx.now,
     })
-}
-
-fn vitals(tx: &mut Tx<'_>, job: &Job) -> Result<Vitals, Cause> {
-    let best = workers::pulses(tx, Some(job.id))?.iter().map(|pulse| pulse.liveness).max().unwrap_or(Liveness::Dead);
-    // Seeds are work that is due, too. Their reader may have died.
-    let due_at = if job.tally.processing > 0 || !job.seeded && job.tally.left() == 0 {
-        Some(Timestamp::EPOCH)
-    } else {
-        let sql = "SELECT min(greatest(q.due_at, q.next_probe, h.held_until, h.last_start + h.delay + h.penalty))
-                   FROM queues q JOIN hosts h ON h.id = q.host_id WHERE q.job_id = $1 AND q.turn_at IS NOT NULL";
-        tx.one(sql, &values![job.id])?.take()?
-    };
-    let active_at = job.resumed_at.max(job.last_progress_at.unwrap_or_default());
-    Ok(Vitals { status: job.status, workers: best, active_at, due_at, stall_after: job.source.verify.stall_after })
 }
 
 /// `clause` continues a `WHERE` in which `$1` is the job.

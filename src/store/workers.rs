@@ -10,8 +10,9 @@ use super::leases::{self, Handover};
 use super::ledger::Ledger;
 use super::sql::Tx;
 use super::value::{Row, values};
-use super::{Bell, Cause, Result, Store};
+use super::{Bell, Cause, Result, Store, history};
 use crate::model::health::Liveness;
+use crate::model::history::EventKind;
 use crate::model::job::JobStatus;
 use crate::model::time::Timestamp;
 use crate::model::{JobId, WorkerId};
@@ -26,6 +27,8 @@ pub struct WorkerView {
     pub hosts: u64,
     pub jobs: Vec<JobId>,
     pub state: Liveness,
+    /// It has stopped fetching until there is room on the disk.
+    pub lacks_disk: bool,
 }
 
 impl Store {
@@ -61,14 +64,28 @@ impl Store {
         })
     }
 
+    /// Notes that the worker has stopped fetching for want of room, or has gone on.
+    pub fn note_disk(&mut self, worker: WorkerId, lacks_disk: bool, detail: &str) -> Result<()> {
+        self.write(|tx| {
+            tx.execute("UPDATE workers SET lacks_disk = $2 WHERE id = $1", &values![worker, lacks_disk])?;
+            for job in jobs_of(tx, worker)? {
+                // The wait was no stall.
+                let mut ledger = Ledger::open(tx, job)?;
+                ledger.job.resumed_at = tx.now;
+                ledger.close(tx).and_then(|_| history::record(tx, job, EventKind::Disk, detail))?;
+            }
+            Ok(())
+        })
+    }
+
     pub fn workers(&mut self) -> Result<Vec<WorkerView>> {
         self.read(|tx| {
             let sql = "SELECT machine, pid, version, started_at, (SELECT count(*) FROM hosts WHERE owner = $1) FROM workers WHERE id = $1";
             let pulses = pulses(tx, None)?;
-            let view = |Pulse { worker: id, liveness: state, .. }| {
+            let view = |Pulse { worker: id, liveness: state, lacks_disk, .. }| {
                 let (mut row, jobs) = (tx.one(sql, &values![id])?, jobs_of(tx, id)?.into_iter().collect());
                 let (machine, pid, version) = (row.take()?, row.take()?, row.take()?);
-                Ok(WorkerView { id, machine, pid, version, started_at: row.take()?, hosts: row.take()?, jobs, state })
+                Ok(WorkerView { id, machine, pid, version, started_at: row.take()?, hosts: row.take()?, jobs, state, lacks_disk })
             };
             pulses.into_iter().map(view).collect()
         })
@@ -84,15 +101,16 @@ pub(super) struct Pulse {
     pub worker: WorkerId,
     expires_at: Timestamp,
     pub liveness: Liveness,
+    pub lacks_disk: bool,
 }
 
 /// Of the workers on one job, or of all.
 pub(super) fn pulses(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<Pulse>, Cause> {
-    let read = |row: &mut Row| Ok((row.take::<WorkerId>()?, row.take::<Timestamp>()?));
+    let read = |row: &mut Row| Ok((row.take::<WorkerId>()?, (row.take::<Timestamp>()?, row.take()?)));
     let (workers, expiries): (Vec<_>, Vec<_>) = match job {
-        None => tx.rows("SELECT id, expires_at FROM workers ORDER BY id", &[], read)?,
+        None => tx.rows("SELECT id, expires_at, lacks_disk FROM workers ORDER BY id", &[], read)?,
         Some(job) => tx.rows(
-            "SELECT id, expires_at FROM assignments JOIN workers ON id = worker_id WHERE job_id = $1",
+            "SELECT id, expires_at, lacks_disk FROM assignments JOIN workers ON id = worker_id WHERE job_id = $1",
             &values![job],
             read,
         )?,
@@ -100,20 +118,20 @@ pub(super) fn pulses(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<Pulse>, 
     .into_iter()
     .unzip();
     let presences = tx.database.are_present(&workers)?;
-    let pulse = |((worker, expires_at), is_present)| {
+    let pulse = |((worker, (expires_at, lacks_disk)), is_present)| {
         let liveness = match is_present {
             false => Liveness::Dead,
             true if expires_at < tx.now => Liveness::Unresponsive,
             true => Liveness::Alive,
         };
-        Pulse { worker, expires_at, liveness }
+        Pulse { worker, expires_at, liveness, lacks_disk }
     };
     Ok(workers.into_iter().zip(expiries).zip(presences).map(pulse).collect())
 }
 
 /// Removes every worker that has died or let its lease run out, and ends every job that has run out of time.
 pub(super) fn reap(tx: &mut Tx<'_>) -> Result<(), Cause> {
-    for Pulse { worker, expires_at, liveness } in pulses(tx, None)? {
+    for Pulse { worker, expires_at, liveness, .. } in pulses(tx, None)? {
         if liveness == Liveness::Alive {
             continue;
         }
@@ -123,6 +141,15 @@ pub(super) fn reap(tx: &mut Tx<'_>) -> Result<(), Cause> {
         let Some(started_at) = tx.value::<Timestamp>(sql, &values![worker, expires_at])? else { continue };
         if liveness == Liveness::Unresponsive {
             tracing::warn!("worker {worker} has stopped answering; taking over its hosts");
+        }
+        let fate = if liveness == Liveness::Dead { "has died" } else { "has stopped answering" };
+        for job in jobs_of(tx, worker)? {
+            history::record(
+                tx,
+                job,
+                EventKind::LostWorker,
+                &format!("worker {worker} {fate}, and its hosts are free for others"),
+            )?;
         }
         let has_died = liveness == Liveness::Dead && started_at > tx.database.up_since()?;
         clear_up_after(tx, worker, if has_died { Handover::Death } else { Handover::Abrupt })?;
@@ -166,6 +193,9 @@ pub(super) fn assign(tx: &mut Tx<'_>, worker: WorkerId, jobs: &[JobId]) -> Resul
             }
         } else if status.is_runnable() {
             tx.execute("INSERT INTO assignments (job_id, worker_id) VALUES ($1, $2)", &pair)?;
+            let mut row = tx.one("SELECT machine, pid FROM workers WHERE id = $1", &values![worker])?;
+            let (machine, pid) = (row.take::<String>()?, row.take::<u32>()?);
+            history::record(tx, job, EventKind::Started, &format!("by worker {worker}, process {pid} on {machine}"))?;
             // The others' shares have shrunk.
             tx.database.ring()?;
             if status != JobStatus::Running {

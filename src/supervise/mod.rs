@@ -1,5 +1,16 @@
-//! Keeping a store's jobs running without anyone in the foreground.
+//! Keeping a store's jobs running without anyone in the foreground, and seeing when they are not.
 
+mod blocker;
+mod clerk;
+pub mod diagnosis;
+pub mod drill;
+pub mod metrics;
+mod overview;
+pub mod report;
+pub mod sync;
+pub mod watchdog;
 mod worker;
 
+pub use clerk::Clerk;
+pub use overview::{JobOverview, Overview};
 pub use worker::{Ending, News, Worker};

@@ -104,7 +104,7 @@ impl Worker {
         let mut offers: Vec<_> = offers.iter().filter(|offer| !self.jobs.contains_key(&offer.job)).collect();
         offers.sort_by_key(|offer| (!offer.has_free_host, !offer.is_due_by(*now), offer.workers));
         for offer in offers {
-            if self.jobs.len() == self.most_jobs {
+            if self.jobs.len() >= self.most_jobs && !(offer.is_urgent && offer.workers == 0) {
                 let is_unused = |standing: &&Standing| {
                     self.jobs.get(&standing.job).is_some_and(|&at| now.since(at) >= MAKES_WAY_AFTER)
                 };

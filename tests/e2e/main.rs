@@ -2,6 +2,8 @@
 
 mod board;
 mod check;
+mod deploy;
+mod disk;
 mod examples;
 mod own_server;
 mod postgres_schema;

@@ -63,12 +63,46 @@ impl Sandbox {
     }
 
     pub fn store_holds(&self, secret: &str) -> bool {
-        let content = match &self.schema {
-            Some(schema) => schema.query("SELECT schema_to_xml(current_schema(), true, true, '')").concat(),
-            None => String::from_utf8_lossy(&std::fs::read(self.path("holdfast.db")).unwrap()).into(),
-        };
+        let content = self.content();
         assert!(content.contains("per_host"), "the settings are not where they were looked for");
         content.contains(secret)
+    }
+
+    /// All that the store holds: every row, or every byte of its file and its log.
+    pub fn content(&self) -> String {
+        match &self.schema {
+            Some(schema) => schema.query("SELECT schema_to_xml(current_schema(), true, true, '')").concat(),
+            None => ["holdfast.db", "holdfast.db-wal"]
+                .map(|name| String::from_utf8_lossy(&std::fs::read(self.path(name)).unwrap_or_default()).into_owned())
+                .concat(),
+        }
+    }
+
+    /// Changes the store behind holdfast's back.
+    pub fn execute(&self, sql: &str) {
+        match &self.schema {
+            Some(schema) => drop(schema.query(sql)),
+            None => rusqlite::Connection::open(self.path("holdfast.db")).unwrap().execute_batch(sql).unwrap(),
+        }
+    }
+
+    /// Stops a process at a moment when it holds a write lock.
+    pub fn freeze_in_a_write(&self, process: &Process) {
+        let is_locked = || {
+            let Some(schema) = &self.schema else {
+                let file = rusqlite::Connection::open(self.path("holdfast.db")).unwrap();
+                file.busy_timeout(Duration::from_millis(30)).unwrap();
+                return file.execute_batch("BEGIN IMMEDIATE").is_err();
+            };
+            schema.query("SELECT count(*) FROM (SELECT 1 FROM jobs FOR UPDATE SKIP LOCKED) free") == ["0"]
+        };
+        eventually("it is caught in a write", || {
+            process.signal("STOP");
+            (is_locked() && is_locked()).then_some(()).or_else(|| {
+                process.signal("CONT");
+                None
+            })
+        });
     }
 
     /// Runs a shell command line, in which `holdfast` is the binary under test and takes the shell's place.
@@ -111,6 +145,16 @@ impl Sandbox {
 
     pub fn job(&self) -> Value {
         self.json("jobs show").remove(0)
+    }
+
+    /// The kinds in a job's history.
+    pub fn history(&self, job: &str) -> Vec<String> {
+        self.json(&format!("jobs show {job}"))[0]["history"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|event| text(&event["kind"]))
+            .collect()
     }
 
     /// Waits until the store's latest job is in some state.

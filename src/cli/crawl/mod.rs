@@ -8,7 +8,6 @@ mod targets;
 use std::ffi::OsString;
 
 pub use plan::{Plan, RunArgs};
-pub use targets::open_list;
 
 use super::{Error, Exit, Global, Signals};
 use crate::crawl::check_setup;

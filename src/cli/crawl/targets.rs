@@ -1,17 +1,14 @@
 //! Telling URLs, lists and source files apart, opening the lists, and naming a source after them.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, IsTerminal};
 use std::path::{self, Path, PathBuf};
 
 use crate::cli::Error;
-use crate::crawl::NamedList;
-use crate::extract::SUMMARY_FIELDS;
+use crate::crawl::{NamedList, open_list};
 use crate::model::text::{clip, hide_credentials};
 use crate::model::url::{CanonicalUrl, Fingerprint};
-use crate::parse::list::{List, ListOptions};
-use crate::source::{MAX_NAME_CHARS, Source, SourceFile};
+use crate::parse::list::ListOptions;
+use crate::source::{MAX_NAME_CHARS, SourceFile};
 
 #[derive(PartialEq)]
 enum Target {
@@ -106,40 +103,13 @@ impl Targets {
                 keep,
                 sheet: flags.sheet.clone().or(own.sheet),
             };
-            lists.push(open_list(path, &options, &file.source)?);
+            lists.push(open_list(path, &options, &file.source).map_err(Error::Usage)?);
         }
         if lists.is_empty() && *flags != ListOptions::default() {
             return Err(Error::Usage("--column, --keep and --sheet are for lists, and there is none".into()));
         }
         lists.iter().for_each(|list| file.source.keep(&list.kept));
         Ok(lists)
-    }
-}
-
-/// Reads as far as the first entry of a file or of stdin, so that a list which is empty or unreadable is refused now.
-pub fn open_list(path: Option<&Path>, options: &ListOptions, source: &Source) -> Result<NamedList, Error> {
-    let (name, strip_params) =
-        (path.map_or("stdin".into(), |path| path.display().to_string()), &source.scope.strip_params);
-    if path.is_none() && io::stdin().is_terminal() {
-        tracing::info!("type URLs, one to a line, and end with Ctrl-D");
-    }
-    let list = match path {
-        Some(path) => File::open(path).and_then(|file| List::open(file, &name, options, strip_params)),
-        None => List::open(io::stdin(), "", options, strip_params),
-    };
-    let unreadable = |error: &io::Error| Error::Usage(format!("cannot read {name}: {error}"));
-    let mut lines = list.map_err(|error| unreadable(&error))?.peekable();
-    let is_taken = |name: &str| {
-        let mut fields = source.rules.iter().flat_map(|rule| &rule.fields);
-        name.starts_with('_')
-            || fields.any(|field| field.name == name)
-            || source.rules.is_empty() && SUMMARY_FIELDS.contains(&name)
-    };
-    let in_records = |name: &String| if is_taken(name) { format!("input_{name}") } else { name.clone() };
-    match lines.peek() {
-        None => Err(Error::Usage(format!("{name} holds no URLs; put one on each line"))),
-        Some(Err(error)) => Err(unreadable(error)),
-        Some(Ok(first)) => Ok(NamedList { kept: first.data.keys().map(in_records).collect(), name, lines }),
     }
 }
 

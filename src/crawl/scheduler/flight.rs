@@ -9,6 +9,7 @@ use crate::model::failure::Failure;
 use crate::model::host::Lease;
 use crate::model::request::{Chain, Page, Request};
 use crate::model::scope::Root;
+use crate::model::time::Timestamp;
 use crate::model::url::CanonicalUrl;
 use crate::model::{JobId, QueueId};
 use crate::parse::robots::Robots;
@@ -87,6 +88,9 @@ pub struct Flight {
     pub errand: Errand,
     pub named: bool,
     pub http1_only: bool,
+    /// Connections that were made under another number are not to be used.
+    pub wiring: u32,
+    pub(super) sent_at: Timestamp,
     pub(super) generation: u32,
     pub(super) is_probe: bool,
 }

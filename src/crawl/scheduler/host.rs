@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use super::LINGER;
 use super::flight::Flight;
+use super::healing::Remedy;
 use super::lane::Lane;
 use super::pace::Pace;
 use crate::model::host::{Courtesy, Lease};
 use crate::model::time::Timestamp;
+use crate::model::units::roughly;
 use crate::model::{JobId, QueueId};
 use crate::store::{HeldHost, HostReport, LEASE_AHEAD, QueueReport, Want};
 
@@ -57,7 +59,8 @@ impl Host {
 
     /// Whether a lane has a request in hand, and the host is ready for it.
     fn is_ready_for(&self, lane: &Lane, now: Timestamp) -> bool {
-        let has_room = self.in_flight() < self.pace.limit().min(lane.source.fetch.per_host);
+        let has_room = self.pace.healing.paused_until <= now
+            && self.in_flight() < self.pace.limit().min(lane.source.fetch.per_host);
         has_room
             && lane.is_loaded()
             && (!self.leaving || lane.is_mid_chain())
@@ -87,6 +90,8 @@ impl Host {
             errand,
             named: lane.named == Some(true),
             http1_only: now < self.pace.courtesy.http1_until,
+            wiring: self.pace.healing.wiring,
+            sent_at: now,
             generation: self.pace.start(lane.delay(), now),
             is_probe: lane.breaker.outage.is_some(),
         };
@@ -98,7 +103,27 @@ impl Host {
     /// The next time after `now` at which it could start or claim something.
     pub fn wake_at(&self, now: Timestamp) -> Option<Timestamp> {
         let times = self.lanes.iter().flat_map(|lane| [self.ready_at(lane), lane.work_at(), lane.due_at]);
-        times.flatten().filter(|&at| at > now).min()
+        let healing = [
+            Some(self.pace.healing.paused_until),
+            self.stall_after().and_then(|after| self.pace.healing.due_at(after)),
+        ];
+        times.chain(healing).flatten().filter(|&at| at > now).min()
+    }
+
+    /// The least of those of the jobs that have requests out.
+    fn stall_after(&self) -> Option<Duration> {
+        self.lanes.iter().filter(|lane| lane.in_flight > 0).map(|lane| lane.source.verify.stall_after).min()
+    }
+
+    /// Takes the next step, if it has been silent for long enough. Its flights must then be sent again.
+    pub fn heal(&mut self, now: Timestamp) -> Option<Remedy> {
+        let stall_after = self.stall_after()?;
+        let remedy = self.pace.healing.after_silence(stall_after, now)?;
+        self.pace.obey(remedy, now);
+        for lane in self.lanes.iter_mut().filter(|lane| lane.in_flight > 0) {
+            lane.adapt(&format!("has given no answer for {}; {}", roughly(stall_after / 2), remedy.describe()));
+        }
+        Some(remedy)
     }
 
     fn hungry_lanes(&self, now: Timestamp) -> impl Iterator<Item = (&Lane, Want)> {
@@ -115,8 +140,9 @@ impl Host {
         self.hungry_lanes(now).any(|(lane, _)| lane.is_running_dry())
     }
 
-    pub fn close_lanes(&mut self, job: JobId) {
+    pub fn close_lanes(&mut self, job: JobId, now: Timestamp) {
         self.farewells.extend(self.lanes.extract_if(.., |lane| lane.job == job).filter_map(Lane::close));
+        self.pace.healing.note_landing(self.in_flight() > 0, now);
     }
 
     /// Whether it could be fetching, if only the links that it has found were committed.

@@ -2,6 +2,7 @@
 
 use super::breaker::{Breaker, Ruling, Witness};
 use super::flight::{Errand, Flight, Hop, Reply, Target};
+use super::healing::Remedy;
 use super::lane::Lane;
 use super::pace::{Attempt, Pace};
 use crate::fetch::FetchError;
@@ -20,7 +21,8 @@ pub struct Landing<'a> {
 }
 
 impl Landing<'_> {
-    pub fn land(&mut self, flight: Flight, result: Result<Reply, FetchError>) {
+    pub fn land(&mut self, mut flight: Flight, result: Result<Reply, FetchError>) {
+        flight.errand.request.cost.time += self.now.since(flight.sent_at);
         self.lane.land(flight.target);
         if flight.target == Target::Robots {
             // Its redirects were not seen from here, so the delay runs from its end.
@@ -87,8 +89,7 @@ impl Landing<'_> {
     /// Servers end HTTP/2 connections as a matter of routine, so only a second failure means anything.
     fn blame_http2(&mut self, mut errand: Errand, failure: &Failure) {
         if errand.failed_over_http2 && self.pace.courtesy.http1_until <= self.now {
-            let host = self.lane.origin.host();
-            tracing::warn!(topic = "HTTP/2", "{host} keeps failing over HTTP/2 ({}); using HTTP/1.1", failure.detail);
+            self.lane.adapt(&format!("keeps failing over HTTP/2 ({}); using HTTP/1.1", failure.detail));
             self.pace.fall_back_to_http1(self.now);
         }
         errand.failed_over_http2 = true;
@@ -142,23 +143,42 @@ impl Landing<'_> {
         if let Some(wait) = failure.retry_after {
             self.pace.hold(wait, self.now);
         }
-        if self.pace.strain(failure, attempt, &self.lane.source.retry.backoff) {
-            let (host, limit) = (self.lane.origin.host(), self.pace.limit());
-            let gap = roughly(self.lane.delay() + self.pace.courtesy.penalty);
-            tracing::debug!("{host} shows strain; slowing to {limit} at a time, {gap} apart");
+        let was_at_ease = self.pace.limit() >= attempt.per_host && self.pace.courtesy.penalty.is_zero();
+        if !self.pace.strain(failure, attempt, &self.lane.source.retry.backoff) {
+            return;
+        }
+        match (failure.reason == Reason::Timeout).then(|| self.pace.healing.after_timeout()).flatten() {
+            Some(remedy @ (Remedy::FreshConnections | Remedy::Http1)) => {
+                self.pace.obey(remedy, self.now);
+                self.lane.adapt(&format!("keeps timing out; {}", remedy.describe()));
+            }
+            _ if was_at_ease => {
+                let (limit, gap) = (self.pace.limit(), roughly(self.lane.delay() + self.pace.courtesy.penalty));
+                let text = format!(
+                    "{} shows strain ({}); using fewer connections: {limit}, and {gap} apart",
+                    self.lane.origin.host(),
+                    failure.reason
+                );
+                tracing::debug!("{text}");
+                self.lane.report().adaptations.push(text);
+            }
+            _ => {}
         }
     }
 
     fn obey(&mut self, ruling: Ruling, failure: &Failure, after_probes: bool) {
-        let origin = self.lane.origin.origin();
         match ruling {
             Ruling::CarryOn => return,
             Ruling::PauseUntil(until) => {
                 let wait = roughly(until.since(self.now));
-                tracing::warn!(topic = "outage", "{origin} is paused for {wait}, and its other URLs wait with it");
+                self.lane.adapt(&format!("is paused for {wait}, and its other URLs wait with it"));
             }
             Ruling::GiveUp => {
-                tracing::warn!(topic = "outage", "giving up on {origin} and all that is queued for it");
+                tracing::warn!(
+                    topic = "outage",
+                    "giving up on {} and all that is queued for it",
+                    self.lane.origin.origin()
+                );
                 let cause = if after_probes { "its host failed every probe" } else { "its host cannot be crawled" };
                 let detail = format!("{cause}: {}", failure.detail);
                 self.lane.report().abandon = Some(Failure::new(failure.reason, detail));

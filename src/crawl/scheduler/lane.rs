@@ -202,6 +202,13 @@ impl Lane {
         self.report().outcomes.extend(returned);
     }
 
+    /// Notes in the log and in the job's history how its host is now treated. The text continues the host's name.
+    pub fn adapt(&mut self, text: &str) {
+        let text = format!("{} {text}", self.origin.host());
+        tracing::warn!(topic = "adaptation", "{text}");
+        self.report().adaptations.push(text);
+    }
+
     pub fn mark(&mut self, request: RequestId) {
         self.report().marks.push(request);
     }

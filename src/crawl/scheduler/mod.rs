@@ -6,6 +6,7 @@
 
 mod breaker;
 mod flight;
+mod healing;
 mod host;
 mod landing;
 mod lane;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use flight::{Errand, Flight, Hop, Reply, Target};
+pub use healing::Remedy;
 
 use crate::fetch::FetchError;
 use crate::model::failure::Failure;
@@ -84,7 +86,7 @@ impl Scheduler {
                 lane.report().outcomes.push((flight.errand.request, Outcome::Returned));
             }
         }
-        self.hosts.values_mut().for_each(|host| host.close_lanes(job));
+        self.hosts.values_mut().for_each(|host| host.close_lanes(job, now));
         self.jobs.remove(&job);
         self.report_by = Some(now);
     }
@@ -199,6 +201,26 @@ impl Scheduler {
         }
         self.report_by = Some(self.report_by.map_or(report_by, |earlier| earlier.min(report_by)));
         Landing { lane, pace: &mut host.pace, now }.land(flight, result);
+        host.pace.healing.note_landing(host.in_flight() > 0, now);
+    }
+
+    /// The hosts that have been silent for too long, each with the step that has been taken. See [`healing`].
+    pub fn heal(&mut self, now: Timestamp) -> Vec<(HostId, Remedy)> {
+        self.hosts.iter_mut().filter_map(|(&id, host)| Some((id, host.heal(now)?))).collect()
+    }
+
+    /// Takes back flights that have been cut off, to send them again at no cost in attempts.
+    pub fn reissue(&mut self, grounded: Vec<Flight>, now: Timestamp) {
+        for mut flight in grounded {
+            let Some(host) = self.hosts.get_mut(&flight.lease.host) else { continue };
+            let Some(lane) = host.lane(flight.queue) else { continue };
+            self.jobs.entry(flight.job).and_modify(|slots| slots.taken -= 1);
+            flight.errand.request.cost.time += now.since(flight.sent_at);
+            lane.land(flight.target);
+            lane.resume(flight.errand, now);
+            host.pace.healing.note_landing(host.in_flight() > 0, now);
+        }
+        self.report_by = Some(now);
     }
 
     /// Asks that a suspect be marked in the store.

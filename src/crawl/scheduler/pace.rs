@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use super::healing::{Healing, Remedy};
 use crate::model::failure::{Failure, Reason};
 use crate::model::host::Courtesy;
 use crate::model::retry::Backoff;
@@ -20,6 +21,7 @@ const HTTP1_FOR: Duration = Duration::from_hours(24);
 #[derive(Debug)]
 pub struct Pace {
     pub courtesy: Courtesy,
+    pub healing: Healing,
     /// On requests in flight, beside the user's own.
     limit: usize,
     successes: usize,
@@ -32,7 +34,7 @@ impl Pace {
         if now.since(courtesy.last_start) > FORGIVEN_AFTER {
             courtesy.penalty = Duration::ZERO;
         }
-        Self { courtesy, limit: usize::MAX, successes: 0, generation: 0 }
+        Self { courtesy, healing: Healing::default(), limit: usize::MAX, successes: 0, generation: 0 }
     }
 
     pub fn limit(&self) -> usize {
@@ -49,6 +51,7 @@ impl Pace {
     /// Gives the generation to report strain with.
     pub fn start(&mut self, delay: Duration, now: Timestamp) -> u32 {
         (self.courtesy.last_start, self.courtesy.delay) = (now, delay);
+        self.healing.note_start(now);
         self.generation
     }
 
@@ -60,7 +63,17 @@ impl Pace {
         self.courtesy.http1_until = now + HTTP1_FOR;
     }
 
+    /// Does what a remedy asks of the pace, for a host that has been silent.
+    pub fn obey(&mut self, remedy: Remedy, now: Timestamp) {
+        match remedy {
+            Remedy::FewerConnections => (self.limit, self.successes) = (1, 0),
+            Remedy::Http1 => self.fall_back_to_http1(now),
+            Remedy::FreshConnections | Remedy::Pause | Remedy::Restart => {}
+        }
+    }
+
     pub fn relax(&mut self) {
+        self.healing.note_life();
         let penalty = &mut self.courtesy.penalty;
         if penalty.is_zero() {
             self.successes += 1;

@@ -37,8 +37,8 @@ fn watch(item: Item<'_>, directory: &Path, source: &Source) -> Result<Watch> {
     table.set("on", &mut watch.on, |item| item.list(Item::one_of))?;
     table.set("window", &mut watch.window, Item::flag)?;
     table.set("alert_after", &mut watch.alert_after, |item| item.integer::<u32>(1..=u32::MAX.into()))?;
-    watch.health_file.0 = table.get("health_file", |item| item.read(expand))?.map(|path| directory.join(path));
-    watch.heartbeat_url.0 = table.get("heartbeat_url", |item| item.read(web_address))?;
+    watch.health_file = table.get("health_file", |item| item.read(expand))?.map(|path| directory.join(path));
+    watch.heartbeat_url = table.get("heartbeat_url", |item| item.read(web_address).and(item.string()))?;
     if watch.window && source.rules.iter().any(|rule| rule.next.is_some() && !rule.gives_records()) {
         table
             .forbid(&["window"], "needs `fields` in each rule that has `next`, to tell when a page has nothing new")?;

@@ -139,7 +139,7 @@ fn schedule(tx: &mut Tx<'_>, Job { name, source, started_at, .. }: &Job, degrade
 }
 
 impl Job {
-    fn author(&self, now: Timestamp) -> Author<'_> {
+    pub(super) fn author(&self, now: Timestamp) -> Author<'_> {
         Author { name: &self.name, source: &self.source, job: Some(self.id), now }
     }
 }

@@ -8,7 +8,7 @@ pub fn sql(statement: Bulk) -> &'static str {
         Bulk::FindRequests => {
             "SELECT r.* FROM unnest($1::bigint[], $2::bytea[]) u (job, key), LATERAL (
                  SELECT fingerprint, id, queue_id, status, reason, due_at, final_url, demand, depth, retries, http_status, detail,
-                        chain, has_links, deaths, strikes, marked, place, fault
+                        chain, has_links, deaths, strikes, marked, place, fault, millis, bytes, class
                  FROM requests WHERE job_id = u.job AND fingerprint = u.key LIMIT 1) r"
         }
         Bulk::InsertRequests => {
@@ -25,12 +25,13 @@ pub fn sql(statement: Bulk) -> &'static str {
             "UPDATE requests r SET updated_at = u.now, status = u.status, reason = u.reason, due_at = u.due_at,
                                    final_url = u.final_url, demand = u.demand, depth = u.depth, retries = u.retries,
                                    http_status = u.http_status, detail = u.detail, chain = u.chain, has_links = u.has_links,
-                                   deaths = u.deaths, strikes = u.strikes, marked = u.marked, place = u.place, fault = u.fault
+                                   deaths = u.deaths, strikes = u.strikes, marked = u.marked, place = u.place, fault = u.fault,
+                                   millis = u.millis, bytes = u.bytes, class = u.class
              FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::text[], $6::bigint[], $7::text[], $8::text[],
                          $9::bigint[], $10::bigint[], $11::bigint[], $12::text[], $13::text[], $14::bigint[], $15::bigint[],
-                         $16::bigint[], $17::bigint[], $18::text[], $19::text[])
+                         $16::bigint[], $17::bigint[], $18::text[], $19::text[], $20::bigint[], $21::bigint[], $22::text[])
                   u (job, id, now, status, reason, due_at, final_url, demand, depth, retries, http_status, detail, chain,
-                     has_links, deaths, strikes, marked, place, fault),
+                     has_links, deaths, strikes, marked, place, fault, millis, bytes, class),
                   LATERAL (SELECT ctid FROM requests WHERE job_id = u.job AND id = u.id LIMIT 1) found
              WHERE r.ctid = found.ctid"
         }

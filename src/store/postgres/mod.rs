@@ -6,6 +6,7 @@
 mod address;
 mod bulk;
 mod connect;
+mod copy;
 mod error;
 mod presence;
 mod session;
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant};
 
 pub use address::Address;
 
-use super::sql::{Access, Bulk, Database, Effect};
+use super::sql::{Access, Bulk, Database, Disk, Effect};
 use super::value::{Value, values};
 use super::{Bell, Cause, Durability, Purpose, Result};
 use crate::model::WorkerId;
@@ -58,6 +59,13 @@ impl Postgres {
         })
     }
 
+    fn connect(&mut self) -> Result<(), Cause> {
+        if self.session.is_none() {
+            self.session = Some(Session::open(&self.address).map_err(as_absence)?);
+        }
+        Ok(())
+    }
+
     fn with_session<T>(&mut self, work: impl FnOnce(&mut Session) -> Result<T, Cause>) -> Result<T, Cause> {
         let result = work(self.session.as_mut().ok_or_else(|| Cause::Away("the connection was lost".into()))?);
         match result {
@@ -96,9 +104,7 @@ fn as_absence(cause: Cause) -> Cause {
 
 impl Database for Postgres {
     fn begin(&mut self, access: Access) -> Result<Timestamp, Cause> {
-        if self.session.is_none() {
-            self.session = Some(Session::open(&self.address).map_err(as_absence)?);
-        }
+        self.connect()?;
         // A worker that has heard nothing for so long has lost its lease anyway, and does better to reconnect.
         let deadline = if self.presence.is_some() { 2 * self.stall_limit + LONGEST_STALL } else { LONGEST_STATEMENT };
         self.session.iter_mut().for_each(|session| session.deadline = deadline);
@@ -210,6 +216,45 @@ impl Database for Postgres {
 
     fn ring(&mut self) -> Result<(), Cause> {
         self.script(&format!("NOTIFY \"{}\"", self.address.schema)).map(drop)
+    }
+
+    fn note(&mut self, name: &str) -> Result<Option<String>, Cause> {
+        self.connect()?;
+        self.run("SELECT note FROM notes WHERE name = $1", &values![name])?.value()
+    }
+
+    fn set_note(&mut self, name: &str, note: &str) -> Result<(), Cause> {
+        self.connect()?;
+        self.run("INSERT INTO notes VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET note = $2", &values![name, note])
+            .map(drop)
+    }
+
+    fn lock_watchdog(&mut self, is_wanted: bool) -> Result<bool, Cause> {
+        self.connect()?;
+        let function = if is_wanted { "pg_try_advisory_lock" } else { "pg_advisory_unlock" };
+        Ok(self.script(&format!("SELECT {function}({}, -1)::int", self.address.lock_space()))? == Some(1))
+    }
+
+    /// The server ends the transaction of a frozen process by itself.
+    fn blocker(&mut self) -> Result<Option<u32>, Cause> {
+        Ok(None)
+    }
+
+    fn disk(&mut self) -> Result<Disk, Cause> {
+        self.connect()?;
+        // By the planner's figures, which need no lock.
+        let sql = "SELECT (coalesce(sum(relpages), 0) * current_setting('block_size')::bigint)::bigint FROM pg_class
+                   WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())";
+        Ok(Disk { store_bytes: self.run(sql, &[])?.one()?.take()?, free_bytes: None })
+    }
+
+    /// That is for the server's own tools.
+    fn check_integrity(&mut self) -> Result<Vec<String>, Cause> {
+        Ok(Vec::new())
+    }
+
+    fn copy_to(&mut self, path: &std::path::Path) -> Result<(), Cause> {
+        copy::to_sqlite(self, path)
     }
 
     fn close(self: Box<Self>) -> Result<(), Cause> {

@@ -22,7 +22,12 @@ CREATE TABLE jobs (
     resumed_at       bigint NOT NULL,
     last_progress_at bigint,
     finished_at      bigint,
-    refusal          text
+        acknowledged_at bigint,
+    revision bigint,
+    incarnation bigint NOT NULL DEFAULT 0,
+    is_urgent bigint NOT NULL DEFAULT 0,
+    refusal text
+
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 500);
 CREATE INDEX jobs_by_source ON jobs (source, id);
 CREATE INDEX jobs_runnable ON jobs (id) WHERE status IN ('queued', 'running', 'retryable');
@@ -31,7 +36,8 @@ CREATE TABLE workers (
     id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     machine    text   NOT NULL,
     pid        bigint NOT NULL,
-    version    text   NOT NULL,
+        version text NOT NULL,
+    lacks_disk bigint NOT NULL DEFAULT 0,
     started_at bigint NOT NULL,
     expires_at bigint NOT NULL
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 500);
@@ -104,7 +110,11 @@ CREATE TABLE requests (
     detail      text,
     final_url   text,
     chain       text,
-    has_links   bigint NOT NULL,
+        has_links bigint NOT NULL,
+    millis bigint NOT NULL DEFAULT 0,
+    bytes bigint NOT NULL DEFAULT 0,
+    class text,
+
     deaths      bigint NOT NULL,
     strikes     bigint NOT NULL,
     marked      bigint NOT NULL,
@@ -203,7 +213,8 @@ CREATE TABLE monitors (
     source text NOT NULL PRIMARY KEY,
     memory text NOT NULL,
     due_at bigint,
-    silent_at bigint
+    silent_at bigint,
+    reported_job bigint NOT NULL DEFAULT 0
 );
 
 CREATE TABLE items (
@@ -263,3 +274,28 @@ CREATE TABLE messages (
 CREATE INDEX messages_due ON messages (next_attempt_at) WHERE next_attempt_at IS NOT NULL;
 CREATE INDEX messages_claimed ON messages (owner) WHERE owner IS NOT NULL;
 CREATE INDEX messages_by_source ON messages (source, sent_at);
+
+CREATE TABLE events (
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    job_id bigint NOT NULL,
+    at bigint NOT NULL,
+    kind text NOT NULL,
+    detail text NOT NULL
+);
+ALTER TABLE events ADD PRIMARY KEY (job_id, kind, id);
+
+CREATE TABLE sources (
+    name text NOT NULL PRIMARY KEY,
+    settings text NOT NULL,
+    inputs text NOT NULL,
+    revision bigint NOT NULL,
+    synced_at bigint NOT NULL,
+    due_at bigint,
+    refusal text
+);
+
+-- What a SQLite store keeps in files beside it.
+CREATE TABLE notes (
+    name text PRIMARY KEY,
+    note text NOT NULL
+);

@@ -1,5 +1,6 @@
 //! The SQLite backend: one file in WAL mode, which several processes may share.
 
+mod neighbours;
 mod open;
 mod presence;
 
@@ -10,12 +11,13 @@ use std::time::{Duration, SystemTime};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Statement};
 
-use super::sql::{Access, Bulk, Database, Effect};
+use super::sql::{Access, Bulk, Database, Disk, Effect};
 use super::value::{Row, Value};
 use super::{Bell, Cause, Purpose, Result};
 use crate::model::WorkerId;
 use crate::model::time::Timestamp;
 use crate::model::units;
+use neighbours::Neighbours;
 use presence::Presence;
 
 const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
@@ -35,13 +37,22 @@ pub struct Sqlite {
     writing: bool,
     wrote: bool,
     presence: Presence,
+    neighbours: Neighbours,
 }
 
 impl Sqlite {
     pub fn open(path: &Path, purpose: Purpose) -> Result<Self, Cause> {
         let (connection, path) = open::connect(path, purpose)?;
         let wal = beside(&path, "wal");
-        Ok(Self { connection, wal, wal_limit: WAL_LIMIT, writing: false, wrote: false, presence: Presence::new(path) })
+        Ok(Self {
+            connection,
+            wal,
+            wal_limit: WAL_LIMIT,
+            writing: false,
+            wrote: false,
+            neighbours: Neighbours::new(path.clone()),
+            presence: Presence::new(path),
+        })
     }
 
     fn simple(&self, sql: &str) -> Result<(), Cause> {
@@ -161,6 +172,40 @@ impl Database for Sqlite {
         Ok(())
     }
 
+    fn note(&mut self, name: &str) -> Result<Option<String>, Cause> {
+        Ok(self.neighbours.note(name)?)
+    }
+
+    fn set_note(&mut self, name: &str, note: &str) -> Result<(), Cause> {
+        Ok(self.neighbours.set_note(name, note)?)
+    }
+
+    fn lock_watchdog(&mut self, is_wanted: bool) -> Result<bool, Cause> {
+        Ok(self.neighbours.lock_watchdog(is_wanted)?)
+    }
+
+    fn blocker(&mut self) -> Result<Option<u32>, Cause> {
+        Ok(self.neighbours.writer()?)
+    }
+
+    fn disk(&mut self) -> Result<Disk, Cause> {
+        Ok(self.neighbours.disk()?)
+    }
+
+    fn check_integrity(&mut self) -> Result<Vec<String>, Cause> {
+        let mut faults = self.run("PRAGMA integrity_check(20)", &[])?.read(Row::take::<String>)?;
+        faults.retain(|fault| fault != "ok");
+        Ok(faults)
+    }
+
+    fn copy_to(&mut self, path: &Path) -> Result<(), Cause> {
+        // In one step, or each commit by another process would start it over.
+        match rusqlite::backup::Backup::new(&self.connection, &mut Connection::open(path)?)?.step(-1)? {
+            rusqlite::backup::StepResult::Done => Ok(()),
+            _ => Err(Cause::Locked),
+        }
+    }
+
     fn close(mut self: Box<Self>) -> Result<(), Cause> {
         if self.wrote {
             self.empty_wal()?;
@@ -174,7 +219,7 @@ fn bulk_sql(statement: Bulk) -> &'static str {
     match statement {
         Bulk::FindRequests => {
             "SELECT fingerprint, id, queue_id, status, reason, due_at, final_url, demand, depth, retries, http_status, detail,
-                    chain, has_links, deaths, strikes, marked, place, fault
+                    chain, has_links, deaths, strikes, marked, place, fault, millis, bytes, class
              FROM requests WHERE job_id = $1 AND fingerprint = $2"
         }
         Bulk::InsertRequests => {
@@ -186,7 +231,8 @@ fn bulk_sql(statement: Bulk) -> &'static str {
         Bulk::UpdateRequests => {
             "UPDATE requests SET updated_at = $3, status = $4, reason = $5, due_at = $6, final_url = $7, demand = $8, depth = $9,
                                  retries = $10, http_status = $11, detail = $12, chain = $13, has_links = $14, deaths = $15,
-                                 strikes = $16, marked = $17, place = $18, fault = $19
+                                 strikes = $16, marked = $17, place = $18, fault = $19,
+                                 millis = $20, bytes = $21, class = $22
              WHERE id = $2"
         }
         Bulk::ClaimRequests => {

@@ -19,7 +19,11 @@ CREATE TABLE jobs (
     resumed_at       INTEGER NOT NULL,
     last_progress_at INTEGER,
     finished_at      INTEGER,
-    refusal          TEXT -- why a worker last left it to others
+        acknowledged_at INTEGER,
+    revision INTEGER, -- of its source in the registry
+    incarnation INTEGER NOT NULL DEFAULT 0, -- grows with each recovery, which restarts it on its workers
+    is_urgent INTEGER NOT NULL DEFAULT 0, -- workers take it beyond their own limits
+    refusal TEXT -- why a worker last left it to others
 ) STRICT;
 CREATE INDEX jobs_by_source ON jobs (source, id);
 CREATE INDEX jobs_runnable ON jobs (id) WHERE status IN ('queued', 'running', 'retryable');
@@ -28,7 +32,9 @@ CREATE TABLE workers (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     machine    TEXT    NOT NULL,
     pid        INTEGER NOT NULL,
-    version    TEXT    NOT NULL,
+        version TEXT NOT NULL,
+    lacks_disk INTEGER NOT NULL DEFAULT 0,
+
     started_at INTEGER NOT NULL,
     expires_at INTEGER NOT NULL
 ) STRICT;
@@ -101,7 +107,11 @@ CREATE TABLE requests (
     detail      TEXT, -- the last error, or a note on a success
     final_url   TEXT, -- where it redirected to
     chain       TEXT, -- the redirects that led here from another origin, one URL to a line
-    has_links   INTEGER NOT NULL,
+        has_links INTEGER NOT NULL,
+    millis INTEGER NOT NULL DEFAULT 0, -- spent on all its attempts
+    bytes INTEGER NOT NULL DEFAULT 0,
+    class TEXT, -- of its content, once that is known
+
     deaths      INTEGER NOT NULL, -- of workers that held it, since its last outcome
     strikes     INTEGER NOT NULL, -- those of the deaths that came while it was marked
     marked      INTEGER NOT NULL -- its worker is handling this page and no other
@@ -202,7 +212,8 @@ CREATE TABLE monitors (
     source TEXT NOT NULL PRIMARY KEY,
     memory TEXT NOT NULL, -- JSON: its baseline, its feeds and its run of degraded cycles
     due_at INTEGER, -- of its next cycle; NULL without a schedule
-    silent_at INTEGER
+    silent_at INTEGER,
+    reported_job INTEGER NOT NULL DEFAULT 0 -- the last cycle that a worker has written the health file for
 ) STRICT;
 
 -- Every item that a verified cycle has met.
@@ -264,3 +275,24 @@ CREATE TABLE messages (
 CREATE INDEX messages_due ON messages (next_attempt_at) WHERE next_attempt_at IS NOT NULL;
 CREATE INDEX messages_claimed ON messages (owner) WHERE owner IS NOT NULL;
 CREATE INDEX messages_by_source ON messages (source, sent_at);
+
+-- Each job's history.
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY,
+    job_id INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    detail TEXT NOT NULL
+) STRICT;
+CREATE INDEX events_by_job ON events (job_id, kind, id);
+
+-- The registry.
+CREATE TABLE sources (
+    name TEXT NOT NULL PRIMARY KEY,
+    settings TEXT NOT NULL, -- JSON, as in jobs
+    inputs TEXT NOT NULL, -- JSON: the paths of its lists and cookies
+    revision INTEGER NOT NULL,
+    synced_at INTEGER NOT NULL,
+    due_at INTEGER, -- of its next crawl; a monitor's is in monitors
+    refusal TEXT
+) STRICT;

@@ -1,0 +1,122 @@
+//! `holdfast db`.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use tracing::{info, warn};
+
+use super::print::print;
+use super::{Error, Exit, Global};
+use crate::model::units::{count, counted, size};
+use crate::store::{Location, Prunable, Purpose, Store};
+
+/// Check, back up or prune the store
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Read all of the store, and exit with 1 if anything in it is damaged or does not add up
+    #[command(after_help = "Example:\n  holdfast db check")]
+    Check,
+    /// Copy the store, as it is at one moment, to a new SQLite file that `--db` can open
+    #[command(after_help = "Example:\n  holdfast db backup monday.db")]
+    Backup { file: PathBuf },
+    /// Delete old jobs. Unfinished ones stay, and so does each source's last verified one. A dry run without --apply
+    #[command(after_help = "Example:\n  holdfast db prune --keep 5 --apply")]
+    Prune {
+        /// How many of each source's latest jobs to keep
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        keep: u32,
+        /// Make the changes
+        #[arg(long)]
+        apply: bool,
+    },
+}
+
+impl Command {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        match self {
+            Self::Check => check(global),
+            Self::Backup { file } => back_up(&file, global),
+            Self::Prune { keep, apply } => prune(keep, apply, global),
+        }
+        .map(|()| Exit::Done)
+    }
+}
+
+fn check(global: &Global) -> Result<(), Error> {
+    let (faults, location) = (global.open(Purpose::Read)?.check()?, global.location()?);
+    print(|out| {
+        if global.json {
+            out.json(&json!({ "ok": faults.is_empty(), "faults": faults }))
+        } else {
+            faults.iter().try_for_each(|fault| out.line(fault))
+        }
+    })
+    .or_else(Error::unless_closed_pipe)?;
+    if !faults.is_empty() {
+        return Err(Error::Broken(format!(
+            "the store {location} is damaged; export what can be read, and restore it from a backup"
+        )));
+    }
+    info!("the store {location} is sound");
+    Ok(())
+}
+
+fn back_up(file: &Path, global: &Global) -> Result<(), Error> {
+    let (mut store, shown) = (global.open(Purpose::Read)?, file.display());
+    // The log of an older store of that name would be taken for this one's.
+    if ["", "-wal"].iter().any(|suffix| Path::new(&format!("{shown}{suffix}")).exists()) {
+        return Err(Error::Usage(format!("{shown} or its log exists, and is never overwritten; name a new file")));
+    }
+    let failed = |error: &dyn std::fmt::Display| {
+        Error::Broken(format!("cannot write {shown}: {error}; check its directory and the free space"))
+    };
+    let directory = std::path::absolute(file).map_err(|error| failed(&error))?.with_file_name("");
+    let workshop = tempfile::Builder::new()
+        .prefix(".holdfast-backup")
+        .tempdir_in(&directory)
+        .map_err(|error| failed(&error.kind()))?;
+    let draft = tempfile::NamedTempFile::new_in(&workshop).map_err(|error| failed(&error))?;
+    store.back_up(draft.path()).map_err(|error| {
+        if error.cause.may_pass() { error.into() } else { failed(&format_args!("the copy {}", error.cause)) }
+    })?;
+    if let Some(fault) = Store::open(&Location::Sqlite(draft.path().into()), Purpose::Read)?.check()?.first() {
+        return Err(Error::Broken(format!(
+            "the copy is not sound, and is not kept: {fault}; run `{}`",
+            global.suggest("db check")
+        )));
+    }
+    let publish = || {
+        draft.as_file().sync_all()?;
+        let bytes = draft.persist_noclobber(file)?.metadata()?.len();
+        std::fs::File::open(&directory)?.sync_all().map(|()| bytes)
+    };
+    let bytes = publish().map_err(|error| failed(&error))?;
+    info!("wrote {} to {shown}, and checked it", size(bytes));
+    if global.json { print(|out| out.json(&json!({ "file": file.to_string_lossy(), "bytes": bytes }))) } else { Ok(()) }
+}
+
+fn prune(keep: u32, apply: bool, global: &Global) -> Result<(), Error> {
+    let mut store = global.open(if apply { Purpose::Write } else { Purpose::Read })?;
+    let mut jobs = Vec::new();
+    for old in store.prunable(None, keep)? {
+        if !apply || store.drop_job(old.job)? {
+            jobs.push(old);
+        } else {
+            warn!("job {} has been reopened or pruned meanwhile", old.job);
+        }
+    }
+    apply.then(|| store.prune_messages(None)).transpose()?;
+    store.close()?;
+    let row = |Prunable { job, source, status, records }: &Prunable| {
+        [format!("job {job}"), status.to_string(), format!("{} records", count(*records)), source.clone()]
+    };
+    print(
+        |out| if global.json { jobs.iter().try_for_each(|job| out.json(job)) } else { out.table(jobs.iter().map(row)) },
+    )?;
+    match counted(jobs.len() as u64, "job") {
+        _ if jobs.is_empty() => info!("there is nothing to prune"),
+        jobs if apply => info!("deleted {jobs}; the store will use that room again"),
+        jobs => info!("this was a dry run; --apply deletes {jobs}"),
+    }
+    Ok(())
+}

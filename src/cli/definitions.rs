@@ -1,0 +1,62 @@
+//! Loading source files that are to be run unattended. Whatever can be refused is refused before a store is made.
+
+use std::path::{Path, PathBuf};
+
+use tracing::warn;
+
+use super::Error;
+use crate::crawl::Files;
+use crate::fetch::zone_of;
+use crate::source::{Definition, Inputs, Rule, SourceFile};
+
+/// `prepare` may adjust each, or refuse it with words that continue the file's name.
+pub fn load_all(
+    paths: &[PathBuf],
+    prepare: impl Fn(&mut Definition) -> Result<(), String>,
+) -> Result<Vec<Definition>, Error> {
+    let mut all: Vec<Definition> = Vec::new();
+    for path in paths {
+        let mut definition = load(path).map_err(Error::Usage)?;
+        let is_named_twice = all.iter().any(|other| other.name == definition.name);
+        let checked = if is_named_twice {
+            Err(format!("is named {}, as another is; give it a `name` of its own", definition.name))
+        } else {
+            Ok(())
+        };
+        checked
+            .and_then(|()| prepare(&mut definition))
+            .and_then(|()| check(&definition))
+            .map_err(|why| Error::Usage(format!("{} {why}", path.display())))?;
+        all.push(definition);
+    }
+    Ok(all)
+}
+
+fn load(path: &Path) -> Result<Definition, String> {
+    let SourceFile { name, mut source, lists, cookies } = SourceFile::load(path)?;
+    let seeds: Vec<_> = source.seeds().collect();
+    source.trust_private_hosts(seeds.iter().map(|seed| &seed.url), zone_of);
+    let mut definition = Definition { name: name.unwrap_or_default(), source, inputs: Inputs { lists, cookies } };
+    Files::open(&definition)?.lists.iter().for_each(|list| definition.source.keep(&list.kept));
+    Ok(definition)
+}
+
+fn check(Definition { name, source, inputs }: &Definition) -> Result<(), String> {
+    if source.seeds().next().is_none()
+        && inputs.lists.is_empty()
+        && (source.is_monitor() || source.schedule.cadence.is_some())
+    {
+        return Err("has nothing to fetch; give it `start`, `lists` or `sitemaps`".into());
+    } else if source.is_monitor() && !source.rules.is_empty() && !source.rules.iter().any(Rule::gives_records) {
+        return Err("has nothing to watch; give one of its rules `fields`".into());
+    }
+    for rule in
+        source.rules.iter().filter(|rule| source.is_monitor() && rule.gives_records() && rule.is_keyed_by_content())
+    {
+        warn!(
+            "{name}: rule `{}` has no `key` and no field named `url`, so an item that changes is seen as a new one",
+            rule.name
+        );
+    }
+    Ok(())
+}

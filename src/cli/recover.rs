@@ -1,0 +1,66 @@
+//! `holdfast jobs recover`.
+
+use std::time::Duration;
+
+use tracing::info;
+
+use super::print::print;
+use super::watchdog::narrate_step;
+use super::{Error, Exit, Global};
+use crate::model::history::EventKind;
+use crate::model::units::parse_duration;
+use crate::model::watchdog::Action;
+use crate::store::Purpose;
+use crate::supervise::watchdog::{Outcome, Taken, recover};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only jobs that were started at least this long ago
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    older_than: Option<Duration>,
+    /// Only jobs in which nothing has finished for this long. It stands in for their `stall_after`
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    no_progress: Option<Duration>,
+    /// Only jobs of this source
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
+    /// At most this many of those that pass the filters, oldest first
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Make the changes
+    #[arg(long)]
+    apply: bool,
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let mut store = global.open(if self.apply { Purpose::Write } else { Purpose::Read })?;
+        let (mut cases, now) = store.cases(self.no_progress)?;
+        cases.retain(|case| {
+            self.source.as_ref().is_none_or(|source| *source == case.source)
+                && self.older_than.is_none_or(|age| now.since(case.started_at) >= age)
+                && self.no_progress.is_none_or(|idle| now.since(case.vitals.active_at) >= idle)
+        });
+        let steps = cases.iter().filter_map(|case| Some(case.step(Action::Recover, case.ailment(now)?)));
+        let mut taken = Vec::new();
+        for step in steps.take(self.limit.unwrap_or(usize::MAX)) {
+            let outcome = if self.apply {
+                recover(&mut store, step.job, self.no_progress, EventKind::RecoveredByHand)?
+            } else {
+                Outcome::Planned
+            };
+            taken.push(Taken { step, outcome });
+        }
+        store.close()?;
+        taken.iter().for_each(narrate_step);
+        if taken.is_empty() {
+            info!("no such job is stalled or orphaned");
+        } else if !self.apply {
+            info!("this was a dry run; --apply recovers");
+        }
+        if global.json {
+            print(|out| taken.iter().try_for_each(|one| out.json(one)))?;
+        }
+        Ok(if taken.iter().any(|one| one.outcome == Outcome::Failed) { Exit::Degraded } else { Exit::Done })
+    }
+}

@@ -1,0 +1,54 @@
+//! `holdfast report`.
+
+use std::time::Duration;
+
+use super::global::JobArg;
+use super::print::{Out, print};
+use super::{Error, Exit, Global};
+use crate::model::units::{count, counted, roughly, size};
+use crate::store::Purpose;
+use crate::supervise::report::{Line, Report};
+
+/// Show where a job's time, bytes and failures went, and what is to blame
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast report 3")]
+pub struct Args {
+    #[command(flatten)]
+    job: JobArg,
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let mut store = global.open(Purpose::Read)?;
+        let job = self.job.find(&mut store, global)?;
+        let report = Report::of(&mut store, &job)?;
+        print(|out| if global.json { out.json(&report) } else { show(out, &report) })?;
+        Ok(Exit::Done)
+    }
+}
+
+fn show(
+    out: &mut Out,
+    Report { job, source, requests, sampled, classes, families, diagnosis }: &Report,
+) -> Result<(), Error> {
+    let basis = if sampled < requests { format!(", estimated from {}", count(*sampled)) } else { String::new() };
+    out.line(format!("job {job} ({source}): {}{basis}", counted(*requests, "request")))?;
+    for (title, lines) in [("CLASS", classes), ("FAMILY", families)] {
+        out.line("")?;
+        let heading = ["REQUESTS", "QUEUED", "FAILURES", "SIZE", "TIME", "EACH", title].map(String::from);
+        out.table([heading].into_iter().chain(lines.iter().map(row)))?;
+    }
+    out.line("")?;
+    if diagnosis.is_empty() {
+        out.line("nothing stands out: pages come quickly, so the pace is set by `delay` and `per_host`")?;
+    }
+    diagnosis.iter().try_for_each(|one| {
+        out.line(&one.message)?;
+        one.suggestions.iter().try_for_each(|suggestion| out.line(format!("  try: {suggestion}")))
+    })
+}
+
+fn row(line: &Line) -> [String; 7] {
+    let [time, each] = [line.time_ms, line.mean_ms].map(|millis| roughly(Duration::from_millis(millis)));
+    [count(line.requests), count(line.queued), count(line.failures), size(line.bytes), time, each, line.name.clone()]
+}

@@ -1,0 +1,143 @@
+//! `holdfast sources`.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use tracing::info;
+
+use super::definitions::load_all;
+use super::print::{Out, print, relative};
+use super::{Error, Exit, Global};
+use crate::model::units::counted;
+use crate::source::Definition;
+use crate::store::{Cause, Durability, Purpose, Registered, Store, StoreError};
+use crate::supervise::sync::{self, Action, Step};
+
+/// Register source files, for workers to run on their schedules
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show how the registry differs from these files, and with --apply make it agree
+    #[command(after_help = "Example:\n  holdfast sources sync sources/ --apply")]
+    Sync {
+        /// A source file, or a directory of them
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Make the changes
+        #[arg(long)]
+        apply: bool,
+        /// Also remove the sources that are in none of the files. Their jobs and baselines stay
+        #[arg(long)]
+        prune: bool,
+    },
+    /// List the registered sources
+    #[command(after_help = "Example:\n  holdfast sources list")]
+    List,
+}
+
+impl Command {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        match self {
+            Self::Sync { paths, apply, prune } => sync(&paths, apply, prune, global),
+            Self::List => list(global),
+        }
+        .map(|()| Exit::Done)
+    }
+}
+
+fn files_in(path: &Path) -> Result<Vec<PathBuf>, Error> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let entries =
+        path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());
+    let mut files = entries.map_err(|error| Error::Usage(format!("cannot read {}: {error}", path.display())))?;
+    let is_hidden = |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    files.retain(|file| {
+        file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) && !is_hidden(file)
+    });
+    files.sort();
+    Ok(files)
+}
+
+fn sync(paths: &[PathBuf], apply: bool, prune: bool, global: &Global) -> Result<(), Error> {
+    let files = paths.iter().map(|path| files_in(path)).collect::<Result<Vec<_>, _>>()?.concat();
+    if files.is_empty() && !prune {
+        return Err(Error::Usage(
+            "there are no .toml files there; name some, or add --prune to empty the registry".into(),
+        ));
+    }
+    let definitions = load_all(&files, |Definition { source, .. }| {
+        let why = "has a password or a secret written out, which is not stored, so workers would lack it; write it as ${VARIABLE}";
+        if source.has_unstored_secret() { Err(why.into()) } else { Ok(()) }
+    })?;
+    let mut store =
+        match Store::open(&global.location()?, if apply { Purpose::Create(Durability::Full) } else { Purpose::Read }) {
+            Err(StoreError { cause: Cause::Missing, .. }) if !apply => None,
+            store => Some(store?),
+        };
+    let mut steps = sync::plan(store.as_mut(), &definitions, prune)?;
+    if let Some(mut store) = store.filter(|_| apply) {
+        sync::apply(&mut store, &mut steps)?;
+        if let Some(step) =
+            sync::plan(Some(&mut store), &definitions, prune)?.iter().find(|step| step.changes_anything())
+        {
+            return Err(Error::Broken(format!(
+                "{} still differs from its file; is another sync running?",
+                step.source
+            )));
+        }
+        store.close()?;
+    }
+    print(|out| steps.iter().try_for_each(|step| if global.json { out.json(step) } else { show(out, step) }))?;
+    match steps.iter().filter(|step| step.changes_anything()).count() as u64 {
+        0 => info!("the registry agrees with these files"),
+        changes if apply => {
+            info!("made {}; a worker runs each source that has a [schedule]", counted(changes, "change"))
+        }
+        changes => info!("this was a dry run; --apply makes {}", counted(changes, "change")),
+    }
+    Ok(())
+}
+
+fn show(out: &mut Out, Step { source, action, revision, changes, note, .. }: &Step<'_>) -> Result<(), Error> {
+    let remark = match action {
+        Action::Change => format!(", to revision {revision}"),
+        Action::Extra => ", which is in none of the files; --prune removes it".into(),
+        Action::Add | Action::Remove | Action::Unchanged => String::new(),
+    };
+    out.line(format!("{action:9}  {source}{remark}"))?;
+    changes.iter().chain(note).try_for_each(|line| out.line(format!("{:11}  {line}", "")))
+}
+
+fn list(global: &Global) -> Result<(), Error> {
+    let mut store = global.open(Purpose::Read)?;
+    let (registry, now) = (store.registry()?, store.now()?);
+    let kind = |one: &Registered| if one.definition.source.is_monitor() { "monitor" } else { "crawl" };
+    let schedule = |one: &Registered| one.definition.source.schedule.cadence.as_ref().map(ToString::to_string);
+    if registry.is_empty() {
+        info!("no source is registered; `{}` adds some", global.suggest("sources sync PATH --apply"));
+        return Ok(());
+    } else if global.json {
+        let object = |one: &Registered| {
+            json!({
+                "name": one.definition.name, "kind": kind(one), "revision": one.revision, "schedule": schedule(one),
+                "next_run_at": one.due_at, "open_job": one.open_job, "synced_at": one.synced_at, "refusal": one.refusal,
+            })
+        };
+        return print(|out| registry.iter().try_for_each(|one| out.json(&object(one))));
+    }
+    let heading = ["SOURCE", "KIND", "REVISION", "SCHEDULE", "NEXT", ""].map(String::from);
+    let rows = registry.iter().map(|one| {
+        let next = one.open_job.map(|job| format!("after job {job}")).or(one.due_at.map(|due| relative(due, now)));
+        let refusal = one.refusal.as_ref().map(|why| format!("left to other workers: {why}")).unwrap_or_default();
+        [
+            one.definition.name.clone(),
+            kind(one).into(),
+            one.revision.to_string(),
+            schedule(one).unwrap_or("none".into()),
+            next.unwrap_or_default(),
+            refusal,
+        ]
+    });
+    print(|out| out.table([heading].into_iter().chain(rows)))
+}

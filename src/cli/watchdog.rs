@@ -1,0 +1,172 @@
+//! `holdfast watchdog`.
+
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use super::print::print;
+use super::runtime::Runtime;
+use super::{Error, Exit, Global};
+use crate::model::units::{above_zero, parse_duration};
+use crate::model::watchdog::{Action, Limits};
+use crate::outbox::Sender;
+use crate::store::{Patience, Purpose};
+use crate::supervise::drill;
+use crate::supervise::watchdog::{self, Blockage, Mode, Orders, Outcome, Pass, Taken};
+
+/// Recover stalled and orphaned jobs, within limits
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Let `watchdog run --apply` act on this store
+    #[command(after_help = "Example:\n  holdfast watchdog enable")]
+    Enable,
+    /// Stop it from acting, from its next pass on
+    #[command(after_help = "Example:\n  holdfast watchdog disable")]
+    Disable,
+    /// Say what needs recovering, and with --apply recover it
+    #[command(after_help = "Example:\n  holdfast watchdog run --apply --every 1m")]
+    Run {
+        /// Act, if the watchdog is enabled
+        #[arg(long)]
+        apply: bool,
+        /// Keep running, with this long between passes
+        #[arg(long, value_name = "DURATION", value_parser = |text: &str| above_zero(parse_duration(text)?))]
+        every: Option<Duration>,
+        /// While fewer jobs than this are running, have workers start more, beyond their --jobs
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        min_running: usize,
+        #[command(flatten)]
+        thresholds: Thresholds,
+    },
+    /// Show what it would do about made-up troubles among the real jobs. It opens the store read-only
+    #[command(after_help = "Example:\n  holdfast watchdog drill")]
+    Drill(Thresholds),
+}
+
+#[derive(clap::Args)]
+pub struct Thresholds {
+    /// How long work may be due with none finishing [default: each job's own `stall_after`]
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| above_zero(parse_duration(text)?))]
+    stall_after: Option<Duration>,
+    /// The most recoveries of one job in 24 hours
+    #[arg(long, value_name = "N", default_value_t = Limits::default().max_recoveries, value_parser = clap::value_parser!(u32).range(..=100))]
+    max_recoveries: u32,
+}
+
+impl Command {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        match self {
+            Self::Enable | Self::Disable => {
+                let (mut store, is_enabled) = (global.open(Purpose::Write)?, matches!(self, Self::Enable));
+                store.switch_watchdog(is_enabled)?;
+                info!(
+                    "the watchdog is {}",
+                    if is_enabled { "enabled; it acts when `watchdog run --apply` is run" } else { "disabled" }
+                );
+                let view = store.watchdog()?;
+                global.json.then(|| print(|out| out.json(&view))).transpose().map(|_| Exit::Done)
+            }
+            Self::Run { apply, every, min_running, thresholds: Thresholds { stall_after, max_recoveries } } => {
+                run(Orders { apply, stall_after, limits: Limits { max_recoveries, min_running } }, every, global)
+            }
+            Self::Drill(thresholds) => drill(&thresholds, global),
+        }
+    }
+}
+
+fn run(orders: Orders, every: Option<Duration>, global: &Global) -> Result<Exit, Error> {
+    let (mut store, runtime) =
+        (global.open(if orders.apply { Purpose::Write } else { Purpose::Read })?, Runtime::new()?);
+    let (mut sender, mut said) = (Sender::new(runtime.handle(), Sender::LEASE, None), None);
+    loop {
+        let pass = match every {
+            Some(_) => store.patiently(Patience::Service, |store, _| watchdog::run(store, orders))?,
+            None => watchdog::run(&mut store, orders)?,
+        };
+        if global.json {
+            print(|out| out.json(&pass))?;
+        }
+        // A pass that finds what the last one found is not worth a line.
+        let gist = (
+            pass.mode,
+            pass.is_blocked(),
+            pass.steps.iter().map(|taken| (taken.step.job, taken.step.action, taken.outcome)).collect::<Vec<_>>(),
+        );
+        if said.as_ref() != Some(&gist) || pass.steps.iter().any(|taken| taken.outcome == Outcome::Done) {
+            narrate(&pass, global);
+        }
+        said = Some(gist);
+        if orders.apply && !pass.is_blocked() {
+            store.patiently(Patience::Command, |store, _| sender.drain(store))?;
+        }
+        let Some(every) = every else {
+            let has_failed = pass.steps.iter().any(|taken| taken.outcome == Outcome::Failed)
+                || pass.mode == Mode::Applied && pass.is_blocked();
+            return Ok(if has_failed { Exit::Degraded } else { Exit::Done });
+        };
+        std::thread::sleep(every);
+    }
+}
+
+fn narrate(Pass { mode, blocker, steps, enabled }: &Pass, global: &Global) {
+    match blocker {
+        Some(Blockage { pid, outcome: Outcome::Done, .. }) => {
+            warn!("ended process {pid}, which had frozen while it held the store's write lock")
+        }
+        Some(Blockage { pid, reason: None, .. }) => {
+            warn!("would end process {pid}, which has frozen while it holds the store's write lock")
+        }
+        Some(Blockage { pid, reason: Some(why), .. }) => {
+            warn!("process {pid} holds the store's write lock, and is left alone: {why}")
+        }
+        None if steps.is_empty() => info!("no job needs recovering or starting"),
+        None => {}
+    }
+    steps.iter().for_each(narrate_step);
+    match mode {
+        Mode::DryRun if *enabled => info!("this was a dry run; --apply acts"),
+        Mode::DryRun => {
+            info!("this was a dry run; to act, run `{}` and add --apply", global.suggest("watchdog enable"))
+        }
+        Mode::Disabled => warn!(
+            "the watchdog is disabled, so it has recovered nothing; `{}` changes that",
+            global.suggest("watchdog enable")
+        ),
+        Mode::Busy => warn!("another watchdog is acting on this store, so this one has done nothing"),
+        Mode::Applied => {}
+    }
+}
+
+pub fn narrate_step(Taken { step, outcome }: &Taken) {
+    let (job, reason) = (format!("job {} ({})", step.job, step.source), &step.reason);
+    match (step.action, outcome) {
+        (Action::Start, Outcome::Done) => info!("started {job}: {reason}"),
+        (Action::Start, Outcome::Failed) => warn!("{job} is put ahead, but no worker has taken it; start one"),
+        (Action::Start, _) => info!("would start {job}: {reason}"),
+        (_, Outcome::Planned) => warn!("would recover {job}: {reason}"),
+        (_, Outcome::Done) => warn!("recovered {job}, for a worker or its own command to resume: {reason}"),
+        (_, Outcome::Needless) => info!("{job} has come right by itself"),
+        (_, Outcome::HeldBack) => warn!("not recovering {job}: {reason}"),
+        (_, Outcome::Failed) => warn!("{job} is stuck again after its recovery: {reason}"),
+    }
+}
+
+fn drill(Thresholds { stall_after, max_recoveries }: &Thresholds, global: &Global) -> Result<Exit, Error> {
+    let mut store = global.open(Purpose::Read)?;
+    let exercises =
+        drill::run(&mut store, Limits { max_recoveries: *max_recoveries, ..Limits::default() }, *stall_after)?;
+    print(|out| {
+        if global.json {
+            return exercises.iter().try_for_each(|exercise| out.json(exercise));
+        }
+        out.table(exercises.iter().map(|exercise| {
+            let plan = exercise
+                .planned
+                .zip(exercise.reason.as_ref())
+                .map_or("left alone".into(), |(action, reason)| format!("{action}: {reason}"));
+            [if exercise.passed { "ok" } else { "FAILED" }.into(), exercise.scenario.into(), plan]
+        }))
+    })?;
+    info!("nothing was written; the watchdog is {}", if store.watchdog()?.enabled { "enabled" } else { "disabled" });
+    Ok(if exercises.iter().all(|exercise| exercise.passed) { Exit::Done } else { Exit::Degraded })
+}

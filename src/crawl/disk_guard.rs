@@ -1,0 +1,40 @@
+//! Stopping before the store's disk is full, and going on once there is room.
+
+use crate::model::WorkerId;
+use crate::model::units::size;
+use crate::store::{Result, Store};
+
+/// So that it does not stop and start with every commit.
+const MARGIN: u64 = 16 << 20;
+
+pub struct DiskGuard {
+    min_free: u64,
+    /// The worker that the store knows to be paused.
+    paused: Option<WorkerId>,
+}
+
+impl DiskGuard {
+    pub fn new(min_free: u64) -> Self {
+        Self { min_free, paused: None }
+    }
+
+    /// Tells whether to stay paused.
+    pub fn check(&mut self, store: &mut Store, worker: WorkerId) -> Result<bool> {
+        let Some(free) = store.free_space()? else { return Ok(false) };
+        let is_short = free < self.min_free.saturating_add(if self.paused.is_some() { MARGIN } else { 0 });
+        if self.paused != is_short.then_some(worker) {
+            let (free, least) = (size(free), size(self.min_free));
+            let detail = if is_short {
+                format!(
+                    "paused, since the disk has {free} free and --min-free is {least}; it goes on once there is room"
+                )
+            } else {
+                format!("going on, since the disk has {free} free")
+            };
+            tracing::warn!("{detail}");
+            store.note_disk(worker, is_short, &detail)?;
+            self.paused = is_short.then_some(worker);
+        }
+        Ok(is_short)
+    }
+}

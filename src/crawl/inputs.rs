@@ -1,0 +1,75 @@
+//! Opening a source's lists and cookies, and seeding a job from them when nobody is watching.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use super::seeder::{NamedList, SeedError, seed_now};
+use crate::extract::SUMMARY_FIELDS;
+use crate::fetch::CookieFile;
+use crate::model::JobId;
+use crate::model::verdict::BadLines;
+use crate::parse::list::{List, ListOptions};
+use crate::source::{Definition, Source};
+use crate::store::{self, Store};
+
+pub struct Files {
+    pub lists: Vec<NamedList>,
+    pub cookies: Option<CookieFile>,
+}
+
+impl Files {
+    pub fn open(Definition { source, inputs, .. }: &Definition) -> Result<Self, String> {
+        Ok(Self {
+            lists: inputs
+                .lists
+                .iter()
+                .map(|(path, options)| open_list(Some(path), options, source))
+                .collect::<Result<_, _>>()?,
+            cookies: inputs.cookies.as_deref().map(CookieFile::read).transpose()?,
+        })
+    }
+}
+
+/// A file that cannot be read degrades the job, and so is noticed like any other fault.
+pub fn seed_unattended(store: &mut Store, definition: &Definition, job: JobId) -> store::Result<()> {
+    let problem = match Files::open(definition) {
+        Ok(Files { lists, cookies }) => {
+            cookies.iter().try_for_each(|file| store.import_cookies(&definition.name, file))?;
+            match seed_now(store, job, definition.source.seeds().collect(), lists) {
+                Ok(()) => return Ok(()),
+                Err(SeedError::Store(error)) => return Err(error),
+                Err(error) => error.to_string(),
+            }
+        }
+        Err(problem) => problem,
+    };
+    store.seal(job, &BadLines { count: 1, first: Some(problem) })
+}
+
+/// Reads as far as the first entry of a file or of stdin, so that a list which is empty or unreadable is refused now.
+pub fn open_list(path: Option<&Path>, options: &ListOptions, source: &Source) -> Result<NamedList, String> {
+    let (name, strip_params) =
+        (path.map_or("stdin".into(), |path| path.display().to_string()), &source.scope.strip_params);
+    if path.is_none() && io::stdin().is_terminal() {
+        tracing::info!("type URLs, one to a line, and end with Ctrl-D");
+    }
+    let list = match path {
+        Some(path) => File::open(path).and_then(|file| List::open(file, &name, options, strip_params)),
+        None => List::open(io::stdin(), "", options, strip_params),
+    };
+    let unreadable = |error: &io::Error| format!("cannot read {name}: {error}");
+    let mut lines = list.map_err(|error| unreadable(&error))?.peekable();
+    let is_taken = |name: &str| {
+        let mut fields = source.rules.iter().flat_map(|rule| &rule.fields);
+        name.starts_with('_')
+            || fields.any(|field| field.name == name)
+            || source.rules.is_empty() && SUMMARY_FIELDS.contains(&name)
+    };
+    let in_records = |name: &String| if is_taken(name) { format!("input_{name}") } else { name.clone() };
+    match lines.peek() {
+        None => Err(format!("{name} holds no URLs; put one on each line")),
+        Some(Err(error)) => Err(unreadable(error)),
+        Some(Ok(first)) => Ok(NamedList { kept: first.data.keys().map(in_records).collect(), name, lines }),
+    }
+}

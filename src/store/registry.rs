@@ -1,0 +1,192 @@
+//! The sources that workers run on their schedules.
+
+use std::sync::Arc;
+
+use super::ledger::{Job, Ledger};
+use super::sql::Tx;
+use super::value::{Row, values};
+use super::{Cause, Result, Store, control, jobs};
+use crate::model::JobId;
+use crate::model::job::Order;
+use crate::model::schedule::Cadence;
+use crate::model::time::Timestamp;
+use crate::source::{Definition, Source};
+
+#[derive(Clone, Debug)]
+pub struct Registered {
+    pub definition: Definition,
+    pub revision: u32,
+    pub synced_at: Timestamp,
+    /// `None` without a schedule.
+    pub due_at: Option<Timestamp>,
+    /// Its latest job, if that is not over.
+    pub open_job: Option<JobId>,
+    /// Why a worker has left it to others.
+    pub refusal: Option<String>,
+}
+
+/// What a new revision means for the source's unfinished job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Uptake {
+    NoJob,
+    Taken(JobId),
+    /// It is a cycle, and another takes its place.
+    Replaced(JobId),
+    /// It goes on as it was, for this reason.
+    Refused(JobId, String),
+}
+
+impl Store {
+    /// By name.
+    pub fn registry(&mut self) -> Result<Vec<Registered>> {
+        self.read(|tx| registered(tx, None))
+    }
+
+    /// Those with a schedule whose time has come, or whose job has been waiting for its seeds for `seeding_time`.
+    pub fn due_sources(&mut self, seeding_time: std::time::Duration) -> Result<Vec<Registered>> {
+        self.read(|tx| {
+            let sql = "SELECT s.name FROM sources s LEFT JOIN monitors m ON m.source = s.name WHERE s.due_at IS NOT NULL AND (
+                           s.due_at <= $1 AND (s.due_at > 0 OR coalesce(m.due_at, 0) <= $1)
+                           AND NOT EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND status IN ('queued', 'running', 'retryable', 'paused'))
+                           OR EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND status IN ('queued', 'running', 'retryable') AND seeded = 0 AND started_at + $2 <= $1))";
+            let names = tx.rows(sql, &values![tx.now, seeding_time], Row::take::<String>)?;
+            names.iter().map(|name| registered(tx, Some(name))).collect::<Result<Vec<_>, _>>().map(|found| found.concat())
+        })
+    }
+
+    /// What [`Store::register`] would do to the source's job.
+    pub fn foresee_uptake(&mut self, definition: &Definition) -> Result<Uptake> {
+        self.read(|tx| open_job(tx, definition).map(|job| uptake(job.as_ref(), &definition.source)))
+    }
+
+    /// Adds the source or makes this its next revision, which its unfinished job takes up if it can.
+    pub fn register(&mut self, definition: &Definition) -> Result<Uptake> {
+        let Definition { name, source, inputs } = definition;
+        self.reroute(name, source)?;
+        let (uptake, old) = self.write(|tx| {
+            tx.database.take_turn()?;
+            let ledger = open_job(tx, definition)?.map(|job| Ledger::open(tx, job.id)).transpose()?;
+            let before = registered(tx, Some(name))?.pop();
+            let kept = before.filter(|before| before.definition.source.schedule.cadence == source.schedule.cadence && !before.definition.source.is_monitor());
+            let due_at = match &source.schedule.cadence {
+                // The time is in its row of monitors.
+                Some(_) if source.is_monitor() => Some(Timestamp::EPOCH),
+                Some(_) if kept.is_some() => kept.and_then(|kept| kept.due_at),
+                Some(Cadence::Every(_)) => Some(tx.now),
+                _ => next_crawl(source, tx.now),
+            };
+            tx.execute(
+                "INSERT INTO sources (name, settings, inputs, revision, synced_at, due_at) VALUES ($1, $2, $3, 1, $4, $5)
+                 ON CONFLICT (name) DO UPDATE SET settings = $2, inputs = $3, revision = sources.revision + 1, synced_at = $4, due_at = $5, refusal = NULL",
+                &values![name.as_str(), serde_json::to_string(source)?, serde_json::to_string(inputs)?, tx.now, due_at],
+            )?;
+            tx.execute("UPDATE monitors SET due_at = NULL, silent_at = NULL WHERE source = $1", &values![name.as_str()])?;
+            let (uptake, mut old) = (uptake(ledger.as_ref().map(|ledger| &ledger.job), source), None::<Arc<Source>>);
+            match (&uptake, ledger) {
+                (&Uptake::Taken(job), Some(mut ledger)) => {
+                    old = Some(jobs::revise(tx, &mut ledger, source)?);
+                    tx.execute("UPDATE jobs SET revision = (SELECT revision FROM sources WHERE name = source) WHERE id = $1", &values![job])?;
+                    ledger.close(tx)?;
+                }
+                (Uptake::Replaced(_), Some(ledger)) => drop(control::give_order(tx, ledger, Order::Cancel)?),
+                _ => {}
+            }
+            tx.database.ring().map(|()| (uptake, old))
+        })?;
+        if let (&Uptake::Taken(job), Some(old)) = (&uptake, old) {
+            self.forget_delays(job, &old, source)?;
+        }
+        Ok(uptake)
+    }
+
+    /// Its jobs and its baseline stay.
+    pub fn unregister(&mut self, name: &str) -> Result<()> {
+        self.write(|tx| tx.execute("DELETE FROM sources WHERE name = $1", &values![name]))?;
+        self.retire(name).map(drop)
+    }
+
+    pub fn note_source_refusal(&mut self, name: &str, why: Option<&str>) -> Result<()> {
+        self.write(|tx| tx.execute("UPDATE sources SET refusal = $2 WHERE name = $1", &values![name, why]).map(drop))
+    }
+
+    /// Starts the next job of a recurring crawl, unless another worker has, or gives the one that is unfinished.
+    pub fn open_recurring_crawl(&mut self, name: &str) -> Result<Option<JobId>> {
+        self.write(|tx| {
+            tx.database.take_turn()?;
+            let Some(Registered { definition: Definition { source, .. }, due_at, open_job, .. }) =
+                registered(tx, Some(name))?.pop()
+            else {
+                return Ok(None);
+            };
+            if open_job.is_some() || source.is_monitor() || due_at.is_none_or(|due_at| due_at > tx.now) {
+                return Ok(open_job);
+            }
+            tx.execute("UPDATE sources SET due_at = $2 WHERE name = $1", &values![name, next_crawl(&source, tx.now)])?;
+            jobs::create(tx, name, &source).map(Some)
+        })
+    }
+
+    /// The latest cycle of each registered monitor, if it has ended and nobody has reported it.
+    pub fn unreported_cycles(&mut self) -> Result<Vec<(String, JobId)>> {
+        let sql = "SELECT s.name, max(j.id) FROM sources s CROSS JOIN monitors m CROSS JOIN jobs j
+                   WHERE m.source = s.name AND j.source = s.name AND j.id > m.reported_job AND j.cycle IS NOT NULL GROUP BY s.name";
+        self.read(|tx| tx.rows(sql, &[], |row| Ok((row.take()?, row.take()?))))
+    }
+
+    /// Tells whether this worker is the one to report it.
+    pub fn claim_report(&mut self, name: &str, job: JobId) -> Result<bool> {
+        self.write(|tx| {
+            Ok(tx.execute(
+                "UPDATE monitors SET reported_job = $2 WHERE source = $1 AND reported_job < $2",
+                &values![name, job],
+            )? == 1)
+        })
+    }
+}
+
+fn next_crawl(source: &Source, now: Timestamp) -> Option<Timestamp> {
+    Some(
+        source
+            .schedule
+            .cadence
+            .as_ref()?
+            .next(now, now, 0, source.verify.stall_after, &mut fastrand::Rng::new())?
+            .due_at,
+    )
+}
+
+fn open_job(tx: &mut Tx<'_>, Definition { name, source, .. }: &Definition) -> Result<Option<Job>, Cause> {
+    let latest = jobs::latest(tx, name, source.is_monitor())?.map(|job| Job::load(tx, job)).transpose()?;
+    Ok(latest.filter(|job| !job.status.is_over()))
+}
+
+fn uptake(job: Option<&Job>, source: &Source) -> Uptake {
+    match job.filter(|job| !job.status.is_over()) {
+        None => Uptake::NoJob,
+        Some(job) if source.is_monitor() && *job.source != *source => Uptake::Replaced(job.id),
+        Some(job) => source
+            .breaks_records_of(&job.source, &job.tally)
+            .map_or(Uptake::Taken(job.id), |why| Uptake::Refused(job.id, why)),
+    }
+}
+
+fn registered(tx: &mut Tx<'_>, name: Option<&str>) -> Result<Vec<Registered>, Cause> {
+    let sql = "SELECT name, settings, inputs, revision, synced_at,
+                      CASE WHEN s.due_at = 0 THEN coalesce((SELECT due_at FROM monitors WHERE source = name), synced_at) ELSE s.due_at END, refusal
+               FROM sources s WHERE name = coalesce($1, name) ORDER BY name";
+    let mut all = tx.rows(sql, &values![name], |row| {
+        let definition = Definition { name: row.take()?, source: row.json()?, inputs: row.json()? };
+        Ok(Registered {
+            definition,
+            revision: row.take()?,
+            synced_at: row.take()?,
+            due_at: row.take()?,
+            open_job: None,
+            refusal: row.take()?,
+        })
+    })?;
+    for one in &mut all {
+        one.open_job = open_job(tx, &one.definition)?.map(|job| job.id);
+    }
+    Ok(all)
+}

@@ -1,0 +1,71 @@
+//! What can be known and done beside a store's file, without any of SQLite's locks.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+
+use rustix::process::{Flock, FlockType, fcntl_getlk};
+
+use super::{beside, size_of};
+use crate::store::sql::Disk;
+
+/// The byte of the `-shm` file that a writer locks, by SQLite's WAL format.
+const WRITE_LOCK: u64 = 120;
+
+pub(super) struct Neighbours {
+    store: PathBuf,
+    watchdog: Option<File>,
+    /// Closing it would drop every lock that this process has on it, so it must outlive the connection.
+    shared_memory: Option<File>,
+}
+
+impl Neighbours {
+    pub(super) fn new(store: PathBuf) -> Self {
+        Self { store, watchdog: None, shared_memory: None }
+    }
+
+    pub(super) fn note(&self, name: &str) -> io::Result<Option<String>> {
+        match fs::read_to_string(beside(&self.store, name)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => read.map(|note| Some(note.trim().into())),
+        }
+    }
+
+    pub(super) fn set_note(&self, name: &str, note: &str) -> io::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(self.store.with_file_name(""))?;
+        writeln!(draft, "{note}")?;
+        draft.as_file().set_permissions(self.store.metadata()?.permissions())?;
+        draft.as_file().sync_all()?;
+        draft.persist(beside(&self.store, name)).map(drop).map_err(Into::into)
+    }
+
+    pub(super) fn lock_watchdog(&mut self, is_wanted: bool) -> io::Result<bool> {
+        self.watchdog = None;
+        if is_wanted {
+            let file = File::create(beside(&self.store, "watchdog-lock"))?;
+            match file.try_lock() {
+                Ok(()) => self.watchdog = Some(file),
+                Err(TryLockError::WouldBlock) => return Ok(false),
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+        Ok(true)
+    }
+
+    /// The process that holds the write lock now.
+    pub(super) fn writer(&mut self) -> io::Result<Option<u32>> {
+        let file = match self.shared_memory.take().map_or_else(|| File::open(beside(&self.store, "shm")), Ok) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            file => self.shared_memory.insert(file?),
+        };
+        let holder = fcntl_getlk(&*file, &Flock { start: WRITE_LOCK, length: 1, ..FlockType::ReadLock.into() })?;
+        // One in another PID namespace has no number here.
+        Ok(holder.map(|lock| lock.pid.map_or(0, |pid| pid.as_raw_nonzero().get().unsigned_abs())))
+    }
+
+    pub(super) fn disk(&self) -> io::Result<Disk> {
+        let system = rustix::fs::statvfs(&self.store)?;
+        let store_bytes = size_of(&self.store) + size_of(&beside(&self.store, "wal"));
+        Ok(Disk { store_bytes, free_bytes: Some(system.f_bavail.saturating_mul(system.f_frsize)) })
+    }
+}

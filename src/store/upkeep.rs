@@ -1,0 +1,119 @@
+//! Looking after the store as a whole: its soundness, its backups, its disk, and its watchdog.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::ledger::Job;
+use super::sql::{Database, Disk, Tx};
+use super::value::{Row, values};
+use super::{Cause, Result, Store, StoreError};
+use crate::model::JobId;
+use crate::model::request::RequestStatus;
+use crate::model::time::Timestamp;
+
+const SWITCH: &str = "watchdog";
+const LAST_RUN: &str = "watchdog-run";
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct WatchdogView {
+    pub enabled: bool,
+    /// Of the last pass that could act.
+    pub last_run_at: Option<Timestamp>,
+}
+
+impl Store {
+    pub fn watchdog(&mut self) -> Result<WatchdogView> {
+        self.directly(|database| {
+            let enabled = database.note(SWITCH)?.is_some_and(|note| note == "enabled");
+            Ok(WatchdogView { enabled, last_run_at: database.note(LAST_RUN)?.and_then(|note| note.parse().ok()) })
+        })
+    }
+
+    pub fn switch_watchdog(&mut self, is_enabled: bool) -> Result<()> {
+        self.directly(|database| database.set_note(SWITCH, if is_enabled { "enabled" } else { "disabled" }))
+    }
+
+    /// Gives `None`, and does nothing, if another watchdog is acting.
+    pub fn as_the_only_watchdog<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        if !self.directly(|database| database.lock_watchdog(true))? {
+            return Ok(None);
+        }
+        let done = work(self).and_then(|done| {
+            let now = self.now()?.to_string();
+            self.directly(|database| database.set_note(LAST_RUN, &now)).map(|()| Some(done))
+        });
+        let unlocked = self.directly(|database| database.lock_watchdog(false));
+        done.and_then(|done| unlocked.map(|_| done))
+    }
+
+    /// The process on this machine that holds the store's only write lock now; 0 for one that cannot be named.
+    pub fn blocker(&mut self) -> Result<Option<u32>> {
+        self.directly(|database| database.blocker())
+    }
+
+    pub fn disk(&mut self) -> Result<Disk> {
+        self.directly(|database| database.disk())
+    }
+
+    /// `None` where that cannot be known, and then without asking a server.
+    pub fn free_space(&mut self) -> Result<Option<u64>> {
+        if self.location.file().is_some() { Ok(self.disk()?.free_bytes) } else { Ok(None) }
+    }
+
+    /// The file must be empty.
+    pub fn back_up(&mut self, to: &Path) -> Result<()> {
+        self.read(|tx| tx.database.copy_to(to))
+    }
+
+    /// Reads all of the store, and gives what is wrong with it.
+    pub fn check(&mut self) -> Result<Vec<String>> {
+        let mut faults = self.read(|tx| tx.database.check_integrity())?;
+        if faults.is_empty() {
+            for job in self.read(|tx| tx.rows("SELECT id FROM jobs ORDER BY id", &[], Row::take))? {
+                match self.read(|tx| check_job(tx, job)) {
+                    Err(StoreError { cause: Cause::Pruned(_), .. }) => {}
+                    Err(StoreError { cause: Cause::Damaged(how), .. }) => {
+                        faults.push(format!("job {job} cannot be read: {how}"))
+                    }
+                    found => faults.extend(found?),
+                }
+            }
+        }
+        Ok(faults)
+    }
+
+    fn directly<T>(&mut self, work: impl FnOnce(&mut dyn Database) -> Result<T, Cause>) -> Result<T> {
+        work(&mut *self.database).map_err(|cause| StoreError::new(&self.location, cause))
+    }
+}
+
+fn check_job(tx: &mut Tx<'_>, id: JobId) -> Result<Vec<String>, Cause> {
+    let (tally, job) = (Job::load(tx, id)?.tally, values![id]);
+    let by_status: Vec<(RequestStatus, u64)> =
+        tx.rows("SELECT status, count(*) FROM requests WHERE job_id = $1 GROUP BY status", &job, |row| {
+            Ok((row.take()?, row.take()?))
+        })?;
+    let requests =
+        |wanted: RequestStatus| by_status.iter().find(|&&(status, _)| status == wanted).map_or(0, |&(_, count)| count);
+    let mut count = |sql| tx.one(sql, &job)?.take::<u64>();
+    let by_status =
+        tally.counts().by_status().map(|(status, expected)| (format!("{status} requests"), expected, requests(status)));
+    let others = [
+        ("records", tally.records + tally.partial, count("SELECT count(*) FROM records WHERE job_id = $1")?),
+        (
+            "queues with work and no turn",
+            0,
+            count(
+                "SELECT count(*) FROM queues q WHERE job_id = $1 AND turn_at IS NULL AND EXISTS (SELECT 1 FROM requests WHERE queue_id = q.id AND due_at IS NOT NULL)",
+            )?,
+        ),
+    ];
+    let wrong = by_status
+        .into_iter()
+        .chain(others.map(|(what, expected, found)| (what.into(), expected, found)))
+        .filter(|(_, expected, found)| expected != found);
+    Ok(wrong
+        .map(|(what, expected, found)| format!("job {id} should have {expected} {what}, and has {found}"))
+        .collect())
+}

@@ -1,0 +1,91 @@
+//! Putting made-up troubles among a store's real jobs, to see what the watchdog would do. It only reads.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::model::JobId;
+use crate::model::health::{Liveness, Vitals};
+use crate::model::job::JobStatus;
+use crate::model::time::{Timestamp, millis};
+use crate::model::verdict::Verify;
+use crate::model::watchdog::{Action, Case, Limits, plan};
+use crate::store::{Result, Store};
+
+/// No real job has it.
+const MADE_UP: JobId = JobId(0);
+
+#[derive(Debug, Serialize)]
+pub struct Exercise {
+    pub scenario: &'static str,
+    pub expected: Option<Action>,
+    pub planned: Option<Action>,
+    pub reason: Option<String>,
+    /// The plan was the one expected, and no real job was to be recovered for it.
+    pub passed: bool,
+}
+
+pub fn run(store: &mut Store, limits: Limits, stall_after: Option<Duration>) -> Result<Vec<Exercise>> {
+    let (real, now) = store.cases(stall_after)?;
+    let stall_after =
+        stall_after.or(real.last().map(|case| case.vitals.stall_after)).unwrap_or(Verify::default().stall_after);
+    let long_ago = Timestamp(now.0 - 2 * millis(stall_after));
+    let vitals = Vitals {
+        status: JobStatus::Running,
+        workers: Liveness::Alive,
+        active_at: long_ago,
+        due_at: Some(long_ago),
+        stall_after,
+    };
+    let stalled = Case {
+        job: MADE_UP,
+        source: "drill".into(),
+        started_at: long_ago,
+        vitals,
+        recoveries: 0,
+        fruitless: 0,
+        is_urgent: true,
+        is_abandoned: false,
+    };
+    let with = |vitals| Case { vitals, ..stalled.clone() };
+    let underfilled = Limits { min_running: real.len() + 1, ..limits };
+    let scenarios = [
+        ("a stall", stalled.clone(), limits, Some(Action::Recover)),
+        (
+            "an orphan",
+            with(Vitals { workers: Liveness::Dead, active_at: now, ..vitals }),
+            limits,
+            Some(Action::Recover),
+        ),
+        ("a long backoff", with(Vitals { due_at: Some(now + stall_after), ..vitals }), limits, None),
+        ("a spent cap", Case { recoveries: limits.max_recoveries, ..stalled.clone() }, limits, Some(Action::Capped)),
+        (
+            "an underfilled queue",
+            with(Vitals { status: JobStatus::Queued, workers: Liveness::Dead, ..vitals }),
+            underfilled,
+            Some(Action::Start),
+        ),
+    ];
+    let recovered = |cases: &[Case], limits| {
+        plan(cases, limits, now)
+            .into_iter()
+            .filter(|step| step.job != MADE_UP && step.action == Action::Recover)
+            .count()
+    };
+    let exercise = |(scenario, case, limits, expected)| {
+        let cases = [&real[..], &[case]].concat();
+        let (planned, reason) = plan(&cases, limits, now)
+            .into_iter()
+            .find(|step| step.job == MADE_UP)
+            .map(|step| (step.action, step.reason))
+            .unzip();
+        Exercise {
+            scenario,
+            expected,
+            planned,
+            reason,
+            passed: planned == expected && recovered(&cases, limits) == recovered(&real, limits),
+        }
+    };
+    Ok(scenarios.into_iter().map(exercise).collect())
+}

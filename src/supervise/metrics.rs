@@ -1,0 +1,128 @@
+//! An overview in Prometheus's text format. All are gauges, and no label names a host, a URL within a job, or a job's id.
+
+use std::collections::HashSet;
+use std::fmt::{Display, Write};
+
+use strum::VariantNames;
+
+use super::{JobOverview, Overview};
+use crate::model::health::{Health, Liveness};
+use crate::model::job::JobStatus;
+use crate::model::time::Timestamp;
+use crate::store::MonitorView;
+
+/// A sample's labels and its value.
+type Sample<T> = (Vec<(&'static str, String)>, T);
+
+struct Text(String);
+
+pub fn render(overview: &Overview) -> String {
+    let (mut text, Overview { outbox, watchdog, disk, workers, monitors, .. }) = (Text(String::new()), overview);
+    text.one("as_of_timestamp_seconds", "When these figures were read.", Some(seconds(overview.as_of)));
+    text.one("needs_attention", "Whether `status --check` would fail.", Some(u8::from(overview.needs_attention)));
+    text.jobs(&overview.jobs);
+    let states = [Liveness::Alive, Liveness::Unresponsive, Liveness::Dead];
+    let with_state = |state: Liveness| {
+        (vec![("state", state.to_string())], workers.iter().filter(|worker| worker.state == state).count())
+    };
+    text.family("workers", "Workers, by state.", states.map(with_state));
+    let of_monitors =
+        |value: fn(&MonitorView) -> u32| monitors.iter().map(move |monitor| (source(&monitor.source), value(monitor)));
+    text.family(
+        "monitor_degraded_cycles",
+        "Degraded cycles in a row.",
+        of_monitors(|monitor| monitor.consecutive_degraded),
+    );
+    text.family("monitor_silent", "Whether a cycle is well overdue.", of_monitors(|monitor| monitor.silent.into()));
+    text.family(
+        "source_overdue",
+        "Registered sources that no worker has started in time.",
+        overview.overdue_sources.iter().map(|name| (source(name), 1)),
+    );
+    let unsent = [("pending", outbox.pending), ("failed", outbox.failed)]
+        .map(|(status, count)| (vec![("status", status.into())], count));
+    text.family("outbox_messages", "Messages that have not been sent.", unsent);
+    text.one(
+        "outbox_late",
+        "Whether a message has been pending for an hour.",
+        Some(u8::from(outbox.late_since(overview.as_of).is_some())),
+    );
+    text.one("watchdog_enabled", "Whether the watchdog may act.", Some(u8::from(watchdog.enabled)));
+    text.one(
+        "watchdog_last_run_timestamp_seconds",
+        "Its last pass that could act; 0 for none.",
+        Some(watchdog.last_run_at.map_or(0, seconds)),
+    );
+    text.one("store_size_bytes", "The size of the store.", Some(disk.store_bytes));
+    text.one("disk_free_bytes", "Room on the disk of a SQLite store.", disk.free_bytes);
+    text.one(
+        "disk_paused_workers",
+        "Workers that are waiting for room on the disk.",
+        Some(overview.workers_lacking_disk()),
+    );
+    text.0
+}
+
+impl Text {
+    /// One job for each source: one that needs attention, or else the latest.
+    fn jobs(&mut self, all: &[JobOverview]) {
+        let (mut jobs, mut named): (Vec<_>, _) = (all.iter().collect(), HashSet::new());
+        jobs.sort_by_key(|one| !one.job.needs_attention);
+        jobs.retain(|one| named.insert(&one.job.source));
+        let each = |value: fn(&JobOverview) -> u64| jobs.iter().map(move |one| (source(&one.job.source), value(one)));
+        let split =
+            |label, one: &JobOverview, name: &str| [source(&one.job.source), vec![(label, name.into())]].concat();
+        let flags = |label, names: &'static [&str], current: fn(&JobOverview) -> Option<String>| {
+            jobs.iter().flat_map(move |one| {
+                names.iter().map(move |name| (split(label, one, name), u8::from(current(one).as_deref() == Some(name))))
+            })
+        };
+        self.family("job_id", "The job that these figures are of.", each(|one| one.job.id.0.unsigned_abs()));
+        self.family(
+            "job_status",
+            "1 for the job's status.",
+            flags("status", JobStatus::VARIANTS, |one| Some(one.job.status.to_string())),
+        );
+        self.family(
+            "job_health",
+            "1 for a running job's health.",
+            flags("health", Health::VARIANTS, |one| Some(one.job.health?.to_string())),
+        );
+        self.family("job_needs_attention", "Whether someone must act.", each(|one| one.job.needs_attention.into()));
+        let requests = jobs.iter().flat_map(|one| {
+            one.job.counts.by_status().map(|(status, count)| (split("status", one, status.into()), count))
+        });
+        self.family("job_requests", "Requests, by status.", requests);
+        self.family("job_records", "Whole records.", each(|one| one.job.records));
+        self.family("job_retries", "Retries that have been scheduled.", each(|one| one.job.retries));
+        self.family(
+            "job_recoveries",
+            "Recoveries by the watchdog in the last 24 hours.",
+            each(|one| one.recoveries.into()),
+        );
+        let progress = each(|one| seconds(one.job.last_progress_at.unwrap_or(one.job.started_at)));
+        self.family("job_last_progress_timestamp_seconds", "When an attempt last finished.", progress);
+    }
+
+    fn one(&mut self, name: &str, help: &str, value: Option<impl Display>) {
+        self.family(name, help, value.map(|value| (Vec::new(), value)));
+    }
+
+    fn family<T: Display>(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = Sample<T>>) {
+        let _infallible = writeln!(self.0, "# HELP holdfast_{name} {help}\n# TYPE holdfast_{name} gauge");
+        for (labels, value) in samples {
+            let escape = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+            let labels: Vec<_> = labels.iter().map(|(label, text)| format!("{label}=\"{}\"", escape(text))).collect();
+            let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
+            let _infallible = writeln!(self.0, "holdfast_{name}{labels} {value}");
+        }
+    }
+}
+
+fn source(name: &str) -> Vec<(&'static str, String)> {
+    vec![("source", name.into())]
+}
+
+fn seconds(time: Timestamp) -> u64 {
+    time.since(Timestamp::EPOCH).as_secs()
+}

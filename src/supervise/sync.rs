@@ -1,0 +1,115 @@
+//! Reconciling the registry with source files.
+
+use serde::Serialize;
+
+use crate::crawl::seed_unattended;
+use crate::model::JobId;
+use crate::source::Definition;
+use crate::store::{Registered, Result, Store, Uptake};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Action {
+    Add,
+    Change,
+    Remove,
+    Unchanged,
+    /// It is in no file, and is left alone.
+    Extra,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Step<'a> {
+    pub source: String,
+    pub action: Action,
+    /// What it is to be.
+    pub revision: u32,
+    pub changes: Vec<String>,
+    /// Its unfinished job, and what becomes of that.
+    pub job: Option<JobId>,
+    pub note: Option<String>,
+    #[serde(skip)]
+    definition: Option<&'a Definition>,
+}
+
+/// `store` is `None` if there is none yet.
+pub fn plan<'a>(mut store: Option<&mut Store>, definitions: &'a [Definition], prune: bool) -> Result<Vec<Step<'a>>> {
+    let (registry, mut steps) = (store.as_mut().map_or(Ok(Vec::new()), |store| store.registry())?, Vec::new());
+    for definition in definitions {
+        let (action, revision, changes) = match registry.iter().find(|old| old.definition.name == definition.name) {
+            None => (Action::Add, 1, Vec::new()),
+            Some(old) if old.definition == *definition => (Action::Unchanged, old.revision, Vec::new()),
+            Some(old) => (Action::Change, old.revision + 1, changes(&old.definition, definition)),
+        };
+        let uptake = store
+            .as_mut()
+            .filter(|_| action != Action::Unchanged)
+            .map_or(Ok(Uptake::NoJob), |store| store.foresee_uptake(definition))?;
+        let (job, note) = describe(&uptake).unzip();
+        steps.push(Step {
+            source: definition.name.clone(),
+            action,
+            revision,
+            changes,
+            job,
+            note,
+            definition: Some(definition),
+        });
+    }
+    for Registered { definition: Definition { name, .. }, revision, open_job, .. } in registry {
+        if definitions.iter().all(|definition| definition.name != name) {
+            let note = open_job.filter(|_| prune).map(|job| format!("job {job} runs to its end"));
+            let action = if prune { Action::Remove } else { Action::Extra };
+            steps.push(Step {
+                source: name,
+                action,
+                revision,
+                changes: Vec::new(),
+                job: open_job,
+                note,
+                definition: None,
+            });
+        }
+    }
+    Ok(steps)
+}
+
+/// Each step's note then says what did become of its job.
+pub fn apply(store: &mut Store, steps: &mut [Step<'_>]) -> Result<()> {
+    for step in steps {
+        match (step.action, step.definition) {
+            (Action::Add | Action::Change, Some(definition)) => {
+                let uptake = store.register(definition)?;
+                if let Uptake::Taken(job) = uptake {
+                    seed_unattended(store, definition, job)?;
+                }
+                (step.job, step.note) = describe(&uptake).unzip();
+            }
+            (Action::Remove, _) => store.unregister(&step.source)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+impl Step<'_> {
+    pub fn changes_anything(&self) -> bool {
+        matches!(self.action, Action::Add | Action::Change | Action::Remove)
+    }
+}
+
+fn changes(old: &Definition, new: &Definition) -> Vec<String> {
+    let mut changes = new.source.changes_from(&old.source);
+    changes.extend((old.inputs != new.inputs).then(|| "the lists or the cookie file are others".into()));
+    changes
+}
+
+fn describe(uptake: &Uptake) -> Option<(JobId, String)> {
+    match uptake {
+        Uptake::NoJob => None,
+        Uptake::Taken(job) => Some((*job, format!("job {job} takes it up as it runs"))),
+        Uptake::Replaced(job) => Some((*job, format!("cycle {job} is cancelled, and another takes its place"))),
+        Uptake::Refused(job, why) => Some((*job, format!("job {job} keeps its old settings, since {why}"))),
+    }
+}

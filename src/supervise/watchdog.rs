@@ -1,0 +1,146 @@
+//! One pass of the watchdog: plan, and if it may, act and see that it worked.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::blocker::Blocker;
+use crate::model::JobId;
+use crate::model::health::Liveness;
+use crate::model::history::EventKind;
+use crate::model::job::JobStatus;
+use crate::model::watchdog::{Action, Limits, Step, plan};
+use crate::store::{Result, Store};
+
+/// How long workers are given to take up a job that has been put ahead.
+const UPTAKE_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Orders {
+    pub apply: bool,
+    pub stall_after: Option<Duration>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    DryRun,
+    Disabled,
+    /// Another watchdog is acting.
+    Busy,
+    Applied,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Planned,
+    Done,
+    /// The job came right by itself meanwhile.
+    Needless,
+    HeldBack,
+    Failed,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Pass {
+    pub enabled: bool,
+    pub mode: Mode,
+    pub blocker: Option<Blockage>,
+    pub steps: Vec<Taken>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Blockage {
+    pub pid: u32,
+    pub outcome: Outcome,
+    /// Why it is not ended.
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Taken {
+    #[serde(flatten)]
+    pub step: Step,
+    pub outcome: Outcome,
+}
+
+impl Pass {
+    /// Whether nothing can be written for now.
+    pub fn is_blocked(&self) -> bool {
+        self.blocker.as_ref().is_some_and(|blocker| blocker.outcome != Outcome::Done)
+    }
+}
+
+pub fn run(store: &mut Store, orders: Orders) -> Result<Pass> {
+    let enabled = store.watchdog()?.enabled;
+    let mode = match (orders.apply, enabled) {
+        (false, _) => Mode::DryRun,
+        (true, false) => Mode::Disabled,
+        (true, true) => match store.as_the_only_watchdog(|store| pass(store, orders, enabled, Mode::Applied))? {
+            Some(pass) => return Ok(pass),
+            None => Mode::Busy,
+        },
+    };
+    pass(store, orders, enabled, mode)
+}
+
+fn pass(store: &mut Store, Orders { stall_after, limits, .. }: Orders, enabled: bool, mode: Mode) -> Result<Pass> {
+    let blocker = Blocker::find(store)?.map(|blocker| unblock(store, &blocker, mode)).transpose()?;
+    let (mut pass, (cases, now)) = (Pass { enabled, mode, blocker, steps: Vec::new() }, store.cases(stall_after)?);
+    let may_write = matches!(mode, Mode::Applied | Mode::Disabled) && !pass.is_blocked();
+    for step in plan(&cases, limits, now) {
+        let outcome = match step.action {
+            Action::Capped | Action::Fruitless => Outcome::HeldBack,
+            _ if mode != Mode::Applied || !may_write => Outcome::Planned,
+            Action::Recover => recover(store, step.job, stall_after, EventKind::Recovered)?,
+            Action::Start => store.urge(step.job, &step.reason).map(|()| Outcome::Done)?,
+        };
+        pass.steps.push(Taken { step, outcome });
+    }
+    for case in cases.iter().filter(|case| may_write && case.alarm(now).is_some()) {
+        let held = pass.steps.iter().find(|taken| taken.step.job == case.job && taken.outcome == Outcome::HeldBack);
+        store.announce_stall(case.job, stall_after, held.map(|taken| taken.step.reason.as_str()))?;
+    }
+    let deadline = Instant::now() + UPTAKE_TIME;
+    for taken in
+        pass.steps.iter_mut().filter(|taken| taken.step.action == Action::Start && taken.outcome == Outcome::Done)
+    {
+        taken.outcome = await_start(store, taken.step.job, deadline)?;
+    }
+    Ok(pass)
+}
+
+/// Recovers one job, and reads back that it is no longer stuck.
+pub fn recover(store: &mut Store, job: JobId, stall_after: Option<Duration>, kind: EventKind) -> Result<Outcome> {
+    if !store.recover(job, stall_after, kind)? {
+        return Ok(Outcome::Needless);
+    }
+    let (cases, now) = store.cases(None)?;
+    Ok(if cases.iter().any(|case| case.job == job && case.ailment(now).is_some()) {
+        Outcome::Failed
+    } else {
+        Outcome::Done
+    })
+}
+
+fn unblock(store: &mut Store, blocker: &Blocker, mode: Mode) -> Result<Blockage> {
+    let (outcome, reason) = match blocker.objection {
+        Some(objection) => (Outcome::HeldBack, Some(objection.into())),
+        None if mode != Mode::Applied => (Outcome::Planned, None),
+        None => blocker.end(store)?.map_or_else(|why| (Outcome::Failed, Some(why)), |()| (Outcome::Done, None)),
+    };
+    Ok(Blockage { pid: blocker.pid, outcome, reason })
+}
+
+fn await_start(store: &mut Store, job: JobId, deadline: Instant) -> Result<Outcome> {
+    while matches!(store.job(job)?.status, JobStatus::Queued | JobStatus::Retryable) {
+        if Instant::now() >= deadline || store.workers()?.iter().all(|worker| worker.state != Liveness::Alive) {
+            return Ok(Outcome::Failed);
+        }
+        sleep(Duration::from_millis(50));
+    }
+    Ok(Outcome::Done)
+}

@@ -1,0 +1,49 @@
+//! The disk guard, and what the watchdog may do to whoever locks a SQLite store.
+
+use std::fs::File;
+
+use rustix::fs::{FallocateFlags, fallocate};
+use testkit::{Reply, Site};
+
+use crate::sandbox::{Sandbox, tree, tree_titles};
+
+#[test]
+fn work_pauses_while_the_disk_is_nearly_full_and_then_goes_on() {
+    let (sandbox, site) = (Sandbox::on_sqlite(), Site::new(|hit| tree(hit, 20)));
+    let disk = rustix::fs::statvfs(sandbox.path("")).unwrap();
+    // Large, so that what others do on this disk meanwhile makes no difference.
+    let (free, ballast) = (disk.f_bavail * disk.f_frsize, (disk.f_bavail * disk.f_frsize / 2).min(8 << 30));
+    fallocate(File::create(sandbox.path("ballast")).unwrap(), FallocateFlags::empty(), 0, ballast).unwrap();
+    let crawl = sandbox.start_crawl(format!("{} --min-free {}", site.url("/"), free - ballast / 2));
+    sandbox.wait_for_job(|job| job["health"] == "waiting");
+    sandbox.run("holdfast status --check").exits(3).prints("the disk is nearly full");
+    assert_eq!(site.hits().len(), 0);
+    std::fs::remove_file(sandbox.path("ballast")).unwrap();
+    crawl.wait().exits(0).says("going on");
+    assert_eq!(sandbox.titles(), tree_titles(20));
+}
+
+#[test]
+fn a_program_that_is_not_holdfast_is_never_ended() {
+    let (sandbox, site) = (Sandbox::on_sqlite(), Site::new(|_| Reply::leaf("Fine")));
+    sandbox.crawl(site.url("/")).exits(0);
+    let script = "import sqlite3, sys; db = sqlite3.connect('holdfast.db'); db.execute('BEGIN IMMEDIATE'); print('locked', file=sys.stderr, flush=True); input()";
+    let mut other = sandbox.start(&format!("exec python3 -c \"{script}\""));
+    other.wait_to_say("locked");
+    other.signal("STOP");
+    sandbox.run("holdfast watchdog enable").exits(0);
+    sandbox.run("holdfast watchdog run --apply").exits(3).says("cannot be shown to be holdfast");
+    assert!(other.is_running());
+}
+
+#[test]
+fn one_watchdog_acts_at_a_time() {
+    let (sandbox, site) = (Sandbox::on_sqlite(), Site::new(|_| Reply::leaf("Fine")));
+    sandbox.crawl(site.url("/")).exits(0);
+    sandbox.run("holdfast watchdog enable").exits(0);
+    let lock = File::create(sandbox.path("holdfast.db-watchdog-lock")).unwrap();
+    lock.lock().unwrap();
+    assert_eq!(sandbox.json("watchdog run --apply")[0]["mode"], "busy");
+    lock.unlock().unwrap();
+    assert_eq!(sandbox.json("watchdog run --apply")[0]["mode"], "applied");
+}

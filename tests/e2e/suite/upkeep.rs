@@ -1,0 +1,63 @@
+//! `db`, `jobs ack` and `metrics`.
+
+use testkit::{Gate, Reply, Site};
+
+use super::new_sandbox;
+use crate::board::Board;
+use crate::sandbox::{tree, tree_titles};
+
+#[test]
+fn a_backup_of_a_running_crawl_resumes_to_the_same_result() {
+    let (sandbox, gate) = (new_sandbox(), Gate::default());
+    let held = gate.clone();
+    let site = Site::new(move |hit| if hit.number() < Some(20) { tree(hit, 60) } else { tree(hit, 60).once(&held) });
+    let crawl = sandbox.start_crawl(site.url("/"));
+    site.wait_for("/page/20");
+    sandbox.run("holdfast db backup copy.db").exits(0);
+    sandbox.run("holdfast db backup copy.db").exits(2).says("never overwritten");
+    gate.open();
+    crawl.wait().exits(0);
+    sandbox.crawl(format!("{} --db copy.db", site.url("/"))).exits(0).says("resuming job 1");
+    let titles = sandbox.json("export --db copy.db").into_iter().map(|record| crate::sandbox::text(&record["title"]));
+    assert_eq!((crate::sandbox::sorted(titles), site.count("/")), (tree_titles(60), 1));
+}
+
+#[test]
+fn a_backup_keeps_a_monitors_baseline() {
+    let board = Board::new(new_sandbox(), "");
+    board.once(0);
+    board.sandbox.run("holdfast db backup copy.db").exits(0);
+    board.list(0..4).sandbox.run("holdfast watch s.toml --once --db copy.db").exits(0).says("1 new");
+}
+
+#[test]
+fn check_finds_totals_that_do_not_add_up() {
+    let (sandbox, site) = (new_sandbox(), Site::new(|hit| tree(hit, 5)));
+    sandbox.crawl(site.url("/")).exits(0);
+    sandbox.run("holdfast db check").exits(0).says("is sound");
+    sandbox.execute("DELETE FROM records WHERE url LIKE '%/page/1'");
+    sandbox.run("holdfast db check").exits(1).prints("job 1 should have 5 records, and has 4");
+}
+
+#[test]
+fn prune_keeps_the_last_verified_job_and_ack_quiets_a_degraded_one() {
+    let (sandbox, site) =
+        (new_sandbox(), Site::new(|hit| if hit.attempt < 3 { Reply::leaf("Fine") } else { Reply::status(403) }));
+    for code in [0, 0, 3, 3] {
+        sandbox.crawl(format!("{} --again --name 'a \"b\"'", site.url("/"))).exits(code);
+    }
+    let ids = |command: &str, field: &str| {
+        sandbox.json(command).iter().map(|job| job[field].as_u64().unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        [ids("db prune --keep 1", "job"), ids("db prune --keep 1 --apply", "job"), ids("jobs list", "id")],
+        [[1, 3], [1, 3], [4, 2]]
+    );
+    sandbox.run("holdfast metrics").prints("holdfast_job_needs_attention{source=\"a \\\"b\\\"\"} 1\n");
+    sandbox.run("holdfast jobs ack 2").exits(2).says("only a degraded job");
+    sandbox.run("holdfast jobs ack 4").exits(0);
+    sandbox.run("holdfast status --check").exits(0);
+    sandbox.run("holdfast retry").exits(0);
+    sandbox.run("holdfast worker --until-idle").exits(0);
+    sandbox.run("holdfast status --check").exits(3);
+}
