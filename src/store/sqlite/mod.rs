@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Statement};
 
@@ -105,7 +106,9 @@ impl Database for Sqlite {
 
     fn commit(&mut self) -> Result<(), Cause> {
         self.simple("COMMIT")?;
-        self.wrote |= self.writing;
+        if self.writing && !std::mem::replace(&mut self.wrote, true) {
+            self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        }
         if self.writing { self.bound_wal() } else { Ok(()) }
     }
 

@@ -43,7 +43,7 @@ pub(super) fn connect(path: &Path, purpose: Purpose) -> Result<(Connection, Path
     let mut connection =
         Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_handler(Some(wait_for_lock))?;
-    // Closing would otherwise copy a log that was left behind into a file that we are about to refuse, or only read.
+    // Closing would otherwise copy a log that was left behind into a file that we are about to refuse, or never write.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_wal)?;
     let is_blank = inspect(&connection, &path)?;
     match purpose {
@@ -127,7 +127,6 @@ fn prepare_to_write(connection: &Connection, durability: Durability) -> Result<(
          PRAGMA journal_size_limit = {}; PRAGMA cache_size = -16384; PRAGMA temp_store = MEMORY",
         WAL_LIMIT / 2
     ))?;
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     Ok(())
 }
 

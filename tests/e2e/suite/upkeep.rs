@@ -10,7 +10,7 @@ use crate::sandbox::{tree, tree_titles};
 fn a_backup_of_a_running_crawl_resumes_to_the_same_result() {
     let (sandbox, gate) = (new_sandbox(), Gate::default());
     let held = gate.clone();
-    let site = Site::new(move |hit| if hit.number() < Some(20) { tree(hit, 60) } else { tree(hit, 60).once(&held) });
+    let site = Site::new(move |hit| if hit.number() != Some(20) { tree(hit, 60) } else { tree(hit, 60).once(&held) });
     let crawl = sandbox.start_crawl(site.url("/"));
     site.wait_for("/page/20");
     sandbox.run("holdfast db backup copy.db").exits(0);
