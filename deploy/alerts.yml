@@ -13,7 +13,7 @@ groups:
         labels: { severity: warning }
         annotations: { summary: "The job of {{ $labels.source }} is degraded, or nothing is running it" }
       - alert: HoldfastRecoveriesRepeat
-        expr: holdfast_job_recoveries >= 3
+        expr: holdfast_job_recoveries >= 2
         for: 0m
         labels: { severity: warning }
         annotations: { summary: "The job of {{ $labels.source }} keeps having to be recovered" }

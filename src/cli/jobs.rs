@@ -13,6 +13,7 @@ use crate::model::time::Timestamp;
 use crate::model::units::{count, counted};
 use crate::model::verdict::Example;
 use crate::store::{JobFilter, JobView, Purpose, Store};
+use crate::supervise::JobOverview;
 
 /// List, show, pause, resume, cancel, acknowledge or recover jobs
 #[derive(clap::Subcommand)]
@@ -60,13 +61,6 @@ pub struct NamedJob {
     job: JobArg,
 }
 
-#[derive(serde::Serialize)]
-struct Shown {
-    #[serde(flatten)]
-    job: JobView,
-    history: Vec<Event>,
-}
-
 impl NamedJob {
     fn acknowledge(&self, global: &Global) -> Result<(), Error> {
         let mut store = global.open(Purpose::Write)?;
@@ -79,7 +73,7 @@ impl NamedJob {
     }
 
     fn show_after(mut store: Store, job: JobId, global: &Global) -> Result<(), Error> {
-        let job = store.job(job)?;
+        let job = store.job(job).and_then(|job| JobOverview::of(&mut store, job))?;
         store.close()?;
         if global.json { print(|out| out.json(&job)) } else { Ok(()) }
     }
@@ -107,21 +101,19 @@ impl Command {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         match self {
             Self::List { status, source, since, limit } => {
-                let jobs =
-                    global.open(Purpose::Read)?.jobs(&JobFilter { status, source, since, limit, latest: false })?;
-                print(|out| {
-                    if global.json {
-                        jobs.iter().try_for_each(|job| out.json(job))
-                    } else {
-                        table(out, &jobs.iter().collect::<Vec<_>>())
-                    }
-                })?;
+                let mut store = global.open(Purpose::Read)?;
+                let jobs = store.jobs(&JobFilter { status, source, since, limit, latest: false })?;
+                if global.json {
+                    print(|out| jobs.into_iter().try_for_each(|job| out.json(&JobOverview::of(&mut store, job)?)))?;
+                } else {
+                    print(|out| table(out, &jobs.iter().collect::<Vec<_>>()))?;
+                }
             }
             Self::Show(job) => {
                 let mut store = global.open(Purpose::Read)?;
                 let job = job.find(&mut store, global)?;
                 let examples = store.examples(job.id)?;
-                let shown = Shown { history: store.history(job.id)?, job };
+                let shown = JobOverview::of(&mut store, job)?;
                 let events = shown
                     .history
                     .iter()

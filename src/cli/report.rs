@@ -40,7 +40,7 @@ fn show(
     }
     out.line("")?;
     if diagnosis.is_empty() {
-        out.line("nothing stands out: pages come quickly, so the pace is set by `delay` and `per_host`")?;
+        out.line("nothing stands out; where pages come quickly, the pace is set by `delay` and `per_host`")?;
     }
     diagnosis.iter().try_for_each(|one| {
         out.line(&one.message)?;

@@ -132,7 +132,9 @@ fn narrate(Pass { mode, blocker, steps, enabled }: &Pass, global: &Global) {
             "the watchdog is disabled, so it has recovered nothing; `{}` changes that",
             global.suggest("watchdog enable")
         ),
-        Mode::Busy => warn!("another watchdog is acting on this store, so this one has done nothing"),
+        Mode::Busy => warn!(
+            "another watchdog is acting on this store, so this one has recovered nothing; if that lasts, the other is frozen, and must be ended"
+        ),
         Mode::Applied => {}
     }
 }

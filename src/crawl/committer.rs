@@ -10,7 +10,9 @@ use super::Setup;
 use super::clock::Clock;
 use super::disk_guard::DiskGuard;
 use crate::model::{JobId, WorkerId};
-use crate::store::{Bell, Claim, Holdings, HostReport, Offer, Patience, Receipt, Result, Standing, Store, Want};
+use crate::store::{
+    Bell, Claim, Doings, Holdings, HostReport, Offer, Patience, Receipt, Result, Standing, Store, Want,
+};
 
 /// What the engine has to say and to ask, in the order in which it is done.
 #[derive(Default)]
@@ -21,7 +23,7 @@ pub struct Round {
     /// Jobs that this worker cannot run, and why.
     pub refusals: Vec<(JobId, String)>,
     /// Renew the leases for these jobs, and take up to this many more hosts.
-    pub renew: Option<(Vec<JobId>, usize)>,
+    pub renew: Option<(Vec<JobId>, usize, Doings)>,
     pub wants: Vec<Want>,
     /// The worker's jobs, each with the last root that it knows.
     pub jobs: Vec<(JobId, i64)>,
@@ -131,9 +133,9 @@ impl Membership {
             answer.receipt = store.commit(worker, &round.reports)?;
         }
         round.refusals.iter().try_for_each(|(job, why)| store.note_refusal(*job, why))?;
-        if let Some((jobs, room)) = &round.renew {
+        if let Some((jobs, room, doings)) = &round.renew {
             let until = Instant::now() + self.lease;
-            answer.renewal = Some(match store.renew(worker, self.lease, jobs, *room)? {
+            answer.renewal = Some(match store.renew(worker, self.lease, jobs, *room, doings)? {
                 Some(holdings) => Renewal::Granted { until, holdings, clock: Clock::starting_at(store.now()?) },
                 None => Renewal::Lost("it was taken for dead, and its hosts were given to others".into()),
             });

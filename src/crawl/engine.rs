@@ -20,7 +20,7 @@ use crate::fetch::SetupError;
 use crate::model::JobId;
 use crate::model::time::Timestamp;
 use crate::model::url::CanonicalUrl;
-use crate::store::{self, Bell, HostReport, Offer, Patience, Receipt, Standing, Store, StoreError};
+use crate::store::{self, Bell, Doings, HostReport, Offer, Patience, Receipt, Standing, Store, StoreError};
 
 /// How long a stop waits for requests in flight, and then for the store.
 const GRACE: Duration = Duration::from_secs(2);
@@ -274,11 +274,18 @@ impl Engine {
             reports,
             leave: false,
             refusals: std::mem::take(&mut self.refusals),
-            renew: renews.then(|| (self.roster.working(), capacity.saturating_sub(self.scheduler.host_count()))),
+            renew: renews
+                .then(|| (self.roster.working(), capacity.saturating_sub(self.scheduler.host_count()), self.doings())),
             wants: self.scheduler.wants(now),
             jobs: self.roster.cursors(),
             wants_offers: is_beat && self.setup.patience == Patience::Service,
         }
+    }
+
+    fn doings(&self) -> Doings {
+        let flights =
+            self.flights.iter().map(|flight| (flight.first_sent_at(), flight.job, flight.errand.url().as_str()));
+        Doings::new(flights, self.setup.patience == Patience::Command)
     }
 
     fn farewell(&mut self) -> Round {

@@ -43,7 +43,14 @@ pub struct Vitals {
     /// When work was or will be first due, with every wait taken into account. `None` if there is none yet.
     pub due_at: Option<Timestamp>,
     pub stall_after: Duration,
+    /// Since its last progress.
+    pub lost_workers: u32,
+    /// The watchdog has recovered it, and no worker is alive to take it.
+    pub is_stranded: bool,
 }
+
+/// Each start resets the clock, so without this a worker that keeps dying would never seem stalled.
+const DEATHS_TO_STALL: u32 = 5;
 
 impl Vitals {
     /// `None` unless the job is running.
@@ -52,7 +59,9 @@ impl Vitals {
             (Liveness::Dead, _) => Health::Orphaned,
             (Liveness::Unresponsive, _) => Health::Stalled,
             (Liveness::Alive, None) => Health::Waiting,
-            (Liveness::Alive, Some(overdue)) if overdue >= self.stall_after => Health::Stalled,
+            (Liveness::Alive, Some(overdue)) if overdue >= self.stall_after || self.is_in_a_crash_loop(overdue) => {
+                Health::Stalled
+            }
             (Liveness::Alive, Some(overdue)) if overdue >= self.stall_after / 10 => Health::Slow,
             (Liveness::Alive, Some(_)) => Health::Progressing,
         })
@@ -65,9 +74,14 @@ impl Vitals {
             JobStatus::Degraded => true,
             JobStatus::Running => matches!(self.health(now), Some(Health::Stalled | Health::Orphaned)),
             JobStatus::Queued | JobStatus::Retryable => {
-                now.since(self.due_at.unwrap_or_default().max(self.active_at)) >= self.stall_after
+                self.is_stranded || now.since(self.due_at.unwrap_or_default().max(self.active_at)) >= self.stall_after
             }
         }
+    }
+
+    /// The latest worker is given a while to do better.
+    fn is_in_a_crash_loop(&self, overdue: Duration) -> bool {
+        self.lost_workers >= DEATHS_TO_STALL && overdue >= self.stall_after / 10
     }
 
     fn overdue(&self, now: Timestamp) -> Option<Duration> {
@@ -85,12 +99,15 @@ mod tests {
         active_at: Timestamp(0),
         due_at: Some(Timestamp(0)),
         stall_after: Duration::from_secs(100),
+        lost_workers: 0,
+        is_stranded: false,
     };
 
     #[test]
     fn due_work_that_does_not_finish_goes_from_slow_to_stalled() {
         let healths = [1_000, 10_000, 100_000].map(|now| RUNNING.health(Timestamp(now)).unwrap());
         assert_eq!(healths, [Health::Progressing, Health::Slow, Health::Stalled]);
+        assert_eq!(Vitals { lost_workers: 5, ..RUNNING }.health(Timestamp(10_000)), Some(Health::Stalled));
     }
 
     #[test]

@@ -99,7 +99,13 @@ pub fn plan(cases: &[Case], limits: Limits, now: Timestamp) -> Vec<Step> {
                 ),
             )
         } else if case.fruitless >= FRUITLESS_RECOVERIES {
-            case.step(Action::Fruitless, format!("{ailment}; its last {} brought no progress", so_far(case.fruitless)))
+            case.step(
+                Action::Fruitless,
+                format!(
+                    "{ailment}; its last {} brought no progress, so only `jobs recover` will try again",
+                    so_far(case.fruitless)
+                ),
+            )
         } else {
             case.step(Action::Recover, ailment)
         })

@@ -1,8 +1,11 @@
 //! What a running job is doing at this moment. Each list is short, whatever the size of the job.
 
-use serde::Serialize;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 
 use super::value::values;
+use super::workers::{self, Pulse};
 use super::{Result, Store};
 use crate::model::JobId;
 use crate::model::time::Timestamp;
@@ -17,10 +20,32 @@ pub struct Activity {
     pub paused_hosts: Vec<PausedHost>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// What a worker says of itself at each heartbeat.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Doings {
+    /// Each job's oldest.
+    pub in_flight: BTreeMap<JobId, Vec<InFlight>>,
+    /// Its own process reads its jobs' lists, and so may be waiting for a pipe.
+    pub reads_lists: bool,
+}
+
+impl Doings {
+    pub fn new<'a>(flights: impl Iterator<Item = (Timestamp, JobId, &'a str)>, reads_lists: bool) -> Self {
+        let (mut flights, mut in_flight): (Vec<_>, BTreeMap<_, Vec<_>>) = (flights.collect(), BTreeMap::new());
+        flights.sort_unstable();
+        for (since, job, url) in flights {
+            let oldest = in_flight.entry(job).or_default();
+            oldest.extend((oldest.len() < SHOWN).then(|| InFlight { url: url.into(), since }));
+        }
+        Self { in_flight, reads_lists }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InFlight {
     pub url: String,
-    /// When a worker claimed it.
+    /// When it was first sent.
     pub since: Timestamp,
 }
 
@@ -35,14 +60,9 @@ pub struct PausedHost {
 impl Store {
     pub fn activity(&mut self, job: JobId) -> Result<Activity> {
         self.read(|tx| {
-            let in_flight = tx.rows(
-                "SELECT r.url, r.updated_at FROM hosts h CROSS JOIN queues q CROSS JOIN requests r
-                 WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1 AND r.queue_id = q.id AND r.status = 'processing'
-                 ORDER BY r.updated_at, r.id LIMIT $2",
-                &values![job, SHOWN],
-                |row| Ok(InFlight { url: row.take()?, since: row.take()? }),
-            )?;
-            let paused_hosts = tx.rows(
+            let mut in_flight = in_flight(&workers::pulses(tx, Some(job))?, job);
+in_flight.truncate(SHOWN);
+let paused_hosts = tx.rows(
                 "SELECT h.name, greatest(q.next_probe, h.held_until), h.held_until > $2
                  FROM (SELECT host_id, next_probe FROM queues WHERE job_id = $1 AND turn_at IS NOT NULL ORDER BY turn_at DESC LIMIT $3) q
                  CROSS JOIN hosts h WHERE h.id = q.host_id AND greatest(q.next_probe, h.held_until) > $2 LIMIT $4",
@@ -52,4 +72,12 @@ impl Store {
             Ok(Activity { in_flight, paused_hosts })
         })
     }
+}
+
+/// Oldest first.
+pub(super) fn in_flight(pulses: &[Pulse], job: JobId) -> Vec<InFlight> {
+    let mut all: Vec<_> =
+        pulses.iter().filter_map(|pulse| pulse.doings.in_flight.get(&job)).flatten().cloned().collect();
+    all.sort_by_key(|one| one.since);
+    all
 }

@@ -11,7 +11,7 @@ use super::entries::{Entries, Entry};
 use super::ledger::Ledger;
 use super::sql::Tx;
 use super::value::{Row, values};
-use super::{Cause, Result, Store, workers};
+use super::{Cause, Doings, Result, Store, workers};
 use crate::model::failure::Reason;
 use crate::model::host::{Courtesy, Lease, Outage};
 use crate::model::request::State;
@@ -74,12 +74,17 @@ impl Store {
         lease: Duration,
         jobs: &[JobId],
         room: usize,
+        doings: &Doings,
     ) -> Result<Option<Holdings>> {
         self.write(workers::reap)?;
         self.write(|tx| {
             if !workers::extend_lease(tx, worker, lease)? {
                 return Ok(None);
             }
+            tx.execute(
+                "UPDATE workers SET doings = $2 WHERE id = $1",
+                &values![worker, serde_json::to_string(doings)?],
+            )?;
             let mut holdings = Holdings::default();
             for (done, &job) in jobs.iter().enumerate() {
                 let room = (room - holdings.gained.len()).div_ceil(jobs.len() - done);

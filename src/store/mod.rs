@@ -43,7 +43,7 @@ mod views;
 mod vitals;
 mod workers;
 
-pub use activity::Activity;
+pub use activity::{Activity, Doings};
 pub use bell::Bell;
 pub use claim::{Claim, Want};
 pub use commit::{HostReport, QueueReport, Receipt};

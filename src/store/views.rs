@@ -73,7 +73,7 @@ pub struct JobFilter {
     pub source: Option<String>,
     pub since: Option<Timestamp>,
     pub limit: Option<usize>,
-    /// Only each source's latest job.
+    /// Only each source's latest job with a verdict, and those after it.
     pub latest: bool,
 }
 
@@ -142,7 +142,8 @@ impl Store {
         self.read(|tx| {
             let ids = tx.rows(
                 "SELECT id FROM jobs j WHERE status = coalesce($1, status) AND source = coalesce($2, source) AND started_at >= $3
-                   AND NOT EXISTS (SELECT 1 FROM jobs later WHERE later.source = j.source AND later.id > j.id AND later.id > $4)
+                   AND NOT EXISTS (SELECT 1 FROM jobs later WHERE later.source = j.source AND later.id > j.id AND later.id > $4
+                                     AND later.status IN ('verified', 'degraded'))
                  ORDER BY id DESC LIMIT $5",
                 &values![
                     filter.status,

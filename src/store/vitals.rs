@@ -1,46 +1,82 @@
 //! Gathering the facts by which a job's health is judged.
 
+use super::activity::in_flight;
 use super::ledger::Job;
 use super::sql::Tx;
 use super::value::{Row, values};
-use super::{Cause, Result, workers};
+use super::workers::{self, Pulse};
+use super::{Cause, Result, history};
 use crate::model::health::{Liveness, Vitals};
+use crate::model::history::EventKind;
 use crate::model::job::JobStatus;
 use crate::model::time::Timestamp;
 
 /// Queues are looked at in the order of their turns, so the first few tell.
 const QUEUES_ASKED: usize = 2000;
 
-pub(super) fn vitals(tx: &mut Tx<'_>, job: &Job) -> Result<Vitals, Cause> {
-    let pulses = workers::pulses(tx, Some(job.id))?;
-    let best = pulses.iter().map(|pulse| pulse.liveness).max().unwrap_or(Liveness::Dead);
-    let active_at = job.resumed_at.max(job.last_progress_at.unwrap_or_default());
-    let lacks_disk =
-        best == Liveness::Alive && pulses.iter().all(|pulse| pulse.lacks_disk || pulse.liveness != Liveness::Alive);
-    let due_at = if lacks_disk || !job.status.is_runnable() { None } else { due_at(tx, job, active_at)? };
-    Ok(Vitals { status: job.status, workers: best, active_at, due_at, stall_after: job.source.verify.stall_after })
+/// When some of a job's work was first due on one host.
+struct Due {
+    at: Timestamp,
+    /// A live worker that does not run the job holds the host.
+    is_anothers: bool,
+    /// Another job has claimed requests there.
+    is_shared: bool,
 }
 
-/// `None` only if all its work is on hosts that other jobs' workers are using. What cannot be explained is due.
-fn due_at(tx: &mut Tx<'_>, job: &Job, active_at: Timestamp) -> Result<Option<Timestamp>, Cause> {
-    let waiting = tx.rows(
-        "SELECT greatest(q.due_at, q.next_probe, h.held_until, h.last_start + h.delay + h.penalty),
+pub(super) fn vitals(tx: &mut Tx<'_>, job: &Job) -> Result<Vitals, Cause> {
+    let (status, progress_at) = (job.status, job.last_progress_at.unwrap_or_default());
+    let (active_at, stall_after) = (job.resumed_at.max(progress_at), job.source.verify.stall_after);
+    let mut vitals = Vitals {
+        status,
+        workers: Liveness::Dead,
+        active_at,
+        due_at: None,
+        stall_after,
+        lost_workers: 0,
+        is_stranded: false,
+    };
+    if !status.is_runnable() {
+        return Ok(vitals);
+    }
+    let mut pulses = workers::pulses(tx, Some(job.id))?;
+    vitals.workers = pulses.iter().map(|pulse| pulse.liveness).max().unwrap_or(Liveness::Dead);
+    pulses.retain(|pulse| pulse.liveness == Liveness::Alive);
+    if pulses.is_empty() || pulses.iter().any(|pulse| !pulse.lacks_disk) {
+        vitals.due_at = due_at(tx, job, active_at, &pulses)?;
+    }
+    vitals.lost_workers = history::count_since(tx, job.id, EventKind::LostWorker, progress_at)?;
+    if status == JobStatus::Retryable && history::count_since(tx, job.id, EventKind::Recovered, active_at)? > 0 {
+        vitals.is_stranded = workers::pulses(tx, None)?.iter().all(|pulse| pulse.liveness != Liveness::Alive);
+    }
+    Ok(vitals)
+}
+
+/// `None` if it waits for its turn on a host, or for its list. What cannot be explained is due.
+fn due_at(tx: &mut Tx<'_>, job: &Job, active_at: Timestamp, live: &[Pulse]) -> Result<Option<Timestamp>, Cause> {
+    const IS_SHARED: &str = "EXISTS (SELECT 1 FROM hosts o CROSS JOIN queues other CROSS JOIN requests r WHERE o.id = h.id AND o.owner IS NOT NULL
+                             AND other.host_id = o.id AND other.job_id <> $1 AND r.queue_id = other.id AND r.status = 'processing')";
+    let read = |row: &mut Row| Ok(Due { at: row.take()?, is_anothers: row.take()?, is_shared: row.take()? });
+    let sql = format!(
+        "SELECT greatest(q.due_at, q.turn_at, q.next_probe, h.held_until, h.last_start + h.delay + h.penalty),
                 EXISTS (SELECT 1 FROM workers w WHERE w.id = h.owner AND w.expires_at >= $2
-                        AND NOT EXISTS (SELECT 1 FROM assignments WHERE job_id = $1 AND worker_id = w.id))
-         FROM queues q CROSS JOIN hosts h WHERE q.job_id = $1 AND q.turn_at IS NOT NULL AND h.id = q.host_id ORDER BY q.turn_at LIMIT $3",
-        &values![job.id, tx.now, QUEUES_ASKED],
-        |row| Ok((row.take::<Timestamp>()?, row.take::<bool>()? && job.status == JobStatus::Running)),
-    )?;
+                        AND NOT EXISTS (SELECT 1 FROM assignments WHERE job_id = $1 AND worker_id = w.id)), {IS_SHARED}
+         FROM queues q CROSS JOIN hosts h WHERE q.job_id = $1 AND q.turn_at IS NOT NULL AND h.id = q.host_id ORDER BY q.turn_at LIMIT $3"
+    );
+    let waiting = tx.rows(&sql, &values![job.id, tx.now, QUEUES_ASKED], read)?;
     // Sending a claimed request again is no progress, and earns no new delay.
-    let claimed: Vec<Timestamp> = tx.rows(
-        "SELECT greatest(h.held_until, least(h.last_start, $2) + h.delay + h.penalty) FROM hosts h CROSS JOIN queues q
-         WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1
-           AND EXISTS (SELECT 1 FROM requests WHERE queue_id = q.id AND status = 'processing') LIMIT $3",
-        &values![job.id, active_at, QUEUES_ASKED],
-        Row::take,
-    )?;
-    let is_unexplained =
-        claimed.is_empty() && (waiting.is_empty() || job.tally.processing > 0) || !job.seeded && job.tally.left() == 0;
-    let ours = waiting.into_iter().filter(|&(_, is_anothers)| !is_anothers).map(|(due, _)| due);
-    Ok(ours.chain(claimed).chain(is_unexplained.then_some(Timestamp::EPOCH)).min())
+    let sql = format!(
+        "SELECT greatest(h.held_until, least(h.last_start, $2) + h.delay + h.penalty,
+                         (SELECT min(updated_at) FROM requests WHERE queue_id = q.id AND status = 'processing')), 0, {IS_SHARED}
+         FROM hosts h CROSS JOIN queues q WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1
+           AND EXISTS (SELECT 1 FROM requests WHERE queue_id = q.id AND status = 'processing') LIMIT $3"
+    );
+    let claimed = tx.rows(&sql, &values![job.id, active_at, QUEUES_ASKED], read)?;
+    if !job.seeded && job.tally.left() == 0 {
+        return Ok(live.iter().all(|pulse| !pulse.doings.reads_lists).then_some(Timestamp::EPOCH));
+    } else if claimed.is_empty() && (waiting.is_empty() || job.tally.processing > 0) {
+        return Ok(Some(Timestamp::EPOCH));
+    }
+    let sent_at = in_flight(live, job.id).first().map(|oldest| oldest.since);
+    let is_its_turn = |due: &Due| live.is_empty() || !(due.is_anothers || due.is_shared && sent_at.is_none());
+    Ok(waiting.into_iter().chain(claimed).filter(is_its_turn).map(|due| due.at.max(sent_at.unwrap_or_default())).min())
 }

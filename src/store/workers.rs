@@ -10,7 +10,7 @@ use super::leases::{self, Handover};
 use super::ledger::Ledger;
 use super::sql::Tx;
 use super::value::{Row, values};
-use super::{Bell, Cause, Result, Store, history};
+use super::{Bell, Cause, Doings, Result, Store, history};
 use crate::model::health::Liveness;
 use crate::model::history::EventKind;
 use crate::model::job::JobStatus;
@@ -101,16 +101,17 @@ pub(super) struct Pulse {
     pub worker: WorkerId,
     expires_at: Timestamp,
     pub liveness: Liveness,
+    pub doings: Doings,
     pub lacks_disk: bool,
 }
 
 /// Of the workers on one job, or of all.
 pub(super) fn pulses(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<Pulse>, Cause> {
-    let read = |row: &mut Row| Ok((row.take::<WorkerId>()?, (row.take::<Timestamp>()?, row.take()?)));
+    let read = |row: &mut Row| Ok((row.take::<WorkerId>()?, (row.take::<Timestamp>()?, row.take()?, row.json()?)));
     let (workers, expiries): (Vec<_>, Vec<_>) = match job {
-        None => tx.rows("SELECT id, expires_at, lacks_disk FROM workers ORDER BY id", &[], read)?,
+        None => tx.rows("SELECT id, expires_at, lacks_disk, doings FROM workers ORDER BY id", &[], read)?,
         Some(job) => tx.rows(
-            "SELECT id, expires_at, lacks_disk FROM assignments JOIN workers ON id = worker_id WHERE job_id = $1",
+            "SELECT id, expires_at, lacks_disk, doings FROM assignments JOIN workers ON id = worker_id WHERE job_id = $1",
             &values![job],
             read,
         )?,
@@ -118,13 +119,13 @@ pub(super) fn pulses(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<Pulse>, 
     .into_iter()
     .unzip();
     let presences = tx.database.are_present(&workers)?;
-    let pulse = |((worker, (expires_at, lacks_disk)), is_present)| {
+    let pulse = |((worker, (expires_at, lacks_disk, doings)), is_present)| {
         let liveness = match is_present {
             false => Liveness::Dead,
             true if expires_at < tx.now => Liveness::Unresponsive,
             true => Liveness::Alive,
         };
-        Pulse { worker, expires_at, liveness, lacks_disk }
+        Pulse { worker, expires_at, liveness, doings, lacks_disk }
     };
     Ok(workers.into_iter().zip(expiries).zip(presences).map(pulse).collect())
 }

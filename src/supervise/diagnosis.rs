@@ -8,19 +8,22 @@ use serde::Serialize;
 use super::report::{Group, class};
 use crate::model::cost::{Class, Family, extension};
 use crate::model::failure::Reason;
+use crate::model::health::Health;
 use crate::model::units::{counted, duration, roughly};
 use crate::model::url::CanonicalUrl;
 use crate::model::verdict::Example;
-use crate::store::JobView;
+use crate::store::{Activity, JobView};
 
 const SLOW_PAGE: Duration = Duration::from_millis(200);
 /// A chain of links this long, all in one family, is no way to lay out a site.
 const SUSPECT_DEPTH: u32 = 50;
+const SHALLOW: u32 = 4;
 const ENOUGH_TO_JUDGE: u64 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
+    NoAnswer,
     BlockingHost,
     FailingHost,
     Trap,
@@ -38,8 +41,16 @@ pub struct Diagnosis {
 }
 
 /// The gravest first. With none, nothing stands out.
-pub(super) fn of(job: &JobView, all: &Group<'_>, examples: &BTreeMap<Reason, Example>) -> Vec<Diagnosis> {
-    [bad_host(job, all), trap(job, all, examples), frontier(all), slow_pages(job, all)].into_iter().flatten().collect()
+pub(super) fn of(
+    job: &JobView,
+    all: &Group<'_>,
+    examples: &BTreeMap<Reason, Example>,
+    activity: &Activity,
+) -> Vec<Diagnosis> {
+    [no_answer(job, activity), bad_host(job, all), trap(job, all, examples), frontier(all), slow_pages(job, all)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn exclude(pattern: &str) -> String {
@@ -49,6 +60,26 @@ fn exclude(pattern: &str) -> String {
 
 fn percent(part: u128, whole: u128) -> u128 {
     part * 100 / whole.max(1)
+}
+
+fn no_answer(job: &JobView, activity: &Activity) -> Option<Diagnosis> {
+    let health = job.health.filter(|health| matches!(health, Health::Slow | Health::Stalled | Health::Orphaned))?;
+    let Some(oldest) = activity.in_flight.first().filter(|_| health != Health::Orphaned) else {
+        return Some(Diagnosis {
+            code: Cause::NoAnswer,
+            message: format!("the job is {health}, with no request out; see `holdfast status`"),
+            suggestions: Vec::new(),
+        });
+    };
+    let message =
+        format!("the job is {health}: {} has had no answer for {}", oldest.url, roughly(job.as_of.since(oldest.since)));
+    let timeout =
+        format!("fetch.timeout = '{}'", duration(job.settings.fetch.timeout.min(job.settings.verify.stall_after) / 3));
+    Some(Diagnosis {
+        code: Cause::NoAnswer,
+        message,
+        suggestions: vec![timeout, exclude(&format!("^{}$", regex::escape(&oldest.url)))],
+    })
 }
 
 fn bad_host(job: &JobView, all: &Group<'_>) -> Option<Diagnosis> {
@@ -107,24 +138,26 @@ fn trap(job: &JobView, all: &Group<'_>, examples: &BTreeMap<Reason, Example>) ->
         // A rule's `next` is as deep, and is meant.
         let is_endless = |(_, group): &(Family, Group<'_>)| {
             let has_paging = job.settings.rules.iter().any(|rule| rule.next.is_some());
-            !has_paging
-                && group.len() * 2 >= all.len()
-                && group.0.iter().any(|one| one.depth >= SUSPECT_DEPTH && one.cost.class.is_none())
+            !has_paging && group.len() * 2 >= all.len() && group.queued().0.iter().any(|one| one.depth >= SUSPECT_DEPTH)
         };
         let (family, group) = families.into_iter().find(is_endless)?;
         let (share, depth) =
             (percent(group.len().into(), all.len().into()), group.0.iter().map(|one| one.depth).max()?);
         let message = format!(
-            "{family} looks like a trap: it has {share}% of the requests, and still gives new links at depth {depth}"
+            "{family} may be a trap: it has {share}% of the requests, and still gives new links at depth {depth}"
         );
         (family, message)
     };
-    let suggestion = family.regex().map_or("scope.max_depth = 20".into(), |pattern| exclude(&pattern));
+    // Real pages that share its family are near the start, and must not go with it.
+    let members = all.only(|one| Family::of(&one.url) == family);
+    let is_all_trap = members.only(|one| one.depth < SHALLOW).len() * 4 <= members.len();
+    let suggestion =
+        family.regex().filter(|_| is_all_trap).map_or("scope.max_depth = 20".into(), |pattern| exclude(&pattern));
     Some(Diagnosis { code: Cause::Trap, message, suggestions: vec![suggestion] })
 }
 
 fn frontier(all: &Group<'_>) -> Option<Diagnosis> {
-    let (files, left) = (all.only(|one| class(one) != Class::Html), all.queued());
+    let (files, left) = (all.only(|one| class(one) != Class::Html && one.depth > 0), all.queued());
     let of_requests = percent(files.len().into(), all.len().into());
     let of_time = percent(files.time().as_millis(), all.time().as_millis());
     let is_queue_full = left.len() >= 20 && files.queued().len() * 2 >= left.len();
@@ -153,7 +186,7 @@ fn frontier(all: &Group<'_>) -> Option<Diagnosis> {
 }
 
 fn slow_pages(job: &JobView, all: &Group<'_>) -> Option<Diagnosis> {
-    let pages = all.only(|one| class(one) == Class::Html);
+    let pages = all.only(|one| class(one) == Class::Html && one.reason.is_none());
     let slow: BTreeMap<_, _> =
         pages.by(|one| Family::of(&one.url)).into_iter().filter(|(_, group)| group.mean() >= SLOW_PAGE).collect();
     let share = percent(slow.values().map(|group| group.time().as_millis()).sum(), all.time().as_millis());

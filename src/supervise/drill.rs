@@ -36,6 +36,8 @@ pub fn run(store: &mut Store, limits: Limits, stall_after: Option<Duration>) -> 
         active_at: long_ago,
         due_at: Some(long_ago),
         stall_after,
+        lost_workers: 0,
+        is_stranded: false,
     };
     let stalled = Case {
         job: MADE_UP,
@@ -49,14 +51,10 @@ pub fn run(store: &mut Store, limits: Limits, stall_after: Option<Duration>) -> 
     };
     let with = |vitals| Case { vitals, ..stalled.clone() };
     let underfilled = Limits { min_running: real.len() + 1, ..limits };
+    let recovery = Some(if limits.max_recoveries == 0 { Action::Capped } else { Action::Recover });
     let scenarios = [
-        ("a stall", stalled.clone(), limits, Some(Action::Recover)),
-        (
-            "an orphan",
-            with(Vitals { workers: Liveness::Dead, active_at: now, ..vitals }),
-            limits,
-            Some(Action::Recover),
-        ),
+        ("a stall", stalled.clone(), limits, recovery),
+        ("an orphan", with(Vitals { workers: Liveness::Dead, active_at: now, ..vitals }), limits, recovery),
         ("a long backoff", with(Vitals { due_at: Some(now + stall_after), ..vitals }), limits, None),
         ("a spent cap", Case { recoveries: limits.max_recoveries, ..stalled.clone() }, limits, Some(Action::Capped)),
         (

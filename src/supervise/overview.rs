@@ -1,12 +1,16 @@
 //! How a whole store is doing, and what needs attention. `status` and the metrics are two views of this.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use crate::model::JobId;
 use crate::model::health::{Health, Liveness};
+use crate::model::history::{Event, EventKind};
 use crate::model::job::RecentFailure;
 use crate::model::time::Timestamp;
 use crate::model::units::{counted, roughly};
+use crate::model::watchdog::CAP_PERIOD;
 use crate::store::{Activity, Backlog, Disk, JobFilter, JobView, MonitorView, Result, Store, WatchdogView, WorkerView};
 
 #[derive(Debug, Serialize)]
@@ -34,10 +38,22 @@ pub struct JobOverview {
     pub recent_failures: Vec<RecentFailure>,
     /// By the watchdog, in the last 24 hours.
     pub recoveries: u32,
+    pub history: Vec<Event>,
+}
+
+impl JobOverview {
+    /// This is a job's shape wherever JSON has one.
+    pub fn of(store: &mut Store, job: JobView) -> Result<Self> {
+        let activity = if job.status.is_runnable() { store.activity(job.id)? } else { Activity::default() };
+        let history = store.history(job.id)?;
+        let is_counted = |event: &&Event| event.kind == EventKind::Recovered && job.as_of.since(event.at) <= CAP_PERIOD;
+        let recoveries = history.iter().filter(is_counted).count().try_into().unwrap_or(u32::MAX);
+        Ok(Self { activity, recent_failures: job.tally.recent_failures.clone(), recoveries, history, job })
+    }
 }
 
 impl Overview {
-    /// Of one job and its source, or else of each source's latest job and any other that is unfinished.
+    /// Of one job and its source, or else of each source's latest job and any other that is unfinished or needs attention.
     pub fn take(store: &mut Store, only: Option<JobId>) -> Result<Self> {
         let (cases, now) = store.cases(None)?;
         let mut jobs = match only {
@@ -49,17 +65,14 @@ impl Overview {
                 jobs.push(store.job(case.job)?);
             }
         }
+        let mut named = HashSet::new();
+        jobs.retain(|job| named.insert(job.source.clone()) || job.needs_attention || !job.status.is_over());
         let source = jobs.first().filter(|_| only.is_some()).map(|job| job.source.clone());
         let is_shown = |name: &String| source.as_ref().is_none_or(|source| source == name);
-        let expand = |job: JobView| {
-            let activity = if job.status.is_runnable() { store.activity(job.id)? } else { Activity::default() };
-            let recoveries = cases.iter().find(|case| case.job == job.id).map_or(0, |case| case.recoveries);
-            Ok(JobOverview { activity, recent_failures: job.tally.recent_failures.clone(), recoveries, job })
-        };
         let mut overview = Self {
             needs_attention: false,
             alerts: Vec::new(),
-            jobs: jobs.into_iter().map(expand).collect::<Result<_>>()?,
+            jobs: jobs.into_iter().map(|job| JobOverview::of(store, job)).collect::<Result<_>>()?,
             workers: store.workers()?,
             monitors: store.monitors()?.into_iter().filter(|monitor| is_shown(&monitor.source)).collect(),
             outbox: store.backlog(source.as_deref())?,
@@ -122,8 +135,8 @@ fn trouble(job: &JobView) -> String {
     match job.health {
         Some(Health::Orphaned) => format!("its worker has died; {restart}"),
         _ if !job.seeded && job.reasons.is_empty() => "its list was not read to the end; run its command again".into(),
-        Some(_) => "work is due and none is finishing; `holdfast jobs recover --apply` takes it from its worker".into(),
-        None if job.reasons.is_empty() => format!("it is unfinished and nothing is running it; {restart}"),
+        Some(_) => "work is due and none is finishing; `holdfast report` says where, and `jobs recover` takes it from its worker".into(),
+        None if job.reasons.is_empty() => format!("it is unfinished and nothing is running it; {restart}. If the workers are full, raise their --jobs"),
         None => job.reasons.iter().map(|finding| finding.message.as_str()).collect::<Vec<_>>().join("; "),
     }
 }

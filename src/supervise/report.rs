@@ -66,7 +66,7 @@ impl Report {
             sampled: all.len(),
             classes: all.by(class).iter().map(|(class, group)| line(class.to_string(), group)).collect(),
             families,
-            diagnosis: diagnosis::of(job, &all, &store.examples(job.id)?),
+            diagnosis: diagnosis::of(job, &all, &store.examples(job.id)?, &store.activity(job.id)?),
         })
     }
 }

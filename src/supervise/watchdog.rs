@@ -90,7 +90,7 @@ pub fn run(store: &mut Store, orders: Orders) -> Result<Pass> {
 fn pass(store: &mut Store, Orders { stall_after, limits, .. }: Orders, enabled: bool, mode: Mode) -> Result<Pass> {
     let blocker = Blocker::find(store)?.map(|blocker| unblock(store, &blocker, mode)).transpose()?;
     let (mut pass, (cases, now)) = (Pass { enabled, mode, blocker, steps: Vec::new() }, store.cases(stall_after)?);
-    let may_write = matches!(mode, Mode::Applied | Mode::Disabled) && !pass.is_blocked();
+    let may_write = mode != Mode::DryRun && !pass.is_blocked();
     for step in plan(&cases, limits, now) {
         let outcome = match step.action {
             Action::Capped | Action::Fruitless => Outcome::HeldBack,

@@ -16,6 +16,7 @@ use crate::fetch::CookieFile;
 use crate::model::job::JobStatus;
 use crate::source::Source;
 use crate::store::{JobView, OpenOptions, Opening, Patience, Store};
+use crate::supervise::JobOverview;
 
 /// How long the opening line waits for the lists to be read, so that its totals can be whole.
 const SEEDING_PATIENCE: Duration = Duration::from_millis(500);
@@ -83,8 +84,7 @@ impl Plan {
         let job = store.patiently(Patience::Command, |store, _| store.job(opening.job))?;
         summary::open(&job, &opening, true);
         summary::detach(&job, global);
-        store.close()?;
-        print_json(&job, global)?;
+        print_json(store, &job, global)?;
         Ok(if job.status.is_runnable() { Exit::Done } else { Exit::for_job(job.status) })
     }
 
@@ -134,11 +134,10 @@ impl Plan {
             write(output, &mut store, &job, args.partial).or_else(Error::unless_closed_pipe)?;
         }
         summary::advise(before, &job, self.output.is_some(), global);
-        store.close()?;
         if global.log_format == LogFormat::Json {
             log_status(job.id, &job.tally, job.settings.scope.max_pages, &[]);
         }
-        print_json(&job, global)?;
+        print_json(store, &job, global)?;
         Ok(signal.map_or(Exit::for_job(job.status), Exit::Stopped))
     }
 }
@@ -159,6 +158,9 @@ fn write(output: &Output, store: &mut Store, job: &JobView, even_if_partial: boo
     Ok(())
 }
 
-fn print_json(job: &JobView, global: &Global) -> Result<(), Error> {
-    if global.json { print(|out| out.json(job)).or_else(Error::unless_closed_pipe) } else { Ok(()) }
+/// The store is closed first, so that whoever reads this finds it at rest.
+fn print_json(mut store: Store, job: &JobView, global: &Global) -> Result<(), Error> {
+    let job = global.json.then(|| JobOverview::of(&mut store, job.clone())).transpose()?;
+    store.close()?;
+    job.map_or(Ok(()), |job| print(|out| out.json(&job)).or_else(Error::unless_closed_pipe))
 }

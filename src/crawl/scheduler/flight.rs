@@ -9,7 +9,7 @@ use crate::model::failure::Failure;
 use crate::model::host::Lease;
 use crate::model::request::{Chain, Page, Request};
 use crate::model::scope::Root;
-use crate::model::time::Timestamp;
+use crate::model::time::{Timestamp, millis};
 use crate::model::url::CanonicalUrl;
 use crate::model::{JobId, QueueId};
 use crate::parse::robots::Robots;
@@ -93,6 +93,13 @@ pub struct Flight {
     pub(super) sent_at: Timestamp,
     pub(super) generation: u32,
     pub(super) is_probe: bool,
+}
+
+impl Flight {
+    /// Being cut off and sent again does not make it younger.
+    pub fn first_sent_at(&self) -> Timestamp {
+        Timestamp(self.sent_at.0 - millis(self.errand.request.cost.time))
+    }
 }
 
 #[derive(Debug)]

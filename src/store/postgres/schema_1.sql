@@ -37,6 +37,7 @@ CREATE TABLE workers (
     machine    text   NOT NULL,
     pid        bigint NOT NULL,
         version text NOT NULL,
+    doings text NOT NULL DEFAULT '{}',
     lacks_disk bigint NOT NULL DEFAULT 0,
     started_at bigint NOT NULL,
     expires_at bigint NOT NULL

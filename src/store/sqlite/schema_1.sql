@@ -33,6 +33,7 @@ CREATE TABLE workers (
     machine    TEXT    NOT NULL,
     pid        INTEGER NOT NULL,
         version TEXT NOT NULL,
+    doings TEXT NOT NULL DEFAULT '{}', -- JSON, as of its last heartbeat
     lacks_disk INTEGER NOT NULL DEFAULT 0,
 
     started_at INTEGER NOT NULL,

@@ -78,7 +78,7 @@ impl Fixture {
 
 impl Worker {
     fn renew(&mut self) -> Option<Holdings> {
-        self.store.renew(self.id, LEASE, &[self.job], 100).unwrap()
+        self.store.renew(self.id, LEASE, &[self.job], 100, &crate::store::Doings::default()).unwrap()
     }
 
     /// Leases the one host that is free, and claims from it.
@@ -286,7 +286,8 @@ fn workers_that_race_for_two_jobs_on_the_same_hosts_keep_every_total_true() {
     };
     let race = |mut worker: Worker, jobs: &[JobId]| {
         while jobs.iter().any(|&job| worker.store.job(job).unwrap().status.is_runnable()) {
-            let Holdings { gained, queues, .. } = worker.store.renew(worker.id, LEASE, jobs, 3).unwrap().unwrap();
+            let Holdings { gained, queues, .. } =
+                worker.store.renew(worker.id, LEASE, jobs, 3, &crate::store::Doings::default()).unwrap().unwrap();
             for HeldHost { lease, courtesy } in gained {
                 let mut reports = Vec::new();
                 for &HeldQueue { job, queue, .. } in queues.iter().filter(|queue| queue.host == lease.host) {

@@ -1,5 +1,6 @@
 //! Seeing that a job is stuck, and recovering that job alone.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -44,7 +45,7 @@ fn a_frozen_crawl_is_recovered_beside_a_healthy_one_that_is_not_restarted() {
     sound.wait_for("/page/1");
     let mail = notified(&sandbox, &ailing, "scope.follow = true\nverify.stall_after = '2s'\nfetch.timeout = '1h'");
     let frozen = sandbox.start_crawl("s.toml --lease 1h");
-    ailing.wait_for("/page/1");
+    sandbox.wait_for_job(|job| job["id"] == 2 && text(&job["in_flight"][0]["url"]).contains("/page/"));
     sandbox.freeze(&frozen);
     sandbox.wait_for_job(|job| job["health"] == "stalled");
     let status = sandbox.run("holdfast status --check").exits(3).prints("job 2 needs attention");
@@ -132,6 +133,7 @@ fn an_orphan_is_recovered_only_by_an_enabled_watchdog_that_is_told_to() {
         (&job["status"], &job["counts"]["queued"], &job["retries"]),
         (&json!("retryable"), &json!(1), &json!(0))
     );
+    sandbox.run("holdfast status --check").exits(3).prints("nothing is running it");
 }
 
 #[test]
@@ -248,4 +250,36 @@ fn waiting_for_another_workers_host_is_no_stall() {
     let _second = sandbox.start_crawl("urls.txt");
     sandbox.wait_for_job(|job| job["id"] == 2 && job["health"] == "waiting");
     assert_eq!(sandbox.json("jobs recover --no-progress 1ms").iter().map(|step| &step["job"]).collect::<Vec<_>>(), [1]);
+}
+
+#[test]
+fn a_retry_is_not_overdue_by_the_backoff_before_it() {
+    let (sandbox, site) =
+        (new_sandbox(), Site::new(|hit| if hit.attempt == 1 { Reply::status(500) } else { Reply::silence() }));
+    let _crawl = sandbox.start_crawl(format!("{} --backoff 6s", site.url("/")));
+    eventually("it is tried again", || (site.count("/") == 2).then_some(()));
+    assert!(steps(&sandbox, "watchdog run --stall-after 4s").is_empty());
+}
+
+#[test]
+fn a_job_that_waits_behind_anothers_hanging_requests_is_not_the_one_to_blame() {
+    let (sandbox, site) = (new_sandbox(), Site::new(|_| Reply::silence()));
+    let _worker = sandbox.start("holdfast worker");
+    for name in ["a", "b"] {
+        sandbox.crawl(format!("{} --per-host 1 --timeout 1h --detach", site.url(format!("/{name}/")))).exits(0);
+        site.wait_for("/a/");
+    }
+    sandbox.wait_for_job(|job| job["counts"]["processing"] == 1 && job["health"] == "waiting");
+    eventually("the first is blamed", || {
+        sandbox.json("jobs recover --no-progress 1ms").iter().map(|step| &step["job"]).eq([&json!(1)]).then_some(())
+    });
+}
+
+#[test]
+fn a_crawl_that_waits_for_its_pipe_is_not_stalled() {
+    let (sandbox, site) = (new_sandbox(), Site::new(|_| Reply::leaf("Fine")));
+    let mut crawl = sandbox.start_crawl("-");
+    let mut pipe = crawl.stdin();
+    writeln!(pipe, "{}", site.url("/")).unwrap();
+    sandbox.wait_for_job(|job| job["records"] == 1 && job["health"] == "waiting");
 }

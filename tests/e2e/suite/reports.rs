@@ -82,3 +82,14 @@ fn a_blocking_host_is_named_and_a_sound_one_is_not_blamed() {
             .all(|diagnosis| diagnosis["code"] == "slow_pages")
     );
 }
+
+#[test]
+fn a_stalled_job_gets_no_all_clear() {
+    let (sandbox, site) = (new_sandbox(), Site::new(|_| Reply::silence()));
+    sandbox.source(&site.url("/hangs"), "verify.stall_after = '2s'\nfetch.timeout = '1h'");
+    let _crawl = sandbox.start_crawl("s.toml");
+    sandbox.wait_for_job(|job| job["health"] == "stalled");
+    testkit::eventually("it is named", || {
+        sandbox.run("holdfast report").stdout.contains("/hangs has had no answer").then_some(())
+    });
+}

@@ -10,7 +10,7 @@ use crate::sandbox::{tree, tree_titles};
 fn a_backup_of_a_running_crawl_resumes_to_the_same_result() {
     let (sandbox, gate) = (new_sandbox(), Gate::default());
     let held = gate.clone();
-    let site = Site::new(move |hit| if hit.number() != Some(20) { tree(hit, 60) } else { tree(hit, 60).once(&held) });
+    let site = Site::new(move |hit| if hit.number() == Some(20) { tree(hit, 60).once(&held) } else { tree(hit, 60) });
     let crawl = sandbox.start_crawl(site.url("/"));
     site.wait_for("/page/20");
     sandbox.run("holdfast db backup copy.db").exits(0);
@@ -60,4 +60,14 @@ fn prune_keeps_the_last_verified_job_and_ack_quiets_a_degraded_one() {
     sandbox.run("holdfast retry").exits(0);
     sandbox.run("holdfast worker --until-idle").exits(0);
     sandbox.run("holdfast status --check").exits(3);
+}
+
+#[test]
+fn a_degraded_job_needs_attention_while_the_next_one_runs() {
+    let (sandbox, site) =
+        (new_sandbox(), Site::new(|hit| if hit.attempt == 1 { Reply::status(403) } else { Reply::silence() }));
+    sandbox.crawl(site.url("/")).exits(3);
+    let _next = sandbox.start_crawl(format!("{} --again", site.url("/")));
+    sandbox.wait_for_job(|job| job["id"] == 2);
+    sandbox.run("holdfast status --check").exits(3).prints("job 1 needs attention");
 }
