@@ -38,7 +38,11 @@ impl CookieFile {
                     "{shown}, line {number}: not a cookie; export the file in Netscape format, with its seven columns"
                 )
             })?;
-            jars.entry(site_of(&url).into()).or_default().accept(&header, &url);
+            if !jars.entry(site_of(&url).into()).or_default().accept(&header, &url) {
+                tracing::warn!(
+                    "{shown}, line {number}: this cookie has no usable name or is over 4 KiB, and is left out"
+                );
+            }
             found += 1;
         }
         let by_site: BTreeMap<_, _> = jars.into_iter().map(|(site, jar)| (site, jar.take_unsaved())).collect();
@@ -61,7 +65,11 @@ fn as_header(line: &str) -> Option<(Url, String)> {
         |flag: &str| ["false", "true"].iter().position(|word| flag.eq_ignore_ascii_case(word)).map(|index| index == 1);
     let (host, expiry) = (
         domain.trim_start_matches('.'),
-        if expiry.is_empty() { 0 } else { expiry.split('.').next()?.parse::<i64>().ok()? },
+        if expiry.is_empty() {
+            0
+        } else {
+            expiry.rsplit_once('.').map_or(*expiry, |(seconds, _)| seconds).parse::<i64>().ok()?
+        },
     );
     let url = Url::parse(&format!("https://{host}/")).ok()?;
     let attributes = [

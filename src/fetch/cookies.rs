@@ -47,13 +47,13 @@ impl Jar {
         cookies.iter().map(|cookie| format!("{}={}", cookie.name(), cookie.value())).collect::<Vec<_>>().join("; ")
     }
 
-    /// Takes in a `Set-Cookie` header. One that a browser would refuse is ignored.
-    pub fn accept(&self, header: &str, url: &Url) {
-        let Some(mut cookie) = Cookie::parse(header, url).ok().map(Cookie::into_owned) else { return };
+    /// Takes in a `Set-Cookie` header. One that a browser would refuse is ignored, which gives `false`.
+    pub fn accept(&self, header: &str, url: &Url) -> bool {
+        let Some(mut cookie) = Cookie::parse(header, url).ok().map(Cookie::into_owned) else { return false };
         if let CookieDomain::Suffix(domain) = &cookie.domain
             && domain.len() < site_of(url).len()
         {
-            return;
+            return false;
         }
         if let Some(host) = url.host_str().filter(|host| psl::suffix_str(host) == Some(host)) {
             cookie.domain = CookieDomain::HostOnly(host.into());
@@ -64,6 +64,7 @@ impl Jar {
             let changed = contents.put(key, Some(cookie).filter(|cookie| !cookie.is_expired()));
             contents.unsaved.extend(changed);
         }
+        header.len() <= MAX_COOKIE_BYTES
     }
 
     /// Takes in what the store holds, except where this jar has something newer.
@@ -155,7 +156,7 @@ mod tests {
     #[test]
     fn the_oldest_cookie_makes_room() {
         let (jar, site) = (Jar::default(), url("http://h.example/"));
-        (0..=MAX_COOKIES).for_each(|n| jar.accept(&format!("c{n}=1"), &site));
+        assert!((0..=MAX_COOKIES).all(|n| jar.accept(&format!("c{n}=1"), &site)));
         assert!(jar.header_for(&site).starts_with("c1=1; "));
     }
 }
