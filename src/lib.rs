@@ -15,6 +15,7 @@
 //! }
 //! ```
 
+mod archive;
 mod cli;
 mod compose;
 mod crawl;
@@ -24,6 +25,7 @@ mod extract;
 mod fetch;
 mod model;
 mod monitor;
+mod os;
 mod outbox;
 mod parse;
 mod source;

@@ -2,7 +2,7 @@
 
 use super::crawl::{Plan, RunArgs};
 use super::{Error, Exit, Global, Signals};
-use crate::crawl::Local;
+use crate::crawl::{Feedstock, Local};
 use crate::demo::{HOST, serve};
 use crate::model::scope::{Follow, Scope};
 use crate::model::url::CanonicalUrl;
@@ -32,7 +32,7 @@ impl Args {
         tracing::info!("Kill the crawl whenever you like, even with kill -9, and run it again.");
         let local = Local { pinned: Some((HOST.into(), address)), ..Local::default() };
         let output = self.run.output.resolve(global, &[])?;
-        Plan { name: "demo".into(), source, lists: Vec::new(), cookies: None, local, output }
+        Plan { name: "demo".into(), source, feedstock: Feedstock::default(), cookies: None, local, output }
             .run(&self.run, global, signals)
     }
 }

@@ -88,7 +88,11 @@ impl From<StoreError> for Error {
 
 impl From<SetupError> for Error {
     fn from(error: SetupError) -> Self {
-        Self::Usage(error.to_string())
+        if matches!(error, SetupError::Archive(_) | SetupError::Thread(_)) {
+            Self::Broken(error.to_string())
+        } else {
+            Self::Usage(error.to_string())
+        }
     }
 }
 

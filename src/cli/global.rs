@@ -47,7 +47,7 @@ impl Global {
 
     pub fn local<'a>(&self, sources: impl IntoIterator<Item = &'a Source>) -> Local {
         let proxies = sources.into_iter().filter_map(|source| source.fetch.proxy.clone()).collect();
-        Local { proxies, handlers: self.handlers.clone(), pinned: None }
+        Local { proxies, handlers: self.handlers.clone(), store: self.location().ok(), pinned: None }
     }
 
     /// A command to suggest, which uses the same store.

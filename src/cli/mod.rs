@@ -16,6 +16,7 @@ mod outbox;
 mod print;
 mod progress;
 mod recover;
+mod reextract;
 mod report;
 mod retry;
 mod runtime;
@@ -63,6 +64,7 @@ enum Command {
     Watch(watch::Args),
     Check(check::Args),
     Init(init::Args),
+    Reextract(reextract::Args),
     Export(export::Args),
     Urls(urls::Args),
     Why(why::Args),
@@ -104,6 +106,7 @@ impl Command {
             Self::Outbox(command) => command.run(global),
             Self::Check(args) => args.run(global),
             Self::Init(args) => args.run(),
+            Self::Reextract(args) => args.run(global, &signals),
             Self::Export(args) => args.run(global),
             Self::Urls(args) => args.run(global),
             Self::Why(args) => args.run(global),

@@ -8,7 +8,7 @@ use super::urls::FilterArgs;
 use super::{Error, Exit, Global};
 use crate::model::job::JobStatus;
 use crate::model::units::counted;
-use crate::store::{JobRef, Purpose};
+use crate::store::Purpose;
 
 /// Queue a job's dead requests again, with fresh attempts
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ impl Args {
                 "job {} is a monitor's cycle, which is never reopened; the next cycle tries everything again",
                 job.id
             )));
-        } else if store.find_job(&JobRef::Source(job.source.clone()))? != Some(job.id) {
+        } else if store.latest_job(&job.source, job.settings.series())? != Some(job.id) {
             let (id, source) = (job.id, &job.source);
             return Err(Error::Usage(format!(
                 "{source} has a later job than {id}, and a crawl resumes only that; retry it instead"

@@ -20,7 +20,7 @@ pub struct EngineArgs {
     /// How long this process may be frozen or cut off before another takes over its hosts
     #[arg(long, default_value = "20s", value_name = "DURATION", value_parser = parse_lease)]
     pub lease: Duration,
-    /// Pause while the disk of a SQLite store has less room than this
+    /// Pause while the disk of a SQLite store or of an archive has less room than this
     #[arg(long, default_value = "128MiB", value_name = "SIZE", env = "HOLDFAST_MIN_FREE", value_parser = parse_size)]
     min_free: u64,
 }

@@ -101,6 +101,7 @@ impl Story {
         let request = &self.request;
         let origin = match (&request.found_on, request.demand) {
             (Some(page), Demand::Discovered) => format!("on {page}, at depth {}", request.depth),
+            (Some(page), Demand::Requisite) => format!("as a requisite of {page}"),
             (Some(page), Demand::Mapped) => format!("in the sitemap {page}"),
             (Some(page), Demand::Linked) => format!("by a rule, on {page}"),
             (None, Demand::Sitemap) => "as a sitemap".into(),

@@ -7,11 +7,14 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Setup;
+use super::archivist::{Archivist, Writers, tidy_leftovers};
 use super::clock::Clock;
 use super::disk_guard::DiskGuard;
+use crate::archive::ArchiveError;
+use crate::model::request::Outcome;
 use crate::model::{JobId, WorkerId};
 use crate::store::{
-    Bell, Claim, Doings, Holdings, HostReport, Offer, Patience, Receipt, Result, Standing, Store, Want,
+    Bell, Claim, Doings, Holdings, HostReport, Offer, Patience, QueueReport, Receipt, Result, Standing, Store, Want,
 };
 
 /// What the engine has to say and to ask, in the order in which it is done.
@@ -28,6 +31,8 @@ pub struct Round {
     /// The worker's jobs, each with the last root that it knows.
     pub jobs: Vec<(JobId, i64)>,
     pub wants_offers: bool,
+    /// Any other that has been here is closed.
+    pub writers: Writers,
 }
 
 #[derive(Default)]
@@ -38,6 +43,8 @@ pub struct Answer {
     pub standings: Vec<Standing>,
     pub offers: Option<Vec<Offer>>,
     pub lacks_disk: bool,
+    /// Jobs whose archives cannot be kept. Their outcomes were put back.
+    pub halted: Vec<(JobId, ArchiveError)>,
 }
 
 pub enum Renewal {
@@ -63,6 +70,7 @@ struct Membership {
     /// The store has been away since the worker joined.
     is_in_doubt: bool,
     disk_guard: DiskGuard,
+    archivist: Archivist,
 }
 
 impl Committer {
@@ -71,8 +79,14 @@ impl Committer {
         let (rounds, inbox) = mpsc::channel::<(Round, oneshot::Sender<_>)>();
         let (report_close, closed) = oneshot::channel();
         std::thread::Builder::new().name("committer".into()).spawn(move || {
-            let mut membership =
-                Membership { worker: None, lease, bell, is_in_doubt: false, disk_guard: DiskGuard::new(min_free) };
+            let mut membership = Membership {
+                worker: None,
+                lease,
+                bell,
+                is_in_doubt: false,
+                disk_guard: DiskGuard::new(min_free),
+                archivist: Archivist::default(),
+            };
             // Sending fails only when the engine is gone, and with it anyone to tell.
             for (round, reply) in inbox {
                 let _ = reply.send(membership.answer(&mut store, round, patience));
@@ -101,11 +115,10 @@ impl Membership {
             store.patiently(patience, |store, has_failed| self.leave(store, &mut round.reports, has_failed))?;
             return Ok(Answer::default());
         }
-        let worker = match self.worker {
-            Some(worker) => worker,
-            None => *self.worker.insert(store.patiently(patience, |store, _| store.join(self.lease, &self.bell))?),
-        };
-        match self.play(store, worker, &round) {
+        let join = |store: &mut Store, _| tidy_leftovers(store).and_then(|()| store.join(self.lease, &self.bell));
+        let worker = self.worker.map_or_else(|| store.patiently(patience, join), Ok)?;
+        self.worker = Some(worker);
+        match self.play(store, worker, &mut round) {
             Err(error) if error.cause.may_pass() => {
                 self.is_in_doubt = true;
                 Ok(Answer { renewal: Some(Renewal::Lost(error.to_string())), ..Answer::default() })
@@ -120,18 +133,40 @@ impl Membership {
         // the hosts' waits are saved, and these pages are fetched again.
         if self.is_in_doubt || has_failed {
             reports.iter_mut().for_each(|report| report.queues.clear());
+            store.commit(worker, reports, &[])?;
+            self.archivist.after_commit(store, Vec::new(), &Writers::new())?;
+        } else {
+            self.commit(store, worker, reports, &Writers::new())?;
         }
-        store.commit(worker, reports)?;
+        self.archivist.failures.drain(..).for_each(|(job, error)| tracing::warn!("job {job}: {error}"));
         store.leave(worker)?;
         (self.worker, self.is_in_doubt) = (None, false);
         Ok(())
     }
 
-    fn play(&mut self, store: &mut Store, worker: WorkerId, round: &Round) -> Result<Answer> {
-        let mut answer = Answer::default();
-        if !round.reports.is_empty() {
-            answer.receipt = store.commit(worker, &round.reports)?;
-        }
+    /// An outcome's responses were appended before it was reported, so this sync covers them.
+    fn commit(
+        &mut self,
+        store: &mut Store,
+        worker: WorkerId,
+        reports: &mut [HostReport],
+        writers: &Writers,
+    ) -> Result<Receipt> {
+        let synced = self.archivist.sync(store, writers)?;
+        let is_halted = |queue: &&mut QueueReport| self.archivist.failures.iter().any(|(job, _)| *job == queue.job);
+        let unkept = reports.iter_mut().flat_map(|report| &mut report.queues).filter(is_halted);
+        unkept.flat_map(|queue| &mut queue.outcomes).for_each(|(_, outcome)| *outcome = Outcome::Returned);
+        let deposits: Vec<_> =
+            synced.iter().flat_map(|(job, synced)| synced.deposits.iter().map(|deposit| (*job, deposit))).collect();
+        let has_news = !(reports.is_empty() && deposits.is_empty());
+        let receipt = has_news.then(|| store.commit(worker, reports, &deposits)).transpose()?;
+        self.archivist.after_commit(store, synced, writers)?;
+        Ok(receipt.unwrap_or_default())
+    }
+
+    fn play(&mut self, store: &mut Store, worker: WorkerId, round: &mut Round) -> Result<Answer> {
+        let mut answer =
+            Answer { receipt: self.commit(store, worker, &mut round.reports, &round.writers)?, ..Answer::default() };
         round.refusals.iter().try_for_each(|(job, why)| store.note_refusal(*job, why))?;
         if let Some((jobs, room, doings)) = &round.renew {
             let until = Instant::now() + self.lease;
@@ -147,7 +182,8 @@ impl Membership {
         }
         // After the claims, so that the settings and roots are at least as new as the requests.
         answer.standings = round.jobs.iter().map(|&(job, roots)| store.standing(job, roots)).collect::<Result<_>>()?;
-        answer.lacks_disk = self.disk_guard.check(store, worker)?;
+        answer.lacks_disk = self.disk_guard.check(store, worker, self.archivist.least_free_space())?;
+        answer.halted = std::mem::take(&mut self.archivist.failures);
         answer.offers = round.wants_offers.then(|| store.offers()).transpose()?;
         Ok(answer)
     }

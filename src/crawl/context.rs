@@ -8,8 +8,12 @@ use std::time::{Duration, Instant};
 
 use url::Url;
 
+use super::render::Renderer;
+use super::replay::Replay;
 use super::seen::Seen;
+use crate::archive::Writer;
 use crate::extract::handler::{Registry, Runner};
+use crate::fetch::browser::Browser;
 use crate::fetch::{Fetcher, SetupError};
 use crate::model::address::Reach;
 use crate::model::request::{Demand, Request};
@@ -17,12 +21,15 @@ use crate::model::scope::{Root, Roots};
 use crate::model::url::CanonicalUrl;
 use crate::parse::sitemap;
 use crate::source::{Proxy, Rule, Source, Variables};
-use crate::store::Standing;
+use crate::store::{Location, Standing};
 
 pub struct Context {
     pub source: Arc<Source>,
     pub fetcher: Fetcher,
     pub secrets: Variables,
+    pub archive: Option<Arc<Writer>>,
+    pub replay: Option<Replay>,
+    pub renderer: Option<Renderer>,
     /// By the name of their rule.
     runners: HashMap<String, Runner>,
     roots: RwLock<Roots>,
@@ -38,6 +45,8 @@ pub struct Local {
     /// As the user gave them, with their passwords.
     pub proxies: Vec<Proxy>,
     pub handlers: Registry,
+    /// Where a re-extraction looks its pages up.
+    pub store: Option<Location>,
     /// A name, and the address that stands in for DNS.
     pub pinned: Option<(String, SocketAddr)>,
 }
@@ -59,6 +68,18 @@ impl Context {
         Ok(Self {
             runners: source.rules.iter().filter_map(runner).collect::<Result<_, _>>()?,
             secrets: Variables::secrets_of(&source)?,
+            archive: None,
+            replay: source
+                .origin
+                .clone()
+                .zip(local.store.as_ref())
+                .map(|(origin, store)| Replay::new(origin, store))
+                .transpose()?,
+            renderer: (source.needs_browser() && source.origin.is_none())
+                .then(|| Browser::new(&settings))
+                .transpose()
+                .map_err(SetupError::Browser)?
+                .map(Renderer::new),
             fetcher: Fetcher::new(&settings, local.pinned.clone())?,
             source,
             roots: RwLock::default(),
@@ -68,10 +89,23 @@ impl Context {
         })
     }
 
+    pub fn of_job(Standing { name, source, folder, .. }: &Standing, local: &Local) -> Result<Self, SetupError> {
+        let facts = vec![
+            ("isPartOf", name.clone()),
+            ("robots", if source.fetch.robots { "obey" } else { "ignore" }.into()),
+            ("http-header-user-agent", source.fetch.user_agent.clone()),
+        ];
+        let archive = folder
+            .clone()
+            .zip(source.archive.as_ref())
+            .map(|(folder, archive)| Arc::new(Writer::new(folder, archive.rotate, facts)));
+        Ok(Self { archive, ..Self::new(source.clone(), local)? })
+    }
+
     /// One that knows the same scope, and shares nothing that could be stuck.
     pub fn restarted(&self, local: &Local) -> Result<Self, SetupError> {
         let (roots, seeds_private) = (self.roots().clone().into(), self.seeds_private.load(Ordering::Relaxed).into());
-        Ok(Self { roots, seeds_private, ..Self::new(self.source.clone(), local)? })
+        Ok(Self { roots, seeds_private, archive: self.archive.clone(), ..Self::new(self.source.clone(), local)? })
     }
 
     pub fn update(&self, standing: &Standing) {
@@ -119,10 +153,12 @@ impl Context {
     }
 }
 
-/// Fails now if a job of this source is bound to. One that is left to workers may need code that only they have.
+/// Fails now if a job of this source is bound to. One that is left to workers may need code or a browser that only they have.
 pub fn check_setup(source: &Source, local: &Local, is_for_workers: bool) -> Result<(), SetupError> {
     match Context::new(Arc::new(source.clone()), local) {
-        Err(SetupError::Handler(..)) if is_for_workers => Fetcher::new(&source.fetch, None).map(drop),
+        Err(SetupError::Handler(..) | SetupError::Browser(_)) if is_for_workers => {
+            Fetcher::new(&source.fetch, None).map(drop)
+        }
         result => result.map(drop),
     }
 }

@@ -1,4 +1,4 @@
-//! Stopping before the store's disk is full, and going on once there is room.
+//! Stopping before the disk of the store or of an archive is full, and going on once there is room.
 
 use crate::model::WorkerId;
 use crate::model::units::size;
@@ -19,8 +19,11 @@ impl DiskGuard {
     }
 
     /// Tells whether to stay paused.
-    pub fn check(&mut self, store: &mut Store, worker: WorkerId) -> Result<bool> {
-        let Some(free) = store.free_space()? else { return Ok(false) };
+    pub fn check(&mut self, store: &mut Store, worker: WorkerId, for_archives: Option<u64>) -> Result<bool> {
+        let Some(free) = store.free_space()?.into_iter().chain(for_archives).min().or(self.paused.map(|_| u64::MAX))
+        else {
+            return Ok(false);
+        };
         let is_short = free < self.min_free.saturating_add(if self.paused.is_some() { MARGIN } else { 0 });
         if self.paused != is_short.then_some(worker) {
             let (free, least) = (size(free), size(self.min_free));

@@ -269,23 +269,26 @@ impl Engine {
         if !is_beat && reports.iter().any(|report| report.release) {
             self.heartbeat.hurry();
         }
+        if is_beat {
+            self.flights.streaming().for_each(|flight| self.scheduler.note_streaming(flight.lease.host, now));
+        }
         let capacity = if self.phase == Phase::Working { self.roster.capacity(self.setup.sockets) } else { 0 };
         Round {
             reports,
             leave: false,
             refusals: std::mem::take(&mut self.refusals),
-            renew: renews
-                .then(|| (self.roster.working(), capacity.saturating_sub(self.scheduler.host_count()), self.doings())),
+            renew: renews.then(|| {
+                (self.roster.working(), capacity.saturating_sub(self.scheduler.host_count()), self.doings(now))
+            }),
             wants: self.scheduler.wants(now),
             jobs: self.roster.cursors(),
+            writers: self.roster.writers(),
             wants_offers: is_beat && self.setup.patience == Patience::Service,
         }
     }
 
-    fn doings(&self) -> Doings {
-        let flights =
-            self.flights.iter().map(|flight| (flight.first_sent_at(), flight.job, flight.errand.url().as_str()));
-        Doings::new(flights, self.setup.patience == Patience::Command)
+    fn doings(&self, now: Timestamp) -> Doings {
+        Doings::new(self.flights.waits(now), self.setup.patience == Patience::Command)
     }
 
     fn farewell(&mut self) -> Round {
@@ -312,7 +315,7 @@ impl Engine {
 
     fn absorb(&mut self, answer: Answer) -> Option<Progress> {
         let is_stale = self.pending.take().is_some_and(|pending| pending.is_stale);
-        let Answer { receipt, renewal, claims, standings, offers, lacks_disk } = answer;
+        let Answer { receipt, renewal, claims, standings, offers, lacks_disk, halted } = answer;
         self.lacks_disk = lacks_disk;
         self.take_receipt(receipt);
         if let Some(renewal) = renewal {
@@ -324,7 +327,18 @@ impl Engine {
             self.scheduler.fill(claim, now);
         }
         // After the claims, so that a job which has stopped gives those back too.
-        let refused: Vec<_> = standings.iter().filter_map(|standing| self.take_standing(standing)).collect();
+        let mut refused: Vec<(_, SetupError)> = Vec::new();
+        for (job, error) in halted {
+            if refused.iter().all(|(other, _)| *other != job) {
+                self.remove_job(job);
+                refused.push((job, error.into()));
+            }
+        }
+        refused.extend(standings.iter().filter_map(|standing| self.take_standing(standing)));
+        for (job, error) in &refused {
+            self.refusals.push((*job, error.to_string()));
+            self.heartbeat.hurry();
+        }
         (!is_stale || !refused.is_empty()).then_some(Progress { standings, refused, offers, now })
     }
 
@@ -374,11 +388,7 @@ impl Engine {
                 self.heartbeat.next = Instant::now();
             }
             Change::Stopped => self.stop_job(standing.job),
-            Change::Refused(error) => {
-                self.refusals.push((standing.job, error.to_string()));
-                self.heartbeat.hurry();
-                return Some((standing.job, error));
-            }
+            Change::Refused(error) => return Some((standing.job, error)),
         }
         None
     }

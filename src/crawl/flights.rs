@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{self, AbortHandle, JoinError, JoinSet};
@@ -12,6 +13,7 @@ use super::scheduler::{Flight, Reply, Scheduler, Target};
 use super::workshop::{Isolation, Mark, Workshop};
 use super::{robots, visit};
 use crate::fetch::{Channel, FetchError};
+use crate::model::JobId;
 use crate::model::failure::{Failure, Reason};
 use crate::model::time::Timestamp;
 
@@ -19,10 +21,15 @@ type Landed = (Result<Reply, FetchError>, Option<Isolation>);
 
 pub struct Flights {
     tasks: JoinSet<Landed>,
-    airborne: HashMap<task::Id, (Flight, AbortHandle)>,
+    airborne: HashMap<task::Id, (Flight, Controls)>,
     workshop: Workshop,
     marks: mpsc::Receiver<Mark>,
     held: Held,
+}
+
+struct Controls {
+    task: AbortHandle,
+    is_streaming: Arc<AtomicBool>,
 }
 
 pub enum Event {
@@ -48,9 +55,26 @@ impl Flights {
         self.airborne.values().map(|(flight, _)| flight)
     }
 
+    /// The downloads that are coming in. Each may take long, and ends by itself if it falls silent.
+    pub fn streaming(&self) -> impl Iterator<Item = &Flight> {
+        self.airborne
+            .values()
+            .filter(|(_, controls)| controls.is_streaming.load(Ordering::Relaxed))
+            .map(|(flight, _)| flight)
+    }
+
+    /// Since when each has been waited for in vain, with its job and its URL.
+    pub fn waits(&self, now: Timestamp) -> impl Iterator<Item = (Timestamp, JobId, &str)> {
+        self.airborne.values().map(move |(flight, controls)| {
+            let since = if controls.is_streaming.load(Ordering::Relaxed) { now } else { flight.first_sent_at() };
+            (since, flight.job, flight.errand.url().as_str())
+        })
+    }
+
     pub fn launch(&mut self, flight: Flight, context: Arc<Context>, channel: Arc<Channel>, clock: Clock) {
         let (errand, target) = (flight.errand.clone(), flight.target);
         let mut pass = self.workshop.pass(errand.request.suspect && target == Target::Page);
+        let is_streaming = pass.is_streaming.clone();
         let task = self.tasks.spawn(async move {
             let result = match target {
                 Target::Page => visit::visit(context, &channel, errand, &mut pass, clock).await,
@@ -61,13 +85,13 @@ impl Flights {
             };
             (result, pass.into_isolation())
         });
-        self.airborne.insert(task.id(), (flight, task));
+        self.airborne.insert(task.id(), (flight, Controls { task, is_streaming }));
     }
 
     /// Cuts off flights without an outcome.
     pub fn ground(&mut self, which: impl Fn(&Flight) -> bool) -> Vec<Flight> {
         let grounded = self.airborne.extract_if(|_, (flight, _)| which(flight));
-        grounded.inspect(|(_, (_, task))| task.abort()).map(|(_, (flight, _))| flight).collect()
+        grounded.inspect(|(_, (_, controls))| controls.task.abort()).map(|(_, (flight, _))| flight).collect()
     }
 
     pub async fn next_event(&mut self) -> Event {

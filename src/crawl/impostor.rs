@@ -61,7 +61,7 @@ impl Download {
         };
         let is_counted_on = is_detail
             || request.demand == Demand::Listed && !source.rules.is_empty()
-            || request.demand != Demand::Discovered && meant.is_some();
+            || request.demand > Demand::Discovered && meant.is_some();
         if !is_counted_on || rule.is_some_and(|rule| !has_strayed(rule)) {
             return Ok(());
         }

@@ -57,6 +57,7 @@ impl Inspector {
             fetched_at,
             body,
             validators: None,
+            rendered: None,
         })
     }
 
@@ -68,10 +69,7 @@ impl Inspector {
 
     /// Obeys robots.txt and the delay, and does not retry.
     pub async fn fetch(&self, page: Referral) -> Result<Download, Failure> {
-        self.follow(Errand::new(Request::unstored(page))).await.map_err(|error| match error {
-            FetchError::Failed(failure) | FetchError::Http2(failure) => failure,
-            FetchError::Local(cause) => Failure::new(Reason::Connect, cause),
-        })
+        self.follow(Errand::new(Request::unstored(page))).await.map_err(FetchError::into_failure)
     }
 
     async fn follow(&self, mut errand: Errand) -> Result<Download, FetchError> {

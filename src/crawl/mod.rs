@@ -10,6 +10,7 @@
 //! when, and gathers the outcomes. The committer takes those to the store in *rounds*, one at a time, and
 //! brings back more work. Nothing counts as done until its round has returned.
 
+mod archivist;
 mod clock;
 mod committer;
 mod connections;
@@ -23,6 +24,10 @@ mod inputs;
 mod inspect;
 mod links;
 mod read;
+mod recording;
+mod render;
+mod replay;
+mod requisites;
 mod robots;
 mod roster;
 mod run;
@@ -33,10 +38,11 @@ mod systemd;
 mod visit;
 mod workshop;
 
+pub use archivist::tidy;
 pub use context::{Local, check_setup};
 pub use engine::{Engine, EngineError, Progress, Setup};
 pub use inputs::{Files, open_list, seed_unattended};
 pub use inspect::{Inspection, Inspector};
 pub use read::Findings;
 pub use run::{run_given, run_to_end};
-pub use seeder::{NamedList, SeedError, Seeder};
+pub use seeder::{Feedstock, NamedList, SeedError, Seeder};

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::impostor::Proof;
 use super::links::Links;
 use super::scheduler::Errand;
-use crate::extract::{Check, Checklist, Harvest, Subject, Summary, extract};
+use crate::extract::{Check, Checklist, Harvest, Subject, Summary, check_awaited, extract};
 use crate::fetch::Body;
 use crate::model::brief::{Place, Referral};
 use crate::model::cost::Class;
@@ -23,7 +23,7 @@ use crate::parse::charset::{self, Hints};
 use crate::parse::compression::Codings;
 use crate::parse::media::{Media, essence};
 use crate::parse::page::Document;
-use crate::parse::sitemap;
+use crate::parse::{requisites, sitemap};
 use crate::source::{Format, Rule};
 
 pub struct Download {
@@ -35,6 +35,13 @@ pub struct Download {
     pub body: Body,
     /// With these, a snapshot of it is kept.
     pub validators: Option<Box<Validators>>,
+    /// With this, the body is what a browser has made of the page, in UTF-8.
+    pub rendered: Option<Rendered>,
+}
+
+pub struct Rendered {
+    /// A request that the page was still waiting for.
+    pub pending: Option<String>,
 }
 
 /// What `check` shows of a reading, whether or not it passes.
@@ -54,7 +61,7 @@ pub fn rule_of<'a>(context: &'a Context, errand: &Errand) -> Option<&'a Rule> {
         .map(|detail| &detail.rule)
         .or(request.place.as_ref().and_then(|place| place.rule.as_ref()));
     match named {
-        _ if request.demand == Demand::Sitemap => None,
+        _ if matches!(request.demand, Demand::Sitemap | Demand::Requisite) => None,
         Some(name) => context.source.rule(name),
         None => context.source.rule_for(errand.url()),
     }
@@ -74,7 +81,7 @@ impl Download {
     pub fn from_snapshot(errand: Errand, snapshot: &Snapshot, fetched_at: Timestamp) -> Result<Self, Failure> {
         let Snapshot { http_status, content_type, refresh, body, .. } = snapshot.clone();
         let body = Body::Whole(body, Codings::parse("zstd")?);
-        Ok(Self { errand, http_status, content_type, refresh, fetched_at, body, validators: None })
+        Ok(Self { errand, http_status, content_type, refresh, fetched_at, body, validators: None, rendered: None })
     }
 
     /// A page that shows one of the user's secrets is not stored.
@@ -100,7 +107,9 @@ impl Download {
             Body::Unread { length } => {
                 self.demand_a_rule(context, None)?;
                 let kind = content_type.as_deref().unwrap_or("of no known type");
-                page.note = Some(format!("its body was not downloaded, since it is {kind} and not a page"));
+                let is_archived = context.source.archive.is_some() || context.source.origin.is_some();
+                page.note =
+                    (!is_archived).then(|| format!("its body was not downloaded, since it is {kind} and not a page"));
                 (None, *length)
             }
             Body::Whole(bytes, codings) => {
@@ -117,7 +126,8 @@ impl Download {
             }
         };
         (page.bytes, page.class) = (length.unwrap_or(0), content_type.as_deref().and_then(Class::of_type));
-        if context.source.rules.is_empty() && self.errand.request.demand != Demand::Sitemap {
+        if context.source.rules.is_empty() && !matches!(self.errand.request.demand, Demand::Sitemap | Demand::Requisite)
+        {
             let summary =
                 Summary { url: &page.url, status: self.http_status, title: title.as_deref(), content_type, length };
             page.records.push(summary.record(&self.errand.request.brief));
@@ -132,7 +142,7 @@ impl Download {
         rule: Option<&Rule>,
         context: &Context,
         page: &mut Page,
-        findings: Option<&mut Findings>,
+        mut findings: Option<&mut Findings>,
     ) -> Result<Option<String>, Failure> {
         let media = Media::of(&self.content_type).sniff(bytes);
         let rule = rule.filter(|rule| media != Media::Other || needs_any_body(Some(rule), &self.errand));
@@ -141,17 +151,27 @@ impl Download {
                 self.wall(&String::from_utf8_lossy(bytes), Proof::Against, context).filter(|_| media != Media::Other)
             };
             return self.read_sitemap(bytes, context, page).map(|()| None).map_err(|failure| wall().unwrap_or(failure));
+        } else if self.errand.request.demand == Demand::Requisite {
+            return self.read_requisite(bytes, context, page).map(|()| None);
         } else if media == Media::Other && rule.is_none() {
             return self.demand_a_rule(context, None).map(|()| None);
         }
 
-        let forced = context.source.fetch.encoding.as_ref().and_then(|label| Encoding::for_label(label.as_bytes()));
+        let forced =
+            self.rendered.as_ref().map_or(context.source.fetch.forced_encoding(), |_| Some(encoding_rs::UTF_8));
         let host = page.url.as_url().host_str().unwrap_or("");
         let (text, encoding) = charset::decode(bytes, Hints { forced, content_type: &self.content_type, host });
         let mut document = Document::read(if media == Media::Other { "" } else { &text }, media == Media::Xhtml)?;
         document.refresh_to(&self.refresh);
 
         let reading = self.demand_a_rule(context, rule).and_then(|()| {
+            if self.rendered.is_some() {
+                let mut checks = Checklist::new(
+                    rule.map_or("fetch", |rule| &rule.name),
+                    findings.as_mut().map(|findings| &mut findings.checks),
+                );
+                check_awaited(&text, &context.source.awaited(rule), &mut checks)?;
+            }
             let read = |rule| self.apply(rule, context, (bytes, &text, encoding), &document, findings);
             rule.map(read).transpose()
         });
@@ -162,7 +182,9 @@ impl Download {
         {
             return Err(wall);
         }
-        if let Some(Harvest { records, referrals, invalid }) = reading? {
+        if let Some(Harvest { records, referrals, invalid }) =
+            reading.map_err(|failure| self.advise(failure, rule, &document))?
+        {
             (page.rule, page.records, page.referrals, page.invalid) =
                 (rule.map(|rule| rule.name.as_str().into()), records, referrals, invalid);
             page.note =
@@ -171,11 +193,35 @@ impl Download {
                 page.referrals.clear();
             }
         }
+        if let Some(Rendered { pending: Some(url) }) = &self.rendered {
+            page.note = Some(
+                context
+                    .secrets
+                    .conceal_message(&format!("it was taken while it was still waiting for {}", clip(url, 200))),
+            );
+        }
+        if media != Media::Other && context.archive.is_some() && context.source.wants_requisites() {
+            let base = document.base(self.errand.target(), encoding);
+            self.ask_for(requisites::of_page(&text, media == Media::Xhtml), (&base, encoding), context, page)?;
+        }
         page.roots.extend(self.landing_root(context)?);
         Links { context, errand: &self.errand, document: &document, encoding }.add_to(page)?;
         page.has_links |=
             rule.is_some_and(|rule| rule.next.is_some() || !rule.links.is_empty() || rule.handler.is_some());
         Ok(document.title)
+    }
+
+    /// Adds what the page's scripts may have to do with a rule's finding nothing.
+    fn advise(&self, failure: Failure, rule: Option<&Rule>, document: &Document<'_>) -> Failure {
+        let advice = match &self.rendered {
+            _ if !matches!(failure.reason, Reason::CheckFailed | Reason::InvalidRecord) => return failure,
+            Some(Rendered { pending: Some(url) }) => format!("the page was still waiting for {}", clip(url, 200)),
+            None if rule.is_some_and(|rule| rule.format == Format::Html) && document.is_mostly_script() => {
+                "the page is mostly script, so try `browser = true` or --browser".into()
+            }
+            _ => return failure,
+        };
+        Failure { detail: format!("{}; {advice}", failure.detail), ..failure }
     }
 
     fn apply(

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::context::Context;
 use super::workshop::Pass;
-use crate::fetch::{Channel, FetchError, Response, Route};
+use crate::fetch::{Ask, Channel, FetchError, Response, Route};
 use crate::model::failure::{Failure, Reason, RetryClass};
 use crate::model::request::Chain;
 use crate::model::url::CanonicalUrl;
@@ -22,7 +22,7 @@ pub async fn fetch(
 ) -> Result<Robots, FetchError> {
     let location = Robots::location(url);
     // No answer at all is the host's own failure, and is reported as that.
-    let response = channel.send(&location, None, Duration::ZERO).await?;
+    let response = channel.perform(&Ask::get(&location), Duration::ZERO).await?;
     let unavailable = |failure: Failure| {
         let reason =
             if failure.reason.retry_class() == RetryClass::Never { failure.reason } else { Reason::RobotsUnavailable };
@@ -61,14 +61,14 @@ async fn follow(
         })
         .await;
         response = if canonical.origin() == home.origin() {
-            channel.send(&next, None, spent).await?
+            channel.perform(&Ask::get(&next), spent).await?
         } else {
             let route = Route { reach: context.reach_for(&canonical), named: false, http1_only: true };
             let elsewhere = context.fetcher.channel(&next, route, Arc::default());
             let at = |failure: Failure| {
                 Failure::new(failure.reason, format!("it redirects to {canonical}: {}", failure.detail))
             };
-            elsewhere.send(&next, None, spent).await.map_err(|error| error.map_failure(at))?
+            elsewhere.perform(&Ask::get(&next), spent).await.map_err(|error| error.map_failure(at))?
         };
         location = next;
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::archivist::Writers;
 use super::context::{Context, Local};
 use crate::fetch::SetupError;
 use crate::model::JobId;
@@ -66,6 +67,10 @@ impl Roster {
         self.0.keys().copied().filter(|&job| self.context(job).is_some()).collect()
     }
 
+    pub fn writers(&self) -> Writers {
+        self.0.keys().filter_map(|&job| Some((job, self.context(job)?.archive.clone()?))).collect()
+    }
+
     /// How many hosts the jobs can keep busy, with so many sockets.
     pub fn capacity(&self, sockets: usize) -> usize {
         let settings = || self.0.values().filter_map(|entry| entry.context.as_ref()).map(|job| &job.source.fetch);
@@ -87,7 +92,7 @@ impl Roster {
             return std::mem::take(entry).context.map(|_| Change::Stopped);
         }
         let is_new = entry.context.is_none();
-        match entry.context.take().map_or_else(|| Context::new(standing.source.clone(), local).map(Arc::new), Ok) {
+        match entry.context.take().map_or_else(|| Context::of_job(standing, local).map(Arc::new), Ok) {
             Ok(context) => {
                 context.update(standing);
                 *entry = Entry {

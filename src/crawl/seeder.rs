@@ -16,6 +16,7 @@ use crate::model::request::Demand;
 use crate::model::url::CanonicalUrl;
 use crate::model::verdict::BadLines;
 use crate::parse::list::List;
+use crate::source::Source;
 use crate::store::{Patience, Seeds, Store, StoreError};
 
 const BATCH: usize = 5000;
@@ -28,6 +29,14 @@ pub struct NamedList {
     /// What each kept column is called in records.
     pub kept: Vec<String>,
     pub lines: std::iter::Peekable<List>,
+}
+
+/// A job's seeds, beyond those that its source names.
+#[derive(Default)]
+pub struct Feedstock {
+    pub lists: Vec<NamedList>,
+    /// Another job, whose list entries are taken over, and a connection to read them by.
+    pub listed_in: Option<(Store, JobId)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,13 +64,14 @@ pub struct Seeder {
 }
 
 impl Seeder {
-    pub fn spawn(mut store: Store, job: JobId, start: Vec<Referral>, lists: Vec<NamedList>) -> io::Result<Self> {
+    pub fn spawn(mut store: Store, job: JobId, source: &Source, feedstock: Feedstock) -> io::Result<Self> {
+        let (start, is_online) = (source.seeds().collect(), source.origin.is_none());
         let (entries, inbox) = mpsc::sync_channel(BATCH);
         let ((announce, batches), (conclude, result)) = (watch::channel(()), mpsc::channel());
         // Sending fails only when whoever would be told has gone.
-        thread::Builder::new().name("list reader".into()).spawn(move || read(start, lists, &entries))?;
+        thread::Builder::new().name("list reader".into()).spawn(move || read(start, feedstock, &entries))?;
         thread::Builder::new().name("seeder".into()).spawn(move || {
-            let _ = conclude.send(seed(&mut store, job, &inbox, || announce.send_replace(())));
+            let _ = conclude.send(seed(&mut store, job, is_online, &inbox, || announce.send_replace(())));
         })?;
         Ok(Self { batches, result, is_done: false })
     }
@@ -92,12 +102,14 @@ impl Seeder {
 /// Seeds a job before anything else is done, on the caller's own connection.
 pub fn seed_now(store: &mut Store, job: JobId, start: Vec<Referral>, lists: Vec<NamedList>) -> Result<(), SeedError> {
     let (entries, inbox) = mpsc::sync_channel(BATCH);
-    let reader = thread::Builder::new().name("list reader".into()).spawn(move || read(start, lists, &entries));
+    let reader = thread::Builder::new()
+        .name("list reader".into())
+        .spawn(move || read(start, Feedstock { lists, listed_in: None }, &entries));
     reader.map_err(|error| SeedError::List("the seeds".into(), error))?;
-    seed(store, job, &inbox, || ())
+    seed(store, job, true, &inbox, || ())
 }
 
-fn read(start: Vec<Referral>, lists: Vec<NamedList>, entries: &SyncSender<Entry>) {
+fn read(start: Vec<Referral>, Feedstock { lists, mut listed_in }: Feedstock, entries: &SyncSender<Entry>) {
     let listed = lists.into_iter().flat_map(|NamedList { name, kept, lines }| {
         lines.map(move |line| match line {
             Ok(line) => match line.url {
@@ -113,11 +125,19 @@ fn read(start: Vec<Referral>, lists: Vec<NamedList>, entries: &SyncSender<Entry>
             Err(error) => Entry::End(Err(SeedError::List(name.clone(), error))),
         })
     });
-    let all = start.into_iter().map(Entry::Seed).chain(listed).chain([Entry::End(Ok(()))]);
+    let inherited = listed_in.iter_mut().flat_map(|(store, job)| store.list_entries(*job));
+    let inherited = inherited.map(|seed| seed.map_or_else(|error| Entry::End(Err(error.into())), Entry::Seed));
+    let all = start.into_iter().map(Entry::Seed).chain(listed).chain(inherited).chain([Entry::End(Ok(()))]);
     let _ = all.into_iter().try_for_each(|entry| entries.send(entry));
 }
 
-fn seed(store: &mut Store, job: JobId, inbox: &mpsc::Receiver<Entry>, announce: impl Fn()) -> Result<(), SeedError> {
+fn seed(
+    store: &mut Store,
+    job: JobId,
+    is_online: bool,
+    inbox: &mpsc::Receiver<Entry>,
+    announce: impl Fn(),
+) -> Result<(), SeedError> {
     let (mut seeds, mut bad_lines, mut private_hosts) = (Seeds::default(), BadLines::default(), HashSet::new());
     let mut end = None;
     while end.is_none() {
@@ -125,7 +145,7 @@ fn seed(store: &mut Store, job: JobId, inbox: &mpsc::Receiver<Entry>, announce: 
         while end.is_none() && seeds.urls.len() < BATCH {
             match inbox.recv_timeout(send_by.saturating_duration_since(Instant::now())) {
                 Ok(Entry::Seed(seed)) => {
-                    seeds.any_public = seeds.any_public || is_public(&seed.url, &mut private_hosts);
+                    seeds.any_public = seeds.any_public || !is_online || is_public(&seed.url, &mut private_hosts);
                     seeds.urls.push(seed);
                 }
                 Ok(Entry::BadLine(problem)) => {

@@ -8,16 +8,21 @@ use url::Url;
 
 use super::clock::Clock;
 use super::context::Context;
-use super::read::{Download, needs_any_body, rule_of};
+use super::read::{Download, Rendered, needs_any_body, rule_of};
+use super::recording::Recording;
+use super::render::render;
+use super::requisites::is_style_sheet;
 use super::scheduler::{Errand, Hop, Reply};
-use super::workshop::Pass;
-use crate::fetch::{Body, Channel, FetchError, Response};
+use super::workshop::{Pass, on_own_thread};
+use crate::fetch::browser::Rendering;
+use crate::fetch::{Ask, Body, Channel, Content, FetchError, Limits, Response};
 use crate::model::failure::{Evidence, Failure, Reason};
 use crate::model::request::Demand;
 use crate::model::snapshot::Validators;
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
+use crate::parse::compression::Codings;
 use crate::parse::wall;
 
 /// Reading a page this small takes about a millisecond, which the network loop can spare.
@@ -69,13 +74,23 @@ pub async fn download(
     pass: &mut Pass,
     now: Timestamp,
 ) -> Result<Arrival, FetchError> {
-    let (payload, snapshot) = (errand.brief().payload.clone(), errand.request.snapshot.clone());
-    let snapshot = snapshot.filter(|snapshot| snapshot.url == *errand.url() && payload.is_none());
-    let mut response = match &snapshot {
-        Some(snapshot) => {
-            Box::pin(channel.exchange(errand.target(), conditions(&snapshot.validators), None, errand.spent)).await?
+    let (brief, source, rule) = (errand.brief(), &*context.source, rule_of(context, &errand));
+    // Neither an archive nor a browser can make do with "not modified".
+    let is_conditional =
+        source.is_monitor() && brief.payload.is_none() && source.archive.is_none() && !source.renders(rule);
+    let snapshot = errand.request.snapshot.clone().filter(|snapshot| is_conditional && snapshot.url == *errand.url());
+    let (target, mut any_type) = (errand.target().clone(), needs_any_body(rule, &errand));
+    let mut ask = Ask::new(&target, brief.payload.as_ref().map_or(Content::None, Content::Payload));
+    snapshot.iter().for_each(|snapshot| ask.headers = conditions(&snapshot.validators));
+    let mut response = match (&context.replay, &context.archive) {
+        (None, None) => channel.perform(&ask, errand.spent).await?,
+        // Boxed, since they would make every task larger.
+        (Some(replay), _) => Box::pin(replay.response(&ask, &errand)).await?,
+        (None, Some(writer)) => {
+            let download = source.archive.as_ref().filter(|_| !any_type).map(|archive| (archive, &*pass.is_streaming));
+            let limits = Limits { max_body: context.body_limit(&errand.request), download };
+            Box::pin(Recording { context, writer }.exchange(channel, &ask, errand.spent, limits)).await?
         }
-        None => channel.send(errand.target(), payload.as_ref(), errand.spent).await?,
     };
     let http_status = response.status();
     let challenge = wall::challenge_header(|name| response.header(name))
@@ -83,7 +98,6 @@ pub async fn download(
     if let Some(snapshot) = snapshot.filter(|_| http_status == 304 && challenge.is_none()) {
         return Ok(Arrival::Page(Download::from_snapshot(errand, &snapshot, now + response.spent())?));
     }
-    let is_worth_keeping = context.source.is_monitor() && payload.is_none() && errand.request.brief.detail.is_none();
     match challenge.map_or_else(|| response.redirect(), Err) {
         Ok(None) => {}
         Ok(Some(to)) => {
@@ -94,17 +108,35 @@ pub async fn download(
         }
         Err(failure) => return Err(Box::pin(look_into(failure, response, context, &errand, pass)).await.into()),
     }
-    let any_type = needs_any_body(rule_of(context, &errand), &errand);
+    any_type |= brief.is_requisite && is_style_sheet(&response.header(CONTENT_TYPE));
     let body = response.body(context.body_limit(&errand.request), any_type, pass).await;
-    Ok(Arrival::Page(Download {
+    let mut download = Download {
         errand,
         http_status,
         content_type: response.header(CONTENT_TYPE).into_owned(),
         refresh: response.header(REFRESH).into_owned(),
-        fetched_at: now + response.spent(),
-        validators: is_worth_keeping.then(|| response.validators()).flatten().map(Box::new),
+        fetched_at: response.head().archived_at.unwrap_or(now + response.spent()),
+        validators: (is_conditional && brief.detail.is_none()).then(|| response.validators()).flatten().map(Box::new),
         body: body.map_err(|error| error.map_failure(|failure| failure.with_status(http_status)))?,
-    }))
+        rendered: None,
+    };
+    if source.renders(rule) {
+        match Box::pin(render(context, channel, &ask, &response, &download))
+            .await
+            .map_err(|error| error.map_failure(|failure| failure.with_status(http_status)))?
+        {
+            Some(Rendering::Page { html, pending }) => {
+                (download.body, download.rendered) =
+                    (Body::Whole(html.into(), Codings::default()), Some(Rendered { pending }))
+            }
+            Some(Rendering::Moved(to)) => {
+                let to = context.fetcher.variables().conceal_url(to, &target);
+                return Ok(Arrival::Redirect(hop(context, channel, &download.errand, &response, to)?));
+            }
+            None => {}
+        }
+    }
+    Ok(Arrival::Page(download))
 }
 
 fn conditions(Validators { etag, last_modified }: &Validators) -> HeaderMap {
@@ -141,20 +173,12 @@ async fn look_into(
     Failure { evidence, ..failure.with_status(http_status) }
 }
 
-async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(done) => done,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and will drop this task too.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}
-
 /// Checks a redirect against the job's scope.
 fn hop(context: &Context, channel: &Channel, errand: &Errand, response: &Response, exact: Url) -> Result<Hop, Failure> {
     let (scope, request, http_status) = (&context.source.scope, &errand.request, response.status());
     let refuse = |reason, why: String| {
-        let detail = format!("HTTP {http_status} to {}, but {why}", clip(exact.as_str(), 200));
+        let how = if http_status < 300 { "in the browser it moves".into() } else { format!("HTTP {http_status}") };
+        let detail = format!("{how} to {}, but {why}", clip(exact.as_str(), 200));
         Failure::new(reason, detail).with_status(http_status)
     };
     if exact.as_str().len() > MAX_URL_BYTES {

@@ -5,6 +5,7 @@
 
 use std::num::NonZero;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task;
@@ -42,6 +43,8 @@ pub struct Pass {
     /// For a suspect, how much it has downloaded.
     suspect: Option<usize>,
     isolation: Option<Isolation>,
+    /// Raised when it turns out to be a download for an archive.
+    pub is_streaming: Arc<AtomicBool>,
 }
 
 impl Workshop {
@@ -54,7 +57,13 @@ impl Workshop {
     }
 
     pub fn pass(&self, suspect: bool) -> Pass {
-        Pass { workshop: self.clone(), share: self.budget.share(), suspect: suspect.then_some(0), isolation: None }
+        Pass {
+            workshop: self.clone(),
+            share: self.budget.share(),
+            suspect: suspect.then_some(0),
+            isolation: None,
+            is_streaming: Arc::default(),
+        }
     }
 }
 
@@ -96,5 +105,14 @@ impl Meter for Pass {
             }
         }
         self.share.grow(bytes).await;
+    }
+}
+
+pub async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(done) => done,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and will drop this task too.
+        Err(Err(_)) => std::future::pending().await,
     }
 }

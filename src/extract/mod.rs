@@ -22,7 +22,7 @@ use crate::model::request::{Demand, Record};
 use crate::model::scope::Barrier;
 use crate::model::units::counted;
 use crate::model::url::{CanonicalUrl, Fingerprint};
-use crate::source::{Rule, Source};
+use crate::source::{Query, Rule, Selector, Source};
 use handler::{Page, Runner};
 use select::{Content, Node};
 
@@ -140,6 +140,19 @@ pub fn extract(
     let next = listing.next(&harvest, checks);
     harvest.referrals.extend(next);
     Ok(harvest)
+}
+
+/// A rendered page must hold what it was waited for.
+pub fn check_awaited(html: &str, awaited: &[&Selector], checks: &mut Checklist<'_>) -> Result<(), Failure> {
+    let Some(wanted) = awaited.first() else { return Ok(()) };
+    let page = crate::parse::dom::parse(html)?;
+    let is_there = |selector: &&Selector| matches!(&selector.query, Query::Css { matcher: Some(matcher), .. } if page.select_single_matcher(matcher).exists());
+    checks.expect(
+        awaited.iter().any(is_there),
+        || format!("wait_for {wanted}"),
+        || "it did not appear within the timeout".into(),
+    );
+    checks.failure.clone().map_or(Ok(()), Err)
 }
 
 fn count_items(rule: &Rule, count: u64, is_empty: bool, has_other_use: bool, checks: &mut Checklist<'_>) {

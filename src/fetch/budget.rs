@@ -13,6 +13,13 @@ pub trait Meter: Send {
     fn grow(&mut self, bytes: usize) -> impl Future<Output = ()> + Send;
 }
 
+/// For downloads whose number is small and bounded.
+pub struct Unmetered;
+
+impl Meter for Unmetered {
+    async fn grow(&mut self, _: usize) {}
+}
+
 /// Downloads that each hold part of the budget could wait on each other for ever, so one at a time may
 /// overdraw it. Bodies therefore take at most the budget, their allowances and one `max_body`.
 #[derive(Clone, Debug)]

@@ -7,15 +7,13 @@ use std::time::Duration;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, COOKIE, SET_COOKIE, USER_AGENT};
 use http::{HeaderMap, HeaderValue};
 use hyper_util::client::proxy::matcher::Matcher;
-use serde_json::Value;
 use tokio::sync::OnceCell;
 use url::Url;
 
 use super::resolve::{GuardedResolver, ResolveError, ZONE_LOOKUP_DEADLINE};
 use super::response::{Deadline, Response};
-use super::{FetchError, Jar, tls};
+use super::{Ask, FetchError, Jar, tls};
 use crate::model::address::{Reach, Zone};
-use crate::model::brief::Payload;
 use crate::model::failure::{Failure, Reason};
 use crate::model::text::hide_credentials;
 use crate::parse::compression;
@@ -39,6 +37,12 @@ pub enum SetupError {
     Demo,
     #[error("rule `{0}` cannot run here: {1}")]
     Handler(String, String),
+    #[error("it needs a browser, but {0}")]
+    Browser(String),
+    #[error("cannot start a thread: {0}")]
+    Thread(#[from] std::io::Error),
+    #[error(transparent)]
+    Archive(#[from] crate::archive::ArchiveError),
 }
 
 /// One job's fetch settings, made ready for use.
@@ -172,41 +176,19 @@ impl Fetcher {
 }
 
 impl Channel {
-    /// Sends a GET, or with a payload a POST, and waits for the response's head.
-    /// `spent` is the time that earlier hops of this request took.
-    pub async fn send(&self, url: &Url, payload: Option<&Payload>, spent: Duration) -> Result<Response, FetchError> {
-        let encode = |payload: &Payload| match payload {
-            Payload::Json(value) => ("application/json", self.variables.fill_json(value).to_string()),
-            Payload::Form(fields) => {
-                ("application/x-www-form-urlencoded", encode_form(&self.variables.fill_json(fields)))
-            }
-        };
-        self.exchange(url, HeaderMap::new(), payload.map(encode), spent).await
-    }
-
-    /// The same with more headers, and with any body and its type.
-    pub async fn exchange(
-        &self,
-        url: &Url,
-        headers: HeaderMap,
-        body: Option<(&'static str, String)>,
-        spent: Duration,
-    ) -> Result<Response, FetchError> {
+    /// Sends a request, and waits for the response's head. `spent` is the time that its earlier hops took.
+    pub async fn perform(&self, ask: &Ask<'_>, spent: Duration) -> Result<Response, FetchError> {
+        let url = ask.url;
         let client = self.client.as_ref().map_err(Clone::clone)?;
         if let Some((resolver, refusal)) = &self.lookup
             && let Some(refusal) = refusal.get_or_init(|| refusal_of(*resolver, url)).await
         {
             return Err(refusal.clone());
         }
-        let mut request = reqwest::Request::new(http::Method::GET, self.variables.fill_url(url).into_owned());
-        *request.headers_mut() = self.headers_for(url);
-        request.headers_mut().extend(headers);
-        if let Some((content_type, body)) = body {
-            request.headers_mut().entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
-            request.headers_mut().insert(http::header::CONTENT_LENGTH, body.len().into());
-            *request.method_mut() = http::Method::POST;
-            *request.body_mut() = Some(body.into());
-        }
+        let mut request = reqwest::Request::new(ask.method.clone(), self.variables.fill_url(url).into_owned());
+        let (mut headers, body) = self.prepare(ask, &self.variables);
+        self.add_cookies(&mut headers, url, ask.headers.get(COOKIE));
+        (*request.headers_mut(), *request.body_mut()) = (headers, body.map(Into::into));
         let deadline = Deadline::new(self.timeout, spent);
         let response =
             deadline.limit("no answer", client.execute(request)).await?.map_err(|error| self.explain(&error))?;
@@ -216,27 +198,58 @@ impl Channel {
         Ok(Response::new(response, deadline))
     }
 
-    pub fn has_cookies_for(&self, url: &Url) -> bool {
-        self.headers_for(url).contains_key(COOKIE)
+    /// A request's headers, short of cookies, and its body.
+    fn prepare(&self, ask: &Ask<'_>, variables: &Variables) -> (HeaderMap, Option<Vec<u8>>) {
+        let mut headers = self.headers.clone();
+        for (name, value) in ask.headers.iter().filter(|(name, _)| *name != COOKIE) {
+            headers.insert(name, value.clone());
+        }
+        let Some((content_type, body)) = ask.content.encode(variables) else { return (headers, None) };
+        if let Some(content_type) = content_type {
+            headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+        }
+        headers.insert(http::header::CONTENT_LENGTH, body.len().into());
+        (headers, Some(body))
     }
 
-    fn headers_for(&self, url: &Url) -> HeaderMap {
-        let mut headers = self.headers.clone();
+    /// The same with variables unexpanded. The user's own headers are marked as sensitive.
+    pub fn as_archived(&self, ask: &Ask<'_>) -> (HeaderMap, Vec<u8>) {
+        let (headers, body) = self.prepare(ask, &Variables::default());
+        (headers, body.unwrap_or_default())
+    }
+
+    pub fn is_proxied(&self) -> bool {
+        self.proxy.is_some()
+    }
+
+    pub fn jar(&self) -> Arc<Jar> {
+        self.jar.clone()
+    }
+
+    pub fn has_cookies_for(&self, url: &Url) -> bool {
+        self.headers.contains_key(COOKIE) || !self.jar.header_for(url).is_empty()
+    }
+
+    /// Each as a `Set-Cookie` for the page at `url`.
+    pub fn cookies_for_scripts(&self, url: &Url) -> Vec<String> {
+        pairs(self.headers.get_all(COOKIE))
+            .map(|pair| format!("{pair}; Path=/"))
+            .chain(self.jar.for_scripts(url))
+            .collect()
+    }
+
+    /// What the site has set since replaces the user's cookie of the same name, and the request's own replace both.
+    fn add_cookies(&self, headers: &mut HeaderMap, url: &Url, own: Option<&HeaderValue>) {
         let from_jar = self.jar.header_for(url);
-        if !from_jar.is_empty() {
-            // What the site has set since replaces the user's cookie of the same name.
-            let is_replaced =
-                |pair: &str| from_jar.split("; ").any(|set| set.split('=').next() == pair.split('=').next());
-            let given = headers
-                .get_all(COOKIE)
-                .iter()
-                .filter_map(|value| value.to_str().ok())
-                .flat_map(|value| value.split(';'));
-            let pairs: Vec<_> =
-                given.map(str::trim).filter(|pair| !is_replaced(pair)).chain([from_jar.as_str()]).collect();
-            headers.extend(HeaderValue::try_from(pairs.join("; ")).map(|value| (Some(COOKIE), value)));
+        if from_jar.is_empty() && own.is_none() {
+            return;
         }
-        headers
+        let mut all: Vec<_> = pairs(self.headers.get_all(COOKIE)).collect();
+        for newer in [from_jar.split("; ").filter(|pair| !pair.is_empty()).collect::<Vec<_>>(), pairs(own).collect()] {
+            all.retain(|old| newer.iter().all(|new| new.split('=').next() != old.split('=').next()));
+            all.extend(newer);
+        }
+        headers.extend(HeaderValue::try_from(all.join("; ")).map(|value| (Some(COOKIE), value)));
     }
 
     fn explain(&self, error: &reqwest::Error) -> FetchError {
@@ -257,12 +270,10 @@ async fn refusal_of(resolver: GuardedResolver, url: &Url) -> Option<FetchError> 
     }
 }
 
-fn encode_form(fields: &Value) -> String {
-    let mut form = url::form_urlencoded::Serializer::new(String::new());
-    for (name, values) in fields.as_object().into_iter().flatten() {
-        for value in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {
-            form.append_pair(name, &value.as_str().map_or_else(|| value.to_string(), String::from));
-        }
-    }
-    form.finish()
+fn pairs<'a>(cookies: impl IntoIterator<Item = &'a HeaderValue>) -> impl Iterator<Item = &'a str> {
+    cookies
+        .into_iter()
+        .filter_map(|value| str::from_utf8(value.as_bytes()).ok())
+        .flat_map(|value| value.split(';'))
+        .map(str::trim)
 }

@@ -47,6 +47,25 @@ impl Jar {
         cookies.iter().map(|cookie| format!("{}={}", cookie.name(), cookie.value())).collect::<Vec<_>>().join("; ")
     }
 
+    /// Those that a script on the page at `url` could read, each as a `Set-Cookie`.
+    pub fn for_scripts(&self, url: &Url) -> Vec<String> {
+        let contents = self.lock();
+        let cookies = contents.cookies.iter().map(|(_, cookie)| cookie);
+        let as_header = |cookie: &Cookie<'_>| {
+            let domain = if let CookieDomain::Suffix(domain) = &cookie.domain {
+                format!("; Domain={domain}")
+            } else {
+                String::new()
+            };
+            let secure = if cookie.secure() == Some(true) { "; Secure" } else { "" };
+            format!("{}={}; Path={}{domain}{secure}", cookie.name(), cookie.value(), &*cookie.path)
+        };
+        cookies
+            .filter(|cookie| cookie.matches(url) && !cookie.is_expired() && cookie.http_only() != Some(true))
+            .map(as_header)
+            .collect()
+    }
+
     /// Takes in a `Set-Cookie` header. One that a browser would refuse is ignored, which gives `false`.
     pub fn accept(&self, header: &str, url: &Url) -> bool {
         let Some(mut cookie) = Cookie::parse(header, url).ok().map(Cookie::into_owned) else { return false };

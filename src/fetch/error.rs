@@ -13,6 +13,8 @@ pub enum FetchError {
     Http2(Failure),
     /// This machine ran out of something, which is no fault of the request.
     Local(String),
+    /// The job's archive has failed or been closed, so the job is about to stop here.
+    Halted,
 }
 
 impl From<Failure> for FetchError {
@@ -26,6 +28,15 @@ impl FetchError {
         if let Self::Failed(failure) = self { Self::Failed(change(failure)) } else { self }
     }
 
+    /// For a caller that makes one attempt, whoever is at fault.
+    pub fn into_failure(self) -> Failure {
+        match self {
+            Self::Failed(failure) | Self::Http2(failure) => failure,
+            Self::Local(cause) => Failure::new(Reason::Connect, cause),
+            Self::Halted => Failure::new(Reason::Connect, "its job has been stopped"),
+        }
+    }
+
     /// `otherwise` is the reason for a connection that broke at this stage of the exchange.
     pub(super) fn classify(error: &reqwest::Error, otherwise: Reason) -> Self {
         let detail = causes(error).last().map(ToString::to_string).unwrap_or_default();
@@ -33,7 +44,7 @@ impl FetchError {
         if let Some(error) = find::<ResolveError>(error) {
             error.into()
         } else if causes(error).filter_map(|cause| cause.downcast_ref()).any(is_exhaustion) {
-            Self::Local(detail)
+            exhausted(&detail)
         } else if let Some(tls) = find::<rustls::Error>(error).filter(|_| error.is_connect()) {
             let remedy = match tls {
                 rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
@@ -60,7 +71,7 @@ impl FetchError {
 impl From<&ResolveError> for FetchError {
     fn from(error: &ResolveError) -> Self {
         match error {
-            ResolveError::Lookup(_, cause) if is_exhaustion(cause) => Self::Local(cause.to_string()),
+            ResolveError::Lookup(_, cause) if is_exhaustion(cause) => exhausted(cause),
             ResolveError::Lookup(..) => Failure::new(Reason::Dns, error.to_string()).into(),
             ResolveError::Forbidden(..) => Failure::new(Reason::PrivateAddress, error.to_string()).into(),
         }
@@ -77,6 +88,10 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
 
 fn find<E: Error + 'static>(error: &reqwest::Error) -> Option<&E> {
     causes(error).find_map(|cause| cause.downcast_ref())
+}
+
+fn exhausted(cause: &dyn std::fmt::Display) -> FetchError {
+    FetchError::Local(format!("{cause}; a lower --concurrency may help"))
 }
 
 fn is_exhaustion(error: &io::Error) -> bool {

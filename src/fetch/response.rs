@@ -1,16 +1,22 @@
 //! A response's head, and reading its body within the request's deadline and a size limit.
 
 use std::borrow::Cow;
+use std::io::Read;
+use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
+use bytes::Bytes;
 use http::header::{self, AsHeaderName};
+use http::{HeaderMap, StatusCode};
 use tokio::time::Instant;
 use url::Url;
 
 use super::{FetchError, Meter};
+use crate::archive::Archived;
 use crate::model::failure::{Failure, Reason};
 use crate::model::retry::MAX_REQUESTED_WAIT;
 use crate::model::snapshot::Validators;
+use crate::model::time::Timestamp;
 use crate::model::units;
 use crate::model::url::drop_unsent_parts;
 use crate::parse::compression::{Codings, too_large};
@@ -18,11 +24,12 @@ use crate::parse::media::{Media, SNIFF_BYTES};
 
 /// Reading an unwanted body this small is cheaper than the new connection that dropping it would cost.
 const SMALL_BODY: u64 = 32 << 10;
+const STORED_CHUNK: usize = 32 << 10;
 const MAX_VALIDATOR_BYTES: usize = 1000;
 const DRAIN_PATIENCE: Duration = Duration::from_millis(50);
 
 /// The time that a request has left, over all of its hops.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Deadline {
     at: Instant,
     timeout: Duration,
@@ -33,16 +40,43 @@ impl Deadline {
         Self { at: Instant::now() + timeout.saturating_sub(spent), timeout }
     }
 
+    /// As long again, from now.
+    pub(super) fn renewed(self) -> Self {
+        Self::new(self.timeout, Duration::ZERO)
+    }
+
+    pub(super) fn has_passed(self) -> bool {
+        self.at <= Instant::now()
+    }
+
     pub(super) async fn limit<T>(self, what: &str, work: impl Future<Output = T>) -> Result<T, Failure> {
         let late = |_| Failure::new(Reason::Timeout, format!("{what} within {}", units::duration(self.timeout)));
         tokio::time::timeout_at(self.at, work).await.map_err(late)
     }
 }
 
-#[derive(Debug)]
 pub struct Response {
-    inner: reqwest::Response,
+    head: Head,
+    stream: Stream,
     deadline: Deadline,
+}
+
+pub struct Head {
+    url: Url,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    /// As it was declared.
+    pub length: Option<u64>,
+    pub address: Option<IpAddr>,
+    pub is_http2: bool,
+    /// When it was received, if that was not just now.
+    pub archived_at: Option<Timestamp>,
+}
+
+enum Stream {
+    Live(reqwest::Response),
+    /// It has been downloaded already, for an archive or into one.
+    Stored(Box<dyn Read + Send + Sync>),
 }
 
 /// The body of a successful response.
@@ -55,24 +89,51 @@ pub enum Body {
 }
 
 impl Response {
-    pub(super) fn new(inner: reqwest::Response, deadline: Deadline) -> Self {
-        Self { inner, deadline }
+    pub(super) fn new(mut inner: reqwest::Response, deadline: Deadline) -> Self {
+        let head = Head {
+            url: inner.url().clone(),
+            status: inner.status(),
+            length: inner.content_length(),
+            headers: std::mem::take(inner.headers_mut()),
+            address: inner.remote_addr().map(|address| address.ip()),
+            is_http2: inner.version() == http::Version::HTTP_2,
+            archived_at: None,
+        };
+        Self { head, stream: Stream::Live(inner), deadline }
+    }
+
+    pub fn archived(url: Url, Archived { at, status, headers, length, body, .. }: Archived) -> Self {
+        let length = headers.contains_key(header::CONTENT_LENGTH).then_some(length);
+        let head = Head { url, status, headers, length, address: None, is_http2: false, archived_at: Some(at) };
+        Self { head, stream: Stream::Stored(body), deadline: Deadline::new(Duration::ZERO, Duration::ZERO) }
+    }
+
+    pub fn with_body(self, body: Box<dyn Read + Send + Sync>) -> Self {
+        Self { stream: Stream::Stored(body), ..self }
+    }
+
+    pub fn head(&self) -> &Head {
+        &self.head
+    }
+
+    pub(super) fn deadline(&self) -> Deadline {
+        self.deadline
     }
 
     pub fn status(&self) -> u16 {
-        self.inner.status().as_u16()
+        self.head.status.as_u16()
     }
 
     /// Empty if the header is missing.
     pub fn header(&self, name: impl AsHeaderName) -> Cow<'_, str> {
-        String::from_utf8_lossy(self.inner.headers().get(name).map_or(b"", |value| value.as_bytes()))
+        String::from_utf8_lossy(self.head.headers.get(name).map_or(b"", |value| value.as_bytes()))
     }
 
     /// What a later request can ask about. A date of change is no proof while that second lasts.
     pub fn validators(&self) -> Option<Validators> {
         let text = |name| {
-            self.inner
-                .headers()
+            self.head
+                .headers
                 .get(name)?
                 .to_str()
                 .ok()
@@ -97,7 +158,7 @@ impl Response {
         let status = self.status();
         let failure =
             |reason, detail: &str| Failure::new(reason, format!("HTTP {status} {detail}")).with_status(status);
-        match (status, self.inner.headers().get(header::LOCATION)) {
+        match (status, self.head.headers.get(header::LOCATION)) {
             (206, _) => Err(failure(Reason::Truncated, "with only part of the page")),
             (200..300, _) => Ok(None),
             (300..=303 | 307 | 308, Some(location)) => {
@@ -105,8 +166,8 @@ impl Response {
                 let location =
                     percent_encoding::percent_encode(location.as_bytes(), percent_encoding::CONTROLS).to_string();
                 let mut target = self
-                    .inner
-                    .url()
+                    .head
+                    .url
                     .join(&location)
                     .map_err(|error| failure(Reason::InvalidUrl, &format!("to a bad URL: {error}")))?;
                 drop_unsent_parts(&mut target);
@@ -122,9 +183,11 @@ impl Response {
     }
 
     /// Lets go of an unwanted body, keeping the connection if that is cheap.
-    pub async fn discard(mut self) {
-        if self.inner.content_length().is_some_and(|length| length <= SMALL_BODY) {
-            let drain = async { while let Ok(Some(_)) = self.inner.chunk().await {} };
+    pub async fn discard(self) {
+        if let Stream::Live(mut inner) = self.stream
+            && self.head.length.is_some_and(|length| length <= SMALL_BODY)
+        {
+            let drain = async { while let Ok(Some(_)) = inner.chunk().await {} };
             // Failing here costs only the connection.
             let _ = tokio::time::timeout(DRAIN_PATIENCE, drain).await;
         }
@@ -132,7 +195,7 @@ impl Response {
 
     /// Downloads the body if it is a page, or small, or wanted whatever its type.
     pub async fn body(&mut self, limit: u64, any_type: bool, meter: &mut impl Meter) -> Result<Body, FetchError> {
-        let declared = self.inner.content_length();
+        let declared = self.head.length;
         let media = if any_type { Media::Html } else { Media::of(&self.header(header::CONTENT_TYPE)) };
         let worth_reading = declared.is_some_and(|length| length <= SMALL_BODY.min(limit));
         let codings = match self.codings() {
@@ -165,18 +228,35 @@ impl Response {
         Ok(self.codings()?.decode_start(bytes, limit)?)
     }
 
-    fn codings(&self) -> Result<Codings, Failure> {
-        let values = self.inner.headers().get_all(header::CONTENT_ENCODING).iter();
+    pub fn codings(&self) -> Result<Codings, Failure> {
+        let values = self.head.headers.get_all(header::CONTENT_ENCODING).iter();
         Codings::parse(&values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(","))
+    }
+
+    pub(super) async fn chunk(&mut self, deadline: Deadline) -> Result<Option<Bytes>, FetchError> {
+        match &mut self.stream {
+            Stream::Live(inner) => deadline
+                .limit("the body did not end", inner.chunk())
+                .await?
+                .map_err(|error| FetchError::classify(&error, Reason::Truncated)),
+            Stream::Stored(body) => {
+                tokio::task::consume_budget().await;
+                let mut chunk = Vec::with_capacity(STORED_CHUNK);
+                match body.take(STORED_CHUNK as u64).read_to_end(&mut chunk) {
+                    Ok(length) => Ok((length > 0).then(|| chunk.into())),
+                    Err(error) if self.head.archived_at.is_some() => {
+                        Err(Failure::new(Reason::NotArchived, format!("its record cannot be read: {error}")).into())
+                    }
+                    Err(error) => Err(FetchError::Local(format!("a download cannot be read back: {error}"))),
+                }
+            }
+        }
     }
 
     /// Reads until the body ends, which gives `true`, or until `bytes` holds more than `limit`.
     async fn read(&mut self, bytes: &mut Vec<u8>, limit: u64, meter: &mut impl Meter) -> Result<bool, FetchError> {
         while bytes.len() as u64 <= limit {
-            let chunk = self.deadline.limit("the body did not end", self.inner.chunk()).await?;
-            let Some(chunk) = chunk.map_err(|error| FetchError::classify(&error, Reason::Truncated))? else {
-                return Ok(true);
-            };
+            let Some(chunk) = self.chunk(self.deadline).await? else { return Ok(true) };
             // Waiting for memory is our doing, so it does not count against the server.
             let asked = Instant::now();
             meter.grow(chunk.len()).await;

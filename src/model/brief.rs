@@ -33,6 +33,9 @@ pub struct Particulars {
     pub data: Object,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<Detail>,
+    /// Being needed to replay a page is not being a page, so a URL that is both is two requests.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_requisite: bool,
 }
 
 /// Marks a page whose fields complete other records.

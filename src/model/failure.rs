@@ -38,6 +38,7 @@ pub enum Reason {
     ServerError,
     RobotsUnavailable,
     HandlerFailed,
+    BrowserFailed,
     CheckFailed,
     InvalidRecord,
     BadEncoding,
@@ -59,6 +60,8 @@ pub enum Reason {
     CrashesWorker,
     /// The job reached `max_pages` before this request's turn.
     PageLimit,
+    /// A re-extraction needs a page that its archive lacks.
+    NotArchived,
 }
 
 /// How often a failure is tried again.
@@ -92,7 +95,8 @@ impl Reason {
             | Self::RateLimited
             | Self::ServerError
             | Self::RobotsUnavailable
-            | Self::HandlerFailed => RetryClass::Scheduled,
+            | Self::HandlerFailed
+            | Self::BrowserFailed => RetryClass::Scheduled,
             Self::CheckFailed | Self::InvalidRecord | Self::BadEncoding => RetryClass::Once,
             Self::NotFound
             | Self::Forbidden
@@ -110,7 +114,8 @@ impl Reason {
             | Self::Trap
             | Self::InvalidUrl
             | Self::CrashesWorker
-            | Self::PageLimit => RetryClass::Never,
+            | Self::PageLimit
+            | Self::NotArchived => RetryClass::Never,
         }
     }
 

@@ -37,6 +37,15 @@ pub enum JobStatus {
     Cancelled,
 }
 
+/// A source's jobs of one kind resume, follow and are compared with each other only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Series {
+    Crawl,
+    Cycle,
+    Reextraction,
+}
+
 /// What an operator can tell a job to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -80,10 +89,11 @@ pub struct Tally {
     pub redirected: u64,
     pub dead: BTreeMap<Reason, u64>,
     pub skipped: BTreeMap<Reason, u64>,
-    /// How many of all the above nobody asked for by name.
+    /// How many of all the above are links that nobody asked for by name.
     pub discovered: u64,
     /// How many of those fetched are sitemaps.
     pub sitemaps: u64,
+    pub requisites: Requisites,
     pub records: u64,
     /// Records that are waiting for their detail page.
     pub partial: u64,
@@ -103,6 +113,28 @@ pub struct Tally {
     pub marks: [(Timestamp, u64); 2],
     /// Newest first.
     pub recent_failures: Vec<RecentFailure>,
+}
+
+/// The part of a job's totals that is not pages, but what archived pages need.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Requisites {
+    pub fetched: u64,
+    /// Failed or dead.
+    pub troubled: u64,
+    pub missing: u64,
+}
+
+impl Requisites {
+    fn slot(&mut self, state: State, demand: Demand) -> Option<&mut u64> {
+        match state {
+            _ if demand != Demand::Requisite => None,
+            State::Fetched => Some(&mut self.fetched),
+            State::Failed(..) | State::Dead(_) => Some(&mut self.troubled),
+            State::Skipped(Reason::NotFound) => Some(&mut self.missing),
+            _ => None,
+        }
+    }
 }
 
 const RATE_PERIOD: Duration = Duration::from_secs(30);
@@ -154,13 +186,16 @@ impl Tally {
     pub fn add(&mut self, state: State, demand: Demand) {
         *self.slot(state) += 1;
         self.sitemaps += u64::from((state, demand) == (State::Fetched, Demand::Sitemap));
-        self.discovered += u64::from(!demand.is_required());
+        self.discovered += u64::from(matches!(demand, Demand::Discovered | Demand::Mapped));
+        self.requisites.slot(state, demand).into_iter().for_each(|count| *count += 1);
     }
 
     pub fn remove(&mut self, state: State, demand: Demand) {
         self.subtract(state, 1);
         self.sitemaps = self.sitemaps.saturating_sub(u64::from((state, demand) == (State::Fetched, Demand::Sitemap)));
-        self.discovered = self.discovered.saturating_sub(u64::from(!demand.is_required()));
+        self.discovered =
+            self.discovered.saturating_sub(u64::from(matches!(demand, Demand::Discovered | Demand::Mapped)));
+        self.requisites.slot(state, demand).into_iter().for_each(|count| *count = count.saturating_sub(1));
     }
 
     /// Notes that `count` requests went from one state to another.
@@ -169,10 +204,11 @@ impl Tally {
         self.subtract(from, count);
     }
 
-    /// Notes that so many queued requests, and so many failed ones, are now being processed.
-    pub fn claim(&mut self, queued: u64, failed: u64) {
-        self.shift(State::Queued, State::Processing, queued);
-        (self.failed, self.processing) = (self.failed.saturating_sub(failed), self.processing + failed);
+    /// Notes that a request which was waiting is now being processed.
+    pub fn claim(&mut self, has_failed: bool, demand: Demand) {
+        // Neither the reason nor the time is counted.
+        self.remove(if has_failed { State::Failed(Reason::Timeout, Timestamp::EPOCH) } else { State::Queued }, demand);
+        self.add(State::Processing, demand);
     }
 
     fn subtract(&mut self, state: State, count: u64) {
@@ -248,10 +284,10 @@ impl Tally {
 
     /// How much of `max_pages` is used up. Redirects and skipped links are not pages; a failure is one that was due.
     pub fn pages_spent(&self) -> u64 {
-        self.pages() + self.failed + self.counts().dead
+        self.pages() + (self.failed + self.counts().dead).saturating_sub(self.requisites.troubled)
     }
 
     pub fn pages(&self) -> u64 {
-        self.fetched.saturating_sub(self.sitemaps)
+        self.fetched.saturating_sub(self.sitemaps + self.requisites.fetched)
     }
 }

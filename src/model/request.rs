@@ -21,6 +21,8 @@ use super::url::{CanonicalUrl, Fingerprint};
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Demand {
+    /// An archived page needs it in order to replay.
+    Requisite,
     /// A page links to it.
     Discovered,
     /// A sitemap lists it.
@@ -105,8 +107,10 @@ impl State {
     }
 
     /// When a request that is waiting may be claimed.
-    pub fn due_at(self) -> Option<Timestamp> {
+    pub fn due_at(self, demand: Demand) -> Option<Timestamp> {
         match self {
+            // Among the retries, which go first and which no page limit holds back.
+            Self::Queued if demand == Demand::Requisite => Some(Timestamp(1)),
             Self::Queued => Some(Timestamp::EPOCH),
             Self::Failed(_, due) => Some(due),
             _ => None,

@@ -66,6 +66,7 @@ impl Backoff {
         };
         match self.next(request.retries, failure, now, rng) {
             Some(due) if may_retry => Fate::Retry(due),
+            _ if failure.reason == Reason::PageLimit => Fate::Skipped,
             _ if failure.reason.excuses_a_link() && !request.demand.is_required() => Fate::Skipped,
             _ => Fate::Dead,
         }

@@ -154,7 +154,7 @@ impl Scope {
         }
     }
 
-    fn not_excluded(&self, url: &CanonicalUrl) -> Result<(), Barrier> {
+    pub fn not_excluded(&self, url: &CanonicalUrl) -> Result<(), Barrier> {
         match self.exclude.iter().find(|pattern| pattern.matches(url.as_str())) {
             Some(pattern) => Err(Barrier::Excluded(pattern.to_string())),
             None => Ok(()),
@@ -175,7 +175,7 @@ impl Scope {
         match demand {
             Demand::Start | Demand::Sitemap => Ok(()),
             Demand::Mapped if !self.include.is_empty() => self.contains(roots, url),
-            Demand::Listed | Demand::Linked | Demand::Mapped => self.not_excluded(url),
+            Demand::Listed | Demand::Linked | Demand::Mapped | Demand::Requisite => self.not_excluded(url),
             Demand::Discovered => self.reaches(depth).and_then(|()| self.contains(roots, url)),
         }
     }
@@ -202,6 +202,7 @@ impl Scope {
     ) -> Result<(), Barrier> {
         match demand {
             Demand::Sitemap => Ok(()),
+            Demand::Requisite => self.not_excluded(to),
             Demand::Start | Demand::Linked if same_site(from, to) => self.not_excluded(to),
             Demand::Listed | Demand::Mapped if self.include.is_empty() => self.not_excluded(to),
             _ => self.contains(roots, to),

@@ -203,7 +203,7 @@ impl Case<'_> {
             None => {}
         }
         let links = tally.discovered.saturating_sub(tally.skipped_as(Reason::PageLimit));
-        let missing = tally.skipped_as(Reason::NotFound);
+        let missing = tally.skipped_as(Reason::NotFound).saturating_sub(tally.requisites.missing);
         if links >= ENOUGH_LINKS_TO_JUDGE && missing * 2 > links {
             let example = such_as(self.examples.get(&Reason::NotFound));
             find(

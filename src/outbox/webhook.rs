@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName};
 use ring::hmac;
 use url::Url;
 
-use crate::fetch::{self, Channel, FetchError, Fetcher};
+use crate::fetch::{self, Ask, Channel, Fetcher};
 use crate::model::address::Reach;
 use crate::model::failure::{Reason, RetryClass};
 use crate::model::message::{Content, Extent, Rebuff};
@@ -87,12 +87,10 @@ async fn call(
     headers: HeaderMap,
     body: Option<(&'static str, String)>,
 ) -> Result<(), Rebuff> {
-    let response = channel.exchange(url, headers, body, Duration::ZERO).await.map_err(|error| match error {
-        FetchError::Failed(failure) | FetchError::Http2(failure) => {
-            Rebuff::new(Extent::Destination, failure.to_string())
-        }
-        FetchError::Local(cause) => Rebuff::new(Extent::Destination, cause),
-    })?;
+    let content = body
+        .map_or(fetch::Content::None, |(content_type, body)| fetch::Content::Bytes(Some(content_type), body.into()));
+    let response = channel.perform(&Ask { headers, ..Ask::new(url, content) }, Duration::ZERO).await;
+    let response = response.map_err(|error| Rebuff::new(Extent::Destination, error.into_failure().to_string()))?;
     let (status, retry_after) = (response.status(), response.redirect().err().and_then(|failure| failure.retry_after));
     let (extent, remark) = match status {
         200..300 => return Ok(()),

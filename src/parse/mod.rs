@@ -8,6 +8,7 @@ pub mod list;
 pub mod media;
 pub mod number;
 pub mod page;
+pub mod requisites;
 pub mod robots;
 pub mod sitemap;
 mod tokens;

@@ -11,7 +11,7 @@ use crate::model::failure::{Failure, Reason};
 use crate::model::text::clip;
 use crate::model::trap::Content;
 
-const MAX_LINKS: usize = 200_000;
+pub const MAX_LINKS: usize = 200_000;
 /// A title that is never closed runs to the end of the page.
 const MAX_TITLE_CHARS: usize = 2000;
 
@@ -95,6 +95,19 @@ impl<'a> Document<'a> {
     pub fn base(&self, page: &Url, encoding: &'static Encoding) -> Url {
         let base = self.base.as_ref().and_then(|base| resolve(page, base, encoding));
         base.filter(|base| !base.cannot_be_a_base()).unwrap_or_else(|| page.clone())
+    }
+
+    /// Whether it seems to be built by its scripts.
+    pub fn is_mostly_script(&self) -> bool {
+        /// What a script that is elsewhere counts as.
+        const UNSEEN_SCRIPT_BYTES: usize = 1000;
+        let (text, script) = self.content().fold((0, 0), |(text, script), content| match content {
+            Content::Text(more) | Content::LinkText(more) => (text + more.trim_ascii().len(), script),
+            Content::Script("") => (text, script + UNSEEN_SCRIPT_BYTES),
+            Content::Script(more) => (text, script + more.len()),
+            Content::Embedded(_) => (text, script),
+        });
+        script > if text < 500 { text } else { 20 * text }
     }
 
     /// What a reader sees, in order.

@@ -33,11 +33,12 @@ pub enum Name {
     Meta,
     Plaintext,
     Script,
+    Style,
     Template,
     Title,
     /// `video`, `embed` and the like.
     Media,
-    /// `style`, `textarea` and the like.
+    /// `textarea` and the like.
     Opaque,
     /// `svg` and `math`.
     Foreign,
@@ -74,8 +75,9 @@ impl Name {
             b"script" => Self::Script,
             b"template" => Self::Template,
             b"title" => Self::Title,
-            b"noembed" | b"noframes" | b"style" | b"textarea" | b"xmp" => Self::Opaque,
-            b"audio" | b"embed" | b"object" | b"source" | b"video" => Self::Media,
+            b"style" => Self::Style,
+            b"noembed" | b"noframes" | b"textarea" | b"xmp" => Self::Opaque,
+            b"audio" | b"embed" | b"image" | b"object" | b"source" | b"track" | b"use" | b"video" => Self::Media,
             b"math" | b"svg" => Self::Foreign,
             b"body" | b"br" | b"div" | b"head" | b"li" | b"p" | b"span" | b"table" | b"ul" => Self::Block,
             _ => Self::Other,
@@ -93,8 +95,11 @@ pub struct Tag<'a> {
 impl<'a> Tag<'a> {
     /// The first attribute of this name, with its entities left as they are.
     pub fn attribute(&self, wanted: &str) -> Option<&'a str> {
-        let mut attributes = Attributes { html: self.rest, at: 0 };
-        attributes.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+        self.attributes().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+    }
+
+    pub fn attributes(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+        Attributes { html: self.rest, at: 0 }
     }
 }
 
@@ -229,7 +234,7 @@ impl<'a> Tokens<'a> {
             // A picture's title is not the page's.
             Name::Title if foreign => tag.name = Name::Other,
             _ if self_closing && (self.xml || foreign) => {}
-            Name::Iframe | Name::Opaque | Name::Plaintext | Name::Script | Name::Title => {
+            Name::Iframe | Name::Opaque | Name::Plaintext | Name::Script | Name::Style | Name::Title => {
                 self.raw = Some((tag.name, written));
             }
             _ => {}

@@ -1,5 +1,7 @@
 //! What to crawl and how: the validated settings of a job, which are stored with it.
 
+mod archive;
+mod browser;
 mod changes;
 mod file;
 mod notify;
@@ -27,6 +29,7 @@ use crate::model::url::CanonicalUrl;
 use crate::model::verdict::Verify;
 use crate::parse::list::ListOptions;
 
+pub use archive::{Archive, Origin};
 pub use file::{
     MAX_NAME_CHARS, SourceFile, mailbox, parse_encoding, parse_name, read_certificates, signing_keys, unknown,
     web_address,
@@ -55,6 +58,9 @@ pub struct Source {
     /// With this, its jobs are the cycles of a monitor.
     pub watch: Option<Watch>,
     pub notify: Vec<Notify>,
+    pub archive: Option<Archive>,
+    /// With this, its job is a re-extraction.
+    pub origin: Option<Origin>,
 }
 
 /// A source with all that it takes to start a job of it unattended.
@@ -148,6 +154,11 @@ pub struct Fetch {
     pub timeout: Duration,
     pub max_body: u64,
     pub robots: bool,
+    /// These two apply unless a page's rule says otherwise.
+    pub browser: bool,
+    pub wait_for: Option<Selector>,
+    pub tabs: usize,
+    pub chromium: Option<PathBuf>,
     pub user_agent: String,
     pub headers: Vec<Header>,
     pub proxy: Option<Proxy>,
@@ -181,6 +192,10 @@ impl Fetch {
         self.has_cookie_file || self.headers.iter().any(Header::is_credential)
     }
 
+    pub fn forced_encoding(&self) -> Option<&'static encoding_rs::Encoding> {
+        encoding_rs::Encoding::for_label(self.encoding.as_ref()?.as_bytes())
+    }
+
     /// The delay between request starts on the host of `url`.
     pub fn delay_for(&self, url: &CanonicalUrl) -> Duration {
         self.delay.unwrap_or_else(|| match Zone::of_literal(url.as_url()) {
@@ -210,6 +225,10 @@ impl Default for Fetch {
             timeout: Duration::from_secs(30),
             max_body: 32 << 20,
             robots: true,
+            browser: false,
+            wait_for: None,
+            tabs: 4,
+            chromium: None,
             user_agent: concat!("holdfast/", env!("CARGO_PKG_VERSION")).into(),
             headers: Vec::new(),
             proxy: None,

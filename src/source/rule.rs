@@ -20,6 +20,8 @@ pub struct Rule {
     /// It applies only where another rule names it.
     pub is_named_only: bool,
     pub format: Format,
+    pub browser: Option<bool>,
+    pub wait_for: Option<Selector>,
     pub require: Vec<Selector>,
     pub forbid: Vec<Selector>,
     pub ignore: Vec<Selector>,

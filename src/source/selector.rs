@@ -33,6 +33,11 @@ impl Selector {
         matches!(self.query, Query::Json(_))
     }
 
+    /// Without its attribute.
+    pub fn css(&self) -> &str {
+        self.text.rsplit_once('@').filter(|_| self.has_attribute()).map_or(&self.text, |(css, _)| css)
+    }
+
     pub fn has_attribute(&self) -> bool {
         matches!(self.query, Query::Css { attribute: Some(_), .. })
     }

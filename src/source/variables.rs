@@ -30,12 +30,23 @@ impl Variables {
         });
         let (headers, in_commands) = (&source.fetch.headers, arguments.flat_map(|argument| names_in(argument)));
         let mut secrets = Self::read(
-            source.fetch.variables.iter().cloned().chain(headers.iter().flat_map(Header::variables)).chain(in_commands),
+            source
+                .fetch
+                .variables
+                .iter()
+                .cloned()
+                .chain(headers.iter().flat_map(Header::variables))
+                .chain(in_commands)
+                .chain(names_in(&source.fetch.user_agent)),
         )?;
         secrets
             .0
             .extend(headers.iter().flat_map(Header::literal_credentials).map(|value| ("***".into(), value.into())));
         Ok(secrets)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn fill_url<'a>(&self, url: &'a Url) -> Cow<'a, Url> {

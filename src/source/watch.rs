@@ -58,7 +58,8 @@ impl Source {
     /// Whether a request's failure is reported, but not counted against its job.
     pub fn excuses(&self, brief: &Brief, place: Option<&Place>) -> bool {
         let start = place.and_then(|place| self.start.get(usize::from(place.start)));
-        start.is_some_and(|start| start.is_optional) || self.is_monitor() && brief.detail.is_some()
+        start.is_some_and(|start| start.is_optional)
+            || self.is_monitor() && (brief.detail.is_some() || brief.is_requisite)
     }
 
     pub fn feeds(&self) -> Vec<Feed> {
@@ -133,11 +134,20 @@ impl Source {
             let rules = source.rules.iter().filter(|rule| !source.is_detail(rule));
             rules
                 .map(|rule| {
-                    json!([rule.pattern, rule.format, rule.items, rule.ignore, rule.next, rule.links, rule.handler])
+                    json!([
+                        rule.pattern,
+                        rule.format,
+                        rule.items,
+                        rule.ignore,
+                        rule.next,
+                        rule.links,
+                        rule.handler,
+                        source.renders(Some(rule))
+                    ])
                 })
                 .collect::<Vec<_>>()
         };
-        selection(self) != selection(old)
+        selection(self) != selection(old) || self.fetch.browser != old.fetch.browser
     }
 
     /// Whether items that `old` found could be out of its reach.

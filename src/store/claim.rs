@@ -10,7 +10,7 @@ use super::{Cause, Result, Store};
 use crate::fetch::{StoredCookie, site_of};
 use crate::model::cost::Cost;
 use crate::model::host::Lease;
-use crate::model::request::Request;
+use crate::model::request::{Request, RequestStatus};
 use crate::model::time::Timestamp;
 use crate::model::{HostId, JobId, QueueId, RequestId, WorkerId};
 use crate::parse::robots::Robots;
@@ -86,12 +86,12 @@ fn take_requests(tx: &mut Tx<'_>, ledger: &mut Ledger, fillings: &mut [Filling<'
         .map(|(want, _)| want.probe.map_or(Ok(RequestId(0)), |probe| probe_start(tx, want.queue, probe)));
     let starts = starts.collect::<Result<Vec<_>, _>>()?;
     let retries = tx.each(
-        "SELECT id, url, demand, depth, retries, chain, deaths, brief, place FROM requests
+        "SELECT id, url, demand, depth, retries, chain, deaths, brief, place, status FROM requests
          WHERE queue_id = $1 AND due_at > 0 AND due_at <= $2 ORDER BY due_at LIMIT $3",
         fillings.iter().map(|(want, _)| values![want.queue, now, want.count]),
     )?;
     let fresh = tx.each(
-        "SELECT id, url, demand, depth, retries, chain, deaths, brief, place FROM requests
+        "SELECT id, url, demand, depth, retries, chain, deaths, brief, place, status FROM requests
          WHERE queue_id = $1 AND due_at = 0 AND id >= $2 ORDER BY id LIMIT $3",
         fillings.iter().zip(starts).map(|((want, _), start)| values![want.queue, start, want.count.min(claimable)]),
     )?;
@@ -101,8 +101,10 @@ fn take_requests(tx: &mut Tx<'_>, ledger: &mut Ledger, fillings: &mut [Filling<'
         fresh.truncate(claimable.min(want.count - if want.probe.is_some() { 0 } else { retries.len() }));
         retries.truncate(want.count - fresh.len());
         claimable -= fresh.len();
-        ledger.job.tally.claim(fresh.len() as u64, retries.len() as u64);
-        claim.requests = retries.into_iter().chain(fresh).collect();
+        for (request, status) in retries.into_iter().chain(fresh) {
+            ledger.job.tally.claim(status == RequestStatus::Failed, request.demand);
+            claim.requests.push(request);
+        }
     }
     super::cycle::attach_snapshots(tx, &ledger.job, fillings.iter_mut().flat_map(|(_, claim)| &mut claim.requests))?;
     let requests = fillings.iter().flat_map(|(_, claim)| &claim.requests);
@@ -110,8 +112,8 @@ fn take_requests(tx: &mut Tx<'_>, ledger: &mut Ledger, fillings: &mut [Filling<'
     Ok(())
 }
 
-fn read_request(row: &mut Row) -> Result<Request, Cause> {
-    Ok(Request {
+fn read_request(row: &mut Row) -> Result<(Request, RequestStatus), Cause> {
+    let request = Request {
         id: row.take()?,
         url: row.take()?,
         demand: row.take()?,
@@ -123,7 +125,8 @@ fn read_request(row: &mut Row) -> Result<Request, Cause> {
         place: row.take()?,
         snapshot: None,
         cost: Cost::default(),
-    })
+    };
+    Ok((request, row.take()?))
 }
 
 /// Probes are spread over the queue, so that one broken section of a site is not taken for all of it.

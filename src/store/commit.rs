@@ -6,8 +6,9 @@ use super::leases::{self, Handover};
 use super::ledger::{Ledger, ROWS_AT_A_TIME};
 use super::settle::settle;
 use super::sql::{Access, Tx};
-use super::value::values;
-use super::{Cause, Result, Store, history};
+use super::value::{Row, values};
+use super::{Cause, Result, Store, captures, history};
+use crate::archive::Deposit;
 use crate::fetch::StoredCookie;
 use crate::model::failure::Failure;
 use crate::model::history::EventKind;
@@ -76,7 +77,12 @@ pub struct Receipt {
 
 impl Store {
     /// Safe to repeat, if nothing has been claimed in between.
-    pub fn commit(&mut self, worker: WorkerId, reports: &[HostReport]) -> Result<Receipt> {
+    pub fn commit(
+        &mut self,
+        worker: WorkerId,
+        reports: &[HostReport],
+        deposits: &[(JobId, &Deposit)],
+    ) -> Result<Receipt> {
         self.transact(Access::Progress, |tx| {
             let mut receipt = Receipt::default();
             let mut by_job: BTreeMap<JobId, Vec<&QueueReport>> = BTreeMap::new();
@@ -89,8 +95,18 @@ impl Store {
                     receipt.fenced.push(report.lease.host);
                 }
             }
+            for (job, _) in deposits {
+                by_job.entry(*job).or_default();
+            }
             for (job, queues) in by_job {
-                let mut ledger = Ledger::open(tx, job)?;
+                let mut ledger = match Ledger::open(tx, job) {
+                    Err(Cause::Pruned(_)) => continue,
+                    ledger => ledger?,
+                };
+                deposits
+                    .iter()
+                    .filter(|(owner, _)| *owner == job)
+                    .try_for_each(|(_, deposit)| captures::save(tx, job, deposit))?;
                 let outcomes: Vec<_> = queues.iter().flat_map(|queue| &queue.outcomes).collect();
                 receipt.known.push((job, settle(tx, &mut ledger, &outcomes)?));
                 save_queues(tx, &mut ledger, &queues)?;
@@ -151,12 +167,21 @@ fn save_queues(tx: &mut Tx<'_>, ledger: &mut Ledger, reports: &[&QueueReport]) -
 fn abandon(tx: &mut Tx<'_>, ledger: &mut Ledger, queue: QueueId, failure: &Failure) -> Result<(), Cause> {
     for state in [State::Queued, State::Failed(failure.reason, tx.now)] {
         // In pieces, since a statement has a deadline and a queue has no bound.
-        while let died @ 1.. = tx.execute(
-            "UPDATE requests SET status = 'dead', reason = $3, detail = $4, fault = NULL, due_at = NULL, updated_at = $5
-             WHERE job_id = $6 AND id IN (SELECT id FROM requests WHERE queue_id = $1 AND due_at IS NOT NULL AND status = $2 LIMIT $7)",
-            &values![queue, state.status(), failure.reason, failure.detail.as_str(), tx.now, ledger.job.id, 10 * ROWS_AT_A_TIME],
-        )? {
-            ledger.job.tally.shift(state, State::Dead(failure.reason), died);
+        loop {
+            let died = tx.rows(
+                "UPDATE requests SET status = 'dead', reason = $3, detail = $4, fault = NULL, due_at = NULL, updated_at = $5
+                 WHERE job_id = $6 AND id IN (SELECT id FROM requests WHERE queue_id = $1 AND due_at IS NOT NULL AND status = $2 LIMIT $7)
+                 RETURNING demand",
+                &values![queue, state.status(), failure.reason, failure.detail.as_str(), tx.now, ledger.job.id, 10 * ROWS_AT_A_TIME],
+                Row::take,
+            )?;
+            if died.is_empty() {
+                break;
+            }
+            for demand in died {
+                ledger.job.tally.remove(state, demand);
+                ledger.job.tally.add(State::Dead(failure.reason), demand);
+            }
         }
     }
     Ok(())

@@ -222,7 +222,9 @@ impl Entries {
     fn admit(&mut self, Job { source, tally, .. }: &mut Job) {
         let Some(max) = source.scope.max_pages.filter(|_| source.is_monitor()) else { return };
         let is_page = |new: &&mut New| {
-            new.entry.state == State::Queued && new.entry.demand != Demand::Sitemap && new.brief.detail.is_none()
+            new.entry.state == State::Queued
+                && !matches!(new.entry.demand, Demand::Sitemap | Demand::Requisite)
+                && new.brief.detail.is_none()
         };
         for New { entry, .. } in self.new.iter_mut().filter(is_page) {
             tally.admitted += 1;
@@ -234,11 +236,11 @@ impl Entries {
 
     pub fn save(mut self, tx: &mut Tx<'_>, ledger: &mut Ledger) -> Result<(), Cause> {
         self.admit(&mut ledger.job);
-        let (job, now) = (ledger.job.id, tx.now);
+        let (job, now, source) = (ledger.job.id, tx.now, ledger.job.source.clone());
         let mut account = |queue, entry: &Entry, replacing: Option<&Entry>| {
             ledger.job.tally.add(entry.state, entry.demand);
             replacing.inspect(|old| ledger.job.tally.remove(old.state, old.demand));
-            entry.state.due_at().inspect(|&due| ledger.wake(queue, due));
+            entry.state.due_at(entry.demand).inspect(|&due| ledger.wake(queue, due));
         };
 
         let mut changed: Vec<_> = self.stored.values().filter(|stored| stored.entry != stored.as_read).collect();
@@ -252,7 +254,7 @@ impl Entries {
                 now,
                 state.status(),
                 state.reason(),
-                state.due_at(),
+                state.due_at(entry.demand),
                 entry.final_url.as_deref(),
                 entry.demand,
                 entry.depth,
@@ -273,7 +275,7 @@ impl Entries {
         });
         tx.bulk(Bulk::UpdateRequests, updates)?;
 
-        let queues = queues_for(tx, job, self.new.iter().map(|new| &new.url))?;
+        let queues = queues_for(tx, job, &source, self.new.iter().map(|new| &new.url))?;
         let inserts = self.new.iter().map(|New { fingerprint, url, brief, parent, entry }| {
             let (queue, state) = (queues[url.origin()], entry.state);
             account(queue, entry, None);
@@ -286,7 +288,7 @@ impl Entries {
                 now,
                 state.status(),
                 state.reason(),
-                state.due_at(),
+                state.due_at(entry.demand),
                 entry.demand,
                 entry.depth,
                 entry.http_status,
@@ -307,6 +309,7 @@ impl Entries {
 pub(super) fn queues_for<'a>(
     tx: &mut Tx<'_>,
     job: JobId,
+    source: &Source,
     urls: impl Iterator<Item = &'a CanonicalUrl>,
 ) -> Result<HashMap<&'a str, QueueId>, Cause> {
     let (mut queues, mut lacking) = (HashMap::default(), Vec::new());
@@ -322,15 +325,18 @@ pub(super) fn queues_for<'a>(
             None => lacking.push(url),
         }
     }
+    // A re-extraction owes a site nothing, and must not take its turns from other jobs.
+    let host =
+        |url: &CanonicalUrl| format!("{}{}", url.host(), if source.origin.is_some() { " (archived)" } else { "" });
     // In order, so that two jobs which meet the same hosts cannot deadlock.
-    let hosts: BTreeSet<_> = lacking.iter().map(|url| url.host()).collect();
+    let hosts: BTreeSet<_> = lacking.iter().map(|url| host(url)).collect();
     tx.each(
         "INSERT INTO hosts (name) SELECT $1 WHERE NOT EXISTS (SELECT 1 FROM hosts WHERE name = $1) ON CONFLICT DO NOTHING",
         hosts.into_iter().map(|host| values![host]),
     )?;
     let made = tx.each(
         "INSERT INTO queues (job_id, host_id, origin) VALUES ($1, (SELECT id FROM hosts WHERE name = $2), $3) RETURNING id",
-        lacking.iter().map(|url| values![job, url.host(), url.origin()]),
+        lacking.iter().map(|url| values![job, host(url), url.origin()]),
     )?;
     for (url, made) in lacking.into_iter().zip(made) {
         queues.insert(url.origin(), made.one()?.take()?);

@@ -4,10 +4,18 @@ use super::Location;
 use crate::model::JobId;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the store {location} {cause}")]
 pub struct StoreError {
     location: String,
     pub cause: Cause,
+}
+
+impl std::fmt::Display for StoreError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.cause {
+            Cause::Archive(error) => error.fmt(f),
+            cause => write!(f, "the store {} {cause}", self.location),
+        }
+    }
 }
 
 impl StoreError {
@@ -50,6 +58,9 @@ pub enum Cause {
     RecordsDiffer(JobId, String),
     #[error("no longer has job {0}, which was pruned meanwhile; raise `keep` in its source's [schedule]")]
     Pruned(JobId),
+    /// It does not hold what the store says it does, or cannot be put right.
+    #[error(transparent)]
+    Archive(#[from] crate::archive::ArchiveError),
     #[error("failed: {0}")]
     Other(String),
 }

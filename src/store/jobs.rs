@@ -7,9 +7,10 @@ use super::ledger::{Job, Ledger};
 use super::sql::{Bulk, Tx};
 use super::value::values;
 use super::{Cause, Result, Store, control, evidence, history, requeue, workers};
+use crate::archive::Folder;
 use crate::model::JobId;
 use crate::model::history::EventKind;
-use crate::model::job::{JobStatus, Tally};
+use crate::model::job::{JobStatus, Series, Tally};
 use crate::model::scope::{Follow, Root, Roots};
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
@@ -49,6 +50,7 @@ pub struct Standing {
     pub job: JobId,
     pub name: String,
     pub source: Arc<Source>,
+    pub folder: Option<Folder>,
     pub status: JobStatus,
     /// When this changes, its tasks are to be restarted.
     pub incarnation: u32,
@@ -64,11 +66,12 @@ pub struct Standing {
 
 impl Standing {
     fn pruned(job: JobId) -> Self {
-        let (name, source, tally, roots) = Default::default();
+        let (name, source, folder, tally, roots) = Default::default();
         Self {
             job,
             name,
             source,
+            folder,
             status: JobStatus::Cancelled,
             incarnation: 0,
             seeded: true,
@@ -96,19 +99,24 @@ impl Store {
         self.read(|tx| find(tx, wanted))
     }
 
+    pub fn latest_job(&mut self, name: &str, series: Series) -> Result<Option<JobId>> {
+        self.read(|tx| latest(tx, name, series))
+    }
+
     /// Takes up the source's latest job with the source as it is now, or starts one.
     pub fn open_job(&mut self, name: &str, source: &Source, options: OpenOptions) -> Result<Opening> {
         self.write(workers::reap)?;
         let (opening, old) = self.write(|tx| {
             tx.database.take_turn()?;
             tx.database.ring()?;
-            let latest = latest(tx, name, false)?.map(|job| Job::load(tx, job)).transpose()?;
+            let latest = latest(tx, name, source.series())?.map(|job| Job::load(tx, job)).transpose()?;
             let resumed = latest.filter(|job| !(options.again && job.status.is_over())).map(|job| job.id);
             let job = resumed.map_or_else(|| create(tx, name, source), Ok)?;
             let mut ledger = Ledger::open(tx, job)?;
             ledger.lift_halt();
             ledger.job.accepts_drop |= options.accept;
             let old = revise(tx, &mut ledger, source)?;
+            let source = ledger.job.source.clone();
             ledger.close(tx)?;
             Ok((
                 Opening {
@@ -130,17 +138,20 @@ impl Store {
 
     pub fn standing(&mut self, job: JobId, roots_cursor: i64) -> Result<Standing> {
         self.read(|tx| {
-            let Job { name, source, status, incarnation, seeded, seeds_private, tally, .. } = match Job::load(tx, job) {
+            let loaded = match Job::load(tx, job) {
                 // This worker has slept through its end, and through later jobs too.
                 Err(Cause::Pruned(_)) => return Ok(Standing::pruned(job)),
                 job => job?,
             };
+            let (folder, Job { name, source, status, incarnation, seeded, seeds_private, tally, .. }) =
+                (loaded.folder(), loaded);
             let idle_until = idle_until(tx, job, &tally)?;
             let (roots, roots_cursor) = roots_after(tx, job, roots_cursor)?;
             Ok(Standing {
                 job,
                 name,
                 source,
+                folder,
                 status,
                 incarnation,
                 seeded,
@@ -157,10 +168,15 @@ impl Store {
 /// Gives a job other settings, and gives back those that it had.
 pub(super) fn revise(tx: &mut Tx<'_>, ledger: &mut Ledger, source: &Source) -> Result<Arc<Source>, Cause> {
     let (job, old) = (ledger.job.id, ledger.job.source.clone());
+    // An archive that stopped halfway would be of no use, so a job that has one keeps it.
+    let source = &Source { archive: source.archive.clone().or_else(|| old.archive.clone()), ..source.clone() };
     if let Some(change) = source.breaks_records_of(&old, &ledger.job.tally) {
         return Err(Cause::RecordsDiffer(job, change));
     } else if *old != *source {
         ledger.job.source = Arc::new(source.clone());
+        if let Some(folder) = ledger.job.folder() {
+            super::captures::extents(tx, job)?.iter().try_for_each(|extent| folder.inspect(extent).map(drop))?;
+        }
         let sql = "UPDATE jobs SET settings = $2, refusal = NULL, revision = (SELECT revision FROM sources WHERE name = source AND settings = $2) WHERE id = $1";
         tx.execute(sql, &values![job, serde_json::to_string(source)?])?;
         history::record(tx, job, EventKind::Revised, &source.changes_from(&old).join("; "))?;
@@ -192,18 +208,14 @@ fn find(tx: &mut Tx<'_>, wanted: &JobRef) -> Result<Option<JobId>, Cause> {
     }
 }
 
-/// A source's crawls and its cycles are two series, and neither resumes the other.
-pub(super) fn latest(tx: &mut Tx<'_>, name: &str, is_cycle: bool) -> Result<Option<JobId>, Cause> {
-    tx.value(
-        "SELECT id FROM jobs WHERE source = $1 AND is_cycle = $2 ORDER BY id DESC LIMIT 1",
-        &values![name, is_cycle],
-    )
+pub(super) fn latest(tx: &mut Tx<'_>, name: &str, series: Series) -> Result<Option<JobId>, Cause> {
+    tx.value("SELECT id FROM jobs WHERE source = $1 AND series = $2 ORDER BY id DESC LIMIT 1", &values![name, series])
 }
 
 pub(super) fn create(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<JobId, Cause> {
     let (bad_lines, tally) = (serde_json::to_string(&BadLines::default())?, serde_json::to_string(&Tally::default())?);
     tx.one(
-        "INSERT INTO jobs (source, settings, status, bad_lines, tally, findings, started_at, resumed_at, is_cycle, revision)
+        "INSERT INTO jobs (source, settings, status, bad_lines, tally, findings, started_at, resumed_at, series, revision)
          VALUES ($1, $2, $3, $4, $5, '[]', $6, $6, $7, (SELECT revision FROM sources WHERE name = $1 AND settings = $2))
          RETURNING id",
         &values![
@@ -213,7 +225,7 @@ pub(super) fn create(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<Job
             bad_lines,
             tally,
             tx.now,
-            source.is_monitor()
+            source.series()
         ],
     )?
     .take()

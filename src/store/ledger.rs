@@ -128,8 +128,9 @@ impl Job {
     fn reason_to_halt(&self, now: Timestamp) -> Option<Halt> {
         let deadline =
             self.source.retry.deadline.filter(|&age| now.since(self.started_at) >= age && self.tally.left() > 0);
-        // With only retries left, there is nothing to save by stopping.
-        let runaway = || self.source.verify.runaway_rule(&self.tally).filter(|_| self.tally.queued > 0);
+        // With only retries left, or with pages that can be read again later, there is nothing to save by stopping.
+        let is_kept = self.source.archive.is_some() || self.source.origin.is_some();
+        let runaway = || self.source.verify.runaway_rule(&self.tally).filter(|_| self.tally.queued > 0 && !is_kept);
         deadline.map(Halt::Deadline).or_else(runaway).filter(|_| self.status.is_runnable())
     }
 

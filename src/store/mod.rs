@@ -7,6 +7,7 @@
 
 mod activity;
 mod bell;
+mod captures;
 mod claim;
 mod commit;
 mod control;
@@ -24,6 +25,7 @@ mod migrate;
 mod monitors;
 mod outbox;
 mod patience;
+mod pool;
 mod postgres;
 mod prune;
 mod records;
@@ -56,6 +58,7 @@ pub use location::Location;
 pub use monitors::{CycleView, MonitorView};
 pub use outbox::{Backlog, MessageView, Parcel};
 pub use patience::Patience;
+pub use pool::Pool;
 pub use prune::Prunable;
 pub use registry::{Registered, Uptake};
 pub use sample::Sampled;
@@ -119,6 +122,10 @@ impl Store {
     /// The time by the store's clock, which is the one that all its workers go by.
     pub fn now(&mut self) -> Result<Timestamp> {
         self.read(|tx| Ok(tx.now))
+    }
+
+    pub fn error(&self, cause: Cause) -> StoreError {
+        StoreError::new(&self.location, cause)
     }
 
     fn read<T>(&mut self, work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>) -> Result<T> {

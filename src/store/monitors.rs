@@ -10,7 +10,7 @@ use crate::model::JobId;
 use crate::model::cycle::Cycle;
 use crate::model::diff::Item;
 use crate::model::health::Health;
-use crate::model::job::JobStatus;
+use crate::model::job::{JobStatus, Series};
 use crate::model::time::Timestamp;
 
 #[derive(Clone, Debug, Serialize)]
@@ -66,7 +66,8 @@ impl Store {
                     .map(|cycle| cycle.notes)
                     .unwrap_or_default();
                 if silent_at.is_some_and(|at| at <= tx.now) {
-                    let latest = jobs::latest(tx, &monitor.source, true)?.map(|job| job_view(tx, job)).transpose()?;
+                    let latest =
+                        jobs::latest(tx, &monitor.source, Series::Cycle)?.map(|job| job_view(tx, job)).transpose()?;
                     let is_tended = |health| !matches!(health, Health::Orphaned | Health::Stalled);
                     monitor.silent =
                         !latest.is_some_and(|job| job.status == JobStatus::Paused || job.health.is_some_and(is_tended));

@@ -188,7 +188,7 @@ impl Store {
     /// Sends the source's unsent messages by its routes as they are now, so that mending one mends them.
     pub fn reroute(&mut self, name: &str, source: &Source) -> Result<()> {
         self.write(|tx| {
-            let old = super::jobs::latest(tx, name, source.is_monitor())?.map(|job| super::ledger::Job::load(tx, job)).transpose()?;
+            let old = super::jobs::latest(tx, name, source.series())?.map(|job| super::ledger::Job::load(tx, job)).transpose()?;
             let old = old.as_ref().map_or(&[][..], |job| &job.source.notify);
 let sql = "SELECT DISTINCT route FROM messages WHERE source = $1 AND sent_at IS NULL";
             for stored in tx.rows(sql, &values![name], Row::take::<String>)? {

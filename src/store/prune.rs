@@ -12,7 +12,9 @@ use crate::source::Source;
 const SENT_MESSAGES_KEPT: Duration = Duration::from_hours(30 * 24);
 
 /// In an order that leaves each statement its rows to go by.
-const STATEMENTS: [&str; 14] = [
+const STATEMENTS: [&str; 16] = [
+    "DELETE FROM captures WHERE file_id IN (SELECT id FROM archive_files WHERE job_id = $1)",
+    "DELETE FROM archive_files WHERE job_id = $1",
     "DELETE FROM events WHERE job_id = $1",
     "DELETE FROM attempts WHERE request_id IN (SELECT id FROM requests WHERE job_id = $1)",
     "DELETE FROM robots WHERE queue_id IN (SELECT id FROM queues WHERE job_id = $1)",
@@ -42,8 +44,8 @@ impl Store {
     /// of each is never among them.
     pub fn prunable(&mut self, source: Option<&str>, keep: u32) -> Result<Vec<Prunable>> {
         let sql = "SELECT id, source, status, tally FROM (
-                       SELECT id, source, status, tally, row_number() OVER (PARTITION BY source, is_cycle ORDER BY id DESC) AS age,
-                              max(CASE WHEN status = 'verified' THEN id ELSE 0 END) OVER (PARTITION BY source, is_cycle) AS verified
+                       SELECT id, source, status, tally, row_number() OVER (PARTITION BY source, series ORDER BY id DESC) AS age,
+                              max(CASE WHEN status = 'verified' THEN id ELSE 0 END) OVER (PARTITION BY source, series) AS verified
                        FROM jobs WHERE source = coalesce($1, source)) j
                    WHERE age > $2 AND id <> verified AND status IN ('verified', 'degraded', 'cancelled') ORDER BY id";
         let read = |row: &mut Row| {

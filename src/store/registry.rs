@@ -47,8 +47,8 @@ impl Store {
         self.read(|tx| {
             let sql = "SELECT s.name FROM sources s LEFT JOIN monitors m ON m.source = s.name WHERE s.due_at IS NOT NULL AND (
                            s.due_at <= $1 AND (s.due_at > 0 OR coalesce(m.due_at, 0) <= $1)
-                           AND NOT EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND (is_cycle = 1) = (s.due_at = 0) AND status IN ('queued', 'running', 'retryable', 'paused'))
-                           OR EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND (is_cycle = 1) = (s.due_at = 0) AND status IN ('queued', 'running', 'retryable') AND seeded = 0 AND started_at + $2 <= $1))";
+                           AND NOT EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND series = CASE s.due_at WHEN 0 THEN 'cycle' ELSE 'crawl' END AND status IN ('queued', 'running', 'retryable', 'paused'))
+                           OR EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND series = CASE s.due_at WHEN 0 THEN 'cycle' ELSE 'crawl' END AND status IN ('queued', 'running', 'retryable') AND seeded = 0 AND started_at + $2 <= $1))";
             let names = tx.rows(sql, &values![tx.now, seeding_time], Row::take::<String>)?;
             names.iter().map(|name| registered(tx, Some(name))).collect::<Result<Vec<_>, _>>().map(|found| found.concat())
         })
@@ -156,7 +156,7 @@ fn next_crawl(source: &Source, now: Timestamp) -> Option<Timestamp> {
 }
 
 fn open_job(tx: &mut Tx<'_>, Definition { name, source, .. }: &Definition) -> Result<Option<Job>, Cause> {
-    let latest = jobs::latest(tx, name, source.is_monitor())?.map(|job| Job::load(tx, job)).transpose()?;
+    let latest = jobs::latest(tx, name, source.series())?.map(|job| Job::load(tx, job)).transpose()?;
     Ok(latest.filter(|job| !job.status.is_over()))
 }
 

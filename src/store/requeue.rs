@@ -93,11 +93,19 @@ pub(super) fn rescope(tx: &mut Tx<'_>, ledger: &mut Ledger, old: &Source) -> Res
     let scope = &source.scope;
     let other_robots = (old.fetch.robots, &old.fetch.user_agent) != (source.fetch.robots, &source.fetch.user_agent);
     let new_starts = scope.follow != Follow::Nothing && source.start.iter().any(|url| !old.start.contains(url));
-    let limits =
-        |source: &Source| (source.fetch.max_body, source.fetch.certificates.clone(), source.fetch.allow_private);
+    let download_limit = |source: &Source| source.archive.as_ref().map(|archive| archive.max_body);
+    let limits = |source: &Source| {
+        (source.fetch.max_body, download_limit(source), source.fetch.certificates.clone(), source.fetch.allow_private)
+    };
+    let has_new_rules = (&old.rules, old.fetch.browser, &old.fetch.wait_for)
+        != (&source.rules, source.fetch.browser, &source.fetch.wait_for);
+    // What has been fetched so far is not in the archive, or was not rendered.
+    let wants_more = source.archive.is_some() && old.archive.is_none()
+        || source.wants_requisites() && !old.wants_requisites()
+        || source.fetch.browser && !old.fetch.browser;
     if other_robots {
         tx.execute("DELETE FROM robots WHERE queue_id IN (SELECT id FROM queues WHERE job_id = $1)", &values![job])?;
-    } else if old.scope == *scope && !new_starts && limits(old) == limits(&source) && old.rules == source.rules {
+    } else if old.scope == *scope && !new_starts && limits(old) == limits(&source) && !has_new_rules && !wants_more {
         return Ok(());
     }
     // The roots of the wider scope come with the seeds, so the job must wait for those.
@@ -120,10 +128,11 @@ pub(super) fn rescope(tx: &mut Tx<'_>, ledger: &mut Ledger, old: &Source) -> Res
             [_, new] => new.is_some(),
         }
     };
-    let has_new_rules = old.rules != source.rules;
     let mut change = |url: &CanonicalUrl, entry: &mut Entry| {
         let admitted = scope.admits(&roots, url, entry.demand, entry.depth);
         let could_differ = match entry.state {
+            State::Fetched | State::Redirected if wants_more => true,
+            State::Fetched if entry.demand == Demand::Requisite => false,
             State::Fetched if entry.demand == Demand::Sitemap => {
                 scope.excludes_less(&old.scope) || scope.include != old.scope.include
             }
@@ -139,7 +148,9 @@ pub(super) fn rescope(tx: &mut Tx<'_>, ledger: &mut Ledger, old: &Source) -> Res
             State::Skipped(Reason::RobotsDenied) | State::Dead(Reason::RobotsDenied | Reason::RobotsUnavailable) => {
                 other_robots
             }
-            State::Dead(Reason::TooLarge) => source.fetch.max_body > old.fetch.max_body,
+            State::Dead(Reason::TooLarge) => {
+                source.fetch.max_body > old.fetch.max_body || download_limit(&source) > download_limit(old)
+            }
             State::Dead(Reason::Tls) => source.fetch.certificates != old.fetch.certificates,
             State::Dead(Reason::PrivateAddress) => source.fetch.allow_private && !old.fetch.allow_private,
             _ => false,

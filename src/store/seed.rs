@@ -42,7 +42,7 @@ impl Store {
                 }
             }
             entries.save(tx, &mut ledger)?;
-            let queues = queues_for(tx, job, seeds.urls.iter().map(|seed| &seed.url))?;
+            let queues = queues_for(tx, job, &source, seeds.urls.iter().map(|seed| &seed.url))?;
             tx.each(
                 "UPDATE queues SET named = 1 WHERE id = $1 AND named = 0",
                 queues.into_values().map(|queue| values![queue]),

@@ -56,7 +56,15 @@ pub(super) fn settle(
                 known.extend(entries.get(landing).map(|entry| (landing, entry.depth)));
                 let depth = if request.demand == Demand::Sitemap { 0 } else { request.depth.saturating_add(1) };
                 for referral in page.referrals.iter().filter(|referral| intake.follows(request, referral)) {
-                    entries.meet(Approach::to(referral, depth, Some(request.id)), source);
+                    // A requisite's depth is how far it is from its page.
+                    let is_requisite = referral.demand == Demand::Requisite;
+                    let by = Approach::to(
+                        referral,
+                        if is_requisite && request.demand != Demand::Requisite { 1 } else { depth },
+                        Some(request.id),
+                    );
+                    entries.meet(by, source);
+                    known.extend(is_requisite.then_some((by.identity, by.depth)));
                 }
                 add_links(&mut entries, request, page, source, &mut traps, &mut known);
                 roots.extend(&page.roots);
@@ -191,7 +199,7 @@ fn land(entries: &mut Entries, request: &Request, page: &Page, source: &Source) 
         // It was read on this request's terms, which may not be all that it is wanted for.
         let is_shallower = source.scope.max_depth.is_some() && entry.depth < *depth;
         let is_wanted_for_more = is_shallower || entry.demand > *demand || entry.place != *place;
-        if entry.state != State::Processing && !(entry.state.due_at().is_some() && is_wanted_for_more) {
+        if entry.state != State::Processing && !(entry.state.due_at(entry.demand).is_some() && is_wanted_for_more) {
             fetched(entry, page);
         }
     }

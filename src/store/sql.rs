@@ -33,6 +33,7 @@ pub enum Bulk {
     InsertRoots,
     FindDigests,
     InsertDigests,
+    InsertCaptures,
 }
 
 #[derive(Clone, Copy, Debug, serde::Serialize)]

@@ -11,7 +11,7 @@ use crate::model::brief::{Brief, Place};
 use crate::model::cost::Class;
 use crate::model::failure::Reason;
 use crate::model::history::EventKind;
-use crate::model::job::JobStatus;
+use crate::model::job::{JobStatus, Series};
 use crate::model::message::{MessageKind, MessageStatus};
 use crate::model::request::{Chain, Demand, RequestStatus};
 use crate::model::time::{Timestamp, millis};
@@ -112,7 +112,7 @@ macro_rules! as_name {
     )*};
 }
 
-as_name!(Class, Demand, EventKind, JobStatus, MessageKind, MessageStatus, Reason, RequestStatus);
+as_name!(Class, Demand, EventKind, JobStatus, MessageKind, MessageStatus, Reason, RequestStatus, Series);
 
 impl<'a> From<&'a str> for Value<'a> {
     fn from(text: &'a str) -> Self {
@@ -166,6 +166,12 @@ impl FromValue for Chain {
     fn from_value(value: Value<'static>) -> Option<Self> {
         let lines = Option::<String>::from_value(value)?.unwrap_or_default();
         lines.lines().map(|url| url.parse().ok()).collect::<Option<_>>().map(Self)
+    }
+}
+
+impl<'a> From<&'a [u8]> for Value<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self::Blob(bytes.into())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Gathering the facts on which a job is judged.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::cycle::Survey;
 use super::ledger::Job;
@@ -25,8 +26,11 @@ pub(super) fn findings(
     let (records, trend) = if let Some(survey) = survey {
         (job.tally.records + job.tally.partial, survey.trend().filter(|_| !job.source.is_window()))
     } else {
-        let sql = "SELECT tally FROM jobs WHERE source = $1 AND id < $2 AND status = 'verified' AND is_cycle = 0 ORDER BY id DESC LIMIT 1";
-        let previous = tx.rows(sql, &values![job.name.as_str(), job.id], Row::json::<Tally>)?.pop();
+        let sql = "SELECT tally FROM jobs WHERE source = $1 AND id < $2 AND status = 'verified' AND series = 'crawl' ORDER BY id DESC LIMIT 1";
+        let previous = tx
+            .rows(sql, &values![job.name.as_str(), job.id], Row::json::<Tally>)?
+            .pop()
+            .filter(|_| job.source.origin.is_none());
         (job.tally.records, previous.map(|previous| (previous.records, job.tally.records)))
     };
     // A cycle with no news fetches no details.
@@ -79,11 +83,11 @@ fn faults(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<Fault>, Cause> {
 fn excused(tx: &mut Tx<'_>, job: &Job) -> Result<BTreeMap<Reason, u64>, Cause> {
     let mut excused = BTreeMap::new();
     if job.source.is_monitor() || job.source.start.iter().any(|start| start.is_optional) {
-        let sql = "SELECT reason, brief, place FROM requests WHERE job_id = $1 AND reason IS NOT NULL AND status = 'dead' AND place IS NOT NULL";
+        let sql = "SELECT reason, brief, place FROM requests WHERE job_id = $1 AND reason IS NOT NULL AND status = 'dead' AND coalesce(place, brief) IS NOT NULL";
         for (reason, brief, place) in
-            tx.rows(sql, &values![job.id], |row| Ok((row.take()?, row.take()?, row.json::<Place>()?)))?
+            tx.rows(sql, &values![job.id], |row| Ok((row.take()?, row.take()?, row.take::<Option<Arc<Place>>>()?)))?
         {
-            if job.source.excuses(&brief, Some(&place)) {
+            if job.source.excuses(&brief, place.as_deref()) {
                 *excused.entry(reason).or_default() += 1;
             }
         }

@@ -12,7 +12,7 @@ use super::value::{Row, Value, values};
 use super::verdict::examples;
 use super::vitals::vitals;
 use super::{Cause, Result, Store};
-use crate::model::brief::{Brief, Object};
+use crate::model::brief::{Brief, Object, Referral};
 use crate::model::failure::Reason;
 use crate::model::health::Health;
 use crate::model::job::{Counts, JobStatus, Tally};
@@ -204,6 +204,24 @@ impl Store {
         all.filter(|request| request.as_ref().map_or(true, |request| filter.passes(&request.url, request.reason)))
     }
 
+    /// The job's list entries, without those that are only where another has led.
+    pub fn list_entries(&mut self, job: JobId) -> impl Iterator<Item = Result<Referral>> {
+        let sql = "SELECT r.id, r.url, r.brief, r.demand = 'listed' AND (p.id IS NULL OR p.final_url IS NULL OR p.demand <> 'listed' OR p.depth < r.depth)
+                   FROM requests r LEFT JOIN requests p ON p.job_id = r.job_id AND p.id = r.parent_id
+                   WHERE r.job_id = $1 AND r.id > $2 ORDER BY r.id LIMIT $3";
+        let mut after = RequestId(0);
+        let all = paged(move || {
+            let parameters = values![job, after, PAGE];
+            let mut read = |row: &mut Row| {
+                after = row.take()?;
+                let (url, brief) = (row.take()?, row.take()?);
+                Ok(row.take::<bool>()?.then_some(Referral { brief, ..Referral::plain(url, Demand::Listed) }))
+            };
+            self.read(|tx| tx.rows(sql, &parameters, &mut read))
+        });
+        all.filter_map(Result::transpose)
+    }
+
     /// The job's whole records, in the order of their requests.
     pub fn records(&mut self, job: JobId) -> impl Iterator<Item = Result<StoredRecord>> {
         let mut after = (RequestId(0), 0_i64);
@@ -246,11 +264,11 @@ pub(super) fn paged<T>(mut next_page: impl FnMut() -> Result<Vec<T>>) -> impl It
 pub(super) fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
     let job = Job::load(tx, id)?;
     let vitals = vitals(tx, &job)?;
-    let sql = "SELECT id FROM jobs WHERE source = $1 AND id > $2 AND status = 'verified' AND is_cycle = $3 LIMIT 1";
+    let sql = "SELECT id FROM jobs WHERE source = $1 AND id > $2 AND status = 'verified' AND (series = 'cycle') = (CAST($3 AS text) = 'cycle') LIMIT 1";
     let acknowledged_at = job.acknowledged_at.filter(|&at| job.finished_at.is_some_and(|finished| finished <= at));
     let needs_attention = vitals.needs_attention(tx.now)
         && acknowledged_at.is_none()
-        && tx.row(sql, &values![job.name.as_str(), id, job.source.is_monitor()])?.is_none();
+        && tx.row(sql, &values![job.name.as_str(), id, job.source.series()])?.is_none();
     Ok(JobView {
         id,
         source: job.name,
@@ -292,7 +310,7 @@ fn request_views(
     let max_retries = Job::load(tx, job)?.source.retry.backoff.steps().len();
     // A link is found on the page that its parent led to; that page itself is found on the parent.
     let sql = format!(
-        "SELECT r.brief, r.status, r.detail, r.id, r.url, r.reason, r.http_status, r.retries, nullif(r.due_at, 0), r.depth,
+        "SELECT r.brief, r.status, r.detail, r.id, r.url, r.reason, r.http_status, r.retries, CASE WHEN r.due_at > 1 THEN r.due_at END, r.depth,
                 CASE WHEN p.depth < r.depth THEN coalesce(p.final_url, p.url) ELSE p.url END,
                 r.final_url, r.created_at, r.updated_at, r.demand
          FROM requests r LEFT JOIN requests p ON p.job_id = r.job_id AND p.id = r.parent_id WHERE r.job_id = $1 AND {clause}"

@@ -1,15 +1,18 @@
 //! The real binary, end to end, against servers on loopback.
 
 mod board;
+mod browser;
 mod check;
 mod deploy;
 mod disk;
 mod examples;
 mod own_server;
 mod postgres_schema;
+mod replay_tools;
 mod sandbox;
 mod source_file;
 mod sqlite_file;
+mod warc;
 
 #[path = "."]
 mod sqlite {

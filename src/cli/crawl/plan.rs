@@ -10,7 +10,7 @@ use crate::cli::progress::{Display, log_status};
 use crate::cli::runtime::{EngineArgs, Runtime, no_thread};
 use crate::cli::signals::Signal;
 use crate::cli::{Error, Exit, Global, Signals};
-use crate::crawl::{Local, NamedList, Seeder, run_to_end};
+use crate::crawl::{Feedstock, Local, Seeder, run_to_end, tidy};
 use crate::export::Selection;
 use crate::fetch::CookieFile;
 use crate::model::job::JobStatus;
@@ -42,10 +42,17 @@ pub struct RunArgs {
     engine: EngineArgs,
 }
 
+impl RunArgs {
+    /// For a job that is new each time that the last is over.
+    pub fn afresh(self) -> Self {
+        Self { again: true, ..self }
+    }
+}
+
 pub struct Plan {
     pub name: String,
     pub source: Source,
-    pub lists: Vec<NamedList>,
+    pub feedstock: Feedstock,
     pub cookies: Option<CookieFile>,
     pub local: Local,
     pub output: Option<Output>,
@@ -92,13 +99,16 @@ impl Plan {
         let mut store = args.engine.open(global)?;
         let opening =
             store.open_job(&self.name, &self.source, OpenOptions { again: args.again, accept: args.accept })?;
+        self.source.archive.clone_from(&store.job(opening.job)?.settings.archive);
+        tidy(&mut store, opening.job)?;
         store.prune(&self.name, &self.source)?;
         self.cookies.iter().try_for_each(|file| store.import_cookies(&self.name, file))?;
         if args.retry_now {
             store.retry_now(opening.job)?;
         }
-        let (start, lists) = (self.source.seeds().collect(), std::mem::take(&mut self.lists));
-        let seeder = Seeder::spawn(args.engine.open(global)?, opening.job, start, lists).map_err(no_thread)?;
+        let feedstock = std::mem::take(&mut self.feedstock);
+        let seeder =
+            Seeder::spawn(args.engine.open(global)?, opening.job, &self.source, feedstock).map_err(no_thread)?;
         Ok((store, opening, seeder))
     }
 
@@ -121,6 +131,9 @@ impl Plan {
                 job => job?,
             },
         };
+        if signal.is_none() {
+            store.patiently(Patience::Command, |store, _| tidy(store, job.id))?;
+        }
         let (ours, theirs) = (&self.source.scope, &job.settings.scope);
         for change in job.settings.changes_from(&self.source) {
             tracing::warn!("another process has changed the job: {change}");

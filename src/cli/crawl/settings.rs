@@ -1,6 +1,6 @@
 //! The flags that describe a source. Each overrides the source file, if there is one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::value_parser;
@@ -29,7 +29,7 @@ pub struct SettingArgs {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Extraction")]
-struct RuleArgs {
+pub struct RuleArgs {
     /// Make a record of each element that matches, instead of one for the page
     #[arg(long, value_name = "SELECTOR", value_parser = parse_css, requires = "field")]
     items: Option<Selector>,
@@ -109,6 +109,15 @@ struct FetchArgs {
     /// Do not read robots.txt. For sites that are yours
     #[arg(long)]
     no_robots: bool,
+    /// Render pages in Chromium, which is found on the PATH or named in `HOLDFAST_CHROMIUM`
+    #[arg(long)]
+    browser: bool,
+    /// Take a rendered page once it has this element
+    #[arg(long, value_name = "SELECTOR", value_parser = parse_css)]
+    wait_for: Option<Selector>,
+    /// Keep every response in WARC files here, with what each page needs to replay
+    #[arg(long, value_name = "DIR")]
+    warc: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -140,7 +149,23 @@ impl SettingArgs {
         set(&mut source.retry.max_wait, max_wait);
         set(&mut source.verify.max_dead, max_dead);
         set_list(&mut source.verify.tolerate, tolerate);
-        let RuleArgs { items, field: fields } = self.rule;
+        self.rule.apply(source)?;
+        let may_go_deeper = !source.rules.iter().all(|rule| rule.next.is_none() && rule.links.is_empty());
+        self.scope.apply(&mut source.scope, has_url, may_go_deeper);
+        if let Some(dir) = &self.fetch.warc {
+            source.archive.get_or_insert_default().dir = archive_dir(dir)?;
+        }
+        self.fetch.apply(&mut source.fetch)?;
+        if source.fetch.wait_for.is_some() && !source.needs_browser() {
+            return Err(Error::Usage("--wait-for is for rendered pages; add --browser".into()));
+        }
+        Ok(())
+    }
+}
+
+impl RuleArgs {
+    pub fn apply(self, source: &mut Source) -> Result<(), Error> {
+        let RuleArgs { items, field: fields } = self;
         if let Some(twice) =
             fields.iter().find(|field| fields.iter().filter(|other| other.name == field.name).count() > 1)
         {
@@ -148,10 +173,14 @@ impl SettingArgs {
         } else if !fields.is_empty() {
             source.rules = vec![Rule { name: "page1".into(), items, fields, ..Rule::default() }];
         }
-        let may_go_deeper = !source.rules.iter().all(|rule| rule.next.is_none() && rule.links.is_empty());
-        self.scope.apply(&mut source.scope, has_url, may_go_deeper);
-        self.fetch.apply(&mut source.fetch)
+        Ok(())
     }
+}
+
+pub fn archive_dir(given: &Path) -> Result<PathBuf, Error> {
+    let dir = std::path::absolute(given).map_err(|error| Error::Usage(format!("cannot use --warc: {error}")))?;
+    dir.to_str().ok_or_else(|| Error::Usage("cannot use --warc: its path is not UTF-8; choose another".into()))?;
+    Ok(dir.components().collect())
 }
 
 fn set<T>(setting: &mut T, flag: Option<impl Into<T>>) {
@@ -208,6 +237,8 @@ impl FetchArgs {
             self.proxy.as_deref().map(Proxy::parse).transpose().map_err(|error| refuse("--proxy", error))?,
         );
         set(&mut fetch.certificates, self.ca_file.as_deref().map(read_certificates).transpose().map_err(Error::Usage)?);
+        set(&mut fetch.wait_for, self.wait_for);
+        fetch.browser |= self.browser;
         fetch.robots &= !self.no_robots;
         fetch.allow_private |= self.allow_private;
         Ok(())

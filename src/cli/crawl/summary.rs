@@ -49,6 +49,9 @@ pub fn close(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Exampl
         _ if was_stopped => info!("job {id} is stopped, and its work is saved: {done} of {total} done, {left} to go"),
         _ => warn!("job {id} is unfinished: {done} of {total} done, {left} to go"),
     }
+    if let Some(archive) = &job.settings.archive {
+        info!("  its archive is in {}", archive.dir.display());
+    }
     for finding in &job.reasons {
         warn!("{}", finding.message);
     }
@@ -92,10 +95,18 @@ pub fn advise(before: &JobView, job: &JobView, has_output: bool, global: &Global
     if job.tally.evidence > 0 && job.status == JobStatus::Degraded {
         info!("to see what a page really said: {}", global.suggest(format_args!("why URL {id} -o page.html")));
     }
+    if job.settings.archive.is_some() && job.tally.dead.keys().any(|reason| reason.is_a_rules()) {
+        info!(
+            "to try mended rules on the archive: {}",
+            global.suggest(format_args!("reextract {id} --source SOURCE.toml"))
+        );
+    }
     if job.status == JobStatus::Degraded && job.tally.left() > 0 {
         return info!("mend the source, trying it with `holdfast check`, and run the same command to carry on");
     }
-    if job.counts.dead > 0 {
+    if job.counts.dead > 0 && job.settings.origin.is_some() {
+        info!("to list the dead requests: {}", global.suggest(format_args!("urls {id} --status dead")));
+    } else if job.counts.dead > 0 {
         info!("to list the dead requests: {}", global.suggest(format_args!("urls {id} --status dead")));
         info!("to try them again: {}, and then this command", global.suggest(format_args!("retry {id}")));
         if job.settings.seeds().next().is_none() {

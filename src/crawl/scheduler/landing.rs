@@ -30,7 +30,7 @@ impl Landing<'_> {
         }
         match result {
             Ok(reply) => self.succeed(flight.errand, reply),
-            Err(FetchError::Local(_)) => self.lane.resume(flight.errand, self.now),
+            Err(FetchError::Local(_) | FetchError::Halted) => self.lane.resume(flight.errand, self.now),
             Err(FetchError::Http2(failure)) if !flight.http1_only => self.blame_http2(flight.errand, &failure),
             Err(FetchError::Failed(failure) | FetchError::Http2(failure)) => self.fail(flight, &failure),
         }
@@ -99,6 +99,10 @@ impl Landing<'_> {
     fn fail(&mut self, flight: Flight, failure: &Failure) {
         let Flight { errand, target, generation, is_probe, .. } = flight;
         let (source, is_retry) = (self.lane.source.clone(), errand.request.retries > 0);
+        if source.origin.is_some() {
+            // An archive is never overloaded, or down.
+            return self.lane.fail(errand, failure.clone(), None, self.now);
+        }
         self.slow_down(failure, Attempt { generation, per_host: source.fetch.per_host, is_retry });
 
         let witness = match target {

@@ -183,9 +183,10 @@ impl Scheduler {
                 self.backlog += (page.links.len() + page.referrals.len() + records + snapshot) / LINKS_PER_OUTCOME;
             }
             Err(FetchError::Local(cause)) => {
-                tracing::warn!(topic = "exhaustion", "cannot send a request: {cause}; a lower --concurrency may help");
+                tracing::warn!(topic = "exhaustion", "cannot send a request: {cause}");
                 self.resting_until = now + BREATHER;
             }
+            Err(FetchError::Halted) => (report_by, self.resting_until) = (now, now + BREATHER),
             // A kill must not make us forget what the host has asked.
             Err(FetchError::Failed(failure)) if failure.retry_after.is_some() => report_by = now,
             // Its rule may be failing everywhere, which only the store can see.
@@ -202,6 +203,11 @@ impl Scheduler {
         self.report_by = Some(self.report_by.map_or(report_by, |earlier| earlier.min(report_by)));
         Landing { lane, pace: &mut host.pace, now }.land(flight, result);
         host.pace.healing.note_landing(host.in_flight() > 0, now);
+    }
+
+    /// A host is not silent while a download is coming in from it.
+    pub fn note_streaming(&mut self, host: HostId, now: Timestamp) {
+        self.hosts.entry(host).and_modify(|host| host.pace.healing.note_landing(true, now));
     }
 
     /// The hosts that have been silent for too long, each with the step that has been taken. See [`healing`].

@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::num::NonZero;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Stdio};
@@ -10,8 +9,6 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
-
-use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::{Output, Page, too_slow};
 use crate::model::text::clip;
@@ -49,10 +46,7 @@ impl Command {
         {
             return Err(format!("its command needs {}, which is not on this machine", missing.display()));
         }
-        let path = if name.contains('/') { directory.into() } else { std::env::var_os("PATH").unwrap_or_default() };
-        let is_program =
-            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-        let program = std::env::split_paths(&path).map(|place| directory.join(place).join(&name)).find(is_program);
+        let program = crate::os::find_program(name.as_ref(), directory);
         let program = program.ok_or_else(|| {
             format!("its command `{name}` is not a program on this machine; install it, or give its path")
         })?;
@@ -174,7 +168,7 @@ impl Process {
         if let Some(status) = self.child.try_wait()? {
             return Ok(status);
         }
-        kill_process_group(Pid::from_child(&self.child), Signal::KILL)?;
+        crate::os::kill_group(self.child.id())?;
         self.child.wait()
     }
 }

@@ -1,5 +1,6 @@
 //! The source file: from TOML to validated settings, with errors that point at the line.
 
+mod archive;
 mod fields;
 mod notify;
 mod reader;
@@ -66,12 +67,18 @@ impl SourceFile {
         let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
         let top = Item::root(&document).table(&[
             "name", "start", "lists", "sitemaps", "scope", "fetch", "retry", "verify", "page", "schedule", "watch",
-            "notify",
+            "notify", "archive",
         ])?;
         let mut file = Self { name: top.get("name", |name| name.read(parse_name))?, ..Self::default() };
         settings::read(top, directory, &mut file)?;
         seeds::read(top, directory, &mut file)?;
-        file.source.rules = rules::read(top, directory)?;
+        file.source.archive = top.get("archive", |item| archive::read(item, directory))?;
+        file.source.rules = rules::read(top, directory, file.source.fetch.browser)?;
+        if !file.source.needs_browser() {
+            top.get("fetch", |fetch| {
+                fetch.open_table()?.forbid(&["wait_for", "tabs", "chromium"], "needs `browser = true`")
+            })?;
+        }
         watch::read(top, directory, &mut file.source)?;
         file.source.notify = notify::read(top, directory, &file)?;
         Ok(file)

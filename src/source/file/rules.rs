@@ -12,6 +12,8 @@ const KEYS: &[&str] = &[
     "match",
     "format",
     "json_in",
+    "browser",
+    "wait_for",
     "require",
     "forbid",
     "ignore",
@@ -42,7 +44,7 @@ enum FormatName {
     Feed,
 }
 
-pub(super) fn read(top: Table<'_>, directory: &Path) -> Result<Vec<Rule>> {
+pub(super) fn read(top: Table<'_>, directory: &Path, renders_all: bool) -> Result<Vec<Rule>> {
     let tables = top.list("page", |item| item.table(KEYS))?;
     let mut names: Vec<String> = Vec::new();
     for table in &tables {
@@ -60,6 +62,9 @@ pub(super) fn read(top: Table<'_>, directory: &Path) -> Result<Vec<Rule>> {
         .collect::<Result<Vec<_>>>()?;
 
     for (index, (table, name)) in tables.iter().zip(&names).enumerate() {
+        if !rules[index].browser.unwrap_or(renders_all) {
+            table.forbid(&["wait_for"], "needs `browser = true`")?;
+        }
         let others = || rules.iter().filter(|other| other.name != *name);
         let is_detail = rules.iter().any(|other| other.detail.as_ref().is_some_and(|detail| detail.page == *name));
         if is_detail {
@@ -103,6 +108,8 @@ fn rule(table: Table<'_>, name: &str, names: &[&str], directory: &Path) -> Resul
     let mut rule = Rule {
         name: name.into(),
         pattern: table.get("match", Item::parse)?,
+        browser: table.get("browser", Item::flag)?,
+        wait_for: table.get("wait_for", elements)?,
         require: table.list("require", on_page)?,
         forbid: table.list("forbid", on_page)?,
         ignore: table.list("ignore", elements)?,
@@ -139,7 +146,7 @@ fn refuse_what_would_be_ignored(table: Table<'_>, rule: &Rule) -> Result<()> {
         table.forbid(&["last"], "needs `next`")?;
     }
     if matches!(rule.format, Format::Json | Format::Feed) {
-        table.forbid(&["ignore"], "is for HTML")?;
+        table.forbid(&["ignore", "wait_for"], "is for HTML")?;
     }
     if rule.format == Format::Feed || rule.handler.is_some() {
         table.forbid(&["items"], "is not needed: a feed or a handler gives its own")?;
@@ -177,7 +184,7 @@ fn css(item: Item<'_>) -> Result<Selector> {
     }
 }
 
-fn elements(item: Item<'_>) -> Result<Selector> {
+pub(super) fn elements(item: Item<'_>) -> Result<Selector> {
     let selector = css(item)?;
     if selector.has_attribute() {
         Err(item.refuse(format_args!("`{}` selects elements, not attributes", item.key)))

@@ -45,6 +45,10 @@ fn fetch(item: Item<'_>, directory: &Path, file: &mut SourceFile) -> Result<()> 
         "timeout",
         "max_body",
         "robots",
+        "browser",
+        "wait_for",
+        "tabs",
+        "chromium",
         "user_agent",
         "headers",
         "proxy",
@@ -60,6 +64,11 @@ fn fetch(item: Item<'_>, directory: &Path, file: &mut SourceFile) -> Result<()> 
     table.set("timeout", &mut fetch.timeout, |item| item.read(|text| above_zero(parse_duration(text)?)))?;
     table.set("max_body", &mut fetch.max_body, |item| item.read(|text| above_zero(parse_size(text)?)))?;
     table.set("robots", &mut fetch.robots, Item::flag)?;
+    table.set("browser", &mut fetch.browser, Item::flag)?;
+    table.set("wait_for", &mut fetch.wait_for, super::rules::elements)?;
+    table.set("tabs", &mut fetch.tabs, |item| item.integer::<usize>(1..=64))?;
+    let program = |name: String| if name.contains('/') { directory.join(name) } else { name.into() };
+    fetch.chromium = table.get("chromium", |item| item.read(expand))?.map(program);
     table.set("user_agent", &mut fetch.user_agent, |item| item.read(expand).and(item.string()))?;
     table.set("proxy", &mut fetch.proxy, |item| item.read(Proxy::parse))?;
     table.set("encoding", &mut fetch.encoding, |item| item.read(parse_encoding))?;

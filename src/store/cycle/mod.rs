@@ -32,7 +32,7 @@ use crate::compose::Author;
 use crate::model::JobId;
 use crate::model::cycle::Trouble;
 use crate::model::diff::Stamp;
-use crate::model::job::JobStatus;
+use crate::model::job::{JobStatus, Series};
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
 use crate::source::Source;
@@ -80,7 +80,7 @@ impl Store {
         self.write(workers::reap)?;
         self.write(|tx| {
             tx.database.take_turn()?;
-            if let Some(latest) = jobs::latest(tx, name, true)? {
+            if let Some(latest) = jobs::latest(tx, name, Series::Cycle)? {
                 let mut ledger = Ledger::open(tx, latest)?;
                 let is_edited = *ledger.job.source != *source;
                 // Two processes with two versions of a source must not keep cancelling each other's cycles.
@@ -106,7 +106,7 @@ impl Store {
     /// Whether the source's latest cycle had other settings.
     pub fn is_edited(&mut self, name: &str, source: &Source) -> Result<bool> {
         self.read(|tx| {
-            Ok(jobs::latest(tx, name, true)?
+            Ok(jobs::latest(tx, name, Series::Cycle)?
                 .map(|job| Job::load(tx, job))
                 .transpose()?
                 .is_some_and(|job| *job.source != *source))

@@ -84,7 +84,9 @@ impl Survey {
 
     fn note(&mut self, job: &Job, Fate { status, reason, demand, depth, brief, place, example }: Fate) {
         let (source, has_failed) = (&*job.source, !matches!(status, RequestStatus::Succeeded | RequestStatus::Skipped));
-        if brief.detail.is_some() {
+        if brief.is_requisite {
+            return;
+        } else if brief.detail.is_some() {
             self.failed_details += u64::from(has_failed);
             self.first_failed_detail = self.first_failed_detail.take().or(has_failed.then_some(example));
             return;

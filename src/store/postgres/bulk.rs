@@ -55,7 +55,10 @@ pub fn sql(statement: Bulk) -> &'static str {
                                   $8::bigint[], $9::bytea[])
              ON CONFLICT (job_id, key) DO NOTHING"
         }
-        Bulk::InsertRoots => {
+        Bulk::InsertCaptures => {"INSERT INTO captures (file_id, start, job_id, key, at, is_success, line)
+             SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bytea[], $5::bigint[], $6::bigint[], $7::text[])
+             ON CONFLICT DO NOTHING"}
+ Bulk::InsertRoots => {
             "INSERT INTO roots (job_id, key, root) SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::text[]) ON CONFLICT DO NOTHING"
         }
         Bulk::FindDigests => {

@@ -7,7 +7,7 @@ CREATE TABLE jobs (
     id               bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     source           text   NOT NULL,
     settings         text   NOT NULL,
-        is_cycle bigint NOT NULL,
+        series text NOT NULL,
     cycle text,
     status text NOT NULL,
     seeded           bigint NOT NULL DEFAULT 0,
@@ -171,6 +171,29 @@ CREATE TABLE evidence (
     body       bytea  NOT NULL,
     PRIMARY KEY (job_id, request_id)
 );
+
+CREATE TABLE archive_files (
+    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    job_id     bigint NOT NULL,
+    name       text   NOT NULL,
+    length     bigint NOT NULL,
+    tail       bytea  NOT NULL,
+    is_indexed bigint NOT NULL DEFAULT 0,
+    UNIQUE (job_id, name)
+) WITH (fillfactor = 50);
+CREATE INDEX archive_files_open ON archive_files (job_id) WHERE is_indexed = 0;
+
+CREATE TABLE captures (
+    file_id    bigint NOT NULL,
+    start      bigint NOT NULL,
+    job_id     bigint NOT NULL,
+    key        bytea  NOT NULL,
+    at         bigint NOT NULL,
+    is_success bigint NOT NULL,
+    line       text   NOT NULL,
+    PRIMARY KEY (file_id, start)
+);
+CREATE INDEX captures_by_key ON captures (key, job_id);
 
 CREATE TABLE roots (
     id     bigint GENERATED ALWAYS AS IDENTITY,

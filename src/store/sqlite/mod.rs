@@ -247,7 +247,9 @@ fn bulk_sql(statement: Bulk) -> &'static str {
             "INSERT INTO records (job_id, key, request_id, url, fetched_at, fields, rule, rank, awaits)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING"
         }
-        Bulk::InsertRoots => "INSERT INTO roots (job_id, key, root) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        Bulk::InsertCaptures => {"INSERT INTO captures (file_id, start, job_id, key, at, is_success, line)
+             VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING"}
+ Bulk::InsertRoots => "INSERT INTO roots (job_id, key, root) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
         Bulk::FindDigests => "SELECT digest FROM digests WHERE job_id = $1 AND digest = $2",
         Bulk::InsertDigests => "INSERT INTO digests (job_id, digest) VALUES ($1, $2)",
     }

@@ -64,8 +64,7 @@ impl Neighbours {
     }
 
     pub(super) fn disk(&self) -> io::Result<Disk> {
-        let system = rustix::fs::statvfs(&self.store)?;
         let store_bytes = size_of(&self.store) + size_of(&beside(&self.store, "wal"));
-        Ok(Disk { store_bytes, free_bytes: Some(system.f_bavail.saturating_mul(system.f_frsize)) })
+        Ok(Disk { store_bytes, free_bytes: Some(crate::os::free_space(&self.store)?) })
     }
 }

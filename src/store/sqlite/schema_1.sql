@@ -4,7 +4,7 @@ CREATE TABLE jobs (
     id               INTEGER PRIMARY KEY AUTOINCREMENT,
     source           TEXT    NOT NULL,
     settings         TEXT    NOT NULL, -- JSON
-        is_cycle INTEGER NOT NULL,
+        series TEXT NOT NULL, -- crawl, cycle or reextraction
     cycle TEXT, -- JSON: what it came to, once it has ended
     status TEXT NOT NULL,
     seeded           INTEGER NOT NULL DEFAULT 0,
@@ -100,7 +100,7 @@ CREATE TABLE requests (
     updated_at  INTEGER NOT NULL,
     status      TEXT    NOT NULL,
     reason      TEXT,
-    due_at      INTEGER, -- 0 when queued, the time of the retry when failed, else NULL
+    due_at      INTEGER, -- 0 when queued (1 for a requisite), the time of the retry when failed, else NULL
     demand      TEXT    NOT NULL,
     depth       INTEGER NOT NULL,
     retries     INTEGER NOT NULL,
@@ -167,6 +167,31 @@ CREATE TABLE evidence (
     body       BLOB    NOT NULL,
     PRIMARY KEY (job_id, request_id)
 ) STRICT;
+
+-- How much of each WARC file is whole.
+CREATE TABLE archive_files (
+    id         INTEGER PRIMARY KEY,
+    job_id     INTEGER NOT NULL,
+    name       TEXT    NOT NULL,
+    length     INTEGER NOT NULL,
+    tail       BLOB    NOT NULL, -- its last bytes
+    is_indexed INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (job_id, name)
+) STRICT;
+CREATE INDEX archive_files_open ON archive_files (job_id) WHERE is_indexed = 0;
+
+-- The responses and rendered pages in those files.
+CREATE TABLE captures (
+    file_id    INTEGER NOT NULL,
+    start      INTEGER NOT NULL,
+    job_id     INTEGER NOT NULL,
+    key        BLOB    NOT NULL, -- of the method, the canonical URL and the body
+    at         INTEGER NOT NULL,
+    is_success INTEGER NOT NULL,
+    line       TEXT    NOT NULL, -- CDXJ
+    PRIMARY KEY (file_id, start)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX captures_by_key ON captures (job_id, key);
 
 -- The directories that make up a job's default scope.
 CREATE TABLE roots (

@@ -94,7 +94,7 @@ impl Worker {
     }
 
     fn commit(&mut self, report: &HostReport) -> Receipt {
-        self.store.commit(self.id, std::slice::from_ref(report)).unwrap()
+        self.store.commit(self.id, std::slice::from_ref(report), &[]).unwrap()
     }
 }
 
@@ -159,7 +159,7 @@ fn a_commit_that_fails_part_way_leaves_nothing() {
     let before = fixture.view().tally;
     let mut report = report(want, [page(&requests[0], &["http://a.example/new"])]);
     report.queues.push(QueueReport::new(JobId(99), want.queue));
-    assert!(worker.store.commit(worker.id, &[report]).is_err());
+    assert!(worker.store.commit(worker.id, &[report], &[]).is_err());
     assert_eq!(fixture.view().tally, before);
 }
 

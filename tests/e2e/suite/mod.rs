@@ -1,5 +1,6 @@
 //! The tests that hold on either store.
 
+mod archives;
 mod bodies;
 mod commands;
 mod crash;
@@ -16,6 +17,7 @@ mod news;
 mod paging;
 mod recovery;
 mod redirects;
+mod reextraction;
 mod registry;
 mod reports;
 mod retries;

@@ -1,0 +1,225 @@
+//! WARC records, each a gzip member of its own.
+
+use std::io::{self, Write};
+use std::net::IpAddr;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use http::{HeaderMap, Method, StatusCode};
+use sha1::{Digest, Sha1};
+use url::{Position, Url};
+
+use super::{Spool, index};
+use crate::model::time::Timestamp;
+use crate::model::url::Fingerprint;
+use crate::parse::media::essence;
+
+/// Where a script took the browser, in place of a rendered page.
+pub(super) const LEADS_TO: &str = "Holdfast-Leads-To";
+const CREDENTIALS: [&str; 8] = [
+    "authentication-info",
+    "authorization",
+    "cookie",
+    "proxy-authentication-info",
+    "proxy-authorization",
+    "set-cookie",
+    "set-cookie2",
+    "x-auth-token",
+];
+
+/// One request and its response, without any of the user's secrets.
+pub struct Exchange {
+    pub key: Fingerprint,
+    pub url: Url,
+    pub at: Timestamp,
+    pub method: Method,
+    pub request_headers: HeaderMap,
+    pub request_body: Vec<u8>,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub address: Option<IpAddr>,
+    pub is_http2: bool,
+    pub truncation: Option<Truncation>,
+}
+
+/// Why only the start of a body is there.
+#[derive(Clone, Copy, Debug, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Truncation {
+    Length,
+    Time,
+    Disconnect,
+}
+
+/// What a browser made of a page.
+pub struct Rendition {
+    pub key: Fingerprint,
+    pub url: Url,
+    pub at: Timestamp,
+    pub leads_to: Option<Url>,
+}
+
+/// The records that go into a file together. The last is the one that is indexed.
+pub struct Entry<'a> {
+    pub(super) request: Option<Record<'a>>,
+    pub(super) main: Record<'a>,
+    pub(super) key: Fingerprint,
+    pub(super) index: index::Draft,
+}
+
+pub(super) struct Record<'a> {
+    /// The WARC header, and then the HTTP message up to its payload.
+    head: Vec<u8>,
+    payload: Option<&'a Spool>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn of_exchange(exchange: &Exchange, payload: &'a Spool) -> io::Result<Self> {
+        let Exchange { key, url, at, method, request_body, status, headers, .. } = exchange;
+        let (id, target) = (new_id(), ("WARC-Target-URI", url.to_string()));
+
+        let line = format!(
+            "{method} {} HTTP/1.1\r\nhost: {}",
+            &url[Position::BeforePath..],
+            &url[Position::BeforeHost..Position::AfterPort]
+        );
+        let asked = [http_head(&line, &exchange.request_headers), request_body.clone()].concat();
+        let fields = vec![
+            target.clone(),
+            ("WARC-Concurrent-To", id.clone()),
+            ("WARC-Payload-Digest", digest(request_body, None)?),
+        ];
+        let request = Record::new("request", &new_id(), *at, "application/http; msgtype=request", fields, asked, None)?;
+
+        // HTTP/2 has no text form, and replay tools read only this one.
+        let line = format!("HTTP/1.1 {} {}", status.as_u16(), status.canonical_reason().unwrap_or("Unknown"));
+        let payload_digest = digest(b"", Some(payload))?;
+        let mut fields = vec![target, ("WARC-Payload-Digest", payload_digest.clone())];
+        fields.extend(exchange.address.map(|address| ("WARC-IP-Address", address.to_string())));
+        fields.extend(exchange.is_http2.then(|| ("WARC-Protocol", "h2".into())));
+        fields.extend(exchange.truncation.map(|why| ("WARC-Truncated", why.to_string())));
+        let main = Record::new(
+            "response",
+            &id,
+            *at,
+            "application/http; msgtype=response",
+            fields,
+            http_head(&line, headers),
+            Some(payload),
+        )?;
+
+        let content_type = |headers: &HeaderMap| essence(headers.get(http::header::CONTENT_TYPE)?.to_str().ok()?);
+        let index = index::Draft {
+            key: index::key(url, method, content_type(&exchange.request_headers).as_deref(), request_body),
+            url: url.to_string(),
+            at: *at,
+            mime: content_type(headers),
+            status: status.as_u16(),
+            digest: payload_digest,
+        };
+        Ok(Self { request: Some(request), main, key: *key, index })
+    }
+
+    pub fn of_rendition(Rendition { key, url, at, leads_to }: &Rendition, html: &'a Spool) -> io::Result<Self> {
+        // Under its own URL, a replay would show it in place of the page and run its scripts a second time.
+        let (url, digest) = (format!("urn:rendered:{url}"), digest(b"", Some(html))?);
+        let mut fields = vec![("WARC-Target-URI", url.clone()), ("WARC-Payload-Digest", digest.clone())];
+        fields.extend(leads_to.iter().map(|url| (LEADS_TO, url.to_string())));
+        let main = Record::new("resource", &new_id(), *at, "text/html; charset=utf-8", fields, Vec::new(), Some(html))?;
+        let index =
+            index::Draft { key: url.clone(), url, at: *at, mime: Some("text/html".into()), status: 200, digest };
+        Ok(Self { request: None, main, key: *key, index })
+    }
+}
+
+impl<'a> Record<'a> {
+    pub(super) fn warcinfo(file: &str, at: Timestamp, facts: &[(&str, String)]) -> io::Result<Self> {
+        let own = [
+            ("software", concat!("holdfast/", env!("CARGO_PKG_VERSION")).into()),
+            ("format", "WARC File Format 1.1".into()),
+            ("conformsTo", "https://iipc.github.io/warc-specifications/specifications/warc-format/warc-1.1/".into()),
+        ];
+        let block = field_lines(own.iter().chain(facts)).into_bytes();
+        Self::new(
+            "warcinfo",
+            &new_id(),
+            at,
+            "application/warc-fields",
+            vec![("WARC-Filename", file.into())],
+            block,
+            None,
+        )
+    }
+
+    /// Its block is `start` and then the payload.
+    fn new(
+        kind: &str,
+        id: &str,
+        at: Timestamp,
+        content_type: &str,
+        fields: Vec<(&str, String)>,
+        start: Vec<u8>,
+        payload: Option<&'a Spool>,
+    ) -> io::Result<Self> {
+        let mut all = vec![("WARC-Type", kind.into()), ("WARC-Record-ID", id.into()), ("WARC-Date", at.to_string())];
+        all.extend(fields);
+        all.extend([
+            ("WARC-Block-Digest", digest(&start, payload)?),
+            ("Content-Type", content_type.into()),
+            ("Content-Length", (start.len() as u64 + payload.map_or(0, Spool::len)).to_string()),
+        ]);
+        let mut head = format!("WARC/1.1\r\n{}\r\n", field_lines(all.iter())).into_bytes();
+        head.extend(start);
+        Ok(Self { head, payload })
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.head.len() as u64 + self.payload.map_or(0, Spool::len)
+    }
+
+    pub(super) fn write_to(&self, out: impl Write, level: Compression) -> io::Result<()> {
+        let mut member = GzEncoder::new(out, level);
+        member.write_all(&self.head)?;
+        self.payload.map_or(Ok(()), |payload| payload.copy_to(&mut member))?;
+        member.write_all(b"\r\n\r\n")?;
+        member.finish().map(drop)
+    }
+}
+
+fn new_id() -> String {
+    format!("<{}>", uuid::Uuid::new_v4().urn())
+}
+
+fn field_lines<'a>(fields: impl Iterator<Item = &'a (&'a str, String)>) -> String {
+    fields.flat_map(|(name, value)| [name, ": ", value, "\r\n"]).collect()
+}
+
+/// The body is stored without its chunks, so the header that announces them is left out too.
+fn http_head(first_line: &str, headers: &HeaderMap) -> Vec<u8> {
+    let mut head = format!("{first_line}\r\n").into_bytes();
+    for (name, value) in headers {
+        if !value.is_sensitive() && !CREDENTIALS.contains(&name.as_str()) && name != http::header::TRANSFER_ENCODING {
+            head.extend([name.as_ref(), &b": "[..], value.as_bytes(), b"\r\n"].concat());
+        }
+    }
+    head.extend(b"\r\n");
+    head
+}
+
+/// SHA-1 in base 32, which is what other archives can be compared by.
+fn digest(start: &[u8], rest: Option<&Spool>) -> io::Result<String> {
+    struct Hashing(Sha1);
+    impl Write for Hashing {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.update(bytes);
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut hashing = Hashing(Sha1::new_with_prefix(start));
+    rest.map_or(Ok(()), |rest| rest.copy_to(&mut hashing))?;
+    Ok(format!("sha1:{}", data_encoding::BASE32.encode(&hashing.0.finalize())))
+}

@@ -1,0 +1,68 @@
+//! A body that waits in memory while it is small, and on disk once it is not.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek, Write};
+use std::path::Path;
+
+#[derive(Debug, Default)]
+pub struct Spool {
+    /// It has no name, so a kill leaves nothing behind.
+    file: Option<File>,
+    on_disk: u64,
+    /// What follows that.
+    memory: Vec<u8>,
+}
+
+impl Spool {
+    const MEMORY_BYTES: usize = 512 << 10;
+
+    pub fn len(&self) -> u64 {
+        self.on_disk + self.memory.len() as u64
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.memory.extend_from_slice(bytes);
+    }
+
+    /// All of it, unless it has been spilled.
+    pub fn in_memory(&self) -> &[u8] {
+        &self.memory
+    }
+
+    pub fn should_spill(&self) -> bool {
+        self.memory.len() >= Self::MEMORY_BYTES
+    }
+
+    pub fn spill(&mut self, directory: &Path) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile_in(directory)?),
+        };
+        file.write_all(&self.memory)?;
+        self.on_disk = self.len();
+        self.memory.clear();
+        Ok(())
+    }
+
+    pub fn copy_to(&self, out: &mut impl Write) -> io::Result<()> {
+        if let Some(mut file) = self.file.as_ref() {
+            file.rewind()?;
+            io::copy(&mut io::BufReader::with_capacity(1 << 18, file), out)?;
+        }
+        out.write_all(&self.memory)
+    }
+
+    pub fn into_reader(self) -> io::Result<Box<dyn Read + Send + Sync>> {
+        let memory = Cursor::new(self.memory);
+        Ok(match self.file {
+            Some(mut file) => Box::new(file.rewind().map(|()| file)?.chain(memory)),
+            None => Box::new(memory),
+        })
+    }
+}
+
+impl From<Vec<u8>> for Spool {
+    fn from(memory: Vec<u8>) -> Self {
+        Self { memory, ..Self::default() }
+    }
+}

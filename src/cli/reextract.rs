@@ -1,0 +1,106 @@
+//! `holdfast reextract`.
+
+use std::path::PathBuf;
+
+use super::crawl::{Plan, RuleArgs, RunArgs};
+use super::global::JobArg;
+use super::{Error, Exit, Global, Signals};
+use crate::crawl::{Feedstock, Files, check_setup, tidy};
+use crate::model::job::{Order, Series};
+use crate::source::{Definition, Inputs, Origin, Source, SourceFile};
+use crate::store::{JobView, Purpose, Store};
+
+/// Run rules over an archived job's pages, with no network. It makes a new job, with its own verdict
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast reextract offers --source offers.toml -o offers.csv")]
+#[command(mut_arg("again", |arg| arg.hide(true)), mut_arg("retry_now", |arg| arg.hide(true)))]
+pub struct Args {
+    #[command(flatten)]
+    job: JobArg,
+    /// Take the rules and the checks from this file, and the seeds and the scope too if it has seeds [default: the job's own]
+    #[arg(long, value_name = "SOURCE.toml")]
+    source: Option<PathBuf>,
+    /// Where the job's archive is now, if it has been moved
+    #[arg(long, value_name = "DIR")]
+    warc: Option<PathBuf>,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    rule: RuleArgs,
+}
+
+impl Args {
+    pub fn run(self, global: &Global, signals: &Signals) -> Result<Exit, Error> {
+        let mut store = global.open(Purpose::Write)?;
+        let named = self.job.find(&mut store, global)?;
+        let archived = named.settings.origin.as_ref().map_or(Ok(named.clone()), |origin| store.job(origin.job))?;
+        let origin = self.origin(&mut store, &archived)?;
+
+        let file = self.source.as_deref().map(SourceFile::load).transpose().map_err(Error::Usage)?;
+        let (mut source, mut feedstock) = (Source::clone(&named.settings), Feedstock::default());
+        match file {
+            Some(SourceFile { source: new, lists, .. }) if new.seeds().next().is_some() || !lists.is_empty() => {
+                let definition =
+                    Definition { name: String::new(), source: new, inputs: Inputs { lists, cookies: None } };
+                feedstock.lists = Files::open(&definition).map_err(Error::Usage)?.lists;
+                source = definition.source;
+                feedstock.lists.iter().for_each(|list| source.keep(&list.kept));
+            }
+            file => {
+                feedstock.listed_in = Some((global.open(Purpose::Read)?, archived.id));
+                if let Some(SourceFile { source: new, .. }) = file {
+                    let browser = source.fetch.browser || new.fetch.browser;
+                    source = Source {
+                        start: source.start,
+                        sitemaps: source.sitemaps,
+                        kept: source.kept,
+                        scope: source.scope,
+                        ..new
+                    };
+                    source.fetch.browser = browser;
+                }
+            }
+        }
+        self.rule.apply(&mut source)?;
+        let (source, local) = (source.offline(origin), global.local([]));
+        check_setup(&source, &local, false)?;
+        let output = self.run.output.resolve(global, &Vec::from_iter(self.source))?;
+
+        // The same command resumes. Other rules start over, which costs nothing here.
+        if let Some(last) = store.latest_job(&archived.source, Series::Reextraction)?
+            && *store.job(last)?.settings != source
+        {
+            store.order(last, Order::Cancel)?;
+        }
+        store.close()?;
+        tracing::info!("reading the archive of job {}", archived.id);
+        Plan { name: archived.source, source, feedstock, cookies: None, local, output }.run(
+            &self.run.afresh(),
+            global,
+            signals,
+        )
+    }
+
+    fn origin(&self, store: &mut Store, job: &JobView) -> Result<Origin, Error> {
+        let Some((mut folder, extents)) = store.archive_of(job.id)? else {
+            return Err(Error::Usage(format!(
+                "job {} has no archive; crawl with --warc DIR, or with [archive] in the source",
+                job.id
+            )));
+        };
+        match &self.warc {
+            Some(moved) => {
+                folder.path = super::crawl::archive_dir(moved)?;
+                extents
+                    .iter()
+                    .try_for_each(|extent| folder.inspect(extent).map(drop))
+                    .map_err(|error| Error::Broken(error.to_string()))?;
+            }
+            None => tidy(store, job.id)?,
+        }
+        if !job.status.is_finished() {
+            tracing::warn!("job {} is {}, so the pages that it has not fetched will be missing", job.id, job.status);
+        }
+        Ok(Origin { job: job.id, dir: folder.path, strip_params: job.settings.scope.strip_params.clone() })
+    }
+}

@@ -1,0 +1,63 @@
+//! The scripts and styles that a job's pages share, so that the site is not asked for them with each.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use http::header::{CACHE_CONTROL, SET_COOKIE, VARY};
+use url::Url;
+
+use crate::fetch::browser::Answer;
+
+const MAX_BYTES: usize = 32 << 20;
+const MAX_ENTRIES: usize = 2000;
+/// Also the lifetime of what names none.
+const LONGEST: Duration = Duration::from_mins(10);
+
+/// Oldest first.
+#[derive(Default)]
+pub struct Cache(Mutex<VecDeque<Entry>>);
+
+struct Entry {
+    url: Url,
+    /// That of the page which asked, since the answer may say who is allowed to read it.
+    origin: String,
+    expiry: Instant,
+    answer: Answer,
+}
+
+impl Cache {
+    pub fn get(&self, url: &Url, origin: &str) -> Option<Answer> {
+        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = entries.iter().rev().find(|entry| entry.url == *url && entry.origin == origin);
+        found.filter(|entry| entry.expiry > Instant::now()).map(|entry| entry.answer.clone())
+    }
+
+    pub fn offer(&self, url: &Url, origin: &str, answer: &Answer) {
+        let Some(lifetime) = lifetime(answer).filter(|_| answer.body.len() <= MAX_BYTES / 4) else { return };
+        let (mut entries, mut answer) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), answer.clone());
+        answer.headers.remove(SET_COOKIE);
+        entries.push_back(Entry { url: url.clone(), origin: origin.into(), expiry: Instant::now() + lifetime, answer });
+        let mut bytes: usize = entries.iter().map(|entry| entry.answer.body.len()).sum();
+        while (bytes > MAX_BYTES || entries.len() > MAX_ENTRIES)
+            && let Some(oldest) = entries.pop_front()
+        {
+            bytes -= oldest.answer.body.len();
+        }
+    }
+}
+
+fn lifetime(Answer { status, headers, .. }: &Answer) -> Option<Duration> {
+    let words = |name| {
+        let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+        values.flat_map(|value| value.split(',')).map(|word| word.trim().to_ascii_lowercase()).collect::<Vec<_>>()
+    };
+    let (directives, varies) = (words(CACHE_CONTROL), words(VARY));
+    let is_refused = directives.iter().any(|word| word == "no-store" || word == "no-cache")
+        || varies.iter().any(|word| word == "*" || word == "cookie");
+    let max_age = directives
+        .iter()
+        .find_map(|word| word.strip_prefix("max-age=")?.parse().ok())
+        .map_or(LONGEST, Duration::from_secs);
+    (*status == 200 && !is_refused && !max_age.is_zero()).then_some(max_age.min(LONGEST))
+}

@@ -1,0 +1,95 @@
+//! Putting a downloaded page through the browser, or taking what an archive has of that.
+
+mod cache;
+mod subrequests;
+
+use std::time::Duration;
+
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, REFRESH, SET_COOKIE};
+use http::{HeaderValue, StatusCode};
+
+use self::cache::Cache;
+use self::subrequests::Subrequests;
+use super::context::Context;
+use super::read::{Download, rule_of};
+use super::recording::Recording;
+use crate::fetch::browser::{Assignment, Browser, Rendering};
+use crate::fetch::{Ask, Body, Channel, FetchError, Response};
+use crate::model::failure::{Evidence, Failure, Reason};
+use crate::model::request::Demand;
+use crate::parse::charset::{self, Hints};
+use crate::parse::media::Media;
+use crate::parse::wall;
+
+/// A page that took all its time to download is still given this.
+const LEAST_TIME: Duration = Duration::from_secs(1);
+
+pub struct Renderer {
+    browser: Browser,
+    cache: Cache,
+}
+
+impl Renderer {
+    pub fn new(browser: Browser) -> Self {
+        Self { browser, cache: Cache::default() }
+    }
+}
+
+/// `None` if this is no page for a browser.
+pub async fn render(
+    context: &Context,
+    channel: &Channel,
+    ask: &Ask<'_>,
+    response: &Response,
+    download: &Download,
+) -> Result<Option<Rendering>, FetchError> {
+    let (errand, source) = (&download.errand, &*context.source);
+    let Body::Whole(bytes, codings) = &download.body else { return Ok(None) };
+    let bytes = codings.decode(bytes, source.fetch.max_body)?;
+    let media = Media::of(&download.content_type).sniff(&bytes);
+    if media == Media::Other || matches!(errand.request.demand, Demand::Sitemap | Demand::Requisite) {
+        return Ok(None);
+    }
+    let hints = Hints {
+        forced: source.fetch.forced_encoding(),
+        content_type: &download.content_type,
+        host: errand.target().host_str().unwrap_or(""),
+    };
+    let (text, encoding) = charset::decode(&bytes, hints);
+    // Running a bot check's script would be an attempt to get round it.
+    if let Some(why) = wall::interstitial(&text) {
+        let evidence =
+            Evidence::new(errand.url(), None, &context.secrets.conceal(Evidence::start_of(&bytes)), bytes.len());
+        return Err(Failure { evidence: Some(evidence.into()), ..Failure::new(Reason::Challenge, why) }.into());
+    }
+    let Some(renderer) = &context.renderer else {
+        let Some(replay) = &context.replay else { return Ok(None) };
+        return replay.rendering(ask, errand, source.fetch.max_body).await.map(Some);
+    };
+
+    let network = Subrequests::new(context, channel, &renderer.cache, errand.url());
+    let mut document = subrequests::answer(response.head(), bytes.to_vec());
+    let essence = if media == Media::Xhtml { "application/xhtml+xml" } else { "text/html" };
+    document.status = StatusCode::OK;
+    [CONTENT_DISPOSITION, REFRESH, SET_COOKIE].iter().for_each(|name| drop(document.headers.remove(name)));
+    document.headers.extend(
+        HeaderValue::try_from(format!("{essence}; charset={}", encoding.name()))
+            .map(|value| (Some(CONTENT_TYPE), value)),
+    );
+    network.lend_cookies(&mut document.headers);
+    let assignment = Assignment {
+        url: errand.target(),
+        document,
+        awaited: source.awaited(rule_of(context, errand)).into_iter().map(crate::source::Selector::css).collect(),
+        time: source.fetch.timeout.saturating_sub(response.spent()).max(LEAST_TIME),
+        max_bytes: source.fetch.max_body,
+    };
+    let rendering = renderer.browser.render(&assignment, &network).await;
+    // What a page makes of a failed request may look just like "no results".
+    network.into_trouble().map_or(Ok(()), Err)?;
+    let rendering = rendering?;
+    if let Some(writer) = &context.archive {
+        Recording { context, writer }.rendering(ask, &rendering).await?;
+    }
+    Ok(Some(rendering))
+}

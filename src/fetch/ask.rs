@@ -1,0 +1,61 @@
+//! One request, before its channel has added headers and filled in variables.
+
+use http::{HeaderMap, Method};
+use serde_json::Value;
+use url::Url;
+
+use crate::model::brief::Payload;
+use crate::source::Variables;
+
+pub struct Ask<'a> {
+    pub method: Method,
+    pub url: &'a Url,
+    /// They replace the channel's own. Cookies are added to the jar's, and replace those of the same name.
+    pub headers: HeaderMap,
+    pub content: Content<'a>,
+}
+
+pub enum Content<'a> {
+    None,
+    Payload(&'a Payload),
+    /// With the type to send if no header gives one.
+    Bytes(Option<&'static str>, Vec<u8>),
+}
+
+impl<'a> Ask<'a> {
+    /// A GET, or with content a POST.
+    pub fn new(url: &'a Url, content: Content<'a>) -> Self {
+        let method = if matches!(content, Content::None) { Method::GET } else { Method::POST };
+        Self { method, url, headers: HeaderMap::new(), content }
+    }
+
+    pub fn get(url: &'a Url) -> Self {
+        Self::new(url, Content::None)
+    }
+}
+
+impl Content<'_> {
+    /// Its type and its bytes.
+    pub fn encode(&self, variables: &Variables) -> Option<(Option<&'static str>, Vec<u8>)> {
+        match self {
+            Self::None => None,
+            Self::Payload(Payload::Json(value)) => {
+                Some((Some("application/json"), variables.fill_json(value).to_string().into()))
+            }
+            Self::Payload(Payload::Form(fields)) => {
+                Some((Some("application/x-www-form-urlencoded"), encode_form(&variables.fill_json(fields)).into()))
+            }
+            Self::Bytes(content_type, bytes) => Some((*content_type, bytes.clone())),
+        }
+    }
+}
+
+fn encode_form(fields: &Value) -> String {
+    let mut form = url::form_urlencoded::Serializer::new(String::new());
+    for (name, values) in fields.as_object().into_iter().flatten() {
+        for value in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {
+            form.append_pair(name, &value.as_str().map_or_else(|| value.to_string(), String::from));
+        }
+    }
+    form.finish()
+}

@@ -1,0 +1,142 @@
+//! What a page or a style sheet needs in order to be shown.
+
+use std::borrow::Cow;
+
+use cssparser::{ParseError, Parser, Token as Css};
+
+use super::tokens::{Name, Tag, Token, Tokens};
+
+/// The parser recurses, and real style sheets nest a few levels.
+const MAX_CSS_NESTING: usize = 32;
+const NEEDED_RELATIONS: [&str; 7] =
+    ["stylesheet", "icon", "apple-touch-icon", "mask-icon", "manifest", "preload", "modulepreload"];
+
+/// As it is written, and so perhaps relative.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Requisite {
+    pub href: String,
+    /// It is a page, which a crawl may also follow as a link.
+    pub is_frame: bool,
+}
+
+pub fn of_page(html: &str, xml: bool) -> Vec<Requisite> {
+    let mut found = Vec::new();
+    for token in Tokens::new(html, xml) {
+        match token {
+            Token::Start(tag) => {
+                let is_frame = matches!(tag.name, Name::Frame | Name::Iframe);
+                for (name, value) in tag.attributes() {
+                    let is = |names: &[&str]| names.iter().any(|one| one.eq_ignore_ascii_case(name));
+                    let value = || htmlize::unescape_attribute(value);
+                    if is(&["style"]) {
+                        found.extend(of_style(&value()));
+                    } else if is(&["srcset", "data-srcset", "imagesrcset"]) {
+                        found.extend(candidates(&value()).map(|href| Requisite { href: href.into(), is_frame }));
+                    } else if is(&["background"]) || is(addresses_in(tag)) {
+                        found.push(Requisite { href: Cow::into_owned(value()), is_frame });
+                    }
+                }
+            }
+            Token::Raw(Name::Style, css) => found.extend(of_style(css)),
+            _ => {}
+        }
+    }
+    found.retain(Requisite::is_elsewhere);
+    found
+}
+
+/// The attributes by which this element loads something.
+fn addresses_in(tag: Tag<'_>) -> &'static [&'static str] {
+    let is_needed = |relation: &str| NEEDED_RELATIONS.iter().any(|needed| needed.eq_ignore_ascii_case(relation));
+    match tag.name {
+        Name::Script | Name::Input | Name::Frame | Name::Iframe => &["src"],
+        Name::Img => &["src", "data-src"],
+        Name::Media => &["src", "data-src", "poster", "data", "href", "xlink:href"],
+        Name::Link if tag.attribute("rel").is_some_and(|all| all.split_ascii_whitespace().any(is_needed)) => &["href"],
+        _ => &[],
+    }
+}
+
+/// The URLs of a `srcset`. One may hold commas, but not end in one.
+fn candidates(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        rest = rest.trim_start_matches(|c: char| c == ',' || c.is_ascii_whitespace());
+        let (url, after) = rest.split_at(rest.find(|c: char| c.is_ascii_whitespace()).unwrap_or(rest.len()));
+        rest = if url.ends_with(',') { after } else { after.split_once(',').map_or("", |(_, next)| next) };
+        (!url.is_empty()).then(|| url.trim_end_matches(','))
+    })
+}
+
+pub fn of_style(css: &str) -> Vec<Requisite> {
+    let mut found = Vec::new();
+    read_block(&mut Parser::new(css), false, 0, &mut found);
+    found.into_iter().map(|href| Requisite { href, is_frame: false }).filter(Requisite::is_elsewhere).collect()
+}
+
+fn read_block(parser: &mut Parser<'_>, holds_urls: bool, depth: usize, found: &mut Vec<String>) {
+    let mut rule = String::new();
+    while let Ok(token) = parser.next().cloned() {
+        let nested_holds_urls = match &token {
+            Css::AtKeyword(name) => {
+                rule = name.to_ascii_lowercase();
+                continue;
+            }
+            // Its URL is only a name.
+            Css::UnquotedUrl(_) | Css::Function(_) | Css::Ident(_) if rule == "namespace" => continue,
+            Css::UnquotedUrl(url) => {
+                found.push(url.to_string());
+                None
+            }
+            Css::QuotedString(url) => {
+                found.extend((holds_urls || rule == "import").then(|| url.to_string()));
+                None
+            }
+            Css::Function(name) => {
+                Some(["url", "src", "image-set", "-webkit-image-set"].contains(&&*name.to_ascii_lowercase()))
+            }
+            Css::CurlyBracketBlock | Css::ParenthesisBlock => Some(false),
+            _ => None,
+        };
+        rule.clear();
+        if let Some(holds_urls) = nested_holds_urls.filter(|_| depth < MAX_CSS_NESTING) {
+            let _infallible = parser.parse_nested_block(|inner| {
+                read_block(inner, holds_urls, depth + 1, found);
+                Ok::<_, ParseError<()>>(())
+            });
+        }
+    }
+}
+
+impl Requisite {
+    fn is_elsewhere(&self) -> bool {
+        let href = self.href.trim_ascii();
+        !(href.is_empty() || href.starts_with('#') || href.starts_with("data:"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hrefs(found: Vec<Requisite>) -> String {
+        found.into_iter().map(|one| one.href).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_page_needs_its_styles_scripts_and_pictures_but_not_its_links() {
+        let html = "<link rel='alternate Stylesheet' href=a.css><link rel=canonical href=no><a href=no>\
+            <script src='b.js?x=1&amp;y=2'></script><script>'<img src=no>'</script><!-- <img src=no> -->\
+            <img src=data:x srcset='c,1.png 1x,d.png, e.png 2x'><video poster=f.jpg><source src=g.mp4></video>\
+            <p style='background:url(&quot;h.png&quot;)'><style>p{background:url(i.png)}</style><svg><use href=#no /></svg>";
+        assert_eq!(hrefs(of_page(html, false)), "a.css b.js?x=1&y=2 c,1.png d.png e.png f.jpg g.mp4 h.png i.png");
+    }
+
+    #[test]
+    fn a_style_sheet_needs_its_imports_and_urls() {
+        let css = "@import 'a.css'; @IMPORT url(b.css) screen; @namespace svg url(no); /* url(no) */\
+            @media print { p { content: 'url(no)'; background: image-set('c.png' 1x, url(\"d\\).png\") 2x) } }\
+            @font-face { src: URL( e.woff ) format('woff'), url(data:no) }";
+        assert_eq!(hrefs(of_style(css)), "a.css b.css c.png d).png e.woff");
+        assert_eq!(hrefs(of_style(&("{(".repeat(100_000) + "url(deep)"))), "");
+    }
+}

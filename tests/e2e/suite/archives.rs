@@ -1,0 +1,293 @@
+//! What an archive holds, and that it stays whole.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::time::Duration;
+
+use testkit::{Gate, Reply, Site, eventually};
+
+use super::new_sandbox;
+use crate::sandbox::{items, text, tree, tree_titles};
+use crate::warc;
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn pages_redirects_errors_and_requisites_are_archived_once() {
+    let elsewhere = Site::new(|_| Reply::ok("text/javascript", "1"));
+    let script = elsewhere.url("/lib.js");
+    let site = Site::new(move |hit| match hit.path.as_str() {
+        "/docs/" | "/docs/new" => Reply::html(format!(
+            "<link rel=stylesheet href=/s/main.css><script src={script}></script><img src=/gone.png>\
+             <a href=old>Old</a><a href=lost>Lost</a><a href=/outside>Out</a><img src=/ads/x.png>"
+        )),
+        "/docs/old" => Reply::status(301).header("Location", "new"),
+        "/s/main.css" => Reply::ok("text/css", gzip(b"@import 'more.css'; p { background: url(../i.png) }"))
+            .header("Content-Encoding", "gzip"),
+        "/s/more.css" => {
+            Reply::ok("text/css", " ".repeat(100_000) + "@import 'main.css'; @font-face { src: url(f.woff) }")
+        }
+        "/i.png" | "/s/f.woff" => Reply::ok("application/octet-stream", "bytes"),
+        _ => Reply::html("Not here").with_status(404),
+    });
+    let sandbox = new_sandbox();
+    sandbox.crawl(format!("{} --warc warc --exclude /ads/", site.url("/docs/"))).exits(0).says("its archive is in");
+
+    let expected = [
+        "/docs/ 200",
+        "/docs/lost 404",
+        "/docs/new 200",
+        "/docs/old 301",
+        "/gone.png 404",
+        "/i.png 200",
+        "/lib.js 200",
+        "/s/f.woff 200",
+        "/s/main.css 200",
+        "/s/more.css 200",
+    ];
+    assert_eq!(warc::responses(&sandbox.path("warc")), expected);
+    assert_eq!(sandbox.records().len(), 2, "a requisite is no page");
+    let (requests, responses) =
+        (warc::all(&sandbox.path("warc"), "request"), warc::all(&sandbox.path("warc"), "response"));
+    assert!(
+        requests
+            .iter()
+            .map(|one| one.field("WARC-Concurrent-To"))
+            .eq(responses.iter().map(|one| one.field("WARC-Record-ID")))
+    );
+    assert!(requests[0].text().starts_with("GET /docs/ HTTP/1.1\r\n"));
+    assert!(responses.iter().any(|one| one.payload().starts_with(b"\x1f\x8b")), "a body is kept as it was sent");
+    sandbox.run(&format!("holdfast why {}", site.url("/i.png"))).prints("as a requisite of");
+}
+
+#[test]
+fn a_page_limit_counts_no_requisite_and_holds_none_back() {
+    let site = Site::new(|hit| match hit.number().unwrap_or(0) {
+        _ if hit.path.starts_with("/gone/") => Reply::status(404),
+        _ if hit.path.starts_with("/denied/") => Reply::status(403),
+        _ if hit.path.starts_with("/img/") => Reply::ok("image/png", "x"),
+        page => {
+            let gone: Vec<_> = (0..30).map(|number| format!("<img src=/gone/{number}>")).collect();
+            Reply::html(format!(
+                "<a href=/page/{}></a><img src=/img/{page}><img src=/denied/{page}>{}",
+                page + 1,
+                gone.concat()
+            ))
+        }
+    });
+    let sandbox = new_sandbox();
+    sandbox.crawl(format!("{} --warc warc --max-pages 3 --tolerate forbidden", site.url("/"))).exits(0);
+    assert_eq!((sandbox.records().len(), site.count("/img/2"), site.count("/page/3")), (3, 1, 0));
+    sandbox.run("holdfast db check").exits(0);
+}
+
+#[test]
+fn styles_that_import_for_ever_end() {
+    let site = Site::new(|hit| match hit.number() {
+        None => Reply::html("<link rel=stylesheet href=/1>"),
+        Some(number) => Reply::ok("text/css", format!("@import '/{}';", number + 1)),
+    });
+    new_sandbox().crawl(format!("{} --warc warc", site.url("/"))).exits(0);
+    assert_eq!(site.paths().len(), 7);
+}
+
+#[test]
+fn no_secret_or_cookie_is_archived() {
+    let site = Site::new(|hit| {
+        let echo =
+            format!("<title>{} {} {}</title><a href=/next></a>", hit.header("x-team"), hit.path, hit.message().1);
+        Reply::html(gzip(echo.as_bytes()))
+            .header("Content-Encoding", "gzip")
+            .header("Set-Cookie", "id=from-the-site")
+            .header("X-Echo", &hit.path)
+    });
+    let sandbox = new_sandbox();
+    let start = format!("{{ url = '{}', form = {{ key = '${{KEY}}' }} }}", site.url("/?key=${KEY}"));
+    let headers = "{ Authorization = 'Bearer written-out', Cookie = 'given=by-the-user', X-Team = '${KEY}' }";
+    sandbox.write(
+        "s.toml",
+        format!("start = [{start}]\nscope.follow = true\nfetch.headers = {headers}\narchive.dir = 'warc'"),
+    );
+    sandbox.run("export KEY=top-secret; holdfast crawl s.toml").exits(0);
+    assert_eq!(site.hits().last().unwrap().header("cookie"), "given=by-the-user; id=from-the-site");
+
+    let records = warc::files(&sandbox.path("warc")).into_iter().flat_map(|file| warc::records(&file));
+    let all: String = records.map(|record| record.text() + record.field("WARC-Target-URI")).collect();
+    for secret in ["top-secret", "written-out", "by-the-user", "from-the-site", "content-encoding"] {
+        assert!(!all.contains(secret), "{secret} is in {all}");
+    }
+    assert!(all.contains("<title>${KEY} /?key=${KEY} key=${KEY}</title>"));
+    sandbox.run("holdfast reextract").exits(0).says("2 records");
+}
+
+#[test]
+fn a_download_has_limits_of_its_own_and_streams_to_disk() {
+    const SIZE: usize = 40 << 20;
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/film" => Reply::ok("video/mp4", vec![7; SIZE]),
+        "/radio" => Reply::ok("audio/mpeg", vec![0; 1 << 20]).endless(Duration::ZERO),
+        "/stalled" => Reply::ok("audio/mpeg", "x").endless(Duration::from_hours(1)),
+        _ => Reply::html(vec![b' '; 2 << 20]),
+    });
+    let sandbox = new_sandbox();
+    sandbox.list(["/film", "/radio", "/stalled", "/page"].map(|path| site.url(path)));
+    sandbox.write("s.toml", "lists = 'urls.txt'\nretry.backoff = []\nfetch = { max_body = '1MiB', timeout = '5s' }\narchive.max_body = '50MiB'");
+    sandbox.crawl("s.toml").exits(3).says("raise `max_body` in [archive]");
+    assert_eq!(
+        ["/radio", "/stalled", "/page"].map(|path| sandbox.fate(&site.url(path))),
+        ["dead too_large", "dead timeout", "dead too_large"]
+    );
+    assert_eq!(
+        warc::all(&sandbox.path("warc"), "response").iter().map(|one| one.payload().len()).collect::<Vec<_>>(),
+        [SIZE]
+    );
+    assert_eq!(sandbox.records()[0]["length"], SIZE);
+}
+
+#[test]
+fn a_slow_download_is_no_stall() {
+    let site = Site::new(|_| Reply::ok("audio/mpeg", "x").endless(Duration::from_millis(50)));
+    let sandbox = new_sandbox();
+    sandbox.write(
+        "s.toml",
+        format!("start = '{}'\nretry.backoff = []\nverify.stall_after = '3s'\narchive.timeout = '4s'", site.url("/")),
+    );
+    sandbox.crawl("s.toml").exits(3).says("the `timeout` of [archive]");
+    assert_eq!(site.paths().len(), 1);
+}
+
+#[test]
+fn twenty_kills_leave_whole_files_with_every_finished_page() {
+    const PAGES: usize = 1500;
+    let (site, sandbox, mut rng) =
+        (Site::new(|hit| tree(hit, PAGES).after(2)), new_sandbox(), fastrand::Rng::with_seed(7));
+    sandbox.write(
+        "s.toml",
+        format!("start = '{}'\nscope.follow = true\nfetch.per_host = 8\narchive.rotate = '40KiB'", site.url("/")),
+    );
+    let folder = sandbox.path("warc");
+    for kill in 0..20 {
+        let (before, crawl) = (site.hits().len(), sandbox.start_crawl("s.toml"));
+        site.wait_for_hits(before + rng.usize(1..90));
+        assert_eq!(crawl.kill().code, None);
+        // A kill seldom lands inside one write, but a power cut may.
+        if let Some(last) = warc::files(&folder).pop().filter(|_| kill % 2 == 0) {
+            std::fs::File::options().append(true).open(last).unwrap().write_all(&gzip(b"WARC/1.1\r\n")[..15]).unwrap();
+        }
+    }
+    sandbox.crawl("s.toml").exits(0);
+    assert_eq!(sandbox.titles(), tree_titles(PAGES));
+
+    let responses = warc::all(&folder, "response");
+    let is_whole = |one: &&warc::Record| one.text().contains(&format!("content-length: {}\r\n", one.payload().len()));
+    let archived: HashSet<_> = responses.iter().filter(is_whole).map(|one| one.field("WARC-Target-URI")).collect();
+    assert!(sandbox.json("urls --status succeeded").iter().all(|request| archived.contains(&*text(&request["url"]))));
+    assert!(warc::files(&folder).iter().all(|file| file.metadata().unwrap().len() < 45 << 10));
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2 * warc::files(&folder).len());
+}
+
+#[test]
+fn a_missing_or_replaced_folder_is_an_error_and_a_moved_one_is_not() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let site = Site::new(move |hit| if hit.path == "/page/9" { tree(hit, 10).once(&held) } else { tree(hit, 10) });
+    let (sandbox, command) = (new_sandbox(), format!("{} --warc warc", site.url("/")));
+    let crawl = sandbox.start_crawl(&command);
+    sandbox.wait_for_job(|job| job["records"] == 9);
+    crawl.kill();
+    gate.open();
+
+    std::fs::rename(sandbox.path("warc"), sandbox.path("moved")).unwrap();
+    sandbox.crawl(&command).exits(1).says("is missing; put the folder back");
+    sandbox.crawl(format!("{} --warc other", site.url("/"))).exits(1).says("is missing");
+    sandbox.run("holdfast worker --until-idle").exits(4).says("leaving job 1 to other workers");
+    assert!(!sandbox.path("warc").exists() && !sandbox.path("other").exists());
+
+    let file = warc::files(&sandbox.path("moved")).remove(0);
+    std::fs::create_dir(sandbox.path("warc")).unwrap();
+    for (size, complaint) in [(10, "is shorter"), (100_000, "is not the one")] {
+        std::fs::write(sandbox.path("warc").join(file.file_name().unwrap()), vec![0; size]).unwrap();
+        sandbox.crawl(&command).exits(1).says(complaint);
+    }
+    assert_eq!(site.count("/page/9"), 1);
+    sandbox.crawl(format!("{} --warc moved", site.url("/"))).exits(0);
+    assert_eq!(warc::responses(&sandbox.path("moved")).len(), 10);
+}
+
+#[test]
+fn a_folder_that_goes_in_mid_crawl_stops_it_at_no_cost() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let site = Site::new(move |hit| if hit.path == "/" { tree(hit, 4) } else { tree(hit, 4).once(&held) });
+    let (sandbox, command) = (new_sandbox(), format!("{} --warc warc", site.url("/")));
+    let crawl = sandbox.start_crawl(&command);
+    site.wait_for("/page/1");
+    std::fs::rename(sandbox.path("warc"), sandbox.path("away")).unwrap();
+    gate.open();
+    crawl.wait().exits(1).says("is missing");
+    assert_eq!((sandbox.records().len(), &sandbox.job()["retries"]), (1, &0.into()));
+
+    std::fs::rename(sandbox.path("away"), sandbox.path("warc")).unwrap();
+    sandbox.crawl(&command).exits(0);
+    assert_eq!(warc::responses(&sandbox.path("warc")).len(), 4);
+}
+
+#[test]
+fn a_failed_write_is_charged_to_no_request() {
+    let noise: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(400 << 10).collect();
+    let (site, sandbox) = (Site::new(move |_| Reply::ok("image/png", noise.clone())), new_sandbox());
+    sandbox.list(items(&site, 30));
+    sandbox.run("ulimit -f 12000; holdfast crawl urls.txt --warc warc").exits(1).says("cannot use the archive");
+    assert_eq!((&sandbox.job()["retries"], &sandbox.job()["counts"]["dead"]), (&0.into(), &0.into()));
+    sandbox.crawl("urls.txt --warc warc").exits(0);
+    assert_eq!(warc::responses(&sandbox.path("warc")).into_iter().collect::<HashSet<_>>().len(), 30);
+}
+
+#[test]
+fn a_frozen_workers_file_is_left_alone_until_it_thaws() {
+    let site = Site::new(|hit| {
+        if hit.path == "/item/5" && hit.attempt == 1 { Reply::leaf("Late").after(300) } else { Reply::leaf("Item") }
+    });
+    let sandbox = new_sandbox();
+    sandbox.list(items(&site, 40));
+    sandbox.crawl("urls.txt --warc warc --per-host 1 --detach").exits(0);
+    let frozen = sandbox.start("holdfast worker --lease 1s --until-idle");
+    site.wait_for("/item/5");
+    sandbox.freeze(&frozen);
+    let first = warc::files(&sandbox.path("warc")).remove(0);
+    let before = std::fs::read(&first).unwrap();
+
+    sandbox.run("holdfast worker --until-idle").exits(0);
+    assert_eq!(std::fs::read(&first).unwrap(), before);
+    frozen.signal("CONT");
+    frozen.wait().exits(0);
+    assert_eq!(warc::responses(&sandbox.path("warc")).into_iter().collect::<HashSet<_>>().len(), 40);
+}
+
+#[test]
+fn an_archive_that_is_added_later_gets_the_earlier_pages_and_is_then_kept() {
+    let (site, sandbox) = (Site::new(|hit| tree(hit, 10)), new_sandbox());
+    sandbox.crawl(format!("{} --max-pages 4", site.url("/"))).exits(0);
+    sandbox.crawl(format!("{} --max-pages 6 --warc warc", site.url("/"))).exits(0).says("archive was unset");
+    assert_eq!(warc::responses(&sandbox.path("warc")).len(), 6);
+    sandbox.crawl(site.url("/")).exits(0);
+    assert_eq!(warc::responses(&sandbox.path("warc")).len(), 10);
+}
+
+#[test]
+fn each_cycle_of_a_monitor_is_archived_whole() {
+    let site = Site::new(|hit| match hit.header("if-none-match") {
+        _ if hit.path == "/broken.png" => Reply::status(500),
+        "" => Reply::html("<img src=/broken.png>").header("ETag", "\"1\""),
+        _ => Reply::status(304),
+    });
+    let sandbox = new_sandbox();
+    sandbox.source(&site.url("/"), "[watch]\n[archive]");
+    (0..2).for_each(|_| drop(sandbox.run("holdfast watch s.toml --once").exits(0)));
+    eventually("both are indexed", || (std::fs::read_dir(sandbox.path("warc")).unwrap().count() == 4).then_some(()));
+    assert_eq!(warc::responses(&sandbox.path("warc")), ["/ 200", "/ 200", "/broken.png 500", "/broken.png 500"]);
+}
