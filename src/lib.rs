@@ -31,6 +31,7 @@ mod parse;
 mod source;
 mod store;
 mod supervise;
+mod web;
 
 use std::error::Error;
 use std::ffi::OsString;

@@ -8,7 +8,7 @@ use flate2::bufread::GzDecoder;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use url::Url;
 
-use super::record::LEADS_TO;
+use super::record::{DOUBT, LEADS_TO};
 use crate::model::time::Timestamp;
 
 /// More than any response that could have been written.
@@ -21,6 +21,7 @@ pub struct Archived {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub leads_to: Option<Url>,
+    pub doubt: Option<String>,
     pub length: u64,
     /// It fails at its end if the record's checksum does not hold.
     pub body: Box<dyn Read + Send + Sync>,
@@ -41,6 +42,7 @@ fn read_member(member: impl BufRead + Send + Sync + 'static) -> io::Result<Archi
     let at = field("warc-date").and_then(|date| date.parse().ok()).ok_or_else(damaged)?;
     let leads_to = field(LEADS_TO).and_then(|url| url.parse().ok());
 
+    let doubt = fields.get(DOUBT).map(|doubt| String::from_utf8_lossy(doubt.as_bytes()).into_owned());
     let mut block = record.take(length);
     let (status, headers) = if field("warc-type") == Some("response") {
         let (line, headers) = head(&mut block)?;
@@ -48,7 +50,7 @@ fn read_member(member: impl BufRead + Send + Sync + 'static) -> io::Result<Archi
     } else {
         (StatusCode::OK, HeaderMap::new())
     };
-    Ok(Archived { at, status, headers, leads_to, length: block.limit(), body: Box::new(Checked(block)) })
+    Ok(Archived { at, status, headers, leads_to, doubt, length: block.limit(), body: Box::new(Checked(block)) })
 }
 
 /// A first line, and the fields after it.

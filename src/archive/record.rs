@@ -16,6 +16,8 @@ use crate::parse::media::essence;
 
 /// Where a script took the browser, in place of a rendered page.
 pub(super) const LEADS_TO: &str = "Holdfast-Leads-To";
+/// Something that a rendered page asked for and did not get.
+pub(super) const DOUBT: &str = "Holdfast-Doubt";
 const CREDENTIALS: [&str; 8] = [
     "authentication-info",
     "authorization",
@@ -57,6 +59,7 @@ pub struct Rendition {
     pub url: Url,
     pub at: Timestamp,
     pub leads_to: Option<Url>,
+    pub doubt: Option<String>,
 }
 
 /// The records that go into a file together. The last is the one that is indexed.
@@ -120,10 +123,11 @@ impl<'a> Entry<'a> {
         Ok(Self { request: Some(request), main, key: *key, index })
     }
 
-    pub fn of_rendition(Rendition { key, url, at, leads_to }: &Rendition, html: &'a Spool) -> io::Result<Self> {
+    pub fn of_rendition(Rendition { key, url, at, leads_to, doubt }: &Rendition, html: &'a Spool) -> io::Result<Self> {
         // Under its own URL, a replay would show it in place of the page and run its scripts a second time.
         let (url, digest) = (format!("urn:rendered:{url}"), digest(b"", Some(html))?);
         let mut fields = vec![("WARC-Target-URI", url.clone()), ("WARC-Payload-Digest", digest.clone())];
+        fields.extend(doubt.iter().map(|doubt| (DOUBT, crate::model::text::plain(doubt).into_owned())));
         fields.extend(leads_to.iter().map(|url| (LEADS_TO, url.to_string())));
         let main = Record::new("resource", &new_id(), *at, "text/html; charset=utf-8", fields, Vec::new(), Some(html))?;
         let index =

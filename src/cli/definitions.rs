@@ -41,11 +41,8 @@ fn load(path: &Path) -> Result<Definition, String> {
     Ok(definition)
 }
 
-fn check(Definition { name, source, inputs }: &Definition) -> Result<(), String> {
-    if source.seeds().next().is_none()
-        && inputs.lists.is_empty()
-        && (source.is_monitor() || source.schedule.cadence.is_some())
-    {
+fn check(definition @ Definition { name, source, .. }: &Definition) -> Result<(), String> {
+    if !definition.has_seeds() && (source.is_monitor() || source.schedule.cadence.is_some()) {
         return Err("has nothing to fetch; give it `start`, `lists` or `sitemaps`".into());
     } else if source.is_monitor() && !source.rules.is_empty() && !source.rules.iter().any(Rule::gives_records) {
         return Err("has nothing to watch; give one of its rules `fields`".into());

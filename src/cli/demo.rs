@@ -1,38 +1,105 @@
 //! `holdfast demo`.
 
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Duration;
+
 use super::crawl::{Plan, RunArgs};
-use super::{Error, Exit, Global, Signals};
-use crate::crawl::{Feedstock, Local};
-use crate::demo::{HOST, serve};
+use super::runtime::Runtime;
+use super::{Error, Exit, Global, Signals, serve, watch};
+use crate::crawl::{Feedstock, Local, seed_unattended};
+use crate::demo::{self, Mood, OFFERS_HOST, OFFERS_SOURCE, SHOP_HOST};
 use crate::model::scope::{Follow, Scope};
 use crate::model::url::CanonicalUrl;
-use crate::source::{Fetch, Retry, Source};
+use crate::monitor::Mode;
+use crate::source::{Definition, Fetch, Inputs, Retry, Source, SourceFile};
+use crate::store::{OpenOptions, Patience};
 
 /// Crawl a built-in shop that misbehaves like a real one. It needs no network
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  holdfast demo -o shop.csv")]
+#[command(after_help = "Examples:\n  holdfast demo -o shop.csv\n  holdfast demo --serve")]
+#[command(mut_arg("listen", |arg| arg.requires("serve")), mut_arg("allow_host", |arg| arg.requires("serve")))]
 pub struct Args {
+    /// Show the dashboard, with a slower crawl and a monitor, until it is stopped
+    #[arg(long, conflicts_with_all = ["output", "format"])]
+    serve: bool,
+    #[command(flatten)]
+    dashboard: serve::Args,
     #[command(flatten)]
     run: RunArgs,
 }
 
 impl Args {
     pub fn run(self, global: &Global, signals: &Signals) -> Result<Exit, Error> {
-        let address = serve().map_err(|error| Error::Broken(format!("cannot serve the demo on loopback: {error}")))?;
-        let start =
-            CanonicalUrl::typed(&format!("http://{HOST}/"), &[]).map_err(|error| Error::Broken(error.to_string()))?;
+        let mood = if self.serve { Mood::Awkward } else { Mood::Forgiving };
+        let address =
+            demo::serve(mood).map_err(|error| Error::Broken(format!("cannot serve the demo on loopback: {error}")))?;
+        let start = CanonicalUrl::typed(&format!("http://{SHOP_HOST}/"), &[])
+            .map_err(|error| Error::Broken(error.to_string()))?;
         let source = Source {
             start: vec![start.into()],
             scope: Scope { follow: Follow::StartUrls, ..Scope::default() },
-            fetch: Fetch { per_host: 4, is_demo: true, ..Fetch::default() },
+            fetch: Fetch {
+                per_host: 4,
+                is_demo: true,
+                delay: self.serve.then_some(Duration::from_millis(40)),
+                ..Fetch::default()
+            },
             retry: Retry { backoff: "1s,1s,1s,1s,2s,2s,2s,2s".parse().map_err(Error::Broken)?, ..Retry::default() },
             ..Source::default()
         };
         tracing::info!("This shop has failing pages, a rate limit, a broken link and an endless calendar.");
+        if self.serve {
+            return self.show(source, address, global, signals);
+        }
         tracing::info!("Kill the crawl whenever you like, even with kill -9, and run it again.");
-        let local = Local { pinned: Some((HOST.into(), address)), ..Local::default() };
-        let output = self.run.output.resolve(global, &[])?;
+        let (local, output) = (pinned(SHOP_HOST, address), self.run.output.resolve(global, &[])?);
         Plan { name: "demo".into(), source, feedstock: Feedstock::default(), cookies: None, local, output }
             .run(&self.run, global, signals)
     }
+
+    /// No worker is started, since that would run the store's other jobs too.
+    fn show(self, source: Source, address: SocketAddr, global: &Global, signals: &Signals) -> Result<Exit, Error> {
+        let (runtime, mut store) = (Runtime::new()?, self.run.engine.open(global)?);
+        self.dashboard.start(global, &runtime)?;
+        let crawl = Definition { name: "demo-shop".into(), source, inputs: Inputs::default() };
+        let job = store.open_job(&crawl.name, &crawl.source, OpenOptions { again: true, accept: true })?.job;
+        seed_unattended(&mut store, &crawl, job)?;
+        // It stays with its job after the end, for whoever retries the dead letters.
+        let mut engine = self.run.engine.start(global, pinned(SHOP_HOST, address), Patience::Command)?;
+        let (stop, mut stopped) = tokio::sync::oneshot::channel::<()>();
+        let crawling = runtime.handle().spawn(async move {
+            engine.add_job(job);
+            loop {
+                tokio::select! {
+                    _ = &mut stopped => return engine.stop().await,
+                    progress = engine.advance() => drop(progress.inspect_err(|error| tracing::error!("{error}"))?),
+                }
+            }
+        });
+
+        let mut source =
+            SourceFile::of_text(&OFFERS_SOURCE.replace("ADDRESS", &address.to_string()), Path::new(""), "demo")
+                .map_err(Error::Broken)?
+                .source;
+        source.fetch.is_demo = true;
+        let monitor = Definition { name: "demo-offers".into(), source, inputs: Inputs::default() };
+        let watching = watch::Watching {
+            engine: &self.run.engine,
+            mode: Mode::Loop,
+            accept: false,
+            local: pinned(OFFERS_HOST, address),
+        };
+        let exit = watching.run(std::slice::from_ref(&monitor), global, signals)?;
+        drop(stop);
+        runtime.run(async {
+            Ok(crawling.await.map_err(|error| Error::Broken(format!("a bug in holdfast: {error}")))??)
+        })?;
+        store.retire(&monitor.name)?;
+        Ok(store.close().map(|()| exit)?)
+    }
+}
+
+fn pinned(host: &str, address: SocketAddr) -> Local {
+    Local { pinned: Some((host.into(), address)), ..Local::default() }
 }

@@ -8,6 +8,7 @@ use crate::export::ExportError;
 use crate::fetch::SetupError;
 use crate::model::job::JobStatus;
 use crate::store::{Cause, StoreError};
+use crate::supervise::orders::OrderError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -82,6 +83,15 @@ impl From<StoreError> for Error {
         match error.cause {
             Cause::RecordsDiffer(..) => Self::Usage(error.to_string()),
             _ => Self::Broken(error.to_string()),
+        }
+    }
+}
+
+impl From<OrderError> for Error {
+    fn from(error: OrderError) -> Self {
+        match error {
+            OrderError::Refused(why) => Self::Usage(why),
+            OrderError::Store(error) => error.into(),
         }
     }
 }

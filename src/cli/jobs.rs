@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::global::JobArg;
-use super::print::{Out, moment, print, relative};
+use super::print::{Out, moment, print};
 use super::{Error, Exit, Global, one_of};
-use crate::model::JobId;
 use crate::model::failure::Reason;
 use crate::model::history::Event;
 use crate::model::job::{JobStatus, Order};
 use crate::model::time::Timestamp;
-use crate::model::units::{count, counted};
+use crate::model::units::{count, counted, relative};
 use crate::model::verdict::Example;
 use crate::store::{JobFilter, JobView, Purpose, Store};
 use crate::supervise::JobOverview;
+use crate::supervise::orders::{self, OrderError};
 
 /// List, show, pause, resume, cancel, acknowledge or recover jobs
 #[derive(clap::Subcommand)]
@@ -62,38 +62,23 @@ pub struct NamedJob {
 }
 
 impl NamedJob {
-    fn acknowledge(&self, global: &Global) -> Result<(), Error> {
+    /// `act` says what it has done.
+    fn act(
+        &self,
+        global: &Global,
+        act: impl FnOnce(&mut Store, &JobView) -> Result<String, OrderError>,
+    ) -> Result<(), Error> {
         let mut store = global.open(Purpose::Write)?;
-        let JobView { id, status, .. } = self.job.find(&mut store, global)?;
-        if !store.acknowledge(id)? {
-            return Err(Error::Usage(format!("job {id} is {status}, and only a degraded job can be acknowledged")));
-        }
-        tracing::info!("job {id} is acknowledged, and no longer needs attention");
-        Self::show_after(store, id, global)
-    }
-
-    fn show_after(mut store: Store, job: JobId, global: &Global) -> Result<(), Error> {
-        let job = store.job(job).and_then(|job| JobOverview::of(&mut store, job))?;
+        let job = self.job.find(&mut store, global)?;
+        let done = act(&mut store, &job)?;
+        tracing::info!("{done}");
+        let job = store.job(job.id).and_then(|job| JobOverview::of(&mut store, job))?;
         store.close()?;
         if global.json { print(|out| out.json(&job)) } else { Ok(()) }
     }
 
     fn order(&self, order: Order, global: &Global) -> Result<(), Error> {
-        let mut store = global.open(Purpose::Write)?;
-        let id = self.job.find(&mut store, global)?.id;
-        match (store.order(id, order)?, order) {
-            ((before, after), _)
-                if before == after && before.is_over() && (order, before) != (Order::Cancel, JobStatus::Cancelled) =>
-            {
-                return Err(Error::Usage(format!(
-                    "job {id} is over: it is {before}; `crawl --again` starts a new one"
-                )));
-            }
-            ((before, after), _) if before == after => tracing::info!("job {id} is {before} already"),
-            (_, Order::Resume) => tracing::info!("job {id} is resumed; a worker or its crawl command will carry it on"),
-            ((_, after), _) => tracing::info!("job {id} is {after}"),
-        }
-        Self::show_after(store, id, global)
+        self.act(global, |store, job| orders::give(store, job, order))
     }
 }
 
@@ -102,7 +87,7 @@ impl Command {
         match self {
             Self::List { status, source, since, limit } => {
                 let mut store = global.open(Purpose::Read)?;
-                let jobs = store.jobs(&JobFilter { status, source, since, limit, latest: false })?;
+                let jobs = store.jobs(&JobFilter { status, source, since, limit, ..JobFilter::default() })?;
                 if global.json {
                     print(|out| jobs.into_iter().try_for_each(|job| out.json(&JobOverview::of(&mut store, job)?)))?;
                 } else {
@@ -126,7 +111,7 @@ impl Command {
                     }
                 })?;
             }
-            Self::Ack(job) => job.acknowledge(global)?,
+            Self::Ack(job) => job.act(global, orders::acknowledge)?,
             Self::Recover(args) => return args.run(global),
             Self::Pause(job) => job.order(Order::Pause, global)?,
             Self::Resume(job) => job.order(Order::Resume, global)?,
@@ -151,7 +136,7 @@ pub fn table(out: &mut Out, jobs: &[&JobView]) -> Result<(), Error> {
             count(job.tally.left()),
             count(job.counts.dead),
             count(job.records),
-            job.rate.map(super::progress::rate).unwrap_or_default(),
+            job.rate.map(crate::model::units::rate).unwrap_or_default(),
             job.last_progress_at.map_or("none".into(), |at| relative(at, job.as_of)),
             job.source.clone(),
         ]
@@ -215,4 +200,10 @@ pub fn remarks_on_records(job: &JobView) -> impl Iterator<Item = String> {
         .into_iter()
         .filter(|&(number, _)| number > 0)
         .map(|(number, what)| format!("{} {what}", counted(number, "record")))
+        .chain((job.doubtful > 0).then(|| {
+            format!(
+                "{} rendered without something that was asked for; `holdfast urls` says what",
+                counted(job.doubtful, "page")
+            )
+        }))
 }

@@ -51,6 +51,11 @@ pub fn install(global: &Global) {
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(log));
 }
 
+/// Says what the user cannot do without, even under `-q`.
+pub fn announce(global: &Global, message: &str) {
+    Log { format: global.log_format, level: Level::INFO, topics: Mutex::default() }.write(Level::INFO, message);
+}
+
 pub fn set_bar(bar: Option<ProgressBar>) {
     *lock(&BAR) = bar;
 }

@@ -20,6 +20,7 @@ mod reextract;
 mod report;
 mod retry;
 mod runtime;
+mod serve;
 mod signals;
 mod sources;
 mod status;
@@ -80,6 +81,7 @@ enum Command {
     #[command(subcommand)]
     Watchdog(watchdog::Command),
     Report(report::Args),
+    Serve(serve::Args),
     Metrics(metrics::Args),
     #[command(subcommand)]
     Db(db::Command),
@@ -117,6 +119,7 @@ impl Command {
             Self::Sources(command) => command.run(global),
             Self::Watchdog(command) => command.run(global),
             Self::Report(args) => args.run(global),
+            Self::Serve(args) => args.run(global, &signals),
             Self::Metrics(args) => args.run(global),
             Self::Db(command) => command.run(global),
             Self::Demo(args) => args.run(global, &signals),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Error;
 use crate::model::text::{plain, plain_json};
 use crate::model::time::Timestamp;
-use crate::model::units::roughly;
+use crate::model::units::relative;
 
 /// Whatever goes through this cannot steer a terminal.
 pub struct Out(BufWriter<Stdout>);
@@ -46,15 +46,6 @@ fn failed(error: &io::Error) -> Error {
     match error.kind() {
         ErrorKind::BrokenPipe => Error::ClosedPipe,
         _ => Error::Broken(format!("cannot write to standard output: {error}")),
-    }
-}
-
-/// `5m ago`, `in 1h`.
-pub fn relative(time: Timestamp, now: Timestamp) -> String {
-    match time.0.abs_diff(now.0) {
-        ..1000 => "just now".into(),
-        _ if time < now => format!("{} ago", roughly(now.since(time))),
-        _ => format!("in {}", roughly(time.since(now))),
     }
 }
 

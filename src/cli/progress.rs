@@ -14,7 +14,7 @@ use crate::model::JobId;
 use crate::model::failure::Reason;
 use crate::model::job::Tally;
 use crate::model::time::Timestamp;
-use crate::model::units::{count, roughly};
+use crate::model::units::{count, rate, roughly};
 use crate::model::url::CanonicalUrl;
 use crate::store::Standing;
 
@@ -112,14 +112,6 @@ impl Drop for Display {
 
 fn whole_seconds(span: Duration) -> String {
     roughly(span.max(Duration::from_secs(1)))
-}
-
-pub fn rate(per_second: f64) -> String {
-    match per_second {
-        per_second @ 10.0.. => format!("{per_second:.0}/s"),
-        per_second @ 1.0.. => format!("{per_second:.1}/s"),
-        per_second => format!("{:.1}/min", per_second * 60.0),
-    }
 }
 
 /// The line that Browsertrix's monitoring reads.

@@ -37,7 +37,7 @@ impl Args {
         let origin = self.origin(&mut store, &archived)?;
 
         let file = self.source.as_deref().map(SourceFile::load).transpose().map_err(Error::Usage)?;
-        let (mut source, mut feedstock) = (Source::clone(&named.settings), Feedstock::default());
+        let (mut source, mut feedstock) = (Source::clone(&archived.settings), Feedstock::default());
         match file {
             Some(SourceFile { source: new, lists, .. }) if new.seeds().next().is_some() || !lists.is_empty() => {
                 let definition =
@@ -101,6 +101,11 @@ impl Args {
         if !job.status.is_finished() {
             tracing::warn!("job {} is {}, so the pages that it has not fetched will be missing", job.id, job.status);
         }
-        Ok(Origin { job: job.id, dir: folder.path, strip_params: job.settings.scope.strip_params.clone() })
+        Ok(Origin {
+            job: job.id,
+            dir: folder.path,
+            strip_params: job.settings.scope.strip_params.clone(),
+            max_pages: job.settings.scope.max_pages,
+        })
     }
 }

@@ -6,9 +6,9 @@ use super::global::JobArg;
 use super::print::print;
 use super::urls::FilterArgs;
 use super::{Error, Exit, Global};
-use crate::model::job::JobStatus;
 use crate::model::units::counted;
 use crate::store::Purpose;
+use crate::supervise::orders;
 
 /// Queue a job's dead requests again, with fresh attempts
 #[derive(clap::Args)]
@@ -24,21 +24,7 @@ impl Args {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let mut store = global.open(Purpose::Write)?;
         let job = self.job.find(&mut store, global)?;
-        if job.settings.is_monitor() {
-            return Err(Error::Usage(format!(
-                "job {} is a monitor's cycle, which is never reopened; the next cycle tries everything again",
-                job.id
-            )));
-        } else if store.latest_job(&job.source, job.settings.series())? != Some(job.id) {
-            let (id, source) = (job.id, &job.source);
-            return Err(Error::Usage(format!(
-                "{source} has a later job than {id}, and a crawl resumes only that; retry it instead"
-            )));
-        }
-        if job.status == JobStatus::Cancelled {
-            return Err(Error::Usage(format!("job {} is cancelled; start a new one with `crawl --again`", job.id)));
-        }
-        let requeued = store.retry(job.id, &self.filter.with_status(None))?;
+        let requeued = orders::retry(&mut store, &job, &self.filter.with_status(None))?;
         store.close()?;
         if requeued == 0 {
             tracing::info!("job {} has no such dead requests", job.id);

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
 use tracing::info;
 
 use super::definitions::load_all;
-use super::print::{Out, print, relative};
+use super::print::{Out, print};
 use super::{Error, Exit, Global};
-use crate::model::units::counted;
+use crate::model::units::{counted, relative};
 use crate::source::Definition;
 use crate::store::{Cause, Durability, Purpose, Registered, Store, StoreError};
 use crate::supervise::sync::{self, Action, Step};
@@ -111,30 +110,22 @@ fn show(out: &mut Out, Step { source, action, revision, changes, note, .. }: &St
 
 fn list(global: &Global) -> Result<(), Error> {
     let mut store = global.open(Purpose::Read)?;
-    let (registry, now) = (store.registry()?, store.now()?);
-    let kind = |one: &Registered| if one.definition.source.is_monitor() { "monitor" } else { "crawl" };
-    let schedule = |one: &Registered| one.definition.source.schedule.cadence.as_ref().map(ToString::to_string);
+    let (registry, now): (Vec<_>, _) = (store.registry()?.iter().map(Registered::view).collect(), store.now()?);
     if registry.is_empty() {
         info!("no source is registered; `{}` adds some", global.suggest("sources sync PATH --apply"));
         return Ok(());
     } else if global.json {
-        let object = |one: &Registered| {
-            json!({
-                "name": one.definition.name, "kind": kind(one), "revision": one.revision, "schedule": schedule(one),
-                "next_run_at": one.due_at, "open_job": one.open_job, "synced_at": one.synced_at, "refusal": one.refusal,
-            })
-        };
-        return print(|out| registry.iter().try_for_each(|one| out.json(&object(one))));
+        return print(|out| registry.iter().try_for_each(|one| out.json(one)));
     }
     let heading = ["SOURCE", "KIND", "REVISION", "SCHEDULE", "NEXT", ""].map(String::from);
-    let rows = registry.iter().map(|one| {
-        let next = one.open_job.map(|job| format!("after job {job}")).or(one.due_at.map(|due| relative(due, now)));
-        let refusal = one.refusal.as_ref().map(|why| format!("left to other workers: {why}")).unwrap_or_default();
+    let rows = registry.into_iter().map(|one| {
+        let next = one.open_job.map(|job| format!("after job {job}")).or(one.next_run_at.map(|due| relative(due, now)));
+        let refusal = one.refusal.map(|why| format!("left to other workers: {why}")).unwrap_or_default();
         [
-            one.definition.name.clone(),
-            kind(one).into(),
+            one.name,
+            one.kind.into(),
             one.revision.to_string(),
-            schedule(one).unwrap_or("none".into()),
+            one.schedule.unwrap_or("none".into()),
             next.unwrap_or_default(),
             refusal,
         ]

@@ -1,11 +1,11 @@
 //! `holdfast status`.
 
 use super::global::JobArg;
-use super::print::{Out, print, relative};
+use super::print::{Out, print};
 use super::{Error, Exit, Global, jobs};
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
-use crate::model::units::{count, roughly, size};
+use crate::model::units::{count, relative, roughly, size};
 use crate::store::{MonitorView, Purpose, WorkerView};
 use crate::supervise::{JobOverview, Overview};
 
@@ -64,7 +64,7 @@ fn show(out: &mut Out, overview: &Overview) -> Result<(), Error> {
     let refusals = all.iter().filter_map(|one| {
         Some(format!("a worker has left job {} to others: {}", one.job.id, one.job.refusal.as_ref()?))
     });
-    section(out, None, refusals.chain(overview.alerts.iter().cloned()).map(|line| [line]))
+    section(out, None, refusals.chain(overview.alerts.iter().map(|alert| alert.text.clone())).map(|line| [line]))
 }
 
 /// Nothing, if there are no rows.
@@ -85,14 +85,14 @@ fn activity(
     JobOverview { job, activity, recent_failures, .. }: &JobOverview,
     now: Timestamp,
 ) -> impl Iterator<Item = [String; 4]> {
-    let in_flight = activity
-        .in_flight
-        .iter()
-        .map(move |one| ("in flight", format!("for {}", roughly(now.since(one.since))), clip(&one.url, 100).into()));
+    let in_flight =
+        activity.in_flight.iter().take(JOBS_DETAILED).map(move |one| {
+            ("in flight", format!("for {}", roughly(now.since(one.since))), clip(&one.url, 100).into())
+        });
     let failed = recent_failures.iter().map(move |one| {
         ("failed", relative(one.at, now), format!("{} ({}: {})", clip(&one.url, 70), one.reason, clip(&one.error, 60)))
     });
-    let paused = activity.paused_hosts.iter().map(move |one| {
+    let paused = activity.paused_hosts.iter().take(JOBS_DETAILED).map(move |one| {
         let why = if one.has_asked { "has asked for a wait" } else { "seems to be down" };
         ("paused", format!("{} more", roughly(one.until.since(now))), format!("{} {why}", one.host))
     });

@@ -9,12 +9,12 @@ use tracing::{info, warn};
 use super::definitions::load_all;
 use super::exit::{Error, Exit};
 use super::global::Global;
-use super::print::{print, relative};
+use super::print::print;
 use super::progress::Display;
 use super::runtime::{EngineArgs, Runtime};
 use super::signals::Signals;
-use crate::crawl::check_setup;
-use crate::model::units::counted;
+use crate::crawl::{Local, check_setup};
+use crate::model::units::{counted, relative};
 use crate::monitor::{Ending, Mode, Options, Report, ReportedCycle, Watcher, health_file};
 use crate::source::Definition;
 use crate::store::Patience;
@@ -55,21 +55,32 @@ impl Args {
             return retire(&monitors, global);
         }
         let mode = if self.once { Mode::Once } else { Mode::Loop };
-        self.watch(&monitors, mode, global, signals).inspect_err(|error| {
-            for Definition { name, source, .. } in &monitors {
-                let report = Report::of_error(name, mode, error.message());
-                report.write_health_file(source).unwrap_or_else(|error| warn!("{error}"));
-                tell(&report, global);
-            }
-        })
+        let local = global.local(monitors.iter().map(|monitor| &monitor.source));
+        Watching { engine: &self.engine, mode, accept: self.accept, local }.run(&monitors, global, signals).inspect_err(
+            |error| {
+                for Definition { name, source, .. } in &monitors {
+                    let report = Report::of_error(name, mode, error.message());
+                    report.write_health_file(source).unwrap_or_else(|error| warn!("{error}"));
+                    tell(&report, global);
+                }
+            },
+        )
     }
+}
 
-    fn watch(&self, monitors: &[Definition], mode: Mode, global: &Global, signals: &Signals) -> Result<Exit, Error> {
+pub struct Watching<'a> {
+    pub engine: &'a EngineArgs,
+    pub mode: Mode,
+    pub accept: bool,
+    pub local: Local,
+}
+
+impl Watching<'_> {
+    pub fn run(self, monitors: &[Definition], global: &Global, signals: &Signals) -> Result<Exit, Error> {
         let (runtime, signal) = (Runtime::new()?, Arc::new(OnceLock::new()));
         let store = self.engine.open_for_outbox(global)?;
-        let patience = if self.once { Patience::Command } else { Patience::Service };
-        let engine =
-            self.engine.start(global, global.local(monitors.iter().map(|monitor| &monitor.source)), patience)?;
+        let patience = if self.mode == Mode::Once { Patience::Command } else { Patience::Service };
+        let engine = self.engine.start(global, self.local, patience)?;
         let (next, heard, watcher) = (signals.next(), signal.clone(), std::thread::current());
         runtime.handle().spawn(async move {
             let signal = next.await;
@@ -77,7 +88,7 @@ impl Args {
             watcher.unpark();
         });
         let (options, mut displays) =
-            (Options { mode, accept: self.accept, lease: self.engine.lease }, BTreeMap::new());
+            (Options { mode: self.mode, accept: self.accept, lease: self.engine.lease }, BTreeMap::new());
         let settings = global.clone();
         let watcher =
             Watcher::new(store, engine, runtime.handle(), monitors, options, move |standing, progress, engine| {

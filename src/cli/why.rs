@@ -14,7 +14,7 @@ use crate::model::request::Demand;
 use crate::model::scope::Roots;
 use crate::model::text::hide_credentials;
 use crate::model::url::CanonicalUrl;
-use crate::store::{AttemptView, JobView, Purpose, RequestView};
+use crate::store::{JobView, Purpose, Story};
 
 /// Say where a URL was found and what became of it, or what kept it out
 #[derive(clap::Args)]
@@ -28,21 +28,13 @@ pub struct Args {
     output: Option<PathBuf>,
 }
 
-#[derive(serde::Serialize)]
-struct Story {
-    #[serde(flatten)]
-    request: RequestView,
-    attempts: Vec<AttemptView>,
-    has_evidence: bool,
-}
-
 impl Args {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let mut store = global.open(Purpose::Read)?;
         let job = self.job.find(&mut store, global)?;
         let url = CanonicalUrl::typed(self.url.trim(), &job.settings.scope.strip_params)
             .map_err(|error| Error::Usage(format!("{}: {error}", hide_credentials(&self.url))))?;
-        let Some((request, attempts)) = store.request(job.id, &url)? else {
+        let Some(answer) = store.request(job.id, &url)? else {
             let why = absence(&job, &store.roots(job.id)?, &url);
             if self.output.is_some() {
                 return Err(Error::Usage(format!("{url} is not in job {}: {why}", job.id)));
@@ -53,20 +45,22 @@ impl Args {
             })?;
             return Ok(Exit::Done);
         };
-        let evidence = store.evidence(job.id, request.id)?.filter(|_| request.reason.is_some());
         if let Some(path) = &self.output {
             let missing = || {
                 Error::Usage(format!(
                     "no response is kept for {url}: only the first 50 that fail a check in each job are"
                 ))
             };
-            write_evidence(&evidence.clone().ok_or_else(missing)?, path, global)?;
+            write_evidence(
+                &store.evidence(job.id, answer.request.id)?.filter(|_| answer.has_evidence).ok_or_else(missing)?,
+                path,
+                global,
+            )?;
             if path == "-" {
                 return Ok(Exit::Done);
             }
         }
-        let answer = Story { request, attempts, has_evidence: evidence.is_some() };
-        print(|out| if global.json { out.json(&answer) } else { out.table(answer.rows(&job)) })?;
+        print(|out| if global.json { out.json(&answer) } else { out.table(rows(&answer, &job)) })?;
         Ok(Exit::Done)
     }
 }
@@ -96,36 +90,34 @@ fn absence(job: &JobView, roots: &Roots, url: &CanonicalUrl) -> String {
     format!("it is in scope, but no page fetched{so_far} links to it{within}")
 }
 
-impl Story {
-    fn rows(&self, job: &JobView) -> Vec<[String; 2]> {
-        let request = &self.request;
-        let origin = match (&request.found_on, request.demand) {
-            (Some(page), Demand::Discovered) => format!("on {page}, at depth {}", request.depth),
-            (Some(page), Demand::Requisite) => format!("as a requisite of {page}"),
-            (Some(page), Demand::Mapped) => format!("in the sitemap {page}"),
-            (Some(page), Demand::Linked) => format!("by a rule, on {page}"),
-            (None, Demand::Sitemap) => "as a sitemap".into(),
-            (Some(page), _) => format!("by way of {page}"),
-            (None, Demand::Listed) => "in a list".into(),
-            (None, _) => "as a start URL".into(),
-        };
-        let outcome = match (request.reason, request.http_status) {
-            (Some(reason), _) => {
-                format!("{} as {reason}: {}", request.status, request.last_error.as_deref().unwrap_or(""))
-            }
-            (None, Some(http_status)) => format!("{}, HTTP {http_status}", request.status),
-            (None, None) => request.status.to_string(),
-        };
-        let attempts =
-            self.attempts.iter().map(|attempt| format!("{:.0}  {}: {}", attempt.at, attempt.reason, attempt.error));
-        let rows = [("url", request.url.clone()), ("job", format!("{} ({})", job.id, job.source)), ("found", origin)]
-            .into_iter()
-            .chain(attempts.map(|attempt| ("attempt", attempt)))
-            .chain(request.final_url.clone().map(|target| ("led to", target)))
-            .chain([("outcome", outcome)])
-            .chain(self.has_evidence.then(|| ("evidence", "the response is kept; -o FILE writes it out".into())))
-            .chain(request.note.clone().map(|note| ("note", note)))
-            .chain(request.next_attempt_at.map(|due| ("next try", moment(due, job.as_of))));
-        rows.map(|(label, text)| [label.into(), text]).collect()
-    }
+fn rows(story: &Story, job: &JobView) -> Vec<[String; 2]> {
+    let request = &story.request;
+    let origin = match (&request.found_on, request.demand) {
+        (Some(page), Demand::Discovered) => format!("on {page}, at depth {}", request.depth),
+        (Some(page), Demand::Requisite) => format!("as a requisite of {page}"),
+        (Some(page), Demand::Mapped) => format!("in the sitemap {page}"),
+        (Some(page), Demand::Linked) => format!("by a rule, on {page}"),
+        (None, Demand::Sitemap) => "as a sitemap".into(),
+        (Some(page), _) => format!("by way of {page}"),
+        (None, Demand::Listed) => "in a list".into(),
+        (None, _) => "as a start URL".into(),
+    };
+    let outcome = match (request.reason, request.http_status) {
+        (Some(reason), _) => {
+            format!("{} as {reason}: {}", request.status, request.last_error.as_deref().unwrap_or(""))
+        }
+        (None, Some(http_status)) => format!("{}, HTTP {http_status}", request.status),
+        (None, None) => request.status.to_string(),
+    };
+    let attempts =
+        story.attempts.iter().map(|attempt| format!("{:.0}  {}: {}", attempt.at, attempt.reason, attempt.error));
+    let rows = [("url", request.url.clone()), ("job", format!("{} ({})", job.id, job.source)), ("found", origin)]
+        .into_iter()
+        .chain(attempts.map(|attempt| ("attempt", attempt)))
+        .chain(request.final_url.clone().map(|target| ("led to", target)))
+        .chain([("outcome", outcome)])
+        .chain(story.has_evidence.then(|| ("evidence", "the response is kept; -o FILE writes it out".into())))
+        .chain(request.note.clone().map(|note| ("note", note)))
+        .chain(request.next_attempt_at.map(|due| ("next try", moment(due, job.as_of))));
+    rows.map(|(label, text)| [label.into(), text]).collect()
 }

@@ -14,7 +14,7 @@ use crate::model::time::Timestamp;
 use crate::model::units::counted;
 use crate::model::url::Fingerprint;
 use crate::source::{HookFormat, Medium, Notify, Route, Source};
-use entry::Entry;
+pub use entry::Entry;
 
 /// Who is writing, and when.
 #[derive(Clone, Copy)]

@@ -73,7 +73,7 @@ impl Context {
                 .origin
                 .clone()
                 .zip(local.store.as_ref())
-                .map(|(origin, store)| Replay::new(origin, store))
+                .map(|(origin, store)| Replay::new(origin, &source.scope, store))
                 .transpose()?,
             renderer: (source.needs_browser() && source.origin.is_none())
                 .then(|| Browser::new(&settings))
@@ -158,6 +158,9 @@ pub fn check_setup(source: &Source, local: &Local, is_for_workers: bool) -> Resu
     match Context::new(Arc::new(source.clone()), local) {
         Err(SetupError::Handler(..) | SetupError::Browser(_)) if is_for_workers => {
             Fetcher::new(&source.fetch, None).map(drop)
+        }
+        Ok(Context { renderer: Some(renderer), .. }) if !is_for_workers => {
+            renderer.browser.try_out().map_err(SetupError::Browser)
         }
         result => result.map(drop),
     }

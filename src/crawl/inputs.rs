@@ -60,16 +60,18 @@ pub fn open_list(path: Option<&Path>, options: &ListOptions, source: &Source) ->
     };
     let unreadable = |error: &io::Error| format!("cannot read {name}: {error}");
     let mut lines = list.map_err(|error| unreadable(&error))?.peekable();
-    let is_taken = |name: &str| {
-        let mut fields = source.rules.iter().flat_map(|rule| &rule.fields);
-        name.starts_with('_')
-            || fields.any(|field| field.name == name)
-            || source.rules.is_empty() && SUMMARY_FIELDS.contains(&name)
-    };
-    let in_records = |name: &String| if is_taken(name) { format!("input_{name}") } else { name.clone() };
     match lines.peek() {
         None => Err(format!("{name} holds no URLs; put one on each line")),
         Some(Err(error)) => Err(unreadable(error)),
-        Some(Ok(first)) => Ok(NamedList { kept: first.data.keys().map(in_records).collect(), name, lines }),
+        Some(Ok(first)) => {
+            Ok(NamedList { kept: first.data.keys().map(|name| column_name(name, source)).collect(), name, lines })
+        }
     }
+}
+
+/// What one of the user's own columns is called in records, where it must not clash with a field.
+pub fn column_name(name: &str, source: &Source) -> String {
+    let is_field = source.rules.iter().flat_map(|rule| &rule.fields).any(|field| field.name == name);
+    let is_taken = name.starts_with('_') || is_field || source.rules.is_empty() && SUMMARY_FIELDS.contains(&name);
+    if is_taken { format!("input_{name}") } else { name.into() }
 }

@@ -41,7 +41,7 @@ mod workshop;
 pub use archivist::tidy;
 pub use context::{Local, check_setup};
 pub use engine::{Engine, EngineError, Progress, Setup};
-pub use inputs::{Files, open_list, seed_unattended};
+pub use inputs::{Files, column_name, open_list, seed_unattended};
 pub use inspect::{Inspection, Inspector};
 pub use read::Findings;
 pub use run::{run_given, run_to_end};

@@ -40,8 +40,8 @@ pub struct Download {
 }
 
 pub struct Rendered {
-    /// A request that the page was still waiting for.
-    pub pending: Option<String>,
+    /// Something that the page asked for and did not get.
+    pub doubt: Option<String>,
 }
 
 /// What `check` shows of a reading, whether or not it passes.
@@ -183,7 +183,7 @@ impl Download {
             return Err(wall);
         }
         if let Some(Harvest { records, referrals, invalid }) =
-            reading.map_err(|failure| self.advise(failure, rule, &document))?
+            reading.map_err(|failure| self.advise(failure, rule.filter(|_| context.replay.is_none()), &document))?
         {
             (page.rule, page.records, page.referrals, page.invalid) =
                 (rule.map(|rule| rule.name.as_str().into()), records, referrals, invalid);
@@ -193,12 +193,17 @@ impl Download {
                 page.referrals.clear();
             }
         }
-        if let Some(Rendered { pending: Some(url) }) = &self.rendered {
-            page.note = Some(
-                context
-                    .secrets
-                    .conceal_message(&format!("it was taken while it was still waiting for {}", clip(url, 200))),
-            );
+        if let Some(Rendered { doubt: Some(doubt) }) = &self.rendered {
+            if let Some(rule) =
+                rule.filter(|rule| rule.is_listing() && page.records.is_empty() && page.referrals.is_empty())
+            {
+                let why = format!(
+                    "rule `{}` finds no items, which proves nothing, since {doubt}; if it can do without, exclude that URL",
+                    rule.name
+                );
+                return Err(Failure::new(Reason::CheckFailed, why));
+            }
+            (page.note, page.is_doubtful) = (Some(doubt.clone()), true);
         }
         if media != Media::Other && context.archive.is_some() && context.source.wants_requisites() {
             let base = document.base(self.errand.target(), encoding);
@@ -215,7 +220,7 @@ impl Download {
     fn advise(&self, failure: Failure, rule: Option<&Rule>, document: &Document<'_>) -> Failure {
         let advice = match &self.rendered {
             _ if !matches!(failure.reason, Reason::CheckFailed | Reason::InvalidRecord) => return failure,
-            Some(Rendered { pending: Some(url) }) => format!("the page was still waiting for {}", clip(url, 200)),
+            Some(Rendered { doubt: Some(doubt) }) => doubt.clone(),
             None if rule.is_some_and(|rule| rule.format == Format::Html) && document.is_mostly_script() => {
                 "the page is mostly script, so try `browser = true` or --browser".into()
             }

@@ -4,9 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use http::HeaderValue;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
-use http::{HeaderValue, Method};
-use url::Url;
 
 use super::context::Context;
 use super::workshop::on_own_thread;
@@ -17,20 +16,21 @@ use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::parse::compression::Codings;
 use crate::source::Variables;
 
-/// What a capture is looked up by. `sent` is the request's body, with its variables unexpanded.
-pub fn key(method: &Method, url: &Url, sent: &[u8], strip_params: &[String]) -> Fingerprint {
-    let canonical = CanonicalUrl::new(url.clone(), strip_params);
-    let url = canonical.as_ref().map_or(url.as_str(), CanonicalUrl::as_str);
-    Fingerprint::of(&[format!("{method} {url} ").as_bytes(), sent].concat())
+/// One URL may give three different things.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Page = 0,
+    /// A script has asked for it.
+    Subrequest = 1,
+    Rendered = 2,
 }
 
-pub fn key_of(ask: &Ask<'_>, strip_params: &[String]) -> Fingerprint {
-    key(&ask.method, ask.url, &ask.content.encode(&Variables::default()).unwrap_or_default().1, strip_params)
-}
-
-/// That of the page which a browser made of the response with this key.
-pub fn rendered(key: Fingerprint) -> Fingerprint {
-    Fingerprint::of(&key.0)
+/// What a capture is looked up by.
+pub fn key_of(ask: &Ask<'_>, role: Role, strip_params: &[String]) -> Fingerprint {
+    let canonical = CanonicalUrl::new(ask.url.clone(), strip_params);
+    let url = canonical.as_ref().map_or(ask.url.as_str(), CanonicalUrl::as_str);
+    let (_, body) = ask.content.encode(&Variables::default()).unwrap_or_default();
+    Fingerprint::of(&[format!("{} {} {url} ", role as u8, ask.method).into_bytes(), body].concat())
 }
 
 pub struct Recording<'a> {
@@ -43,7 +43,7 @@ impl Recording<'_> {
     pub async fn exchange(
         &self,
         channel: &Channel,
-        ask: &Ask<'_>,
+        (ask, role): (&Ask<'_>, Role),
         spent: Duration,
         limits: Limits<'_>,
     ) -> Result<Response, FetchError> {
@@ -53,7 +53,7 @@ impl Recording<'_> {
         let (request_headers, request_body) = channel.as_archived(ask);
         let head = response.head();
         let mut exchange = Exchange {
-            key: key_of(ask, &source.scope.strip_params),
+            key: key_of(ask, role, &source.scope.strip_params),
             url: secrets.conceal_url(ask.url.clone(), ask.url),
             at,
             method: ask.method.clone(),
@@ -76,12 +76,12 @@ impl Recording<'_> {
 
     pub async fn rendering(&self, ask: &Ask<'_>, rendering: &Rendering) -> Result<(), FetchError> {
         let (secrets, at) = (&self.context.secrets, SystemTime::now().into());
-        let (html, leads_to) = match rendering {
-            Rendering::Page { html, .. } => (Spool::from(secrets.conceal(html.as_bytes())), None),
-            Rendering::Moved(to) => (Spool::default(), Some(secrets.conceal_url(to.clone(), to))),
+        let (html, leads_to, doubt) = match rendering {
+            Rendering::Page { html, doubt } => (Spool::from(secrets.conceal(html.as_bytes())), None, doubt.clone()),
+            Rendering::Moved(to) => (Spool::default(), Some(secrets.conceal_url(to.clone(), to)), None),
         };
-        let key = rendered(key_of(ask, &self.context.source.scope.strip_params));
-        let rendition = Rendition { key, url: ask.url.clone(), at, leads_to };
+        let key = key_of(ask, Role::Rendered, &self.context.source.scope.strip_params);
+        let rendition = Rendition { key, url: ask.url.clone(), at, leads_to, doubt };
         self.write(move |writer| writer.append(&Entry::of_rendition(&rendition, &html)?)).await
     }
 
@@ -124,15 +124,15 @@ fn conceal(
     }
     let mut sent = Vec::new();
     body.copy_to(&mut sent)?;
-    // A body that cannot be decoded whole is searched as it is.
-    let decoded = codings.and_then(|codings| codings.decode(&sent, max_body).ok());
-    let plain = decoded.as_deref().unwrap_or(&sent);
-    let concealed = secrets.conceal(plain);
-    if concealed == plain {
-        return Ok(None);
-    } else if decoded.is_some() {
+    let decoded = codings.map(|codings| codings.decode(&sent, max_body));
+    let concealed = match &decoded {
+        Some(Ok(plain)) => Some(secrets.conceal(plain)).filter(|concealed| *concealed != **plain),
+        // The start of a compressed error cannot be searched, and nothing depends on it.
+        _ => exchange.truncation.map(|_| Vec::new()),
+    };
+    Ok(concealed.map(|concealed| {
         exchange.headers.remove(CONTENT_ENCODING);
-    }
-    exchange.headers.insert(CONTENT_LENGTH, concealed.len().into());
-    Ok(Some(concealed.into()))
+        exchange.headers.insert(CONTENT_LENGTH, concealed.len().into());
+        concealed.into()
+    }))
 }

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::recording::{key_of, rendered};
+use super::recording::{Role, key_of};
 use super::scheduler::Errand;
 use super::workshop::on_own_thread;
 use crate::archive::{self, Archived};
@@ -10,50 +10,76 @@ use crate::fetch::browser::Rendering;
 use crate::fetch::{Ask, FetchError, Response};
 use crate::model::JobId;
 use crate::model::failure::{Failure, Reason};
-use crate::model::url::Fingerprint;
+use crate::model::scope::Scope;
 use crate::source::Origin;
 use crate::store::{Location, Pool, Purpose, RequestView, StoreError};
 
 pub struct Replay {
     origin: Origin,
     store: Pool,
+    limits: Limits,
+}
+
+/// Which of the limits that kept the archived job from some pages still hold.
+#[derive(Clone, Copy)]
+struct Limits {
+    pages: bool,
+    traps: bool,
 }
 
 impl Replay {
-    pub fn new(origin: Origin, location: &Location) -> std::io::Result<Self> {
-        Ok(Self { origin, store: Pool::new(location, Purpose::Read, 2)? })
+    pub fn new(origin: Origin, scope: &Scope, location: &Location) -> std::io::Result<Self> {
+        let limits = Limits {
+            pages: scope.max_pages.is_some() && scope.max_pages <= origin.max_pages,
+            traps: !scope.follow_traps,
+        };
+        Ok(Self { origin, store: Pool::new(location, Purpose::Read, 2)?, limits })
     }
 
     pub async fn response(&self, ask: &Ask<'_>, errand: &Errand) -> Result<Response, FetchError> {
-        let archived = self.find(key_of(ask, &self.origin.strip_params), errand, "fetched").await?;
+        let archived = self.find(ask, &[Role::Page, Role::Subrequest], errand, "fetched").await?;
         Ok(Response::archived(ask.url.clone(), archived))
     }
 
     pub async fn rendering(&self, ask: &Ask<'_>, errand: &Errand, limit: u64) -> Result<Rendering, FetchError> {
-        let Archived { leads_to, body, .. } =
-            self.find(rendered(key_of(ask, &self.origin.strip_params)), errand, "rendered").await?;
+        let Archived { leads_to, doubt, body, .. } = self.find(ask, &[Role::Rendered], errand, "rendered").await?;
         let read = move || std::io::read_to_string(body.take(limit.saturating_add(1)));
         let html = on_own_thread(read).await.map_err(|error| unreadable(&error))?;
-        Ok(leads_to.map_or(Rendering::Page { html, pending: None }, Rendering::Moved))
+        Ok(leads_to.map_or(Rendering::Page { html, doubt }, Rendering::Moved))
     }
 
-    async fn find(&self, key: Fingerprint, errand: &Errand, done: &'static str) -> Result<Archived, FetchError> {
+    async fn find(
+        &self,
+        ask: &Ask<'_>,
+        roles: &[Role],
+        errand: &Errand,
+        done: &'static str,
+    ) -> Result<Archived, FetchError> {
         let (job, directory, url) = (self.origin.job, self.origin.dir.clone(), errand.request.url.clone());
+        let (keys, limits): (Vec<_>, _) =
+            (roles.iter().map(|&role| key_of(ask, role, &self.origin.strip_params)).collect(), self.limits);
         let found = self.store.run(move |store| {
-            Ok::<_, StoreError>(match store.find_capture(job, key)? {
-                Some((name, start)) => archive::read(&directory.join(&name), start)
-                    .map_err(|error| unreadable(&format_args!("{name}: {error}"))),
-                None => Err(absence(job, store.request(job, &url)?.map(|(request, _)| request), done)),
-            })
+            Ok::<_, StoreError>(
+                match keys.into_iter().find_map(|key| store.find_capture(job, key).transpose()).transpose()? {
+                    Some((name, start)) => archive::read(&directory.join(&name), start)
+                        .map_err(|error| unreadable(&format_args!("{name}: {error}"))),
+                    None => Err(absence(job, store.request(job, &url)?.map(|story| story.request), limits, done)),
+                },
+            )
         });
         Ok(found.await.map_err(|error| FetchError::Local(error.to_string()))??)
     }
 }
 
 /// A request that got no answer then fails now as it did then.
-fn absence(job: JobId, then: Option<RequestView>, done: &str) -> Failure {
+fn absence(job: JobId, then: Option<RequestView>, limits: Limits, done: &str) -> Failure {
+    let still_holds = |reason: &Reason| match reason {
+        Reason::PageLimit => limits.pages,
+        Reason::Trap => limits.traps,
+        reason => !reason.is_a_rules() && *reason != Reason::OutOfScope,
+    };
     let failure = then.and_then(|request| {
-        let reason = request.reason.filter(|reason| !reason.is_a_rules())?;
+        let reason = request.reason.filter(still_holds)?;
         let failure = Failure::new(reason, format!("in job {job}: {}", request.last_error?));
         Some(Failure { http_status: request.http_status, ..failure })
     });

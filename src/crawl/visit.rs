@@ -9,7 +9,7 @@ use url::Url;
 use super::clock::Clock;
 use super::context::Context;
 use super::read::{Download, Rendered, needs_any_body, rule_of};
-use super::recording::Recording;
+use super::recording::{Recording, Role};
 use super::render::render;
 use super::requisites::is_style_sheet;
 use super::scheduler::{Errand, Hop, Reply};
@@ -89,7 +89,7 @@ pub async fn download(
         (None, Some(writer)) => {
             let download = source.archive.as_ref().filter(|_| !any_type).map(|archive| (archive, &*pass.is_streaming));
             let limits = Limits { max_body: context.body_limit(&errand.request), download };
-            Box::pin(Recording { context, writer }.exchange(channel, &ask, errand.spent, limits)).await?
+            Box::pin(Recording { context, writer }.exchange(channel, (&ask, Role::Page), errand.spent, limits)).await?
         }
     };
     let http_status = response.status();
@@ -125,9 +125,9 @@ pub async fn download(
             .await
             .map_err(|error| error.map_failure(|failure| failure.with_status(http_status)))?
         {
-            Some(Rendering::Page { html, pending }) => {
+            Some(Rendering::Page { html, doubt }) => {
                 (download.body, download.rendered) =
-                    (Body::Whole(html.into(), Codings::default()), Some(Rendered { pending }))
+                    (Body::Whole(html.into(), Codings::default()), Some(Rendered { doubt }))
             }
             Some(Rendering::Moved(to)) => {
                 let to = context.fetcher.variables().conceal_url(to, &target);

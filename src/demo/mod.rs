@@ -1,5 +1,6 @@
 //! A shop on loopback that misbehaves like a real one, for trying holdfast without a network.
 
+mod offers;
 mod shop;
 
 use std::io;
@@ -11,26 +12,29 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
-use shop::Shop;
+pub use self::offers::SOURCE as OFFERS_SOURCE;
+pub use self::shop::Mood;
+use self::shop::Shop;
 
 /// The shop's port differs from run to run, and its URLs must not, or a job could not be resumed.
-/// So this name is pinned to the address that [`serve`] gives.
-pub const HOST: &str = "shop.localhost";
+/// So these names are pinned to the address that [`serve`] gives.
+pub const SHOP_HOST: &str = "shop.localhost";
+pub const OFFERS_HOST: &str = "offers.localhost";
 
 /// Serves the shop for as long as the process lives.
-pub fn serve() -> io::Result<SocketAddr> {
+pub fn serve(mood: Mood) -> io::Result<SocketAddr> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
     let address = listener.local_addr()?;
     std::thread::Builder::new().name("shop".into()).spawn(move || {
-        let Err(error) = runtime.block_on(accept(listener));
+        let Err(error) = runtime.block_on(accept(listener, mood));
         tracing::warn!("the demo's shop has closed: {error}");
     })?;
     Ok(address)
 }
 
-async fn accept(listener: TcpListener) -> io::Result<std::convert::Infallible> {
-    let shop = Arc::new(Shop::default());
+async fn accept(listener: TcpListener, mood: Mood) -> io::Result<std::convert::Infallible> {
+    let shop = Arc::new(Shop::new(mood));
     loop {
         let ((stream, _), shop) = (listener.accept().await?, shop.clone());
         let service = service_fn(move |request: http::Request<_>| shop.clone().answer(request.uri().clone()));

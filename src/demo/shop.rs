@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -18,13 +19,26 @@ const PER_PAGE: usize = 20;
 
 type Answer = io::Result<Response<Full<Bytes>>>;
 
-#[derive(Default)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mood {
+    /// Every failure passes by itself.
+    Forgiving,
+    /// Some pages fail until someone retries them.
+    Awkward,
+}
+
 pub struct Shop {
+    mood: Mood,
+    visits_to_offers: AtomicUsize,
     /// Products that have failed once, and so will not again.
     stumbled: Mutex<HashSet<usize>>,
 }
 
 impl Shop {
+    pub fn new(mood: Mood) -> Self {
+        Self { mood, visits_to_offers: AtomicUsize::new(0), stumbled: Mutex::default() }
+    }
+
     pub async fn answer(self: Arc<Self>, uri: Uri) -> Answer {
         let (section, number) = uri.path().rsplit_once('/').unwrap_or_default();
         let number = number.parse::<usize>().ok();
@@ -36,6 +50,10 @@ impl Shop {
             ("/robots.txt", ..) => {
                 respond(200, CONTENT_TYPE, "text/plain", "User-agent: *\nDisallow: /staff/\n".into())
             }
+            ("/offers", ..) => {
+                page("Offers", &super::offers::listing(self.visits_to_offers.fetch_add(1, Ordering::Relaxed)))
+            }
+            ("/alerts", ..) => respond(200, CONTENT_TYPE, "text/plain", String::new()),
             ("/sale", ..) => respond(301, LOCATION, "/catalogue/1", String::new()),
             (_, "/catalogue", Some(number)) if (1..=PRODUCTS / PER_PAGE).contains(&number) => catalogue(number),
             (_, "/product", Some(number @ 1..=PRODUCTS)) => self.product(number),
@@ -51,6 +69,9 @@ impl Shop {
         let first_time = || self.stumbled.lock().unwrap_or_else(PoisonError::into_inner).insert(number);
         match number {
             60 | 333 if first_time() => respond(503, CONTENT_TYPE, "text/plain", "Back soon\n".into()),
+            21 | 77 | 190 if self.mood == Mood::Awkward && first_time() => {
+                respond(403, CONTENT_TYPE, "text/html", "<h1>Stocktaking</h1>\n<p>Ask again in a moment.\n".into())
+            }
             140 if first_time() => Err(io::ErrorKind::ConnectionAborted.into()),
             250 if first_time() => respond(429, RETRY_AFTER, "1", String::new()),
             _ => page(
@@ -73,7 +94,7 @@ fn catalogue(number: usize) -> Answer {
     page(&format!("Catalogue, page {number}"), &links)
 }
 
-fn name(product: usize) -> String {
+pub fn name(product: usize) -> String {
     let index = product - 1;
     format!("{} {} {}", COLOURS[index % 10], MATERIALS[index / 10 % 5], THINGS[index / 50])
 }

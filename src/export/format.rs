@@ -47,17 +47,7 @@ impl Format {
         columns: &[String],
         out: &mut impl Write,
     ) -> io::Result<()> {
-        let mut object: Map<String, Value> = serde_json::from_str(&record.fields)?;
-        let provenance =
-            [record.url.as_str().into(), record.rule.as_deref().into(), record.fetched_at.to_string().into()];
-        object.extend(PROVENANCE.map(String::from).into_iter().zip(provenance));
-        if let Some(first_seen) = record.first_seen {
-            object.extend(
-                SEEN.map(String::from)
-                    .into_iter()
-                    .zip([first_seen, record.fetched_at].map(|time| time.to_string().into())),
-            );
-        }
+        let object = as_object(record)?;
         match self {
             Self::Jsonl => writeln!(out, "{}", plain_json(&serde_json::to_string(&object)?)),
             Self::Json => {
@@ -70,6 +60,19 @@ impl Format {
     pub(super) fn end(self, out: &mut impl Write) -> io::Result<()> {
         if self == Self::Json { out.write_all(b"\n]\n") } else { Ok(()) }
     }
+}
+
+/// A record as users see it.
+pub fn as_object(record: &StoredRecord) -> serde_json::Result<Map<String, Value>> {
+    let mut object: Map<String, Value> = serde_json::from_str(&record.fields)?;
+    let provenance = [record.url.as_str().into(), record.rule.as_deref().into(), record.fetched_at.to_string().into()];
+    object.extend(PROVENANCE.map(String::from).into_iter().zip(provenance));
+    if let Some(first_seen) = record.first_seen {
+        object.extend(
+            SEEN.map(String::from).into_iter().zip([first_seen, record.fetched_at].map(|time| time.to_string().into())),
+        );
+    }
+    Ok(object)
 }
 
 /// A semicolon is quoted too: where it is the separator, a spreadsheet would start a new cell after it.

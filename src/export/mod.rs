@@ -6,7 +6,7 @@ mod format;
 use std::io::{self, BufWriter, Write};
 
 pub use destination::Destination;
-pub use format::Format;
+pub use format::{Format, as_object};
 
 use crate::extract::SUMMARY_FIELDS;
 use crate::model::brief::Object;
@@ -48,10 +48,22 @@ pub fn export(
     format: Format,
     to: &Destination,
 ) -> Result<u64, ExportError> {
-    let failed = |error| to.error(error);
-    let columns = if format == Format::Csv { columns(store, job, selection)? } else { Vec::new() };
     let mut draft = to.begin()?;
-    let mut out = BufWriter::with_capacity(1 << 16, &mut draft);
+    let count = write_records(store, job, selection, format, &mut draft, |error| to.error(error))?;
+    draft.publish().map_err(|error| to.error(error))?;
+    Ok(count)
+}
+
+pub fn write_records(
+    store: &mut Store,
+    job: &JobView,
+    selection: Selection,
+    format: Format,
+    out: impl Write,
+    failed: impl Fn(io::Error) -> ExportError + Copy,
+) -> Result<u64, ExportError> {
+    let columns = if format == Format::Csv { columns(store, job, selection)? } else { Vec::new() };
+    let mut out = BufWriter::with_capacity(1 << 16, out);
     let mut count = 0;
     format.start(&columns, &mut out).map_err(failed)?;
     for record in selection.read(store, job) {
@@ -59,8 +71,6 @@ pub fn export(
         count += 1;
     }
     format.end(&mut out).and_then(|()| out.flush()).map_err(failed)?;
-    drop(out);
-    draft.publish().map_err(failed)?;
     Ok(count)
 }
 
@@ -74,8 +84,10 @@ fn columns(store: &mut Store, job: &JobView, selection: Selection) -> Result<Vec
     // Details come after the fields that they complete, wherever their rule stands in the file.
     let (named, others): (Vec<_>, Vec<_>) = source.rules.iter().partition(|rule| rule.is_named_only);
     others.into_iter().chain(named).flat_map(|rule| &rule.fields).for_each(|field| add(&field.name));
-    // Only its records can tell what a handler gives, or what an earlier rule gave.
-    if selection == Selection::Seen || source.rules.iter().any(|rule| rule.handler.is_some() && rule.fields.is_empty())
+    // Only its records can tell what a handler gives, what an earlier rule gave, or what data was posted.
+    if selection == Selection::Seen
+        || job.tally.positions.is_some()
+        || source.rules.iter().any(|rule| rule.handler.is_some() && rule.fields.is_empty())
     {
         for record in selection.read(store, job) {
             serde_json::from_str::<Object>(&record?.fields).iter().flat_map(Object::keys).for_each(|name| add(name));

@@ -25,6 +25,7 @@ use super::url::CanonicalUrl;
     strum::EnumString,
     strum::IntoStaticStr,
     strum::VariantNames,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::failure::{Failure, Reason};
+use super::pulse::Pulse;
 use super::request::{Demand, RequestStatus, State};
 use super::text::clip;
 use super::time::Timestamp;
@@ -111,6 +112,15 @@ pub struct Tally {
     pub waiting_since: Option<Timestamp>,
     /// Two earlier moments, the older first, each with how many requests were done by then.
     pub marks: [(Timestamp, u64); 2],
+    pub pulse: Pulse,
+    /// When the pulse was last written down for the charts.
+    pub read_at: Option<Timestamp>,
+    /// In a job whose records a program may follow, how many positions they have been given.
+    pub positions: Option<u64>,
+    /// It is made of whatever URLs a program has posted, so its size and its mix of pages say nothing.
+    pub is_submitted: bool,
+    /// Rendered pages that were taken though one of their requests had failed or had no answer yet.
+    pub doubtful: u64,
     /// Newest first.
     pub recent_failures: Vec<RecentFailure>,
 }
@@ -246,6 +256,11 @@ impl Tally {
         let (since, done) = self.marks[0];
         let count = u32::try_from(self.done().saturating_sub(done)).unwrap_or(u32::MAX);
         if since < started { 0.0 } else { f64::from(count) / now.since(since).as_secs_f64().max(0.1) }
+    }
+
+    pub fn next_position(&mut self) -> Option<u64> {
+        self.positions = self.positions.map(|last| last + 1);
+        self.positions
     }
 
     pub fn note_failure(&mut self, url: &CanonicalUrl, failure: &Failure, at: Timestamp) {

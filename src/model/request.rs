@@ -227,6 +227,8 @@ pub struct Page {
     pub roots: Vec<Root>,
     /// Something unusual that is not a failure.
     pub note: Option<String>,
+    /// It was rendered without something that it asked for, which the note names.
+    pub is_doubtful: bool,
     /// The rule that it has passed.
     pub rule: Option<Box<str>>,
     /// What its rule, or it as a sitemap, asks for.
@@ -251,6 +253,7 @@ impl Page {
             sighting: None,
             roots,
             note: None,
+            is_doubtful: false,
             rule: None,
             referrals,
             invalid: 0,

@@ -192,6 +192,15 @@ impl Scope {
         is_near.then_some(()).ok_or(Barrier::OtherHost)
     }
 
+    /// Whether a program may post a URL to a source whose seeds are `homes`. With none, `include` alone limits it.
+    pub fn admits_submission(&self, homes: &[CanonicalUrl], url: &CanonicalUrl) -> Result<(), Barrier> {
+        match homes {
+            _ if !self.include.is_empty() => self.contains(&Roots::default(), url),
+            [] => self.not_excluded(url),
+            homes => self.admits_referral(&Roots::default(), homes.iter(), url),
+        }
+    }
+
     /// Whether a redirect may be followed.
     pub fn admits_hop(
         &self,

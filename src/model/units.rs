@@ -3,6 +3,8 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use super::time::Timestamp;
+
 const TIME_UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
 const BINARY_UNITS: [(&str, u64); 4] = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10), ("B", 1)];
 const DECIMAL_UNITS: [(&str, u64); 4] = [("GB", 1_000_000_000), ("MB", 1_000_000), ("kB", 1000), ("", 1)];
@@ -78,6 +80,23 @@ pub fn roughly(span: Duration) -> String {
         seconds @ 3600..86_400 => Duration::from_mins(seconds / 60),
         seconds => Duration::from_hours(seconds / 3600),
     })
+}
+
+/// `5m ago`, `in 1h`.
+pub fn relative(time: Timestamp, now: Timestamp) -> String {
+    match time.0.abs_diff(now.0) {
+        ..1000 => "just now".into(),
+        _ if time < now => format!("{} ago", roughly(now.since(time))),
+        _ => format!("in {}", roughly(time.since(now))),
+    }
+}
+
+pub fn rate(per_second: f64) -> String {
+    match per_second {
+        per_second @ 10.0.. => format!("{per_second:.0}/s"),
+        per_second @ 1.0.. => format!("{per_second:.1}/s"),
+        per_second => format!("{:.1}/min", per_second * 60.0),
+    }
 }
 
 /// A size in binary units, to one decimal.

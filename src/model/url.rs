@@ -98,6 +98,12 @@ impl CanonicalUrl {
         if !url.username().is_empty() || url.password().is_some() {
             return Err(if has_scheme { BadUrl::Credentials } else { BadUrl::NoHost });
         }
+        if url.fragment().is_some_and(|fragment| fragment.len() > 1 && fragment.starts_with(['/', '!'])) {
+            tracing::warn!(
+                topic = "fragments",
+                "{url}: the route after # is dropped, so this is the same page as without it"
+            );
+        }
         let url = Self::new(url, strip)?;
         if url.as_str().len() > MAX_URL_BYTES { Err(BadUrl::TooLong) } else { Ok(url) }
     }

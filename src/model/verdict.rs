@@ -219,7 +219,7 @@ impl Case<'_> {
         for (name, pattern) in self.unmet_rules.iter().filter(|_| !is_explained) {
             find(Code::RuleUnmet, format!("rule `{name}` met no page: no URL matched `{pattern}`"));
         }
-        if self.records < verify.min_records && self.halt.is_none() {
+        if self.records < verify.min_records && self.halt.is_none() && !tally.is_submitted {
             let records = counted(self.records, "record");
             find(Code::TooFewRecords, format!("{records}, and min_records is {}", count(verify.min_records)));
         }

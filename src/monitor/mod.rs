@@ -153,11 +153,16 @@ impl<'a> Watcher<'a> {
             }
         }
         self.sender.tick(&mut self.store)?;
-        let mut sleep = Sender::INTERVAL;
+        // Someone may have asked for a cycle now.
+        let (due, mut sleep) = (self.store.due_monitors()?, Sender::INTERVAL);
         for index in 0..self.watched.len() {
             let is_busy = self.sender.is_busy_for(&self.watched[index].monitor.name);
             let next = match &self.watched[index].phase {
-                Phase::Resting { until } if *until <= Instant::now() => self.open(index)?,
+                Phase::Resting { until }
+                    if *until <= Instant::now() || due.contains(&self.watched[index].monitor.name) =>
+                {
+                    self.open(index)?
+                }
                 &Phase::Sending(job) => {
                     if is_busy && !self.is_due_again(job)? {
                         continue;

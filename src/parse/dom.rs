@@ -55,6 +55,7 @@ const BLOCKS: [&str; 33] = [
 ];
 
 pub fn parse(mut html: &str) -> Result<Document, Failure> {
+    let has_disguises = memchr::memmem::find(html.as_bytes(), b"<holdfast-").is_some();
     let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() };
     let mut parser = html5ever::parse_document(Document::default(), ParseOpts { tree_builder, ..ParseOpts::default() });
     let mut allowed = processor_time() + BASE_TIME;
@@ -75,7 +76,12 @@ pub fn parse(mut html: &str) -> Result<Document, Failure> {
         };
         return Err(Failure::new(Reason::TooComplex, refusal));
     }
-    Ok(parser.finish())
+    let document = parser.finish();
+    // The browser has renamed the elements that a script nested as no parser would.
+    for node in document.root().descendants_it().take_while(|_| has_disguises).collect::<Vec<_>>() {
+        node.node_name().iter().filter_map(|name| name.strip_prefix("holdfast-")).for_each(|name| node.rename(name));
+    }
+    Ok(document)
 }
 
 /// Unlike the time on the wall, this does not run while the machine is busy or the process is frozen.

@@ -61,7 +61,8 @@ impl Name {
     #[inline(always)]
     fn of_lower_case(name: &[u8]) -> Self {
         match name {
-            b"a" => Self::A,
+            // The second is how a rendered page keeps a link that is inside another.
+            b"a" | b"holdfast-a" => Self::A,
             b"area" => Self::Area,
             b"base" => Self::Base,
             b"frame" => Self::Frame,

@@ -40,8 +40,9 @@ impl Default for Archive {
 pub struct Origin {
     pub job: JobId,
     pub dir: PathBuf,
-    /// As they were when it was archived.
+    /// These two are as they were when it was archived.
     pub strip_params: Vec<String>,
+    pub max_pages: Option<u64>,
 }
 
 impl Source {

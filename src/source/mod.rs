@@ -78,6 +78,13 @@ pub struct Inputs {
     pub cookies: Option<PathBuf>,
 }
 
+impl Definition {
+    /// Without any, it is a queue for URLs that are posted to it.
+    pub fn has_seeds(&self) -> bool {
+        self.source.seeds().next().is_some() || !self.inputs.lists.is_empty()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     pub url: CanonicalUrl,

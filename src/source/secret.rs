@@ -12,7 +12,7 @@ use crate::model::text::hide_credentials;
 pub enum SecretError {
     #[error("the environment variable {0} is not set; set it where holdfast runs")]
     Unset(String),
-    #[error("{0} holds the store's own password, which is never sent to a site")]
+    #[error("{0} holds the store's own password or token, which is never sent to a site")]
     StoresOwn(String),
     #[error("a header is written 'Name: value'")]
     NotAHeader,
@@ -59,7 +59,7 @@ fn pieces(template: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
 
 pub(super) fn value_of(name: &str) -> Result<String, SecretError> {
     // Whoever can add a job chooses where its variables are sent.
-    if ["HOLDFAST_DB", "PGPASSWORD"].contains(&name) {
+    if ["HOLDFAST_DB", "HOLDFAST_TOKEN", "PGPASSWORD"].contains(&name) {
         return Err(SecretError::StoresOwn(name.into()));
     }
     std::env::var(name).map_err(|_| SecretError::Unset(name.into()))

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::value::values;
 use super::workers::{self, Pulse};
 use super::{Result, Store};
-use crate::model::JobId;
 use crate::model::time::Timestamp;
+use crate::model::{JobId, WorkerId};
 
-const SHOWN: usize = 3;
+const SHOWN: usize = 8;
 const QUEUES_ASKED: usize = 2000;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -57,7 +57,38 @@ pub struct PausedHost {
     pub has_asked: bool,
 }
 
+#[derive(Clone, Debug, Serialize)]
+pub struct HostView {
+    pub name: String,
+    pub delay_ms: u64,
+    /// Added to the delay, since it has shown strain.
+    pub penalty_ms: u64,
+    pub paused_until: Option<Timestamp>,
+    pub has_asked: bool,
+    pub worker: Option<WorkerId>,
+}
+
 impl Store {
+    /// Some of those that have work: the paused first, then the strained, then those in a worker's hands.
+    pub fn hosts(&mut self, job: JobId) -> Result<Vec<HostView>> {
+        let sql = "SELECT h.name, h.delay, h.penalty, CASE WHEN greatest(q.next_probe, h.held_until) > $2 THEN greatest(q.next_probe, h.held_until) END AS pause,
+                          h.held_until > $2, h.owner
+                   FROM (SELECT * FROM (SELECT host_id, next_probe FROM queues WHERE job_id = $1 AND turn_at IS NOT NULL ORDER BY turn_at DESC LIMIT $3) waiting
+                         UNION SELECT q.host_id, q.next_probe FROM hosts h CROSS JOIN queues q WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1) q
+                   CROSS JOIN hosts h WHERE h.id = q.host_id ORDER BY pause NULLS LAST, h.penalty DESC, h.owner IS NULL, h.name LIMIT $4";
+        let read = |row: &mut super::value::Row| {
+            Ok(HostView {
+                name: row.take()?,
+                delay_ms: row.take()?,
+                penalty_ms: row.take()?,
+                paused_until: row.take()?,
+                has_asked: row.take()?,
+                worker: row.take()?,
+            })
+        };
+        self.read(|tx| tx.rows(sql, &values![job, tx.now, QUEUES_ASKED, SHOWN], read))
+    }
+
     pub fn activity(&mut self, job: JobId) -> Result<Activity> {
         self.read(|tx| {
             let mut in_flight = in_flight(&workers::pulses(tx, Some(job))?, job);

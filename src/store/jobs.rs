@@ -213,7 +213,10 @@ pub(super) fn latest(tx: &mut Tx<'_>, name: &str, series: Series) -> Result<Opti
 }
 
 pub(super) fn create(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<JobId, Cause> {
-    let (bad_lines, tally) = (serde_json::to_string(&BadLines::default())?, serde_json::to_string(&Tally::default())?);
+    let is_followed =
+        tx.row("SELECT 1 FROM sources WHERE name = $1", &values![name])?.is_some() && source.series() == Series::Crawl;
+    let tally = Tally { positions: is_followed.then_some(0), ..Tally::default() };
+    let (bad_lines, tally) = (serde_json::to_string(&BadLines::default())?, serde_json::to_string(&tally)?);
     tx.one(
         "INSERT INTO jobs (source, settings, status, bad_lines, tally, findings, started_at, resumed_at, series, revision)
          VALUES ($1, $2, $3, $4, $5, '[]', $6, $6, $7, (SELECT revision FROM sources WHERE name = $1 AND settings = $2))

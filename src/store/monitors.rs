@@ -33,7 +33,27 @@ pub struct CycleView {
     pub next_at: Option<Timestamp>,
 }
 
+#[derive(Clone, Debug, Serialize)]
+pub struct PastCycle {
+    #[serde(flatten)]
+    pub cycle: Cycle,
+    pub finished_at: Timestamp,
+}
+
 impl Store {
+    /// Those that are kept and have been judged, newest first.
+    pub fn cycles(&mut self, source: &str, limit: usize) -> Result<Vec<PastCycle>> {
+        let sql =
+            "SELECT cycle, finished_at FROM jobs WHERE source = $1 AND cycle IS NOT NULL ORDER BY id DESC LIMIT $2";
+        self.read(|tx| {
+            tx.rows(sql, &values![source, limit], |row| Ok(PastCycle { cycle: row.json()?, finished_at: row.take()? }))
+        })
+    }
+
+    pub fn due_monitors(&mut self) -> Result<Vec<String>> {
+        self.read(|tx| tx.rows("SELECT source FROM monitors WHERE due_at <= $1", &values![tx.now], Row::take))
+    }
+
     pub fn monitors(&mut self) -> Result<Vec<MonitorView>> {
         self.read(|tx| {
             let sql = "SELECT source, memory, due_at, silent_at,

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::search::{Listing, Window};
 use super::sql::Tx;
 use super::value::{Row, values};
 use super::views::{PAGE, paged};
@@ -18,6 +19,10 @@ use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
 use crate::model::{JobId, MessageId, WorkerId};
 use crate::source::{Route, Source};
+
+const SELECT_VIEWS: &str =
+    "SELECT id, source, kind, destination, status, attempts, last_error, next_attempt_at, created_at,
+                            sent_at, job_id, items FROM messages";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct MessageView {
@@ -173,13 +178,26 @@ impl Store {
         self.read(|tx| tx.one(sql, &values![source, since])?.take())
     }
 
+    /// Newest first.
+    pub fn find_messages(
+        &mut self,
+        source: Option<&str>,
+        status: Option<MessageStatus>,
+        window: Window,
+    ) -> Result<Listing<MessageView>> {
+        let sql = format!(
+            "{SELECT_VIEWS} WHERE id < $1 AND status = coalesce($2, status) AND source = coalesce($4, source) ORDER BY id DESC LIMIT $3"
+        );
+        let parameters = values![window.after.map_or(i64::MAX, |after| after.0), status, window.limit + 1, source];
+        Ok(Listing::of(self.read(|tx| tx.rows(&sql, &parameters, read_view))?, window.limit, |message| message.id.0))
+    }
+
     /// Oldest first.
     pub fn messages(&mut self, status: Option<MessageStatus>) -> impl Iterator<Item = Result<MessageView>> {
-        let sql = "SELECT id, source, kind, destination, status, attempts, last_error, next_attempt_at, created_at, sent_at, job_id, items
-                   FROM messages WHERE id > $1 AND status = coalesce($2, status) ORDER BY id LIMIT $3";
+        let sql = format!("{SELECT_VIEWS} WHERE id > $1 AND status = coalesce($2, status) ORDER BY id LIMIT $3");
         let mut after = MessageId(0);
         paged(move || {
-            let page = self.read(|tx| tx.rows(sql, &values![after, status, PAGE], read_view))?;
+            let page = self.read(|tx| tx.rows(&sql, &values![after, status, PAGE], read_view))?;
             after = page.last().map_or(after, |message| message.id);
             Ok(page)
         })

@@ -12,7 +12,8 @@ use crate::source::Source;
 const SENT_MESSAGES_KEPT: Duration = Duration::from_hours(30 * 24);
 
 /// In an order that leaves each statement its rows to go by.
-const STATEMENTS: [&str; 16] = [
+const STATEMENTS: [&str; 17] = [
+    "DELETE FROM readings WHERE job_id = $1",
     "DELETE FROM captures WHERE file_id IN (SELECT id FROM archive_files WHERE job_id = $1)",
     "DELETE FROM archive_files WHERE job_id = $1",
     "DELETE FROM events WHERE job_id = $1",
@@ -64,7 +65,8 @@ impl Store {
         self.write(|tx| {
             let sql = "SELECT 1 FROM jobs WHERE id = $1 AND status IN ('verified', 'degraded', 'cancelled') /*! FOR UPDATE */";
             let is_over = tx.row(sql, &values![job])?.is_some();
-            STATEMENTS.iter().filter(|_| is_over).try_for_each(|sql| tx.execute(sql, &values![job]).map(drop)).map(|()| is_over)
+            is_over.then(|| super::submissions::note_pruned(tx, job)).transpose()?;
+ STATEMENTS.iter().filter(|_| is_over).try_for_each(|sql| tx.execute(sql, &values![job]).map(drop)).map(|()| is_over)
         })
     }
 

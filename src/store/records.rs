@@ -66,7 +66,8 @@ pub(super) fn save<'a>(
     let rows = records.iter().map(|candidate| {
         let (Candidate { request, page, record, completed }, (rank, _)) = (candidate, candidate.precedence());
         let (url, rule, fields) = (page.url.as_str(), page.rule.as_deref(), completed.unwrap_or(&record.fields));
-        values![job, &record.key, request.id, url, page.fetched_at, fields, rule, rank, candidate.awaits()]
+        let position = candidate.awaits().is_none().then(|| ledger.job.tally.next_position()).flatten();
+        values![job, &record.key, request.id, url, page.fetched_at, fields, rule, rank, candidate.awaits(), position]
     });
     let (inserted, awaited) =
         (tx.bulk(Bulk::InsertRecords, rows)?.changed, records.iter().filter_map(Candidate::awaits));
@@ -128,9 +129,10 @@ fn join_details(tx: &mut Tx<'_>, ledger: &mut Ledger, mut details: Vec<Fingerpri
     let mut whole = Vec::new();
     for mut row in pairs.into_iter().flat_map(|pairs| pairs.rows) {
         let (key, fields) = (row.take::<Fingerprint>()?, with_detail(row.json()?, row.json()?));
-        whole.push(values![job, key, serde_json::to_string(&fields)?]);
+        whole.push(values![job, key, serde_json::to_string(&fields)?, ledger.job.tally.next_position()]);
     }
     let (tally, count) = (&mut ledger.job.tally, whole.len() as u64);
     (tally.records, tally.partial) = (tally.records + count, tally.partial.saturating_sub(count));
-    tx.each("UPDATE records SET fields = $3, awaits = NULL WHERE job_id = $1 AND key = $2", whole).map(drop)
+    tx.each("UPDATE records SET fields = $3, awaits = NULL, position = $4 WHERE job_id = $1 AND key = $2", whole)
+        .map(drop)
 }

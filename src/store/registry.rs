@@ -7,7 +7,7 @@ use super::sql::Tx;
 use super::value::{Row, values};
 use super::{Cause, Result, Store, control, jobs};
 use crate::model::JobId;
-use crate::model::job::Order;
+use crate::model::job::{Order, Series};
 use crate::model::schedule::Cadence;
 use crate::model::time::Timestamp;
 use crate::source::{Definition, Source};
@@ -36,20 +36,100 @@ pub enum Uptake {
     Refused(JobId, String),
 }
 
+/// What has come of asking for a job now.
+#[derive(Clone, Copy, Debug)]
+pub enum Asked {
+    Due,
+    Unfinished(JobId),
+    NoSeeds,
+    Unknown,
+}
+
+/// A registered source, in the shape that users see.
+#[derive(Debug, serde::Serialize)]
+pub struct SourceView {
+    pub name: String,
+    pub kind: &'static str,
+    pub revision: u32,
+    pub schedule: Option<String>,
+    pub next_run_at: Option<Timestamp>,
+    pub open_job: Option<JobId>,
+    pub synced_at: Timestamp,
+    pub refusal: Option<String>,
+}
+
+impl Registered {
+    pub fn view(&self) -> SourceView {
+        let Self {
+            definition: definition @ Definition { name, source, .. },
+            revision,
+            synced_at,
+            due_at,
+            open_job,
+            refusal,
+        } = self;
+        SourceView {
+            name: name.clone(),
+            kind: if source.is_monitor() {
+                "monitor"
+            } else if definition.has_seeds() {
+                "crawl"
+            } else {
+                "queue"
+            },
+            revision: *revision,
+            schedule: source.schedule.cadence.as_ref().map(ToString::to_string),
+            next_run_at: *due_at,
+            open_job: *open_job,
+            synced_at: *synced_at,
+            refusal: refusal.clone(),
+        }
+    }
+}
+
 impl Store {
     /// By name.
     pub fn registry(&mut self) -> Result<Vec<Registered>> {
         self.read(|tx| registered(tx, None))
     }
 
+    pub fn registered(&mut self, name: &str) -> Result<Option<Registered>> {
+        self.read(|tx| Ok(registered(tx, Some(name))?.pop()))
+    }
+
+    /// Makes the next job of a registered source due now, or the next cycle of one that `watch` runs.
+    pub fn ask_to_run(&mut self, name: &str) -> Result<Asked> {
+        self.write(|tx| {
+            tx.database.take_turn()?;
+            let Some(Registered { definition, open_job, .. }) = registered(tx, Some(name))?.pop() else {
+                let latest = jobs::latest(tx, name, Series::Cycle)?.map(|job| Job::load(tx, job)).transpose()?;
+                if let Some(cycle) = latest.filter(|cycle| !cycle.status.is_over()) {
+                    return Ok(Asked::Unfinished(cycle.id));
+                }
+                let sql = "UPDATE monitors SET due_at = least(due_at, $2) WHERE source = $1 AND due_at IS NOT NULL";
+                return Ok(if tx.execute(sql, &values![name, tx.now])? == 1 { Asked::Due } else { Asked::Unknown });
+            };
+            match open_job {
+                _ if !definition.has_seeds() => Ok(Asked::NoSeeds),
+                Some(job) => Ok(Asked::Unfinished(job)),
+                None => {
+                    tx.execute("UPDATE sources SET is_asked = 1 WHERE name = $1", &values![name]).map(|_| Asked::Due)
+                }
+            }
+        })
+    }
+
     /// Those with a schedule whose time has come, or whose job has been waiting for its seeds for `seeding_time`.
     pub fn due_sources(&mut self, seeding_time: std::time::Duration) -> Result<Vec<Registered>> {
         self.read(|tx| {
-            let sql = "SELECT s.name FROM sources s LEFT JOIN monitors m ON m.source = s.name WHERE s.due_at IS NOT NULL AND (
-                           s.due_at <= $1 AND (s.due_at > 0 OR coalesce(m.due_at, 0) <= $1)
-                           AND NOT EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND series = CASE s.due_at WHEN 0 THEN 'cycle' ELSE 'crawl' END AND status IN ('queued', 'running', 'retryable', 'paused'))
-                           OR EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND series = CASE s.due_at WHEN 0 THEN 'cycle' ELSE 'crawl' END AND status IN ('queued', 'running', 'retryable') AND seeded = 0 AND started_at + $2 <= $1))";
-            let names = tx.rows(sql, &values![tx.now, seeding_time], Row::take::<String>)?;
+            let sql = "SELECT s.name FROM sources s LEFT JOIN monitors m ON m.source = s.name
+                       WHERE (s.due_at IS NOT NULL OR s.is_asked = 1) AND (
+                           (s.is_asked = 1 OR s.due_at <= $1 AND (s.due_at > 0 OR coalesce(m.due_at, 0) <= $1))
+                           AND NOT EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND series = s.series
+                                           AND status IN ('queued', 'running', 'retryable', 'paused'))
+                           OR EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND series = s.series
+                                      AND status IN ('queued', 'running', 'retryable') AND seeded = 0 AND started_at + $2 <= $1))";
+let names = tx.rows(sql, &values![tx.now, seeding_time], Row::take::<String>)?;
             names.iter().map(|name| registered(tx, Some(name))).collect::<Result<Vec<_>, _>>().map(|found| found.concat())
         })
     }
@@ -76,9 +156,9 @@ impl Store {
                 _ => next_crawl(source, tx.now),
             };
             tx.execute(
-                "INSERT INTO sources (name, settings, inputs, revision, synced_at, due_at) VALUES ($1, $2, $3, 1, $4, $5)
-                 ON CONFLICT (name) DO UPDATE SET settings = $2, inputs = $3, revision = sources.revision + 1, synced_at = $4, due_at = $5, refusal = NULL",
-                &values![name.as_str(), serde_json::to_string(source)?, serde_json::to_string(inputs)?, tx.now, due_at],
+                "INSERT INTO sources (name, settings, inputs, revision, synced_at, due_at, series) VALUES ($1, $2, $3, 1, $4, $5, $6)
+                 ON CONFLICT (name) DO UPDATE SET settings = $2, inputs = $3, revision = sources.revision + 1, synced_at = $4, due_at = $5, series = $6, refusal = NULL",
+                &values![name.as_str(), serde_json::to_string(source)?, serde_json::to_string(inputs)?, tx.now, due_at, source.series()],
             )?;
             tx.execute("UPDATE monitors SET due_at = NULL, silent_at = NULL WHERE source = $1", &values![name.as_str()])?;
             let (uptake, mut old) = (uptake(ledger.as_ref().map(|ledger| &ledger.job), source), None::<Arc<Source>>);
@@ -172,9 +252,9 @@ fn uptake(job: Option<&Job>, source: &Source) -> Uptake {
 
 fn registered(tx: &mut Tx<'_>, name: Option<&str>) -> Result<Vec<Registered>, Cause> {
     let sql = "SELECT name, settings, inputs, revision, synced_at,
-                      CASE WHEN s.due_at = 0 THEN coalesce((SELECT due_at FROM monitors WHERE source = name), synced_at) ELSE s.due_at END, refusal
+                      CASE WHEN is_asked = 1 THEN $2 WHEN s.due_at = 0 THEN coalesce((SELECT due_at FROM monitors WHERE source = name), synced_at) ELSE s.due_at END, refusal
                FROM sources s WHERE name = coalesce($1, name) ORDER BY name";
-    let mut all = tx.rows(sql, &values![name], |row| {
+    let mut all = tx.rows(sql, &values![name, tx.now], |row| {
         let definition = Definition { name: row.take()?, source: row.json()?, inputs: row.json()? };
         Ok(Registered {
             definition,

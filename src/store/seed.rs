@@ -3,8 +3,9 @@
 use super::entries::{Approach, Entries, queues_for};
 use super::jobs::add_roots;
 use super::ledger::Ledger;
+use super::sql::Tx;
 use super::value::values;
-use super::{Result, Store};
+use super::{Cause, Result, Store};
 use crate::model::JobId;
 use crate::model::brief::Referral;
 use crate::model::failure::Reason;
@@ -18,42 +19,19 @@ pub struct Seeds {
     pub urls: Vec<Referral>,
     /// One of these, or an earlier seed, is on a public host.
     pub any_public: bool,
+    /// The user has not chosen their origins, which are therefore not sent the user's headers.
+    pub is_unnamed: bool,
 }
 
 impl Store {
     /// Leaves known URLs as they are, and reopens a finished job only for new ones. Gives their number.
     pub fn seed(&mut self, job: JobId, seeds: &Seeds) -> Result<u64> {
-        let approaches: Vec<_> = seeds.urls.iter().map(|seed| Approach::to(seed, 0, None)).collect();
         self.write(|tx| {
             let mut ledger = Ledger::open(tx, job)?;
             if ledger.job.is_sealed() {
                 return Ok(0);
             }
-            let source = ledger.job.source.clone();
-            let mut entries = Entries::load(tx, job, approaches.iter().map(|by| by.identity))?;
-            let mut added = 0;
-            for &by in &approaches {
-                let (entry, is_new) = entries.meet(by, &source);
-                added += u64::from(is_new);
-                if entry.state == State::Queued
-                    && let Err(barrier) = source.scope.admits(&Roots::default(), by.url, entry.demand, 0)
-                {
-                    entry.skip(Reason::OutOfScope, barrier.to_string());
-                }
-            }
-            entries.save(tx, &mut ledger)?;
-            let queues = queues_for(tx, job, &source, seeds.urls.iter().map(|seed| &seed.url))?;
-            tx.each(
-                "UPDATE queues SET named = 1 WHERE id = $1 AND named = 0",
-                queues.into_values().map(|queue| values![queue]),
-            )?;
-            let root = |Referral { url, demand, .. }: &Referral| match demand {
-                Demand::Sitemap => (source.scope.follow == Follow::AllSeeds).then(|| Root::of_host(url)),
-                demand => source.scope.is_rooted_at(*demand).then(|| Root::of(url)),
-            };
-            add_roots(tx, job, &seeds.urls.iter().filter_map(root).collect::<Vec<_>>())?;
-            ledger.job.seeds_private &= !seeds.any_public;
-            ledger.job.seeded &= added == 0;
+            let added = add(tx, &mut ledger, seeds)?;
             if !ledger.close(tx)?.is_empty() {
                 tx.database.ring()?;
             }
@@ -66,7 +44,40 @@ impl Store {
         self.write(|tx| {
             let mut ledger = Ledger::open(tx, job)?;
             (ledger.job.seeded, ledger.job.bad_lines) = (true, bad_lines.clone());
+            let sql = "UPDATE sources SET is_asked = 0 WHERE name = $1 AND series = $2 AND is_asked = 1";
+            tx.execute(sql, &values![ledger.job.name.as_str(), ledger.job.source.series()])?;
             ledger.close(tx).map(drop)
         })
     }
+}
+
+pub(super) fn add(tx: &mut Tx<'_>, ledger: &mut Ledger, seeds: &Seeds) -> Result<u64, Cause> {
+    let approaches: Vec<_> = seeds.urls.iter().map(|seed| Approach::to(seed, 0, None)).collect();
+    let job = ledger.job.id;
+    let source = ledger.job.source.clone();
+    let mut entries = Entries::load(tx, job, approaches.iter().map(|by| by.identity))?;
+    let mut added = 0;
+    for &by in &approaches {
+        let (entry, is_new) = entries.meet(by, &source);
+        added += u64::from(is_new);
+        if entry.state == State::Queued
+            && let Err(barrier) = source.scope.admits(&Roots::default(), by.url, entry.demand, 0)
+        {
+            entry.skip(Reason::OutOfScope, barrier.to_string());
+        }
+    }
+    entries.save(tx, ledger)?;
+    let queues = queues_for(tx, job, &source, seeds.urls.iter().map(|seed| &seed.url))?;
+    tx.each(
+        "UPDATE queues SET named = 1 WHERE id = $1 AND named = 0",
+        queues.into_values().filter(|_| !seeds.is_unnamed).map(|queue| values![queue]),
+    )?;
+    let root = |Referral { url, demand, .. }: &Referral| match demand {
+        Demand::Sitemap => (source.scope.follow == Follow::AllSeeds).then(|| Root::of_host(url)),
+        demand => source.scope.is_rooted_at(*demand).then(|| Root::of(url)),
+    };
+    add_roots(tx, job, &seeds.urls.iter().filter_map(root).collect::<Vec<_>>())?;
+    ledger.job.seeds_private &= !seeds.any_public;
+    ledger.job.seeded &= added == 0;
+    Ok(added)
 }

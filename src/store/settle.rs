@@ -45,6 +45,7 @@ pub(super) fn settle(
     };
     if !outcomes.is_empty() {
         ledger.job.tally.mark(ledger.job.resumed_at, now);
+        super::pulse::note(tx, &mut ledger.job)?;
     }
     let mut traps = Traps::load(tx, job, pages().filter_map(|(_, page)| page.sighting.as_ref()))?;
     let intake = cycle::Intake::take(tx, &ledger.job, pages())?;
@@ -84,12 +85,14 @@ pub(super) fn settle(
                 attempts.push(values![request.id, now, failure.reason, failure.http_status, failure.detail.as_str()]);
                 note_failure(tx, ledger, request, failure)?;
                 if *fate != Fate::Skipped {
+                    ledger.job.tally.pulse.failures += 1;
                     ledger.job.tally.note_failure(&request.url, failure, now);
                 }
             }
             Outcome::Returned => continue,
         }
         ledger.job.last_progress_at = Some(now);
+        ledger.job.tally.pulse.attempts += 1;
     }
 
     for (request, detail) in records::save(tx, ledger, pages(), &intake)? {
@@ -105,6 +108,7 @@ pub(super) fn settle(
 fn note_pass(ledger: &mut Ledger, page: &Page) {
     let tally = &mut ledger.job.tally;
     (tally.invalid, tally.waiting_since) = (tally.invalid + page.invalid, None);
+    tally.doubtful += u64::from(page.is_doubtful);
     if let Some(rule) = page.rule.as_deref().map(|name| tally.rules.entry(name.into()).or_default()) {
         (rule.passed, rule.streak) = (rule.passed + 1, 0);
     }

@@ -34,7 +34,7 @@ pub(super) fn findings(
         (job.tally.records, previous.map(|previous| (previous.records, job.tally.records)))
     };
     // A cycle with no news fetches no details.
-    let is_expected = |rule: &&Rule| survey.is_none() || !job.source.is_detail(rule);
+    let is_expected = |rule: &&Rule| !job.tally.is_submitted && (survey.is_none() || !job.source.is_detail(rule));
     let rules = job.source.rules.iter().filter(is_expected).filter(|rule| !job.tally.rules.contains_key(&rule.name));
     let case = Case {
         tally: &job.tally,
@@ -44,7 +44,7 @@ pub(super) fn findings(
         excused: excused(tx, job)?,
         unmet_rules: rules.filter_map(|rule| Some((rule.name.as_str(), rule.pattern.as_ref()?))).collect(),
         records,
-        trend: trend.filter(|_| !job.accepts_drop),
+        trend: trend.filter(|_| !job.accepts_drop && !job.tally.is_submitted),
         halt,
     };
     Ok(case.judge(&job.source.verify))

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::jobs::all_roots;
 use super::ledger::Job;
+use super::search::{Cursor, Listing, Window};
 use super::sql::Tx;
 use super::value::{Row, Value, values};
 use super::verdict::examples;
@@ -39,6 +40,8 @@ pub struct JobView {
     /// Records that were left out, within `max_invalid`.
     pub invalid: u64,
     pub collisions: u64,
+    /// Rendered pages that were taken without something that they asked for.
+    pub doubtful: u64,
     pub retries: u64,
     pub counts: Counts,
     pub started_at: Timestamp,
@@ -73,6 +76,7 @@ pub struct JobFilter {
     pub source: Option<String>,
     pub since: Option<Timestamp>,
     pub limit: Option<usize>,
+    pub before: Option<JobId>,
     /// Only each source's latest job with a verdict, and those after it.
     pub latest: bool,
 }
@@ -121,6 +125,15 @@ pub struct AttemptView {
     pub error: String,
 }
 
+#[derive(Clone, Debug, Serialize)]
+pub struct Story {
+    #[serde(flatten)]
+    pub request: RequestView,
+    /// Those that have failed.
+    pub attempts: Vec<AttemptView>,
+    pub has_evidence: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct StoredRecord {
     pub url: String,
@@ -141,7 +154,7 @@ impl Store {
     pub fn jobs(&mut self, filter: &JobFilter) -> Result<Vec<JobView>> {
         self.read(|tx| {
             let ids = tx.rows(
-                "SELECT id FROM jobs j WHERE status = coalesce($1, status) AND source = coalesce($2, source) AND started_at >= $3
+                "SELECT id FROM jobs j WHERE status = coalesce($1, status) AND source = coalesce($2, source) AND started_at >= $3 AND id < $6
                    AND NOT EXISTS (SELECT 1 FROM jobs later WHERE later.source = j.source AND later.id > j.id AND later.id > $4
                                      AND later.status IN ('verified', 'degraded'))
                  ORDER BY id DESC LIMIT $5",
@@ -151,11 +164,17 @@ impl Store {
                     filter.since.unwrap_or_default(),
                     if filter.latest { 0 } else { i64::MAX },
                     filter.limit.unwrap_or(usize::MAX),
+ filter.before.unwrap_or(JobId(i64::MAX)),
                 ],
                 Row::take,
             )?;
             ids.into_iter().map(|job| job_view(tx, job)).collect()
         })
+    }
+
+    pub fn find_jobs(&mut self, filter: JobFilter, Window { after, limit, .. }: Window) -> Result<Listing<JobView>> {
+        let filter = JobFilter { before: after.map(|after| JobId(after.0)), limit: Some(limit + 1), ..filter };
+        Ok(Listing::of(self.jobs(&filter)?, limit, |job| job.id.0))
     }
 
     /// One request for each reason that has left some of the job's dead or skipped.
@@ -167,28 +186,25 @@ impl Store {
         self.read(|tx| all_roots(tx, job))
     }
 
-    /// A request for a URL, and its failed attempts. Of several, it is one that has failed if any has.
-    pub fn request(&mut self, job: JobId, url: &CanonicalUrl) -> Result<Option<(RequestView, Vec<AttemptView>)>> {
+    /// A request for a URL. Of several, it is one that has failed if any has.
+    pub fn request(&mut self, job: JobId, url: &CanonicalUrl) -> Result<Option<Story>> {
         self.read(|tx| {
-            let parameters = values![job, url.fingerprint()];
-            let mut found = request_views(tx, job, "r.fingerprint = $2", &parameters)?;
-            found.extend(request_views(tx, job, "r.url_key = $2 LIMIT 10000", &parameters)?);
-            let Some(request) = found.into_iter().min_by_key(|request| (request.reason.is_none(), request.id)) else {
-                return Ok(None);
-            };
-            let attempts = tx.rows(
-                "SELECT at, reason, http_status, detail FROM attempts WHERE request_id = $1 ORDER BY id",
-                &values![request.id],
-                |row| {
-                    Ok(AttemptView {
-                        at: row.take()?,
-                        reason: row.take()?,
-                        http_status: row.take()?,
-                        error: row.take()?,
-                    })
-                },
-            )?;
-            Ok(Some((request, attempts)))
+            let mut found = request_views(tx, job, "r.fingerprint = $2", [values![job, url.fingerprint()]])?;
+            found.extend(request_views(tx, job, "r.url_key = $2 LIMIT 10000", [values![job, url.fingerprint()]])?);
+            found
+                .into_iter()
+                .min_by_key(|request| (request.reason.is_none(), request.id))
+                .map(|request| story(tx, job, request))
+                .transpose()
+        })
+    }
+
+    pub fn story(&mut self, job: JobId, id: RequestId) -> Result<Option<Story>> {
+        self.read(|tx| {
+            request_views(tx, job, "r.id = $2", [values![job, id]])?
+                .pop()
+                .map(|request| story(tx, job, request))
+                .transpose()
         })
     }
 
@@ -197,7 +213,7 @@ impl Store {
         let mut after = RequestId(0);
         let clause = "r.id > $2 AND r.status = coalesce($3, r.status) ORDER BY r.id LIMIT $4";
         let all = paged(move || {
-            let page = self.read(|tx| request_views(tx, job, clause, &values![job, after, filter.status, PAGE]))?;
+            let page = self.read(|tx| request_views(tx, job, clause, [values![job, after, filter.status, PAGE]]))?;
             after = page.last().map_or(after, |request| request.id);
             Ok(page)
         });
@@ -224,28 +240,48 @@ impl Store {
 
     /// The job's whole records, in the order of their requests.
     pub fn records(&mut self, job: JobId) -> impl Iterator<Item = Result<StoredRecord>> {
-        let mut after = (RequestId(0), 0_i64);
+        let mut after = Cursor::default();
         paged(move || {
-            let sql = "SELECT request_id, id, url, rule, fetched_at, fields FROM records
-                       WHERE job_id = $1 AND (request_id, id) > ($2, $3) AND awaits IS NULL
-                       ORDER BY request_id, id LIMIT $4";
-            let parameters = values![job, after.0, after.1, PAGE];
-            self.read(|tx| {
-                // Or a job that is pruned meanwhile would just seem short.
-                Job::load(tx, job)?;
-                tx.rows(sql, &parameters, |row| {
-                    after = (row.take()?, row.take()?);
-                    Ok(StoredRecord {
-                        url: row.take()?,
-                        rule: row.take()?,
-                        fetched_at: row.take()?,
-                        fields: row.take()?,
-                        first_seen: None,
-                    })
-                })
-            })
+            let page = self.read(|tx| records_after(tx, job, after, PAGE))?;
+            after = page.last().map_or(after, |(last, _)| *last);
+            Ok(page.into_iter().map(|(_, record)| record).collect())
         })
     }
+}
+
+pub(super) fn records_after(
+    tx: &mut Tx<'_>,
+    job: JobId,
+    after: Cursor,
+    limit: usize,
+) -> Result<Vec<(Cursor, StoredRecord)>, Cause> {
+    // Or a job that is pruned meanwhile would just seem short.
+    Job::load(tx, job)?;
+    let sql = "SELECT request_id, id, url, rule, fetched_at, fields FROM records
+               WHERE job_id = $1 AND (request_id, id) > ($2, $3) AND awaits IS NULL ORDER BY request_id, id LIMIT $4";
+    tx.rows(sql, &values![job, after.0, after.1, limit], |row| {
+        Ok((Cursor(row.take()?, row.take()?), read_record(row)?))
+    })
+}
+
+pub(super) fn read_record(row: &mut Row) -> Result<StoredRecord, Cause> {
+    Ok(StoredRecord {
+        url: row.take()?,
+        rule: row.take()?,
+        fetched_at: row.take()?,
+        fields: row.take()?,
+        first_seen: None,
+    })
+}
+
+fn story(tx: &mut Tx<'_>, job: JobId, request: RequestView) -> Result<Story, Cause> {
+    let sql = "SELECT at, reason, http_status, detail FROM attempts WHERE request_id = $1 ORDER BY id";
+    let read = |row: &mut Row| {
+        Ok(AttemptView { at: row.take()?, reason: row.take()?, http_status: row.take()?, error: row.take()? })
+    };
+    let attempts = tx.rows(sql, &values![request.id], read)?;
+    let evidence = tx.row("SELECT 1 FROM evidence WHERE job_id = $1 AND request_id = $2", &values![job, request.id])?;
+    Ok(Story { has_evidence: evidence.is_some() && request.reason.is_some(), request, attempts })
 }
 
 /// Flattens pages until one is empty or fails.
@@ -279,6 +315,7 @@ pub(super) fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
         incomplete: job.tally.partial,
         invalid: job.tally.invalid,
         collisions: job.tally.collisions,
+        doubtful: job.tally.doubtful,
         retries: job.tally.retries,
         counts: job.tally.counts(),
         started_at: job.started_at,
@@ -301,11 +338,11 @@ pub(super) fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
 }
 
 /// `clause` continues a `WHERE` in which `$1` is the job.
-fn request_views(
+pub(super) fn request_views<'v, const N: usize>(
     tx: &mut Tx<'_>,
     job: JobId,
     clause: &'static str,
-    parameters: &[Value<'_>],
+    parameters: impl IntoIterator<Item = [Value<'v>; N]>,
 ) -> Result<Vec<RequestView>, Cause> {
     let max_retries = Job::load(tx, job)?.source.retry.backoff.steps().len();
     // A link is found on the page that its parent led to; that page itself is found on the parent.
@@ -315,7 +352,9 @@ fn request_views(
                 r.final_url, r.created_at, r.updated_at, r.demand
          FROM requests r LEFT JOIN requests p ON p.job_id = r.job_id AND p.id = r.parent_id WHERE r.job_id = $1 AND {clause}"
     );
-    tx.rows(&sql, parameters, |row| {
+    let mut found = super::sql::Effect::default();
+    tx.each(&sql, parameters)?.into_iter().for_each(|more| found.extend(more));
+    found.read(|row| {
         let (brief, status, detail): (Brief, _, _) = (row.take()?, row.take()?, row.take()?);
         let (note, last_error) = if status == RequestStatus::Succeeded { (detail, None) } else { (None, detail) };
         Ok(RequestView {

@@ -5,6 +5,7 @@ mod clerk;
 pub mod diagnosis;
 pub mod drill;
 pub mod metrics;
+pub mod orders;
 mod overview;
 pub mod report;
 pub mod sync;
@@ -12,5 +13,5 @@ pub mod watchdog;
 mod worker;
 
 pub use clerk::Clerk;
-pub use overview::{JobOverview, Overview};
+pub use overview::{Alert, Concern, JobOverview, Overview, trouble};
 pub use worker::{Ending, News, Worker};

@@ -16,8 +16,7 @@ use crate::store::{Activity, Backlog, Disk, JobFilter, JobView, MonitorView, Res
 #[derive(Debug, Serialize)]
 pub struct Overview {
     pub needs_attention: bool,
-    /// Each says what is wrong and what to do.
-    pub alerts: Vec<String>,
+    pub alerts: Vec<Alert>,
     pub jobs: Vec<JobOverview>,
     pub workers: Vec<WorkerView>,
     pub monitors: Vec<MonitorView>,
@@ -27,6 +26,24 @@ pub struct Overview {
     /// The registered sources that no worker has started in time.
     pub overdue_sources: Vec<String>,
     pub as_of: Timestamp,
+}
+
+/// What is wrong, and what to do.
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
+pub struct Alert {
+    pub text: String,
+    #[serde(skip)]
+    pub concern: Concern,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Concern {
+    Job(JobId),
+    Monitor(String),
+    Source,
+    Outbox,
+    Disk,
 }
 
 #[derive(Debug, Serialize)]
@@ -93,7 +110,10 @@ impl Overview {
                 let remedy = source
                     .refusal
                     .map_or("start a worker".into(), |why| format!("a worker has left it to others: {why}"));
-                overview.alerts.push(format!("the source {name} was due {} ago; {remedy}", roughly(late)));
+                overview.alerts.push(Alert {
+                    text: format!("the source {name} was due {} ago; {remedy}", roughly(late)),
+                    concern: Concern::Source,
+                });
                 overview.overdue_sources.push(name);
             }
         }
@@ -105,13 +125,14 @@ impl Overview {
         self.workers.iter().filter(|worker| worker.lacks_disk && worker.state == Liveness::Alive).count()
     }
 
-    fn find_alerts(&self) -> Vec<String> {
+    fn find_alerts(&self) -> Vec<Alert> {
         let ago = |time| roughly(self.as_of.since(time));
         let troubled = self.jobs.iter().map(|one| &one.job).filter(|job| job.needs_attention);
-        let jobs = troubled.map(|job| format!("job {} needs attention: {}", job.id, trouble(job)));
+        let jobs =
+            troubled.map(|job| (format!("job {} needs attention: {}", job.id, trouble(job)), Concern::Job(job.id)));
         let monitors = self.monitors.iter().filter(|monitor| monitor.silent).map(|MonitorView { source, next_cycle_at, .. }| {
             let due = ago(next_cycle_at.unwrap_or(self.as_of));
-            format!("the monitor {source} has gone silent: a cycle was due {due} ago; start its `watch` or a worker, or use `watch --retire`")
+            (format!("the monitor {source} has gone silent: a cycle was due {due} ago; start its `watch` or a worker, or use `watch --retire`"), Concern::Monitor(source.clone()))
         });
         let failed = (self.outbox.failed > 0).then(|| {
             format!("{} could not be delivered; see `holdfast outbox list`", counted(self.outbox.failed, "message"))
@@ -122,11 +143,13 @@ impl Overview {
             .map(|since| format!("a message has been pending for {}; see `holdfast outbox list`", ago(since)));
         let disk = (self.workers_lacking_disk() > 0)
             .then(|| "work is paused, since the disk is nearly full; make room on it".into());
-        jobs.chain(monitors).chain(failed).chain(late).chain(disk).collect()
+        let outbox = failed.into_iter().chain(late).map(|text| (text, Concern::Outbox));
+        let all = jobs.chain(monitors).chain(outbox).chain(disk.map(|text| (text, Concern::Disk)));
+        all.map(|(text, concern)| Alert { text, concern }).collect()
     }
 }
 
-fn trouble(job: &JobView) -> String {
+pub fn trouble(job: &JobView) -> String {
     let restart = if job.settings.is_monitor() {
         "start a worker or its `watch`"
     } else {

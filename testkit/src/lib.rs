@@ -4,6 +4,8 @@
 
 #![expect(clippy::missing_panics_doc, clippy::must_use_candidate, clippy::return_self_not_must_use)]
 
+mod browser;
+mod client;
 mod log;
 mod mail;
 mod postgres;
@@ -17,6 +19,8 @@ mod wire;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+pub use browser::Browser;
+pub use client::{Answer, request};
 pub use log::Hit;
 pub use mail::{Mail, MailServer, Treatment};
 pub use postgres::{Postgres, Schema, query};

@@ -58,6 +58,13 @@ impl Process {
         eventually(&format!("it says {text:?}"), || self.stderr.text().contains(text).then_some(()));
     }
 
+    /// Waits until it has printed a whole line with this on stderr, and gives the rest of that line.
+    pub fn wait_for_line(&self, start: &str) -> String {
+        eventually(&format!("it says {start:?}"), || {
+            Some(self.stderr.text().split_once(start)?.1.split_once('\n')?.0.into())
+        })
+    }
+
     /// Whether it has yet to end.
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()

@@ -261,7 +261,55 @@ fn a_missing_or_broken_browser_is_explained() {
     sandbox.write("broken", "#!/bin/sh\necho 'No usable sandbox!' >&2");
     sandbox
         .run(&format!("chmod +x broken; export HOLDFAST_CHROMIUM=./broken; {command}"))
-        .exits(3)
+        .exits(2)
         .says("did not start: No usable sandbox!");
+
+    sandbox.run(&format!("{command} --detach")).exits(0);
+    sandbox.run("export HOLDFAST_CHROMIUM=./broken; holdfast worker --until-idle").exits(0);
     assert_eq!(sandbox.fate(&site.url("/")), "dead browser_failed");
+}
+
+#[test]
+fn an_empty_page_proves_nothing_if_its_data_was_refused_and_a_full_one_is_counted() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/me" => Reply::status(401),
+        path => script(format!(
+            "fetch('/me').then(() => document.body.innerHTML = '{}')",
+            if path == "/item/0" { "<p class=none>" } else { "<li><a href=/a>A</a>" }
+        )),
+    });
+    let sandbox = Sandbox::on_sqlite();
+    sandbox.list(items(&site, 2));
+    sandbox.write(
+        "s.toml",
+        format!("lists = 'urls.txt'\nretry.backoff = []\nfetch.browser = true\n{}[archive]", app_rule("")),
+    );
+    for command in ["crawl s.toml", "reextract"] {
+        sandbox
+            .run(&format!("holdfast {command}"))
+            .exits(3)
+            .says("proves nothing, since it asks for")
+            .says("1 page rendered without");
+    }
+}
+
+#[test]
+fn a_page_is_read_as_its_scripts_left_it_and_not_as_what_they_fetched() {
+    let build = "const add = (parent, name, text = '') => { const child = document.createElement(name); child.append(text); parent.append(child); return child };
+        fetch('/', { headers: { 'X-Token': 'for-the-script' } }).then((response) => response.json()).then((items) => items.forEach((item) => {
+            const row = add(add(add(document.body, 'table'), 'div'), 'tr');
+            add(add(add(row, 'td'), 'p', 'Item'), 'div', item);
+        }))";
+    let site =
+        Site::new(move |hit| if hit.header("x-token").is_empty() { script(build) } else { Reply::json("[1, 2]") });
+    let sandbox = Sandbox::on_sqlite();
+    sandbox
+        .crawl(format!("{} --browser --warc warc --items 'table > div > tr' --field title='td > p'", site.url("/")))
+        .exits(0);
+    assert_eq!(sandbox.titles(), ["Item 1", "Item 2"]);
+    assert!(
+        warc::all(&sandbox.path("warc"), "request").iter().all(|request| !request.text().contains("for-the-script"))
+    );
+    sandbox.run("holdfast reextract").exits(0);
+    assert_eq!(sandbox.titles(), ["Item 1", "Item 2"]);
 }

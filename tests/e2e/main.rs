@@ -1,8 +1,10 @@
 //! The real binary, end to end, against servers on loopback.
 
+mod access;
 mod board;
 mod browser;
 mod check;
+mod dashboard;
 mod deploy;
 mod disk;
 mod examples;
@@ -10,6 +12,7 @@ mod own_server;
 mod postgres_schema;
 mod replay_tools;
 mod sandbox;
+mod server;
 mod source_file;
 mod sqlite_file;
 mod warc;

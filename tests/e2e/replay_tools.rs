@@ -1,6 +1,5 @@
 //! Archives in the hands of the tools that archivists use.
 
-use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 
@@ -9,14 +8,6 @@ use testkit::{Reply, Site, eventually};
 use crate::sandbox::Sandbox;
 
 const MANUAL: &str = "/usr/share/doc/postgresql-doc-15/html";
-
-fn get(port: u16, path: &str) -> Option<String> {
-    let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).ok()?, Vec::new());
-    stream.set_read_timeout(Some(testkit::PATIENCE)).unwrap();
-    write!(stream, "GET {path} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n").unwrap();
-    stream.read_to_end(&mut answer).unwrap();
-    Some(String::from_utf8_lossy(&answer).into())
-}
 
 #[test]
 #[ignore = "needs warcio and pywb from PyPI, and Debian's postgresql-doc-15"]
@@ -43,7 +34,10 @@ fn after_twenty_kills_warcio_accepts_every_file_and_pywb_replays_a_page_with_its
     drop(site);
     let _pywb = sandbox
         .start(&format!("ln -s archive collections/manual/indexes; exec wayback --bind 127.0.0.1 --port {port}"));
-    let replayed = eventually("pywb is up", || get(port, &format!("/manual/mp_/{page}")));
+    eventually("pywb is up", || TcpStream::connect(("127.0.0.1", port)).ok());
+    let get =
+        |path: String| testkit::request(&format!("127.0.0.1:{port}"), &format!("GET /manual/{path}"), &[], "").body;
+    let replayed = get(format!("mp_/{page}"));
     assert!(replayed.contains("<title>SELECT</title>") && replayed.contains("stylesheet.css"), "{replayed}");
-    assert!(get(port, &format!("/manual/cs_/{style}")).unwrap().contains("doc/src/sgml/stylesheet.css"));
+    assert!(get(format!("cs_/{style}")).contains("doc/src/sgml/stylesheet.css"));
 }

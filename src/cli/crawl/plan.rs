@@ -39,7 +39,7 @@ pub struct RunArgs {
     #[arg(long)]
     retry_now: bool,
     #[command(flatten)]
-    engine: EngineArgs,
+    pub engine: EngineArgs,
 }
 
 impl RunArgs {

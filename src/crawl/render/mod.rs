@@ -25,7 +25,7 @@ use crate::parse::wall;
 const LEAST_TIME: Duration = Duration::from_secs(1);
 
 pub struct Renderer {
-    browser: Browser,
+    pub browser: Browser,
     cache: Cache,
 }
 
@@ -86,8 +86,11 @@ pub async fn render(
     };
     let rendering = renderer.browser.render(&assignment, &network).await;
     // What a page makes of a failed request may look just like "no results".
-    network.into_trouble().map_or(Ok(()), Err)?;
-    let rendering = rendering?;
+    let failed = network.into_doubt()?;
+    let mut rendering = rendering?;
+    if let Rendering::Page { doubt, .. } = &mut rendering {
+        *doubt = failed.or(doubt.take()).map(|doubt| context.secrets.conceal_message(&doubt));
+    }
     if let Some(writer) = &context.archive {
         Recording { context, writer }.rendering(ask, &rendering).await?;
     }

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue, Method};
 
 use super::cache::Cache;
 use crate::crawl::context::Context;
-use crate::crawl::recording::Recording;
+use crate::crawl::recording::{Recording, Role};
 use crate::fetch::browser::{Answer, Kind, Network, Subrequest};
 use crate::fetch::{Ask, Body, Channel, Content, FetchError, Head, Limits, Route, Unmetered, site_of};
 use crate::model::failure::{Failure, Reason, RetryClass};
@@ -18,16 +18,12 @@ use crate::model::url::CanonicalUrl;
 use crate::parse::wall;
 
 const MAX_ORIGINS: usize = 64;
-/// The channel sets these, or would get a partial answer because of them.
-const NOT_FORWARDED: [HeaderName; 7] = [
-    header::ACCEPT_ENCODING,
-    header::CONNECTION,
-    header::CONTENT_LENGTH,
-    COOKIE,
-    header::HOST,
-    header::RANGE,
-    header::USER_AGENT,
-];
+/// Any other that a script sets may be a token, and is kept out of the archive.
+const HARMLESS: [HeaderName; 5] =
+    [header::ACCEPT, header::ACCEPT_LANGUAGE, header::CONTENT_TYPE, header::ORIGIN, header::RANGE];
+/// The channel sets these.
+const NOT_FORWARDED: [HeaderName; 6] =
+    [header::ACCEPT_ENCODING, header::CONNECTION, header::CONTENT_LENGTH, COOKIE, header::HOST, header::USER_AGENT];
 
 pub struct Subrequests<'a> {
     context: &'a Context,
@@ -43,8 +39,9 @@ struct State {
     channels: HashMap<String, Arc<Channel>>,
     /// Each `name=value` that the browser has had from us. Any other that it holds was set by a script.
     lent: HashSet<String>,
-    /// The site's own scripts and data that could not be had, by their URL.
+    /// The scripts and data that could not be had, by their URL. Those that fail the page are its own site's, and may pass.
     troubles: BTreeMap<String, FetchError>,
+    doubts: BTreeMap<String, Failure>,
 }
 
 impl<'a> Subrequests<'a> {
@@ -74,17 +71,34 @@ impl<'a> Subrequests<'a> {
         );
     }
 
-    pub fn into_trouble(self) -> Option<FetchError> {
-        let (url, error) = self.state().troubles.pop_first()?;
-        let explain = |failure: Failure| {
-            let detail = format!(
-                "it asks for {}, which gave: {}; if it can do without, exclude that URL",
-                clip(&url, 200),
-                failure.detail
-            );
-            Failure { detail: self.context.secrets.conceal_message(&detail), ..failure }
+    /// Fails if the page cannot be trusted, and else gives any reason to doubt it.
+    pub fn into_doubt(self) -> Result<Option<String>, FetchError> {
+        let State { troubles, doubts, .. } = &mut *self.state();
+        let describe =
+            |url: &str, failure: &Failure| format!("it asks for {}, which gave: {}", clip(url, 200), failure.detail);
+        let Some((url, error)) = troubles.pop_first() else {
+            return Ok(doubts.first_key_value().map(|(url, failure)| describe(url, failure)));
         };
-        Some(error.map_failure(explain))
+        Err(error.map_failure(|failure| {
+            let detail = format!("{}; if it can do without, exclude that URL", describe(&url, &failure));
+            Failure { detail: self.context.secrets.conceal_message(&detail), ..failure }
+        }))
+    }
+
+    /// A request that succeeds at the page's own second try is no failure.
+    fn note(&self, url: &CanonicalUrl, kind: Kind, is_same_site: bool, error: Option<FetchError>) {
+        let (State { troubles, doubts, .. }, key) = (&mut *self.state(), url.to_string());
+        troubles.remove(&key);
+        doubts.remove(&key);
+        let Some(FetchError::Failed(failure)) = error else { return troubles.extend(error.map(|error| (key, error))) };
+        tracing::debug!("{}: its request for {url} failed as {failure}", self.page);
+        let is_grave = failure.reason.retry_class() == RetryClass::Scheduled
+            || matches!(failure.reason, Reason::Challenge | Reason::TooLarge);
+        if is_same_site && kind.may_be_needed() && is_grave {
+            troubles.insert(key, failure.into());
+        } else if kind == Kind::Data || is_same_site && kind.may_be_needed() {
+            doubts.insert(key, failure);
+        }
     }
 
     fn channel_to(&self, url: &CanonicalUrl, is_same_site: bool) -> Option<Arc<Channel>> {
@@ -101,13 +115,20 @@ impl<'a> Subrequests<'a> {
     async fn send(
         &self,
         channel: &Channel,
-        Subrequest { method, url, mut headers, body, .. }: Subrequest,
+        Subrequest { kind, method, url, mut headers, body }: Subrequest,
     ) -> Result<(Answer, Option<Failure>), FetchError> {
         let held =
             headers.get(COOKIE).map(|all| String::from_utf8_lossy(all.as_bytes()).into_owned()).unwrap_or_default();
         let by_scripts: Vec<_> =
             held.split("; ").filter(|pair| !pair.is_empty() && !self.state().lent.contains(*pair)).collect();
         NOT_FORWARDED.iter().for_each(|name| drop(headers.remove(name)));
+        headers.iter_mut().for_each(|(name, value)| value.set_sensitive(!HARMLESS.contains(name)));
+        if kind == Kind::Decoration {
+            // An archive wants all of a film.
+            headers.remove(header::RANGE);
+        } else if headers.contains_key(header::RANGE) {
+            headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
         headers.extend(
             HeaderValue::try_from(by_scripts.join("; "))
                 .ok()
@@ -121,7 +142,7 @@ impl<'a> Subrequests<'a> {
         let mut response = match &context.archive {
             Some(writer) => {
                 Recording { context, writer }
-                    .exchange(channel, &ask, Duration::ZERO, Limits { max_body, download: None })
+                    .exchange(channel, (&ask, Role::Subrequest), Duration::ZERO, Limits { max_body, download: None })
                     .await?
             }
             None => channel.perform(&ask, Duration::ZERO).await?,
@@ -134,7 +155,9 @@ impl<'a> Subrequests<'a> {
             wall::interstitial(&String::from_utf8_lossy(&body[..body.len().min(128 << 10)]))
                 .filter(|_| response.status() >= 400)
         });
-        let failure = challenge.map(|why| Failure::new(Reason::Challenge, why)).or_else(|| response.redirect().err());
+        let failure = challenge
+            .map(|why| Failure::new(Reason::Challenge, why))
+            .or_else(|| response.redirect().err().filter(|_| response.status() >= 400));
         Ok((answer(response.head(), body), failure))
     }
 }
@@ -156,20 +179,7 @@ impl Network for Subrequests<'_> {
             Err(FetchError::Http2(failure)) => (None, Some(failure.into())),
             Err(error) => (None, Some(error)),
         };
-        let matters = |error: &FetchError| match error {
-            FetchError::Failed(failure) => {
-                tracing::debug!("{}: its request for {url} failed as {failure}", self.page);
-                let may_be_needed = is_same_site && matches!(kind, Kind::Script | Kind::Data);
-                may_be_needed
-                    && (failure.reason.retry_class() == RetryClass::Scheduled
-                        || matches!(failure.reason, Reason::Challenge | Reason::TooLarge))
-            }
-            _ => true,
-        };
-        match error.filter(matters) {
-            Some(error) => drop(self.state().troubles.insert(url.to_string(), error)),
-            None => drop(self.state().troubles.remove(url.as_str())),
-        }
+        self.note(&url, kind, is_same_site, error);
         answer.inspect(|answer| {
             self.note_cookies(&answer.headers);
             if is_cacheable {

@@ -8,7 +8,7 @@ use super::breaker::Breaker;
 use super::flight::{Errand, Target};
 use crate::model::failure::{Failure, Reason};
 use crate::model::host::{Lease, Outage};
-use crate::model::request::Outcome;
+use crate::model::request::{Demand, Outcome};
 use crate::model::retry::Fate;
 use crate::model::time::{Timestamp, millis};
 use crate::model::units::roughly;
@@ -185,6 +185,10 @@ impl Lane {
         let is_not_waited_for =
             self.source.is_monitor() && self.source.excuses(&request.brief, request.place.as_deref());
         let fate = if is_not_waited_for && fate != Fate::Skipped { Fate::Dead } else { fate };
+        let mut failure = failure;
+        if request.demand == Demand::Requisite && fate == Fate::Dead {
+            failure.detail.push_str("; an archived page needs it, so exclude it if it may be missing");
+        }
         let (url, topic) = (&request.url, <&str>::from(failure.reason));
         match fate {
             Fate::Skipped => tracing::debug!("{url}: {failure}; skipped"),

@@ -51,8 +51,8 @@ pub struct Assignment<'a> {
 }
 
 pub enum Rendering {
-    /// `pending` is a request that the page was still waiting for.
-    Page { html: String, pending: Option<String> },
+    /// `doubt` names something that the page asked for and did not get.
+    Page { html: String, doubt: Option<String> },
     /// A script or a refresh has taken the browser here.
     Moved(Url),
 }
@@ -74,6 +74,13 @@ pub enum Kind {
     Style,
     /// Images, media and fonts.
     Decoration,
+}
+
+impl Kind {
+    /// Whether the page's content could depend on it.
+    pub fn may_be_needed(self) -> bool {
+        matches!(self, Self::Script | Self::Data)
+    }
 }
 
 /// A response, with its body decoded.
@@ -118,6 +125,13 @@ impl Browser {
             })?,
         };
         Ok(Self { program, tabs: Semaphore::new(settings.tabs), running: Mutex::default() })
+    }
+
+    /// Starts it and ends it, to see that it can run here. It blocks.
+    pub fn try_out(&self) -> Result<(), String> {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
+        runtime.block_on(async { Chromium::start(&self.program).await.map(drop) })
     }
 
     /// The page's time runs from when it has a tab.

@@ -12,8 +12,42 @@ function look(awaited) {
     isParsed: isThere && document.readyState !== "loading",
     isLoaded: isThere && document.readyState === "complete",
     hasAwaited: awaited.length ? awaited.some(isFound) : null,
-    elements: document.getElementsByTagName("*").length,
+    changes: countChanges(),
   };
+}
+
+/** How often the page's elements or text have changed since this was first called. */
+function countChanges() {
+  const world = /** @type {{ changes?: { count: number } }} */ (globalThis);
+  if (!world.changes) {
+    const changes = { count: 0 };
+    new MutationObserver(() => changes.count++).observe(document, { subtree: true, childList: true, characterData: true });
+    world.changes = changes;
+  }
+  return world.changes.count;
+}
+
+/**
+ * A script can nest elements as no parser would. Those get names that mean nothing to a parser, until it has run.
+ * @param {Element} root
+ */
+function disguiseMisfits(root) {
+  const headings = "h1,h2,h3,h4,h5,h6";
+  const blocks = `address,article,aside,blockquote,dd,details,dialog,div,dl,dt,fieldset,figure,footer,form,header,hr,li,main,nav,ol,p,pre,section,table,ul,${headings}`;
+  const tableParts = "caption,col,colgroup,tbody,td,tfoot,th,thead,tr";
+  const oddTable = `table:has(:is(thead,tbody,tfoot,tr) > :not(td,th,tr,script), > :not(${tableParts},script))`;
+  const misfits = [
+    `p:has(${blocks})`,
+    "a a, button button, form form, li:has(li):not(:has(ul,ol))",
+    `:is(${headings}):has(> :is(${headings}))`,
+    `${oddTable}, ${oddTable} :is(${tableParts}), :is(${tableParts}):not(table *)`,
+  ];
+  for (const misfit of root.querySelectorAll(misfits.join())) {
+    const disguised = root.ownerDocument.createElement(`holdfast-${misfit.localName}`);
+    for (const attribute of [...misfit.attributes]) disguised.setAttributeNode(misfit.removeAttributeNode(attribute));
+    while (misfit.firstChild) disguised.append(misfit.firstChild);
+    misfit.replaceWith(disguised);
+  }
 }
 
 /**
@@ -22,9 +56,11 @@ function look(awaited) {
  * @param {number} limit
  */
 function snapshot(url, limit) {
+  if (!document.documentElement) return "";
   // A copy, in a document that runs no scripts and loads nothing.
   const root = document.implementation.createHTMLDocument().importNode(document.documentElement, true);
   for (const unshown of root.querySelectorAll("noscript")) unshown.remove();
+  disguiseMisfits(root);
   if (document.baseURI.split("#")[0] !== url && !root.querySelector("base[href]")) {
     // A script has changed the address, and with it what the links mean.
     root.querySelector("head")?.prepend(Object.assign(root.ownerDocument.createElement("base"), { href: document.baseURI }));

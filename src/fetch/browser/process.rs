@@ -72,10 +72,9 @@ impl Chromium {
         let profile = tempfile::Builder::new().prefix("holdfast-browser-").tempdir()?;
         let mut command = shell(WITH_PIPES);
         command.arg(program).args(FLAGS).arg(format!("--user-data-dir={}", profile.path().display()));
-        command
-            .args(crate::os::is_root().then_some("--no-sandbox"))
-            .env("HOME", profile.path())
-            .env("TMPDIR", profile.path());
+        command.args(crate::os::is_root().then_some("--no-sandbox")).env("HOME", profile.path());
+        // It makes a socket there, whose path may not be long.
+        command.envs(Some(("TMPDIR", profile.path())).filter(|(_, path)| path.as_os_str().len() <= 60));
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
         let (Some(id), Some(commands), Some(answers), Some(remarks)) =
             (child.id(), child.stdin.take(), child.stdout.take(), child.stderr.take())

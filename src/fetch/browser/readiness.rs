@@ -18,7 +18,7 @@ pub struct Look {
     pub is_loaded: bool,
     /// `None` if nothing is awaited.
     pub has_awaited: Option<bool>,
-    pub elements: u64,
+    pub changes: u64,
 }
 
 /// Its requests at that moment.
@@ -26,12 +26,14 @@ pub struct Look {
 pub struct Traffic {
     pub started: usize,
     pub in_flight: usize,
+    /// One of those is for its own site's scripts or data.
+    pub awaits_its_site: bool,
     pub has_trouble: bool,
 }
 
 pub struct Readiness {
     time: Duration,
-    /// Since when it has had so many elements and made so many requests, with none in flight.
+    /// Since when it has changed so often and made so many requests, with none in flight.
     still: (Duration, u64, usize),
     usable_since: Option<Duration>,
 }
@@ -43,15 +45,16 @@ impl Readiness {
 
     /// Whether to take the page as it is. `now` is its age.
     pub fn judge(&mut self, look: Look, traffic: Traffic, now: Duration) -> bool {
-        if traffic.in_flight > 0 || (look.elements, traffic.started) != (self.still.1, self.still.2) {
-            self.still = (now, look.elements, traffic.started);
+        if traffic.in_flight > 0 || (look.changes, traffic.started) != (self.still.1, self.still.2) {
+            self.still = (now, look.changes, traffic.started);
         }
         let quiet = now.saturating_sub(self.still.0);
         if !look.is_parsed || look.has_awaited == Some(false) {
             return now >= self.time || look.is_parsed && traffic.has_trouble && quiet >= QUIET_IN_TROUBLE;
         }
         // A page with a ticker or a long poll is never still.
-        let has_had_its_chance = now >= *self.usable_since.get_or_insert(now) + self.time / 3;
+        let has_had_its_chance = now >= *self.usable_since.get_or_insert(now) + self.time / 3
+            && (look.has_awaited.is_some() || !traffic.awaits_its_site);
         let needed = match look.has_awaited {
             _ if traffic.has_trouble => QUIET_IN_TROUBLE,
             Some(_) => QUIET_ONCE_FOUND,
@@ -69,8 +72,8 @@ mod tests {
     fn taken_at(page: impl Fn(u64) -> (Option<bool>, u64, usize)) -> u64 {
         let mut readiness = Readiness::within(Duration::from_secs(30));
         let mut is_ready = |tick| {
-            let (has_awaited, elements, in_flight) = page(tick);
-            let look = Look { is_parsed: true, is_loaded: true, has_awaited, elements };
+            let (has_awaited, changes, in_flight) = page(tick);
+            let look = Look { is_parsed: true, is_loaded: true, has_awaited, changes };
             readiness.judge(look, Traffic { in_flight, ..Traffic::default() }, Duration::from_millis(100 * tick))
         };
         (0..1000).find(|&tick| is_ready(tick)).unwrap()

@@ -16,7 +16,9 @@ use super::process::Chromium;
 use super::protocol::{CallError, Event};
 use super::readiness::{Readiness, Traffic};
 use super::{Answer, Assignment, Kind, Mishap, Network, Rendering, Subrequest, too_slow};
+use crate::fetch::site_of;
 use crate::model::failure::{Failure, Reason};
+use crate::model::text::clip;
 use crate::model::url::drop_unsent_parts;
 use crate::parse::compression::too_large;
 
@@ -25,8 +27,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 const OPENING_TIME: Duration = Duration::from_secs(10);
 /// For taking the markup of a page whose time is up.
 const GRACE: Duration = Duration::from_secs(1);
-/// As in browsers, for one host.
-const REQUESTS_AT_ONCE: usize = 6;
+const REQUESTS_AT_ONCE: usize = 12;
 const MAX_REQUESTS: usize = 2000;
 
 struct Tab<'a> {
@@ -46,8 +47,10 @@ struct Profile<'a> {
 #[derive(Default)]
 struct Requests {
     started: usize,
-    /// The URLs of those that have no answer yet, by their number.
-    unanswered: BTreeMap<usize, String>,
+    /// Those that have no answer yet, by their number.
+    unanswered: BTreeMap<usize, (Url, Kind)>,
+    /// Where it has tried to send a form.
+    unsent_form: Option<String>,
 }
 
 impl From<CallError> for Mishap {
@@ -161,9 +164,12 @@ impl<'a> Tab<'a> {
                         format!("it makes more than {MAX_REQUESTS} requests"),
                     )));
                 }
-                requests.unanswered.insert(number, request.url.to_string());
+                requests.unanswered.insert(number, (request.url.clone(), request.kind));
                 waiting.push_back((number, id, request));
             } else {
+                if is_navigation {
+                    self.requests().unsent_form = params["request"]["url"].as_str().map(String::from);
+                }
                 drop(self.answer(&id, None));
             }
         }
@@ -233,25 +239,36 @@ impl<'a> Tab<'a> {
                     ),
                 )));
             };
-            let (traffic, pending) = {
-                let Requests { started, unanswered } = &*self.requests();
+            let (traffic, doubt) = {
+                let Requests { started, unanswered, unsent_form } = &*self.requests();
+                let mut needed = unanswered.values().filter(|(_, kind)| kind.may_be_needed()).map(|(url, _)| url);
+                let awaits_its_site = needed.clone().any(|other| site_of(other) == site_of(url));
+                let form = unsent_form
+                    .as_ref()
+                    .map(|to| format!("it submits a form to {}, which was not sent", clip(to, 200)));
+                let doubt =
+                    form.or_else(|| Some(format!("it was still waiting for {}", clip(needed.next()?.as_str(), 200))));
                 (
-                    Traffic { started: *started, in_flight: unanswered.len(), has_trouble: network.has_trouble() },
-                    unanswered.values().next().cloned(),
+                    Traffic {
+                        started: *started,
+                        in_flight: unanswered.len(),
+                        awaits_its_site,
+                        has_trouble: network.has_trouble(),
+                    },
+                    doubt,
                 )
             };
             if readiness.judge(look, traffic, started.elapsed()) {
                 if !look.is_parsed {
-                    let why = pending.map_or("it did not load in time".into(), |url| {
-                        format!("it was still waiting for {url} when its time was up")
-                    });
-                    return Err(Mishap::Page(Failure::new(Reason::Timeout, why)));
+                    return Err(Mishap::Page(Failure::new(
+                        Reason::Timeout,
+                        doubt.unwrap_or("it did not load in time".into()),
+                    )));
                 }
                 return match run(format!("snapshot({}, {max_bytes})", json!(url.as_str()))).await?["result"]["value"]
                     .take()
                 {
-                    Value::String(html) => Ok(Rendering::Page { html, pending }),
-                    _ if look.elements == 0 => Ok(Rendering::Page { html: String::new(), pending }),
+                    Value::String(html) => Ok(Rendering::Page { html, doubt }),
                     _ => Err(Mishap::Page(too_large(*max_bytes))),
                 };
             }

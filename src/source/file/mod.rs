@@ -53,12 +53,17 @@ impl SourceFile {
         let text = charset::decode(&bytes, Hints { forced: None, content_type: "", host: "" }).0;
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let directory = std::path::absolute(path).map_err(unreadable)?.with_file_name("");
-        let mut file = Self::parse(&text, &directory).map_err(|problem| render(&problem, &text, &shown))?;
+        let mut file = Self::of_text(&text, &directory, &shown)?;
         if file.name.is_none() {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
             file.name = Some(parse_name(&stem).map_err(|why| format!("{shown} needs a `name`, since {why}"))?);
         }
         Ok(file)
+    }
+
+    /// `shown` is what errors call it.
+    pub fn of_text(text: &str, directory: &Path, shown: &str) -> std::result::Result<Self, String> {
+        Self::parse(text, directory).map_err(|problem| render(&problem, text, shown))
     }
 
     fn parse(text: &str, directory: &Path) -> Result<Self> {

@@ -28,6 +28,8 @@ struct Comparison<'a> {
     /// Some items may have been on the pages, and not been read.
     has_unread_items: bool,
     news: Vec<Change>,
+    /// The first of all the changes, announced or not.
+    kept: Vec<Change>,
 }
 
 pub fn run(tx: &mut Tx<'_>, job: &Job, survey: &Survey, memory: &mut Memory, cycle: &mut Cycle) -> Result<(), Cause> {
@@ -37,8 +39,17 @@ pub fn run(tx: &mut Tx<'_>, job: &Job, survey: &Survey, memory: &mut Memory, cyc
     let allowances = doubt::allowances(tx, job, baseline.as_ref(), survey)?;
     let novelty = Novelty::find(tx, job, baseline.as_ref(), survey, &allowances.adopted)?;
     let (edges, has_unread_items) = (window::edges(tx, job, survey)?, survey.is_cut || has_more_invalid);
-    let mut comparison =
-        Comparison { job, survey, cycle, allowances, novelty, edges, has_unread_items, news: Vec::new() };
+    let mut comparison = Comparison {
+        job,
+        survey,
+        cycle,
+        allowances,
+        novelty,
+        edges,
+        has_unread_items,
+        news: Vec::new(),
+        kept: Vec::new(),
+    };
     if comparison.has_unread_items && comparison.is_on(Event::Removed) && !source.is_window() {
         let why = if survey.is_cut { "a limit kept it from some pages" } else { "more items are invalid than before" };
         comparison.cycle.notes.push(format!("this cycle reports no removals, since {why}"));
@@ -56,6 +67,7 @@ pub fn run(tx: &mut Tx<'_>, job: &Job, survey: &Survey, memory: &mut Memory, cyc
     })?;
     comparison.post(tx)?;
     comparison.post_gaps(tx)?;
+    super::changes::keep(tx, job, &comparison.kept)?;
 
     let Comparison { cycle, novelty: Novelty { unread, .. }, .. } = comparison;
     if cycle.adopted > 0 && !cycle.baseline {
@@ -169,6 +181,7 @@ impl Comparison<'_> {
             Event::Changed => &mut self.cycle.changed,
             Event::Removed => &mut self.cycle.removed,
         } += 1;
+        self.kept.extend((self.kept.len() < super::changes::KEPT).then(|| change.clone()));
         self.news.extend(self.is_on(change.event).then_some(change));
     }
 

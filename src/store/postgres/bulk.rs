@@ -50,9 +50,9 @@ pub fn sql(statement: Bulk) -> &'static str {
                  SELECT key, rank, request_id, url, awaits IS NULL FROM records WHERE job_id = u.job AND key = u.key LIMIT 1) r"
         }
         Bulk::InsertRecords => {
-            "INSERT INTO records (job_id, key, request_id, url, fetched_at, fields, rule, rank, awaits)
+            "INSERT INTO records (job_id, key, request_id, url, fetched_at, fields, rule, rank, awaits, position)
              SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bigint[], $4::text[], $5::bigint[], $6::text[], $7::text[],
-                                  $8::bigint[], $9::bytea[])
+                                  $8::bigint[], $9::bytea[], $10::bigint[])
              ON CONFLICT (job_id, key) DO NOTHING"
         }
         Bulk::InsertCaptures => {"INSERT INTO captures (file_id, start, job_id, key, at, is_success, line)

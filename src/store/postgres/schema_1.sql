@@ -149,11 +149,13 @@ CREATE TABLE records (
     rule       text,
     rank       bigint NOT NULL,
     awaits     bytea,
+    position bigint,
     fields     text   NOT NULL,
     PRIMARY KEY (job_id, key)
 );
 CREATE INDEX records_in_order ON records (job_id, request_id, id) WHERE awaits IS NULL;
 CREATE INDEX records_partial ON records (job_id, awaits) WHERE awaits IS NOT NULL;
+CREATE INDEX records_by_position ON records (job_id, position) WHERE position IS NOT NULL;
 
 CREATE TABLE details (
     job_id bigint NOT NULL,
@@ -315,6 +317,11 @@ CREATE TABLE sources (
     revision bigint NOT NULL,
     synced_at bigint NOT NULL,
     due_at bigint,
+    series text NOT NULL,
+    is_asked bigint NOT NULL DEFAULT 0,
+    pruned_job bigint NOT NULL DEFAULT 0,
+    pruned_position bigint NOT NULL DEFAULT 0,
+    reads bigint NOT NULL DEFAULT 0,
     refusal text
 );
 
@@ -323,3 +330,25 @@ CREATE TABLE notes (
     name text PRIMARY KEY,
     note text NOT NULL
 );
+
+CREATE TABLE submissions (
+    key bytea NOT NULL PRIMARY KEY,
+    job_id bigint NOT NULL,
+    at bigint NOT NULL
+);
+CREATE INDEX submissions_by_age ON submissions (at);
+
+CREATE TABLE readings (
+    job_id bigint NOT NULL,
+    at bigint NOT NULL,
+    attempts bigint NOT NULL,
+    failures bigint NOT NULL,
+    PRIMARY KEY (job_id, at)
+);
+
+CREATE TABLE changes (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    source text NOT NULL,
+    change text NOT NULL
+);
+CREATE INDEX changes_by_source ON changes (source, id);

@@ -244,8 +244,8 @@ fn bulk_sql(statement: Bulk) -> &'static str {
         Bulk::InsertAttempts => "INSERT INTO attempts (request_id, at, reason, http_status, detail) VALUES ($1, $2, $3, $4, $5)",
         Bulk::FindRecords => "SELECT key, rank, request_id, url, awaits IS NULL FROM records WHERE job_id = $1 AND key = $2",
         Bulk::InsertRecords => {
-            "INSERT INTO records (job_id, key, request_id, url, fetched_at, fields, rule, rank, awaits)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING"
+            "INSERT INTO records (job_id, key, request_id, url, fetched_at, fields, rule, rank, awaits, position)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING"
         }
         Bulk::InsertCaptures => {"INSERT INTO captures (file_id, start, job_id, key, at, is_success, line)
              VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING"}

@@ -122,7 +122,7 @@ CREATE INDEX requests_by_job ON requests (job_id);
 CREATE INDEX requests_waiting ON requests (queue_id, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX requests_claimed ON requests (queue_id) WHERE status = 'processing';
 CREATE INDEX requests_by_url ON requests (job_id, url_key) WHERE url_key IS NOT NULL;
-CREATE INDEX requests_by_reason ON requests (job_id, reason) WHERE reason IS NOT NULL;
+CREATE INDEX requests_by_reason ON requests (job_id, reason, status) WHERE reason IS NOT NULL;
 
 -- Failed attempts only.
 CREATE TABLE attempts (
@@ -145,11 +145,13 @@ CREATE TABLE records (
     rule       TEXT,
     rank       INTEGER NOT NULL, -- of two with one key, the lower stays
     awaits     BLOB, -- the key in details that it lacks; NULL once it is whole
+    position INTEGER, -- in the order that they became whole, if a program may follow them
     fields     TEXT    NOT NULL, -- JSON
     UNIQUE (job_id, key)
 ) STRICT;
 CREATE INDEX records_in_order ON records (job_id, request_id);
 CREATE INDEX records_partial ON records (job_id, awaits) WHERE awaits IS NOT NULL;
+CREATE INDEX records_by_position ON records (job_id, position) WHERE position IS NOT NULL;
 
 CREATE TABLE details (
     job_id INTEGER NOT NULL,
@@ -320,5 +322,35 @@ CREATE TABLE sources (
     revision INTEGER NOT NULL,
     synced_at INTEGER NOT NULL,
     due_at INTEGER, -- of its next crawl; a monitor's is in monitors
+    series TEXT NOT NULL,
+    is_asked INTEGER NOT NULL DEFAULT 0, -- someone has asked for a job now, and that is not seeded yet
+    pruned_job INTEGER NOT NULL DEFAULT 0, -- with the position, the last record that can no longer be followed
+    pruned_position INTEGER NOT NULL DEFAULT 0,
+    reads INTEGER NOT NULL DEFAULT 0, -- of its records
     refusal TEXT
 ) STRICT;
+
+-- The URLs that have lately been posted to a source.
+CREATE TABLE submissions (
+    key BLOB NOT NULL PRIMARY KEY, -- of the source and the request
+    job_id INTEGER NOT NULL,
+    at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX submissions_by_age ON submissions (at);
+
+-- How many of a job's attempts had ended, and had failed, by each of some moments.
+CREATE TABLE readings (
+    job_id INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    attempts INTEGER NOT NULL,
+    failures INTEGER NOT NULL,
+    PRIMARY KEY (job_id, at)
+) STRICT, WITHOUT ROWID;
+
+-- Each monitor's latest news.
+CREATE TABLE changes (
+    id INTEGER PRIMARY KEY,
+    source TEXT NOT NULL,
+    change TEXT NOT NULL -- JSON
+) STRICT;
+CREATE INDEX changes_by_source ON changes (source, id);

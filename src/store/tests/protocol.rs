@@ -41,7 +41,7 @@ impl Fixture {
         let source = Source { scope: Scope { follow: Follow::StartUrls, ..Scope::default() }, ..Source::default() };
         let job = store.open_job("test", &source, OpenOptions::default()).unwrap().job;
         let urls = seeds.iter().map(|seed| Referral::plain(url(seed), Demand::Start)).collect();
-        store.seed(job, &Seeds { urls, any_public: true }).unwrap();
+        store.seed(job, &Seeds { urls, any_public: true, is_unnamed: false }).unwrap();
         Self { location, store, job, _place: place }
     }
 
@@ -148,7 +148,7 @@ fn a_commit_can_be_repeated() {
     let once = fixture.view().tally;
     worker.commit(&report);
     assert_eq!((fixture.view().tally, once.total(), once.retries), (once.clone(), 3, 1));
-    assert_eq!(fixture.store.request(fixture.job, &requests[1].url).unwrap().unwrap().1.len(), 1);
+    assert_eq!(fixture.store.request(fixture.job, &requests[1].url).unwrap().unwrap().attempts.len(), 1);
 }
 
 #[test]
@@ -232,7 +232,14 @@ fn a_link_that_is_demanded_while_in_flight_is_not_left_skipped() {
     let link = worker.claim(want).remove(0);
     fixture
         .store
-        .seed(fixture.job, &Seeds { urls: vec![Referral::plain(link.url.clone(), Demand::Listed)], any_public: true })
+        .seed(
+            fixture.job,
+            &Seeds {
+                urls: vec![Referral::plain(link.url.clone(), Demand::Listed)],
+                any_public: true,
+                is_unnamed: false,
+            },
+        )
         .unwrap();
     let missing = Outcome::Failed { failure: Failure::of_status(404, None), fate: Fate::Skipped, led_to: None };
     worker.commit(&report(want, [(link, missing)]));
@@ -275,7 +282,7 @@ fn workers_that_race_for_two_jobs_on_the_same_hosts_keep_every_total_true() {
     let mut fixture = Fixture::new(&seeds.iter().map(String::as_str).collect::<Vec<_>>());
     let jobs = [fixture.job, fixture.store.open_job("other", &Source::default(), OpenOptions::default()).unwrap().job];
     let urls = seeds.iter().map(|seed| Referral::plain(url(seed), Demand::Start)).collect();
-    fixture.store.seed(jobs[1], &Seeds { urls, any_public: true }).unwrap();
+    fixture.store.seed(jobs[1], &Seeds { urls, any_public: true, is_unnamed: false }).unwrap();
     fixture.store.seal(jobs[1], &BadLines::default()).unwrap();
 
     // Page n of each host links to page n + 1 of every host.

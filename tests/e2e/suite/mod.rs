@@ -1,5 +1,6 @@
 //! The tests that hold on either store.
 
+mod api;
 mod archives;
 mod bodies;
 mod commands;
@@ -15,6 +16,7 @@ mod links;
 mod lists;
 mod news;
 mod paging;
+mod queue;
 mod recovery;
 mod redirects;
 mod reextraction;

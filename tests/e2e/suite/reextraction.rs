@@ -135,3 +135,12 @@ fn a_crawl_goes_on_with_its_own_job_and_one_without_an_archive_is_refused() {
     sandbox.run("holdfast reextract --field title=title").exits(0);
     sandbox.crawl(&command).exits(0).says("job 2 finished at");
 }
+
+#[test]
+fn a_page_limit_excuses_missing_pages_only_while_it_holds() {
+    let (site, sandbox) = (Site::new(|hit| tree(hit, 20)), new_sandbox());
+    sandbox.crawl(format!("{} --warc warc --max-pages 6", site.url("/"))).exits(0);
+    sandbox.run("holdfast reextract").exits(0).says("6 records");
+    sandbox.source(&site.url("/"), "scope.follow = true");
+    sandbox.run("holdfast reextract --source s.toml").exits(3).says("not_archived");
+}

@@ -1,0 +1,74 @@
+//! `holdfast serve`.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+
+use serde_json::json;
+use tracing::warn;
+
+use super::log::announce;
+use super::print::print;
+use super::runtime::{Runtime, no_thread};
+use super::{Error, Exit, Global, Signals};
+use crate::store::Purpose;
+use crate::web::{Access, App, TOKEN_VARIABLE, serve};
+
+const SHORTEST_SAFE_TOKEN: usize = 16;
+
+/// Serve a dashboard, a JSON API and metrics for the store. It fetches nothing itself
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  holdfast serve\n  HOLDFAST_TOKEN=… holdfast serve --listen 0.0.0.0:7878")]
+#[group(skip)]
+pub struct Args {
+    /// Off loopback, reading needs the token too
+    #[arg(long, default_value = "127.0.0.1:7878", value_name = "ADDRESS", value_parser = parse_address)]
+    listen: SocketAddr,
+    /// Answer to this host name, which is a proxy's. Reading then needs the token
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+}
+
+impl Args {
+    pub fn run(self, global: &Global, signals: &Signals) -> Result<Exit, Error> {
+        global.open(Purpose::Read)?;
+        let (runtime, signal) = (Runtime::new()?, signals.next());
+        self.start(global, &runtime)?;
+        Ok(Exit::Stopped(runtime.wait(signal)))
+    }
+
+    /// It serves for as long as the runtime lives.
+    pub fn start(self, global: &Global, runtime: &Runtime) -> Result<(), Error> {
+        let refused = |error| {
+            Error::Broken(format!("cannot listen on {}: {error}; name another address with --listen", self.listen))
+        };
+        let listener = runtime.wait(tokio::net::TcpListener::bind(self.listen)).map_err(refused)?;
+        let mut address = listener.local_addr().map_err(refused)?;
+        let given =
+            std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
+        let token = given.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
+        let (access, location) = (Access::new(&token, address, self.allow_host), global.location()?);
+        if !access.are_reads_open() && token.len() < SHORTEST_SAFE_TOKEN {
+            warn!("{TOKEN_VARIABLE} is short enough to be guessed; make one with `openssl rand -hex 16`");
+        }
+        runtime.handle().spawn(serve(listener, App::new(location.clone(), access).map_err(no_thread)?));
+
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        // The user's own token is never printed.
+        let link =
+            format!("http://{address}/{}", if given.is_some() { String::new() } else { format!("?token={token}") });
+        announce(global, &format!("the dashboard of {location} is at {link}"));
+        if global.json {
+            print(|out| out.json(&json!({ "url": link }))).or_else(Error::unless_closed_pipe)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = text
+        .parse::<u16>()
+        .map_or_else(|_| text.to_socket_addrs().ok()?.min(), |port| Some((Ipv4Addr::LOCALHOST, port).into()));
+    found.ok_or("write an address and a port, such as 127.0.0.1:7878")
+}

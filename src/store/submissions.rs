@@ -1,0 +1,125 @@
+//! A registered source as a queue for other programs: URLs in, and records out in the order of their commits.
+//!
+//! A record is given its job's next position under that job's lock, when it becomes whole. Only a source's latest
+//! crawl is ever written to. So a job's id and a position make a cursor behind which nothing can appear.
+
+use std::time::Duration;
+
+use super::ledger::{Job, Ledger};
+use super::search::{Cursor, Listing, Window};
+use super::seed::{self, Seeds};
+use super::sql::Tx;
+use super::value::{Row, values};
+use super::views::read_record;
+use super::{Cause, Result, Store, StoredRecord, jobs};
+use crate::model::JobId;
+use crate::model::job::Series;
+use crate::model::time::{Timestamp, millis};
+use crate::model::url::Fingerprint;
+use crate::source::Source;
+
+/// For so long, a URL that is submitted again is taken for the same submission, though its job has ended.
+const REMEMBERED: Duration = Duration::from_hours(1);
+const JOBS_AT_A_TIME: usize = 1000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Submitted {
+    pub job: Option<JobId>,
+    pub added: u64,
+}
+
+impl Store {
+    /// Adds to the source's unfinished crawl, or starts one if there is anything new.
+    pub fn submit(&mut self, name: &str, source: &Source, seeds: &Seeds) -> Result<Submitted> {
+        self.write(|tx| {
+            tx.database.take_turn()?;
+            tx.execute("DELETE FROM submissions WHERE at < $1", &values![Timestamp(tx.now.0 - millis(REMEMBERED))])?;
+            let key = |identity: Fingerprint| Fingerprint::of(&[&identity.0, name.as_bytes()].concat());
+            // One that has failed, or whose job was cancelled, has given nothing that a second try could double.
+            let earlier = tx.each(
+                "SELECT s.job_id FROM submissions s LEFT JOIN jobs j ON j.id = s.job_id WHERE s.key = $1 AND NOT EXISTS (
+                   SELECT 1 FROM requests WHERE job_id = s.job_id AND fingerprint = $2
+                   AND (status = 'dead' OR status <> 'succeeded' AND j.status IN ('cancelled', 'degraded')))",
+                seeds.urls.iter().map(|seed| values![key(seed.identity()), seed.identity()]),
+            )?;
+            let earlier = earlier.into_iter().map(super::sql::Effect::value).collect::<Result<Vec<Option<JobId>>, _>>()?;
+            let urls: Vec<_> = seeds.urls.iter().zip(&earlier).filter(|(_, job)| job.is_none()).map(|(seed, _)| seed.clone()).collect();
+            if urls.is_empty() {
+                return Ok(Submitted { job: earlier.into_iter().max().flatten(), added: 0 });
+            }
+
+            let mut ledger = open_or_start(tx, name, source)?;
+            let (job, now, was_seeded) = (ledger.job.id, tx.now, ledger.job.seeded);
+            let sql = "INSERT INTO submissions (key, job_id, at) VALUES ($1, $2, $3) ON CONFLICT (key) DO UPDATE SET job_id = $2, at = $3";
+            tx.each(sql, urls.iter().map(|seed| values![key(seed.identity()), job, now]))?;
+            let added = seed::add(tx, &mut ledger, &Seeds { urls, ..*seeds })?;
+            ledger.job.seeded = was_seeded;
+            ledger.job.tally.positions.get_or_insert(0);
+            ledger.close(tx)?;
+            tx.database.ring().map(|()| Submitted { job: Some(job), added })
+        })
+    }
+
+    /// The source's records after a cursor. Its `next` is never `None`. Gives `None` if some have been pruned since.
+    pub fn results(&mut self, name: &str, window: Window) -> Result<Option<Listing<StoredRecord>>> {
+        let found = self.read(|tx| {
+            let mut pruned = tx.one(
+                "SELECT coalesce(max(pruned_job), 0), coalesce(max(pruned_position), 0) FROM sources WHERE name = $1",
+                &values![name],
+            )?;
+            let pruned = Cursor(pruned.take()?, pruned.take()?);
+            match window.after.filter(|&after| after != Cursor::default()) {
+                Some(after) if after < pruned => Ok(None),
+                after => read_on(tx, name, after.unwrap_or_default(), window.limit).map(Some),
+            }
+        })?;
+        // A synced write makes all before it durable, so that no crash can give these positions to other records.
+        if found.as_ref().is_some_and(|found| found.next != window.after) {
+            self.write(|tx| tx.execute("UPDATE sources SET reads = reads + 1 WHERE name = $1", &values![name]))?;
+        }
+        Ok(found)
+    }
+}
+
+fn open_or_start(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<Ledger, Cause> {
+    let latest = jobs::latest(tx, name, Series::Crawl)?.map(|job| Ledger::open(tx, job)).transpose()?;
+    // Or one URL that came alone would be trusted to be private, in a queue that crawls the internet.
+    let seeds_private = latest.as_ref().is_none_or(|latest| latest.job.seeds_private);
+    if let Some(latest) = latest.filter(|latest| !latest.job.status.is_over()) {
+        return Ok(latest);
+    }
+    let mut ledger = jobs::create(tx, name, source).and_then(|job| Ledger::open(tx, job))?;
+    (ledger.job.seeded, ledger.job.seeds_private, ledger.job.tally.is_submitted) = (true, seeds_private, true);
+    Ok(ledger)
+}
+
+fn read_on(tx: &mut Tx<'_>, name: &str, mut at: Cursor, limit: usize) -> Result<Listing<StoredRecord>, Cause> {
+    let mut items = Vec::new();
+    loop {
+        let sql = "SELECT id FROM jobs WHERE source = $1 AND id >= $2 AND series = 'crawl' ORDER BY id LIMIT $3";
+        let jobs: Vec<i64> = tx.rows(sql, &values![name, at.0, JOBS_AT_A_TIME], Row::take)?;
+        for &job in &jobs {
+            at = at.max(Cursor(job, 0));
+            let sql = "SELECT position, url, rule, fetched_at, fields FROM records WHERE job_id = $1 AND position > $2 ORDER BY position LIMIT $3";
+            items.extend(tx.rows(sql, &values![job, at.1, limit - items.len()], |row| {
+                at.1 = row.take()?;
+                read_record(row)
+            })?);
+            if items.len() == limit {
+                return Ok(Listing { items, next: Some(at) });
+            }
+        }
+        if jobs.len() < JOBS_AT_A_TIME {
+            return Ok(Listing { items, next: Some(at) });
+        }
+    }
+}
+
+/// Call it before a job is deleted, so that a reader who has yet to get its records can be told.
+pub(super) fn note_pruned(tx: &mut Tx<'_>, job: JobId) -> Result<(), Cause> {
+    let Job { name, .. } = Job::load(tx, job)?;
+    let sql = "SELECT position FROM records WHERE job_id = $1 AND position IS NOT NULL ORDER BY position DESC LIMIT 1";
+    let Some(last) = tx.value::<i64>(sql, &values![job])? else { return Ok(()) };
+    let sql = "UPDATE sources SET pruned_job = $2, pruned_position = $3 WHERE name = $1 AND pruned_job < $2";
+    tx.execute(sql, &values![name, job, last]).map(drop)
+}

@@ -1,0 +1,60 @@
+//! What an operator can ask for, by the command line or the dashboard, and why it may be refused.
+
+use crate::model::job::{JobStatus, Order};
+use crate::store::{JobView, RequestFilter, Store, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OrderError {
+    /// It does not apply to things as they are.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+type Result<T> = std::result::Result<T, OrderError>;
+
+/// Says what has come of it.
+pub fn give(store: &mut Store, JobView { id, .. }: &JobView, order: Order) -> Result<String> {
+    let (before, after) = store.order(*id, order)?;
+    if before != after {
+        Ok(if order == Order::Resume {
+            format!("job {id} is resumed; a worker or its crawl command will carry it on")
+        } else {
+            format!("job {id} is {after}")
+        })
+    } else if before.is_over() && (order, before) != (Order::Cancel, JobStatus::Cancelled) {
+        Err(OrderError::Refused(format!("job {id} is over: it is {before}; `crawl --again` starts a new one")))
+    } else {
+        Ok(format!("job {id} is {before} already"))
+    }
+}
+
+pub fn acknowledge(store: &mut Store, JobView { id, status, .. }: &JobView) -> Result<String> {
+    let refusal = || OrderError::Refused(format!("job {id} is {status}, and only a degraded job can be acknowledged"));
+    store
+        .acknowledge(*id)?
+        .then(|| format!("job {id} is acknowledged, and no longer needs attention"))
+        .ok_or_else(refusal)
+}
+
+/// Why a job's dead requests cannot be queued again, if they cannot.
+pub fn bar_to_retry(
+    store: &mut Store,
+    JobView { id, source, status, settings, .. }: &JobView,
+) -> std::result::Result<Option<String>, StoreError> {
+    Ok(if settings.is_monitor() {
+        Some(format!("job {id} is a monitor's cycle, which is never reopened; the next cycle tries everything again"))
+    } else if store.latest_job(source, settings.series())? != Some(*id) {
+        Some(format!("{source} has a later job than {id}, and a crawl resumes only that; retry it instead"))
+    } else {
+        (*status == JobStatus::Cancelled)
+            .then(|| format!("job {id} is cancelled; start a new one with `crawl --again`"))
+    })
+}
+
+/// Gives the number of requests that were queued again.
+pub fn retry(store: &mut Store, job: &JobView, filter: &RequestFilter) -> Result<u64> {
+    bar_to_retry(store, job)?.map_or(Ok(()), |why| Err(OrderError::Refused(why)))?;
+    Ok(store.retry(job.id, filter)?)
+}

@@ -1,0 +1,90 @@
+//! Acting on jobs, sources and messages. A form that is posted without scripts is sent back to its page.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Redirect, Response};
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use serde_json::{Value, json};
+
+use crate::model::MessageId;
+use crate::model::history::EventKind;
+use crate::model::job::Order;
+use crate::store::{Asked, Store};
+use crate::supervise::watchdog::{Outcome, recover};
+use crate::supervise::{JobOverview, orders};
+use crate::web::access::wants_page;
+use crate::web::params::Params;
+use crate::web::{Problem, Result, Shared, find_job};
+
+#[derive(Clone, Copy, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+enum Action {
+    Pause,
+    Resume,
+    Cancel,
+    Retry,
+    Recover,
+    Ack,
+}
+
+pub async fn on_job(
+    State(app): Shared,
+    Path((id, action)): Path<(String, String)>,
+    params: Params,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Response> {
+    let known = <Action as strum::VariantNames>::VARIANTS;
+    let action = action.parse().map_err(|_| Problem::missing(crate::source::unknown("action", &action, known)))?;
+    let (params, page) = (params.with_body(&body)?, format!("/jobs/{}", crate::web::render::segment(&id)));
+    let done = app.writers.run(move |store| act(store, &id, action, &params)).await?;
+    Ok(answer(&headers, &page, StatusCode::OK, done))
+}
+
+fn act(store: &mut Store, id: &str, action: Action, params: &Params) -> Result<Value> {
+    let job = find_job(store, id)?;
+    match action {
+        Action::Pause => drop(orders::give(store, &job, Order::Pause)?),
+        Action::Resume => drop(orders::give(store, &job, Order::Resume)?),
+        Action::Cancel => drop(orders::give(store, &job, Order::Cancel)?),
+        Action::Ack => drop(orders::acknowledge(store, &job)?),
+        Action::Retry => {
+            params.allow_only(&["reason", "match"])?;
+            return Ok(json!({ "job": job.id, "requeued": orders::retry(store, &job, &params.request_filter()?)? }));
+        }
+        Action::Recover => match recover(store, job.id, None, EventKind::RecoveredByHand)? {
+            Outcome::Done => {}
+            Outcome::Needless => return Err(Problem::conflict(format!("job {id} is neither stalled nor orphaned"))),
+            _ => return Err(Problem::conflict(format!("job {id} was recovered, and is stuck again"))),
+        },
+    }
+    Ok(json!(store.job(job.id).and_then(|job| JobOverview::of(store, job))?))
+}
+
+pub async fn run_now(State(app): Shared, Path(name): Path<String>, headers: HeaderMap) -> Result<Response> {
+    let source = name.replace('\0', "");
+    match app.writers.run(move |store| store.ask_to_run(&source)).await? {
+        Asked::Due => Ok(answer(&headers, "/", StatusCode::ACCEPTED, json!({ "source": name }))),
+        Asked::Unfinished(job) => {
+            Err(Problem::conflict(format!("{name} has job {job} unfinished; wait for that, or cancel it")))
+        }
+        Asked::NoSeeds => Err(Problem::conflict(format!("{name} has no seeds of its own; post URLs to it"))),
+        Asked::Unknown => Err(Problem::missing(format!(
+            "{name} is neither registered nor watched on a schedule; see `holdfast sources sync`"
+        ))),
+    }
+}
+
+pub async fn retry_message(State(app): Shared, Path(id): Path<String>, headers: HeaderMap) -> Result<Response> {
+    let missing = || Problem::missing(format!("there is no message {id} that is pending or has failed"));
+    let message = MessageId(id.parse().map_err(|_| missing())?);
+    match app.writers.run(move |store| store.retry_messages(Some(message))).await? {
+        0 => Err(missing()),
+        _ => Ok(answer(&headers, "/outbox", StatusCode::OK, json!({ "id": message, "status": "pending" }))),
+    }
+}
+
+fn answer(headers: &HeaderMap, page: &str, status: StatusCode, done: Value) -> Response {
+    if wants_page(headers) { Redirect::to(page).into_response() } else { (status, Json(done)).into_response() }
+}

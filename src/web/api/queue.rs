@@ -1,0 +1,124 @@
+//! A registered source as a crawl queue: posting URLs to it, and following its records.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{SEARCH_TIME, USUAL_LIMIT, exported};
+use crate::crawl::column_name;
+use crate::fetch::zone_of;
+use crate::model::address::Zone;
+use crate::model::brief::{Object, Particulars, Referral};
+use crate::model::request::Demand;
+use crate::model::url::CanonicalUrl;
+use crate::source::Source;
+use crate::store::{Seeds, Store, Submitted};
+use crate::web::params::Params;
+use crate::web::{Problem, Result, Shared};
+
+const MAX_URLS: usize = 10_000;
+const MAX_DATA_BYTES: usize = 64 << 10;
+/// Each may take seconds. Any further host counts as public, which only narrows the job's reach.
+const MAX_LOOKUPS: usize = 16;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    url: String,
+    #[serde(default)]
+    data: Value,
+}
+
+pub async fn submit(State(app): Shared, Path(name): Path<String>, body: Bytes) -> Result<Response> {
+    let entries: Vec<Entry> = serde_json::from_slice(&body)
+        .map_err(|error| Problem::bad(format!(r#"the body must be like [{{"url": "…", "data": {{…}}}}]: {error}"#)))?;
+    if entries.len() > MAX_URLS {
+        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("post at most {MAX_URLS} URLs at a time")));
+    }
+    let submit = move |store: &mut Store| {
+        let source = find_queue(store, &name)?;
+        let (mut urls, mut rejected) = (Vec::new(), Vec::new());
+        for (index, Entry { url, data }) in entries.into_iter().enumerate() {
+            match seed(&url, data, &source) {
+                Ok(seed) => urls.push(seed),
+                Err(why) => rejected
+                    .push(json!({ "index": index, "url": crate::model::text::hide_credentials(&url), "error": why })),
+            }
+        }
+        if let Some(first) = rejected.first().filter(|_| urls.is_empty()) {
+            let why = format!(
+                "no URL can be used; the first is {}, and {}",
+                first["url"],
+                first["error"].as_str().unwrap_or("")
+            );
+            return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, why));
+        }
+        // Whoever can post could otherwise have the source's headers sent to a host of their own.
+        let (accepted, is_unnamed) =
+            (urls.len() as u64, source.scope.include.is_empty() && source.seeds().next().is_none());
+        let Submitted { job, added } =
+            store.submit(&name, &source, &Seeds { any_public: any_public(&urls), is_unnamed, urls })?;
+        Ok(json!({ "job": job, "added": added, "known": accepted - added, "rejected": rejected }))
+    };
+    Ok(Json(app.writers.run(submit).await?).into_response())
+}
+
+fn seed(text: &str, data: Value, source: &Source) -> std::result::Result<Referral, String> {
+    let url = CanonicalUrl::typed(text.trim(), &source.scope.strip_params).map_err(|error| error.to_string())?;
+    let homes: Vec<_> = source.seeds().map(|seed| seed.url).collect();
+    source.scope.admits_submission(&homes, &url).map_err(|barrier| barrier.to_string())?;
+    if data.to_string().len() > MAX_DATA_BYTES {
+        return Err("its `data` is over 64 KiB".into());
+    }
+    // In order, since it is part of the request's identity.
+    let members: BTreeMap<_, _> = match data {
+        Value::Null => BTreeMap::new(),
+        Value::Object(members) => members.into_iter().collect(),
+        other => [("data".into(), other)].into(),
+    };
+    let mut data: Object = members.into_iter().map(|(name, value)| (column_name(&name, source), value)).collect();
+    data.values_mut().for_each(Value::sort_all_objects);
+    Ok(Referral {
+        brief: Particulars { data, ..Particulars::default() }.into(),
+        ..Referral::plain(url, Demand::Listed)
+    })
+}
+
+fn any_public(seeds: &[Referral]) -> bool {
+    let hosts: BTreeMap<_, _> = seeds.iter().map(|seed| (seed.url.as_url().host_str(), seed.url.as_url())).collect();
+    let names = hosts.values().filter(|url| Zone::of_literal(url).is_none());
+    names.count() > MAX_LOOKUPS || hosts.values().any(|url| zone_of(url) == Zone::Public)
+}
+
+pub async fn results(State(app): Shared, Path(name): Path<String>, params: Params) -> Result<Response> {
+    let window = params.window(USUAL_LIMIT, SEARCH_TIME)?;
+    let found =
+        app.writers.run(move |store| find_queue(store, &name).and_then(|_| Ok(store.results(&name, window)?))).await?;
+    let gone = || {
+        Problem::new(
+            StatusCode::GONE,
+            "records after this cursor have been pruned; start again without one, and raise `keep` in [schedule]",
+        )
+    };
+    Ok(Json(exported(found.ok_or_else(gone)?)?).into_response())
+}
+
+fn find_queue(store: &mut Store, name: &str) -> Result<Source> {
+    let missing = || {
+        Problem::missing(format!(
+            "no source named {name} is registered; add it with `holdfast sources sync FILE --apply`"
+        ))
+    };
+    let source = store.registered(&name.replace('\0', ""))?.ok_or_else(missing)?.definition.source;
+    if source.is_monitor() {
+        Err(Problem::conflict(format!("{name} is a monitor, and not a queue")))
+    } else {
+        Ok(source)
+    }
+}

@@ -1,0 +1,66 @@
+//! Bar charts, as the numbers that a template draws them from.
+
+use serde::Serialize;
+
+use crate::model::pulse::{Beat, Reading, beats};
+use crate::model::time::Timestamp;
+use crate::model::units::{rate, roughly};
+
+const BARS: u32 = 60;
+
+#[derive(Serialize)]
+pub struct Chart {
+    /// What the full height stands for.
+    top: String,
+    from: Timestamp,
+    to: Timestamp,
+    bars: Vec<Bar>,
+    is_empty: bool,
+}
+
+#[derive(Serialize)]
+struct Bar {
+    /// In percent.
+    height: f64,
+    label: String,
+    is_bad: bool,
+}
+
+/// One bar's value, its label, and whether it is bad news.
+pub type Point = (f64, String, bool);
+
+impl Chart {
+    pub fn new(points: Vec<Point>, (from, to): (Timestamp, Timestamp), show: impl Fn(f64) -> String) -> Self {
+        let highest = points.iter().map(|&(value, ..)| value).fold(0.0, f64::max);
+        let top = round_up(highest);
+        // What is there at all must be seen.
+        let height = |value: f64, is_bad| {
+            if value > 0.0 || is_bad { (1000.0 * value / top).round().max(15.0) / 10.0 } else { 0.0 }
+        };
+        let bars = points
+            .into_iter()
+            .map(|(value, label, is_bad)| Bar { height: height(value, is_bad), label, is_bad })
+            .collect();
+        Self { top: show(top), from, to, bars, is_empty: highest == 0.0 }
+    }
+
+    /// A job's throughput, and its failures.
+    pub fn of_job(readings: &[Reading]) -> [Self; 2] {
+        let (beats, length) = beats(readings, BARS);
+        let span = readings.first().zip(readings.last()).map(|(first, last)| (first.0, last.0)).unwrap_or_default();
+        let chart = |value: fn(&Beat) -> f64, is_bad: bool| {
+            let point = |beat: &Beat| {
+                let value = value(beat) / length.as_secs_f64();
+                (value, format!("{} for {} from {:.0}", rate(value), roughly(length), beat.from), is_bad && value > 0.0)
+            };
+            Self::new(beats.iter().map(point).collect(), span, rate)
+        };
+        [chart(|beat| beat.attempts, false), chart(|beat| beat.failures, true)]
+    }
+}
+
+/// To 1, 2 or 5 times a power of ten.
+fn round_up(value: f64) -> f64 {
+    let power = 10_f64.powf(value.max(0.001).log10().floor());
+    [1.0, 2.0, 5.0].map(|step| step * power).into_iter().find(|&top| top >= value).unwrap_or(10.0 * power)
+}

@@ -1,0 +1,108 @@
+//! The pages of one job.
+
+use axum::extract::{Path, State};
+use serde_json::{Value, json};
+use strum::VariantNames;
+
+use super::{Page, ROWS, SEARCH_TIME, Viewer, paged, show};
+use crate::model::brief::Object;
+use crate::model::failure::Reason;
+use crate::model::request::RequestStatus;
+use crate::model::text::clip;
+use crate::parse::charset::{self, Hints};
+use crate::store::{JobView, Store};
+use crate::supervise::orders::bar_to_retry;
+use crate::supervise::report::Report;
+use crate::supervise::{JobOverview, trouble};
+use crate::web::api::{exported, find_story};
+use crate::web::chart::Chart;
+use crate::web::params::Params;
+use crate::web::{App, Result, Shared, find_job};
+
+const EVIDENCE_CHARS: usize = 200_000;
+const CELL_CHARS: usize = 300;
+const MOST_COLUMNS: usize = 30;
+
+/// Every one of them has the job's heading and its buttons.
+async fn show_job(
+    app: &App,
+    viewer: Viewer,
+    template: &str,
+    id: String,
+    gather: impl FnOnce(&mut Store, &JobView) -> Result<Value> + Send + 'static,
+) -> Page {
+    show(app, viewer, template, move |store| {
+        let job = find_job(store, &id)?;
+        let mut facts = gather(store, &job)?;
+        (facts["bar_to_retry"], facts["series"]) =
+            (json!(bar_to_retry(store, &job)?), json!(<&str>::from(job.settings.series())));
+        facts["job"] = json!(JobOverview::of(store, job)?);
+        Ok(facts)
+    })
+    .await
+}
+
+pub async fn summary(State(app): Shared, viewer: Viewer, Path(id): Path<String>) -> Page {
+    show_job(&app, viewer, "job.html", id, |store, job| {
+        let ([throughput, failures], examples) = (Chart::of_job(&store.readings(job.id)?), store.examples(job.id)?);
+        let group = |(reason, count)| json!({ "reason": reason, "count": count, "example": examples.get(reason).map(|one| json!({ "url": one.url, "detail": one.detail })) });
+        let seconds_left = job.rate.filter(|&rate| rate > 0.0 && job.seeded).map(|rate| f64::from(u32::try_from(job.tally.left()).unwrap_or(u32::MAX)) / rate);
+        Ok(json!({
+            "throughput": throughput,
+            "failures": failures,
+            "dead": job.tally.dead.iter().map(group).collect::<Vec<_>>(),
+            "skipped": job.tally.skipped.iter().map(group).collect::<Vec<_>>(),
+            "hosts": store.hosts(job.id)?,
+            "trouble": (job.needs_attention && job.reasons.is_empty()).then(|| trouble(job)),
+            "time_left": seconds_left.and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds.ceil()).ok()).map(crate::model::units::roughly),
+        }))
+    })
+    .await
+}
+
+pub async fn urls(State(app): Shared, viewer: Viewer, Path(id): Path<String>, params: Params) -> Page {
+    let (filter, window) = (params.request_filter()?, params.window(ROWS, SEARCH_TIME)?);
+    show_job(&app, viewer, "urls.html", id, move |store, job| {
+        let list = paged(store.find_requests(job.id, &filter, window)?, &params, window);
+        Ok(json!({ "list": list, "statuses": RequestStatus::VARIANTS, "reasons": Reason::VARIANTS }))
+    })
+    .await
+}
+
+pub async fn url(State(app): Shared, viewer: Viewer, Path((id, url)): Path<(String, String)>) -> Page {
+    show_job(&app, viewer, "url.html", id, move |store, job| {
+        let story = find_story(store, job, &url)?;
+        let evidence = store.evidence(job.id, story.request.id)?.filter(|_| story.has_evidence).map(|evidence| {
+            let text = charset::decode(&evidence.body, Hints::default()).0;
+            json!({ "text": clip(&text, EVIDENCE_CHARS), "rule": evidence.rule, "is_cut": evidence.is_cut || text.chars().nth(EVIDENCE_CHARS).is_some() })
+        });
+        let data = (!story.request.data.is_empty()).then(|| json!(story.request.data).to_string());
+        Ok(json!({ "exactly": format!("^{}$", regex::escape(&story.request.url)), "request": story, "data": data, "evidence": evidence }))
+    })
+    .await
+}
+
+pub async fn records(State(app): Shared, viewer: Viewer, Path(id): Path<String>, params: Params) -> Page {
+    let (pattern, window) = (params.pattern()?, params.window(ROWS, SEARCH_TIME)?);
+    show_job(&app, viewer, "records.html", id, move |store, job| {
+        let (records, mut columns) = (exported(store.find_records(job.id, pattern.as_ref(), window)?)?, Vec::new());
+        for name in records.items.iter().flat_map(Object::keys).filter(|name| !name.starts_with('_')) {
+            columns.extend((columns.len() < MOST_COLUMNS && !columns.contains(name)).then(|| name.clone()));
+        }
+        let rows = records.try_map(|record| {
+            let cells: Vec<_> = columns.iter().map(|name| cell(record.get(name).unwrap_or(&Value::Null))).collect();
+            Ok::<_, crate::web::Problem>(json!({ "cells": cells, "url": record["_url"], "at": record["_fetched_at"] }))
+        })?;
+        Ok(json!({ "list": paged(rows, &params, window), "columns": columns }))
+    })
+    .await
+}
+
+fn cell(value: &Value) -> Value {
+    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+    json!({ "text": (!value.is_null()).then(|| clip(&text, CELL_CHARS)), "is_number": value.is_number() })
+}
+
+pub async fn report(State(app): Shared, viewer: Viewer, Path(id): Path<String>) -> Page {
+    show_job(&app, viewer, "report.html", id, |store, job| Ok(json!({ "report": Report::of(store, job)? }))).await
+}

@@ -1,0 +1,36 @@
+//! The page of one monitor.
+
+use axum::extract::{Path, State};
+use serde_json::json;
+
+use super::{Page, SEARCH_TIME, Viewer, show};
+use crate::model::units::counted;
+use crate::store::{PastCycle, Window};
+use crate::web::chart::Chart;
+use crate::web::{Problem, Shared};
+
+const CYCLES: usize = 60;
+const MESSAGES: usize = 10;
+
+pub async fn monitor(State(app): Shared, viewer: Viewer, Path(name): Path<String>) -> Page {
+    show(&app, viewer, "monitor.html", move |store| {
+        let missing = || Problem::missing(format!("no monitor named {name} has run with this store"));
+        let monitor = store.monitors()?.into_iter().find(|monitor| monitor.source == name).ok_or_else(missing)?;
+        let cycles = store.cycles(&name, CYCLES)?;
+        let point = |PastCycle { cycle, finished_at, .. }: &PastCycle| {
+            let label = format!("cycle {}: {}{} at {finished_at:.0}", cycle.job, counted(cycle.discovered, "item"), if cycle.degraded { ", degraded" } else { "" });
+            (f64::from(u32::try_from(cycle.discovered).unwrap_or(u32::MAX)), label, cycle.degraded)
+        };
+        let span = cycles.last().zip(cycles.first()).map(|(first, last)| (first.finished_at, last.finished_at)).unwrap_or_default();
+        let latest = store.latest_job(&name, crate::model::job::Series::Cycle)?.map(|job| store.job(job)).transpose()?;
+        Ok(json!({
+            "items": Chart::new(cycles.iter().rev().map(point).collect(), span, |top| format!("{top:.0}")),
+            "open": latest.filter(|job| !job.status.is_over()),
+            "changes": store.changes(&name)?,
+            "messages": store.find_messages(Some(&name), None, Window { after: None, limit: MESSAGES, patience: SEARCH_TIME })?.items,
+            "monitor": monitor,
+            "cycles": cycles,
+        }))
+    })
+    .await
+}

@@ -1,0 +1,107 @@
+//! A request's query or form.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use http::Uri;
+use http::request::Parts;
+
+use super::{Problem, Result};
+use crate::model::scope::Pattern;
+use crate::store::{JobFilter, RequestFilter, Window};
+
+const MAX_LIMIT: usize = 1000;
+
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Params(HashMap<String, String>);
+
+impl Params {
+    pub fn of(uri: &Uri) -> Self {
+        Self::default().with_form(uri.query().unwrap_or("").as_bytes())
+    }
+
+    pub fn with_form(mut self, form: &[u8]) -> Self {
+        self.0.extend(url::form_urlencoded::parse(form).into_owned().filter(|(_, value)| !value.is_empty()));
+        self
+    }
+
+    /// With those of a body, which is a form or a JSON object of texts.
+    pub fn with_body(mut self, body: &[u8]) -> Result<Self> {
+        if !body.trim_ascii_start().starts_with(b"{") {
+            return Ok(self.with_form(body));
+        }
+        let members: HashMap<String, Option<String>> = serde_json::from_slice(body)
+            .map_err(|error| Problem::bad(format!("the body must be an object of texts: {error}")))?;
+        self.0.extend(members.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        Ok(self)
+    }
+
+    /// For where a slip would widen what is done.
+    pub fn allow_only(&self, known: &[&str]) -> Result<()> {
+        self.0
+            .keys()
+            .find(|name| !known.contains(&name.as_str()))
+            .map_or(Ok(()), |name| Err(Problem::bad(crate::source::unknown("parameter", name, known))))
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
+        self.text(name)
+            .map(|text| text.parse().map_err(|error| Problem::bad(format!("cannot use this `{name}`: {error}"))))
+            .transpose()
+    }
+
+    pub fn one_of<T: FromStr + strum::VariantNames>(&self, name: &str) -> Result<Option<T>> {
+        self.text(name)
+            .map(|text| text.parse().map_err(|_| Problem::bad(crate::source::unknown(name, text, T::VARIANTS))))
+            .transpose()
+    }
+
+    /// A search may take `patience`.
+    pub fn window(&self, usual_limit: usize, patience: Duration) -> Result<Window> {
+        let limit =
+            self.parse::<std::num::NonZero<usize>>("limit")?.map_or(usual_limit, |limit| limit.get().min(MAX_LIMIT));
+        Ok(Window { after: self.parse("after")?, limit, patience })
+    }
+
+    /// `match` is a regex, and `q` is text in any case.
+    pub fn pattern(&self) -> Result<Option<Pattern>> {
+        match self.text("q").map(str::trim) {
+            Some(_) if self.text("match").is_some() => Err(Problem::bad("give `q` or `match`, and not both")),
+            Some(text) => format!("(?i){}", regex::escape(text)).parse().map(Some).map_err(Problem::bad),
+            None => self.parse("match"),
+        }
+    }
+
+    pub fn request_filter(&self) -> Result<RequestFilter> {
+        Ok(RequestFilter { status: self.one_of("status")?, reason: self.one_of("reason")?, pattern: self.pattern()? })
+    }
+
+    pub fn job_filter(&self) -> Result<JobFilter> {
+        let source = self.text("source").map(|name| name.replace('\0', "\u{fffd}"));
+        Ok(JobFilter { status: self.one_of("status")?, source, since: self.parse("since")?, ..JobFilter::default() })
+    }
+
+    /// The same query, from another cursor or from the start.
+    pub fn moved_to(&self, after: Option<impl Display>) -> String {
+        let mut pairs: Vec<_> = self.0.clone().into_iter().filter(|(name, _)| name != "after").collect();
+        pairs.sort();
+        pairs.extend(after.map(|after| ("after".into(), after.to_string())));
+        format!("?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Params {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Infallible> {
+        Ok(Self::of(&parts.uri))
+    }
+}

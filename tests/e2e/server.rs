@@ -1,0 +1,104 @@
+//! A running `holdfast serve`. Every answer from its API is held to its own description.
+
+use serde_json::Value;
+use testkit::{Answer, Process, request};
+
+use crate::sandbox::{Sandbox, text};
+
+pub const BEARER: &str = "Authorization: Bearer a-token-for-the-tests";
+
+pub struct Server {
+    pub address: String,
+    /// As it was printed.
+    pub link: String,
+    description: Value,
+    pub process: Process,
+}
+
+impl Server {
+    pub fn new(sandbox: &Sandbox) -> Self {
+        Self::of(sandbox.start("export HOLDFAST_TOKEN=a-token-for-the-tests; holdfast serve --listen 127.0.0.1:0"))
+    }
+
+    pub fn of(process: Process) -> Self {
+        let link = format!("http://{}", process.wait_for_line(" is at http://"));
+        let address = link.split('/').nth(2).unwrap().to_owned();
+        let headers = if link.contains("token") { &[][..] } else { &[BEARER] };
+        Self {
+            description: request(&address, "GET /api/openapi.json", headers, "").is(200).json(),
+            address,
+            link,
+            process,
+        }
+    }
+
+    pub fn send(&self, line: &str, headers: &[&str], body: &str) -> Answer {
+        let answer = request(&self.address, line, headers, body);
+        let (method, path) = line.split('?').next().unwrap().split_once(' ').unwrap();
+        let fits = |route: &str| {
+            route.split('/').count() == path.split('/').count()
+                && route
+                    .split('/')
+                    .zip(path.split('/'))
+                    .all(|(wanted, given)| wanted == given || wanted.starts_with('{'))
+        };
+        if path.starts_with("/api/") && answer.status == 200 && answer.header("content-disposition").is_empty() {
+            let (_, route) = self.description["paths"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .find(|(route, _)| fits(route))
+                .expect("it is described");
+            let schema = &route[method.to_lowercase()]["responses"]["200"]["content"]["application/json"]["schema"];
+            assert!(self.conforms(&answer.json(), schema), "{} is not {schema}", answer.body);
+        }
+        answer
+    }
+
+    /// An object has all its declared members and no others, unless it is a record.
+    fn conforms(&self, value: &Value, schema: &Value) -> bool {
+        if let Some(reference) = schema["$ref"].as_str() {
+            return self.conforms(value, self.description.pointer(&reference[1..]).unwrap());
+        } else if let Some(choices) = schema["oneOf"].as_array() {
+            return choices.iter().any(|choice| self.conforms(value, choice));
+        }
+        match (schema["type"].as_str().unwrap(), value) {
+            ("object", Value::Object(members)) => schema["properties"].as_object().is_none_or(|declared| {
+                declared
+                    .iter()
+                    .all(|(name, schema)| members.get(name).is_some_and(|value| self.conforms(value, schema)))
+                    && (members.len() == declared.len() || declared.contains_key("_url"))
+            }),
+            ("array", Value::Array(items)) => items.iter().all(|item| self.conforms(item, &schema["items"])),
+            ("string", Value::String(_)) => schema["enum"].as_array().is_none_or(|names| names.contains(value)),
+            ("integer", _) => value.is_i64(),
+            ("number", Value::Number(_)) | ("boolean", Value::Bool(_)) | ("null", Value::Null) => true,
+            _ => false,
+        }
+    }
+
+    pub fn get(&self, path: &str) -> Answer {
+        self.send(&format!("GET {path}"), &[], "")
+    }
+
+    pub fn page(&self, path: &str) -> Answer {
+        self.send(&format!("GET {path}"), &["Accept: text/html"], "")
+    }
+
+    pub fn post(&self, path: &str, body: impl std::fmt::Display) -> Answer {
+        self.send(&format!("POST {path}"), &[BEARER], &body.to_string())
+    }
+
+    /// All of a list, three at a time. `path` must end in `?` or `&`.
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        let (mut items, mut after) = (Vec::new(), String::new());
+        loop {
+            let page = self.get(&format!("{path}limit=3&after={after}")).is(200).json();
+            items.extend(page["items"].as_array().unwrap().iter().cloned());
+            if page["next"].is_null() {
+                return items;
+            }
+            after = text(&page["next"]);
+        }
+    }
+}
