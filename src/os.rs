@@ -33,3 +33,14 @@ pub fn kill_group(leader: u32) -> io::Result<()> {
     let leader = leader.try_into().ok().and_then(Pid::from_raw).ok_or(io::ErrorKind::InvalidInput)?;
     Ok(kill_process_group(leader, Signal::KILL)?)
 }
+
+/// What tells a file from another that has taken its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileIdentity(u64, u64);
+
+impl FileIdentity {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        use std::os::unix::fs::MetadataExt;
+        path.metadata().map(|metadata| Self(metadata.dev(), metadata.ino()))
+    }
+}

@@ -4,12 +4,19 @@ use encoding_rs::Encoding;
 
 use super::context::Context;
 use super::scheduler::Errand;
+use super::seen::Seen;
+use super::shortcut::Shortcut;
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::{Demand, Link, Page};
 use crate::model::scope::{Root, Roots};
 use crate::model::text::clip;
 use crate::model::trap;
+use crate::model::url::Fingerprint;
 use crate::parse::page::Document;
+use crate::parse::page::resolve;
+
+/// Together, their misses of the processor's cache overlap, and the lock is taken once.
+const LOOKUPS_AT_A_TIME: usize = 64;
 
 pub struct Links<'a> {
     pub context: &'a Context,
@@ -23,7 +30,7 @@ impl Links<'_> {
         let (request, scope) = (&self.errand.request, &self.context.source.scope);
         page.has_links = self.document.has_links();
         let depth = request.depth.saturating_add(1);
-        if scope.reaches(depth).is_ok() {
+        if scope.reaches(depth).is_ok() && (request.demand == Demand::Start || self.has_news(depth)) {
             page.links = self.in_scope(&mut page.roots);
             if page.links.is_empty() && page.rule.is_none() && request.demand == Demand::Start {
                 self.explain_dead_end()?;
@@ -31,6 +38,32 @@ impl Links<'_> {
             self.keep_new(page, depth);
         }
         Ok(())
+    }
+
+    /// Whether any link is in scope and not known. It parses only those that it cannot tell by their spelling.
+    fn has_news(&self, depth: u32) -> bool {
+        let (Self { context, errand, .. }, Some(hrefs)) = (self, self.document.hrefs()) else { return true };
+        let base = self.document.base(errand.target(), self.encoding);
+        let (mut shortcut, scope) = (Shortcut::from(&base), &context.source.scope);
+        let is_news = |href: &str| {
+            let url = resolve(&base, href, self.encoding).and_then(|url| context.canonical(url, errand.target()));
+            url.is_some_and(|url| {
+                scope.contains(&context.roots(), &url).is_ok()
+                    && !self.knows(&mut context.seen(), url.fingerprint(), depth)
+            })
+        };
+        hrefs.chunks(LOOKUPS_AT_A_TIME).any(|hrefs| {
+            let mut unknown: Vec<_> = hrefs.iter().map(|href| (href, shortcut.guess(href))).collect();
+            let mut seen = context.seen();
+            unknown.retain(|(_, guess)| !guess.is_some_and(|guess| self.knows(&mut seen, guess, depth)));
+            drop(seen);
+            unknown.into_iter().any(|(href, _)| is_news(href))
+        })
+    }
+
+    /// Under `max_depth`, a link that is met higher up than before is news.
+    fn knows(&self, seen: &mut Seen, link: Fingerprint, depth: u32) -> bool {
+        seen.depth_of(link).is_some_and(|known| known <= depth || self.context.source.scope.max_depth.is_none())
     }
 
     fn in_scope(&self, gained: &mut Vec<Root>) -> Vec<Link> {
@@ -80,10 +113,10 @@ impl Links<'_> {
         // A detail page is a request of its own, and its links are followed from there.
         let details: std::collections::HashSet<_> = details.collect();
         let is_new: Vec<bool> = {
-            let (mut seen, shallower) = (self.context.seen(), |known| scope.max_depth.is_some() && depth < known);
+            let mut seen = self.context.seen();
             page.links
                 .iter()
-                .map(|link| seen.depth_of(link.fingerprint).is_none_or(shallower) && !details.contains(&link.url))
+                .map(|link| !self.knows(&mut seen, link.fingerprint, depth) && !details.contains(&link.url))
                 .collect()
         };
         if !scope.follow_traps && is_new.contains(&true) {

@@ -34,6 +34,7 @@ mod run;
 mod scheduler;
 mod seeder;
 mod seen;
+mod shortcut;
 mod systemd;
 mod visit;
 mod workshop;

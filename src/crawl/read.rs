@@ -23,7 +23,7 @@ use crate::parse::charset::{self, Hints};
 use crate::parse::compression::Codings;
 use crate::parse::media::{Media, essence};
 use crate::parse::page::Document;
-use crate::parse::{requisites, sitemap};
+use crate::parse::{requisites, sitemap, wall};
 use crate::source::{Format, Rule};
 
 pub struct Download {
@@ -176,7 +176,8 @@ impl Download {
             rule.map(read).transpose()
         });
         let proof = rule.zip(reading.as_ref().ok().and_then(Option::as_ref)).map_or(Proof::None, Proof::of);
-        if let Some(wall) = (media != Media::Other)
+        let could_be_a_wall = document.anchors <= wall::MOST_LINKS || wall::looks_like_sign_in(page.url.as_url());
+        if let Some(wall) = (media != Media::Other && could_be_a_wall)
             .then(|| self.wall(&text, if reading.is_err() { Proof::Against } else { proof }, context))
             .flatten()
         {

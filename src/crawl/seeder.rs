@@ -19,7 +19,8 @@ use crate::parse::list::List;
 use crate::source::Source;
 use crate::store::{Patience, Seeds, Store, StoreError};
 
-const BATCH: usize = 5000;
+/// Each batch rewrites most of a large job's index, so the larger the better.
+const BATCH: usize = 20_000;
 /// How long a URL waits for others, when they come slowly down a pipe.
 const BATCH_TIME: Duration = Duration::from_millis(100);
 const HOSTS_REMEMBERED: usize = 10_000;

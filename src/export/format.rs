@@ -1,5 +1,6 @@
 //! Records as JSON Lines, JSON and CSV.
 
+use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -47,13 +48,13 @@ impl Format {
         columns: &[String],
         out: &mut impl Write,
     ) -> io::Result<()> {
-        let object = as_object(record)?;
         match self {
-            Self::Jsonl => writeln!(out, "{}", plain_json(&serde_json::to_string(&object)?)),
-            Self::Json => {
-                write!(out, "{}\n{}", if index == 0 { "" } else { "," }, plain_json(&serde_json::to_string(&object)?))
+            Self::Jsonl => writeln!(out, "{}", plain_json(&as_json(record))),
+            Self::Json => write!(out, "{}\n{}", if index == 0 { "" } else { "," }, plain_json(&as_json(record))),
+            Self::Csv => {
+                let object = as_object(record)?;
+                write_row(columns.iter().map(|column| cell(object.get(column).unwrap_or(&Value::Null))), out)
             }
-            Self::Csv => write_row(columns.iter().map(|column| cell(object.get(column).unwrap_or(&Value::Null))), out),
         }
     }
 
@@ -62,17 +63,20 @@ impl Format {
     }
 }
 
-/// A record as users see it.
-pub fn as_object(record: &StoredRecord) -> serde_json::Result<Map<String, Value>> {
-    let mut object: Map<String, Value> = serde_json::from_str(&record.fields)?;
-    let provenance = [record.url.as_str().into(), record.rule.as_deref().into(), record.fetched_at.to_string().into()];
-    object.extend(PROVENANCE.map(String::from).into_iter().zip(provenance));
-    if let Some(first_seen) = record.first_seen {
-        object.extend(
-            SEEN.map(String::from).into_iter().zip([first_seen, record.fetched_at].map(|time| time.to_string().into())),
-        );
+/// A record as users see it. Its stored fields are not parsed, since none can have one of the names that are added.
+fn as_json(StoredRecord { url, rule, fetched_at, fields, first_seen }: &StoredRecord) -> String {
+    let provenance = [url.as_str().into(), rule.as_deref().into(), Value::from(fetched_at.to_string())];
+    let seen = first_seen.iter().flat_map(|first| [first, fetched_at].map(|time| time.to_string().into()));
+    let mut json = String::from(fields.strip_suffix('}').unwrap_or(fields));
+    for (name, value) in PROVENANCE.into_iter().zip(provenance).chain(SEEN.into_iter().zip(seen)) {
+        let comma = if json == "{" { "" } else { "," };
+        let _infallible = write!(json, "{comma}\"{name}\":{value}");
     }
-    Ok(object)
+    json + "}"
+}
+
+pub fn as_object(record: &StoredRecord) -> serde_json::Result<Map<String, Value>> {
+    serde_json::from_str(&as_json(record))
 }
 
 /// A semicolon is quoted too: where it is the separator, a spreadsheet would start a new cell after it.

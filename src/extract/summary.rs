@@ -1,6 +1,6 @@
 //! The record that a page gives when its source has no rules.
 
-use serde_json::{Value, json};
+use serde::ser::{SerializeMap, Serializer};
 
 use crate::model::brief::Brief;
 use crate::model::request::Record;
@@ -21,10 +21,20 @@ pub struct Summary<'a> {
 
 impl Summary<'_> {
     pub fn record(&self, brief: &Brief) -> Record {
-        let values =
-            [json!(self.url), json!(self.status), json!(self.title), json!(self.content_type), json!(self.length)];
-        let fields = SUMMARY_FIELDS.map(String::from).into_iter().zip(values);
-        let fields = Value::Object(brief.data.clone().into_iter().chain(fields).collect()).to_string();
+        let (mut fields, Self { url, status, title, content_type, length }) = (Vec::with_capacity(256), self);
+        let mut write = || {
+            let mut serializer = serde_json::Serializer::new(&mut fields);
+            let mut object = serializer.serialize_map(None)?;
+            brief.data.iter().try_for_each(|(name, value)| object.serialize_entry(name, value))?;
+            object.serialize_entry("url", url.as_str())?;
+            object.serialize_entry("status", status)?;
+            object.serialize_entry("title", title)?;
+            object.serialize_entry("content_type", content_type)?;
+            object.serialize_entry("length", length)?;
+            object.end()
+        };
+        let _infallible = write();
+        let fields = String::from_utf8(fields).unwrap_or_default();
         Record { key: brief.identify(self.url), fields, detail: None }
     }
 }

@@ -24,6 +24,8 @@ use crate::parse::media::{Media, SNIFF_BYTES};
 
 /// Reading an unwanted body this small is cheaper than the new connection that dropping it would cost.
 const SMALL_BODY: u64 = 32 << 10;
+/// Room is made at once for a body that says it is no longer.
+const RESERVED_BYTES: u64 = 512 << 10;
 const STORED_CHUNK: usize = 32 << 10;
 const MAX_VALIDATOR_BYTES: usize = 1000;
 const DRAIN_PATIENCE: Duration = Duration::from_millis(50);
@@ -207,7 +209,8 @@ impl Response {
                 });
             }
         };
-        let mut bytes = Vec::new();
+        let mut bytes =
+            Vec::with_capacity(declared.map_or(0, |length| length.min(RESERVED_BYTES)).try_into().unwrap_or(0));
         if media == Media::Unknown && codings.is_empty() && !worth_reading {
             let ended = self.read(&mut bytes, SNIFF_BYTES as u64, meter).await?;
             if !ended && media.sniff(&bytes) == Media::Other {

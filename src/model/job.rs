@@ -117,8 +117,6 @@ pub struct Tally {
     pub read_at: Option<Timestamp>,
     /// In a job whose records a program may follow, how many positions they have been given.
     pub positions: Option<u64>,
-    /// It is made of whatever URLs a program has posted, so its size and its mix of pages say nothing.
-    pub is_submitted: bool,
     /// Rendered pages that were taken though one of their requests had failed or had no answer yet.
     pub doubtful: u64,
     /// Newest first.

@@ -25,7 +25,9 @@ pub fn plain(text: &str) -> Cow<'_, str> {
 
 /// The same JSON, with whatever would steer a terminal written as an escape. It must be on one line.
 pub fn plain_json(json: &str) -> Cow<'_, str> {
-    if !json.contains(steers_terminal) {
+    if json.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'))
+        || !json.contains(steers_terminal)
+    {
         return Cow::Borrowed(json);
     }
     let escaped = |c: char| if steers_terminal(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };

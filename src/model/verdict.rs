@@ -178,6 +178,8 @@ pub struct Case<'a> {
     /// The records of the source's last verified job, and those of this one that can be compared with them.
     pub trend: Option<(u64, u64)>,
     pub halt: Option<Halt>,
+    /// Its size is up to whoever has posted its URLs.
+    pub is_submitted: bool,
 }
 
 impl Case<'_> {
@@ -219,7 +221,7 @@ impl Case<'_> {
         for (name, pattern) in self.unmet_rules.iter().filter(|_| !is_explained) {
             find(Code::RuleUnmet, format!("rule `{name}` met no page: no URL matched `{pattern}`"));
         }
-        if self.records < verify.min_records && self.halt.is_none() && !tally.is_submitted {
+        if self.records < verify.min_records && self.halt.is_none() && !self.is_submitted {
             let records = counted(self.records, "record");
             find(Code::TooFewRecords, format!("{records}, and min_records is {}", count(verify.min_records)));
         }
@@ -284,6 +286,7 @@ mod tests {
     fn codes(verify: &Verify, tally: &Tally) -> Vec<Code> {
         let (examples, faults, excused, unmet_rules) = Default::default();
         let case = Case {
+            is_submitted: false,
             tally,
             bad_lines: &BadLines::default(),
             examples,

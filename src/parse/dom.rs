@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use dom_query::{Document, NodeRef};
-use html5ever::ParseOpts;
-use html5ever::tendril::TendrilSink;
-use html5ever::tree_builder::TreeBuilderOpts;
 
+use super::tree::{Builder, TooManyAttributes};
 use crate::model::failure::{Failure, Reason};
 
 /// The parser is quadratic in nesting, so it is fed in pieces and watched.
@@ -54,29 +52,34 @@ const BLOCKS: [&str; 33] = [
     "ul",
 ];
 
-pub fn parse(mut html: &str) -> Result<Document, Failure> {
-    let has_disguises = memchr::memmem::find(html.as_bytes(), b"<holdfast-").is_some();
-    let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() };
-    let mut parser = html5ever::parse_document(Document::default(), ParseOpts { tree_builder, ..ParseOpts::default() });
-    let mut allowed = processor_time() + BASE_TIME;
-    while !html.is_empty() {
-        let (piece, rest) = html.split_at(html.ceil_char_boundary(PIECE_BYTES));
-        parser.process(piece.into());
-        (html, allowed) = (rest, allowed + TIME_PER_PIECE);
-        let document = &parser.tokenizer.sink.sink;
+pub fn parse(html: &str) -> Result<Document, Failure> {
+    let (mut builder, mut allowed) = (Builder::new(html), None);
+    while builder.at < html.len() {
+        let start = builder.at;
+        while builder.at < html.len().min(start + PIECE_BYTES) {
+            builder.step().map_err(|TooManyAttributes| {
+                Failure::new(Reason::TooComplex, "one of its elements has over 1000 attributes")
+            })?;
+        }
+        let document = builder.document();
         document.errors.borrow_mut().clear();
+        let mut is_late = || {
+            let now = processor_time();
+            let earned = TIME_PER_PIECE * ((builder.at - start) / PIECE_BYTES).try_into().unwrap_or(1);
+            now > *allowed.insert(allowed.unwrap_or(now + BASE_TIME) + earned)
+        };
         let refusal = if std::iter::successors(Some(document.root()), NodeRef::last_child).nth(MAX_DEPTH).is_some() {
             format!("its elements are nested more than {MAX_DEPTH} deep")
         } else if document.tree.len() > MAX_NODES {
             format!("it has more than {MAX_NODES} nodes")
-        } else if !html.is_empty() && processor_time() > allowed {
+        } else if builder.at < html.len() && is_late() {
             "its markup takes too long to parse".into()
         } else {
             continue;
         };
         return Err(Failure::new(Reason::TooComplex, refusal));
     }
-    let document = parser.finish();
+    let (document, has_disguises) = (builder.finish(), memchr::memmem::find(html.as_bytes(), b"<holdfast-").is_some());
     // The browser has renamed the elements that a script nested as no parser would.
     for node in document.root().descendants_it().take_while(|_| has_disguises).collect::<Vec<_>>() {
         node.node_name().iter().filter_map(|name| name.strip_prefix("holdfast-")).for_each(|name| node.rename(name));

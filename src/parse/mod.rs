@@ -12,4 +12,5 @@ pub mod requisites;
 pub mod robots;
 pub mod sitemap;
 mod tokens;
+mod tree;
 pub mod wall;

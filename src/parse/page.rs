@@ -23,13 +23,15 @@ pub struct Document<'a> {
     base: Option<Cow<'a, str>>,
     /// Distinct, in page order, without fragments.
     hrefs: Vec<Cow<'a, str>>,
+    pub anchors: usize,
     tokens: Tokens<'a>,
 }
 
 impl<'a> Document<'a> {
     pub fn read(html: &'a str, xml: bool) -> Result<Self, Failure> {
         let tokens = Tokens::new(html, xml);
-        let mut page = Self { title: None, refresh: None, base: None, hrefs: Vec::new(), tokens: tokens.clone() };
+        let mut page =
+            Self { title: None, refresh: None, base: None, hrefs: Vec::new(), anchors: 0, tokens: tokens.clone() };
         let mut distinct = HashSet::with_capacity(html.len().min(1 << 20) / 256);
         let mut open_templates = 0_usize;
         for token in tokens {
@@ -42,8 +44,14 @@ impl<'a> Document<'a> {
                 _ if open_templates > 0 => {}
                 Token::Raw(Name::Title, text) if page.title.is_none() => page.title = Some(title(text)),
                 Token::Start(tag) => {
-                    let href = page.note(tag).map(htmlize::unescape_attribute).map(without_fragment);
-                    page.hrefs.extend(href.filter(|href| distinct.insert(href.clone())));
+                    page.anchors += usize::from(tag.name == Name::A);
+                    let Some(href) = page.note(tag) else { continue };
+                    let href = if memchr::memchr2(b'&', b'#', href.as_bytes()).is_some() {
+                        without_fragment(htmlize::unescape_attribute(href))
+                    } else {
+                        href.into()
+                    };
+                    page.hrefs.extend(distinct.insert(href.clone()).then_some(href));
                     if page.hrefs.len() > MAX_LINKS {
                         return Err(Failure::new(Reason::TooComplex, format!("more than {MAX_LINKS} different links")));
                     }
@@ -82,6 +90,11 @@ impl<'a> Document<'a> {
 
     pub fn has_links(&self) -> bool {
         !self.hrefs.is_empty() || self.refresh.is_some()
+    }
+
+    /// As they are written. `None` if it also has a refresh.
+    pub fn hrefs(&self) -> Option<&[Cow<'a, str>]> {
+        self.refresh.is_none().then_some(&self.hrefs)
     }
 
     /// The target of a refresh, and the other links, made absolute. Those that cannot be are left out.

@@ -5,7 +5,7 @@
 
 #![expect(clippy::inline_always, reason = "a call for each token costs as much as reading it")]
 
-use memchr::{memchr, memmem};
+use memchr::{memchr, memchr2, memmem};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Token<'a> {
@@ -50,7 +50,10 @@ pub enum Name {
 impl Name {
     #[inline(always)]
     fn of(name: &[u8]) -> Self {
-        if name.iter().any(u8::is_ascii_uppercase) { Self::of_mixed_case(name) } else { Self::of_lower_case(name) }
+        match Self::of_lower_case(name) {
+            Self::Other if name.iter().any(u8::is_ascii_uppercase) => Self::of_mixed_case(name),
+            known => known,
+        }
     }
 
     #[cold]
@@ -105,9 +108,9 @@ impl<'a> Tag<'a> {
 }
 
 /// Walks a tag's attributes. When it ends, `at` is on the closing `>` or at the end of the input.
-struct Attributes<'a> {
-    html: &'a str,
-    at: usize,
+pub struct Attributes<'a> {
+    pub html: &'a str,
+    pub at: usize,
 }
 
 impl<'a> Attributes<'a> {
@@ -121,11 +124,30 @@ impl<'a> Attributes<'a> {
         }
     }
 
+    /// Leaps from one `name="value"` to the next, and walks only what is written otherwise.
+    #[inline(always)]
+    fn pass_all(&mut self) {
+        let bytes = self.html.as_bytes();
+        while self.peek() != Some(b'>')
+            && let Some(length @ 1..) = find_near([b'>', b'='], &bytes[self.at..])
+        {
+            match &bytes[self.at + length - 1..] {
+                [_, b'>', ..] => self.at += length,
+                [last, b'=', b'"', ..] if last.is_ascii_alphanumeric() => {
+                    self.at += length + 1;
+                    self.value();
+                }
+                _ => break,
+            }
+        }
+        while self.next().is_some() {}
+    }
+
     #[inline(always)]
     fn value(&mut self) -> &'a str {
         let start = self.at;
         if let Some(quote @ (b'"' | b'\'')) = self.peek() {
-            let end = find_near(quote, &self.html.as_bytes()[start + 1..])
+            let end = find_near([quote], &self.html.as_bytes()[start + 1..])
                 .map_or(self.html.len(), |length| start + 1 + length);
             self.at = self.html.len().min(end + 1);
             &self.html[start + 1..end]
@@ -158,26 +180,30 @@ impl<'a> Iterator for Attributes<'a> {
     }
 }
 
-/// Like `memchr`, but quicker when the byte is close, as it mostly is in markup.
+/// Like `memchr` for one byte or two, but quicker when one is close, as it mostly is in markup.
 #[inline(always)]
-fn find_near(byte: u8, mut bytes: &[u8]) -> Option<usize> {
+pub fn find_near<const N: usize>(wanted: [u8; N], mut bytes: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::MAX / 0xff;
+    const { assert!(N == 1 || N == 2) };
     let mut passed = 0;
     while passed < 32
         && let Some((word, rest)) = bytes.split_first_chunk()
     {
-        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
-        // The lowest bit that is set here belongs to the first byte that is zero.
-        let zeros = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
-        if zeros != 0 {
-            return Some(passed + zeros.trailing_zeros() as usize / 8);
+        // The lowest bit that is set here belongs to the first byte that matches.
+        let matches = wanted.iter().fold(0, |matches, &byte| {
+            let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+            matches | differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+        });
+        if matches != 0 {
+            return Some(passed + matches.trailing_zeros() as usize / 8);
         }
         (passed, bytes) = (passed + 8, rest);
     }
-    memchr(byte, bytes).map(|at| passed + at)
+    let found = if N == 1 { memchr(wanted[0], bytes) } else { memchr2(wanted[0], wanted[N - 1], bytes) };
+    found.map(|at| passed + at)
 }
 
-fn ends_name(byte: u8) -> bool {
+pub fn ends_name(byte: u8) -> bool {
     byte == b'>' || byte == b'/' || byte.is_ascii_whitespace()
 }
 
@@ -206,20 +232,13 @@ impl<'a> Tokens<'a> {
         self.take(memmem::find(self.rest.as_bytes(), end.as_bytes()).map_or(self.rest.len(), |at| at + end.len()));
     }
 
-    fn skip_comment(&mut self) {
-        let bytes = self.rest.as_bytes();
-        // `<!-->` is a whole comment, so its dashes count; those of `--!>` must be the comment's own.
-        let closes = |&at: &usize| bytes[2..at].ends_with(b"--") || bytes[4..at].ends_with(b"--!");
-        self.take(memchr::memchr_iter(b'>', bytes).find(closes).map_or(bytes.len(), |at| at + 1));
-    }
-
     /// Reads a tag whose name begins at `start`. One that the input cuts short is dropped, as browsers do.
     #[inline(always)]
     fn tag(&mut self, start: usize) -> Option<(&'a str, Tag<'a>, bool)> {
         let mut attributes = Attributes { html: self.rest, at: start };
         attributes.pass(|b| !ends_name(b));
         let (written, rest) = (&self.rest[start..attributes.at], &self.rest[attributes.at..]);
-        while attributes.next().is_some() {}
+        attributes.pass_all();
         let closed = attributes.peek().is_some();
         let self_closing = self.take(self.rest.len().min(attributes.at + 1)).ends_with("/>");
         closed.then(|| (written, Tag { name: Name::of(written.as_bytes()), rest }, self_closing))
@@ -260,29 +279,41 @@ impl<'a> Iterator for Tokens<'a> {
     fn next(&mut self) -> Option<Token<'a>> {
         if let Some((name, written)) = self.raw.take() {
             let bytes = self.rest.as_bytes();
-            let end = match name {
-                Name::Plaintext => None,
-                Name::Script => script_end(bytes),
-                _ => memchr::memchr_iter(b'<', bytes).find(|&at| is_tag(&bytes[at..], "</", written)),
+            let length = match name {
+                Name::Plaintext => bytes.len(),
+                Name::Script => script_length(bytes),
+                _ => raw_text_length(bytes, written),
             };
-            return Some(Token::Raw(name, self.take(end.unwrap_or(bytes.len()))));
+            return Some(Token::Raw(name, self.take(length)));
         }
         loop {
             match self.rest.as_bytes() {
                 [] => return None,
                 [b'<', letter, ..] if letter.is_ascii_alphabetic() => return self.start_tag(),
                 [b'<', b'/', letter, ..] if letter.is_ascii_alphabetic() => return self.end_tag(),
-                [b'<', b'!', b'-', b'-', ..] => self.skip_comment(),
+                [b'<', b'!', b'-', b'-', ..] => self.rest = &self.rest[comment_length(self.rest.as_bytes())..],
                 bytes if bytes.starts_with(b"<![CDATA[") && (self.xml || self.open_foreign > 0) => {
                     self.skip_past("]]>");
                 }
                 [b'<', b'!' | b'?' | b'/', ..] => self.skip_past(">"),
                 [_, after @ ..] => {
-                    return Some(Token::Text(self.take(1 + find_near(b'<', after).unwrap_or(after.len()))));
+                    return Some(Token::Text(self.take(1 + find_near([b'<'], after).unwrap_or(after.len()))));
                 }
             }
         }
     }
+}
+
+/// From its `<!--`.
+pub fn comment_length(bytes: &[u8]) -> usize {
+    // `<!-->` is a whole comment, so its dashes count; those of `--!>` must be the comment's own.
+    let closes = |&at: &usize| bytes[2..at].ends_with(b"--") || bytes[4..at].ends_with(b"--!");
+    memchr::memchr_iter(b'>', bytes).find(closes).map_or(bytes.len(), |at| at + 1)
+}
+
+/// Up to the end tag of the element of this name.
+pub fn raw_text_length(bytes: &[u8], name: &str) -> usize {
+    memchr::memchr_iter(b'<', bytes).find(|&at| is_tag(&bytes[at..], "</", name)).unwrap_or(bytes.len())
 }
 
 fn is_tag(bytes: &[u8], opener: &str, name: &str) -> bool {
@@ -293,7 +324,7 @@ fn is_tag(bytes: &[u8], opener: &str, name: &str) -> bool {
 }
 
 /// Inside `<!-- -->`, a script may hold a whole `<script>…</script>` of its own without ending.
-fn script_end(bytes: &[u8]) -> Option<usize> {
+pub fn script_length(bytes: &[u8]) -> usize {
     enum Inside {
         Script,
         Comment,
@@ -304,12 +335,12 @@ fn script_end(bytes: &[u8]) -> Option<usize> {
         let here = &bytes[at..];
         inside = match inside {
             Inside::InnerScript if is_tag(here, "</", "script") => Inside::Comment,
-            _ if is_tag(here, "</", "script") => return Some(at),
+            _ if is_tag(here, "</", "script") => return at,
             Inside::Script if here.starts_with(b"<!--") => Inside::Comment,
             Inside::Comment if is_tag(here, "<", "script") => Inside::InnerScript,
             _ if bytes[..=at].ends_with(b"-->") => Inside::Script,
             unchanged => unchanged,
         };
     }
-    None
+    bytes.len()
 }

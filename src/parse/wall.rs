@@ -9,7 +9,7 @@ use super::tokens::{Name, Token, Tokens};
 
 /// More text or links than this make it a page with something of its own.
 const MOST_TEXT: usize = 1500;
-const MOST_LINKS: usize = 10;
+pub const MOST_LINKS: usize = 10;
 
 const HEADERS: [(&str, &[&str]); 3] = [
     ("cf-mitigated", &["challenge"]),

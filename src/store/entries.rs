@@ -19,6 +19,15 @@ use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::model::{JobId, QueueId, RequestId};
 use crate::source::Source;
 
+/// What [`Entries`] reads of each request.
+macro_rules! entry_columns {
+    () => {
+        "fingerprint, id, queue_id, status, reason, due_at, final_url, demand, depth, retries, http_status, detail, chain,
+         has_links, deaths, strikes, marked, place, fault, millis, bytes, class"
+    };
+}
+pub(super) use entry_columns;
+
 /// The part of a request that changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Entry {
@@ -178,15 +187,34 @@ pub(super) struct Entries {
 impl Entries {
     /// Reads those of these requests that exist. Any other is afterwards taken to be new.
     pub fn load(tx: &mut Tx<'_>, job: JobId, wanted: impl IntoIterator<Item = Fingerprint>) -> Result<Self, Cause> {
-        let mut wanted: Vec<_> = wanted.into_iter().collect();
+        Self::load_claimed(tx, job, [], wanted)
+    }
+
+    /// The same, along with some whose ids are known.
+    pub fn load_claimed(
+        tx: &mut Tx<'_>,
+        job: JobId,
+        ids: impl IntoIterator<Item = RequestId>,
+        wanted: impl IntoIterator<Item = Fingerprint>,
+    ) -> Result<Self, Cause> {
+        let mut entries = Self::default();
+        entries.take_in(tx.bulk(Bulk::FindRequestsById, ids.into_iter().map(|id| values![job, id]))?.rows)?;
+        let mut wanted: Vec<_> =
+            wanted.into_iter().filter(|fingerprint| !entries.stored.contains_key(fingerprint)).collect();
         wanted.sort_unstable();
         wanted.dedup();
-        let mut entries = Self::default();
-        for mut row in tx.bulk(Bulk::FindRequests, wanted.iter().map(|fingerprint| values![job, fingerprint]))?.rows {
-            let (fingerprint, id, queue, entry) = (row.take()?, row.take()?, row.take()?, Entry::read(&mut row)?);
-            entries.stored.insert(fingerprint, Stored { id, queue, as_read: entry.clone(), entry });
-        }
+        entries
+            .take_in(tx.bulk(Bulk::FindRequests, wanted.iter().map(|fingerprint| values![job, fingerprint]))?.rows)?;
         Ok(entries)
+    }
+
+    fn take_in(&mut self, rows: Vec<Row>) -> Result<(), Cause> {
+        self.stored.reserve(rows.len());
+        for mut row in rows {
+            let (fingerprint, id, queue, entry) = (row.take()?, row.take()?, row.take()?, Entry::read(&mut row)?);
+            self.stored.insert(fingerprint, Stored { id, queue, as_read: entry.clone(), entry });
+        }
+        Ok(())
     }
 
     pub fn get(&mut self, fingerprint: Fingerprint) -> Option<&mut Entry> {

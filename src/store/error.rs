@@ -29,6 +29,8 @@ impl StoreError {
 pub enum Cause {
     #[error("does not exist; start a crawl first, or name another store with --db")]
     Missing,
+    #[error("was deleted or replaced while it was in use; run this again to use what is there now")]
+    Replaced,
     #[error("is not a holdfast store, and was left untouched; name another with --db")]
     Foreign,
     #[error("is damaged ({0}); restore it from a backup, or move it away to start afresh")]

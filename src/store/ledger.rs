@@ -61,6 +61,7 @@ pub(super) struct Job {
     pub revision: Option<u32>,
     pub incarnation: u32,
     pub is_urgent: bool,
+    pub is_submitted: bool,
 }
 
 impl Job {
@@ -72,7 +73,7 @@ impl Job {
         let sql = format!(
             "SELECT source, settings, status, seeded, seeds_private, bad_lines, tally, findings,
                     started_at, resumed_at, last_progress_at, finished_at, refusal, halted, accepts_drop, acknowledged_at, revision,
-                    incarnation, is_urgent FROM jobs WHERE id = $1 {lock}"
+                    incarnation, is_urgent, is_submitted FROM jobs WHERE id = $1 {lock}"
         );
         let mut row = tx.row(&sql, &values![id])?.ok_or(Cause::Pruned(id))?;
         Ok(Self {
@@ -96,6 +97,7 @@ impl Job {
             revision: row.take()?,
             incarnation: row.take()?,
             is_urgent: row.take()?,
+            is_submitted: row.take()?,
         })
     }
 
@@ -103,7 +105,7 @@ impl Job {
         tx.execute(
             "UPDATE jobs SET status = $2, seeded = $3, seeds_private = $4, bad_lines = $5, tally = $6, findings = $7,
                              resumed_at = $8, last_progress_at = $9, finished_at = $10, halted = $11, accepts_drop = $12,
-                             deadline_at = $13, incarnation = $14, is_urgent = $15
+                             deadline_at = $13, incarnation = $14, is_urgent = $15, is_submitted = $16
              WHERE id = $1",
             &values![
                 self.id,
@@ -118,7 +120,10 @@ impl Job {
                 self.finished_at,
                 self.is_halted,
                 self.accepts_drop,
-                self.source.retry.deadline.map(|age| self.started_at + age), self.incarnation, self.is_urgent && self.status.is_runnable(),
+                self.source.retry.deadline.map(|age| self.started_at + age),
+                self.incarnation,
+                self.is_urgent && self.status.is_runnable(),
+                self.is_submitted,
             ],
         )?;
         Ok(())

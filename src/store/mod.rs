@@ -68,7 +68,7 @@ pub use sample::Sampled;
 pub use search::{Listing, Window};
 pub use seed::Seeds;
 pub use sql::Disk;
-pub use submissions::Submitted;
+pub use submissions::{LostCursor, Submitted};
 pub use upkeep::WatchdogView;
 pub use views::{JobFilter, JobView, RequestFilter, RequestView, StoredRecord, Story};
 pub use workers::WorkerView;

@@ -26,7 +26,9 @@ impl Pool {
             std::thread::Builder::new().name("store".into()).spawn(move || {
                 let mut open = None;
                 while let Ok(task) = next() {
-                    match open.take().map_or_else(|| Store::open(&location, purpose), Ok) {
+                    // Its server may have restarted since, or its file been replaced.
+                    let sound = open.take().and_then(|mut store: Store| store.now().is_ok().then_some(store));
+                    match sound.map_or_else(|| Store::open(&location, purpose), Ok) {
                         Ok(store) => task(Ok(open.insert(store))),
                         Err(error) => task(Err(error)),
                     }

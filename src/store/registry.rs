@@ -113,7 +113,8 @@ impl Store {
                 _ if !definition.has_seeds() => Ok(Asked::NoSeeds),
                 Some(job) => Ok(Asked::Unfinished(job)),
                 None => {
-                    tx.execute("UPDATE sources SET is_asked = 1 WHERE name = $1", &values![name]).map(|_| Asked::Due)
+                    let sql = "UPDATE sources SET asked_at = least(asked_at, $2) WHERE name = $1";
+                    tx.execute(sql, &values![name, tx.now]).map(|_| Asked::Due)
                 }
             }
         })
@@ -123,8 +124,8 @@ impl Store {
     pub fn due_sources(&mut self, seeding_time: std::time::Duration) -> Result<Vec<Registered>> {
         self.read(|tx| {
             let sql = "SELECT s.name FROM sources s LEFT JOIN monitors m ON m.source = s.name
-                       WHERE (s.due_at IS NOT NULL OR s.is_asked = 1) AND (
-                           (s.is_asked = 1 OR s.due_at <= $1 AND (s.due_at > 0 OR coalesce(m.due_at, 0) <= $1))
+                       WHERE (s.due_at IS NOT NULL OR s.asked_at IS NOT NULL) AND (
+                           (s.asked_at IS NOT NULL OR s.due_at <= $1 AND (s.due_at > 0 OR coalesce(m.due_at, 0) <= $1))
                            AND NOT EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND series = s.series
                                            AND status IN ('queued', 'running', 'retryable', 'paused'))
                            OR EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND series = s.series
@@ -252,9 +253,10 @@ fn uptake(job: Option<&Job>, source: &Source) -> Uptake {
 
 fn registered(tx: &mut Tx<'_>, name: Option<&str>) -> Result<Vec<Registered>, Cause> {
     let sql = "SELECT name, settings, inputs, revision, synced_at,
-                      CASE WHEN is_asked = 1 THEN $2 WHEN s.due_at = 0 THEN coalesce((SELECT due_at FROM monitors WHERE source = name), synced_at) ELSE s.due_at END, refusal
+                      least(asked_at, CASE WHEN s.due_at = 0 THEN coalesce((SELECT due_at FROM monitors WHERE source = name), synced_at) ELSE s.due_at END),
+                      refusal
                FROM sources s WHERE name = coalesce($1, name) ORDER BY name";
-    let mut all = tx.rows(sql, &values![name, tx.now], |row| {
+    let mut all = tx.rows(sql, &values![name], |row| {
         let definition = Definition { name: row.take()?, source: row.json()?, inputs: row.json()? };
         Ok(Registered {
             definition,

@@ -44,7 +44,7 @@ impl Store {
         self.write(|tx| {
             let mut ledger = Ledger::open(tx, job)?;
             (ledger.job.seeded, ledger.job.bad_lines) = (true, bad_lines.clone());
-            let sql = "UPDATE sources SET is_asked = 0 WHERE name = $1 AND series = $2 AND is_asked = 1";
+            let sql = "UPDATE sources SET asked_at = NULL WHERE name = $1 AND series = $2 AND asked_at IS NOT NULL";
             tx.execute(sql, &values![ledger.job.name.as_str(), ledger.job.source.series()])?;
             ledger.close(tx).map(drop)
         })

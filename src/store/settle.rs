@@ -21,8 +21,12 @@ pub(super) fn settle(
     outcomes: &[&(Request, Outcome)],
 ) -> Result<Vec<(Fingerprint, u32)>, Cause> {
     let (job, now, source) = (ledger.job.id, tx.now, &*ledger.job.source.clone());
-    let mut entries =
-        Entries::load(tx, job, outcomes.iter().flat_map(|(request, outcome)| involved(request, outcome, source)))?;
+    let mut entries = Entries::load_claimed(
+        tx,
+        job,
+        outcomes.iter().map(|(request, _)| request.id),
+        outcomes.iter().flat_map(|(request, outcome)| involved(request, outcome, source)),
+    )?;
 
     // Only a claimed request takes an outcome, which is what makes a commit safe to repeat.
     let mut outcomes = outcomes.to_vec();
@@ -125,9 +129,9 @@ fn note_failure(tx: &mut Tx<'_>, ledger: &mut Ledger, request: &Request, failure
     failure.evidence.as_ref().map_or(Ok(()), |evidence| evidence::keep(tx, ledger, request.id, evidence))
 }
 
-/// Every request that an outcome may change.
+/// Every other request that an outcome may change.
 fn involved(request: &Request, outcome: &Outcome, source: &Source) -> Vec<Fingerprint> {
-    let mut all: Vec<_> = earlier_hops(request, source).chain([request.identity()]).collect();
+    let mut all: Vec<_> = earlier_hops(request, source).collect();
     match outcome {
         Outcome::Page(page) => {
             all.extend(page.links.iter().map(|link| link.fingerprint));

@@ -24,6 +24,8 @@ const CLASH_RETRIES: u32 = 12;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bulk {
     FindRequests,
+    /// Those of one commit are close together by their ids, and far apart by their fingerprints.
+    FindRequestsById,
     InsertRequests,
     UpdateRequests,
     ClaimRequests,

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use super::entries::Entries;
 use super::ledger::{Job, Ledger};
 use super::search::{Cursor, Listing, Window};
 use super::seed::{self, Seeds};
@@ -13,7 +14,9 @@ use super::value::{Row, values};
 use super::views::read_record;
 use super::{Cause, Result, Store, StoredRecord, jobs};
 use crate::model::JobId;
+use crate::model::brief::Referral;
 use crate::model::job::Series;
+use crate::model::request::State;
 use crate::model::time::{Timestamp, millis};
 use crate::model::url::Fingerprint;
 use crate::source::Source;
@@ -26,6 +29,15 @@ const JOBS_AT_A_TIME: usize = 1000;
 pub struct Submitted {
     pub job: Option<JobId>,
     pub added: u64,
+}
+
+/// Why a cursor cannot be followed.
+#[derive(Clone, Copy, Debug)]
+pub enum LostCursor {
+    /// Records after it have been pruned.
+    Behind,
+    /// The source has never got so far.
+    Ahead,
 }
 
 impl Store {
@@ -52,7 +64,7 @@ impl Store {
             let (job, now, was_seeded) = (ledger.job.id, tx.now, ledger.job.seeded);
             let sql = "INSERT INTO submissions (key, job_id, at) VALUES ($1, $2, $3) ON CONFLICT (key) DO UPDATE SET job_id = $2, at = $3";
             tx.each(sql, urls.iter().map(|seed| values![key(seed.identity()), job, now]))?;
-            let added = seed::add(tx, &mut ledger, &Seeds { urls, ..*seeds })?;
+            let added = revive(tx, &mut ledger, &urls)? + seed::add(tx, &mut ledger, &Seeds { urls, ..*seeds })?;
             ledger.job.seeded = was_seeded;
             ledger.job.tally.positions.get_or_insert(0);
             ledger.close(tx)?;
@@ -60,25 +72,42 @@ impl Store {
         })
     }
 
-    /// The source's records after a cursor. Its `next` is never `None`. Gives `None` if some have been pruned since.
-    pub fn results(&mut self, name: &str, window: Window) -> Result<Option<Listing<StoredRecord>>> {
-        let found = self.read(|tx| {
-            let mut pruned = tx.one(
-                "SELECT coalesce(max(pruned_job), 0), coalesce(max(pruned_position), 0) FROM sources WHERE name = $1",
-                &values![name],
-            )?;
+    /// The source's records after a cursor. Its `next` is never `None`, and is to be given out only after
+    /// [`Store::secure_results`].
+    pub fn results(&mut self, name: &str, window: Window) -> Result<Result<Listing<StoredRecord>, LostCursor>> {
+        self.read(|tx| {
+            let sql =
+                "SELECT coalesce(max(pruned_job), 0), coalesce(max(pruned_position), 0) FROM sources WHERE name = $1";
+            let mut pruned = tx.one(sql, &values![name])?;
             let pruned = Cursor(pruned.take()?, pruned.take()?);
-            match window.after.filter(|&after| after != Cursor::default()) {
-                Some(after) if after < pruned => Ok(None),
-                after => read_on(tx, name, after.unwrap_or_default(), window.limit).map(Some),
+            let latest = jobs::latest(tx, name, Series::Crawl)?.map_or(0, |job| job.0).max(pruned.0);
+            match window.after {
+                Some(after) if after < pruned => Ok(Err(LostCursor::Behind)),
+                Some(after) if after.0 > latest => Ok(Err(LostCursor::Ahead)),
+                after => read_on(tx, name, after.unwrap_or_default(), window.limit).map(Ok),
             }
-        })?;
-        // A synced write makes all before it durable, so that no crash can give these positions to other records.
-        if found.as_ref().is_some_and(|found| found.next != window.after) {
-            self.write(|tx| tx.execute("UPDATE sources SET reads = reads + 1 WHERE name = $1", &values![name]))?;
-        }
-        Ok(found)
+        })
     }
+
+    /// A synced write makes all before it durable, so that no crash can give the positions read so far to other records.
+    pub fn secure_results(&mut self, name: &str) -> Result<()> {
+        self.write(|tx| tx.execute("UPDATE sources SET reads = reads + 1 WHERE name = $1", &values![name]).map(drop))
+    }
+}
+
+/// Gives another try to those of these that have died in the open job, and counts them.
+fn revive(tx: &mut Tx<'_>, ledger: &mut Ledger, urls: &[Referral]) -> Result<u64, Cause> {
+    if ledger.job.tally.dead.is_empty() {
+        return Ok(0);
+    }
+    let (mut entries, mut revived) = (Entries::load(tx, ledger.job.id, urls.iter().map(Referral::identity))?, 0);
+    for url in urls {
+        if let Some(entry) = entries.get(url.identity()).filter(|entry| matches!(entry.state, State::Dead(_))) {
+            entry.requeue();
+            revived += 1;
+        }
+    }
+    entries.save(tx, ledger).map(|()| revived)
 }
 
 fn open_or_start(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<Ledger, Cause> {
@@ -89,7 +118,7 @@ fn open_or_start(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<Ledger,
         return Ok(latest);
     }
     let mut ledger = jobs::create(tx, name, source).and_then(|job| Ledger::open(tx, job))?;
-    (ledger.job.seeded, ledger.job.seeds_private, ledger.job.tally.is_submitted) = (true, seeds_private, true);
+    (ledger.job.seeded, ledger.job.seeds_private, ledger.job.is_submitted) = (true, seeds_private, true);
     Ok(ledger)
 }
 

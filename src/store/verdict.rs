@@ -26,7 +26,8 @@ pub(super) fn findings(
     let (records, trend) = if let Some(survey) = survey {
         (job.tally.records + job.tally.partial, survey.trend().filter(|_| !job.source.is_window()))
     } else {
-        let sql = "SELECT tally FROM jobs WHERE source = $1 AND id < $2 AND status = 'verified' AND series = 'crawl' ORDER BY id DESC LIMIT 1";
+        let sql = "SELECT tally FROM jobs WHERE source = $1 AND id < $2 AND status = 'verified' AND series = 'crawl' AND is_submitted = 0
+                   ORDER BY id DESC LIMIT 1";
         let previous = tx
             .rows(sql, &values![job.name.as_str(), job.id], Row::json::<Tally>)?
             .pop()
@@ -34,7 +35,7 @@ pub(super) fn findings(
         (job.tally.records, previous.map(|previous| (previous.records, job.tally.records)))
     };
     // A cycle with no news fetches no details.
-    let is_expected = |rule: &&Rule| !job.tally.is_submitted && (survey.is_none() || !job.source.is_detail(rule));
+    let is_expected = |rule: &&Rule| !job.is_submitted && (survey.is_none() || !job.source.is_detail(rule));
     let rules = job.source.rules.iter().filter(is_expected).filter(|rule| !job.tally.rules.contains_key(&rule.name));
     let case = Case {
         tally: &job.tally,
@@ -44,8 +45,9 @@ pub(super) fn findings(
         excused: excused(tx, job)?,
         unmet_rules: rules.filter_map(|rule| Some((rule.name.as_str(), rule.pattern.as_ref()?))).collect(),
         records,
-        trend: trend.filter(|_| !job.accepts_drop && !job.tally.is_submitted),
+        trend: trend.filter(|_| !job.accepts_drop && !job.is_submitted),
         halt,
+        is_submitted: job.is_submitted,
     };
     Ok(case.judge(&job.source.verify))
 }

@@ -61,6 +61,9 @@ pub struct JobView {
     pub revision: Option<u32>,
     /// Requests done in a second, lately. `None` unless it is running.
     pub rate: Option<f64>,
+    /// A post to its source's queue has started it.
+    #[serde(skip)]
+    pub is_submitted: bool,
     #[serde(skip)]
     pub tally: Tally,
     #[serde(skip)]
@@ -77,7 +80,7 @@ pub struct JobFilter {
     pub since: Option<Timestamp>,
     pub limit: Option<usize>,
     pub before: Option<JobId>,
-    /// Only each source's latest job with a verdict, and those after it.
+    /// Only each source's latest job with a verdict, those after it, and a degraded one that only posted URLs have followed.
     pub latest: bool,
 }
 
@@ -156,7 +159,8 @@ impl Store {
             let ids = tx.rows(
                 "SELECT id FROM jobs j WHERE status = coalesce($1, status) AND source = coalesce($2, source) AND started_at >= $3 AND id < $6
                    AND NOT EXISTS (SELECT 1 FROM jobs later WHERE later.source = j.source AND later.id > j.id AND later.id > $4
-                                     AND later.status IN ('verified', 'degraded'))
+                                     AND (later.status = 'degraded'
+                                          OR later.status = 'verified' AND (later.is_submitted = 0 OR j.status <> 'degraded')))
                  ORDER BY id DESC LIMIT $5",
                 &values![
                     filter.status,
@@ -164,7 +168,7 @@ impl Store {
                     filter.since.unwrap_or_default(),
                     if filter.latest { 0 } else { i64::MAX },
                     filter.limit.unwrap_or(usize::MAX),
- filter.before.unwrap_or(JobId(i64::MAX)),
+                    filter.before.unwrap_or(JobId(i64::MAX)),
                 ],
                 Row::take,
             )?;
@@ -300,7 +304,8 @@ pub(super) fn paged<T>(mut next_page: impl FnMut() -> Result<Vec<T>>) -> impl It
 pub(super) fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
     let job = Job::load(tx, id)?;
     let vitals = vitals(tx, &job)?;
-    let sql = "SELECT id FROM jobs WHERE source = $1 AND id > $2 AND status = 'verified' AND (series = 'cycle') = (CAST($3 AS text) = 'cycle') LIMIT 1";
+    let sql = "SELECT id FROM jobs WHERE source = $1 AND id > $2 AND status = 'verified' AND is_submitted = 0
+               AND (series = 'cycle') = (CAST($3 AS text) = 'cycle') LIMIT 1";
     let acknowledged_at = job.acknowledged_at.filter(|&at| job.finished_at.is_some_and(|finished| finished <= at));
     let needs_attention = vitals.needs_attention(tx.now)
         && acknowledged_at.is_none()
@@ -331,6 +336,7 @@ pub(super) fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
         revision: job.revision,
         rate: (job.status == JobStatus::Running)
             .then(|| (job.tally.rate(job.resumed_at, tx.now) * 100.0).round() / 100.0),
+        is_submitted: job.is_submitted,
         tally: job.tally,
         settings: job.source,
         as_of: tx.now,

@@ -41,12 +41,13 @@ pub fn acknowledge(store: &mut Store, JobView { id, status, .. }: &JobView) -> R
 /// Why a job's dead requests cannot be queued again, if they cannot.
 pub fn bar_to_retry(
     store: &mut Store,
-    JobView { id, source, status, settings, .. }: &JobView,
+    JobView { id, source, status, settings, is_submitted, .. }: &JobView,
 ) -> std::result::Result<Option<String>, StoreError> {
     Ok(if settings.is_monitor() {
         Some(format!("job {id} is a monitor's cycle, which is never reopened; the next cycle tries everything again"))
     } else if store.latest_job(source, settings.series())? != Some(*id) {
-        Some(format!("{source} has a later job than {id}, and a crawl resumes only that; retry it instead"))
+        let remedy = if *is_submitted { "post its dead URLs again" } else { "retry that instead" };
+        Some(format!("{source} has a later job than {id}, and only its latest is ever reopened; {remedy}"))
     } else {
         (*status == JobStatus::Cancelled)
             .then(|| format!("job {id} is cancelled; start a new one with `crawl --again`"))

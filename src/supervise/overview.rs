@@ -152,6 +152,8 @@ impl Overview {
 pub fn trouble(job: &JobView) -> String {
     let restart = if job.settings.is_monitor() {
         "start a worker or its `watch`"
+    } else if job.is_submitted {
+        "start a worker"
     } else {
         "start a worker, or run its crawl command again"
     };

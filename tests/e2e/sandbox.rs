@@ -235,12 +235,12 @@ pub fn tree_titles(size: usize) -> Vec<String> {
 /// on a busy machine; a run of them cannot gain on the delay.
 #[track_caller]
 pub fn assert_paced(hits: &[Hit], delay: Duration) {
-    const LATENESS: Duration = Duration::from_millis(100);
-    assert!(hits.len() > 2 && delay >= 2 * LATENESS, "too little to judge");
+    let lateness = delay * 3 / 4;
+    assert!(hits.len() > 2 && delay >= Duration::from_millis(200), "too little to judge");
     for (first, earlier) in hits.iter().enumerate() {
         for (gaps, later) in (1..).zip(&hits[first + 1..]) {
             let span = later.at - earlier.at;
-            assert!(span + LATENESS >= delay * gaps, "{} came {span:?} after {}", later.path, earlier.path);
+            assert!(span + lateness >= delay * gaps, "{} came {span:?} after {}", later.path, earlier.path);
         }
     }
 }

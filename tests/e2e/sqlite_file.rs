@@ -3,9 +3,10 @@
 use std::os::unix::fs::PermissionsExt;
 
 use rusqlite::Connection;
-use testkit::{Reply, Site};
+use testkit::{Reply, Site, eventually};
 
 use crate::sandbox::{Sandbox, tree, tree_titles};
+use crate::server::Server;
 
 fn crawled() -> (Site, Sandbox) {
     let (site, sandbox) = (Site::new(|hit| tree(hit, 500)), Sandbox::on_sqlite());
@@ -83,4 +84,18 @@ fn a_failed_write_is_charged_to_no_request() {
     assert!((1..2000).contains(&sandbox.records().len()));
     sandbox.run(&command).exits(0).says("resuming job 1");
     assert_eq!((sandbox.titles(), &sandbox.job()["retries"]), (tree_titles(2000), &0.into()));
+}
+
+#[test]
+fn a_store_that_is_deleted_in_use_stops_a_worker_and_is_opened_afresh_by_serve() {
+    let (site, sandbox) = crawled();
+    let (server, worker) = (Server::new(&sandbox), sandbox.start("holdfast worker"));
+    eventually("the worker has joined", || server.get("/api/status").json()["workers"].get(0).cloned());
+    std::fs::remove_file(sandbox.path("holdfast.db")).unwrap();
+    worker.wait().exits(1).says("deleted or replaced");
+    server.get("/healthz").is(503);
+    sandbox.crawl(format!("{} --name second --max-pages 1", site.url("/"))).exits(0);
+    for _ in 0..5 {
+        assert_eq!(server.get("/api/jobs/1").is(200).json()["source"], "second");
+    }
 }

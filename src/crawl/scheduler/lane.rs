@@ -20,7 +20,7 @@ use crate::store::{Claim, HeldQueue, QueueReport, Want};
 
 /// A window holds about this much work, so that a fast host is not kept waiting for claims.
 const WINDOW_TIME: Duration = Duration::from_millis(100);
-const LARGEST_WINDOW: usize = 512;
+const LARGEST_WINDOW: usize = 2048;
 
 pub struct Lane {
     pub job: JobId,

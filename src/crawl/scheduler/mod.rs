@@ -36,7 +36,7 @@ use lane::Lane;
 /// would be taken and given up by turns.
 const LINGER: Duration = Duration::from_secs(2);
 /// The longest that an outcome waits for others to share its commit.
-const COMMIT_WITHIN: Duration = Duration::from_millis(25);
+const COMMIT_WITHIN: Duration = Duration::from_millis(40);
 /// With this many outcomes unreported, fetching stops until the store catches up.
 const FULL_BACKLOG: usize = 2048;
 /// What else weighs as much as one outcome in the backlog.

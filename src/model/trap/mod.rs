@@ -151,8 +151,11 @@ pub fn sight<'a>(
 }
 
 fn digest<'a>(family: &str, parts: impl Iterator<Item = &'a str>) -> Fingerprint {
-    let mut text = String::from(family);
-    text.extend(parts.flat_map(|part| [" ", part]));
+    let mut text = String::with_capacity(16 << 10) + family;
+    for part in parts {
+        text.push(' ');
+        text.push_str(part);
+    }
     Fingerprint::of(text.as_bytes())
 }
 

@@ -97,7 +97,8 @@ impl Store {
             }
             let due_at: Option<Option<Timestamp>> =
                 tx.value("SELECT due_at FROM monitors WHERE source = $1", &values![name])?;
-            let is_asked = tx.row("SELECT 1 FROM sources WHERE name = $1 AND is_asked = 1", &values![name])?.is_some();
+            let is_asked =
+                tx.row("SELECT 1 FROM sources WHERE name = $1 AND asked_at IS NOT NULL", &values![name])?.is_some();
             match due_at.flatten().filter(|_| !is_asked) {
                 Some(due_at) if due_at > tx.now && !start.is_forced => Ok(Readiness::NotBefore(due_at)),
                 _ => Ok(Readiness::Open { job: begin(tx, name, source, start)?, is_resumed: false }),

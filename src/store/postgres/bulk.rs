@@ -1,16 +1,13 @@
 //! The hot statements. Each takes an array for each column, and so costs one round trip however many rows it has.
 
+use crate::store::entries::entry_columns;
 use crate::store::sql::Bulk;
 
 /// Rows are found through `LATERAL (… LIMIT 1)`, which leaves the planner no join to get wrong.
 pub fn sql(statement: Bulk) -> &'static str {
     match statement {
-        Bulk::FindRequests => {
-            "SELECT r.* FROM unnest($1::bigint[], $2::bytea[]) u (job, key), LATERAL (
-                 SELECT fingerprint, id, queue_id, status, reason, due_at, final_url, demand, depth, retries, http_status, detail,
-                        chain, has_links, deaths, strikes, marked, place, fault, millis, bytes, class
-                 FROM requests WHERE job_id = u.job AND fingerprint = u.key LIMIT 1) r"
-        }
+Bulk::FindRequests => concat!("SELECT r.* FROM unnest($1::bigint[], $2::bytea[]) u (job, key), LATERAL (SELECT ", entry_columns!(), " FROM requests WHERE job_id = u.job AND fingerprint = u.key LIMIT 1) r"),
+        Bulk::FindRequestsById => concat!("SELECT r.* FROM unnest($1::bigint[], $2::bigint[]) u (job, key), LATERAL (SELECT ", entry_columns!(), " FROM requests WHERE job_id = u.job AND id = u.key LIMIT 1) r"),
         Bulk::InsertRequests => {
             "INSERT INTO requests (job_id, queue_id, fingerprint, url, parent_id, created_at, status, reason, due_at,
                                    demand, depth, http_status, detail, chain, has_links, brief, url_key, place,

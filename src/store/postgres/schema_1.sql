@@ -25,6 +25,7 @@ CREATE TABLE jobs (
         acknowledged_at bigint,
     revision bigint,
     incarnation bigint NOT NULL DEFAULT 0,
+    is_submitted bigint NOT NULL DEFAULT 0,
     is_urgent bigint NOT NULL DEFAULT 0,
     refusal text
 
@@ -318,7 +319,7 @@ CREATE TABLE sources (
     synced_at bigint NOT NULL,
     due_at bigint,
     series text NOT NULL,
-    is_asked bigint NOT NULL DEFAULT 0,
+    asked_at bigint,
     pruned_job bigint NOT NULL DEFAULT 0,
     pruned_position bigint NOT NULL DEFAULT 0,
     reads bigint NOT NULL DEFAULT 0,

@@ -12,12 +12,14 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Statement};
 
+use super::entries::entry_columns;
 use super::sql::{Access, Bulk, Database, Disk, Effect};
 use super::value::{Row, Value};
 use super::{Bell, Cause, Purpose, Result};
 use crate::model::WorkerId;
 use crate::model::time::Timestamp;
 use crate::model::units;
+use crate::os::FileIdentity;
 use neighbours::Neighbours;
 use presence::Presence;
 
@@ -32,6 +34,9 @@ const READER_PATIENCE: Duration = Duration::from_millis(250);
 
 pub struct Sqlite {
     connection: Connection,
+    path: PathBuf,
+    /// Of the file that was opened.
+    identity: FileIdentity,
     wal: PathBuf,
     /// The size at which to try next. It rises while a reader will not let go, so that it costs few waits.
     wal_limit: u64,
@@ -47,6 +52,8 @@ impl Sqlite {
         let wal = beside(&path, "wal");
         Ok(Self {
             connection,
+            identity: FileIdentity::of(&path)?,
+            path: path.clone(),
             wal,
             wal_limit: WAL_LIMIT,
             writing: false,
@@ -99,6 +106,10 @@ fn size_of(path: &Path) -> u64 {
 
 impl Database for Sqlite {
     fn begin(&mut self, access: Access) -> Result<Timestamp, Cause> {
+        // SQLite would go on with a file that nobody else can reach.
+        if FileIdentity::of(&self.path).ok() != Some(self.identity) {
+            return Err(Cause::Replaced);
+        }
         self.writing = access != Access::Read;
         self.simple(if self.writing { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
         Ok(SystemTime::now().into())
@@ -220,11 +231,8 @@ impl Database for Sqlite {
 /// With no network in between, a prepared statement in a loop is as quick as anything.
 fn bulk_sql(statement: Bulk) -> &'static str {
     match statement {
-        Bulk::FindRequests => {
-            "SELECT fingerprint, id, queue_id, status, reason, due_at, final_url, demand, depth, retries, http_status, detail,
-                    chain, has_links, deaths, strikes, marked, place, fault, millis, bytes, class
-             FROM requests WHERE job_id = $1 AND fingerprint = $2"
-        }
+        Bulk::FindRequests => concat!("SELECT ", entry_columns!(), " FROM requests WHERE job_id = $1 AND fingerprint = $2"),
+        Bulk::FindRequestsById => concat!("SELECT ", entry_columns!(), " FROM requests WHERE id = $2 AND +job_id = $1"),
         Bulk::InsertRequests => {
             "INSERT INTO requests (job_id, queue_id, fingerprint, url, parent_id, created_at, updated_at, status, reason, due_at,
                                    demand, depth, http_status, detail, chain, has_links, brief, url_key, place,
@@ -249,7 +257,7 @@ fn bulk_sql(statement: Bulk) -> &'static str {
         }
         Bulk::InsertCaptures => {"INSERT INTO captures (file_id, start, job_id, key, at, is_success, line)
              VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING"}
- Bulk::InsertRoots => "INSERT INTO roots (job_id, key, root) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        Bulk::InsertRoots => "INSERT INTO roots (job_id, key, root) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
         Bulk::FindDigests => "SELECT digest FROM digests WHERE job_id = $1 AND digest = $2",
         Bulk::InsertDigests => "INSERT INTO digests (job_id, digest) VALUES ($1, $2)",
     }
@@ -271,8 +279,11 @@ fn run_for_each(
         }
         let (mut results, mut rows) = (statement.raw_query(), Vec::new());
         while let Some(row) = results.next()? {
-            let values = (0..columns).map(|column| from_sqlite(row.get_ref(column)?));
-            rows.push(Row::new(values.collect::<Result<_, Cause>>()?));
+            let mut values = Vec::with_capacity(columns);
+            for column in 0..columns {
+                values.push(from_sqlite(row.get_ref(column)?)?);
+            }
+            rows.push(Row::new(values));
         }
         take(Effect { rows, changed: if writes { connection.changes() } else { 0 } });
     }

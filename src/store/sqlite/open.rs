@@ -66,10 +66,11 @@ pub(super) fn connect(path: &Path, purpose: Purpose) -> Result<(Connection, Path
 fn create_privately(path: &Path) -> Result<(), Cause> {
     // Whoever deletes a store after a kill leaves its log, which is no part of the new one. The log is looked
     // for first, since one that a rival process has just made comes after its store.
-    let wal = beside(path, "wal");
-    if wal.exists() && !path.exists() {
-        std::fs::remove_file(wal)
-            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+    for log in [beside(path, "wal"), beside(path, "shm")] {
+        if log.exists() && !path.exists() {
+            std::fs::remove_file(log)
+                .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+        }
     }
     let mut options = OpenOptions::new();
     #[cfg(unix)]

@@ -22,6 +22,7 @@ CREATE TABLE jobs (
         acknowledged_at INTEGER,
     revision INTEGER, -- of its source in the registry
     incarnation INTEGER NOT NULL DEFAULT 0, -- grows with each recovery, which restarts it on its workers
+    is_submitted INTEGER NOT NULL DEFAULT 0, -- a post has started it, so it says nothing of other jobs' URLs
     is_urgent INTEGER NOT NULL DEFAULT 0, -- workers take it beyond their own limits
     refusal TEXT -- why a worker last left it to others
 ) STRICT;
@@ -323,7 +324,7 @@ CREATE TABLE sources (
     synced_at INTEGER NOT NULL,
     due_at INTEGER, -- of its next crawl; a monitor's is in monitors
     series TEXT NOT NULL,
-    is_asked INTEGER NOT NULL DEFAULT 0, -- someone has asked for a job now, and that is not seeded yet
+    asked_at INTEGER, -- when someone asked for a job, until that is seeded
     pruned_job INTEGER NOT NULL DEFAULT 0, -- with the position, the last record that can no longer be followed
     pruned_position INTEGER NOT NULL DEFAULT 0,
     reads INTEGER NOT NULL DEFAULT 0, -- of its records

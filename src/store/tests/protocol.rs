@@ -158,7 +158,9 @@ fn a_commit_that_fails_part_way_leaves_nothing() {
     let (want, requests) = worker.take();
     let before = fixture.view().tally;
     let mut report = report(want, [page(&requests[0], &["http://a.example/new"])]);
-    report.queues.push(QueueReport::new(JobId(99), want.queue));
+    let other = fixture.store.open_job("other", &Source::default(), OpenOptions::default()).unwrap().job;
+    fixture.store.write(|tx| tx.execute("UPDATE jobs SET tally = 'damaged' WHERE id = $1", &values![other])).unwrap();
+    report.queues.push(QueueReport::new(other, want.queue));
     assert!(worker.store.commit(worker.id, &[report], &[]).is_err());
     assert_eq!(fixture.view().tally, before);
 }

@@ -18,7 +18,7 @@ use crate::model::brief::{Object, Particulars, Referral};
 use crate::model::request::Demand;
 use crate::model::url::CanonicalUrl;
 use crate::source::Source;
-use crate::store::{Seeds, Store, Submitted};
+use crate::store::{LostCursor, Seeds, Store, Submitted};
 use crate::web::params::Params;
 use crate::web::{Problem, Result, Shared};
 
@@ -43,6 +43,11 @@ pub async fn submit(State(app): Shared, Path(name): Path<String>, body: Bytes) -
     }
     let submit = move |store: &mut Store| {
         let source = find_queue(store, &name)?;
+        if source.scope.max_pages.is_some() {
+            return Err(Problem::conflict(format!(
+                "{name} has `max_pages`, which could skip posted URLs; bound it by `max_depth` instead"
+            )));
+        }
         let (mut urls, mut rejected) = (Vec::new(), Vec::new());
         for (index, Entry { url, data }) in entries.into_iter().enumerate() {
             match seed(&url, data, &source) {
@@ -64,6 +69,9 @@ pub async fn submit(State(app): Shared, Path(name): Path<String>, body: Bytes) -
             (urls.len() as u64, source.scope.include.is_empty() && source.seeds().next().is_none());
         let Submitted { job, added } =
             store.submit(&name, &source, &Seeds { any_public: any_public(&urls), is_unnamed, urls })?;
+        if added > 0 {
+            store.prune(&name, &source)?;
+        }
         Ok(json!({ "job": job, "added": added, "known": accepted - added, "rejected": rejected }))
     };
     Ok(Json(app.writers.run(submit).await?).into_response())
@@ -76,18 +84,39 @@ fn seed(text: &str, data: Value, source: &Source) -> std::result::Result<Referra
     if data.to_string().len() > MAX_DATA_BYTES {
         return Err("its `data` is over 64 KiB".into());
     }
+    if has_rounded_integer(&data) {
+        return Err("its `data` has a number too large to keep exactly; send that as text".into());
+    }
     // In order, since it is part of the request's identity.
     let members: BTreeMap<_, _> = match data {
         Value::Null => BTreeMap::new(),
         Value::Object(members) => members.into_iter().collect(),
         other => [("data".into(), other)].into(),
     };
-    let mut data: Object = members.into_iter().map(|(name, value)| (column_name(&name, source), value)).collect();
+    let mut data = Object::new();
+    for (name, value) in members {
+        let column = column_name(&name, source);
+        if data.insert(column.clone(), value).is_some() {
+            return Err(format!("two members of its `data` would both be named `{column}`; rename one"));
+        }
+    }
     data.values_mut().for_each(Value::sort_all_objects);
     Ok(Referral {
         brief: Particulars { data, ..Particulars::default() }.into(),
         ..Referral::plain(url, Demand::Listed)
     })
+}
+
+/// JSON's integers have no limit, and one beyond 64 bits is read as a fraction.
+fn has_rounded_integer(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|number| number.abs() >= 2_f64.powi(63))
+        }
+        Value::Array(items) => items.iter().any(has_rounded_integer),
+        Value::Object(members) => members.values().any(has_rounded_integer),
+        _ => false,
+    }
 }
 
 fn any_public(seeds: &[Referral]) -> bool {
@@ -97,16 +126,24 @@ fn any_public(seeds: &[Referral]) -> bool {
 }
 
 pub async fn results(State(app): Shared, Path(name): Path<String>, params: Params) -> Result<Response> {
-    let window = params.window(USUAL_LIMIT, SEARCH_TIME)?;
-    let found =
-        app.writers.run(move |store| find_queue(store, &name).and_then(|_| Ok(store.results(&name, window)?))).await?;
-    let gone = || {
-        Problem::new(
-            StatusCode::GONE,
-            "records after this cursor have been pruned; start again without one, and raise `keep` in [schedule]",
-        )
-    };
-    Ok(Json(exported(found.ok_or_else(gone)?)?).into_response())
+    params.allow_only(&["after", "limit"])?;
+    let (window, source) = (params.window(USUAL_LIMIT, SEARCH_TIME)?, name.clone());
+    let read = move |store: &mut Store| find_queue(store, &source).and_then(|_| Ok(store.results(&source, window)?));
+    let found = app.readers.run(read).await?.map_err(|lost| {
+        let why = match lost {
+            LostCursor::Behind => {
+                "records after this cursor have been pruned; start again without one, and raise `keep` in [schedule]"
+            }
+            LostCursor::Ahead => {
+                "this cursor is from another source or store, or from after its backup; start again without one"
+            }
+        };
+        Problem::new(StatusCode::GONE, why)
+    })?;
+    if found.next != window.after {
+        app.writers.run(move |store| store.secure_results(&name)).await?;
+    }
+    Ok(Json(exported(found)?).into_response())
 }
 
 fn find_queue(store: &mut Store, name: &str) -> Result<Source> {

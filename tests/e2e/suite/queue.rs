@@ -139,3 +139,57 @@ fn a_reader_is_told_when_pruning_has_taken_what_it_had_not_read() {
     server.get(&format!("/api/sources/q/records?after={}", cursors[0])).is(410).has("pruned");
     assert_eq!(follow(&server, &mut cursors[1]).len(), 1);
 }
+
+#[test]
+fn a_cursor_that_cannot_be_followed_is_refused_and_posts_apply_keep() {
+    let (site, (sandbox, server)) = (Site::new(|_| Reply::leaf("Page")), with_queue("schedule.keep = 1"));
+    let mut first = String::new();
+    follow(&server, &mut first);
+    for number in 0..3 {
+        submit(&server, [json!({ "url": site.url(format_args!("/{number}")) })]);
+        sandbox.run("holdfast worker --until-idle").exits(0);
+    }
+    server.get(&format!("/api/sources/q/records?after={first}")).is(410).has("pruned");
+    server.get("/api/sources/q/records?after=9-1").is(410).has("another source or store");
+    server.get("/api/sources/q/records?cursor=3-1").is(400).has("unknown parameter");
+    assert_eq!(follow(&server, &mut String::new()).len(), 2);
+}
+
+#[test]
+fn a_dead_url_is_tried_again_when_posted_and_its_alert_outlasts_later_posts() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let site = Site::new(move |hit| match hit.path.as_str() {
+        "/slow" => Reply::leaf("Slow").once(&held),
+        "/shy" if hit.attempt == 1 => Reply::status(403),
+        "/gone" => Reply::status(404),
+        _ => Reply::leaf("Page"),
+    });
+    let ((sandbox, server), entry) = (with_queue(""), |path| json!({ "url": site.url(path) }));
+    submit(&server, ["/slow", "/shy", "/gone"].map(entry));
+    let worker = sandbox.start("holdfast worker --until-idle");
+    sandbox.wait_for_job(|job| job["counts"]["dead"] == 2);
+    assert_eq!(submit(&server, ["/shy", "/slow"].map(entry))["added"], 1);
+    gate.open();
+    worker.wait().exits(0);
+    assert_eq!(sandbox.job()["records"], 2);
+
+    submit(&server, [entry("/other")]);
+    sandbox.run("holdfast worker --until-idle").exits(0);
+    sandbox.run("holdfast status --check").exits(3).prints("job 1 needs attention");
+    server.post("/api/jobs/1/retry", "").is(409).has("post its dead URLs again");
+    sandbox.run("holdfast jobs ack 1").exits(0);
+    sandbox.run("holdfast status --check").exits(0);
+}
+
+#[test]
+fn a_post_that_could_lose_something_is_refused() {
+    let (_sandbox, server) = with_queue("");
+    let post = |data: &str| {
+        server.post("/api/sources/q/urls", format!(r#"[{{"url": "http://127.0.0.1:9/", "data": {data}}}]"#))
+    };
+    post(r#"{"title": 1, "input_title": 2}"#).is(422).has("both be named `input_title`");
+    post(r#"{"id": [123456789012345678901234567890]}"#).is(422).has("send that as text");
+    let (_sandbox, server) = with_queue("scope.max_pages = 5");
+    server.post("/api/sources/q/urls", json!([{ "url": "http://127.0.0.1:9/" }])).is(409).has("max_pages");
+}
