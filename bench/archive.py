@@ -10,9 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from serving import HOLDFAST, free_port, nginx
+from serving import HOLDFAST, nginx
+from sites import OPENJDK
 
-ROOT = Path("/usr/share/doc/openjdk-17-doc/api")
 RUNS = 5
 
 
@@ -24,10 +24,9 @@ def pages_a_second(directory: str, cores: str, *arguments: str) -> float:
 
 
 def main() -> None:
-    address = f"127.0.0.1:{free_port()}"
-    crawl = ["crawl", f"http://{address}/index.html", "--per-host", "64"]
     rates: dict[str, list[float]] = {}
-    with nginx(ROOT, [address]):
+    with nginx(OPENJDK) as origin:
+        crawl = ["crawl", f"{origin}/index.html", "--per-host", "64"]
         for cores in ["0", "0,1"] * RUNS:
             with tempfile.TemporaryDirectory() as plain, tempfile.TemporaryDirectory() as kept:
                 for name, directory, arguments in [

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from serving import HOLDFAST, free_port, nginx
+from serving import HOLDFAST, nginx
 
 PAGES = 1020
 APP = """fetch('/items.json').then((response) => response.json()).then((items) => {
@@ -37,15 +37,13 @@ def megabytes(pids: list[int]) -> float:
 
 
 def main() -> None:
-    address = f"127.0.0.1:{free_port()}"
-    with tempfile.TemporaryDirectory() as directory, nginx(Path(directory), [address]):
+    with tempfile.TemporaryDirectory() as directory, nginx(Path(directory)) as origin:
         root = Path(directory)
-        root.chmod(0o755)
         (root / "app.js").write_text(APP)
         (root / "items.json").write_text(json.dumps(list(range(20))))
         for number in range(PAGES):
             (root / f"{number}.html").write_text("<title>App</title><body><script src=/app.js></script>")
-        (root / "urls.txt").write_text("".join(f"http://{address}/{number}.html\n" for number in range(PAGES)))
+        (root / "urls.txt").write_text("".join(f"{origin}/{number}.html\n" for number in range(PAGES)))
         holdfast = [str(HOLDFAST), "--db", str(root / "s.db"), "-q"]
         rule = ["--browser", "--wait-for", "li", "--items", "li", "--field", "url:url=a@href", "--per-host", "8"]
         started, crawl = time.monotonic(), subprocess.Popen([*holdfast, "crawl", str(root / "urls.txt"), *rule])

@@ -4,46 +4,22 @@
 Needs a release build, and Debian's postgresql, nginx-light and openjdk-17-doc.
 """
 
-import asyncio
 import json
 import statistics
 import subprocess
 import tempfile
-import threading
 import time
 from itertools import count
 from pathlib import Path
-from typing import cast
 
-from serving import HOLDFAST, free_port, nginx, postgres
+from serving import HOLDFAST, nginx, postgres, start_slow_hosts
+from sites import OPENJDK
 
 HOSTS = 200
 PAGES_EACH = 100
-LATENCY = 0.1
-FAST_SITE = Path("/usr/share/doc/openjdk-17-doc/api")
 RUNS = 3
 
-PAGE = b"<!doctype html><title>Item</title>" + b"<p>Some words about the item." * 100
-ANSWER = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Length: %d\r\n\r\n%s" % (len(PAGE), PAGE)
 store_numbers = count()
-
-
-class SlowHost(asyncio.Protocol):
-    """Gives the same page for every request, after the latency."""
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-
-    def data_received(self, data: bytes) -> None:
-        if data.endswith(b"\r\n\r\n"):
-            asyncio.get_running_loop().call_later(LATENCY, self.transport.write, ANSWER)
-
-
-def start_slow_hosts() -> list[int]:
-    loop = asyncio.new_event_loop()
-    servers = [loop.run_until_complete(loop.create_server(SlowHost, "127.0.0.1", 0)) for _ in range(HOSTS)]
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return [server.sockets[0].getsockname()[1] for server in servers]
 
 
 def rate(db: str, crawl: list[str], workers: int) -> float:
@@ -76,13 +52,12 @@ def compare(title: str, crawl: list[str], contenders: dict[str, tuple[str, int]]
 def main() -> None:
     with postgres() as url, tempfile.TemporaryDirectory() as directory:
         on_postgres, on_sqlite = url + "?schema=run_{}", directory + "/run_{}.db"
-        port = free_port()
-        with nginx(FAST_SITE, [f"127.0.0.1:{port}"]):
-            crawl = [f"http://127.0.0.1:{port}/index.html", "--per-host", "64"]
+        with nginx(OPENJDK) as origin:
+            crawl = [f"{origin}/index.html", "--per-host", "64"]
             compare("one worker, one fast host", crawl, {"SQLite": (on_sqlite, 1), "PostgreSQL": (on_postgres, 1)})
 
         urls = Path(directory, "urls.txt")
-        ports = start_slow_hosts()
+        ports = start_slow_hosts(HOSTS)
         urls.write_text("".join(f"http://127.0.0.1:{port}/{page}\n" for port in ports for page in range(PAGES_EACH)))
         contenders = {"1 worker": (on_postgres, 1), "4 workers": (on_postgres, 4)}
         compare(f"PostgreSQL, {HOSTS} slow hosts", [str(urls), "--concurrency", "32"], contenders)

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from serving import HOLDFAST, free_port, nginx
+from serving import HOLDFAST, nginx
 
 PAGE_SIZE = 20
 RULE = """
@@ -42,13 +42,11 @@ def cycle(source: Path, items: int) -> float:
 
 
 def main() -> None:
-    address = f"127.0.0.1:{free_port()}"
-    with tempfile.TemporaryDirectory() as name, nginx(root := Path(name), [address]):
-        root.chmod(0o755)
+    with tempfile.TemporaryDirectory() as name, nginx(root := Path(name)) as origin:
         for items, marks in [(100, [100, 1000]), (20_000, [2])]:
             write_listing(root / str(items), items)
             source = root / f"listing-{items}.toml"
-            source.write_text(f'start = "http://{address}/{items}/0.html"\n{RULE}')
+            source.write_text(f'start = "{origin}/{items}/0.html"\n{RULE}')
             for number in range(1, marks[-1] + 1):
                 seconds = cycle(source, items)
                 if number in marks:

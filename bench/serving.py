@@ -1,15 +1,25 @@
-"""What the benchmarks share: the binary, and nginx and PostgreSQL on loopback."""
+"""What the benchmarks share: the binary, and nginx, slow hosts and PostgreSQL on loopback."""
 
+import asyncio
+import getpass
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
-HOLDFAST = Path(__file__).resolve().parent.parent / "target/release/holdfast"
+PROJECT = Path(__file__).resolve().parent.parent
+HOLDFAST = PROJECT / "target/release/holdfast"
+# Peers and generated sites are kept here between runs.
+WORKSHOP = PROJECT / "target/bench"
+LATENCY = 0.1
+PAGE = "<!doctype html><title>Item</title>" + "<p>Some words about the item." * 100
+ANSWER = f"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Length: {len(PAGE)}\r\n\r\n{PAGE}".encode()
 
 
 def free_port() -> int:
@@ -18,21 +28,27 @@ def free_port() -> int:
 
 
 @contextmanager
-def nginx(root: Path, addresses: list[str]) -> Iterator[None]:
-    """Serves a directory from core 1."""
+def nginx(root: Path | None, log: Path | None = None) -> Iterator[str]:
+    """Serves a directory from core 1, or with none the same page at every path. Gives its origin."""
+    address = f"127.0.0.1:{free_port()}"
     with tempfile.TemporaryDirectory() as directory:
         config = Path(directory, "nginx.conf")
-        listeners = "".join(f"listen {address};" for address in addresses)
+        content = (
+            f"root {root};"
+            if root
+            else f"default_type text/html; location = /robots.txt {{ return 404; }} location / {{ return 200 '{PAGE}'; }}"
+        )
         config.write_text(
-            f"pid {directory}/pid; events {{ worker_connections 4096; }} http {{"
+            f"user {getpass.getuser()}; pid {directory}/pid; events {{ worker_connections 4096; }} http {{"
             " types { text/html html; } default_type application/octet-stream;"
-            " access_log off; log_not_found off; sendfile on; keepalive_requests 1000000;"
-            f" server {{ {listeners} root {root}; }} }}"
+            f" log_format paths $uri; access_log {f'{log} paths' if log else 'off'};"
+            " log_not_found off; sendfile on; keepalive_requests 1000000;"
+            f" server {{ listen {address} backlog=4096; {content} }} }}"
         )
         command = ["nginx", "-e", f"{directory}/errors", "-c", str(config)]
         subprocess.run(["taskset", "-c", "1", *command], check=True)
         try:
-            yield
+            yield f"http://{address}"
         finally:
             subprocess.run([*command, "-s", "stop"], check=True)
 
@@ -57,3 +73,21 @@ def postgres() -> Iterator[str]:
             yield f"postgres://bench@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "stop", "--mode=immediate")
+
+
+class SlowHost(asyncio.Protocol):
+    """Gives the same page for every request, after the latency."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        if data.endswith(b"\r\n\r\n"):
+            asyncio.get_running_loop().call_later(LATENCY, self.transport.write, ANSWER)
+
+
+def start_slow_hosts(count: int) -> list[int]:
+    loop = asyncio.new_event_loop()
+    servers = [loop.run_until_complete(loop.create_server(SlowHost, "127.0.0.1", 0)) for _ in range(count)]
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return [server.sockets[0].getsockname()[1] for server in servers]

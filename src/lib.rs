@@ -1,28 +1,49 @@
 //! A web crawler for jobs that run unattended: nothing lost, nothing silent, nothing stuck.
 //!
-//! This crate is the `holdfast` command. Use it as a library to build that command with your own extraction code in
-//! it, which then runs under the same checks and the same atomic commit as any page rule.
+//! This crate is the `holdfast` command. As a library it adds your own extraction code, which then runs under the same
+//! checks and the same atomic commit as any page rule. [`Program::main`] gives you the whole command with that code in
+//! it, and [`Program::crawl`] runs one crawl:
 //!
 //! ```no_run
-//! fn main() -> std::process::ExitCode {
-//!     holdfast::Program::new()
-//!         // For rules that say `handler = "sizes"`.
-//!         .handler("sizes", |page, output| {
-//!             output.record(serde_json::json!({ "url": page.url, "bytes": page.body.len() }));
-//!             Ok(())
-//!         })
-//!         .main()
+//! # fn main() -> Result<(), holdfast::Error> {
+//! // For rules that say `handler = "sizes"`.
+//! let program = holdfast::Program::new().handler("sizes", |page, output| {
+//!     output.record(serde_json::json!({ "url": page.url, "bytes": page.body.len() }));
+//!     Ok(())
+//! });
+//! let mut job = program.crawl("shop.toml", "shop.db")?;
+//! assert!(job.is_verified());
+//! for record in job.records() {
+//!     println!("{}", record?["bytes"]);
 //! }
+//! # Ok(()) }
 //! ```
+//!
+//! | feature, each on by default | what it adds |
+//! | --- | --- |
+//! | `cli` | [`Program::main`] and [`Program::run`] |
+//! | `web` | The `serve` command |
+//! | `browser` | Rendering pages in Chromium |
+
+// A smaller build leaves parts of the lower modules unused. The full one is what finds dead code.
+#![cfg_attr(not(all(feature = "web", feature = "browser")), allow(dead_code, unused_imports))]
 
 mod archive;
+#[cfg(feature = "cli")]
 mod cli;
 mod compose;
+mod crash;
 mod crawl;
+#[cfg(feature = "cli")]
 mod demo;
+mod durable;
 mod export;
 mod extract;
 mod fetch;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
+mod library;
 mod model;
 mod monitor;
 mod os;
@@ -31,17 +52,17 @@ mod parse;
 mod source;
 mod store;
 mod supervise;
+#[cfg(feature = "web")]
 mod web;
 
-use std::error::Error;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::process::ExitCode;
 
 pub use extract::handler::{Output, Page};
+pub use library::{Error, Job};
 
-/// The `holdfast` command, with any handlers of your own.
-///
-/// Running it takes over the process's signals and logging, so do that once, from `main` and outside any async runtime.
+/// holdfast, with any handlers of your own. Its methods block, so call them outside any async runtime.
 #[derive(Default)]
 #[must_use]
 pub struct Program {
@@ -49,7 +70,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// The command as it is shipped.
+    /// One with no handlers.
     pub fn new() -> Self {
         Self::default()
     }
@@ -61,19 +82,32 @@ impl Program {
     pub fn handler(
         mut self,
         name: impl Into<String>,
-        handler: impl Fn(&Page, &mut Output) -> Result<(), Box<dyn Error + Send + Sync>> + Send + Sync + 'static,
+        handler: impl Fn(&Page, &mut Output) -> Result<(), Box<dyn std::error::Error + Send + Sync>> + Send + Sync + 'static,
     ) -> Self {
         self.handlers.0.insert(name.into(), std::sync::Arc::new(handler));
         self
     }
 
-    /// Runs the command line that this process was started with, and gives its exit code.
+    /// Runs a source file's job to its end, as `holdfast crawl SOURCE --again --db STORE` does: it resumes one that is
+    /// unfinished, and otherwise starts another. `store` is a SQLite file or a `postgres://` URL. Messages go to `tracing`.
+    ///
+    /// # Errors
+    ///
+    /// If the source cannot be used or the store cannot be written. Pages that fail are no error: they degrade the job.
+    pub fn crawl(&self, source: impl AsRef<Path>, store: impl AsRef<OsStr>) -> Result<Job, Error> {
+        library::crawl(&self.handlers, source.as_ref(), store.as_ref())
+    }
+
+    /// Runs the command line that this process was started with, and gives its exit code. It takes over the process's
+    /// signals and logging, so call it once.
+    #[cfg(feature = "cli")]
     #[must_use]
     pub fn main(self) -> ExitCode {
         self.run(std::env::args_os().skip(1))
     }
 
-    /// Runs a command of your own making, such as `["crawl", "shop.toml"]`, and gives its exit code.
+    /// Runs a command of your own making, such as `["crawl", "shop.toml"]`, in the same way.
+    #[cfg(feature = "cli")]
     #[must_use]
     pub fn run(self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
         cli::main(["holdfast".into()].into_iter().chain(arguments.into_iter().map(Into::into)), self.handlers)

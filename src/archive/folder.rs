@@ -1,12 +1,16 @@
 //! One job's files in an archive's folder: their names, their locks, and putting them right after a kill.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use tempfile::TempPath;
+
 use super::{ArchiveError, Extent, index};
+use crate::durable::{self, IfTaken};
 use crate::model::JobId;
 use crate::model::time::Timestamp;
+use crate::os;
 
 const SUFFIX: &str = ".warc.gz";
 
@@ -52,10 +56,12 @@ impl Folder {
                 now.0 % 1000,
                 fastrand::u32(..1 << 24)
             );
-            let file = File::create_new(self.path.join(&name))?;
+            let path = self.path.join(&name);
             // Until it is locked, another worker may take it for a leftover and remove it.
-            if try_lock(&file)? && self.path.join(&name).try_exists()? {
-                return crate::os::sync_directory(&self.path).map(|()| (name, file));
+            if let Some(file) = os::open_as_only_writer(File::options().create_new(true), &path)?
+                && path.try_exists()?
+            {
+                return durable::sync_directory(&self.path).map(|()| (name, file));
             }
         }
     }
@@ -98,12 +104,10 @@ impl Folder {
     /// `None` if its writer lives, though it may be frozen, or if it is gone.
     pub fn lock(&self, name: &str) -> Result<Option<Locked>, ArchiveError> {
         let path = self.path.join(name);
-        let file = match File::options().write(true).open(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            file => file.map_err(ArchiveError::at(&path))?,
-        };
-        let is_ours = try_lock(&file).map_err(ArchiveError::at(&path))?;
-        Ok(is_ours.then_some(Locked { file, path }))
+        match os::open_as_only_writer(&mut File::options(), &path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            file => Ok(file.map_err(ArchiveError::at(&path))?.map(|file| Locked { file, path })),
+        }
     }
 }
 
@@ -117,12 +121,11 @@ impl Locked {
             remove(&index)?;
             if self.file.metadata()?.len() > length {
                 self.file.set_len(length)?;
-                self.file.sync_all()?;
+                durable::sync(&self.file)?;
             }
             let mut out = BufWriter::new(File::create(&draft)?);
             lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
-            out.into_inner()?.sync_all()?;
-            fs::rename(&draft, &index)
+            durable::publish((out.into_inner()?, TempPath::try_from_path(&draft)?), &index, IfTaken::Replace)
         };
         close().map_err(ArchiveError::at(&self.path))
     }
@@ -139,12 +142,4 @@ fn index_of(file: &Path) -> PathBuf {
 
 fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
-}
-
-fn try_lock(file: &File) -> io::Result<bool> {
-    match file.try_lock() {
-        Ok(()) => Ok(true),
-        Err(TryLockError::WouldBlock) => Ok(false),
-        Err(TryLockError::Error(error)) => Err(error),
-    }
 }

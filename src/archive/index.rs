@@ -1,9 +1,13 @@
 //! Lines of CDXJ, under the keys that pywb looks them up by.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
+use regex::Regex;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -11,6 +15,9 @@ use crate::model::time::Timestamp;
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'#').add(b'%');
 const MAX_BODY_IN_KEY: usize = 4096;
+/// Those that a SURT leaves out.
+static SESSION_ID: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("(jsessionid|phpsessid|sid)=[0-9a-z]{32}(&|$)").expect("it is a valid regex"));
 
 /// A line, short of where its record will be.
 pub(super) struct Draft {
@@ -53,6 +60,7 @@ pub(super) fn key(url: &Url, method: &Method, content_type: Option<&str>, body: 
     let path = path.split('/').filter(|segment| !segment.is_empty()).collect::<Vec<_>>().join("/");
     let sent = (method != Method::GET).then(|| format!("__wb_method={method}{}", body_as_query(content_type, body)));
     let query = normal(&url.query().into_iter().chain(sent.as_deref()).collect::<Vec<_>>().join("&"));
+    let query = SESSION_ID.replace(&query, "");
     let mut pairs: Vec<_> = query.split('&').collect();
     pairs.sort_by_key(|pair| pair.split_once('=').map_or((*pair, None), |(name, value)| (name, Some(value))));
     let mark = if query.is_empty() { "" } else { "?" };
@@ -66,23 +74,34 @@ fn normal(text: &str) -> String {
 }
 
 fn body_as_query(content_type: Option<&str>, body: &[u8]) -> String {
-    fn flatten(name: &str, value: &Value, query: &mut url::form_urlencoded::Serializer<'_, String>) {
-        match value {
-            Value::Object(members) => members.iter().for_each(|(name, value)| flatten(name, value, query)),
-            Value::Array(values) => values.iter().for_each(|value| flatten(name, value, query)),
-            scalar => drop(query.append_pair(name, &scalar.as_str().map_or_else(|| scalar.to_string(), String::from))),
-        }
-    }
-    let query = match content_type.filter(|_| body.len() <= MAX_BODY_IN_KEY) {
-        Some("application/x-www-form-urlencoded") => String::from_utf8_lossy(body).replace('+', " "),
-        Some("application/json" | "text/plain") => {
-            let mut query = url::form_urlencoded::Serializer::new(String::new());
-            serde_json::from_slice(body).iter().for_each(|value| flatten("", value, &mut query));
-            query.finish()
-        }
-        _ => String::new(),
+    let as_json = || {
+        let mut pairs = Vec::new();
+        flatten("", &serde_json::from_slice(body).ok()?, &mut HashMap::new(), &mut pairs);
+        Some(url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
     };
+    let as_bytes = || format!("__wb_post_data={}", BASE64_STANDARD.encode(body));
+    let mut query = match content_type.unwrap_or("") {
+        "application/x-www-form-urlencoded" => String::from_utf8_lossy(body).replace('+', " "),
+        "application/json" => as_json().unwrap_or_default(),
+        "text/plain" => as_json().unwrap_or_else(as_bytes),
+        kind if kind.starts_with("multipart/") || body.is_empty() => String::new(),
+        _ => as_bytes(),
+    };
+    query.truncate(query.floor_char_boundary(MAX_BODY_IN_KEY));
     if query.is_empty() { query } else { format!("&{query}") }
+}
+
+/// A name is numbered from its second use.
+fn flatten(name: &str, value: &Value, uses: &mut HashMap<String, u32>, pairs: &mut Vec<(String, String)>) {
+    let text = match value {
+        Value::Object(members) => return members.iter().for_each(|(name, value)| flatten(name, value, uses, pairs)),
+        Value::Array(values) => return values.iter().for_each(|value| flatten(name, value, uses, pairs)),
+        _ if name.is_empty() => return,
+        Value::Null => "None".into(),
+        scalar => scalar.as_str().map_or_else(|| scalar.to_string(), String::from),
+    };
+    let count = *uses.entry(name.into()).and_modify(|count| *count += 1).or_insert(1);
+    pairs.push((if count == 1 { name.into() } else { format!("{name}.{count}_") }, text));
 }
 
 #[cfg(test)]
@@ -94,6 +113,7 @@ mod tests {
         for (url, expected) in [
             ("https://www.Example.com/", "com,example)/"),
             ("http://www2.a.example.com:8080/Docs//A/?b=2&a=1&a", "com,example,a:8080)/docs/a?a&a=1&b=2"),
+            ("http://a.example/t?t=1&sid=0123456789abcdef0123456789abcdef", "example,a)/t?&t=1"),
             ("http://127.0.0.1:81/a%20b/%7Ec/é?q=%2541", "1,0,0,127:81)/a%20b/~c/%c3%a9?q=a"),
         ] {
             assert_eq!(key(&url.parse().unwrap(), &Method::GET, None, b""), expected);
@@ -107,5 +127,6 @@ mod tests {
         };
         assert_eq!(key("application/x-www-form-urlencoded", "q=a+b"), "example,a)/s?__wb_method=post&q=a%20b&x=1");
         assert_eq!(key("application/json", r#"{"page":{"n":2}}"#), "example,a)/s?__wb_method=post&n=2&x=1");
+        assert_eq!(key("application/json", r#"{"i":[1,null]}"#), "example,a)/s?__wb_method=post&i=1&i.2_=none&x=1");
     }
 }

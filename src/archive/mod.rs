@@ -15,6 +15,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use folder::{Condition, Folder};
+#[cfg(any(test, fuzzing))]
+pub use reader::read_member;
 pub use reader::{Archived, read};
 pub use record::{Entry, Exchange, Rendition, Truncation};
 pub use spool::Spool;

@@ -33,7 +33,7 @@ pub fn read(path: &Path, start: u64) -> io::Result<Archived> {
     read_member(BufReader::with_capacity(1 << 16, file))
 }
 
-fn read_member(member: impl BufRead + Send + Sync + 'static) -> io::Result<Archived> {
+pub fn read_member(member: impl BufRead + Send + Sync + 'static) -> io::Result<Archived> {
     let mut record = BufReader::new(GzDecoder::new(member));
     let (version, fields) = head(&mut record)?;
     let field =

@@ -145,8 +145,9 @@ impl Writer {
         };
         fault.map_or(Ok(()), |fault| Err(ArchiveError::Io(self.folder.path.clone(), fault)))?;
         for (file, deposit) in &unsynced {
-            let synced =
-                file.sync_data().inspect_err(|error| self.fail(error)).map_err(ArchiveError::at(&self.folder.path));
+            let synced = crate::durable::sync(file)
+                .inspect_err(|error| self.fail(error))
+                .map_err(ArchiveError::at(&self.folder.path));
             // Writing to a file that has been deleted goes on working.
             synced.and_then(|()| self.folder.inspect(&deposit.extent)).inspect_err(|_| self.close())?;
         }
@@ -188,7 +189,7 @@ impl Write for Appending<'_> {
         extent.tail.extend(&written[written.len().saturating_sub(TAIL_BYTES)..]);
         extent.tail.drain(..extent.tail.len().saturating_sub(TAIL_BYTES));
         if extent.length - self.synced_at >= SYNC_EVERY {
-            file.sync_data()?;
+            crate::durable::sync(file)?;
             self.synced_at = extent.length;
         }
         Ok(written.len())

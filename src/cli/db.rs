@@ -7,6 +7,7 @@ use tracing::{info, warn};
 
 use super::print::print;
 use super::{Error, Exit, Global};
+use crate::durable::{self, IfTaken};
 use crate::model::units::{count, counted, size};
 use crate::store::{Location, Prunable, Purpose, Store};
 
@@ -85,11 +86,8 @@ fn back_up(file: &Path, global: &Global) -> Result<(), Error> {
             global.suggest("db check")
         )));
     }
-    let publish = || {
-        draft.as_file().sync_all()?;
-        let bytes = draft.persist_noclobber(file)?.metadata()?.len();
-        std::fs::File::open(&directory)?.sync_all().map(|()| bytes)
-    };
+    let publish =
+        || durable::publish(draft.into_parts(), file, IfTaken::Fail).and_then(|()| Ok(file.metadata()?.len()));
     let bytes = publish().map_err(|error| failed(&error))?;
     info!("wrote {} to {shown}, and checked it", size(bytes));
     if global.json { print(|out| out.json(&json!({ "file": file.to_string_lossy(), "bytes": bytes }))) } else { Ok(()) }

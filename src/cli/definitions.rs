@@ -1,13 +1,12 @@
 //! Loading source files that are to be run unattended. Whatever can be refused is refused before a store is made.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use tracing::warn;
 
 use super::Error;
-use crate::crawl::Files;
-use crate::fetch::zone_of;
-use crate::source::{Definition, Inputs, Rule, SourceFile};
+use crate::crawl::load_definition;
+use crate::source::{Definition, Rule};
 
 /// `prepare` may adjust each, or refuse it with words that continue the file's name.
 pub fn load_all(
@@ -16,7 +15,7 @@ pub fn load_all(
 ) -> Result<Vec<Definition>, Error> {
     let mut all: Vec<Definition> = Vec::new();
     for path in paths {
-        let mut definition = load(path).map_err(Error::Usage)?;
+        let mut definition = load_definition(path).map_err(Error::Usage)?;
         let is_named_twice = all.iter().any(|other| other.name == definition.name);
         let checked = if is_named_twice {
             Err(format!("is named {}, as another is; give it a `name` of its own", definition.name))
@@ -30,15 +29,6 @@ pub fn load_all(
         all.push(definition);
     }
     Ok(all)
-}
-
-fn load(path: &Path) -> Result<Definition, String> {
-    let SourceFile { name, mut source, lists, cookies } = SourceFile::load(path)?;
-    let seeds: Vec<_> = source.seeds().collect();
-    source.trust_private_hosts(seeds.iter().map(|seed| &seed.url), zone_of);
-    let mut definition = Definition { name: name.unwrap_or_default(), source, inputs: Inputs { lists, cookies } };
-    Files::open(&definition)?.lists.iter().for_each(|list| definition.source.keep(&list.kept));
-    Ok(definition)
 }
 
 fn check(definition @ Definition { name, source, .. }: &Definition) -> Result<(), String> {

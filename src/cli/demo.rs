@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::crawl::{Plan, RunArgs};
 use super::runtime::Runtime;
-use super::{Error, Exit, Global, Signals, serve, watch};
-use crate::crawl::{Feedstock, Local, seed_unattended};
+use super::{Error, Exit, Global, Signals, watch};
+use crate::crawl::{Feedstock, Launch, Local, seed_unattended};
 use crate::demo::{self, Mood, OFFERS_HOST, OFFERS_SOURCE, SHOP_HOST};
 use crate::model::scope::{Follow, Scope};
 use crate::model::url::CanonicalUrl;
@@ -18,13 +18,16 @@ use crate::store::{OpenOptions, Patience};
 /// Crawl a built-in shop that misbehaves like a real one. It needs no network
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  holdfast demo -o shop.csv\n  holdfast demo --serve")]
-#[command(mut_arg("listen", |arg| arg.requires("serve")), mut_arg("allow_host", |arg| arg.requires("serve")))]
+#[cfg_attr(feature = "web", command(mut_arg("listen", |arg| arg.requires("serve"))))]
+#[cfg_attr(feature = "web", command(mut_arg("allow_host", |arg| arg.requires("serve"))))]
 pub struct Args {
     /// Show the dashboard, with a slower crawl and a monitor, until it is stopped
-    #[arg(long, conflicts_with_all = ["output", "format"])]
+    #[cfg_attr(feature = "web", arg(long, conflicts_with_all = ["output", "format"]))]
+    #[cfg_attr(not(feature = "web"), arg(skip))]
     serve: bool,
+    #[cfg(feature = "web")]
     #[command(flatten)]
-    dashboard: serve::Args,
+    dashboard: super::serve::Args,
     #[command(flatten)]
     run: RunArgs,
 }
@@ -54,13 +57,14 @@ impl Args {
         }
         tracing::info!("Kill the crawl whenever you like, even with kill -9, and run it again.");
         let (local, output) = (pinned(SHOP_HOST, address), self.run.output.resolve(global, &[])?);
-        Plan { name: "demo".into(), source, feedstock: Feedstock::default(), cookies: None, local, output }
-            .run(&self.run, global, signals)
+        let launch = Launch { name: "demo".into(), source, feedstock: Feedstock::default(), cookies: None };
+        Plan { launch, local, output }.run(&self.run, global, signals)
     }
 
     /// No worker is started, since that would run the store's other jobs too.
     fn show(self, source: Source, address: SocketAddr, global: &Global, signals: &Signals) -> Result<Exit, Error> {
         let (runtime, mut store) = (Runtime::new()?, self.run.engine.open(global)?);
+        #[cfg(feature = "web")]
         self.dashboard.start(global, &runtime)?;
         let crawl = Definition { name: "demo-shop".into(), source, inputs: Inputs::default() };
         let job = store.open_job(&crawl.name, &crawl.source, OpenOptions { again: true, accept: true })?.job;

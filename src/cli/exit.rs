@@ -2,11 +2,11 @@
 
 use std::io::ErrorKind;
 
-use super::signals::Signal;
 use crate::crawl::{EngineError, SeedError};
 use crate::export::ExportError;
 use crate::fetch::SetupError;
 use crate::model::job::JobStatus;
+use crate::os::Signal;
 use crate::store::{Cause, StoreError};
 use crate::supervise::orders::OrderError;
 

@@ -1,6 +1,7 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
 mod check;
+mod completions;
 mod crawl;
 mod db;
 mod definitions;
@@ -20,6 +21,7 @@ mod reextract;
 mod report;
 mod retry;
 mod runtime;
+#[cfg(feature = "web")]
 mod serve;
 mod signals;
 mod sources;
@@ -71,21 +73,23 @@ enum Command {
     Why(why::Args),
     Retry(retry::Args),
     Status(status::Args),
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  holdfast jobs list --status degraded")]
     Jobs(jobs::Command),
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  holdfast outbox list --status failed")]
     Outbox(outbox::Command),
     Worker(worker::Args),
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  holdfast sources sync sources/ --apply")]
     Sources(sources::Command),
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  holdfast watchdog run --apply")]
     Watchdog(watchdog::Command),
     Report(report::Args),
+    #[cfg(feature = "web")]
     Serve(serve::Args),
     Metrics(metrics::Args),
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  holdfast db backup monday.db")]
     Db(db::Command),
     Demo(demo::Args),
+    Completions(completions::Args),
 }
 
 pub fn main(arguments: impl Iterator<Item = OsString>, handlers: Registry) -> ExitCode {
@@ -119,9 +123,11 @@ impl Command {
             Self::Sources(command) => command.run(global),
             Self::Watchdog(command) => command.run(global),
             Self::Report(args) => args.run(global),
+            #[cfg(feature = "web")]
             Self::Serve(args) => args.run(global, &signals),
             Self::Metrics(args) => args.run(global),
             Self::Db(command) => command.run(global),
+            Self::Completions(args) => args.run(),
             Self::Demo(args) => args.run(global, &signals),
         }
     }
@@ -138,8 +144,28 @@ where
 
 #[cfg(test)]
 mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use super::Cli;
+
     #[test]
     fn the_flags_are_consistent() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> =
+                help.lines().filter_map(|line| line.find("holdfast ").map(|at| &line[at..])).collect();
+            assert!(!examples.is_empty(), "{} has no example", command.get_name());
+            for example in examples {
+                let words = example.split(' ').take_while(|word| ![">", "||"].contains(word));
+                assert!(Cli::try_parse_from(words).is_ok(), "{example}");
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
     }
 }

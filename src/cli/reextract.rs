@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::crawl::{Plan, RuleArgs, RunArgs};
 use super::global::JobArg;
 use super::{Error, Exit, Global, Signals};
-use crate::crawl::{Feedstock, Files, check_setup, tidy};
+use crate::crawl::{Feedstock, Files, Launch, check_setup, tidy};
 use crate::model::job::{Order, Series};
 use crate::source::{Definition, Inputs, Origin, Source, SourceFile};
 use crate::store::{JobView, Purpose, Store};
@@ -17,7 +17,8 @@ use crate::store::{JobView, Purpose, Store};
 pub struct Args {
     #[command(flatten)]
     job: JobArg,
-    /// Take the rules and the checks from this file, and the seeds and the scope too if it has seeds [default: the job's own]
+    /// Take the rules and the checks from this file, and the seeds and the scope too if it has seeds [default: the
+    /// job's own]
     #[arg(long, value_name = "SOURCE.toml")]
     source: Option<PathBuf>,
     /// Where the job's archive is now, if it has been moved
@@ -74,11 +75,8 @@ impl Args {
         }
         store.close()?;
         tracing::info!("reading the archive of job {}", archived.id);
-        Plan { name: archived.source, source, feedstock, cookies: None, local, output }.run(
-            &self.run.afresh(),
-            global,
-            signals,
-        )
+        let launch = Launch { name: archived.source, source, feedstock, cookies: None };
+        Plan { launch, local, output }.run(&self.run.afresh(), global, signals)
     }
 
     fn origin(&self, store: &mut Store, job: &JobView) -> Result<Origin, Error> {

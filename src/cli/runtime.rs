@@ -9,9 +9,6 @@ use crate::crawl::{Engine, Local, Setup};
 use crate::model::units::{parse_duration, parse_size};
 use crate::store::{Durability, Patience, Purpose, Store};
 
-/// Open files that are kept back from sockets, for the store, the lists and name lookups.
-const RESERVED_FILES: u64 = 100;
-
 #[derive(clap::Args)]
 pub struct EngineArgs {
     /// normal loses nothing to a kill; full loses nothing to a power cut either
@@ -41,11 +38,9 @@ impl EngineArgs {
     }
 
     pub fn start(&self, global: &Global, local: Local, patience: Patience) -> Result<Engine, Error> {
-        let files = rlimit::increase_nofile_limit(1 << 20).unwrap_or(1024);
-        let sockets = files.saturating_sub(RESERVED_FILES).try_into().unwrap_or(usize::MAX);
         Ok(Engine::new(
             self.open(global)?,
-            Setup { lease: self.lease, min_free: self.min_free, sockets, local, patience },
+            Setup { lease: self.lease, min_free: self.min_free, sockets: Setup::sockets_allowed(), local, patience },
         )?)
     }
 }

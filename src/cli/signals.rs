@@ -4,20 +4,12 @@
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use super::Exit;
+use crate::os::{Signal, StopSignals};
 
-/// The same on Linux, macOS and the BSDs.
-const SIGXFSZ: i32 = 25;
 const STOP_DEADLINE: std::time::Duration = std::time::Duration::from_secs(10);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signal {
-    Interrupt,
-    Terminate,
-}
 
 #[derive(Clone, Default)]
 pub struct Signals {
@@ -28,12 +20,7 @@ impl Signals {
     /// Listens on a thread of its own, so that nothing else being busy can delay it.
     pub fn install() -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let inside = runtime.enter();
-        let (mut interrupts, mut terminations) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        // Once this is handled, a file-size limit is an error from `write` rather than a silent death.
-        drop(signal(SignalKind::from_raw(SIGXFSZ))?);
-        drop(inside);
-
+        let mut caught = runtime.block_on(async { StopSignals::catch() })?;
         let signals = Self::default();
         let shared = signals.clone();
         let listen = async move {
@@ -41,8 +28,7 @@ impl Signals {
             loop {
                 let signal = tokio::select! {
                     Some(signal) = after_stop_deadline(first) => signal,
-                    _ = interrupts.recv() => Signal::Interrupt,
-                    _ = terminations.recv() => Signal::Terminate,
+                    signal = caught.next() => signal,
                 };
                 shared.deliver(signal);
                 first = Some(signal);

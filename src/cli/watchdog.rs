@@ -133,7 +133,8 @@ fn narrate(Pass { mode, blocker, steps, enabled }: &Pass, global: &Global) {
             global.suggest("watchdog enable")
         ),
         Mode::Busy => warn!(
-            "another watchdog is acting on this store, so this one has recovered nothing; if that lasts, the other is frozen, and must be ended"
+            "another watchdog is acting on this store, so this one has recovered nothing; if that lasts, the other \
+             is frozen, and must be ended"
         ),
         Mode::Applied => {}
     }

@@ -151,7 +151,8 @@ fn wording(notice: &Notice) -> (MessageKind, String, Vec<String>) {
             let (kind, still) =
                 if *is_reminder { (MessageKind::Reminder, "still ") } else { (MessageKind::Degraded, "") };
             let opening = format!(
-                "The listing could not be verified in {} since {since:.0}. Until it is, no news is sent; whatever is new by then is announced afterwards.",
+                "The listing could not be verified in {} since {since:.0}. Until it is, no news is sent; whatever \
+                 is new by then is announced afterwards.",
                 counted((*cycles).into(), "cycle")
             );
             let reasons = reasons.iter().take(5).map(|finding| finding.message.clone());
@@ -175,7 +176,8 @@ fn wording(notice: &Notice) -> (MessageKind, String, Vec<String>) {
         }
         Notice::Gap { feed } => {
             let text = format!(
-                "The feed `{feed}` was not read back to items that had been seen before, so there may be a gap: some may have gone unseen. Check more often, or raise max_pages."
+                "The feed `{feed}` was not read back to items that had been seen before, so there may be a gap: \
+                 some may have gone unseen. Check more often, or raise max_pages."
             );
             (MessageKind::Gap, "a possible gap in the news".into(), vec![text])
         }

@@ -63,7 +63,7 @@ pub struct Committer {
 }
 
 /// A worker's place in the store.
-struct Membership {
+pub struct Membership {
     worker: Option<WorkerId>,
     lease: Duration,
     bell: Arc<Bell>,
@@ -79,14 +79,7 @@ impl Committer {
         let (rounds, inbox) = mpsc::channel::<(Round, oneshot::Sender<_>)>();
         let (report_close, closed) = oneshot::channel();
         std::thread::Builder::new().name("committer".into()).spawn(move || {
-            let mut membership = Membership {
-                worker: None,
-                lease,
-                bell,
-                is_in_doubt: false,
-                disk_guard: DiskGuard::new(min_free),
-                archivist: Archivist::default(),
-            };
+            let mut membership = Membership::new(lease, bell, min_free);
             // Sending fails only when the engine is gone, and with it anyone to tell.
             for (round, reply) in inbox {
                 let _ = reply.send(membership.answer(&mut store, round, patience));
@@ -109,8 +102,13 @@ impl Committer {
 }
 
 impl Membership {
+    pub fn new(lease: Duration, bell: Arc<Bell>, min_free: u64) -> Self {
+        let (disk_guard, archivist) = (DiskGuard::new(min_free), Archivist::default());
+        Self { worker: None, lease, bell, is_in_doubt: false, disk_guard, archivist }
+    }
+
     /// It waits for a store that is away only to join or to leave, which is when nothing is being fetched.
-    fn answer(&mut self, store: &mut Store, mut round: Round, patience: Patience) -> Result<Answer> {
+    pub fn answer(&mut self, store: &mut Store, mut round: Round, patience: Patience) -> Result<Answer> {
         if round.leave {
             store.patiently(patience, |store, has_failed| self.leave(store, &mut round.reports, has_failed))?;
             return Ok(Answer::default());

@@ -65,6 +65,7 @@ impl Context {
                     .map_err(|lack| SetupError::Handler(rule.name.clone(), lack)),
             )
         };
+        let fetcher = Fetcher::new(&settings, local.pinned.clone())?;
         Ok(Self {
             runners: source.rules.iter().filter_map(runner).collect::<Result<_, _>>()?,
             secrets: Variables::secrets_of(&source)?,
@@ -80,7 +81,7 @@ impl Context {
                 .transpose()
                 .map_err(SetupError::Browser)?
                 .map(Renderer::new),
-            fetcher: Fetcher::new(&settings, local.pinned.clone())?,
+            fetcher: if source.archive.is_some() { fetcher.without_zstd() } else { fetcher },
             source,
             roots: RwLock::default(),
             seen: Mutex::default(),
@@ -93,7 +94,7 @@ impl Context {
         let facts = vec![
             ("isPartOf", name.clone()),
             ("robots", if source.fetch.robots { "obey" } else { "ignore" }.into()),
-            ("http-header-user-agent", source.fetch.user_agent.clone()),
+            ("http-header-user-agent", source.fetch.user_agent().into()),
         ];
         let archive = folder
             .clone()
@@ -153,7 +154,8 @@ impl Context {
     }
 }
 
-/// Fails now if a job of this source is bound to. One that is left to workers may need code or a browser that only they have.
+/// Fails now if a job of this source is bound to. One that is left to workers may need code or a browser that only
+/// they have.
 pub fn check_setup(source: &Source, local: &Local, is_for_workers: bool) -> Result<(), SetupError> {
     match Context::new(Arc::new(source.clone()), local) {
         Err(SetupError::Handler(..) | SetupError::Browser(_)) if is_for_workers => {

@@ -51,6 +51,16 @@ pub struct Setup {
     pub patience: Patience,
 }
 
+impl Setup {
+    /// Raises the limit on open files as far as it goes.
+    pub fn sockets_allowed() -> usize {
+        /// For the store, the lists and name lookups.
+        const RESERVED: u64 = 100;
+        let files = rlimit::increase_nofile_limit(1 << 20).unwrap_or(1024);
+        files.saturating_sub(RESERVED).try_into().unwrap_or(usize::MAX)
+    }
+}
+
 /// How things stood after a round.
 #[derive(Debug)]
 pub struct Progress {

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use super::seeder::{NamedList, SeedError, seed_now};
 use crate::extract::SUMMARY_FIELDS;
-use crate::fetch::CookieFile;
+use crate::fetch::{CookieFile, zone_of};
 use crate::model::JobId;
 use crate::model::verdict::BadLines;
 use crate::parse::list::{List, ListOptions};
-use crate::source::{Definition, Source};
+use crate::source::{Definition, Inputs, Source, SourceFile};
 use crate::store::{self, Store};
 
 pub struct Files {
@@ -20,6 +20,14 @@ pub struct Files {
 
 impl Files {
     pub fn open(Definition { source, inputs, .. }: &Definition) -> Result<Self, String> {
+        // Opening one may block for ever, and it could be read only once.
+        let mut paths = inputs.lists.iter().map(|(path, _)| path).chain(&inputs.cookies);
+        if let Some(pipe) = paths.find(|path| path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir())) {
+            return Err(format!(
+                "{} is a pipe or a device; a source that runs unattended needs a plain file",
+                pipe.display()
+            ));
+        }
         Ok(Self {
             lists: inputs
                 .lists
@@ -29,6 +37,16 @@ impl Files {
             cookies: inputs.cookies.as_deref().map(CookieFile::read).transpose()?,
         })
     }
+}
+
+/// Reads a source file, and tries the files that it names.
+pub fn load_definition(path: &Path) -> Result<Definition, String> {
+    let SourceFile { name, mut source, lists, cookies } = SourceFile::load(path)?;
+    let seeds: Vec<_> = source.seeds().collect();
+    source.trust_private_hosts(seeds.iter().map(|seed| &seed.url), zone_of);
+    let mut definition = Definition { name: name.unwrap_or_default(), source, inputs: Inputs { lists, cookies } };
+    Files::open(&definition)?.lists.iter().for_each(|list| definition.source.keep(&list.kept));
+    Ok(definition)
 }
 
 /// A file that cannot be read degrades the job, and so is noticed like any other fault.

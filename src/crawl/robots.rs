@@ -42,7 +42,9 @@ async fn follow(
     let (settings, mut chain) = (&context.source.fetch, Chain::default());
     loop {
         let next = match response.redirect() {
-            Ok(None) => return Ok(Robots::parse(&response.start(MAX_BYTES as u64, pass).await?, &settings.user_agent)),
+            Ok(None) => {
+                return Ok(Robots::parse(&response.start(MAX_BYTES as u64, pass).await?, context.fetcher.user_agent()));
+            }
             Ok(Some(next)) => CanonicalUrl::new(next.clone(), &[]).ok().map(|canonical| (next, canonical)),
             Err(failure) if failure.reason.retry_class() == RetryClass::Scheduled => return Err(failure.into()),
             Err(_) => None,

@@ -9,7 +9,8 @@ use crate::model::JobId;
 use crate::model::job::JobStatus;
 use crate::store::Standing;
 
-/// Runs a job until it has nothing worth waiting for, or else gives what `stop` gave. `watch` is shown the job after every round.
+/// Runs a job until it has nothing worth waiting for, or else gives what `stop` gave. `watch` is shown the job after
+/// every round.
 pub async fn run_to_end<S, E: From<EngineError> + From<SeedError>>(
     mut engine: Engine,
     job: JobId,

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use sd_notify::NotifyState;
+use crate::os::{self, ServiceNews};
 
 pub struct Systemd {
     /// From `WatchdogSec`.
@@ -12,20 +12,20 @@ pub struct Systemd {
 
 impl Systemd {
     pub fn announce_ready() -> Self {
-        notify(NotifyState::Ready);
-        Self { patience: sd_notify::watchdog_enabled(), last: Instant::now() }
+        notify(ServiceNews::Ready);
+        Self { patience: os::service_patience(), last: Instant::now() }
     }
 
     pub fn pulse(&mut self) {
         if self.patience.is_some_and(|patience| self.last.elapsed() >= patience / 4) {
-            notify(NotifyState::Watchdog);
+            notify(ServiceNews::Alive);
             self.last = Instant::now();
         }
     }
 }
 
-fn notify(state: NotifyState<'_>) {
-    if let Err(error) = sd_notify::notify(&[state]) {
+fn notify(news: ServiceNews) {
+    if let Err(error) = os::tell_service_manager(news) {
         tracing::warn!(topic = "systemd", "cannot reach systemd: {error}");
     }
 }

@@ -1,15 +1,15 @@
 //! Where an export goes, and replacing a file without ever showing half of it.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fmt, path};
 
 use tempfile::NamedTempFile;
 
 use super::ExportError;
+use crate::durable::{self, IfTaken};
 
 const DRAFT_SUFFIX: &str = ".holdfast-draft";
 
@@ -99,7 +99,7 @@ fn draft_beside(target: PathBuf) -> io::Result<Draft> {
     remove_abandoned_drafts(directory)?;
     let kept = target.metadata().map(|metadata| metadata.permissions());
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".").suffix(DRAFT_SUFFIX).permissions(Permissions::from_mode(0o666));
+    crate::os::with_usual_permissions(builder.prefix(".").suffix(DRAFT_SUFFIX));
     let draft = builder.tempfile_in(directory).map_err(|error| error.kind())?;
     kept.map_or(Ok(()), |permissions| draft.as_file().set_permissions(permissions))?;
     // Where locks do not work, none can be taken by the sweep either.
@@ -128,13 +128,7 @@ fn remove_abandoned_drafts(directory: &Path) -> io::Result<()> {
 impl Draft {
     pub(super) fn publish(self) -> io::Result<()> {
         let Self::Beside { draft, target } = self else { return Ok(()) };
-        draft.as_file().sync_all()?;
-        draft.persist(&target)?;
-        // A directory that cannot be read cannot be synced, and the file is in place all the same.
-        target
-            .parent()
-            .and_then(|directory| File::open(directory).ok())
-            .map_or(Ok(()), |directory| directory.sync_all())
+        durable::publish(draft.into_parts(), &target, IfTaken::Replace)
     }
 
     fn writer(&mut self) -> &mut dyn Write {

@@ -89,7 +89,7 @@ pub fn extract(
         Some(runner) => {
             runner.run(Page::of(subject, &rule.name)).map_err(|failure| checks.blame(failure, "its handler"))?
         }
-        None => handler::Output::default(),
+        None => handler::Answer::default(),
     };
 
     let given = std::mem::take(&mut output.records);
@@ -146,7 +146,7 @@ pub fn extract(
 pub fn check_awaited(html: &str, awaited: &[&Selector], checks: &mut Checklist<'_>) -> Result<(), Failure> {
     let Some(wanted) = awaited.first() else { return Ok(()) };
     let page = crate::parse::dom::parse(html)?;
-    let is_there = |selector: &&Selector| matches!(&selector.query, Query::Css { matcher: Some(matcher), .. } if page.select_single_matcher(matcher).exists());
+    let is_there = |selector: &&Selector| match &selector.query { Query::Css { matcher: Some(matcher), .. } => page.select_single_matcher(matcher).exists(), _ => false };
     checks.expect(
         awaited.iter().any(is_there),
         || format!("wait_for {wanted}"),

@@ -55,9 +55,10 @@ impl Meter for Share {
         if self.size <= ALLOWANCE || self.overdraft.is_some() {
             return;
         }
-        tokio::select! {
+        let permits = bytes.try_into().unwrap_or(u32::MAX);
+tokio::select! {
             biased;
-            Ok(more) = self.budget.bytes.clone().acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX)) => match &mut self.bytes {
+            Ok(more) = self.budget.bytes.clone().acquire_many_owned(permits) => match &mut self.bytes {
                 Some(held) => held.merge(more),
                 None => self.bytes = Some(more),
             },

@@ -87,7 +87,7 @@ impl Fetcher {
             return Err(SetupError::Demo);
         }
         let common_headers = HeaderMap::from_iter([
-            (USER_AGENT, HeaderValue::try_from(expand(&settings.user_agent)?).map_err(|_| SetupError::UserAgent)?),
+            (USER_AGENT, HeaderValue::try_from(expand(settings.user_agent())?).map_err(|_| SetupError::UserAgent)?),
             (ACCEPT, HeaderValue::from_static("text/html,application/xhtml+xml,*/*;q=0.8")),
             (ACCEPT_ENCODING, HeaderValue::from_static(compression::ACCEPTED)),
         ]);
@@ -103,6 +103,18 @@ impl Fetcher {
             timeout: settings.timeout,
             pinned,
         })
+    }
+
+    /// Programs that replay archives cannot undo zstd.
+    pub fn without_zstd(mut self) -> Self {
+        self.common_headers
+            .insert(ACCEPT_ENCODING, HeaderValue::from_static(compression::ACCEPTED.trim_end_matches(", zstd")));
+        self
+    }
+
+    /// As it is sent.
+    pub fn user_agent(&self) -> &str {
+        str::from_utf8(self.common_headers[USER_AGENT].as_bytes()).unwrap_or("")
     }
 
     pub fn variables(&self) -> &Variables {

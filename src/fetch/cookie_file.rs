@@ -1,7 +1,6 @@
 //! The cookies.txt that browsers' extensions, curl and wget write.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -23,9 +22,11 @@ pub struct CookieFile {
 impl CookieFile {
     /// No error quotes a line.
     pub fn read(path: &Path) -> Result<Self, String> {
-        let (shown, mut bytes) = (path.display(), Vec::new());
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
-        read.map_err(|error| format!("cannot read {shown}: {error}"))?;
+        let (shown, read) = (
+            path.display(),
+            std::fs::File::open(path).and_then(|file| crate::parse::bounded::read_whole(file, MAX_BYTES)),
+        );
+        let bytes = read.map_err(|error| format!("cannot read {shown}: {error}"))?;
         let text = charset::decode(&bytes, Hints { forced: None, content_type: "", host: "" }).0;
         let (mut jars, mut found) = (BTreeMap::<String, Jar>::new(), 0);
         for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {

@@ -68,7 +68,9 @@ impl Jar {
 
     /// Takes in a `Set-Cookie` header. One that a browser would refuse is ignored, which gives `false`.
     pub fn accept(&self, header: &str, url: &Url) -> bool {
-        let Some(mut cookie) = Cookie::parse(header, url).ok().map(Cookie::into_owned) else { return false };
+        let Some(mut cookie) = Cookie::parse(as_the_parser_needs(header), url).ok().map(Cookie::into_owned) else {
+            return false;
+        };
         if let CookieDomain::Suffix(domain) = &cookie.domain
             && domain.len() < site_of(url).len()
         {
@@ -115,6 +117,22 @@ impl Jar {
     }
 }
 
+/// It would store `SameSite=None` as `Secure`, and it reads a date only if that ends in `GMT`.
+fn as_the_parser_needs(header: &str) -> String {
+    let mut parts = header.split(';');
+    let mut kept = parts.next().unwrap_or("").to_owned();
+    for attribute in parts.map(str::trim) {
+        let name = attribute.split('=').next().unwrap_or("").trim().to_ascii_lowercase();
+        let date = ["GMT+0000", "GMT", "UTC", "+0000", "-0000"].iter().find_map(|zone| attribute.strip_suffix(zone));
+        match name.as_str() {
+            "samesite" => {}
+            "expires" if date.is_some() => kept.extend(["; ", date.unwrap_or("").trim_end(), " GMT"]),
+            _ => kept.extend(["; ", attribute]),
+        }
+    }
+    kept
+}
+
 impl Contents {
     /// Sets or removes a cookie, and returns the keys that changed.
     fn put(&mut self, key: String, cookie: Option<Cookie<'static>>) -> Vec<String> {
@@ -126,7 +144,8 @@ impl Contents {
             _ => changed.clear(),
         }
         if self.cookies.len() > MAX_COOKIES {
-            changed.push(self.cookies.remove(0).0);
+            let expired = self.cookies.iter().position(|(_, cookie)| cookie.is_expired());
+            changed.push(self.cookies.remove(expired.unwrap_or(0)).0);
         }
         changed
     }
@@ -138,6 +157,16 @@ mod tests {
 
     fn url(text: &str) -> Url {
         text.parse().unwrap()
+    }
+
+    #[test]
+    fn a_cookie_is_the_same_after_the_store_and_any_utc_date_ends_it() {
+        let (jar, reloaded, url) = (Jar::default(), Jar::default(), url("http://shop.example/"));
+        jar.accept("sid=1; SameSite=None", &url);
+        reloaded.load(jar.take_unsaved());
+        assert_eq!(reloaded.header_for(&url), "sid=1");
+        reloaded.accept("sid=deleted; Expires=Thu, 01 Jan 1970 00:00:00 UTC", &url);
+        assert_eq!(reloaded.header_for(&url), "");
     }
 
     #[test]

@@ -68,7 +68,8 @@ pub fn zone_of(url: &Url) -> Zone {
         let name = url.host_str().unwrap_or("").to_owned();
         let (sender, answer) = mpsc::channel();
         // The system's resolver has no deadline of its own, so it runs where it can be abandoned.
-        std::thread::spawn(move || sender.send(lookup(&name)));
+        // Without a thread the sender is dropped, and there is no answer.
+        let _ = std::thread::Builder::new().name("lookup".into()).spawn(move || sender.send(lookup(&name)));
         let addresses = answer.recv_timeout(ZONE_LOOKUP_DEADLINE).ok().and_then(Result::ok).unwrap_or_default();
         let zones = addresses.iter().map(|address| Zone::of(address.ip()));
         zones.min_by_key(|&zone| zone != Zone::Public).unwrap_or(Zone::Public)

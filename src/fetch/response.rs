@@ -176,7 +176,7 @@ impl Response {
                 Ok(Some(target))
             }
             (301..=303 | 307 | 308, None) => Err(failure(Reason::InvalidUrl, "without a Location")),
-            (429 | 500..600, _) => Err(Failure::of_status(
+            (400..600, _) => Err(Failure::of_status(
                 status,
                 retry_after(&self.header(header::RETRY_AFTER), &self.header(header::DATE)),
             )),

@@ -34,6 +34,7 @@ impl Courier {
 
     /// It succeeds only when the other side has said that it has the message.
     pub async fn deliver(&self, content: &Content) -> Result<(), Rebuff> {
+        let _points = crate::crash::around("send");
         let attempt = async {
             match &self.way {
                 Way::Mail(mailer) => mailer.send(content).await,

@@ -71,6 +71,7 @@ impl Poster {
 pub async fn ping(url: &str, certificates: Option<String>) -> Result<(), String> {
     let url = &web_address(url)?;
     let channel = channel(url, &Fetch { certificates, timeout: Duration::from_secs(10), ..Fetch::default() })?;
+    let _points = crate::crash::around("send");
     call(&channel, url, HeaderMap::new(), None).await.map_err(|rebuff| rebuff.detail)
 }
 
@@ -95,9 +96,9 @@ async fn call(
     let (extent, remark) = match status {
         200..300 => return Ok(()),
         300..400 => (Extent::Permanent, "; redirects are not followed, so give the URL that it leads to"),
+        _ if Reason::of_status(status).retry_class() != RetryClass::Scheduled => (Extent::Permanent, ""),
         _ if status == 429 || retry_after.is_some() => (Extent::Destination, ""),
-        _ if Reason::of_status(status).retry_class() == RetryClass::Scheduled => (Extent::Message, ""),
-        _ => (Extent::Permanent, ""),
+        _ => (Extent::Message, ""),
     };
     Err(Rebuff { retry_after, ..Rebuff::new(extent, format!("HTTP {status}{remark}")) })
 }

@@ -64,7 +64,7 @@ pub fn parse(html: &str) -> Result<Document, Failure> {
         let document = builder.document();
         document.errors.borrow_mut().clear();
         let mut is_late = || {
-            let now = processor_time();
+            let now = crate::os::thread_time();
             let earned = TIME_PER_PIECE * ((builder.at - start) / PIECE_BYTES).try_into().unwrap_or(1);
             now > *allowed.insert(allowed.unwrap_or(now + BASE_TIME) + earned)
         };
@@ -85,11 +85,6 @@ pub fn parse(html: &str) -> Result<Document, Failure> {
         node.node_name().iter().filter_map(|name| name.strip_prefix("holdfast-")).for_each(|name| node.rename(name));
     }
     Ok(document)
-}
-
-/// Unlike the time on the wall, this does not run while the machine is busy or the process is frozen.
-fn processor_time() -> Duration {
-    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// Whether the markup itself hides this element. Style sheets are not consulted.

@@ -1,5 +1,6 @@
 //! From bytes to meaning. Nothing here touches the network or the store.
 
+pub mod bounded;
 pub mod charset;
 pub mod compression;
 pub mod dom;

@@ -82,7 +82,17 @@ impl Robots {
             return None;
         }
         let target = comparable(url[url::Position::BeforePath..url::Position::AfterQuery].as_bytes());
-        let rule = self.rules.iter().find(|rule| matches(&rule.pattern, &target))?;
+        // In a query, a slash is the same however it is spelt.
+        let loosely =
+            |text: &str| text.split_once('?').map(|(path, query)| format!("{path}?{}", query.replace("%2F", "/")));
+        let loose_target = loosely(&target);
+        let applies = |Rule { pattern, .. }: &&Rule| {
+            matches(pattern, &target)
+                || loose_target
+                    .as_ref()
+                    .is_some_and(|target| loosely(pattern).is_some_and(|pattern| matches(&pattern, target)))
+        };
+        let rule = self.rules.iter().find(applies)?;
         (!rule.allow).then_some(&rule.pattern)
     }
 
@@ -154,6 +164,12 @@ mod tests {
 
     fn rule_allows(rules: &str, path: &str) -> bool {
         allows(&format!("User-agent: *\n{rules}"), path)
+    }
+
+    #[test]
+    fn a_slash_in_a_query_may_be_escaped() {
+        let robots = Robots::parse(b"User-agent: *\nDisallow: /a?to=https://b", "holdfast");
+        assert!(robots.forbids(&"http://h.example/a?to=https%3A%2F%2Fb".parse().unwrap()).is_some());
     }
 
     #[test]

@@ -132,8 +132,10 @@ fn read_xml(text: impl BufRead, url: &Url, sitemap: &mut Sitemap) -> Result<bool
 }
 
 fn read_feed(text: impl Read, url: &Url, sitemap: &mut Sitemap) -> Result<(), Failure> {
-    let mut bytes = Vec::new();
-    text.take(MAX_FEED_BYTES).read_to_end(&mut bytes).map_err(|error| broken(&error))?;
+    let bytes = super::bounded::read_whole(text, MAX_FEED_BYTES).map_err(|error| match error.kind() {
+        std::io::ErrorKind::FileTooLarge => super::compression::too_large(MAX_FEED_BYTES),
+        _ => broken(&error),
+    })?;
     let start = || {
         clip(
             &String::from_utf8_lossy(&bytes[..bytes.len().min(200)]).split_whitespace().collect::<Vec<_>>().join(" "),

@@ -68,7 +68,7 @@ impl Source {
             ("wait_for", list(&fetch.wait_for)),
             ("tabs", fetch.tabs.to_string()),
             ("archive", list(self.archive.iter().map(|archive| archive.dir.display()))),
-            ("user_agent", fetch.user_agent.clone()),
+            ("user_agent", fetch.user_agent().into()),
             ("proxy", list(&fetch.proxy)),
             ("encoding", list(&fetch.encoding)),
             ("allow_private", fetch.allow_private.to_string()),

@@ -9,6 +9,7 @@ mod rule;
 mod secret;
 mod selector;
 mod smtp;
+mod stamps;
 mod variables;
 mod watch;
 
@@ -166,7 +167,8 @@ pub struct Fetch {
     pub wait_for: Option<Selector>,
     pub tabs: usize,
     pub chromium: Option<PathBuf>,
-    pub user_agent: String,
+    /// `None` for this release's own, so that an upgrade is no edit.
+    pub user_agent: Option<String>,
     pub headers: Vec<Header>,
     pub proxy: Option<Proxy>,
     /// A WHATWG label, which overrides what pages declare.
@@ -195,6 +197,11 @@ pub struct Retry {
 }
 
 impl Fetch {
+    /// With its variables unexpanded.
+    pub fn user_agent(&self) -> &str {
+        self.user_agent.as_deref().unwrap_or(concat!("holdfast/", env!("CARGO_PKG_VERSION")))
+    }
+
     pub fn has_credentials(&self) -> bool {
         self.has_cookie_file || self.headers.iter().any(Header::is_credential)
     }
@@ -236,7 +243,7 @@ impl Default for Fetch {
             wait_for: None,
             tabs: 4,
             chromium: None,
-            user_agent: concat!("holdfast/", env!("CARGO_PKG_VERSION")).into(),
+            user_agent: None,
             headers: Vec::new(),
             proxy: None,
             encoding: None,

@@ -101,6 +101,16 @@ pub enum HandlerRef {
     Command { arguments: Vec<String>, directory: PathBuf, files: Vec<String> },
 }
 
+impl HandlerRef {
+    /// As the user wrote it, and so the same wherever its source is moved to.
+    pub fn words(&self) -> &[String] {
+        match self {
+            Self::Named(name) => std::slice::from_ref(name),
+            Self::Command { arguments, .. } => arguments,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Field {
     pub name: String,

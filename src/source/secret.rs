@@ -29,7 +29,8 @@ pub enum SecretError {
     )]
     NotAMailServer,
     #[error(
-        "its password or secret is written out in the source file, and so is not stored; run `holdfast watch` on that, or write it as ${{VARIABLE}}"
+        "its password or secret is written out in the source file, and so is not stored; run `holdfast watch` on \
+         that, or write it as ${{VARIABLE}}"
     )]
     NotStored,
 }

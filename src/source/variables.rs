@@ -37,7 +37,7 @@ impl Variables {
                 .cloned()
                 .chain(headers.iter().flat_map(Header::variables))
                 .chain(in_commands)
-                .chain(names_in(&source.fetch.user_agent)),
+                .chain(names_in(source.fetch.user_agent())),
         )?;
         secrets
             .0

@@ -1,13 +1,13 @@
-//! What makes a source a monitor, and stamps of the settings whose editing must not look like news.
+//! What makes a source a monitor.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Field, Rule, Source};
+use super::{Rule, Source};
 use crate::model::brief::{Brief, Place};
-use crate::model::diff::{Event, Reading, Stamp, Terms};
+use crate::model::diff::{Event, Stamp};
 
 const CYCLES_KEPT: u32 = 20;
 
@@ -83,51 +83,6 @@ impl Source {
         feeds
     }
 
-    /// How the records of a rule are read.
-    pub fn terms(&self, rule: Option<&str>, has_detail: bool) -> Terms {
-        let Some(rule) = rule.and_then(|name| self.rule(name)) else {
-            return Terms { undeclared: Some(Reading::default()), ..Terms::default() };
-        };
-        let detail = rule.detail.as_ref().filter(|_| has_detail).and_then(|detail| self.rule(&detail.page));
-        let rules = || [rule].into_iter().chain(detail);
-        let reading = |name: &String| {
-            let fields = || rules().flat_map(|rule| &rule.fields).filter(|field| field.name == *name);
-            let place = fields().map(|field| json!([field.select, rule.ignore])).collect();
-            let form = fields().map(|field| self.form(field)).collect();
-            fields().all(|field| field.is_watched).then(|| Reading { place: Stamp::of(&place), form: Stamp::of(&form) })
-        };
-        let undeclared = rules().find(|rule| rule.fields.is_empty()).map(|rule| Stamp::of(&json!(rule.handler)));
-        Terms {
-            declared: rules()
-                .flat_map(|rule| &rule.fields)
-                .map(|field| (field.name.clone(), reading(&field.name)))
-                .collect(),
-            undeclared: undeclared.map(|form| Reading { form, ..Reading::default() }),
-            detail: detail.map(|rule| Stamp::of(&json!([rule.fields, rule.ignore, rule.handler]))),
-        }
-    }
-
-    fn form(&self, field: &Field) -> Value {
-        let Field { kind, is_list, regex, null_if, decimal, formats, .. } = field;
-        let stripped = (*kind == super::Kind::Url).then_some(&self.scope.strip_params);
-        json!([kind, is_list, regex, null_if, decimal, formats, stripped, self.fetch.encoding])
-    }
-
-    /// Of all that decides what an item is known by.
-    pub fn keying(&self) -> Stamp {
-        let of_rule = |rule: &Rule| {
-            let fields = rule
-                .fields
-                .iter()
-                .filter(|field| rule.is_in_key(field))
-                .map(|field| json!([field.name, field.select, self.form(field)]));
-            json!([rule.key, rule.is_listing(), rule.ignore, rule.handler, fields.collect::<Value>()])
-        };
-        let rules: Value =
-            self.rules.iter().filter(|rule| rule.gives_records() && !self.is_detail(rule)).map(of_rule).collect();
-        Stamp::of(&json!([rules, self.kept, self.scope.strip_params]))
-    }
-
     /// Whether its rules could find other pages or items than those of `old`, on the same site.
     pub fn selects_otherwise_than(&self, old: &Self) -> bool {
         let selection = |source: &Self| {
@@ -141,7 +96,7 @@ impl Source {
                         rule.ignore,
                         rule.next,
                         rule.links,
-                        rule.handler,
+                        rule.handler.as_ref().map(super::HandlerRef::words),
                         source.renders(Some(rule))
                     ])
                 })
@@ -156,11 +111,6 @@ impl Source {
             || old.scope.follow > self.scope.follow
             || old.sitemaps != self.sitemaps
             || self.selects_otherwise_than(old)
-    }
-
-    /// Of all that could make a server answer otherwise, or its answer be read otherwise.
-    pub fn asking(&self) -> Stamp {
-        Stamp::of(&json!([self.rules, self.fetch.headers, self.fetch.user_agent]))
     }
 
     pub fn is_detail(&self, rule: &Rule) -> bool {

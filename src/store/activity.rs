@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::value::values;
-use super::workers::{self, Pulse};
+use super::workers::{self, LifeSign};
 use super::{Result, Store};
 use crate::model::time::Timestamp;
 use crate::model::{JobId, WorkerId};
@@ -71,11 +71,16 @@ pub struct HostView {
 impl Store {
     /// Some of those that have work: the paused first, then the strained, then those in a worker's hands.
     pub fn hosts(&mut self, job: JobId) -> Result<Vec<HostView>> {
-        let sql = "SELECT h.name, h.delay, h.penalty, CASE WHEN greatest(q.next_probe, h.held_until) > $2 THEN greatest(q.next_probe, h.held_until) END AS pause,
+        let sql = "SELECT h.name, h.delay, h.penalty, CASE
+                     WHEN greatest(q.next_probe, h.held_until) > $2 THEN greatest(q.next_probe,
+                   h.held_until) END AS pause,
                           h.held_until > $2, h.owner
-                   FROM (SELECT * FROM (SELECT host_id, next_probe FROM queues WHERE job_id = $1 AND turn_at IS NOT NULL ORDER BY turn_at DESC LIMIT $3) waiting
-                         UNION SELECT q.host_id, q.next_probe FROM hosts h CROSS JOIN queues q WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1) q
-                   CROSS JOIN hosts h WHERE h.id = q.host_id ORDER BY pause NULLS LAST, h.penalty DESC, h.owner IS NULL, h.name LIMIT $4";
+                   FROM (SELECT * FROM (SELECT host_id, next_probe FROM queues WHERE job_id = $1
+                     AND turn_at IS NOT NULL ORDER BY turn_at DESC LIMIT $3) waiting
+                         UNION SELECT q.host_id, q.next_probe FROM hosts h CROSS JOIN queues q
+                         WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1) q
+                   CROSS JOIN hosts h WHERE h.id = q.host_id
+                   ORDER BY pause NULLS LAST, h.penalty DESC, h.owner IS NULL, h.name LIMIT $4";
         let read = |row: &mut super::value::Row| {
             Ok(HostView {
                 name: row.take()?,
@@ -91,11 +96,12 @@ impl Store {
 
     pub fn activity(&mut self, job: JobId) -> Result<Activity> {
         self.read(|tx| {
-            let mut in_flight = in_flight(&workers::pulses(tx, Some(job))?, job);
-in_flight.truncate(SHOWN);
-let paused_hosts = tx.rows(
+            let mut in_flight = in_flight(&workers::life_signs(tx, Some(job))?, job);
+            in_flight.truncate(SHOWN);
+            let paused_hosts = tx.rows(
                 "SELECT h.name, greatest(q.next_probe, h.held_until), h.held_until > $2
-                 FROM (SELECT host_id, next_probe FROM queues WHERE job_id = $1 AND turn_at IS NOT NULL ORDER BY turn_at DESC LIMIT $3) q
+                 FROM (SELECT host_id, next_probe FROM queues WHERE job_id = $1 AND turn_at IS NOT NULL
+                 ORDER BY turn_at DESC LIMIT $3) q
                  CROSS JOIN hosts h WHERE h.id = q.host_id AND greatest(q.next_probe, h.held_until) > $2 LIMIT $4",
                 &values![job, tx.now, QUEUES_ASKED, SHOWN],
                 |row| Ok(PausedHost { host: row.take()?, until: row.take()?, has_asked: row.take()? }),
@@ -106,9 +112,9 @@ let paused_hosts = tx.rows(
 }
 
 /// Oldest first.
-pub(super) fn in_flight(pulses: &[Pulse], job: JobId) -> Vec<InFlight> {
+pub(super) fn in_flight(life_signs: &[LifeSign], job: JobId) -> Vec<InFlight> {
     let mut all: Vec<_> =
-        pulses.iter().filter_map(|pulse| pulse.doings.in_flight.get(&job)).flatten().cloned().collect();
+        life_signs.iter().filter_map(|sign| sign.doings.in_flight.get(&job)).flatten().cloned().collect();
     all.sort_by_key(|one| one.since);
     all
 }

@@ -20,7 +20,8 @@ impl Store {
             super::ledger::Ledger::open(tx, job)?;
             let sql = "SELECT name, length, tail FROM archive_files WHERE job_id = $1 AND name = $2";
             let Some(extent) = tx.rows(sql, &values![job, name], read_extent)?.pop() else { return Ok(None) };
-            let sql = "SELECT line FROM captures WHERE file_id = (SELECT id FROM archive_files WHERE job_id = $1 AND name = $2)";
+            let sql = "SELECT line FROM captures
+                       WHERE file_id = (SELECT id FROM archive_files WHERE job_id = $1 AND name = $2)";
             Ok(Some((extent, tx.rows(sql, &values![job, name], Row::take)?)))
         })
     }
@@ -37,7 +38,8 @@ impl Store {
     /// The file and the offset of the latest success for a request, or else of its latest answer.
     pub fn find_capture(&mut self, job: JobId, key: Fingerprint) -> Result<Option<(String, u64)>> {
         let sql = "SELECT f.name, c.start FROM captures c CROSS JOIN archive_files f
-                   WHERE c.job_id = $1 AND c.key = $2 AND f.id = c.file_id ORDER BY c.is_success DESC, c.at DESC, c.start DESC LIMIT 1";
+                   WHERE c.job_id = $1 AND c.key = $2 AND f.id = c.file_id
+                   ORDER BY c.is_success DESC, c.at DESC, c.start DESC LIMIT 1";
         self.read(|tx| Ok(tx.rows(sql, &values![job, key], |row| Ok((row.take()?, row.take()?)))?.pop()))
     }
 }

@@ -143,7 +143,8 @@ fn probe_start(tx: &mut Tx<'_>, queue: QueueId, spot: u16) -> Result<RequestId, 
 /// This is where a queue's due time, which may have been too early, is put right.
 fn find_due_times(tx: &mut Tx<'_>, ledger: &Ledger, fillings: &mut [Filling<'_>]) -> Result<(), Cause> {
     let found = tx.each(
-        "SELECT due_at, (SELECT min(due_at) FROM requests WHERE queue_id = $1 AND due_at IS NOT NULL) FROM queues WHERE id = $1",
+        "SELECT due_at, (SELECT min(due_at) FROM requests WHERE queue_id = $1 AND due_at IS NOT NULL) FROM queues
+         WHERE id = $1",
         fillings.iter().map(|(want, _)| values![want.queue]),
     )?;
     let (now, mut corrections) = (tx.now, Vec::new());

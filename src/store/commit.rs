@@ -147,7 +147,8 @@ fn save_queues(tx: &mut Tx<'_>, ledger: &mut Ledger, reports: &[&QueueReport]) -
     let robots = reports.iter().filter_map(|report| Some((report.queue, report.robots.as_ref()?)));
     let robots = robots.map(|(queue, robots)| Ok(values![queue, now, serde_json::to_string(robots)?]));
     tx.each(
-        "INSERT INTO robots (queue_id, read_at, rules) VALUES ($1, $2, $3) ON CONFLICT (queue_id) DO UPDATE SET read_at = $2, rules = $3",
+        "INSERT INTO robots (queue_id, read_at, rules) VALUES ($1, $2, $3)
+         ON CONFLICT (queue_id) DO UPDATE SET read_at = $2, rules = $3",
         robots.collect::<Result<Vec<_>, Cause>>()?,
     )?;
     for adaptation in reports.iter().flat_map(|report| &report.adaptations).take(MOST_ADAPTATIONS) {
@@ -169,10 +170,20 @@ fn abandon(tx: &mut Tx<'_>, ledger: &mut Ledger, queue: QueueId, failure: &Failu
         // In pieces, since a statement has a deadline and a queue has no bound.
         loop {
             let died = tx.rows(
-                "UPDATE requests SET status = 'dead', reason = $3, detail = $4, fault = NULL, due_at = NULL, updated_at = $5
-                 WHERE job_id = $6 AND id IN (SELECT id FROM requests WHERE queue_id = $1 AND due_at IS NOT NULL AND status = $2 LIMIT $7)
+                "UPDATE requests SET status = 'dead', reason = $3, detail = $4, fault = NULL, due_at = NULL,
+                 updated_at = $5
+                 WHERE job_id = $6 AND id IN (SELECT id FROM requests WHERE queue_id = $1 AND due_at IS NOT NULL
+                   AND status = $2 LIMIT $7)
                  RETURNING demand",
-                &values![queue, state.status(), failure.reason, failure.detail.as_str(), tx.now, ledger.job.id, 10 * ROWS_AT_A_TIME],
+                &values![
+                    queue,
+                    state.status(),
+                    failure.reason,
+                    failure.detail.as_str(),
+                    tx.now,
+                    ledger.job.id,
+                    10 * ROWS_AT_A_TIME
+                ],
                 Row::take,
             )?;
             if died.is_empty() {

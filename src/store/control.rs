@@ -42,11 +42,14 @@ impl Store {
     pub fn offers(&mut self) -> Result<Vec<Offer>> {
         self.read(|tx| {
             let sql = "SELECT id, (SELECT count(*) FROM assignments WHERE job_id = j.id), tally,
-                              (SELECT min(turn_at) FROM queues WHERE job_id = j.id AND turn_at IS NOT NULL) AS turn_at,
+                              (SELECT min(turn_at) FROM queues WHERE job_id = j.id
+                                AND turn_at IS NOT NULL) AS turn_at,
                               EXISTS (SELECT 1 FROM queues q CROSS JOIN hosts h
-                                      WHERE q.job_id = j.id AND q.turn_at <= $1 AND h.id = q.host_id AND h.owner IS NULL
+                                      WHERE q.job_id = j.id AND q.turn_at <= $1 AND h.id = q.host_id
+                                        AND h.owner IS NULL
                                         AND h.held_until <= $1), is_urgent
-                       FROM jobs j WHERE status IN ('queued', 'running', 'retryable') ORDER BY is_urgent DESC, turn_at NULLS LAST, id LIMIT $2";
+                       FROM jobs j WHERE status IN ('queued', 'running', 'retryable')
+                       ORDER BY is_urgent DESC, turn_at NULLS LAST, id LIMIT $2";
             tx.rows(sql, &values![tx.now + LEASE_AHEAD, MOST_OFFERS], |row| {
                 let (job, workers, tally, turn_at) = (row.take()?, row.take()?, row.json::<Tally>()?, row.take()?);
                 let due_at = if tally.processing > 0 { Some(Timestamp::EPOCH) } else { turn_at };
@@ -96,7 +99,8 @@ pub(super) fn give_order(tx: &mut Tx<'_>, mut ledger: Ledger, order: Order) -> R
 /// The hosts stay with their owners, who may have other jobs there.
 pub(super) fn recall(tx: &mut Tx<'_>, ledger: &mut Ledger) -> Result<(), Cause> {
     let sql = "SELECT r.fingerprint FROM hosts h CROSS JOIN queues q CROSS JOIN requests r
-               WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1 AND r.queue_id = q.id AND r.status = 'processing'";
+               WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1 AND r.queue_id = q.id
+                 AND r.status = 'processing'";
     let claimed = tx.rows(sql, &values![ledger.job.id], Row::take)?;
     let mut entries = Entries::load(tx, ledger.job.id, claimed.iter().copied())?;
     for request in claimed {

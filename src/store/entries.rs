@@ -359,11 +359,13 @@ pub(super) fn queues_for<'a>(
     // In order, so that two jobs which meet the same hosts cannot deadlock.
     let hosts: BTreeSet<_> = lacking.iter().map(|url| host(url)).collect();
     tx.each(
-        "INSERT INTO hosts (name) SELECT $1 WHERE NOT EXISTS (SELECT 1 FROM hosts WHERE name = $1) ON CONFLICT DO NOTHING",
+        "INSERT INTO hosts (name) SELECT $1 WHERE NOT EXISTS (SELECT 1 FROM hosts WHERE name = $1)
+         ON CONFLICT DO NOTHING",
         hosts.into_iter().map(|host| values![host]),
     )?;
     let made = tx.each(
-        "INSERT INTO queues (job_id, host_id, origin) VALUES ($1, (SELECT id FROM hosts WHERE name = $2), $3) RETURNING id",
+        "INSERT INTO queues (job_id, host_id, origin) VALUES ($1, (SELECT id FROM hosts WHERE name = $2), $3)
+         RETURNING id",
         lacking.iter().map(|url| values![job, host(url), url.origin()]),
     )?;
     for (url, made) in lacking.into_iter().zip(made) {

@@ -177,7 +177,8 @@ pub(super) fn revise(tx: &mut Tx<'_>, ledger: &mut Ledger, source: &Source) -> R
         if let Some(folder) = ledger.job.folder() {
             super::captures::extents(tx, job)?.iter().try_for_each(|extent| folder.inspect(extent).map(drop))?;
         }
-        let sql = "UPDATE jobs SET settings = $2, refusal = NULL, revision = (SELECT revision FROM sources WHERE name = source AND settings = $2) WHERE id = $1";
+        let sql = "UPDATE jobs SET settings = $2, refusal = NULL, revision = (SELECT revision FROM sources
+                   WHERE name = source AND settings = $2) WHERE id = $1";
         tx.execute(sql, &values![job, serde_json::to_string(source)?])?;
         history::record(tx, job, EventKind::Revised, &source.changes_from(&old).join("; "))?;
         control::recall(tx, ledger)?;
@@ -218,18 +219,12 @@ pub(super) fn create(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<Job
     let tally = Tally { positions: is_followed.then_some(0), ..Tally::default() };
     let (bad_lines, tally) = (serde_json::to_string(&BadLines::default())?, serde_json::to_string(&tally)?);
     tx.one(
-        "INSERT INTO jobs (source, settings, status, bad_lines, tally, findings, started_at, resumed_at, series, revision)
-         VALUES ($1, $2, $3, $4, $5, '[]', $6, $6, $7, (SELECT revision FROM sources WHERE name = $1 AND settings = $2))
+        "INSERT INTO jobs (source, settings, status, bad_lines, tally, findings, started_at, resumed_at, series,
+         revision)
+         VALUES ($1, $2, $3, $4, $5, '[]', $6, $6, $7, (SELECT revision FROM sources WHERE name = $1
+           AND settings = $2))
          RETURNING id",
-        &values![
-            name,
-            serde_json::to_string(source)?,
-            JobStatus::Queued,
-            bad_lines,
-            tally,
-            tx.now,
-            source.series()
-        ],
+        &values![name, serde_json::to_string(source)?, JobStatus::Queued, bad_lines, tally, tx.now, source.series()],
     )?
     .take()
 }

@@ -76,6 +76,8 @@ impl Store {
         room: usize,
         doings: &Doings,
     ) -> Result<Option<Holdings>> {
+        // A newer release may have migrated it since, and what this one wrote would then lose data.
+        self.migrate(super::Purpose::Read)?;
         self.write(workers::reap)?;
         self.write(|tx| {
             if !workers::extend_lease(tx, worker, lease)? {
@@ -119,12 +121,14 @@ fn take_share(
     let (mut allowed, mut owed) = (usize::MAX, 0);
     if others > 0 {
         let mine: Vec<HostId> = tx.rows(
-            "SELECT DISTINCT h.id FROM hosts h CROSS JOIN queues q WHERE h.owner = $1 AND q.host_id = h.id AND q.job_id = $2 AND q.turn_at <= $3
+            "SELECT DISTINCT h.id FROM hosts h CROSS JOIN queues q
+             WHERE h.owner = $1 AND q.host_id = h.id AND q.job_id = $2 AND q.turn_at <= $3
              ORDER BY h.id",
             &values![worker, job, soon],
             Row::take,
         )?;
-        let sql = "SELECT count(DISTINCT host_id) FROM (SELECT host_id FROM queues WHERE job_id = $1 AND turn_at <= $2 LIMIT $3) due";
+        let sql = "SELECT count(DISTINCT host_id)
+                   FROM (SELECT host_id FROM queues WHERE job_id = $1 AND turn_at <= $2 LIMIT $3) due";
         let due: usize = tx.one(sql, &values![job, soon, ENOUGH_TO_SHARE])?.take()?;
         let share = due.div_ceil(others + 1);
         // Hosts come and go all the time, and each small imbalance is not worth new connections.
@@ -134,7 +138,8 @@ fn take_share(
     }
     let free: Vec<HostId> = tx.rows(
         "SELECT h.id FROM queues q CROSS JOIN hosts h
-         WHERE q.job_id = $1 AND q.turn_at <= $2 AND h.id = q.host_id AND h.owner IS NULL AND coalesce(h.wanted_by, $3) = $3
+         WHERE q.job_id = $1 AND q.turn_at <= $2 AND h.id = q.host_id AND h.owner IS NULL
+           AND coalesce(h.wanted_by, $3) = $3
            AND greatest(q.next_probe, h.held_until, h.last_start + h.delay + h.penalty) <= $2
          ORDER BY q.turn_at LIMIT $4 /*! FOR UPDATE OF h SKIP LOCKED */",
         &values![job, soon, worker, allowed.min(room + 1)],
@@ -173,7 +178,8 @@ fn acquire(tx: &mut Tx<'_>, worker: WorkerId, hosts: &[HostId]) -> Result<Vec<He
 
 /// It waits for no host's owner. What it misses, the next heartbeat finds.
 fn withdraw_requests(tx: &mut Tx<'_>, worker: WorkerId) -> Result<(), Cause> {
-    let sql = "UPDATE hosts SET wanted_by = NULL WHERE id IN (SELECT id FROM hosts WHERE wanted_by = $1 /*! FOR UPDATE SKIP LOCKED */)";
+    let sql = "UPDATE hosts SET wanted_by = NULL
+               WHERE id IN (SELECT id FROM hosts WHERE wanted_by = $1 /*! FOR UPDATE SKIP LOCKED */)";
     tx.execute(sql, &values![worker]).map(drop)
 }
 
@@ -184,7 +190,8 @@ fn ask_for_hosts(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<(), Ca
              SELECT h.id FROM workers w CROSS JOIN hosts h CROSS JOIN queues q
              WHERE w.id NOT IN (SELECT worker_id FROM assignments WHERE job_id = $2) AND w.id <> $1
                AND h.owner = w.id AND h.wanted_by IS NULL
-               AND q.host_id = h.id AND q.job_id = $2 AND q.due_at IS NOT NULL AND greatest(q.due_at, q.next_probe) <= $3
+               AND q.host_id = h.id AND q.job_id = $2 AND q.due_at IS NOT NULL
+                 AND greatest(q.due_at, q.next_probe) <= $3
              /*! FOR UPDATE OF h SKIP LOCKED */)",
         &values![worker, job, tx.now],
     )?;
@@ -244,7 +251,8 @@ pub(super) fn release(tx: &mut Tx<'_>, hosts: &[HostId], handover: Handover) -> 
     // A queue that is skipped keeps a turn that is too early, which does no harm.
     tx.each(
         "UPDATE queues SET turn_at = greatest(due_at, next_probe, $2,
-                                              (SELECT greatest(held_until, last_start + delay + penalty) FROM hosts WHERE id = $1))
+                                              (SELECT greatest(held_until, last_start + delay + penalty)
+                                              FROM hosts WHERE id = $1))
          WHERE id IN (SELECT id FROM queues WHERE host_id = $1 AND due_at IS NOT NULL /*! FOR UPDATE SKIP LOCKED */)",
         hosts.iter().map(|&host| values![host, now]),
     )?;

@@ -72,7 +72,8 @@ impl Job {
     fn select(tx: &mut Tx<'_>, id: JobId, lock: &str) -> Result<Self, Cause> {
         let sql = format!(
             "SELECT source, settings, status, seeded, seeds_private, bad_lines, tally, findings,
-                    started_at, resumed_at, last_progress_at, finished_at, refusal, halted, accepts_drop, acknowledged_at, revision,
+                    started_at, resumed_at, last_progress_at, finished_at, refusal, halted, accepts_drop,
+                    acknowledged_at, revision,
                     incarnation, is_urgent, is_submitted FROM jobs WHERE id = $1 {lock}"
         );
         let mut row = tx.row(&sql, &values![id])?.ok_or(Cause::Pruned(id))?;
@@ -104,7 +105,8 @@ impl Job {
     fn save(&self, tx: &mut Tx<'_>) -> Result<(), Cause> {
         tx.execute(
             "UPDATE jobs SET status = $2, seeded = $3, seeds_private = $4, bad_lines = $5, tally = $6, findings = $7,
-                             resumed_at = $8, last_progress_at = $9, finished_at = $10, halted = $11, accepts_drop = $12,
+                             resumed_at = $8, last_progress_at = $9, finished_at = $10, halted = $11,
+                             accepts_drop = $12,
                              deadline_at = $13, incarnation = $14, is_urgent = $15, is_submitted = $16
              WHERE id = $1",
             &values![
@@ -238,7 +240,8 @@ impl Ledger {
         };
         let skipped = tx.execute(
             "UPDATE requests SET status = 'skipped', reason = $2, detail = $3, due_at = NULL, updated_at = $4
-             WHERE job_id = $1 AND id IN (SELECT r.id FROM queues q JOIN requests r ON r.queue_id = q.id AND r.due_at = 0
+             WHERE job_id = $1 AND id IN (SELECT r.id FROM queues q JOIN requests r ON r.queue_id = q.id
+               AND r.due_at = 0
                                           WHERE q.job_id = $1 AND q.turn_at IS NOT NULL LIMIT $5)",
             &values![*id, Reason::PageLimit, format!("the job reached --max-pages {max}"), tx.now, ROWS_AT_A_TIME],
         )?;

@@ -33,6 +33,8 @@ mod records;
 mod recovery;
 mod registry;
 mod requeue;
+#[cfg(test)]
+pub mod rig;
 mod sample;
 mod search;
 mod seed;
@@ -46,6 +48,7 @@ mod value;
 mod verdict;
 mod views;
 mod vitals;
+mod watchdog;
 mod workers;
 
 pub use activity::{Activity, Doings};
@@ -69,8 +72,8 @@ pub use search::{Listing, Window};
 pub use seed::Seeds;
 pub use sql::Disk;
 pub use submissions::{LostCursor, Submitted};
-pub use upkeep::WatchdogView;
 pub use views::{JobFilter, JobView, RequestFilter, RequestView, StoredRecord, Story};
+pub use watchdog::WatchdogView;
 pub use workers::WorkerView;
 
 use crate::model::time::Timestamp;
@@ -137,10 +140,12 @@ impl Store {
         self.transact(Access::Read, work)
     }
 
+    #[track_caller]
     fn write<T>(&mut self, work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>) -> Result<T> {
         self.transact(Access::Write, work)
     }
 
+    #[track_caller]
     fn transact<T>(&mut self, access: Access, work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>) -> Result<T> {
         Tx::run(&mut *self.database, &mut self.sources, access, work)
             .map_err(|cause| StoreError::new(&self.location, cause))

@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use super::cycle::Memory;
+use super::search::{PAGE, paged};
 use super::value::{Row, values};
-use super::views::{PAGE, job_view, paged};
+use super::views::job_view;
 use super::{Cause, Result, Store, StoredRecord, jobs};
 use crate::model::JobId;
 use crate::model::cycle::Cycle;
@@ -57,7 +58,8 @@ impl Store {
     pub fn monitors(&mut self) -> Result<Vec<MonitorView>> {
         self.read(|tx| {
             let sql = "SELECT source, memory, due_at, silent_at,
-                              (SELECT max(finished_at) FROM jobs WHERE source = monitors.source AND cycle IS NOT NULL)
+                              (SELECT max(finished_at) FROM jobs WHERE source = monitors.source
+                                AND cycle IS NOT NULL)
                        FROM monitors ORDER BY source";
             let read = |row: &mut Row| {
                 let (source, memory, next_cycle_at) = (row.take()?, row.json::<Memory>()?, row.take()?);
@@ -100,7 +102,8 @@ impl Store {
 
     /// `None` unless the job is a cycle that has been judged.
     pub fn cycle(&mut self, job: JobId) -> Result<Option<CycleView>> {
-        let sql = "SELECT j.cycle, m.memory, m.due_at FROM jobs j JOIN monitors m ON m.source = j.source WHERE j.id = $1 AND j.cycle IS NOT NULL";
+        let sql = "SELECT j.cycle, m.memory, m.due_at FROM jobs j JOIN monitors m ON m.source = j.source
+                   WHERE j.id = $1 AND j.cycle IS NOT NULL";
         let read = |row: &mut Row| {
             Ok(CycleView {
                 cycle: row.json()?,

@@ -1,4 +1,5 @@
-//! The outbox. A message is posted with the baseline that it is about, claimed by a worker, and settled after an attempt.
+//! The outbox. A message is posted with the baseline that it is about, claimed by a worker, and settled after an
+//! attempt.
 //!
 //! A claim ends with its worker's lease, and at once if that dies. Claims are synced to disk, and so is everything
 //! before them: no message leaves that a power cut could make us write again.
@@ -9,9 +10,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::search::{Listing, Window};
+use super::search::{PAGE, paged};
 use super::sql::Tx;
 use super::value::{Row, values};
-use super::views::{PAGE, paged};
 use super::{Cause, Result, Store, workers};
 use crate::compose::{Author, Draft};
 use crate::model::message::{Content, Extent, MessageKind, MessageStatus, Rebuff};
@@ -76,11 +77,14 @@ impl Store {
             let due = tx.rows(
                 "SELECT id, source, route FROM messages m
                  WHERE id IN (SELECT min(id) FROM messages WHERE next_attempt_at <= $1 GROUP BY lane)
-                   AND NOT EXISTS (SELECT 1 FROM messages WHERE owner IS NOT NULL AND lane = m.lane) ORDER BY id LIMIT $2",
+                   AND NOT EXISTS (SELECT 1 FROM messages WHERE owner IS NOT NULL AND lane = m.lane)
+                   ORDER BY id LIMIT $2",
                 &values![tx.now, PAGE],
                 |row| Ok(Parcel { id: row.take()?, source: row.take()?, route: row.json()? }),
             )?;
-            let sending = tx.rows("SELECT owner, source FROM messages WHERE owner IS NOT NULL", &[], |row| Ok((row.take()?, row.take()?)))?;
+            let sending = tx.rows("SELECT owner, source FROM messages WHERE owner IS NOT NULL", &[], |row| {
+                Ok((row.take()?, row.take()?))
+            })?;
             Ok(Pickup { due, sending: sending.into_iter().collect() })
         })
     }
@@ -114,19 +118,24 @@ impl Store {
         self.write(|tx| {
             let Err(rebuff) = outcome else {
                 // That it was accepted is a fact, whoever holds it by now.
-                let sql = "UPDATE messages SET status = 'sent', sent_at = $2, owner = NULL, next_attempt_at = NULL, last_error = NULL
+                let sql = "UPDATE messages SET status = 'sent', sent_at = $2, owner = NULL,
+                           next_attempt_at = NULL, last_error = NULL
                            WHERE id = $1 AND sent_at IS NULL";
                 return tx.execute(sql, &values![parcel.id, tx.now]).map(|_| None);
             };
-            let sql = "SELECT attempts, trying_since, lane FROM messages WHERE id = $1 AND owner = $2 /*! FOR UPDATE */";
+            let sql = "SELECT attempts, trying_since, lane FROM messages
+                       WHERE id = $1 AND owner = $2 /*! FOR UPDATE */";
             let Some(mut row) = tx.row(sql, &values![parcel.id, worker])? else { return Ok(Some(tx.now)) };
             let next = rebuff.next_attempt(row.take()?, tx.now.since(row.take()?), parcel.route.give_up_after, tx.now);
-            let (status, detail) = (if next.is_some() { MessageStatus::Pending } else { MessageStatus::Failed }, rebuff.detail.as_str());
-            let sql = "UPDATE messages SET status = $2, next_attempt_at = $3, last_error = $4, owner = NULL WHERE id = $1";
+            let (status, detail) =
+                (if next.is_some() { MessageStatus::Pending } else { MessageStatus::Failed }, rebuff.detail.as_str());
+            let sql = "UPDATE messages SET status = $2, next_attempt_at = $3, last_error = $4, owner = NULL
+                       WHERE id = $1";
             tx.execute(sql, &values![parcel.id, status, next, detail])?;
             if rebuff.extent == Extent::Destination {
                 // Each would only wait out the same deadline.
-                let sql = "UPDATE messages SET next_attempt_at = $2, last_error = $3 WHERE next_attempt_at < $2 AND lane = $1";
+                let sql = "UPDATE messages SET next_attempt_at = $2, last_error = $3
+                           WHERE next_attempt_at < $2 AND lane = $1";
                 tx.execute(sql, &values![row.take::<Fingerprint>()?, next, detail])?;
             }
             Ok(next)
@@ -186,7 +195,8 @@ impl Store {
         window: Window,
     ) -> Result<Listing<MessageView>> {
         let sql = format!(
-            "{SELECT_VIEWS} WHERE id < $1 AND status = coalesce($2, status) AND source = coalesce($4, source) ORDER BY id DESC LIMIT $3"
+            "{SELECT_VIEWS} WHERE id < $1 AND status = coalesce($2, status) AND source = coalesce($4, source)
+             ORDER BY id DESC LIMIT $3"
         );
         let parameters = values![window.after.map_or(i64::MAX, |after| after.0), status, window.limit + 1, source];
         Ok(Listing::of(self.read(|tx| tx.rows(&sql, &parameters, read_view))?, window.limit, |message| message.id.0))
@@ -206,14 +216,20 @@ impl Store {
     /// Sends the source's unsent messages by its routes as they are now, so that mending one mends them.
     pub fn reroute(&mut self, name: &str, source: &Source) -> Result<()> {
         self.write(|tx| {
-            let old = super::jobs::latest(tx, name, source.series())?.map(|job| super::ledger::Job::load(tx, job)).transpose()?;
+            let old = super::jobs::latest(tx, name, source.series())?
+                .map(|job| super::ledger::Job::load(tx, job))
+                .transpose()?;
             let old = old.as_ref().map_or(&[][..], |job| &job.source.notify);
-let sql = "SELECT DISTINCT route FROM messages WHERE source = $1 AND sent_at IS NULL";
+            let sql = "SELECT DISTINCT route FROM messages WHERE source = $1 AND sent_at IS NULL";
             for stored in tx.rows(sql, &values![name], Row::take::<String>)? {
                 let route: Route = serde_json::from_str(&stored)?;
                 let Some(next) = route.successor(old, &source.notify).filter(|&next| *next != route) else { continue };
-                let sql = "UPDATE messages SET route = $3, lane = $4, destination = $5 WHERE source = $1 AND sent_at IS NULL AND route = $2";
-                tx.execute(sql, &values![name, stored, serde_json::to_string(next)?, lane(name, next), next.destination()])?;
+                let sql = "UPDATE messages SET route = $3, lane = $4, destination = $5
+                           WHERE source = $1 AND sent_at IS NULL AND route = $2";
+                tx.execute(
+                    sql,
+                    &values![name, stored, serde_json::to_string(next)?, lane(name, next), next.destination()],
+                )?;
             }
             Ok(())
         })
@@ -251,7 +267,8 @@ pub(super) fn post(
         Ok(values![name, job, *kind, lane(name, route), route.destination(), stored, *items, content, now])
     };
     tx.each(
-        "INSERT INTO messages (source, job_id, kind, lane, destination, route, items, content, status, attempts, next_attempt_at, trying_since, created_at)
+        "INSERT INTO messages (source, job_id, kind, lane, destination, route, items, content, status, attempts,
+         next_attempt_at, trying_since, created_at)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'pending', 0, $9, $9, $9)",
         drafts.iter().map(row).collect::<Result<Vec<_>, Cause>>()?,
     )

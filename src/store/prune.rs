@@ -45,8 +45,10 @@ impl Store {
     /// of each is never among them.
     pub fn prunable(&mut self, source: Option<&str>, keep: u32) -> Result<Vec<Prunable>> {
         let sql = "SELECT id, source, status, tally FROM (
-                       SELECT id, source, status, tally, row_number() OVER (PARTITION BY source, series ORDER BY id DESC) AS age,
-                              max(CASE WHEN status = 'verified' THEN id ELSE 0 END) OVER (PARTITION BY source, series) AS verified
+                       SELECT id, source, status, tally, row_number() OVER (PARTITION BY source, series
+                       ORDER BY id DESC) AS age,
+                              max(CASE WHEN status = 'verified' THEN id
+                                ELSE 0 END) OVER (PARTITION BY source, series) AS verified
                        FROM jobs WHERE source = coalesce($1, source)) j
                    WHERE age > $2 AND id <> verified AND status IN ('verified', 'degraded', 'cancelled') ORDER BY id";
         let read = |row: &mut Row| {
@@ -63,10 +65,15 @@ impl Store {
     /// Tells whether it was there, and still over.
     pub fn drop_job(&mut self, job: JobId) -> Result<bool> {
         self.write(|tx| {
-            let sql = "SELECT 1 FROM jobs WHERE id = $1 AND status IN ('verified', 'degraded', 'cancelled') /*! FOR UPDATE */";
+            let sql = "SELECT 1 FROM jobs WHERE id = $1 AND status IN ('verified', 'degraded', 'cancelled')
+                       /*! FOR UPDATE */";
             let is_over = tx.row(sql, &values![job])?.is_some();
             is_over.then(|| super::submissions::note_pruned(tx, job)).transpose()?;
- STATEMENTS.iter().filter(|_| is_over).try_for_each(|sql| tx.execute(sql, &values![job]).map(drop)).map(|()| is_over)
+            STATEMENTS
+                .iter()
+                .filter(|_| is_over)
+                .try_for_each(|sql| tx.execute(sql, &values![job]).map(drop))
+                .map(|()| is_over)
         })
     }
 

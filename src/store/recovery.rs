@@ -39,11 +39,11 @@ impl Store {
             let mut ledger = Ledger::open(tx, job)?;
             let Some(why) = case(tx, &ledger.job, stall_after)?.ailment(tx.now) else { return Ok(false) };
             announce(tx, &ledger.job, &why)?;
-            let pulses = workers::pulses(tx, Some(job))?;
+            let life_signs = workers::life_signs(tx, Some(job))?;
             // A death is still evidence against the pages that were being read.
-            let has_died = pulses.iter().all(|pulse| pulse.liveness == Liveness::Dead);
+            let has_died = life_signs.iter().all(|sign| sign.liveness == Liveness::Dead);
             let sql = "UPDATE hosts SET wanted_by = NULL WHERE wanted_by = $1";
-            tx.each(sql, pulses.iter().map(|pulse| values![pulse.worker]))?;
+            tx.each(sql, life_signs.iter().map(|sign| values![sign.worker]))?;
             tx.execute("DELETE FROM assignments WHERE job_id = $1", &values![job])?;
             (ledger.job.status, ledger.job.incarnation) =
                 (JobStatus::Retryable, ledger.job.incarnation.wrapping_add(1));
@@ -59,7 +59,8 @@ impl Store {
         })
     }
 
-    /// Tells the job's destinations that it is stuck, if it still is and they have not been told. Without any, it writes nothing.
+    /// Tells the job's destinations that it is stuck, if it still is and they have not been told. Without any, it
+    /// writes nothing.
     pub fn announce_stall(&mut self, job: JobId, stall_after: Option<Duration>, outlook: Option<&str>) -> Result<()> {
         if !self.read(|tx| {
             Job::load(tx, job).and_then(|job| Ok(!job.source.notify.is_empty() && !is_announced(tx, &job)?))
@@ -106,7 +107,8 @@ fn hosts_held_for_it_alone(tx: &mut Tx<'_>, job: JobId) -> Result<Vec<HostId>, C
     let sql = "SELECT h.id FROM assignments a CROSS JOIN hosts h WHERE a.job_id = $1 AND h.owner = a.worker_id
                  AND EXISTS (SELECT 1 FROM queues WHERE host_id = h.id AND job_id = $1)
                  AND NOT EXISTS (SELECT 1 FROM queues q CROSS JOIN requests r
-                                 WHERE q.host_id = h.id AND q.job_id <> $1 AND r.queue_id = q.id AND r.status = 'processing')
+                                 WHERE q.host_id = h.id AND q.job_id <> $1 AND r.queue_id = q.id
+                                   AND r.status = 'processing')
                ORDER BY h.id /*! FOR UPDATE OF h */";
     tx.rows(sql, &values![job], Row::take)
 }

@@ -125,13 +125,19 @@ impl Store {
         self.read(|tx| {
             let sql = "SELECT s.name FROM sources s LEFT JOIN monitors m ON m.source = s.name
                        WHERE (s.due_at IS NOT NULL OR s.asked_at IS NOT NULL) AND (
-                           (s.asked_at IS NOT NULL OR s.due_at <= $1 AND (s.due_at > 0 OR coalesce(m.due_at, 0) <= $1))
+                           (s.asked_at IS NOT NULL OR s.due_at <= $1 AND (s.due_at > 0
+                             OR coalesce(m.due_at, 0) <= $1))
                            AND NOT EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND series = s.series
                                            AND status IN ('queued', 'running', 'retryable', 'paused'))
                            OR EXISTS (SELECT 1 FROM jobs WHERE source = s.name AND series = s.series
-                                      AND status IN ('queued', 'running', 'retryable') AND seeded = 0 AND started_at + $2 <= $1))";
-let names = tx.rows(sql, &values![tx.now, seeding_time], Row::take::<String>)?;
-            names.iter().map(|name| registered(tx, Some(name))).collect::<Result<Vec<_>, _>>().map(|found| found.concat())
+                                      AND status IN ('queued', 'running', 'retryable') AND seeded = 0
+                                        AND started_at + $2 <= $1))";
+            let names = tx.rows(sql, &values![tx.now, seeding_time], Row::take::<String>)?;
+            names
+                .iter()
+                .map(|name| registered(tx, Some(name)))
+                .collect::<Result<Vec<_>, _>>()
+                .map(|found| found.concat())
         })
     }
 
@@ -148,7 +154,10 @@ let names = tx.rows(sql, &values![tx.now, seeding_time], Row::take::<String>)?;
             tx.database.take_turn()?;
             let ledger = open_job(tx, definition)?.map(|job| Ledger::open(tx, job.id)).transpose()?;
             let before = registered(tx, Some(name))?.pop();
-            let kept = before.filter(|before| before.definition.source.schedule.cadence == source.schedule.cadence && !before.definition.source.is_monitor());
+            let kept = before.filter(|before| {
+                before.definition.source.schedule.cadence == source.schedule.cadence
+                    && !before.definition.source.is_monitor()
+            });
             let due_at = match &source.schedule.cadence {
                 // The time is in its row of monitors.
                 Some(_) if source.is_monitor() => Some(Timestamp::EPOCH),
@@ -157,16 +166,33 @@ let names = tx.rows(sql, &values![tx.now, seeding_time], Row::take::<String>)?;
                 _ => next_crawl(source, tx.now),
             };
             tx.execute(
-                "INSERT INTO sources (name, settings, inputs, revision, synced_at, due_at, series) VALUES ($1, $2, $3, 1, $4, $5, $6)
-                 ON CONFLICT (name) DO UPDATE SET settings = $2, inputs = $3, revision = sources.revision + 1, synced_at = $4, due_at = $5, series = $6, refusal = NULL",
-                &values![name.as_str(), serde_json::to_string(source)?, serde_json::to_string(inputs)?, tx.now, due_at, source.series()],
+                "INSERT INTO sources (name, settings, inputs, revision, synced_at, due_at, series)
+                 VALUES ($1, $2, $3, 1, $4, $5, $6)
+                 ON CONFLICT (name) DO UPDATE
+                 SET settings = $2, inputs = $3, revision = sources.revision + 1, synced_at = $4, due_at = $5,
+                 series = $6, refusal = NULL",
+                &values![
+                    name.as_str(),
+                    serde_json::to_string(source)?,
+                    serde_json::to_string(inputs)?,
+                    tx.now,
+                    due_at,
+                    source.series()
+                ],
             )?;
-            tx.execute("UPDATE monitors SET due_at = NULL, silent_at = NULL WHERE source = $1", &values![name.as_str()])?;
+            tx.execute(
+                "UPDATE monitors SET due_at = NULL, silent_at = NULL WHERE source = $1",
+                &values![name.as_str()],
+            )?;
             let (uptake, mut old) = (uptake(ledger.as_ref().map(|ledger| &ledger.job), source), None::<Arc<Source>>);
             match (&uptake, ledger) {
                 (&Uptake::Taken(job), Some(mut ledger)) => {
                     old = Some(jobs::revise(tx, &mut ledger, source)?);
-                    tx.execute("UPDATE jobs SET revision = (SELECT revision FROM sources WHERE name = source) WHERE id = $1", &values![job])?;
+                    tx.execute(
+                        "UPDATE jobs SET revision = (SELECT revision FROM sources WHERE name = source)
+                                WHERE id = $1",
+                        &values![job],
+                    )?;
                     ledger.close(tx)?;
                 }
                 (Uptake::Replaced(_), Some(ledger)) => drop(control::give_order(tx, ledger, Order::Cancel)?),
@@ -210,7 +236,8 @@ let names = tx.rows(sql, &values![tx.now, seeding_time], Row::take::<String>)?;
     /// The latest cycle of each registered monitor, if it has ended and nobody has reported it.
     pub fn unreported_cycles(&mut self) -> Result<Vec<(String, JobId)>> {
         let sql = "SELECT s.name, max(j.id) FROM sources s CROSS JOIN monitors m CROSS JOIN jobs j
-                   WHERE m.source = s.name AND j.source = s.name AND j.id > m.reported_job AND j.cycle IS NOT NULL GROUP BY s.name";
+                   WHERE m.source = s.name AND j.source = s.name AND j.id > m.reported_job
+                     AND j.cycle IS NOT NULL GROUP BY s.name";
         self.read(|tx| tx.rows(sql, &[], |row| Ok((row.take()?, row.take()?))))
     }
 
@@ -253,7 +280,8 @@ fn uptake(job: Option<&Job>, source: &Source) -> Uptake {
 
 fn registered(tx: &mut Tx<'_>, name: Option<&str>) -> Result<Vec<Registered>, Cause> {
     let sql = "SELECT name, settings, inputs, revision, synced_at,
-                      least(asked_at, CASE WHEN s.due_at = 0 THEN coalesce((SELECT due_at FROM monitors WHERE source = name), synced_at) ELSE s.due_at END),
+                      least(asked_at, CASE WHEN s.due_at = 0 THEN coalesce((SELECT due_at FROM monitors
+                      WHERE source = name), synced_at) ELSE s.due_at END),
                       refusal
                FROM sources s WHERE name = coalesce($1, name) ORDER BY name";
     let mut all = tx.rows(sql, &values![name], |row| {

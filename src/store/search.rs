@@ -122,7 +122,8 @@ fn candidates(
     }
     let reasons = Reason::VARIANTS.iter().filter(|&&reason| filter.reason.is_none_or(|wanted| wanted == reason));
     let statuses = || with_reasons.into_iter().filter(|&status| filter.status.is_none_or(|wanted| wanted == status));
-    let sql = "SELECT id, url, status FROM requests WHERE job_id = $1 AND reason = $2 AND status = $3 AND id > $4 ORDER BY id LIMIT $5";
+    let sql = "SELECT id, url, status FROM requests WHERE job_id = $1 AND reason = $2 AND status = $3 AND id > $4
+               ORDER BY id LIMIT $5";
     let found = tx.each(
         sql,
         reasons.flat_map(|&reason| statuses().map(move |status| values![job, reason, status, after, size])),
@@ -135,6 +136,22 @@ fn candidates(
     all.sort_unstable_by_key(|&(id, ..)| id);
     all.truncate(size);
     Ok(all)
+}
+
+/// How many rows one transaction of a long read takes.
+pub(super) const PAGE: usize = 1000;
+
+/// Flattens pages until one is empty or fails.
+pub(super) fn paged<T>(mut next_page: impl FnMut() -> Result<Vec<T>>) -> impl Iterator<Item = Result<T>> {
+    let mut failed = false;
+    let pages = std::iter::from_fn(move || match (!failed).then(&mut next_page)? {
+        Ok(page) => (!page.is_empty()).then(|| page.into_iter().map(Ok).collect()),
+        Err(error) => {
+            failed = true;
+            Some(vec![Err(error)])
+        }
+    });
+    pages.flatten()
 }
 
 impl StoredRecord {

@@ -3,15 +3,16 @@
 use super::entries::{Approach, Entries, queues_for};
 use super::jobs::add_roots;
 use super::ledger::Ledger;
+use super::search::{PAGE, paged};
 use super::sql::Tx;
-use super::value::values;
+use super::value::{Row, values};
 use super::{Cause, Result, Store};
-use crate::model::JobId;
 use crate::model::brief::Referral;
 use crate::model::failure::Reason;
 use crate::model::request::{Demand, State};
 use crate::model::scope::{Follow, Root, Roots};
 use crate::model::verdict::BadLines;
+use crate::model::{JobId, RequestId};
 
 /// Some of a job's seeds.
 #[derive(Debug, Default)]
@@ -37,6 +38,25 @@ impl Store {
             }
             Ok(added)
         })
+    }
+
+    /// The job's list entries, without those that are only where another has led.
+    pub fn list_entries(&mut self, job: JobId) -> impl Iterator<Item = Result<Referral>> {
+        let sql = "SELECT r.id, r.url, r.brief, r.demand = 'listed' AND (p.id IS NULL OR p.final_url IS NULL
+                     OR p.demand <> 'listed' OR p.depth < r.depth)
+                   FROM requests r LEFT JOIN requests p ON p.job_id = r.job_id AND p.id = r.parent_id
+                   WHERE r.job_id = $1 AND r.id > $2 ORDER BY r.id LIMIT $3";
+        let mut after = RequestId(0);
+        let all = paged(move || {
+            let parameters = values![job, after, PAGE];
+            let mut read = |row: &mut Row| {
+                after = row.take()?;
+                let (url, brief) = (row.take()?, row.take()?);
+                Ok(row.take::<bool>()?.then_some(Referral { brief, ..Referral::plain(url, Demand::Listed) }))
+            };
+            self.read(|tx| tx.rows(sql, &parameters, &mut read))
+        });
+        all.filter_map(Result::transpose)
     }
 
     /// Says that the job has all its seeds, so that it ends when its queues do.

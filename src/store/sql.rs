@@ -138,6 +138,7 @@ pub struct Tx<'a> {
 
 impl Tx<'_> {
     /// Commits all that `work` does, or none of it.
+    #[track_caller]
     pub fn run<T>(
         database: &mut dyn Database,
         sources: &mut SourceCache,
@@ -147,7 +148,11 @@ impl Tx<'_> {
         let mut clashes = 0;
         loop {
             let now = database.begin(access)?;
-            let result = work(&mut Tx { database, sources, now }).and_then(|value| database.commit().map(|()| value));
+            let mut result = work(&mut Tx { database, sources, now });
+            if result.is_ok() {
+                let _points = if access == Access::Read { None } else { Some(crate::crash::around("commit")) };
+                result = database.commit().and(result);
+            }
             if result.is_err()
                 && let Err(error) = database.rollback()
             {

@@ -49,20 +49,29 @@ impl Store {
             let key = |identity: Fingerprint| Fingerprint::of(&[&identity.0, name.as_bytes()].concat());
             // One that has failed, or whose job was cancelled, has given nothing that a second try could double.
             let earlier = tx.each(
-                "SELECT s.job_id FROM submissions s LEFT JOIN jobs j ON j.id = s.job_id WHERE s.key = $1 AND NOT EXISTS (
+                "SELECT s.job_id FROM submissions s LEFT JOIN jobs j ON j.id = s.job_id
+                 WHERE s.key = $1 AND NOT EXISTS (
                    SELECT 1 FROM requests WHERE job_id = s.job_id AND fingerprint = $2
                    AND (status = 'dead' OR status <> 'succeeded' AND j.status IN ('cancelled', 'degraded')))",
                 seeds.urls.iter().map(|seed| values![key(seed.identity()), seed.identity()]),
             )?;
-            let earlier = earlier.into_iter().map(super::sql::Effect::value).collect::<Result<Vec<Option<JobId>>, _>>()?;
-            let urls: Vec<_> = seeds.urls.iter().zip(&earlier).filter(|(_, job)| job.is_none()).map(|(seed, _)| seed.clone()).collect();
+            let earlier =
+                earlier.into_iter().map(super::sql::Effect::value).collect::<Result<Vec<Option<JobId>>, _>>()?;
+            let urls: Vec<_> = seeds
+                .urls
+                .iter()
+                .zip(&earlier)
+                .filter(|(_, job)| job.is_none())
+                .map(|(seed, _)| seed.clone())
+                .collect();
             if urls.is_empty() {
                 return Ok(Submitted { job: earlier.into_iter().max().flatten(), added: 0 });
             }
 
             let mut ledger = open_or_start(tx, name, source)?;
             let (job, now, was_seeded) = (ledger.job.id, tx.now, ledger.job.seeded);
-            let sql = "INSERT INTO submissions (key, job_id, at) VALUES ($1, $2, $3) ON CONFLICT (key) DO UPDATE SET job_id = $2, at = $3";
+            let sql = "INSERT INTO submissions (key, job_id, at) VALUES ($1, $2, $3)
+                       ON CONFLICT (key) DO UPDATE SET job_id = $2, at = $3";
             tx.each(sql, urls.iter().map(|seed| values![key(seed.identity()), job, now]))?;
             let added = revive(tx, &mut ledger, &urls)? + seed::add(tx, &mut ledger, &Seeds { urls, ..*seeds })?;
             ledger.job.seeded = was_seeded;
@@ -129,7 +138,8 @@ fn read_on(tx: &mut Tx<'_>, name: &str, mut at: Cursor, limit: usize) -> Result<
         let jobs: Vec<i64> = tx.rows(sql, &values![name, at.0, JOBS_AT_A_TIME], Row::take)?;
         for &job in &jobs {
             at = at.max(Cursor(job, 0));
-            let sql = "SELECT position, url, rule, fetched_at, fields FROM records WHERE job_id = $1 AND position > $2 ORDER BY position LIMIT $3";
+            let sql = "SELECT position, url, rule, fetched_at, fields FROM records
+                       WHERE job_id = $1 AND position > $2 ORDER BY position LIMIT $3";
             items.extend(tx.rows(sql, &values![job, at.1, limit - items.len()], |row| {
                 at.1 = row.take()?;
                 read_record(row)
@@ -147,7 +157,8 @@ fn read_on(tx: &mut Tx<'_>, name: &str, mut at: Cursor, limit: usize) -> Result<
 /// Call it before a job is deleted, so that a reader who has yet to get its records can be told.
 pub(super) fn note_pruned(tx: &mut Tx<'_>, job: JobId) -> Result<(), Cause> {
     let Job { name, .. } = Job::load(tx, job)?;
-    let sql = "SELECT position FROM records WHERE job_id = $1 AND position IS NOT NULL ORDER BY position DESC LIMIT 1";
+    let sql = "SELECT position FROM records WHERE job_id = $1 AND position IS NOT NULL
+               ORDER BY position DESC LIMIT 1";
     let Some(last) = tx.value::<i64>(sql, &values![job])? else { return Ok(()) };
     let sql = "UPDATE sources SET pruned_job = $2, pruned_position = $3 WHERE name = $1 AND pruned_job < $2";
     tx.execute(sql, &values![name, job, last]).map(drop)

@@ -26,7 +26,8 @@ pub(super) fn findings(
     let (records, trend) = if let Some(survey) = survey {
         (job.tally.records + job.tally.partial, survey.trend().filter(|_| !job.source.is_window()))
     } else {
-        let sql = "SELECT tally FROM jobs WHERE source = $1 AND id < $2 AND status = 'verified' AND series = 'crawl' AND is_submitted = 0
+        let sql = "SELECT tally FROM jobs
+                   WHERE source = $1 AND id < $2 AND status = 'verified' AND series = 'crawl' AND is_submitted = 0
                    ORDER BY id DESC LIMIT 1";
         let previous = tx
             .rows(sql, &values![job.name.as_str(), job.id], Row::json::<Tally>)?
@@ -60,8 +61,11 @@ fn read_example(row: &mut Row) -> Result<Example, Cause> {
 pub(super) fn examples(tx: &mut Tx<'_>, job: &Job) -> Result<BTreeMap<Reason, Example>, Cause> {
     let skipped = job.tally.skipped.keys().map(|&reason| State::Skipped(reason));
     let found = tx.each(
-        "SELECT reason, url, coalesce(detail, '') FROM requests WHERE job_id = $1 AND reason = $2 AND status = $3 ORDER BY id LIMIT 1",
-        skipped.chain(job.tally.dead.keys().map(|&reason| State::Dead(reason))).map(|state| values![job.id, state.reason(), state.status()]),
+        "SELECT reason, url, coalesce(detail, '') FROM requests WHERE job_id = $1 AND reason = $2 AND status = $3
+         ORDER BY id LIMIT 1",
+        skipped
+            .chain(job.tally.dead.keys().map(|&reason| State::Dead(reason)))
+            .map(|state| values![job.id, state.reason(), state.status()]),
     )?;
     found.into_iter().flat_map(|found| found.rows).map(|mut row| Ok((row.take()?, read_example(&mut row)?))).collect()
 }
@@ -74,7 +78,8 @@ fn faults(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<Fault>, Cause> {
     tx.rows(
         "SELECT f.reason, f.fault, f.pages, r.url, coalesce(r.detail, '')
          FROM (SELECT reason, fault, count(*) AS pages, min(id) AS first_id FROM requests
-               WHERE job_id = $1 AND reason IS NOT NULL AND fault IS NOT NULL AND status IN ('dead', 'failed') GROUP BY reason, fault) f
+               WHERE job_id = $1 AND reason IS NOT NULL AND fault IS NOT NULL AND status IN ('dead', 'failed')
+               GROUP BY reason, fault) f
          CROSS JOIN requests r WHERE r.job_id = $1 AND r.id = f.first_id ORDER BY f.pages DESC, f.first_id LIMIT $2",
         &values![job.id, MOST_FAULTS],
         |row| Ok(Fault { reason: row.take()?, check: row.take()?, pages: row.take()?, example: read_example(row)? }),
@@ -85,7 +90,8 @@ fn faults(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<Fault>, Cause> {
 fn excused(tx: &mut Tx<'_>, job: &Job) -> Result<BTreeMap<Reason, u64>, Cause> {
     let mut excused = BTreeMap::new();
     if job.source.is_monitor() || job.source.start.iter().any(|start| start.is_optional) {
-        let sql = "SELECT reason, brief, place FROM requests WHERE job_id = $1 AND reason IS NOT NULL AND status = 'dead' AND coalesce(place, brief) IS NOT NULL";
+        let sql = "SELECT reason, brief, place FROM requests WHERE job_id = $1 AND reason IS NOT NULL
+                     AND status = 'dead' AND coalesce(place, brief) IS NOT NULL";
         for (reason, brief, place) in
             tx.rows(sql, &values![job.id], |row| Ok((row.take()?, row.take()?, row.take::<Option<Arc<Place>>>()?)))?
         {

@@ -7,13 +7,13 @@ use serde::Serialize;
 
 use super::jobs::all_roots;
 use super::ledger::Job;
-use super::search::{Cursor, Listing, Window};
+use super::search::{Cursor, Listing, PAGE, Window, paged};
 use super::sql::Tx;
 use super::value::{Row, Value, values};
 use super::verdict::examples;
 use super::vitals::vitals;
 use super::{Cause, Result, Store};
-use crate::model::brief::{Brief, Object, Referral};
+use crate::model::brief::{Brief, Object};
 use crate::model::failure::Reason;
 use crate::model::health::Health;
 use crate::model::job::{Counts, JobStatus, Tally};
@@ -24,8 +24,6 @@ use crate::model::url::CanonicalUrl;
 use crate::model::verdict::{Example, Finding};
 use crate::model::{JobId, RequestId};
 use crate::source::Source;
-
-pub(super) const PAGE: usize = 1000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct JobView {
@@ -157,10 +155,13 @@ impl Store {
     pub fn jobs(&mut self, filter: &JobFilter) -> Result<Vec<JobView>> {
         self.read(|tx| {
             let ids = tx.rows(
-                "SELECT id FROM jobs j WHERE status = coalesce($1, status) AND source = coalesce($2, source) AND started_at >= $3 AND id < $6
-                   AND NOT EXISTS (SELECT 1 FROM jobs later WHERE later.source = j.source AND later.id > j.id AND later.id > $4
+                "SELECT id FROM jobs j WHERE status = coalesce($1, status) AND source = coalesce($2, source)
+                   AND started_at >= $3 AND id < $6
+                   AND NOT EXISTS (SELECT 1 FROM jobs later WHERE later.source = j.source AND later.id > j.id
+                     AND later.id > $4
                                      AND (later.status = 'degraded'
-                                          OR later.status = 'verified' AND (later.is_submitted = 0 OR j.status <> 'degraded')))
+                                          OR later.status = 'verified' AND (later.is_submitted = 0
+                                            OR j.status <> 'degraded')))
                  ORDER BY id DESC LIMIT $5",
                 &values![
                     filter.status,
@@ -224,24 +225,6 @@ impl Store {
         all.filter(|request| request.as_ref().map_or(true, |request| filter.passes(&request.url, request.reason)))
     }
 
-    /// The job's list entries, without those that are only where another has led.
-    pub fn list_entries(&mut self, job: JobId) -> impl Iterator<Item = Result<Referral>> {
-        let sql = "SELECT r.id, r.url, r.brief, r.demand = 'listed' AND (p.id IS NULL OR p.final_url IS NULL OR p.demand <> 'listed' OR p.depth < r.depth)
-                   FROM requests r LEFT JOIN requests p ON p.job_id = r.job_id AND p.id = r.parent_id
-                   WHERE r.job_id = $1 AND r.id > $2 ORDER BY r.id LIMIT $3";
-        let mut after = RequestId(0);
-        let all = paged(move || {
-            let parameters = values![job, after, PAGE];
-            let mut read = |row: &mut Row| {
-                after = row.take()?;
-                let (url, brief) = (row.take()?, row.take()?);
-                Ok(row.take::<bool>()?.then_some(Referral { brief, ..Referral::plain(url, Demand::Listed) }))
-            };
-            self.read(|tx| tx.rows(sql, &parameters, &mut read))
-        });
-        all.filter_map(Result::transpose)
-    }
-
     /// The job's whole records, in the order of their requests.
     pub fn records(&mut self, job: JobId) -> impl Iterator<Item = Result<StoredRecord>> {
         let mut after = Cursor::default();
@@ -286,19 +269,6 @@ fn story(tx: &mut Tx<'_>, job: JobId, request: RequestView) -> Result<Story, Cau
     let attempts = tx.rows(sql, &values![request.id], read)?;
     let evidence = tx.row("SELECT 1 FROM evidence WHERE job_id = $1 AND request_id = $2", &values![job, request.id])?;
     Ok(Story { has_evidence: evidence.is_some() && request.reason.is_some(), request, attempts })
-}
-
-/// Flattens pages until one is empty or fails.
-pub(super) fn paged<T>(mut next_page: impl FnMut() -> Result<Vec<T>>) -> impl Iterator<Item = Result<T>> {
-    let mut failed = false;
-    let pages = std::iter::from_fn(move || match (!failed).then(&mut next_page)? {
-        Ok(page) => (!page.is_empty()).then(|| page.into_iter().map(Ok).collect()),
-        Err(error) => {
-            failed = true;
-            Some(vec![Err(error)])
-        }
-    });
-    pages.flatten()
 }
 
 pub(super) fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
@@ -353,10 +323,12 @@ pub(super) fn request_views<'v, const N: usize>(
     let max_retries = Job::load(tx, job)?.source.retry.backoff.steps().len();
     // A link is found on the page that its parent led to; that page itself is found on the parent.
     let sql = format!(
-        "SELECT r.brief, r.status, r.detail, r.id, r.url, r.reason, r.http_status, r.retries, CASE WHEN r.due_at > 1 THEN r.due_at END, r.depth,
+        "SELECT r.brief, r.status, r.detail, r.id, r.url, r.reason, r.http_status, r.retries, CASE
+           WHEN r.due_at > 1 THEN r.due_at END, r.depth,
                 CASE WHEN p.depth < r.depth THEN coalesce(p.final_url, p.url) ELSE p.url END,
                 r.final_url, r.created_at, r.updated_at, r.demand
-         FROM requests r LEFT JOIN requests p ON p.job_id = r.job_id AND p.id = r.parent_id WHERE r.job_id = $1 AND {clause}"
+         FROM requests r LEFT JOIN requests p ON p.job_id = r.job_id AND p.id = r.parent_id
+         WHERE r.job_id = $1 AND {clause}"
     );
     let mut found = super::sql::Effect::default();
     tx.each(&sql, parameters)?.into_iter().for_each(|more| found.extend(more));

@@ -4,7 +4,7 @@ use super::activity::in_flight;
 use super::ledger::Job;
 use super::sql::Tx;
 use super::value::{Row, values};
-use super::workers::{self, Pulse};
+use super::workers::{self, LifeSign};
 use super::{Cause, Result, history};
 use crate::model::health::{Liveness, Vitals};
 use crate::model::history::EventKind;
@@ -38,41 +38,46 @@ pub(super) fn vitals(tx: &mut Tx<'_>, job: &Job) -> Result<Vitals, Cause> {
     if !status.is_runnable() {
         return Ok(vitals);
     }
-    let mut pulses = workers::pulses(tx, Some(job.id))?;
-    vitals.workers = pulses.iter().map(|pulse| pulse.liveness).max().unwrap_or(Liveness::Dead);
-    pulses.retain(|pulse| pulse.liveness == Liveness::Alive);
-    if pulses.is_empty() || pulses.iter().any(|pulse| !pulse.lacks_disk) {
-        vitals.due_at = due_at(tx, job, active_at, &pulses)?;
+    let mut life_signs = workers::life_signs(tx, Some(job.id))?;
+    vitals.workers = life_signs.iter().map(|sign| sign.liveness).max().unwrap_or(Liveness::Dead);
+    life_signs.retain(|sign| sign.liveness == Liveness::Alive);
+    if life_signs.is_empty() || life_signs.iter().any(|sign| !sign.lacks_disk) {
+        vitals.due_at = due_at(tx, job, active_at, &life_signs)?;
     }
     vitals.lost_workers = history::count_since(tx, job.id, EventKind::LostWorker, progress_at)?;
     if status == JobStatus::Retryable && history::count_since(tx, job.id, EventKind::Recovered, active_at)? > 0 {
-        vitals.is_stranded = workers::pulses(tx, None)?.iter().all(|pulse| pulse.liveness != Liveness::Alive);
+        vitals.is_stranded = workers::life_signs(tx, None)?.iter().all(|sign| sign.liveness != Liveness::Alive);
     }
     Ok(vitals)
 }
 
 /// `None` if it waits for its turn on a host, or for its list. What cannot be explained is due.
-fn due_at(tx: &mut Tx<'_>, job: &Job, active_at: Timestamp, live: &[Pulse]) -> Result<Option<Timestamp>, Cause> {
-    const IS_SHARED: &str = "EXISTS (SELECT 1 FROM hosts o CROSS JOIN queues other CROSS JOIN requests r WHERE o.id = h.id AND o.owner IS NOT NULL
-                             AND other.host_id = o.id AND other.job_id <> $1 AND r.queue_id = other.id AND r.status = 'processing')";
+fn due_at(tx: &mut Tx<'_>, job: &Job, active_at: Timestamp, live: &[LifeSign]) -> Result<Option<Timestamp>, Cause> {
+    const IS_SHARED: &str = "EXISTS (
+        SELECT 1 FROM hosts o CROSS JOIN queues other CROSS JOIN requests r
+        WHERE o.id = h.id AND o.owner IS NOT NULL AND other.host_id = o.id AND other.job_id <> $1
+          AND r.queue_id = other.id AND r.status = 'processing')";
     let read = |row: &mut Row| Ok(Due { at: row.take()?, is_anothers: row.take()?, is_shared: row.take()? });
     let sql = format!(
         "SELECT greatest(q.due_at, q.turn_at, q.next_probe, h.held_until, h.last_start + h.delay + h.penalty),
                 EXISTS (SELECT 1 FROM workers w WHERE w.id = h.owner AND w.expires_at >= $2
-                        AND NOT EXISTS (SELECT 1 FROM assignments WHERE job_id = $1 AND worker_id = w.id)), {IS_SHARED}
-         FROM queues q CROSS JOIN hosts h WHERE q.job_id = $1 AND q.turn_at IS NOT NULL AND h.id = q.host_id ORDER BY q.turn_at LIMIT $3"
+                        AND NOT EXISTS (SELECT 1 FROM assignments WHERE job_id = $1
+                          AND worker_id = w.id)), {IS_SHARED}
+         FROM queues q CROSS JOIN hosts h WHERE q.job_id = $1 AND q.turn_at IS NOT NULL AND h.id = q.host_id
+         ORDER BY q.turn_at LIMIT $3"
     );
     let waiting = tx.rows(&sql, &values![job.id, tx.now, QUEUES_ASKED], read)?;
     // Sending a claimed request again is no progress, and earns no new delay.
     let sql = format!(
         "SELECT greatest(h.held_until, least(h.last_start, $2) + h.delay + h.penalty,
-                         (SELECT min(updated_at) FROM requests WHERE queue_id = q.id AND status = 'processing')), 0, {IS_SHARED}
+                         (SELECT min(updated_at) FROM requests WHERE queue_id = q.id
+                           AND status = 'processing')), 0, {IS_SHARED}
          FROM hosts h CROSS JOIN queues q WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1
            AND EXISTS (SELECT 1 FROM requests WHERE queue_id = q.id AND status = 'processing') LIMIT $3"
     );
     let claimed = tx.rows(&sql, &values![job.id, active_at, QUEUES_ASKED], read)?;
     if !job.seeded && job.tally.left() == 0 {
-        return Ok(live.iter().all(|pulse| !pulse.doings.reads_lists).then_some(Timestamp::EPOCH));
+        return Ok(live.iter().all(|sign| !sign.doings.reads_lists).then_some(Timestamp::EPOCH));
     } else if claimed.is_empty() && (waiting.is_empty() || job.tally.processing > 0) {
         return Ok(Some(Timestamp::EPOCH));
     }

@@ -36,7 +36,8 @@ impl Store {
     pub fn join(&mut self, lease: Duration, bell: &Arc<Bell>) -> Result<WorkerId> {
         let machine = whoami::hostname().unwrap_or_default();
         let worker = self.write(|tx| {
-            let sql = "INSERT INTO workers (machine, pid, version, started_at, expires_at) VALUES ($1, $2, $3, $4, $5) RETURNING id";
+            let sql = "INSERT INTO workers (machine, pid, version, started_at, expires_at)
+                       VALUES ($1, $2, $3, $4, $5) RETURNING id";
             let row = values![machine.as_str(), std::process::id(), env!("CARGO_PKG_VERSION"), tx.now, tx.now + lease];
             let worker = tx.one(sql, &row)?.take()?;
             tx.database.hold_presence(worker, bell)?;
@@ -80,14 +81,25 @@ impl Store {
 
     pub fn workers(&mut self) -> Result<Vec<WorkerView>> {
         self.read(|tx| {
-            let sql = "SELECT machine, pid, version, started_at, (SELECT count(*) FROM hosts WHERE owner = $1) FROM workers WHERE id = $1";
-            let pulses = pulses(tx, None)?;
-            let view = |Pulse { worker: id, liveness: state, lacks_disk, .. }| {
+            let sql = "SELECT machine, pid, version, started_at, (SELECT count(*) FROM hosts WHERE owner = $1)
+                       FROM workers WHERE id = $1";
+            let life_signs = life_signs(tx, None)?;
+            let view = |LifeSign { worker: id, liveness: state, lacks_disk, .. }| {
                 let (mut row, jobs) = (tx.one(sql, &values![id])?, jobs_of(tx, id)?.into_iter().collect());
                 let (machine, pid, version) = (row.take()?, row.take()?, row.take()?);
-                Ok(WorkerView { id, machine, pid, version, started_at: row.take()?, hosts: row.take()?, jobs, state, lacks_disk })
+                Ok(WorkerView {
+                    id,
+                    machine,
+                    pid,
+                    version,
+                    started_at: row.take()?,
+                    hosts: row.take()?,
+                    jobs,
+                    state,
+                    lacks_disk,
+                })
             };
-            pulses.into_iter().map(view).collect()
+            life_signs.into_iter().map(view).collect()
         })
     }
 }
@@ -97,7 +109,7 @@ pub(super) fn extend_lease(tx: &mut Tx<'_>, worker: WorkerId, lease: Duration) -
     Ok(tx.execute("UPDATE workers SET expires_at = $2 WHERE id = $1", &values![worker, tx.now + lease])? == 1)
 }
 
-pub(super) struct Pulse {
+pub(super) struct LifeSign {
     pub worker: WorkerId,
     expires_at: Timestamp,
     pub liveness: Liveness,
@@ -106,12 +118,13 @@ pub(super) struct Pulse {
 }
 
 /// Of the workers on one job, or of all.
-pub(super) fn pulses(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<Pulse>, Cause> {
+pub(super) fn life_signs(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<LifeSign>, Cause> {
     let read = |row: &mut Row| Ok((row.take::<WorkerId>()?, (row.take::<Timestamp>()?, row.take()?, row.json()?)));
     let (workers, expiries): (Vec<_>, Vec<_>) = match job {
         None => tx.rows("SELECT id, expires_at, lacks_disk, doings FROM workers ORDER BY id", &[], read)?,
         Some(job) => tx.rows(
-            "SELECT id, expires_at, lacks_disk, doings FROM assignments JOIN workers ON id = worker_id WHERE job_id = $1",
+            "SELECT id, expires_at, lacks_disk, doings FROM assignments JOIN workers ON id = worker_id
+             WHERE job_id = $1",
             &values![job],
             read,
         )?,
@@ -119,25 +132,26 @@ pub(super) fn pulses(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<Pulse>, 
     .into_iter()
     .unzip();
     let presences = tx.database.are_present(&workers)?;
-    let pulse = |((worker, (expires_at, lacks_disk, doings)), is_present)| {
+    let sign = |((worker, (expires_at, lacks_disk, doings)), is_present)| {
         let liveness = match is_present {
             false => Liveness::Dead,
             true if expires_at < tx.now => Liveness::Unresponsive,
             true => Liveness::Alive,
         };
-        Pulse { worker, expires_at, liveness, doings, lacks_disk }
+        LifeSign { worker, expires_at, liveness, doings, lacks_disk }
     };
-    Ok(workers.into_iter().zip(expiries).zip(presences).map(pulse).collect())
+    Ok(workers.into_iter().zip(expiries).zip(presences).map(sign).collect())
 }
 
 /// Removes every worker that has died or let its lease run out, and ends every job that has run out of time.
 pub(super) fn reap(tx: &mut Tx<'_>) -> Result<(), Cause> {
-    for Pulse { worker, expires_at, liveness, .. } in pulses(tx, None)? {
+    for LifeSign { worker, expires_at, liveness, .. } in life_signs(tx, None)? {
         if liveness == Liveness::Alive {
             continue;
         }
         // Whoever deletes the row clears up. It is spared if it has renewed meanwhile, or is doing so.
-        let sql = "DELETE FROM workers WHERE id IN (SELECT id FROM workers WHERE id = $1 AND expires_at = $2 /*! FOR UPDATE SKIP LOCKED */)
+        let sql = "DELETE FROM workers WHERE id IN (SELECT id FROM workers WHERE id = $1 AND expires_at = $2
+                   /*! FOR UPDATE SKIP LOCKED */)
                    RETURNING started_at";
         let Some(started_at) = tx.value::<Timestamp>(sql, &values![worker, expires_at])? else { continue };
         if liveness == Liveness::Unresponsive {

@@ -176,7 +176,8 @@ fn frontier(all: &Group<'_>) -> Option<Diagnosis> {
         .then(|| format!(r"(?i)\.({})(\?|$)", extensions.into_iter().collect::<Vec<_>>().join("|")));
     let by_place = || files.by(|one| Family::of(&one.url)).into_iter().max_by_key(|(_, group)| group.len())?.0.regex();
     let message = format!(
-        "the crawl is taken up by {what}: files that are not pages make {of_requests}% of its requests, and {of_time}% of its time"
+        "the crawl is taken up by {what}: files that are not pages make {of_requests}% of its requests, and \
+         {of_time}% of its time"
     );
     Some(Diagnosis {
         code,

@@ -97,7 +97,8 @@ impl Access {
         })
     }
 
-    /// Another site can point its own name at loopback, and would then count as this origin. Off loopback the token stops that.
+    /// Another site can point its own name at loopback, and would then count as this origin. Off loopback the token
+    /// stops that.
     fn check_host(&self, headers: &HeaderMap) -> Result<()> {
         let url =
             url::Url::parse(&format!("http://{}/", text(headers, "host"))).ok().filter(|url| url.username().is_empty());
@@ -132,7 +133,8 @@ impl Access {
             return Ok(());
         }
         let remedy = format!(
-            "this needs the token: the one in {TOKEN_VARIABLE}, or else in the link that `holdfast serve` printed; a program sends it as `Authorization: Bearer TOKEN`"
+            "this needs the token: the one in {TOKEN_VARIABLE}, or else in the link that `holdfast serve` printed; \
+             a program sends it as `Authorization: Bearer TOKEN`"
         );
         Err(Problem::new(StatusCode::UNAUTHORIZED, remedy))
     }

@@ -63,7 +63,8 @@ impl Postgres {
         server.write("data/server.crt", &identity.certificate);
         server.write("data/server.key", &identity.key);
         let settings = format!(
-            "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nssl = on\nfsync = off\nmax_connections = 300\n"
+            "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nssl = on\nfsync = \
+             off\nmax_connections = 300\n"
         );
         server.write("data/postgresql.auto.conf", &settings);
         server.resume();

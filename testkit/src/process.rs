@@ -53,9 +53,14 @@ impl Process {
         );
     }
 
+    /// Whether it has printed this on stderr.
+    pub fn has_said(&self, text: &str) -> bool {
+        self.stderr.text().contains(text)
+    }
+
     /// Waits until it has printed this on stderr.
     pub fn wait_to_say(&self, text: &str) {
-        eventually(&format!("it says {text:?}"), || self.stderr.text().contains(text).then_some(()));
+        eventually(&format!("it says {text:?}"), || self.has_said(text).then_some(()));
     }
 
     /// Waits until it has printed a whole line with this on stderr, and gives the rest of that line.

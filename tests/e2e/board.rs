@@ -48,7 +48,8 @@ impl Board {
         let backoff = lacking("backoff", "retry.backoff = []\n", settings);
         let (to, port) = (lacking("to =", "to = 'me@example.org'\n", notify), self.server.port());
         let text = format!(
-            "{start}{backoff}{settings}\n[[notify]]\nsmtp = 'smtp://127.0.0.1:{port}?tls=none'\nfrom = 'h@example.org'\n{to}{notify}"
+            "{start}{backoff}{settings}\n[[notify]]\nsmtp = 'smtp://127.0.0.1:{port}?tls=none'\nfrom = \
+             'h@example.org'\n{to}{notify}"
         );
         self.sandbox.write("s.toml", text.replace("SITE", &self.site.url("")));
     }

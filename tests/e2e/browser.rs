@@ -20,7 +20,8 @@ fn app(hit: &Hit) -> Reply {
         ("/logo.png" | "/font.woff", _) => Reply::ok("application/octet-stream", "x"),
         (path, page) if path.starts_with("/api/") => Reply::json(json!([2 * page, 2 * page + 1])),
         _ => Reply::html(
-            "<style>@font-face { font-family: f; src: url(/font.woff) } * { font-family: f }</style>Loading<img src=/logo.png><script src=/app.js></script>",
+            "<style>@font-face { font-family: f; src: url(/font.woff) } * { font-family: f }</style>Loading<img \
+             src=/logo.png><script src=/app.js></script>",
         ),
     }
 }
@@ -207,7 +208,8 @@ fn cookies_are_shared_with_scripts_and_with_plain_pages() {
     let site = Site::new(|hit| match hit.path.as_str() {
         "/" => Reply::page("Home", ["/app"]).header("Set-Cookie", "open=1").header("Set-Cookie", "closed=2; HttpOnly"),
         "/app" => script(
-            "document.title = document.cookie; document.cookie = 'own=3'; fetch('/api', { method: 'POST', body: 'é' }).then(() => document.body.innerHTML = '<a href=/end>')",
+            "document.title = document.cookie; document.cookie = 'own=3'; fetch('/api', { method: 'POST', body: 'é' \
+             }).then(() => document.body.innerHTML = '<a href=/end>')",
         ),
         "/api" => Reply::json("1").header("Set-Cookie", "closed=4; HttpOnly"),
         _ => Reply::leaf("End"),

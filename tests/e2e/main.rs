@@ -1,13 +1,18 @@
 //! The real binary, end to end, against servers on loopback.
 
+#![expect(clippy::disallowed_methods, reason = "a test needs no crash points of its own")]
+
 mod access;
 mod board;
 mod browser;
 mod check;
+mod crash_points;
 mod dashboard;
 mod deploy;
 mod disk;
+mod endurance;
 mod examples;
+mod library;
 mod own_server;
 mod postgres_schema;
 mod replay_tools;

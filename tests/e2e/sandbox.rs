@@ -1,6 +1,8 @@
 //! A directory with a store of its own, and ways to run holdfast there and read what it left.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -29,6 +31,30 @@ impl Sandbox {
 
     pub fn on(url: String) -> Self {
         Self { db: Some(url), ..Self::on_sqlite() }
+    }
+
+    /// The same, with its files on another disk.
+    pub fn moved_to(self, disk: &Path) -> Self {
+        Self { directory: TempDir::new_in(disk).unwrap(), ..self }
+    }
+
+    pub fn is_on_postgres(&self) -> bool {
+        self.db.is_some()
+    }
+
+    /// Makes its store a copy of one in `tests/fixtures`.
+    pub fn restore(&self, fixture: &str) {
+        let unpack = |name| {
+            let (file, mut bytes) =
+                (File::open(format!("{}/tests/fixtures/{fixture}/{name}", env!("CARGO_MANIFEST_DIR"))), Vec::new());
+            flate2::read::GzDecoder::new(file.unwrap()).read_to_end(&mut bytes).map(|_| bytes).unwrap()
+        };
+        match &self.schema {
+            Some(schema) => self.execute(
+                &String::from_utf8(unpack("postgres.sql.gz")).unwrap().replace("fixture_schema", schema.name()),
+            ),
+            None => self.write("holdfast.db", unpack("sqlite.db.gz")),
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -255,6 +281,7 @@ pub fn listing(items: impl IntoIterator<Item = usize>, rest: &str) -> Reply {
 /// A rule for [`listing`], with more keys.
 pub fn listing_rule(keys: &str) -> String {
     format!(
-        "[[page]]\nname = 'list'\nitems = 'li'\n{keys}\nfields = {{ title = 'a', url = {{ select = 'a@href', type = 'url' }} }}\n"
+        "[[page]]\nname = 'list'\nitems = 'li'\n{keys}\nfields = {{ title = 'a', url = {{ select = 'a@href', type = \
+         'url' }} }}\n"
     )
 }

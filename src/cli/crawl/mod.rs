@@ -11,7 +11,7 @@ pub use plan::{Plan, RunArgs};
 pub use settings::{RuleArgs, archive_dir};
 
 use super::{Error, Exit, Global, Signals};
-use crate::crawl::{Feedstock, check_setup};
+use crate::crawl::{Feedstock, Launch, check_setup};
 use crate::fetch::{CookieFile, zone_of};
 use crate::parse::list::ListOptions;
 use crate::source::{Proxy, Rule, Source, parse_name};
@@ -81,7 +81,11 @@ impl Args {
         let cookies = file.cookies.as_deref().map(CookieFile::read).transpose().map_err(Error::Usage)?;
         let inputs = file.lists.into_iter().map(|(path, _)| path).chain(file.cookies).chain(targets.source_file());
         let output = self.run.output.resolve(global, &inputs.collect::<Vec<_>>())?;
-        let plan = Plan { name, source, feedstock: Feedstock { lists, listed_in: None }, cookies, local, output };
+        let plan = Plan {
+            launch: Launch { name, source, feedstock: Feedstock { lists, listed_in: None }, cookies },
+            local,
+            output,
+        };
         if self.detach { plan.detach(&self.run, global) } else { plan.run(&self.run, global, signals) }
     }
 }

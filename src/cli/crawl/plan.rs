@@ -7,14 +7,12 @@ use crate::cli::export::{Output, OutputArgs};
 use crate::cli::log::LogFormat;
 use crate::cli::print::print;
 use crate::cli::progress::{Display, log_status};
-use crate::cli::runtime::{EngineArgs, Runtime, no_thread};
-use crate::cli::signals::Signal;
+use crate::cli::runtime::{EngineArgs, Runtime};
 use crate::cli::{Error, Exit, Global, Signals};
-use crate::crawl::{Feedstock, Local, Seeder, run_to_end, tidy};
+use crate::crawl::{Launch, Local, Seeder, run_to_end, tidy};
 use crate::export::Selection;
-use crate::fetch::CookieFile;
 use crate::model::job::JobStatus;
-use crate::source::Source;
+use crate::os::Signal;
 use crate::store::{JobView, OpenOptions, Opening, Patience, Store};
 use crate::supervise::JobOverview;
 
@@ -50,10 +48,7 @@ impl RunArgs {
 }
 
 pub struct Plan {
-    pub name: String,
-    pub source: Source,
-    pub feedstock: Feedstock,
-    pub cookies: Option<CookieFile>,
+    pub launch: Launch,
     pub local: Local,
     pub output: Option<Output>,
 }
@@ -70,7 +65,7 @@ impl Plan {
         if before.status.is_runnable() || !seeder.is_done() {
             let engine = args.engine.start(global, self.local.clone(), Patience::Command)?;
             let (max_wait, mut display) =
-                ((!args.again).then_some(self.source.retry.max_wait), Display::with_bar(global));
+                ((!args.again).then_some(self.launch.source.retry.max_wait), Display::with_bar(global));
             signal = runtime.run(run_to_end(
                 engine,
                 before.id,
@@ -97,18 +92,11 @@ impl Plan {
 
     fn begin(&mut self, args: &RunArgs, global: &Global) -> Result<(Store, Opening, Seeder), Error> {
         let mut store = args.engine.open(global)?;
-        let opening =
-            store.open_job(&self.name, &self.source, OpenOptions { again: args.again, accept: args.accept })?;
-        self.source.archive.clone_from(&store.job(opening.job)?.settings.archive);
-        tidy(&mut store, opening.job)?;
-        store.prune(&self.name, &self.source)?;
-        self.cookies.iter().try_for_each(|file| store.import_cookies(&self.name, file))?;
+        let options = OpenOptions { again: args.again, accept: args.accept };
+        let (opening, seeder) = self.launch.begin(&mut store, args.engine.open(global)?, options)?;
         if args.retry_now {
             store.retry_now(opening.job)?;
         }
-        let feedstock = std::mem::take(&mut self.feedstock);
-        let seeder =
-            Seeder::spawn(args.engine.open(global)?, opening.job, &self.source, feedstock).map_err(no_thread)?;
         Ok((store, opening, seeder))
     }
 
@@ -134,8 +122,8 @@ impl Plan {
         if signal.is_none() {
             store.patiently(Patience::Command, |store, _| tidy(store, job.id))?;
         }
-        let (ours, theirs) = (&self.source.scope, &job.settings.scope);
-        for change in job.settings.changes_from(&self.source) {
+        let (ours, theirs) = (&self.launch.source.scope, &job.settings.scope);
+        for change in job.settings.changes_from(&self.launch.source) {
             tracing::warn!("another process has changed the job: {change}");
         }
         // The verdict is then on less than this command asked for.

@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::num::NonZero;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -10,7 +9,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use super::{Output, Page, too_slow};
+use super::{Answer, Page, too_slow};
 use crate::model::text::clip;
 use crate::source::expand;
 
@@ -62,7 +61,7 @@ impl Command {
     }
 
     /// The wait for a place is bounded by the timeouts of those who hold one.
-    pub fn ask(&self, page: &Page, timeout: Duration) -> Result<Output, String> {
+    pub fn ask(&self, page: &Page, timeout: Duration) -> Result<Answer, String> {
         let places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
         let idle = self
             .freed
@@ -93,13 +92,11 @@ impl Command {
 
     fn start(&self) -> io::Result<Process> {
         let mut command = process::Command::new(&self.program);
-        // In a group of its own, it is spared the Ctrl-C that asks holdfast to finish what it is doing.
-        command
+        crate::os::in_own_group(&mut command)
             .args(&self.arguments)
             .current_dir(&self.directory)
             .env("PYTHONUNBUFFERED", "1")
-            .env("PYTHONUTF8", "1")
-            .process_group(0);
+            .env("PYTHONUTF8", "1");
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let streams = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let ((pages, unsent), (answer, answers), (remark, last_remark)) =
@@ -131,7 +128,7 @@ fn lines(stream: impl Read, longest: u64) -> impl Iterator<Item = Vec<u8>> {
 }
 
 impl Process {
-    fn ask(&mut self, page: &Page, timeout: Duration) -> Result<Output, String> {
+    fn ask(&mut self, page: &Page, timeout: Duration) -> Result<Answer, String> {
         let mut line = serde_json::to_vec(page).map_err(|error| error.to_string())?;
         line.push(b'\n');
         // If it has stopped reading, it gives no answer, and that is what is reported.
@@ -140,6 +137,9 @@ impl Process {
             RecvTimeoutError::Timeout => too_slow(timeout),
             RecvTimeoutError::Disconnected => self.obituary(),
         })?;
+        if answer.len() as u64 == MAX_ANSWER_BYTES {
+            return Err("its answer for one page is over 64 MiB".into());
+        }
         let rubbish = |why: &dyn std::fmt::Display| {
             format!(
                 "it printed \"{}\", which is not an answer: {why}",

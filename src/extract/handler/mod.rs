@@ -20,6 +20,19 @@ use command::Command;
 /// A thread cannot be stopped, so those that hang are left behind. With this many running, no more are started.
 const MOST_THREADS: usize = 256;
 
+/// Those that a page's content can show.
+const REASONS: [Reason; 9] = [
+    Reason::CheckFailed,
+    Reason::InvalidRecord,
+    Reason::Truncated,
+    Reason::Challenge,
+    Reason::LoginRequired,
+    Reason::Forbidden,
+    Reason::NotFound,
+    Reason::RateLimited,
+    Reason::ServerError,
+];
+
 /// A page that has passed its rule's `require` and `forbid`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -39,9 +52,12 @@ pub struct Page {
 }
 
 /// What a handler has found on a page. It is checked by the page's rule, and committed whole or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Output(Answer);
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Output {
+pub(super) struct Answer {
     pub(super) records: Vec<Value>,
     pub(super) links: Vec<Link>,
     pub(super) next: Option<String>,
@@ -67,40 +83,42 @@ enum Rejection {
 impl Output {
     /// Adds a record, which must be a JSON object.
     pub fn record(&mut self, record: Value) -> &mut Self {
-        self.records.push(record);
+        self.0.records.push(record);
         self
     }
 
     /// Asks for another page, to be read by the first rule that matches it. The URL may be relative.
     pub fn link(&mut self, url: impl Into<String>) -> &mut Self {
-        self.links.push(Link::Plain(url.into()));
+        self.0.links.push(Link::Plain(url.into()));
         self
     }
 
     /// Asks for another page, to be read by the rule of this name.
     pub fn link_for(&mut self, url: impl Into<String>, rule: impl Into<String>) -> &mut Self {
-        self.links.push(Link::ForRule { url: url.into(), page: Some(rule.into()) });
+        self.0.links.push(Link::ForRule { url: url.into(), page: Some(rule.into()) });
         self
     }
 
     /// Names the next page of this listing.
     pub fn next_page(&mut self, url: impl Into<String>) -> &mut Self {
-        self.next = Some(url.into());
+        self.0.next = Some(url.into());
         self
     }
 
     /// Says that the page has shown that there is nothing to find. Without this, finding nothing is a failure.
     pub fn empty(&mut self) -> &mut Self {
-        self.is_empty = true;
+        self.0.is_empty = true;
         self
     }
 
     /// Says that the page is not what it should be. It is tried once more, and is then dead as `check_failed`.
     pub fn reject(&mut self, why: impl Into<String>) -> &mut Self {
-        self.failure = Some(Rejection::Plain(why.into()));
+        self.0.failure = Some(Rejection::Plain(why.into()));
         self
     }
+}
 
+impl Answer {
     pub(super) fn referrals(&self, subject: &Subject<'_>) -> Result<Vec<Referral>, Failure> {
         let mut referrals = Vec::new();
         for link in &self.links {
@@ -165,7 +183,7 @@ impl Runner {
         Ok(Self { code, timeout })
     }
 
-    pub(super) fn run(&self, page: Page) -> Result<Output, Failure> {
+    pub(super) fn run(&self, page: Page) -> Result<Answer, Failure> {
         let mut output = match &self.code {
             Code::Function(function) => call(function.clone(), page, self.timeout),
             Code::Command(command) => command.ask(&page, self.timeout),
@@ -174,9 +192,10 @@ impl Runner {
         match output.failure.take() {
             None => Ok(output),
             Some(Rejection::Plain(message)) => Err(Failure::new(Reason::CheckFailed, message)),
-            Some(Rejection::WithReason { message, reason }) => {
-                Err(Failure::new(reason.unwrap_or(Reason::CheckFailed), message))
-            }
+            Some(Rejection::WithReason { message, reason }) => match reason.unwrap_or(Reason::CheckFailed) {
+                reason if REASONS.contains(&reason) => Err(Failure::new(reason, message)),
+                reason => Err(broke(format!("`{reason}` is not a reason that a handler may give: {message}"))),
+            },
         }
     }
 }
@@ -189,7 +208,7 @@ fn too_slow(timeout: Duration) -> String {
     format!("it gave no answer within {}", duration(timeout))
 }
 
-fn call(function: Arc<Function>, page: Page, timeout: Duration) -> Result<Output, String> {
+fn call(function: Arc<Function>, page: Page, timeout: Duration) -> Result<Answer, String> {
     static RUNNING: AtomicUsize = AtomicUsize::new(0);
     if RUNNING.load(Ordering::Relaxed) >= MOST_THREADS {
         return Err(format!("{MOST_THREADS} earlier calls have never returned"));
@@ -202,7 +221,7 @@ fn call(function: Arc<Function>, page: Page, timeout: Duration) -> Result<Output
         RUNNING.fetch_sub(1, Ordering::Relaxed);
         // It fails only if the answer has come too late.
         let _ = sender.send(match result {
-            Ok(result) => result.map(|()| output).map_err(|error| error.to_string()),
+            Ok(result) => result.map(|()| output.0).map_err(|error| error.to_string()),
             Err(panic) => Err(format!(
                 "it panicked: {}",
                 panic

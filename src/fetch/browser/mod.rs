@@ -4,42 +4,16 @@
 //! that the page makes comes back to a [`Network`]. So the guard, the certificates, the cookies and the archive are
 //! those of any other request.
 
-mod process;
-mod protocol;
-mod readiness;
-mod tab;
+#[cfg_attr(feature = "browser", path = "chromium/mod.rs")]
+#[cfg_attr(not(feature = "browser"), path = "absent.rs")]
+mod driver;
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, Method, StatusCode};
-use tokio::sync::{Mutex, Semaphore};
 use url::Url;
 
-use self::process::Chromium;
-use crate::model::failure::{Failure, Reason};
-use crate::model::units::duration;
-use crate::source::Fetch;
-
-const NAMES: [&str; 5] = [
-    "chromium",
-    "chromium-browser",
-    "google-chrome",
-    "google-chrome-stable",
-    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
-];
-const SETTING: &str = "HOLDFAST_CHROMIUM";
-/// A browser is replaced after so many pages, with whatever it has leaked.
-const PAGES_PER_BROWSER: u32 = 500;
-
-/// One job's browser, which is started for its first page.
-pub struct Browser {
-    program: PathBuf,
-    tabs: Semaphore,
-    /// With the number of pages that it has been given.
-    running: Mutex<Option<(Arc<Chromium>, u32)>>,
-}
+pub use driver::Browser;
 
 pub struct Assignment<'a> {
     pub url: &'a Url,
@@ -100,72 +74,4 @@ pub trait Network: Sync {
 
     /// Takes in the cookies that the page has at its end, each as a `Set-Cookie`.
     fn keep_cookies(&self, cookies: Vec<String>);
-}
-
-/// Why a tab gave nothing.
-enum Mishap {
-    /// The browser or its tab has died or hung, which may be no fault of the page.
-    Broken(String),
-    Page(Failure),
-}
-
-impl Browser {
-    /// The error says how to get one.
-    pub fn new(settings: &Fetch) -> Result<Self, String> {
-        let named = std::env::var_os(SETTING)
-            .filter(|path| !path.is_empty())
-            .map(PathBuf::from)
-            .or_else(|| settings.chromium.clone());
-        let find =
-            |name: &Path| crate::os::find_program(name, Path::new(".")).and_then(|path| std::path::absolute(path).ok());
-        let program = match named {
-            Some(name) => find(&name).ok_or_else(|| format!("{} is not a program; name Chromium's in {SETTING} or `chromium`", name.display()))?,
-            None => NAMES.iter().find_map(|name| find(name.as_ref())).ok_or_else(|| {
-                format!("no Chromium is on the PATH; install it (on Debian, `apt install chromium`), or name it in {SETTING}")
-            })?,
-        };
-        Ok(Self { program, tabs: Semaphore::new(settings.tabs), running: Mutex::default() })
-    }
-
-    /// Starts it and ends it, to see that it can run here. It blocks.
-    pub fn try_out(&self) -> Result<(), String> {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
-        runtime.block_on(async { Chromium::start(&self.program).await.map(drop) })
-    }
-
-    /// The page's time runs from when it has a tab.
-    pub async fn render(&self, assignment: &Assignment<'_>, network: &impl Network) -> Result<Rendering, Failure> {
-        let _tab = self.tabs.acquire().await;
-        let attempt = || async { Box::pin(tab::render(&*self.chromium().await?, assignment, network)).await };
-        let result = match attempt().await {
-            Err(Mishap::Broken(why)) => {
-                tracing::warn!(topic = "browser", "{}: {why}; rendering it again", assignment.url);
-                attempt().await
-            }
-            result => result,
-        };
-        result.map_err(|mishap| match mishap {
-            Mishap::Broken(why) => Failure::new(Reason::BrowserFailed, why),
-            Mishap::Page(failure) => failure,
-        })
-    }
-
-    async fn chromium(&self) -> Result<Arc<Chromium>, Mishap> {
-        let mut running = self.running.lock().await;
-        running.take_if(|(chromium, pages)| chromium.has_ended() || *pages >= PAGES_PER_BROWSER);
-        let (chromium, pages) = match &mut *running {
-            Some(running) => running,
-            none => none.insert((Arc::new(Chromium::start(&self.program).await.map_err(Mishap::Broken)?), 0)),
-        };
-        *pages += 1;
-        Ok(chromium.clone())
-    }
-}
-
-fn too_slow(time: Duration) -> Failure {
-    Failure::new(
-        Reason::Timeout,
-        format!("its scripts kept the browser busy for all of {}", duration(Duration::from_secs(time.as_secs() + 1))),
-    )
 }

@@ -1,7 +1,7 @@
 //! Excel workbooks.
 
 use std::collections::HashMap;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 
@@ -20,8 +20,7 @@ pub fn read(bytes: Bytes, options: &ListOptions) -> io::Result<Entries> {
     let unreadable = |error: XlsxError| {
         refuse(format!("it is not an xlsx workbook that can be read ({error}); save it as xlsx or CSV"))
     };
-    let mut file = Vec::new();
-    bytes.take(MAX_FILE_BYTES).read_to_end(&mut file)?;
+    let file = crate::parse::bounded::read_whole(bytes, MAX_FILE_BYTES)?;
     let mut workbook = Xlsx::new(Cursor::new(file)).map_err(unreadable)?;
     let sheets = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
     let names: Vec<_> = sheets

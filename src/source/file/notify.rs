@@ -58,6 +58,10 @@ fn mails(server: Item<'_>, table: Table<'_>) -> Result<Vec<Medium>> {
 
 pub fn mailbox(template: &str) -> std::result::Result<Mailbox, String> {
     let text = expand(template).map_err(|error| error.to_string())?;
+    // The parser would drop the quotes, which makes another address of it.
+    if text.contains("\"@") {
+        return Err("an address with quotes before its @ is not supported".into());
+    }
     text.trim().parse().map_err(|_| "write one address, such as me@example.org or \"Name <me@example.org>\"".into())
 }
 

@@ -1,6 +1,5 @@
 //! `[scope]`, `[fetch]`, `[retry]` and `[verify]`.
 
-use std::io::Read;
 use std::path::Path;
 
 use super::reader::{Item, Result, Table};
@@ -69,7 +68,7 @@ fn fetch(item: Item<'_>, directory: &Path, file: &mut SourceFile) -> Result<()> 
     table.set("tabs", &mut fetch.tabs, |item| item.integer::<usize>(1..=64))?;
     let program = |name: String| if name.contains('/') { directory.join(name) } else { name.into() };
     fetch.chromium = table.get("chromium", |item| item.read(expand))?.map(program);
-    table.set("user_agent", &mut fetch.user_agent, |item| item.read(expand).and(item.string()))?;
+    table.set("user_agent", &mut fetch.user_agent, |item| item.read(expand).and(item.string()).map(Some))?;
     table.set("proxy", &mut fetch.proxy, |item| item.read(Proxy::parse))?;
     table.set("encoding", &mut fetch.encoding, |item| item.read(parse_encoding))?;
     table.set("allow_private", &mut fetch.allow_private, Item::flag)?;
@@ -111,9 +110,8 @@ fn verify(item: Item<'_>, verify: &mut Verify) -> Result<()> {
 pub fn read_certificates(path: &Path) -> std::result::Result<String, String> {
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     const END: &str = "-----END CERTIFICATE-----";
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_CA_FILE_BYTES).read_to_end(&mut bytes))
+    let bytes = std::fs::File::open(path)
+        .and_then(|file| crate::parse::bounded::read_whole(file, MAX_CA_FILE_BYTES))
         .map_err(|error| format!("cannot read the certificates in {}: {error}", path.display()))?;
     let text = String::from_utf8_lossy(&bytes);
     let bodies = text.split(BEGIN).skip(1).filter_map(|rest| Some(rest.split_once(END)?.0));

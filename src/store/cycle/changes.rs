@@ -24,11 +24,20 @@ pub(super) fn keep(tx: &mut Tx<'_>, job: &Job, changes: &[Change]) -> Result<(),
     let (name, now) = (job.name.as_str(), tx.now);
     let row = |change| {
         let Entry { change, title, link, details, changes, .. } = Entry::of(change, &job.source);
-        let shown = json!({ "job": job.id, "at": now, "event": change.event, "title": title, "link": link, "details": details, "changes": changes });
+        let shown = json!({
+            "job": job.id,
+            "at": now,
+            "event": change.event,
+            "title": title,
+            "link": link,
+            "details": details,
+            "changes": changes,
+        });
         values![name, shown.to_string()]
     };
     if !tx.each("INSERT INTO changes (source, change) VALUES ($1, $2)", changes.iter().rev().map(row))?.is_empty() {
-        let sql = "DELETE FROM changes WHERE source = $1 AND id <= (SELECT id FROM changes WHERE source = $1 ORDER BY id DESC LIMIT 1 OFFSET $2)";
+        let sql = "DELETE FROM changes WHERE source = $1 AND id <= (SELECT id FROM changes WHERE source = $1
+                   ORDER BY id DESC LIMIT 1 OFFSET $2)";
         tx.execute(sql, &values![name, KEPT])?;
     }
     Ok(())

@@ -139,7 +139,8 @@ impl Comparison<'_> {
             rows.push(values![found.key, job.name.as_str(), serde_json::to_string(&item)?, job.id, now]);
         }
         tx.each(
-            "INSERT INTO items (key, source, item, is_open, met_by, first_seen, last_seen) VALUES ($1, $2, $3, 1, $4, $5, $5)
+            "INSERT INTO items (key, source, item, is_open, met_by, first_seen, last_seen)
+             VALUES ($1, $2, $3, 1, $4, $5, $5)
              ON CONFLICT (key) DO UPDATE SET item = $3, is_open = 1, met_by = $4, last_seen = $5",
             rows,
         )?;

@@ -51,18 +51,31 @@ impl Novelty {
         let sql = "SELECT id, id, fingerprint, parent_id, url, status, reason, demand, depth, place FROM requests
                    WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3";
         tx.in_batches(sql, job.id.into(), ROWS_AT_A_TIME, Asked::read, |tx, batch| {
-            let suspects: Vec<_> = batch.iter().filter_map(|asked| baseline.filter(|old| asked.may_be_beyond(job, old, &roots)).zip(Some(asked))).collect();
-            let sql = "SELECT 1 FROM requests WHERE job_id = $1 AND fingerprint = $2 AND coalesce(reason, '') <> 'page_limit'";
+            let suspects: Vec<_> = batch
+                .iter()
+                .filter_map(|asked| baseline.filter(|old| asked.may_be_beyond(job, old, &roots)).zip(Some(asked)))
+                .collect();
+            let sql = "SELECT 1 FROM requests
+                       WHERE job_id = $1 AND fingerprint = $2 AND coalesce(reason, '') <> 'page_limit'";
             let made = tx.each(sql, suspects.iter().map(|(baseline, asked)| values![baseline.id, asked.identity]))?;
-            novelty.first_read.extend(suspects.iter().zip(made).filter(|(_, made)| made.rows.is_empty()).map(|((_, asked), _)| asked.id));
+            novelty.first_read.extend(
+                suspects.iter().zip(made).filter(|(_, made)| made.rows.is_empty()).map(|((_, asked), _)| asked.id),
+            );
             // A request comes after the one that led to it.
             for asked in &batch {
-                if unread.contains(&asked.identity) || asked.parent.is_some_and(|parent| novelty.first_read.contains(&parent)) {
+                if unread.contains(&asked.identity)
+                    || asked.parent.is_some_and(|parent| novelty.first_read.contains(&parent))
+                {
                     novelty.first_read.insert(asked.id);
                 }
-                let is_first = novelty.first_read.contains(&asked.id) || unknown.contains(&Place::start_of(asked.place.as_deref()));
+                let is_first = novelty.first_read.contains(&asked.id)
+                    || unknown.contains(&Place::start_of(asked.place.as_deref()));
                 // A listed page that does not exist yet will be news when it does.
-                if is_first && asked.status == RequestStatus::Dead && novelty.unread.len() < MOST_UNREAD && asked.reason != Some(Reason::NotFound) {
+                if is_first
+                    && asked.status == RequestStatus::Dead
+                    && novelty.unread.len() < MOST_UNREAD
+                    && asked.reason != Some(Reason::NotFound)
+                {
                     novelty.unread.push(asked.identity);
                 }
             }

@@ -40,7 +40,8 @@ pub fn stage(tx: &mut Tx<'_>, job: &Job, pages: &[(&Request, &Page)]) -> Result<
         let (head, body) = (serde_json::to_string(snapshot)?, Value::Blob((&snapshot.body).into()));
         rows.push(values![job.name.as_str(), request.identity(), asking.as_str(), head, body]);
     }
-    let sql = "INSERT INTO snapshots (source, request, is_trusted, asking, head, body) VALUES ($1, $2, 0, $3, $4, $5) ON CONFLICT DO NOTHING";
+    let sql = "INSERT INTO snapshots (source, request, is_trusted, asking, head, body)
+               VALUES ($1, $2, 0, $3, $4, $5) ON CONFLICT DO NOTHING";
     tx.each(sql, rows).map(drop)
 }
 
@@ -49,7 +50,8 @@ pub fn trust(tx: &mut Tx<'_>, job: &Job) -> Result<(), Cause> {
     tx.execute(
         "DELETE FROM snapshots WHERE source = $1 AND is_trusted = 1 AND (
              asking <> $3
-             OR EXISTS (SELECT 1 FROM snapshots new WHERE new.source = $1 AND new.request = snapshots.request AND new.is_trusted = 0)
+             OR EXISTS (SELECT 1 FROM snapshots new WHERE new.source = $1 AND new.request = snapshots.request
+               AND new.is_trusted = 0)
              OR NOT EXISTS (SELECT 1 FROM requests WHERE job_id = $2 AND fingerprint = snapshots.request))",
         &values![job.name.as_str(), job.id, asking(job)],
     )?;

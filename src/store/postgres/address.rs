@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
+use tokio_postgres::Config;
 
 use crate::model::url::Fingerprint;
 
@@ -28,7 +29,7 @@ const DEFAULTS: [(&str, &str); 8] = [
     ("keepalives_idle", "10"),
     ("keepalives_interval", "5"),
     ("keepalives_retries", "4"),
-    ("tcp_user_timeout", "30"),
+    ("tcp_user_timeout", "30000"),
 ];
 const OTHER_PARAMETERS: [&str; 8] = [
     "schema",
@@ -53,7 +54,8 @@ pub enum SslMode {
 }
 
 pub struct Address {
-    pub(super) config: tokio_postgres::Config,
+    /// One for each host. The driver would go on to the next only if a connection fails, and not if a login hangs.
+    pub(super) servers: Vec<Config>,
     /// Safe to put between double quotes.
     pub(super) schema: String,
     pub(super) ssl_mode: SslMode,
@@ -135,11 +137,12 @@ impl Address {
             (None, None) => None,
             _ => return Err("sslcert and sslkey go together".into()),
         };
-        let quote =
-            |(key, value): (&&str, &String)| format!("{key}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'"));
-        let config =
-            settings.iter().map(quote).collect::<String>().parse().map_err(|error| super::error::describe(&error))?;
-        Ok(Self { config, schema, ssl_mode, root_certificates, identity, shown })
+        if settings.get("sslnegotiation").is_some_and(|how| how == "direct")
+            && matches!(ssl_mode, SslMode::Disable | SslMode::Allow | SslMode::Prefer)
+        {
+            return Err("sslnegotiation=direct needs sslmode=require, or a stricter one".into());
+        }
+        Ok(Self { servers: servers(settings)?, schema, ssl_mode, root_certificates, identity, shown })
     }
 
     /// Advisory locks belong to a whole database, so each schema's have a first key of their own.
@@ -147,6 +150,28 @@ impl Address {
         let [a, b, c, d, ..] = Fingerprint::of(self.schema.as_bytes()).0;
         i32::from_be_bytes([a & 0x7f, b, c, d])
     }
+}
+
+fn servers(mut settings: BTreeMap<&str, String>) -> Result<Vec<Config>, String> {
+    // An address is dialled over TCP whatever the host is, and TLS then needs a name.
+    if let Some(addresses) = settings.get("hostaddr").filter(|_| settings["host"].starts_with('/')) {
+        settings.insert("host", addresses.clone());
+    }
+    settings.entry("target_session_attrs").and_modify(|wanted| *wanted = wanted.replace("primary", "read-write"));
+    let count = settings["host"].split(',').count();
+    let server = |index| {
+        let quote = |(&key, value): (&&str, &String)| {
+            let is_list = ["host", "hostaddr", "port"].contains(&key) && value.split(',').count() == count;
+            let own = value.split(',').nth(index).filter(|_| is_list).unwrap_or(value);
+            format!("{key}='{}' ", own.replace('\\', r"\\").replace('\'', r"\'"))
+        };
+        settings.iter().map(quote).collect::<String>().parse().map_err(|error| super::error::describe(&error))
+    };
+    let mut servers = (0..count).map(server).collect::<Result<Vec<_>, _>>()?;
+    if settings.get("load_balance_hosts").is_some_and(|how| how == "random") {
+        fastrand::shuffle(&mut servers);
+    }
+    Ok(servers)
 }
 
 fn is_parameter(key: &str) -> bool {
@@ -187,22 +212,30 @@ mod tests {
     fn a_password_is_read_whole_and_never_shown() {
         for password in ["plain", "a@b", "a/b?c", "a:b#c", "it's \\ here", "x?y=z@w"] {
             let address = parse(&format!("me:{password}@db.example:6000/crawl?sslmode=require")).unwrap();
-            assert_eq!(address.config.get_password(), Some(password.as_bytes()));
+            assert_eq!(address.servers[0].get_password(), Some(password.as_bytes()));
             assert_eq!(address.to_string(), "postgres://me:***@db.example:6000/crawl?sslmode=require");
         }
         let address = parse("db.example/crawl?user=me@corp&password=a%26b@c").unwrap();
-        assert_eq!((address.config.get_user(), address.config.get_password()), (Some("me@corp"), Some(&b"a&b@c"[..])));
+        assert_eq!(
+            (address.servers[0].get_user(), address.servers[0].get_password()),
+            (Some("me@corp"), Some(&b"a&b@c"[..]))
+        );
         assert_eq!(address.to_string(), "postgres://db.example/crawl?user=me@corp&password=***");
     }
 
     #[test]
     fn the_url_comes_before_the_environment() {
         let environment = |name: &str| ["PGPASSWORD", "PGHOST", "PGUSER"].contains(&name).then(|| name.to_owned());
-        let config = Address::parse("me@[::1]:5433,b.example/crawl", environment).unwrap().config;
-        assert_eq!((config.get_user(), config.get_password()), (Some("me"), Some(&b"PGPASSWORD"[..])));
-        assert_eq!(config.get_hosts(), [Host::Tcp("::1".into()), Host::Tcp("b.example".into())]);
-        assert_eq!(config.get_ports(), [5433, 5432]);
-        assert_eq!(parse("/crawl?host=%2Ftmp").unwrap().config.get_hosts(), [Host::Unix("/tmp".into())]);
+        let servers = Address::parse("me@[::1]:5433,b.example/crawl", environment).unwrap().servers;
+        assert_eq!((servers[1].get_user(), servers[1].get_password()), (Some("me"), Some(&b"PGPASSWORD"[..])));
+        assert_eq!((servers[0].get_hosts(), servers[0].get_ports()), (&[Host::Tcp("::1".into())][..], &[5433][..]));
+        assert_eq!(
+            (servers[1].get_hosts(), servers[1].get_ports()),
+            (&[Host::Tcp("b.example".into())][..], &[5432][..])
+        );
+        assert_eq!(servers[0].get_tcp_user_timeout(), Some(&std::time::Duration::from_secs(30)));
+        assert_eq!(parse("/crawl?hostaddr=127.0.0.1").unwrap().servers[0].get_hosts(), [Host::Tcp("127.0.0.1".into())]);
+        assert_eq!(parse("/crawl?host=%2Ftmp").unwrap().servers[0].get_hosts(), [Host::Unix("/tmp".into())]);
     }
 
     #[test]

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustls::ClientConfig;
-use tokio_postgres::config::SslMode as Negotiation;
+use tokio_postgres::config::{Host, SslMode as Negotiation};
 use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{Client, Socket};
+use tokio_postgres::{Client, Config, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::address::{Address, SslMode};
@@ -25,18 +25,28 @@ pub type Connection = tokio_postgres::Connection<Socket, <MakeRustlsConnect as M
 
 /// The connection must be driven, and then given [`settle_in`].
 pub async fn connect(address: &Address) -> Result<(Client, Connection), Cause> {
+    let mut result = Err(Cause::Refused("it names no host".into()));
+    for server in &address.servers {
+        result = connect_to(server, address).await;
+        if result.is_ok() {
+            break;
+        }
+    }
+    result
+}
+
+async fn connect_to(server: &Config, address: &Address) -> Result<(Client, Connection), Cause> {
     let (first, second) = match address.ssl_mode {
-        _ if is_local_socket(address) => (Negotiation::Disable, None),
+        _ if !matches!(server.get_hosts(), [Host::Tcp(_), ..]) => (Negotiation::Disable, None),
         SslMode::Disable => (Negotiation::Disable, None),
         SslMode::Allow => (Negotiation::Disable, Some(Negotiation::Require)),
         SslMode::Prefer => (Negotiation::Prefer, Some(Negotiation::Disable)),
         SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => (Negotiation::Require, None),
     };
     let tls = MakeRustlsConnect::new(tls_config(address).map_err(Cause::Refused)?);
-    let each_host = address.config.get_connect_timeout().copied().unwrap_or_default() + LOGIN_DEADLINE;
-    let deadline = each_host.saturating_mul(address.config.get_hosts().len().try_into().unwrap_or(u32::MAX));
+    let deadline = server.get_connect_timeout().copied().unwrap_or_default() + LOGIN_DEADLINE;
     let attempt = async |negotiation| {
-        let mut config = address.config.clone();
+        let mut config = server.clone();
         let connected = tokio::time::timeout(deadline, config.ssl_mode(negotiation).connect(tls.clone())).await;
         connected.map_err(|_| Cause::Away("it did not answer".into()))?.map_err(|error| super::error::at_login(&error))
     };
@@ -57,10 +67,6 @@ pub async fn connect(address: &Address) -> Result<(Client, Connection), Cause> {
 
 pub async fn settle_in(client: &Client) -> Result<(), tokio_postgres::Error> {
     client.batch_execute(SETTINGS).await
-}
-
-fn is_local_socket(address: &Address) -> bool {
-    address.config.get_hosts().iter().all(|host| matches!(host, tokio_postgres::config::Host::Unix(_)))
 }
 
 fn tls_config(address: &Address) -> Result<ClientConfig, String> {

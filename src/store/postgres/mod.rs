@@ -80,9 +80,12 @@ impl Postgres {
     fn evict_stalled_peers(&mut self) -> Result<(), Cause> {
         let sql = format!(
             "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
-             WHERE usename = current_user AND application_name = current_setting('application_name') AND backend_xid IS NOT NULL
-               AND wait_event IN ('ClientRead', 'ClientWrite') AND state_change < clock_timestamp() - interval '{} ms'
-               AND pid IN (SELECT pid FROM pg_locks JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace
+             WHERE usename = current_user AND application_name = current_setting('application_name')
+               AND backend_xid IS NOT NULL
+               AND wait_event IN ('ClientRead', 'ClientWrite')
+                 AND state_change < clock_timestamp() - interval '{} ms'
+               AND pid IN (SELECT pid FROM pg_locks JOIN pg_class c ON c.oid = relation
+               JOIN pg_namespace n ON n.oid = relnamespace
                            WHERE nspname = current_schema() AND datname = current_database())",
             self.stall_limit.as_millis()
         );

@@ -4,40 +4,39 @@ CREATE TABLE holdfast_format (version bigint NOT NULL);
 INSERT INTO holdfast_format VALUES (0);
 
 CREATE TABLE jobs (
-    id               bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    source           text   NOT NULL,
-    settings         text   NOT NULL,
-        series text NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    source text NOT NULL,
+    settings text NOT NULL,
+    series text NOT NULL,
     cycle text,
     status text NOT NULL,
-    seeded           bigint NOT NULL DEFAULT 0,
-    seeds_private    bigint NOT NULL DEFAULT 1,
-    halted           bigint NOT NULL DEFAULT 0,
-    accepts_drop     bigint NOT NULL DEFAULT 0,
-    deadline_at      bigint,
-    bad_lines        text   NOT NULL,
-    tally            text   NOT NULL,
-    findings         text   NOT NULL,
-    started_at       bigint NOT NULL,
-    resumed_at       bigint NOT NULL,
+    seeded bigint NOT NULL DEFAULT 0,
+    seeds_private bigint NOT NULL DEFAULT 1,
+    halted bigint NOT NULL DEFAULT 0,
+    accepts_drop bigint NOT NULL DEFAULT 0,
+    deadline_at bigint,
+    bad_lines text NOT NULL,
+    tally text NOT NULL,
+    findings text NOT NULL,
+    started_at bigint NOT NULL,
+    resumed_at bigint NOT NULL,
     last_progress_at bigint,
-    finished_at      bigint,
-        acknowledged_at bigint,
+    finished_at bigint,
+    acknowledged_at bigint,
     revision bigint,
     incarnation bigint NOT NULL DEFAULT 0,
     is_submitted bigint NOT NULL DEFAULT 0,
     is_urgent bigint NOT NULL DEFAULT 0,
     refusal text
-
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 500);
 CREATE INDEX jobs_by_source ON jobs (source, id);
 CREATE INDEX jobs_runnable ON jobs (id) WHERE status IN ('queued', 'running', 'retryable');
 
 CREATE TABLE workers (
-    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    machine    text   NOT NULL,
-    pid        bigint NOT NULL,
-        version text NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    machine text NOT NULL,
+    pid bigint NOT NULL,
+    version text NOT NULL,
     doings text NOT NULL DEFAULT '{}',
     lacks_disk bigint NOT NULL DEFAULT 0,
     started_at bigint NOT NULL,
@@ -45,36 +44,36 @@ CREATE TABLE workers (
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 500);
 
 CREATE TABLE assignments (
-    job_id    bigint NOT NULL,
+    job_id bigint NOT NULL,
     worker_id bigint NOT NULL,
     PRIMARY KEY (job_id, worker_id)
 );
 
 CREATE TABLE hosts (
-    id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    name        text   NOT NULL UNIQUE,
-    owner       bigint,
-    epoch       bigint NOT NULL DEFAULT 0,
-    wanted_by   bigint,
-    unclean     bigint NOT NULL DEFAULT 0,
-    last_start  bigint NOT NULL DEFAULT 0,
-    delay       bigint NOT NULL DEFAULT 0,
-    penalty     bigint NOT NULL DEFAULT 0,
-    held_until  bigint NOT NULL DEFAULT 0,
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name text NOT NULL UNIQUE,
+    owner bigint,
+    epoch bigint NOT NULL DEFAULT 0,
+    wanted_by bigint,
+    unclean bigint NOT NULL DEFAULT 0,
+    last_start bigint NOT NULL DEFAULT 0,
+    delay bigint NOT NULL DEFAULT 0,
+    penalty bigint NOT NULL DEFAULT 0,
+    held_until bigint NOT NULL DEFAULT 0,
     http1_until bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 500);
 CREATE INDEX hosts_by_owner ON hosts (owner) WHERE owner IS NOT NULL;
 CREATE INDEX hosts_wanted ON hosts (wanted_by) WHERE wanted_by IS NOT NULL;
 
 CREATE TABLE queues (
-    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    job_id     bigint NOT NULL,
-    host_id    bigint NOT NULL,
-    origin     text   NOT NULL,
-    named      bigint NOT NULL DEFAULT 0,
-    due_at     bigint,
-    turn_at    bigint,
-    probes     bigint,
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    job_id bigint NOT NULL,
+    host_id bigint NOT NULL,
+    origin text NOT NULL,
+    named bigint NOT NULL DEFAULT 0,
+    due_at bigint,
+    turn_at bigint,
+    probes bigint,
     next_probe bigint,
     UNIQUE (job_id, origin)
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 500);
@@ -83,43 +82,42 @@ CREATE INDEX queues_by_host ON queues (host_id, job_id);
 
 CREATE TABLE robots (
     queue_id bigint PRIMARY KEY,
-    read_at  bigint NOT NULL,
-    rules    text   NOT NULL
+    read_at bigint NOT NULL,
+    rules text NOT NULL
 );
 
 -- Each row is rewritten twice on its way through the queue, so it is vacuumed early and without throttling.
 -- No index starts with id: the planner would walk it through finished rows, in search of the oldest waiting one.
 CREATE TABLE requests (
-    id          bigint GENERATED ALWAYS AS IDENTITY,
-    job_id      bigint NOT NULL,
-    queue_id    bigint NOT NULL,
-    fingerprint bytea  NOT NULL,
-    url         text   NOT NULL,
-    brief       text,
-    url_key     bytea,
-    place       text,
-    fault       text,
-    parent_id   bigint,
-    created_at  bigint NOT NULL,
-    updated_at  bigint NOT NULL,
-    status      text   NOT NULL,
-    reason      text,
-    due_at      bigint,
-    demand      text   NOT NULL,
-    depth       bigint NOT NULL,
-    retries     bigint NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    job_id bigint NOT NULL,
+    queue_id bigint NOT NULL,
+    fingerprint bytea NOT NULL,
+    url text NOT NULL,
+    brief text,
+    url_key bytea,
+    place text,
+    fault text,
+    parent_id bigint,
+    created_at bigint NOT NULL,
+    updated_at bigint NOT NULL,
+    status text NOT NULL,
+    reason text,
+    due_at bigint,
+    demand text NOT NULL,
+    depth bigint NOT NULL,
+    retries bigint NOT NULL,
     http_status bigint,
-    detail      text,
-    final_url   text,
-    chain       text,
-        has_links bigint NOT NULL,
+    detail text,
+    final_url text,
+    chain text,
+    has_links bigint NOT NULL,
     millis bigint NOT NULL DEFAULT 0,
     bytes bigint NOT NULL DEFAULT 0,
     class text,
-
-    deaths      bigint NOT NULL,
-    strikes     bigint NOT NULL,
-    marked      bigint NOT NULL,
+    deaths bigint NOT NULL,
+    strikes bigint NOT NULL,
+    marked bigint NOT NULL,
     PRIMARY KEY (job_id, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_cost_delay = 0,
         vacuum_index_cleanup = true);
@@ -131,27 +129,27 @@ CREATE INDEX requests_by_url ON requests (job_id, url_key) WHERE url_key IS NOT 
 CREATE INDEX requests_by_reason ON requests (job_id, reason, status, id) WHERE reason IS NOT NULL;
 
 CREATE TABLE attempts (
-    id          bigint GENERATED ALWAYS AS IDENTITY,
-    request_id  bigint NOT NULL,
-    at          bigint NOT NULL,
-    reason      text   NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    request_id bigint NOT NULL,
+    at bigint NOT NULL,
+    reason text NOT NULL,
     http_status bigint,
-    detail      text   NOT NULL
+    detail text NOT NULL
 );
 ALTER TABLE attempts ADD PRIMARY KEY (request_id, id);
 
 CREATE TABLE records (
-    id         bigint GENERATED ALWAYS AS IDENTITY,
-    job_id     bigint NOT NULL,
-    key        bytea  NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    job_id bigint NOT NULL,
+    key bytea NOT NULL,
     request_id bigint NOT NULL,
-    url        text   NOT NULL,
+    url text NOT NULL,
     fetched_at bigint NOT NULL,
-    rule       text,
-    rank       bigint NOT NULL,
-    awaits     bytea,
+    rule text,
+    rank bigint NOT NULL,
+    awaits bytea,
     position bigint,
-    fields     text   NOT NULL,
+    fields text NOT NULL,
     PRIMARY KEY (job_id, key)
 );
 CREATE INDEX records_in_order ON records (job_id, request_id, id) WHERE awaits IS NULL;
@@ -160,73 +158,73 @@ CREATE INDEX records_by_position ON records (job_id, position) WHERE position IS
 
 CREATE TABLE details (
     job_id bigint NOT NULL,
-    key    bytea  NOT NULL,
-    fields text   NOT NULL,
+    key bytea NOT NULL,
+    fields text NOT NULL,
     PRIMARY KEY (job_id, key)
 );
 
 CREATE TABLE evidence (
-    job_id     bigint NOT NULL,
+    job_id bigint NOT NULL,
     request_id bigint NOT NULL,
-    url        text   NOT NULL,
-    rule       text,
-    is_cut     bigint NOT NULL,
-    body       bytea  NOT NULL,
+    url text NOT NULL,
+    rule text,
+    is_cut bigint NOT NULL,
+    body bytea NOT NULL,
     PRIMARY KEY (job_id, request_id)
 );
 
 CREATE TABLE archive_files (
-    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    job_id     bigint NOT NULL,
-    name       text   NOT NULL,
-    length     bigint NOT NULL,
-    tail       bytea  NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    job_id bigint NOT NULL,
+    name text NOT NULL,
+    length bigint NOT NULL,
+    tail bytea NOT NULL,
     is_indexed bigint NOT NULL DEFAULT 0,
     UNIQUE (job_id, name)
 ) WITH (fillfactor = 50);
 CREATE INDEX archive_files_open ON archive_files (job_id) WHERE is_indexed = 0;
 
 CREATE TABLE captures (
-    file_id    bigint NOT NULL,
-    start      bigint NOT NULL,
-    job_id     bigint NOT NULL,
-    key        bytea  NOT NULL,
-    at         bigint NOT NULL,
+    file_id bigint NOT NULL,
+    start bigint NOT NULL,
+    job_id bigint NOT NULL,
+    key bytea NOT NULL,
+    at bigint NOT NULL,
     is_success bigint NOT NULL,
-    line       text   NOT NULL,
+    line text NOT NULL,
     PRIMARY KEY (file_id, start)
 );
 CREATE INDEX captures_by_key ON captures (key, job_id);
 
 CREATE TABLE roots (
-    id     bigint GENERATED ALWAYS AS IDENTITY,
+    id bigint GENERATED ALWAYS AS IDENTITY,
     job_id bigint NOT NULL,
-    key    bytea  NOT NULL,
-    root   text   NOT NULL,
+    key bytea NOT NULL,
+    root text NOT NULL,
     UNIQUE (job_id, key)
 );
 ALTER TABLE roots ADD PRIMARY KEY (job_id, id);
 
 CREATE TABLE families (
-    job_id   bigint NOT NULL,
-    family   bytea  NOT NULL,
-    stale    bigint NOT NULL,
+    job_id bigint NOT NULL,
+    family bytea NOT NULL,
+    stale bigint NOT NULL,
     counting bigint NOT NULL,
     PRIMARY KEY (job_id, family)
 );
 
 CREATE TABLE digests (
     job_id bigint NOT NULL,
-    digest bytea  NOT NULL,
+    digest bytea NOT NULL,
     PRIMARY KEY (job_id, digest)
 );
 
 CREATE TABLE cookies (
-    id     bigint GENERATED ALWAYS AS IDENTITY,
+    id bigint GENERATED ALWAYS AS IDENTITY,
     source text NOT NULL,
-    site   text NOT NULL,
-    key    bytea NOT NULL,
-    name   text NOT NULL,
+    site text NOT NULL,
+    key bytea NOT NULL,
+    name text NOT NULL,
     cookie text NOT NULL,
     PRIMARY KEY (source, site, key)
 );

@@ -21,7 +21,8 @@ const ROWS_PER_STATEMENT: usize = 10_000;
 
 /// Every statement is written for an index, and a queue's statistics are always out of date.
 const PLANNER_SETTINGS: &str = "SET plan_cache_mode = force_generic_plan; SET jit = off; SET enable_seqscan = off;
-     SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET max_parallel_workers_per_gather = 0";
+     SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+     SET max_parallel_workers_per_gather = 0";
 /// Leases must be on disk before they are acted on, whatever the server's default.
 const SAFETY_SETTINGS: &str =
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";

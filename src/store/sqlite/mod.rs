@@ -231,17 +231,23 @@ impl Database for Sqlite {
 /// With no network in between, a prepared statement in a loop is as quick as anything.
 fn bulk_sql(statement: Bulk) -> &'static str {
     match statement {
-        Bulk::FindRequests => concat!("SELECT ", entry_columns!(), " FROM requests WHERE job_id = $1 AND fingerprint = $2"),
+        Bulk::FindRequests => {
+            concat!("SELECT ", entry_columns!(), " FROM requests WHERE job_id = $1 AND fingerprint = $2")
+        }
         Bulk::FindRequestsById => concat!("SELECT ", entry_columns!(), " FROM requests WHERE id = $2 AND +job_id = $1"),
         Bulk::InsertRequests => {
-            "INSERT INTO requests (job_id, queue_id, fingerprint, url, parent_id, created_at, updated_at, status, reason, due_at,
+            "INSERT INTO requests (job_id, queue_id, fingerprint, url, parent_id, created_at, updated_at, status,
+             reason, due_at,
                                    demand, depth, http_status, detail, chain, has_links, brief, url_key, place,
                                    retries, deaths, strikes, marked)
-             VALUES ($1, $2, $3, $4, $5, $6, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, 0, 0, 0, 0)"
+             VALUES ($1, $2, $3, $4, $5, $6, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, 0, 0, 0,
+             0)"
         }
         Bulk::UpdateRequests => {
-            "UPDATE requests SET updated_at = $3, status = $4, reason = $5, due_at = $6, final_url = $7, demand = $8, depth = $9,
-                                 retries = $10, http_status = $11, detail = $12, chain = $13, has_links = $14, deaths = $15,
+            "UPDATE requests SET updated_at = $3, status = $4, reason = $5, due_at = $6, final_url = $7,
+             demand = $8, depth = $9,
+                                 retries = $10, http_status = $11, detail = $12, chain = $13, has_links = $14,
+                                 deaths = $15,
                                  strikes = $16, marked = $17, place = $18, fault = $19,
                                  millis = $20, bytes = $21, class = $22
              WHERE id = $2"
@@ -249,14 +255,22 @@ fn bulk_sql(statement: Bulk) -> &'static str {
         Bulk::ClaimRequests => {
             "UPDATE requests SET updated_at = $3, status = 'processing', reason = NULL, due_at = NULL WHERE id = $2"
         }
-        Bulk::InsertAttempts => "INSERT INTO attempts (request_id, at, reason, http_status, detail) VALUES ($1, $2, $3, $4, $5)",
-        Bulk::FindRecords => "SELECT key, rank, request_id, url, awaits IS NULL FROM records WHERE job_id = $1 AND key = $2",
+        Bulk::InsertAttempts => {
+            "INSERT INTO attempts (request_id, at, reason, http_status, detail)
+             VALUES ($1, $2, $3, $4, $5)"
+        }
+        Bulk::FindRecords => {
+            "SELECT key, rank, request_id, url, awaits IS NULL FROM records
+             WHERE job_id = $1 AND key = $2"
+        }
         Bulk::InsertRecords => {
             "INSERT INTO records (job_id, key, request_id, url, fetched_at, fields, rule, rank, awaits, position)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING"
         }
-        Bulk::InsertCaptures => {"INSERT INTO captures (file_id, start, job_id, key, at, is_success, line)
-             VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING"}
+        Bulk::InsertCaptures => {
+            "INSERT INTO captures (file_id, start, job_id, key, at, is_success, line)
+             VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING"
+        }
         Bulk::InsertRoots => "INSERT INTO roots (job_id, key, root) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
         Bulk::FindDigests => "SELECT digest FROM digests WHERE job_id = $1 AND digest = $2",
         Bulk::InsertDigests => "INSERT INTO digests (job_id, digest) VALUES ($1, $2)",

@@ -4,9 +4,8 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 
-use rustix::process::{Flock, FlockType, fcntl_getlk};
-
 use super::{beside, size_of};
+use crate::durable::{self, IfTaken};
 use crate::store::sql::Disk;
 
 /// The byte of the `-shm` file that a writer locks, by SQLite's WAL format.
@@ -35,8 +34,7 @@ impl Neighbours {
         let mut draft = tempfile::NamedTempFile::new_in(self.store.with_file_name(""))?;
         writeln!(draft, "{note}")?;
         draft.as_file().set_permissions(self.store.metadata()?.permissions())?;
-        draft.as_file().sync_all()?;
-        draft.persist(beside(&self.store, name)).map(drop).map_err(Into::into)
+        durable::publish(draft.into_parts(), &beside(&self.store, name), IfTaken::Replace)
     }
 
     pub(super) fn lock_watchdog(&mut self, is_wanted: bool) -> io::Result<bool> {
@@ -58,9 +56,7 @@ impl Neighbours {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             file => self.shared_memory.insert(file?),
         };
-        let holder = fcntl_getlk(&*file, &Flock { start: WRITE_LOCK, length: 1, ..FlockType::ReadLock.into() })?;
-        // One in another PID namespace has no number here.
-        Ok(holder.map(|lock| lock.pid.map_or(0, |pid| pid.as_raw_nonzero().get().unsigned_abs())))
+        crate::os::holder_of_byte(file, WRITE_LOCK)
     }
 
     pub(super) fn disk(&self) -> io::Result<Disk> {

@@ -48,11 +48,23 @@ pub fn document() -> Value {
         let (method, path) = route.split_once(' ').unwrap_or_default();
         paths[path][method] = operation(method, path, query, gives, summary);
     }
-    let entry = json!({ "type": "object", "required": ["url"], "additionalProperties": false, "properties": { "url": shape("string"), "data": {} } });
-    paths["/api/sources/{name}/urls"]["post"]["requestBody"] = json!({ "required": true, "content": { "application/json": { "schema": { "type": "array", "items": entry } } } });
+    let entry = json!({
+        "type": "object",
+        "required": ["url"],
+        "additionalProperties": false,
+        "properties": { "url": shape("string"), "data": {} },
+    });
+    paths["/api/sources/{name}/urls"]["post"]["requestBody"] = json!({
+        "required": true,
+        "content": { "application/json": { "schema": { "type": "array", "items": entry } } },
+    });
     json!({
         "openapi": "3.1.0",
-        "info": { "title": "holdfast", "version": env!("CARGO_PKG_VERSION"), "description": "Writes need the token, and off loopback so do reads." },
+        "info": {
+            "title": "holdfast",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": "Writes need the token, and off loopback so do reads.",
+        },
         "paths": paths,
         "components": { "schemas": schemas::all(), "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } } },
     })
@@ -60,7 +72,8 @@ pub fn document() -> Value {
 
 fn operation(method: &str, path: &str, query: &str, gives: &str, summary: &str) -> Value {
     let in_path = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
-    let in_path = in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": shape(if name == "name" { "string" } else { "integer" }) }));
+    let kind = |name| shape(if name == "name" { "string" } else { "integer" });
+let in_path = in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": kind(name) }));
     let paging = if gives.ends_with("...") && path != "/api/sources" { "after:string limit:integer" } else { "" };
     let in_query =
         query.split_whitespace().chain(paging.split_whitespace()).filter_map(|parameter| parameter.split_once(':'));

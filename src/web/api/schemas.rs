@@ -49,7 +49,8 @@ const OBJECTS: [(&str, &str); 21] = [
     ("Record", "_url:string _rule:string? _fetched_at:time"),
     (
         "Source",
-        "name:string kind:string revision:integer schedule:string? next_run_at:time? open_job:integer? synced_at:time refusal:string?",
+        "name:string kind:string revision:integer schedule:string? next_run_at:time? open_job:integer? \
+         synced_at:time refusal:string?",
     ),
     (
         "Message",

@@ -18,16 +18,18 @@ pub async fn monitor(State(app): Shared, viewer: Viewer, Path(name): Path<String
         let monitor = store.monitors()?.into_iter().find(|monitor| monitor.source == name).ok_or_else(missing)?;
         let cycles = store.cycles(&name, CYCLES)?;
         let point = |PastCycle { cycle, finished_at, .. }: &PastCycle| {
-            let label = format!("cycle {}: {}{} at {finished_at:.0}", cycle.job, counted(cycle.discovered, "item"), if cycle.degraded { ", degraded" } else { "" });
+            let (items, state) = (counted(cycle.discovered, "item"), if cycle.degraded { ", degraded" } else { "" });
+let label = format!("cycle {}: {items}{state} at {finished_at:.0}", cycle.job);
             (f64::from(u32::try_from(cycle.discovered).unwrap_or(u32::MAX)), label, cycle.degraded)
         };
         let span = cycles.last().zip(cycles.first()).map(|(first, last)| (first.finished_at, last.finished_at)).unwrap_or_default();
         let latest = store.latest_job(&name, crate::model::job::Series::Cycle)?.map(|job| store.job(job)).transpose()?;
+let window = Window { after: None, limit: MESSAGES, patience: SEARCH_TIME };
         Ok(json!({
             "items": Chart::new(cycles.iter().rev().map(point).collect(), span, |top| format!("{top:.0}")),
             "open": latest.filter(|job| !job.status.is_over()),
             "changes": store.changes(&name)?,
-            "messages": store.find_messages(Some(&name), None, Window { after: None, limit: MESSAGES, patience: SEARCH_TIME })?.items,
+            "messages": store.find_messages(Some(&name), None, window)?.items,
             "monitor": monitor,
             "cycles": cycles,
         }))

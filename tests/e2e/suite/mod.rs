@@ -9,6 +9,7 @@ mod cycles;
 mod delivery;
 mod edits;
 mod exports;
+mod format_1;
 mod handlers;
 mod healing;
 mod hosts;

@@ -70,7 +70,7 @@ impl Chromium {
 
     fn spawn(program: &Path) -> std::io::Result<Self> {
         let profile = tempfile::Builder::new().prefix("holdfast-browser-").tempdir()?;
-        let mut command = shell(WITH_PIPES);
+        let mut command = shell(WITH_PIPES)?;
         command.arg(program).args(FLAGS).arg(format!("--user-data-dir={}", profile.path().display()));
         command.args(crate::os::is_root().then_some("--no-sandbox")).env("HOME", profile.path());
         // It makes a socket there, whose path may not be long.
@@ -81,7 +81,7 @@ impl Chromium {
         else {
             return Err(std::io::ErrorKind::BrokenPipe.into());
         };
-        let undertaker = shell(UNDERTAKER).arg(id.to_string()).arg(profile.path()).spawn()?;
+        let undertaker = shell(UNDERTAKER)?.arg(id.to_string()).arg(profile.path()).spawn()?;
         drop(profile.keep());
         let last_remark = Arc::new(Mutex::new("it ended without a word".into()));
         tokio::spawn(listen(remarks, last_remark.clone()));
@@ -117,13 +117,12 @@ impl Drop for Chromium {
     }
 }
 
-/// In a group of its own, it is spared the Ctrl-C that asks holdfast to finish what it is doing.
-fn shell(script: &str) -> Command {
-    let mut command = Command::new("/bin/sh");
+fn shell(script: &str) -> std::io::Result<Command> {
+    let mut command = crate::os::posix_shell()?;
     let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-    command.args(["-c", script]).env_clear().envs(inherited).process_group(0);
+    crate::os::in_own_group(&mut command).args(["-c", script]).env_clear().envs(inherited);
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-    command
+    Ok(command.into())
 }
 
 /// Keeps the line that best says why it might have ended.

@@ -15,7 +15,8 @@ use url::Url;
 use super::process::Chromium;
 use super::protocol::{CallError, Event};
 use super::readiness::{Readiness, Traffic};
-use super::{Answer, Assignment, Kind, Mishap, Network, Rendering, Subrequest, too_slow};
+use super::{Mishap, too_slow};
+use crate::fetch::browser::{Answer, Assignment, Kind, Network, Rendering, Subrequest};
 use crate::fetch::site_of;
 use crate::model::failure::{Failure, Reason};
 use crate::model::text::clip;
@@ -91,7 +92,13 @@ impl<'a> Tab<'a> {
         let profile =
             Profile { chromium, id: call("Target.createBrowserContext", json!({})).await?["browserContextId"].take() };
         call("Browser.setDownloadBehavior", json!({ "behavior": "deny", "browserContextId": profile.id })).await?;
-        let blank = json!({ "url": "about:blank", "browserContextId": profile.id, "newWindow": true, "width": 1366, "height": 900 });
+        let blank = json!({
+            "url": "about:blank",
+            "browserContextId": profile.id,
+            "newWindow": true,
+            "width": 1366,
+            "height": 900,
+        });
         let target = call("Target.createTarget", blank).await?["targetId"].take();
         let attached = call("Target.attachToTarget", json!({ "targetId": target, "flatten": true })).await?;
         let session = attached["sessionId"].as_str().unwrap_or("").to_owned();

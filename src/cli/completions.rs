@@ -1,0 +1,25 @@
+//! `holdfast completions`.
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::{Cli, Error, Exit};
+use crate::export::Destination;
+
+/// Print a script that completes holdfast's commands and flags in a shell
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  holdfast completions bash > ~/.local/share/bash-completion/completions/holdfast
+  holdfast completions fish > ~/.config/fish/completions/holdfast.fish")]
+pub struct Args {
+    shell: Shell,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit, Error> {
+        // Not straight to stdout, since it panics if a write fails.
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "holdfast", &mut script);
+        Ok(Destination::Stdout.write_all(&script).map(|()| Exit::Done)?)
+    }
+}

@@ -1,0 +1,31 @@
+//! Taking up a source's job, for a process that is about to crawl it.
+
+use super::{EngineError, Feedstock, Seeder, tidy};
+use crate::fetch::CookieFile;
+use crate::source::Source;
+use crate::store::{OpenOptions, Opening, Store};
+
+pub struct Launch {
+    pub name: String,
+    pub source: Source,
+    pub feedstock: Feedstock,
+    pub cookies: Option<CookieFile>,
+}
+
+impl Launch {
+    /// Starts the job or resumes it, and starts seeding it through the second connection.
+    pub fn begin(
+        &mut self,
+        store: &mut Store,
+        for_seeds: Store,
+        options: OpenOptions,
+    ) -> Result<(Opening, Seeder), EngineError> {
+        let opening = store.open_job(&self.name, &self.source, options)?;
+        self.source.archive.clone_from(&store.job(opening.job)?.settings.archive);
+        tidy(store, opening.job)?;
+        store.prune(&self.name, &self.source)?;
+        self.cookies.iter().try_for_each(|file| store.import_cookies(&self.name, file))?;
+        let seeder = Seeder::spawn(for_seeds, opening.job, &self.source, std::mem::take(&mut self.feedstock))?;
+        Ok((opening, seeder))
+    }
+}

@@ -1,0 +1,22 @@
+//! What stands for the browser in a build that has none.
+
+use super::{Assignment, Network, Rendering};
+use crate::model::failure::Failure;
+use crate::source::Fetch;
+
+pub enum Browser {}
+
+impl Browser {
+    pub fn new(_: &Fetch) -> Result<Self, String> {
+        Err("this program was built without holdfast's `browser` feature".into())
+    }
+
+    pub fn try_out(&self) -> Result<(), String> {
+        match *self {}
+    }
+
+    #[expect(clippy::unused_async, reason = "the signature is that of the real one")]
+    pub async fn render(&self, _: &Assignment<'_>, _: &impl Network) -> Result<Rendering, Failure> {
+        match *self {}
+    }
+}

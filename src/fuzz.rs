@@ -1,0 +1,154 @@
+//! What must hold for any input to the parsers that are written here. `fuzz/` runs these under libFuzzer, and a test
+//! runs them on mutations of its samples.
+
+#![allow(
+    missing_docs,
+    clippy::missing_panics_doc,
+    reason = "it is public only for the fuzzer, and a panic is a finding"
+)]
+
+use std::io::{Cursor, Read, Write};
+use std::path::Path;
+
+use encoding_rs::UTF_8;
+use url::Url;
+
+use crate::model::url::CanonicalUrl;
+use crate::parse::charset::{self, Hints};
+use crate::parse::list::{List, ListOptions};
+use crate::parse::page::Document;
+use crate::parse::robots::Robots;
+use crate::parse::{dom, number, requisites, sitemap, wall};
+use crate::source::{Source, SourceFile};
+
+pub type Target = fn(&[u8]);
+
+/// Each has a folder of samples, in `fuzz/samples`.
+pub const TARGETS: [(&str, Target); 9] = [
+    ("charset", charset),
+    ("links", links),
+    ("lists", lists),
+    ("numbers", numbers),
+    ("robots", robots),
+    ("sitemap", sitemap),
+    ("source", source),
+    ("url", url),
+    ("warc", warc),
+];
+
+fn home() -> Url {
+    Url::parse("http://h.example/dir/page?q=1").unwrap()
+}
+
+/// The first line, and the rest.
+fn split(input: &[u8]) -> (String, &[u8]) {
+    let (first, rest) = input.split_at(memchr::memchr(b'\n', input).map_or(0, |at| at + 1));
+    (String::from_utf8_lossy(first).trim_end().into(), rest)
+}
+
+fn charset(input: &[u8]) {
+    let (content_type, body) = split(input);
+    let (text, encoding) =
+        charset::decode(body, Hints { forced: None, content_type: &content_type, host: &content_type });
+    assert_eq!(text, encoding.decode(body).0);
+}
+
+fn links(input: &[u8]) {
+    let (html, home) = (String::from_utf8_lossy(input), home());
+    for is_xml in [false, true] {
+        let Ok(page) = Document::read(&html, is_xml) else { continue };
+        let (refresh, links) = page.links(&home, UTF_8);
+        refresh.into_iter().chain(links).for_each(assert_settles);
+        drop((page.is_mostly_script(), requisites::of_page(&html, is_xml)));
+    }
+    drop((requisites::of_style(&html), wall::challenge(&html), wall::is_sign_in(&html, &home)));
+    dom::parse(&html).iter().for_each(|tree| assert!(!dom::text(&tree.root()).contains("  ")));
+}
+
+fn lists(input: &[u8]) {
+    for (name, column) in [("list", None), ("list.csv", None), ("list", Some("2".into()))] {
+        let list =
+            List::open(Cursor::new(input.to_vec()), name, &ListOptions { column, ..ListOptions::default() }, &[]);
+        // An error ends a list, and a small archive may hold a very long one.
+        let lines: Vec<_> = list.into_iter().flatten().map_while(Result::ok).take(1000).collect();
+        assert!(lines.is_sorted_by_key(|line| line.number));
+        lines.into_iter().flat_map(|line| line.url).for_each(|url| assert_settles(url.as_url().clone()));
+    }
+}
+
+fn numbers(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    for read in ['.', ','].into_iter().flat_map(|decimal| number::read(&text, decimal)) {
+        assert!(read.as_f64().is_some_and(f64::is_finite) && text.chars().any(char::is_numeric));
+    }
+    assert!(number::largest(&text).is_none() || text.chars().any(char::is_numeric));
+}
+
+fn robots(input: &[u8]) {
+    let (path, body) = split(input);
+    let robots = Robots::parse(body, "holdfast");
+    let stored: Robots = serde_json::from_str(&serde_json::to_string(&robots).unwrap()).unwrap();
+    home().join(&path).iter().for_each(|url| assert_eq!(robots.forbids(url), stored.forbids(url)));
+}
+
+fn sitemap(input: &[u8]) {
+    sitemap::read(input, &home())
+        .into_iter()
+        .flat_map(|found| [found.pages, found.sitemaps].concat())
+        .for_each(assert_settles);
+}
+
+/// Whatever is accepted must come back from the store as it went in.
+fn source(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    // These name files to read.
+    if ["ca_file", "template", "\\u", "\\U", "\\x"].iter().any(|key| text.contains(key)) {
+        return;
+    }
+    if let Ok(SourceFile { source, .. }) = SourceFile::of_text(&text, Path::new("/nowhere"), "s.toml") {
+        let stored = serde_json::to_string(&source).unwrap();
+        assert_eq!(serde_json::to_string(&serde_json::from_str::<Source>(&stored).unwrap()).unwrap(), stored);
+    }
+}
+
+fn url(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    CanonicalUrl::typed(&text, &[]).iter().for_each(|url| assert_settles(url.as_url().clone()));
+    home().join(&text).into_iter().for_each(assert_settles);
+}
+
+/// A canonical URL is read back from the store as text, and must then have the same identity.
+fn assert_settles(url: Url) {
+    if let Ok(first) = CanonicalUrl::new(url, &[]) {
+        let again = first.as_str().parse().map_err(Into::into).and_then(|url| CanonicalUrl::new(url, &[]));
+        assert_eq!(again.as_ref().map(CanonicalUrl::as_str), Ok(first.as_str()));
+    }
+}
+
+fn warc(input: &[u8]) {
+    let mut member = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+    member.write_all(input).unwrap();
+    for bytes in [input.to_vec(), member.finish().unwrap()] {
+        let Ok(mut record) = crate::archive::read_member(Cursor::new(bytes)) else { continue };
+        let read = record.body.read_to_end(&mut Vec::new());
+        assert!(read.ok().is_none_or(|length| length as u64 == record.length));
+    }
+}
+
+#[test]
+fn the_samples_and_their_mutations_break_no_parser() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (name, target) in TARGETS {
+        let folder = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/samples").join(name)).unwrap();
+        let mut samples: Vec<_> = folder.map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
+        samples.sort();
+        samples.iter().for_each(|sample| target(sample));
+        for _ in 0..300 {
+            let [mut input, other] = [(); 2].map(|()| rng.choice(&samples).unwrap().clone());
+            let (at, from) = (rng.usize(..=input.len()), rng.usize(..=other.len()));
+            let piece = other[from..].iter().copied().take(rng.usize(..20)).chain(rng.bool().then(|| rng.u8(..)));
+            input.splice(at..input.len().min(at + rng.usize(..5)), piece);
+            target(&input);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Running a crawl from a program of one's own, with no command line.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use crate::crawl::{Engine, Feedstock, Files, Launch, Local, Setup, check_setup, load_definition, run_to_end, tidy};
+use crate::extract::handler::Registry;
+use crate::model::job::JobStatus;
+use crate::source::{Definition, Source};
+use crate::store::{Durability, JobView, Location, OpenOptions, Patience, Purpose, Store};
+
+/// As the command's `--lease` and `--min-free` are by default.
+const LEASE: Duration = Duration::from_secs(20);
+const MIN_FREE: u64 = 128 << 20;
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a crawl could not be run or read. Its message names the cause and the remedy, and nothing is lost by it.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Cause);
+
+/// A job that has ended, or that an operator has paused.
+#[must_use = "a job that has ended may be degraded"]
+pub struct Job {
+    store: Store,
+    view: JobView,
+}
+
+impl Job {
+    /// Its id in the store.
+    #[must_use]
+    pub fn id(&self) -> i64 {
+        self.view.id.0
+    }
+
+    /// Whether it has finished and passed every check. If not, its records may not be all that there are.
+    #[must_use]
+    pub fn is_verified(&self) -> bool {
+        self.view.status == JobStatus::Verified
+    }
+
+    /// Why it is degraded, if it is.
+    pub fn reasons(&self) -> impl Iterator<Item = &str> {
+        self.view.reasons.iter().map(|finding| finding.message.as_str())
+    }
+
+    /// Its records, as `holdfast export` gives them. They are read from the store as they are asked for.
+    pub fn records(&mut self) -> impl Iterator<Item = Result<Map<String, Value>, Error>> {
+        let object = |record| Ok(crate::export::as_object(&record?)?);
+        self.store.records(self.view.id).map(object).map(|object| object.map_err(Error))
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("id", &self.id()).field("status", &self.view.status).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn crawl(handlers: &Registry, source: &Path, store: &OsStr) -> Result<Job, Error> {
+    run(handlers, source, store).map_err(Error)
+}
+
+fn run(handlers: &Registry, path: &Path, store: &OsStr) -> Result<Job, Cause> {
+    let (location, definition) = (Location::parse(store)?, load_definition(path)?);
+    if !definition.has_seeds() {
+        return Err(format!("{} has nothing to fetch; give it `start`, `lists` or `sitemaps`", path.display()).into());
+    }
+    let (Files { lists, cookies }, Definition { name, source, .. }) = (Files::open(&definition)?, definition);
+    let source = Source { watch: None, ..source };
+    let proxies = source.fetch.proxy.iter().cloned().collect();
+    let local = Local { proxies, handlers: handlers.clone(), ..Local::default() };
+    check_setup(&source, &local, false)?;
+
+    let open = || Store::open(&location, Purpose::Create(Durability::Normal));
+    let (mut store, feedstock) = (open()?, Feedstock { lists, listed_in: None });
+    let options = OpenOptions { again: true, accept: false };
+    let (opening, seeder) = Launch { name, source, feedstock, cookies }.begin(&mut store, open()?, options)?;
+    let sockets = Setup::sockets_allowed();
+    let engine =
+        Engine::new(open()?, Setup { lease: LEASE, min_free: MIN_FREE, sockets, local, patience: Patience::Command })?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let work = run_to_end::<(), Cause>(engine, opening.job, seeder, None, std::future::pending(), |_, _, _| ());
+    let ending = runtime.block_on(runtime.spawn(work));
+    // A name lookup that hangs is not waited for.
+    runtime.shutdown_background();
+    ending??;
+    let view = store
+        .patiently(Patience::Command, |store, _| tidy(store, opening.job).and_then(|()| store.job(opening.job)))?;
+    Ok(Job { store, view })
+}

@@ -1,0 +1,147 @@
+//! Linux, macOS and the BSDs.
+
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use rustix::process::{self, Flock, FlockType, Pid};
+use sd_notify::NotifyState;
+use tokio::signal::unix::{self as signals, SignalKind};
+
+use super::{Process, ServiceNews, Signal};
+
+/// What tells a file from another that has taken its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileIdentity(u64, u64);
+
+impl FileIdentity {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        path.metadata().map(|metadata| Self(metadata.dev(), metadata.ino()))
+    }
+}
+
+/// Something to sync so that the names in a directory last. One that cannot be read cannot be synced.
+pub fn open_directory(path: &Path) -> io::Result<Option<File>> {
+    match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
+/// Opens a file that anyone may read, and that nobody else can open in this way. `None` if someone has.
+pub fn open_as_only_writer(options: &mut OpenOptions, path: &Path) -> io::Result<Option<File>> {
+    let file = options.write(true).open(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+pub fn for_owner_only(options: &mut OpenOptions) -> &mut OpenOptions {
+    options.mode(0o600)
+}
+
+/// A temporary file is otherwise for its owner only.
+pub fn with_usual_permissions(builder: &mut tempfile::Builder<'_, '_>) {
+    builder.permissions(Permissions::from_mode(0o666));
+}
+
+/// The process that has locked this byte for writing; 0 for one in another PID namespace.
+pub fn holder_of_byte(file: &File, start: u64) -> io::Result<Option<u32>> {
+    let holder = process::fcntl_getlk(file, &Flock { start, length: 1, ..FlockType::ReadLock.into() })?;
+    Ok(holder.map(|lock| lock.pid.map_or(0, |pid| pid.as_raw_nonzero().get().unsigned_abs())))
+}
+
+/// The bytes that an ordinary user can still write to the disk that holds `path`.
+pub fn free_space(path: &Path) -> io::Result<u64> {
+    let system = rustix::fs::statvfs(path)?;
+    Ok(system.f_bavail.saturating_mul(system.f_frsize))
+}
+
+pub(super) fn as_program(path: PathBuf) -> Option<PathBuf> {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0).then_some(path)
+}
+
+pub fn is_root() -> bool {
+    process::geteuid().is_root()
+}
+
+pub fn posix_shell() -> io::Result<Command> {
+    as_program("/bin/sh".into()).map(Command::new).ok_or_else(|| io::Error::other("there is no /bin/sh"))
+}
+
+/// In a group of its own, a child is spared the Ctrl-C that asks holdfast to finish what it is doing.
+pub fn in_own_group(command: &mut Command) -> &mut Command {
+    command.process_group(0)
+}
+
+/// Kills a child that leads a group of its own, with all that it has started. It must not have been waited for.
+pub fn kill_group(leader: u32) -> io::Result<()> {
+    Ok(process::kill_process_group(pid(leader)?, process::Signal::KILL)?)
+}
+
+pub fn kill(number: u32) -> io::Result<()> {
+    Ok(process::kill_process(pid(number)?, process::Signal::KILL)?)
+}
+
+fn pid(number: u32) -> io::Result<Pid> {
+    Ok(number.try_into().ok().and_then(Pid::from_raw).ok_or(io::ErrorKind::InvalidInput)?)
+}
+
+/// `None` where there is no `/proc`.
+pub fn look_at(pid: u32) -> Option<Process> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    // The name before these may hold anything.
+    let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+    let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
+    Some(Process { state: fields.first()?.chars().next()?, cpu_ticks: number(11)? + number(12)?, started: number(19)? })
+}
+
+/// Also if the file has been replaced by an upgrade since.
+pub fn runs_our_program(pid: u32) -> bool {
+    let program = |process: &str| {
+        let path = fs::read_link(Path::new("/proc").join(process).join("exe")).ok()?;
+        Some(path.to_string_lossy().trim_end_matches(" (deleted)").to_owned())
+    };
+    program(&pid.to_string()).is_some_and(|theirs| Some(theirs) == program("self"))
+}
+
+/// Unlike the time on the wall, this does not run while the machine is busy or the process is frozen.
+pub fn thread_time() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// How long systemd waits to hear that the process is alive, if it does.
+pub fn service_patience() -> Option<Duration> {
+    sd_notify::watchdog_enabled()
+}
+
+pub fn tell_service_manager(news: ServiceNews) -> io::Result<()> {
+    sd_notify::notify(&[match news {
+        ServiceNews::Ready => NotifyState::Ready,
+        ServiceNews::Alive => NotifyState::Watchdog,
+    }])
+}
+
+pub struct StopSignals(signals::Signal, signals::Signal);
+
+impl StopSignals {
+    /// Call it inside a runtime.
+    pub fn catch() -> io::Result<Self> {
+        // Once this is handled, a file-size limit is an error from `write` rather than a silent death.
+        drop(signals::signal(SignalKind::from_raw(process::Signal::XFSZ.as_raw()))?);
+        Ok(Self(signals::signal(SignalKind::interrupt())?, signals::signal(SignalKind::terminate())?))
+    }
+
+    pub async fn next(&mut self) -> Signal {
+        tokio::select! {
+            _ = self.0.recv() => Signal::Interrupt,
+            _ = self.1.recv() => Signal::Terminate,
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Stamps of the settings whose editing must not look like news.
+//!
+//! They are stored, so a later release must give the same ones. Add a setting at the end of its list, with a default
+//! that is empty.
+
+use serde_json::{Value, json};
+
+use super::{Field, HandlerRef, Rule, Source};
+use crate::model::diff::{Reading, Stamp, Terms};
+
+fn stamp(mut settings: Value) -> Stamp {
+    leave_out_defaults(&mut settings);
+    settings.sort_all_objects();
+    Stamp::of(&settings)
+}
+
+/// Tells whether nothing is left.
+fn leave_out_defaults(value: &mut Value) -> bool {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !leave_out_defaults(member));
+            members.is_empty()
+        }
+        Value::Array(items) => {
+            let are_empty: Vec<_> = items.iter_mut().map(leave_out_defaults).collect();
+            items.truncate(are_empty.iter().rposition(|is_empty| !is_empty).map_or(0, |last| last + 1));
+            items.is_empty()
+        }
+        scalar => matches!(scalar, Value::Null | Value::Bool(false)),
+    }
+}
+
+fn code(rule: &Rule) -> Option<&[String]> {
+    rule.handler.as_ref().map(HandlerRef::words)
+}
+
+impl Source {
+    /// How the records of a rule are read.
+    pub fn terms(&self, rule: Option<&str>, has_detail: bool) -> Terms {
+        let Some(rule) = rule.and_then(|name| self.rule(name)) else {
+            return Terms { undeclared: Some(Reading::default()), ..Terms::default() };
+        };
+        let detail = rule.detail.as_ref().filter(|_| has_detail).and_then(|detail| self.rule(&detail.page));
+        let rules = || [rule].into_iter().chain(detail);
+        let reading = |name: &String| {
+            let fields = || rules().flat_map(|rule| &rule.fields).filter(|field| field.name == *name);
+            let place = fields().map(|field| json!([field.select, rule.ignore])).collect();
+            let form = fields().map(|field| self.form(field)).collect();
+            fields().all(|field| field.is_watched).then(|| Reading { place: stamp(place), form: stamp(form) })
+        };
+        let undeclared = rules().find(|rule| rule.fields.is_empty()).map(|rule| stamp(json!(code(rule))));
+        Terms {
+            declared: rules()
+                .flat_map(|rule| &rule.fields)
+                .map(|field| (field.name.clone(), reading(&field.name)))
+                .collect(),
+            undeclared: undeclared.map(|form| Reading { form, ..Reading::default() }),
+            detail: detail.map(|rule| stamp(json!([rule.fields, rule.ignore, code(rule)]))),
+        }
+    }
+
+    fn form(&self, field: &Field) -> Value {
+        let Field { kind, is_list, regex, null_if, decimal, formats, .. } = field;
+        let stripped = (*kind == super::Kind::Url).then_some(&self.scope.strip_params);
+        json!([kind, is_list, regex, null_if, decimal, formats, stripped, self.fetch.encoding])
+    }
+
+    /// Of all that decides what an item is known by.
+    pub fn keying(&self) -> Stamp {
+        let of_rule = |rule: &Rule| {
+            let fields = rule
+                .fields
+                .iter()
+                .filter(|field| rule.is_in_key(field))
+                .map(|field| json!([field.name, field.select, self.form(field)]));
+            json!([rule.key, rule.is_listing(), rule.ignore, code(rule), fields.collect::<Value>()])
+        };
+        let rules: Value =
+            self.rules.iter().filter(|rule| rule.gives_records() && !self.is_detail(rule)).map(of_rule).collect();
+        stamp(json!([rules, self.kept, self.scope.strip_params]))
+    }
+
+    /// Of all that could make a server answer otherwise, or its answer be read otherwise.
+    pub fn asking(&self) -> Stamp {
+        stamp(json!([self.rules, self.fetch.headers, self.fetch.user_agent]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_setting_changes_a_stamp_only_once_it_is_used() {
+        let old = stamp(json!(["h2", { "a": 1, "b": [2] }]));
+        assert_eq!(stamp(json!(["h2", { "b": [2], "new": false, "a": 1 }, null, []])), old);
+        assert_ne!(stamp(json!(["h2", { "a": 1, "b": [2], "new": true }])), old);
+        assert_ne!(stamp(json!([null, "h2", { "a": 1, "b": [2] }])), old);
+    }
+}

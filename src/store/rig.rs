@@ -1,0 +1,229 @@
+//! A real database whose clock, whose workers' deaths and whose mishaps are a simulation's to choose.
+//!
+//! All connections share one real one. A simulation is one transaction on that, and is rolled back at its end.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use super::sql::{Access, Bulk, Database, Disk, Effect};
+use super::value::Value;
+use super::{Bell, Cause, Durability, Location, Purpose, Result, Store};
+use crate::model::WorkerId;
+use crate::model::time::Timestamp;
+
+#[derive(Clone)]
+pub struct Rig {
+    shared: Arc<Mutex<Shared>>,
+    location: Location,
+}
+
+pub struct Shared {
+    database: Box<dyn Database>,
+    pub now: Timestamp,
+    pub sabotage: Option<Sabotage>,
+    /// What happens once so many more statements have been run.
+    pub mishap: Option<(u32, Mishap)>,
+    /// The worker whose lock each connection holds.
+    present: BTreeMap<u64, WorkerId>,
+    connections: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// The process ends there.
+    Death,
+    /// The transaction is rolled back.
+    LostConnection,
+    /// The next COMMIT takes effect, and its reply never comes.
+    LostReply,
+}
+
+/// A bug that is put in on purpose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sabotage {
+    /// A commit is taken whatever its lease.
+    NoFence,
+    /// Outcomes are committed before their links.
+    SplitCommit,
+}
+
+struct Connection {
+    rig: Rig,
+    number: u64,
+    is_in_transaction: bool,
+}
+
+impl Rig {
+    pub fn new(location: Location) -> Self {
+        let database = Store::open(&location, Purpose::Create(Durability::Normal)).unwrap().database;
+        let (now, present) = Default::default();
+        let shared = Shared { database, now, sabotage: None, mishap: None, present, connections: 0 };
+        Self { shared: Arc::new(shared.into()), location }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().unwrap()
+    }
+
+    /// Runs it on an empty store.
+    pub fn afresh<T>(&self, simulation: impl FnOnce() -> T) -> T {
+        self.lock().database.begin(Access::Write).unwrap();
+        let result = simulation();
+        self.lock().database.rollback().unwrap();
+        result
+    }
+
+    /// Dropping it is the death of its process.
+    pub fn connect(&self) -> Store {
+        let mut shared = self.lock();
+        shared.connections += 1;
+        let database = Box::new(Connection { rig: self.clone(), number: shared.connections, is_in_transaction: false });
+        Store { database, location: self.location.clone(), sources: super::ledger::SourceCache::default() }
+    }
+}
+
+impl Shared {
+    fn control(&mut self, statements: &[&str]) -> Result<(), Cause> {
+        statements.iter().try_for_each(|sql| self.database.run(sql, &[]).map(drop))
+    }
+}
+
+impl Connection {
+    /// Counts a statement, which may be the one to meet the mishap.
+    fn step(&self, is_commit: bool) -> Result<MutexGuard<'_, Shared>, Cause> {
+        let mut shared = self.rig.lock();
+        shared.mishap.iter_mut().for_each(|(left, _)| *left = left.saturating_sub(1));
+        match shared.mishap.take_if(|&mut (left, mishap)| left == 0 && (mishap == Mishap::LostReply) == is_commit) {
+            None => Ok(shared),
+            Some((_, Mishap::Death)) => Err(Cause::Other("it has died".into())),
+            Some((_, Mishap::LostConnection | Mishap::LostReply)) => {
+                shared.present.remove(&self.number);
+                Err(Cause::Away("the connection was lost".into()))
+            }
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.rig
+            .shared
+            .lock()
+            .into_iter()
+            .for_each(|mut shared| shared.present.retain(|&number, _| number != self.number));
+    }
+}
+
+impl Database for Connection {
+    fn begin(&mut self, _: Access) -> Result<Timestamp, Cause> {
+        let mut shared = self.rig.lock();
+        self.is_in_transaction = true;
+        shared.control(&["SAVEPOINT t"]).map(|()| shared.now)
+    }
+
+    fn commit(&mut self) -> Result<(), Cause> {
+        self.is_in_transaction = false;
+        self.rig.lock().control(&["RELEASE t"])?;
+        self.step(true).map(drop)
+    }
+
+    fn rollback(&mut self) -> Result<(), Cause> {
+        self.rig.lock().control(if std::mem::take(&mut self.is_in_transaction) {
+            &["ROLLBACK TO t", "RELEASE t"]
+        } else {
+            &[]
+        })
+    }
+
+    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<Effect>, Cause> {
+        let mut shared = self.step(false)?;
+        let fenceless =
+            sql.strip_suffix(" AND epoch = $2 AND owner = $3").filter(|_| shared.sabotage == Some(Sabotage::NoFence));
+        shared.database.run_each(fenceless.unwrap_or(sql), rows)
+    }
+
+    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<Effect, Cause> {
+        if statement == Bulk::InsertRequests && self.rig.lock().sabotage == Some(Sabotage::SplitCommit) {
+            self.rig.lock().control(&["RELEASE t", "SAVEPOINT t"])?;
+        }
+        self.step(false)?.database.run_bulk(statement, rows)
+    }
+
+    fn hold_presence(&mut self, worker: WorkerId, _: &Arc<Bell>) -> Result<(), Cause> {
+        self.rig.lock().present.insert(self.number, worker);
+        Ok(())
+    }
+
+    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, Cause> {
+        let shared = self.rig.lock();
+        Ok(workers.iter().map(|worker| shared.present.values().any(|present| present == worker)).collect())
+    }
+
+    fn drop_presence(&mut self, worker: WorkerId) -> Result<(), Cause> {
+        self.rig.lock().present.retain(|_, present| *present != worker);
+        Ok(())
+    }
+
+    fn disk(&mut self) -> Result<Disk, Cause> {
+        Ok(Disk { store_bytes: 0, free_bytes: None })
+    }
+
+    fn take_turn(&mut self) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    fn limit_stalls(&mut self, _: Duration) {}
+
+    fn up_since(&mut self) -> Result<Timestamp, Cause> {
+        Ok(Timestamp::EPOCH)
+    }
+
+    fn can_ring(&self) -> bool {
+        false
+    }
+
+    fn ring(&mut self) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    fn check_integrity(&mut self) -> Result<Vec<String>, Cause> {
+        Ok(Vec::new())
+    }
+
+    fn close(self: Box<Self>) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    fn migrations(&self) -> &'static [&'static str] {
+        self.rig.lock().database.migrations()
+    }
+
+    fn schema_version(&mut self) -> Result<i64, Cause> {
+        self.rig.lock().database.schema_version()
+    }
+
+    fn apply(&mut self, _: &str, _: i64) -> Result<(), Cause> {
+        unreachable!()
+    }
+
+    fn note(&mut self, _: &str) -> Result<Option<String>, Cause> {
+        unreachable!()
+    }
+
+    fn set_note(&mut self, _: &str, _: &str) -> Result<(), Cause> {
+        unreachable!()
+    }
+
+    fn lock_watchdog(&mut self, _: bool) -> Result<bool, Cause> {
+        unreachable!()
+    }
+
+    fn blocker(&mut self) -> Result<Option<u32>, Cause> {
+        unreachable!()
+    }
+
+    fn copy_to(&mut self, _: &std::path::Path) -> Result<(), Cause> {
+        unreachable!()
+    }
+}

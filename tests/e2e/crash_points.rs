@@ -1,0 +1,264 @@
+//! A store's whole life, in which the process is killed on both sides of every commit, sync, rename and send.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+
+use testkit::{Finished, Process, Reply, Site, eventually};
+
+use crate::board::{Board, RULE, numbers};
+use crate::sandbox::{Sandbox, text, tree, tree_titles};
+use crate::server::BEARER;
+use crate::warc;
+
+/// Whatever has a crash point is written in one of these ways.
+const MARKS: [&str; 7] = [
+    "self.write(",
+    "Access::Progress, |",
+    "crash::around(\"send",
+    "durable::sync(",
+    "durable::sync_directory(",
+    "durable::publish(",
+    "Access::Write, |",
+];
+
+struct Ordeal<'a> {
+    sandbox: &'a Sandbox,
+    /// Each `file:line`, with the sides on which it has crashed.
+    crashed: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Ordeal<'_> {
+    fn start(&self, command: &str) -> Process {
+        self.sandbox.start(&format!(
+            "export HOLDFAST_CRASH_LOG=crashes HOLDFAST_TOKEN=a-token-for-the-tests; holdfast {command}"
+        ))
+    }
+
+    /// Runs a command until it ends by itself.
+    fn run(&self, command: &str) -> Finished {
+        std::iter::repeat_with(|| self.start(command).wait()).find(|run| run.code.is_some()).unwrap()
+    }
+
+    /// Runs a command that never ends, until it has done what it is for.
+    fn run_until(&self, command: &str, is_done: impl Fn(&Process) -> bool) {
+        loop {
+            let mut process = self.start(command);
+            if eventually(command, || {
+                is_done(&process).then_some(true).or_else(|| (!process.is_running()).then_some(false))
+            }) {
+                return;
+            }
+            assert_eq!(process.wait().code, None, "{command}");
+        }
+    }
+
+    fn ask(&self, line: &str, body: &str) {
+        self.run_until("serve --listen 127.0.0.1:0", |server| {
+            let (address, mut answer) = (server.wait_for_line(" is at http://"), String::new());
+            let request = format!(
+                "{line} HTTP/1.0\r\nHost: localhost\r\n{BEARER}\r\nContent-Length: {}\r\n\r\n{body}",
+                body.len()
+            );
+            let exchange = |mut stream: TcpStream| {
+                stream.write_all(request.as_bytes()).and_then(|()| stream.read_to_string(&mut answer))
+            };
+            let _it_may_have_died = TcpStream::connect(address.split('/').next().unwrap()).and_then(exchange);
+            answer.starts_with("HTTP/1.0 20")
+        });
+    }
+
+    /// Arms every point again.
+    fn afresh(&mut self) -> &Self {
+        for line in std::fs::read_to_string(self.sandbox.path("crashes")).unwrap_or_default().lines() {
+            let place = line.split(':').take(2).collect::<Vec<_>>().join(":");
+            self.crashed.entry(place).or_default().insert(line.rsplit(' ').nth(1).unwrap().into());
+        }
+        self.sandbox.write("crashes", "");
+        self
+    }
+}
+
+fn crawl_with_an_archive(ordeal: &Ordeal<'_>) {
+    let (sandbox, site) = (ordeal.sandbox, Site::new(|hit| tree(hit, 12)));
+    sandbox.write("cookies.txt", "127.0.0.1\tFALSE\t/\tFALSE\t0\ta\tb\n");
+    sandbox.write(
+        "site.toml",
+        format!(
+            "start = '{}'\nscope.follow = true\nfetch.cookies = 'cookies.txt'\narchive.dir = 'warc'",
+            site.url("/")
+        ),
+    );
+    // Dying three times on one page is what these crashes look like, and `retry` is the remedy for that.
+    while ordeal.run("crawl site.toml -o pages.jsonl").code != Some(0) {
+        sandbox.run("holdfast retry --reason crashes_worker").exits(0).says("requeued");
+    }
+    assert_eq!((sandbox.titles(), sandbox.read("pages.jsonl").lines().count()), (tree_titles(12), 12));
+    assert_eq!(
+        warc::responses(&sandbox.path("warc"))
+            .iter()
+            .filter(|line| line.ends_with(" 200"))
+            .collect::<BTreeSet<_>>()
+            .len(),
+        12
+    );
+
+    let mut noise = vec![0; 33 << 20];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    let large = Site::new(move |_| Reply::ok("video/mp4", noise.clone()));
+    ordeal.run(&format!("crawl {} --warc large", large.url("/"))).exits(0);
+    assert!(warc::all(&sandbox.path("large"), "response").iter().any(|record| record.payload().len() == 33 << 20));
+}
+
+fn monitor(ordeal: &mut Ordeal<'_>, board: &Board) {
+    let pings = Site::new(|_| Reply::status(200));
+    board.edit(
+        &format!("schedule.keep = 1\nwatch = {{ heartbeat_url = '{}', alert_after = 99 }}\n{RULE}", pings.url("/")),
+        "",
+    );
+    board.once(0);
+    board.list(0..5);
+    ordeal.afresh().run("watch s.toml --once");
+    board.once(0);
+    let mails = board.unread();
+    assert!(mails.len() > 1, "a crash after a send leads to another");
+    assert!(mails.iter().all(|mail| mail.raw == mails[0].raw && numbers(&mail.text) == [3, 4]));
+
+    ordeal.run("watch s.toml --once").exits(0);
+    ordeal.run("watch s.toml --retire");
+    assert_eq!((board.unread().len(), board.sandbox.json("status")[0]["needs_attention"].as_bool()), (0, Some(false)));
+}
+
+fn outbox(ordeal: &Ordeal<'_>, board: &Board) {
+    // It is slow, so that the sender has to renew its claim.
+    let (sandbox, hook) = (ordeal.sandbox, Site::new(|_| Reply::status(500).after(1300)));
+    sandbox.write(
+        "hook.toml",
+        format!("start = '{}'\n[watch]\n{RULE}\n[[notify]]\nwebhook = '${{HOOK}}'", board.site.url("/list")),
+    );
+    let watch = format!("export HOOK={}; holdfast watch hook.toml --once", hook.url("/"));
+    sandbox.run(&watch).exits(0);
+    board.list(0..6);
+    let armed = format!("export HOLDFAST_CRASH_LOG=crashes; {watch}");
+    std::iter::repeat_with(|| sandbox.run(&armed)).find(|run| run.code.is_some()).unwrap().exits(4);
+    let pending = || sandbox.json("outbox list --status pending");
+    let id = pending()[0]["id"].clone();
+    ordeal.run(&format!("outbox retry {id}")).exits(0);
+    ordeal.run("outbox send").says("cannot be sent from here");
+    assert_eq!(pending().len(), 1);
+    ordeal.run(&format!("outbox drop {id}"));
+    assert_eq!(pending().len(), 0);
+}
+
+fn orders(ordeal: &Ordeal<'_>) {
+    let (sandbox, site) = (ordeal.sandbox, Site::new(|_| Reply::status(403)));
+    let (crawl, status) = (format!("crawl {}", site.url("/")), || text(&sandbox.job()["status"]));
+    ordeal.run(&format!("{crawl} --detach --delay 1s")).exits(0);
+    let job = sandbox.job()["id"].clone();
+    ordeal.run(&format!("jobs pause {job}")).exits(0);
+    assert_eq!(status(), "paused");
+    ordeal.run(&format!("jobs resume {job}")).exits(0);
+    ordeal.run("watchdog enable").exits(0);
+    ordeal.run("watchdog run --apply --min-running 1");
+    ordeal.run_until(&format!("{crawl} --min-free 900000GiB --warc held"), |crawl| {
+        // The third time that it pauses, it has crashed before and after saying so.
+        crawl.has_said("paused") && sandbox.history("").iter().filter(|kind| *kind == "disk").count() > 1
+    });
+    ordeal.run("jobs recover --apply").exits(0);
+    assert_eq!(status(), "retryable");
+    ordeal.run(&format!("{crawl} --retry-now")).exits(3);
+    ordeal.run("retry").exits(0);
+    ordeal.run(&crawl).exits(3);
+    ordeal.run(&format!("jobs ack {job}")).exits(0);
+    assert_eq!(
+        (sandbox.fate(&site.url("/")).as_str(), &sandbox.job()["needs_attention"]),
+        ("dead forbidden", &false.into())
+    );
+}
+
+fn stall(ordeal: &Ordeal<'_>) {
+    let (sandbox, site, hook) = (ordeal.sandbox, Site::new(|_| Reply::silence()), Site::new(|_| Reply::status(200)));
+    sandbox.write("stuck.toml", format!("start = '{}'\n[[notify]]\nwebhook = '{}'", site.url("/"), hook.url("/")));
+    let crawl = sandbox.start_crawl("stuck.toml");
+    site.wait_for("/");
+    crawl.kill();
+    ordeal.run("watchdog run --apply --max-recoveries 0");
+    assert_eq!(sandbox.json("outbox list --status pending").len(), 1);
+    ordeal.run("jobs cancel stuck").exits(0);
+    ordeal.run("outbox send").exits(0);
+}
+
+fn registry(ordeal: &Ordeal<'_>, board: &Board) {
+    let (sandbox, site) = (ordeal.sandbox, Site::new(|_| Reply::leaf("Page")));
+    let start = format!("start = '{}'", site.url("/"));
+    sandbox.write("q.toml", &start);
+    sandbox.write("lacking.toml", format!("{start}\nschedule.every = '1h'\n[[page]]\nhandler = 'absent'"));
+    board.edit(&format!("schedule.every = '1h'\n[watch]\n{RULE}"), "");
+    ordeal.run("sources sync q.toml s.toml lacking.toml --apply").exits(0);
+    ordeal.run("crawl lacking.toml --name left --detach").exits(0);
+    ordeal.ask("POST /api/sources/q/run", "");
+    ordeal.run("worker --until-idle").exits(4);
+    ordeal.ask("POST /api/sources/q/urls", &format!(r#"[{{"url": "{}"}}]"#, site.url("/posted")));
+    ordeal.run("worker --until-idle").exits(4);
+    ordeal.ask("GET /api/sources/q/records", "");
+    assert_eq!((sandbox.json("jobs list --source q").len(), sandbox.json("export q").len()), (2, 1));
+    ordeal.run("sources sync q.toml --prune --apply").exits(0);
+    assert_eq!(sandbox.json("sources list").len(), 1);
+}
+
+fn upkeep(ordeal: &Ordeal<'_>) {
+    ordeal.run("db prune --keep 1 --apply").exits(0);
+    ordeal.run("db backup copy.db");
+    ordeal.run("db check").exits(0);
+    ordeal.run("db check --db copy.db").exits(0);
+}
+
+fn marked_lines(directory: &Path) -> Vec<String> {
+    let of_path = |path: std::path::PathBuf| {
+        let lines = || {
+            (1..)
+                .zip(std::fs::read_to_string(&path).unwrap().lines())
+                .filter(|(_, line)| MARKS.iter().any(|mark| line.contains(mark)))
+                .map(|(number, _)| format!("{}:{number}", path.display()))
+                .collect()
+        };
+        if path.is_dir() { marked_lines(&path) } else { lines() }
+    };
+    std::fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| !path.ends_with("tests"))
+        .flat_map(of_path)
+        .collect()
+}
+
+fn live_through(sandbox: Sandbox) {
+    let board = Board::new(sandbox, "");
+    let mut ordeal = Ordeal { sandbox: &board.sandbox, crashed: BTreeMap::new() };
+    crawl_with_an_archive(ordeal.afresh());
+    monitor(&mut ordeal, &board);
+    outbox(&ordeal, &board);
+    orders(&ordeal);
+    stall(&ordeal);
+    registry(&ordeal, &board);
+    upkeep(&ordeal);
+
+    let (crashed, mut missed) = (&ordeal.afresh().crashed, marked_lines(Path::new("src")));
+    assert!(missed.len() > 50, "the marks no longer match the source");
+    missed.retain(|place| crashed.get(place).is_none_or(|sides| sides.len() < 2));
+    missed.retain(|place| !(board.sandbox.is_on_postgres() && place.starts_with("src/store/sqlite/")));
+    assert_eq!(missed, [""; 0], "no step has crashed on both sides of these");
+}
+
+#[test]
+#[cfg_attr(not(feature = "crash-points"), ignore = "needs the crash-points feature")]
+fn nothing_is_lost_at_any_crash_point_on_sqlite() {
+    live_through(Sandbox::on_sqlite());
+}
+
+#[test]
+#[cfg_attr(not(feature = "crash-points"), ignore = "needs the crash-points feature")]
+fn nothing_is_lost_at_any_crash_point_on_postgres() {
+    live_through(Sandbox::on_postgres());
+}

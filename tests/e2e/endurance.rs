@@ -1,0 +1,140 @@
+//! A thousand kills, with full disks and crashes of the database among them. `scripts/endurance` runs it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use testkit::{Postgres, Process, Reply, Site, eventually};
+
+use crate::board::{Board, RULE, numbers};
+use crate::sandbox::{Sandbox, sorted, text, tree};
+use crate::warc;
+
+/// For the crawl and for the monitor, on each store.
+const KILLS: usize = 250;
+const PAGES: usize = 20_000;
+const NEW_ITEMS: usize = 125;
+
+struct Tormentor<'a> {
+    rng: fastrand::Rng,
+    sandbox: &'a Sandbox,
+    server: Option<&'a Postgres>,
+    kills: usize,
+    full_disks: usize,
+    restarts: usize,
+}
+
+impl Tormentor<'_> {
+    /// Kills a command once `site` has had a few requests from it, or at once.
+    fn kill(&mut self, command: &str, site: &Site, most_hits: usize) {
+        let (before, mut process) = (site.hits().len(), self.sandbox.start(command));
+        let mut go_on = |process: &mut Process, from: usize| {
+            let enough = from + self.rng.usize(..most_hits);
+            eventually("it has done some work", || {
+                (site.hits().len() >= enough || !process.is_running()).then_some(())
+            });
+            // This waits for nothing. It moves what comes next away from the request, into a commit or a delivery.
+            std::thread::sleep(Duration::from_micros(self.rng.u64(..60_000)));
+        };
+        go_on(&mut process, before);
+        match (self.kills % 25, self.server) {
+            (7 | 19, _) => self.fill_the_disk(),
+            (13, Some(server)) => {
+                server.crash();
+                server.resume();
+                self.restarts += 1;
+                go_on(&mut process, site.hits().len());
+            }
+            _ => {}
+        }
+        let ending = process.kill();
+        if ending.code.is_some() {
+            assert!(
+                ending.code == Some(1) && matches!(self.kills % 25, 7 | 19),
+                "only a full disk may end it: {ending:?}"
+            );
+            let (before, process) = (site.hits().len(), self.sandbox.start(command));
+            site.wait_for_hits(before + 1);
+            assert_eq!(process.kill().code, None);
+        }
+        self.kills += 1;
+    }
+
+    fn fill_the_disk(&mut self) {
+        let mut ballast = File::create(self.sandbox.path("ballast")).unwrap();
+        assert!((0..1 << 14).any(|_| ballast.write_all(&vec![1; 1 << 16]).is_err()), "the disk must be under 1 GiB");
+        while ballast.write_all(&[1]).is_ok() {}
+        std::thread::sleep(Duration::from_millis(300));
+        std::fs::remove_file(self.sandbox.path("ballast")).unwrap();
+        self.full_disks += 1;
+    }
+}
+
+/// Gives its records, and the pages in its archive.
+fn crawl(sandbox: &Sandbox, site: &Site, tormentor: Option<&mut Tormentor<'_>>) -> (Vec<String>, BTreeSet<String>) {
+    let command = format!("holdfast crawl {} --per-host 8 --backoff 20ms,20ms --warc warc --min-free 0", site.url("/"));
+    tormentor.into_iter().for_each(|tormentor| (0..KILLS).for_each(|_| tormentor.kill(&command, site, 30)));
+    sandbox.run(&command).exits(0);
+    let pages = warc::responses(&sandbox.path("warc")).into_iter().filter(|line| line.ends_with(" 200"));
+    (sorted(sandbox.fields().as_array().unwrap().iter().map(ToString::to_string)), pages.collect())
+}
+
+/// Gives the items that it has seen, and under how many ids each was announced.
+fn monitor(board: &Board, mut tormentor: Option<&mut Tormentor<'_>>) -> (Vec<String>, BTreeMap<usize, usize>) {
+    let settings = "schedule.every = '10ms'\nverify.stall_after = '1s'\nwatch = { window = true, alert_after = 1000 }";
+    board.edit(&format!("{settings}\n{RULE}"), "");
+    board.list((0..12).rev()).once(0);
+    for newest in 12..12 + NEW_ITEMS {
+        board.list((0..=newest).rev());
+        match &mut tormentor {
+            Some(tormentor) => (0..KILLS / NEW_ITEMS)
+                .for_each(|_| tormentor.kill("holdfast watch s.toml --min-free 0", &board.site, 5)),
+            None => drop(board.once(0)),
+        }
+    }
+    // The first may only finish the cycle that was killed, and an item may be held for two more.
+    (0..4).for_each(|_| drop(board.once(0)));
+    let mut ids: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for mail in board.unread() {
+        for item in numbers(&mail.text) {
+            ids.entry(item).or_default().insert(mail.id.clone());
+        }
+    }
+    let seen = sorted(board.sandbox.json("export s --seen").iter().map(|item| text(&item["title"])));
+    (seen, ids.into_iter().map(|(item, ids)| (item, ids.len())).collect())
+}
+
+fn endure(sandbox: Sandbox, server: Option<&Postgres>) {
+    let disks = PathBuf::from(std::env::var_os("HOLDFAST_TEST_DISKS").expect("run scripts/endurance"));
+    let board = Board::new(sandbox.moved_to(&disks.join(server.map_or("sqlite", |_| "postgres"))), "");
+    let site = Site::new(|hit| match hit.number().unwrap_or(1) {
+        number if number % 97 == 0 && hit.attempt == 1 => Reply::status(500),
+        number => tree(hit, PAGES).after(number as u64 % 7),
+    });
+    let (sandbox, rng) = (&board.sandbox, fastrand::Rng::with_seed(1));
+    let mut tormentor = Tormentor { rng, sandbox, server, kills: 0, full_disks: 0, restarts: 0 };
+    let (crawled, watched) = (crawl(sandbox, &site, Some(&mut tormentor)), monitor(&board, Some(&mut tormentor)));
+    sandbox.run("holdfast db check").exits(0);
+
+    let calm = Board::new(Sandbox::on_sqlite(), "");
+    assert_eq!((crawled.0.len(), crawled.1.len(), watched.1.len()), (PAGES, PAGES, NEW_ITEMS));
+    assert!(crawled == crawl(&calm.sandbox, &site, None));
+    assert_eq!(watched, monitor(&calm, None));
+    let Tormentor { kills, full_disks, restarts, .. } = tormentor;
+    println!("as if undisturbed, after {kills} kills, {full_disks} full disks and {restarts} crashes of the database");
+}
+
+#[test]
+#[ignore = "takes minutes, and needs the small disks that scripts/endurance mounts"]
+fn on_sqlite() {
+    endure(Sandbox::on_sqlite(), None);
+}
+
+#[test]
+#[ignore = "takes minutes, and needs the small disks that scripts/endurance mounts"]
+fn on_postgres() {
+    let server = Postgres::start();
+    endure(Sandbox::on(server.url() + "?sslmode=disable"), Some(&server));
+}

@@ -1,0 +1,50 @@
+//! The crate as a library, and what the binary gives to other programs.
+
+use serde_json::json;
+use testkit::{Reply, Site};
+
+use crate::sandbox::Sandbox;
+
+#[test]
+fn a_program_runs_a_crawl_with_its_own_handler_and_reads_the_records() {
+    let site = Site::new(|hit| if hit.path == "/gone" { Reply::status(404) } else { Reply::html(hit.path.clone()) });
+    let sandbox = Sandbox::on_sqlite();
+    sandbox
+        .source(&site.url("/"), "[[page]]\nhandler = 'index'\nmatch = '/$'\n[[page]]\nname = 'leaf'\nhandler = 'echo'");
+    let program = |second: &'static str| {
+        let program = holdfast::Program::new().handler("index", move |_, output| {
+            output.link_for("/a", "leaf").link(second);
+            Ok(())
+        });
+        program.handler("echo", |page, output| {
+            output.record(json!({ "url": page.url, "body": page.body }));
+            Ok(())
+        })
+    };
+    let (source, store) = (sandbox.path("s.toml"), sandbox.path("holdfast.db"));
+    let mut job = program("/b").crawl(&source, &store).unwrap();
+    let bodies: Vec<_> = job.records().map(|record| record.unwrap()["body"].clone()).collect();
+    assert_eq!((job.id(), job.is_verified(), bodies), (1, true, vec![json!("/a"), json!("/b")]));
+
+    let job = program("/gone").crawl(&source, &store).unwrap();
+    assert!(!job.is_verified() && job.reasons().any(|reason| reason.contains("not_found")), "{job:?}");
+    let refusal = holdfast::Program::new().crawl(&source, &store).unwrap_err();
+    assert!(refusal.to_string().contains("no handler named `index`"), "{refusal}");
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let sandbox = Sandbox::on_sqlite();
+    sandbox.write("completions", sandbox.run("holdfast completions bash").exits(0).stdout);
+    let complete = |words: &str, last: usize| {
+        let script = format!(
+            ". ./completions; COMP_WORDS=({words}); COMP_CWORD={last}; _holdfast holdfast ${{COMP_WORDS[{last}]}}; \
+             echo ${{COMPREPLY[@]}}"
+        );
+        sandbox.run(&format!("exec bash -c '{script}'")).exits(0).stdout
+    };
+    assert_eq!(
+        (complete("holdfast ree", 1), complete("holdfast crawl --per", 2)),
+        ("reextract\n".into(), "--per-host\n".into())
+    );
+}

@@ -1,0 +1,41 @@
+//! A store as the first release left it. See `tests/fixtures/format-1`.
+
+use testkit::{Reply, Site};
+
+use super::new_sandbox;
+use crate::board::{offer, page};
+use crate::sandbox::{sorted, text};
+
+#[test]
+fn its_job_is_resumed_its_baseline_holds_and_its_message_is_sent() {
+    let proxy = Site::new(|hit| match hit.number() {
+        Some(number) => Reply::html(format!("<title>Page {number}</title><p>About {number}")),
+        None => page(&[offer(0, 30), offer(1, 25), offer(2, 30), offer(3, 30), offer(4, 30)].concat()),
+    });
+    let (sandbox, hook) = (new_sandbox(), Site::new(|_| Reply::status(200)));
+    sandbox.restore("format-1");
+    sandbox.write("offers.toml", include_str!("../../fixtures/format-1/offers.toml"));
+    let run = |command: &str| {
+        sandbox.run(&format!("export PROXY={} HOOK={}; holdfast {command}", proxy.url(""), hook.url("/")))
+    };
+
+    run("worker --until-idle").exits(0);
+    assert_eq!(
+        sorted(proxy.paths()),
+        (5..10).map(|number| format!("http://shop.localhost/page/{number}")).collect::<Vec<_>>()
+    );
+    let titles = sandbox
+        .json("export pages")
+        .iter()
+        .map(|record| format!("{} {}", text(&record["sku"]), text(&record["title"])))
+        .collect::<Vec<_>>();
+    assert_eq!(titles, (0..10).map(|number| format!("s{number} Page {number}")).collect::<Vec<_>>());
+    let [message] = &hook.hits()[..] else { panic!("{:?}", hook.hits()) };
+    assert!(message.message().1.contains("Item 3"));
+
+    // Were a stamp or an identity to differ, every detail would be fetched again, and the change would go unseen.
+    let cycle = &crate::sandbox::json_lines(&run("watch offers.toml --once --json").exits(0).stdout)[0]["cycle"];
+    assert_eq!((&cycle["baseline"], &cycle["new"], &cycle["changed"]), (&false.into(), &1.into(), &1.into()));
+    assert!(!proxy.paths().iter().any(|path| path.ends_with("/item/0")));
+    run("db check").exits(0);
+}
