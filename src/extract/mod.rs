@@ -146,7 +146,10 @@ pub fn extract(
 pub fn check_awaited(html: &str, awaited: &[&Selector], checks: &mut Checklist<'_>) -> Result<(), Failure> {
     let Some(wanted) = awaited.first() else { return Ok(()) };
     let page = crate::parse::dom::parse(html)?;
-    let is_there = |selector: &&Selector| match &selector.query { Query::Css { matcher: Some(matcher), .. } => page.select_single_matcher(matcher).exists(), _ => false };
+    let is_there = |selector: &&Selector| match &selector.query {
+        Query::Css { matcher: Some(matcher), .. } => page.select_single_matcher(matcher).exists(),
+        _ => false,
+    };
     checks.expect(
         awaited.iter().any(is_there),
         || format!("wait_for {wanted}"),

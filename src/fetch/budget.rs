@@ -56,7 +56,7 @@ impl Meter for Share {
             return;
         }
         let permits = bytes.try_into().unwrap_or(u32::MAX);
-tokio::select! {
+        tokio::select! {
             biased;
             Ok(more) = self.budget.bytes.clone().acquire_many_owned(permits) => match &mut self.bytes {
                 Some(held) => held.merge(more),

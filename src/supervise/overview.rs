@@ -131,13 +131,13 @@ impl Overview {
         let troubled = self.jobs.iter().map(|one| &one.job).filter(|job| job.needs_attention);
         let jobs =
             troubled.map(|job| (format!("job {} needs attention: {}", job.id, trouble(job)), Concern::Job(job.id)));
-let silent = self.monitors.iter().filter(|monitor| monitor.silent);
-let monitors = silent.map(|MonitorView { source, next_cycle_at, .. }| {
-let due = ago(next_cycle_at.unwrap_or(self.as_of));
-let remedy = "start its `watch` or a worker, or use `watch --retire`";
-let text = format!("the monitor {source} has gone silent: a cycle was due {due} ago; {remedy}");
-(text, Concern::Monitor(source.clone()))
-});
+        let silent = self.monitors.iter().filter(|monitor| monitor.silent);
+        let monitors = silent.map(|MonitorView { source, next_cycle_at, .. }| {
+            let due = ago(next_cycle_at.unwrap_or(self.as_of));
+            let remedy = "start its `watch` or a worker, or use `watch --retire`";
+            let text = format!("the monitor {source} has gone silent: a cycle was due {due} ago; {remedy}");
+            (text, Concern::Monitor(source.clone()))
+        });
         let failed = (self.outbox.failed > 0).then(|| {
             format!("{} could not be delivered; see `holdfast outbox list`", counted(self.outbox.failed, "message"))
         });
@@ -165,9 +165,12 @@ pub fn trouble(job: &JobView) -> String {
         Some(Health::Orphaned) => format!("its worker has died; {restart}"),
         _ if !job.seeded && job.reasons.is_empty() => "its list was not read to the end; run its command again".into(),
         Some(_) => "work is due and none is finishing; `holdfast report` says where, \
-                    and `jobs recover` takes it from its worker".into(),
-        None if job.reasons.is_empty() => format!("it is unfinished and nothing is running it; {restart}. \
-             If the workers are full, raise their --jobs"),
+                    and `jobs recover` takes it from its worker"
+            .into(),
+        None if job.reasons.is_empty() => format!(
+            "it is unfinished and nothing is running it; {restart}. \
+             If the workers are full, raise their --jobs"
+        ),
         None => job.reasons.iter().map(|finding| finding.message.as_str()).collect::<Vec<_>>().join("; "),
     }
 }

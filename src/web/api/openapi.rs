@@ -73,7 +73,7 @@ pub fn document() -> Value {
 fn operation(method: &str, path: &str, query: &str, gives: &str, summary: &str) -> Value {
     let in_path = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let kind = |name| shape(if name == "name" { "string" } else { "integer" });
-let in_path = in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": kind(name) }));
+    let in_path = in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": kind(name) }));
     let paging = if gives.ends_with("...") && path != "/api/sources" { "after:string limit:integer" } else { "" };
     let in_query =
         query.split_whitespace().chain(paging.split_whitespace()).filter_map(|parameter| parameter.split_once(':'));

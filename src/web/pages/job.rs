@@ -45,11 +45,13 @@ async fn show_job(
 pub async fn summary(State(app): Shared, viewer: Viewer, Path(id): Path<String>) -> Page {
     show_job(&app, viewer, "job.html", id, |store, job| {
         let ([throughput, failures], examples) = (Chart::of_job(&store.readings(job.id)?), store.examples(job.id)?);
-        let group = |(reason, count)| { let example = examples.get(reason).map(|one| json!({ "url": one.url, "detail": one.detail }));
-json!({ "reason": reason, "count": count, "example": example }) };
+        let group = |(reason, count)| {
+            let example = examples.get(reason).map(|one| json!({ "url": one.url, "detail": one.detail }));
+            json!({ "reason": reason, "count": count, "example": example })
+        };
         let left = f64::from(u32::try_from(job.tally.left()).unwrap_or(u32::MAX));
-let seconds_left = job.rate.filter(|&rate| rate > 0.0 && job.seeded).map(|rate| (left / rate).ceil());
-let time_left = seconds_left.and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
+        let seconds_left = job.rate.filter(|&rate| rate > 0.0 && job.seeded).map(|rate| (left / rate).ceil());
+        let time_left = seconds_left.and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
         Ok(json!({
             "throughput": throughput,
             "failures": failures,
@@ -78,11 +80,11 @@ pub async fn url(State(app): Shared, viewer: Viewer, Path((id, url)): Path<(Stri
         let evidence = store.evidence(job.id, story.request.id)?.filter(|_| story.has_evidence).map(|evidence| {
             let text = charset::decode(&evidence.body, Hints::default()).0;
             let is_cut = evidence.is_cut || text.chars().nth(EVIDENCE_CHARS).is_some();
-json!({ "text": clip(&text, EVIDENCE_CHARS), "rule": evidence.rule, "is_cut": is_cut })
+            json!({ "text": clip(&text, EVIDENCE_CHARS), "rule": evidence.rule, "is_cut": is_cut })
         });
         let data = (!story.request.data.is_empty()).then(|| json!(story.request.data).to_string());
         let exactly = format!("^{}$", regex::escape(&story.request.url));
-Ok(json!({ "exactly": exactly, "request": story, "data": data, "evidence": evidence }))
+        Ok(json!({ "exactly": exactly, "request": story, "data": data, "evidence": evidence }))
     })
     .await
 }

@@ -80,13 +80,13 @@ async fn overview(State(app): Shared, viewer: Viewer) -> Page {
                 Concern::Source | Concern::Disk => None,
             };
             let job = overview.jobs.iter().find(|one| *concern == Concern::Job(one.job.id));
-json!({ "text": text, "link": link, "job": job })
+            json!({ "text": text, "link": link, "job": job })
         };
         // A monitor's cycles are shown with it.
         let jobs: Vec<_> = overview.jobs.iter().filter(|one| !one.job.settings.is_monitor()).collect();
-        let monitors = overview.monitors.iter().map(|monitor| { let cycles = store.cycles(&monitor.source, 20)?; Ok(json!({
-            "monitor": monitor,
-            "cycles": cycles })),
+        let monitors = overview.monitors.iter().map(|monitor| {
+            let cycles = store.cycles(&monitor.source, 20)?;
+            Ok(json!({ "monitor": monitor, "cycles": cycles }))
         });
         Ok(json!({
             "alerts": overview.alerts.iter().map(alert).collect::<Vec<_>>(),
@@ -116,12 +116,10 @@ async fn jobs(State(app): Shared, viewer: Viewer, params: Params) -> Page {
 async fn outbox(State(app): Shared, viewer: Viewer, params: Params) -> Page {
     let (status, window) = (params.one_of("status")?, params.window(ROWS, SEARCH_TIME)?);
     let gather = move |store: &mut Store| {
-        Ok(
-            json!({
-                "list": paged(store.find_messages(None, status, window)?, &params, window),
-                "statuses": MessageStatus::VARIANTS,
-            }),
-        )
+        Ok(json!({
+            "list": paged(store.find_messages(None, status, window)?, &params, window),
+            "statuses": MessageStatus::VARIANTS,
+        }))
     };
     show(&app, viewer, "outbox.html", gather).await
 }

@@ -19,12 +19,17 @@ pub async fn monitor(State(app): Shared, viewer: Viewer, Path(name): Path<String
         let cycles = store.cycles(&name, CYCLES)?;
         let point = |PastCycle { cycle, finished_at, .. }: &PastCycle| {
             let (items, state) = (counted(cycle.discovered, "item"), if cycle.degraded { ", degraded" } else { "" });
-let label = format!("cycle {}: {items}{state} at {finished_at:.0}", cycle.job);
+            let label = format!("cycle {}: {items}{state} at {finished_at:.0}", cycle.job);
             (f64::from(u32::try_from(cycle.discovered).unwrap_or(u32::MAX)), label, cycle.degraded)
         };
-        let span = cycles.last().zip(cycles.first()).map(|(first, last)| (first.finished_at, last.finished_at)).unwrap_or_default();
-        let latest = store.latest_job(&name, crate::model::job::Series::Cycle)?.map(|job| store.job(job)).transpose()?;
-let window = Window { after: None, limit: MESSAGES, patience: SEARCH_TIME };
+        let span = cycles
+            .last()
+            .zip(cycles.first())
+            .map(|(first, last)| (first.finished_at, last.finished_at))
+            .unwrap_or_default();
+        let latest =
+            store.latest_job(&name, crate::model::job::Series::Cycle)?.map(|job| store.job(job)).transpose()?;
+        let window = Window { after: None, limit: MESSAGES, patience: SEARCH_TIME };
         Ok(json!({
             "items": Chart::new(cycles.iter().rev().map(point).collect(), span, |top| format!("{top:.0}")),
             "open": latest.filter(|job| !job.status.is_over()),

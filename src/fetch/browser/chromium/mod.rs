@@ -53,13 +53,13 @@ impl Browser {
         let find =
             |name: &Path| crate::os::find_program(name, Path::new(".")).and_then(|path| std::path::absolute(path).ok());
         let program = match named {
-Some(name) => find(&name).ok_or_else(|| {
-format!("{} is not a program; name Chromium's in {SETTING} or `chromium`", name.display())
-})?,
-None => NAMES.iter().find_map(|name| find(name.as_ref())).ok_or_else(|| {
-let remedy = "install it (on Debian, `apt install chromium`), or name it";
-format!("no Chromium is on the PATH; {remedy} in {SETTING}")
-})?,
+            Some(name) => find(&name).ok_or_else(|| {
+                format!("{} is not a program; name Chromium's in {SETTING} or `chromium`", name.display())
+            })?,
+            None => NAMES.iter().find_map(|name| find(name.as_ref())).ok_or_else(|| {
+                let remedy = "install it (on Debian, `apt install chromium`), or name it";
+                format!("no Chromium is on the PATH; {remedy} in {SETTING}")
+            })?,
         };
         Ok(Self { program, tabs: Semaphore::new(settings.tabs), running: Mutex::default() })
     }
