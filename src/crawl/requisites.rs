@@ -11,7 +11,7 @@ use crate::model::request::{Demand, Page};
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
 use crate::parse::charset::{self, Hints};
 use crate::parse::media::{Media, essence};
-use crate::parse::page::{Document, MAX_LINKS, resolve};
+use crate::parse::page::{Document, MAX_LINKS, check_base, resolve};
 use crate::parse::requisites::{self, Requisite};
 
 /// A frame's style sheet may import another, which names a font. Anything much deeper is endless.
@@ -51,6 +51,7 @@ impl Download {
         context: &Context,
         page: &mut Page,
     ) -> Result<(), Failure> {
+        check_base(base.as_str().len(), found.len())?;
         let (request, scope, mut distinct) =
             (&self.errand.request, &context.source.scope, foldhash::HashSet::default());
         let brief = Brief::from(Particulars { is_requisite: true, ..Particulars::default() });

@@ -5,9 +5,9 @@ use jiff::fmt::{rfc2822, strtime};
 use serde_json::{Number, Value};
 
 use super::Subject;
-use super::select::{Node, spread};
+use super::select::{Counts, Node, spread};
 use crate::model::text::clip;
-use crate::parse::number;
+use crate::parse::{dom, number};
 use crate::source::{Field, Kind};
 
 enum Reading {
@@ -18,14 +18,15 @@ enum Reading {
 }
 
 /// The error says what is wrong.
-pub fn read(field: &Field, item: &Node<'_>, subject: &Subject<'_>) -> Result<Value, String> {
-    let mut nodes = item.select(&field.select, false);
-    if nodes.is_empty() && field.select.has_attribute() {
+pub fn read(field: &Field, item: &Node<'_>, subject: &Subject<'_>, counts: &Counts) -> Result<Value, String> {
+    let mut nodes = item.select(&field.select, false, counts).peekable();
+    if nodes.peek().is_none() && field.select.has_attribute() {
         // Data is often kept in the attributes of hidden elements.
-        nodes = item.select(&field.select, true);
+        nodes = item.select(&field.select, true, counts).peekable();
     }
-    let (found, mut values, mut is_waived) = (nodes.len(), Vec::new(), false);
-    for node in if field.is_list { spread(nodes) } else { nodes } {
+    let (is_found, mut values, mut is_waived) = (nodes.peek().is_some(), Vec::new(), false);
+    let spread = if field.is_list { spread(nodes.by_ref().collect()) } else { Vec::new() };
+    for node in spread.into_iter().chain(nodes) {
         match reading(field, &node, subject)? {
             Reading::Value(value) if !field.is_list => return Ok(value),
             Reading::Waived if !field.is_list => return Ok(Value::Null),
@@ -38,7 +39,7 @@ pub fn read(field: &Field, item: &Node<'_>, subject: &Subject<'_>) -> Result<Val
         _ if !field.is_required || is_waived || !values.is_empty() => {
             Ok(if field.is_list { values.into() } else { Value::Null })
         }
-        _ if found == 0 => Err(format!("nothing matches {}", field.select)),
+        _ if !is_found => Err(format!("nothing matches {}", field.select)),
         Some(regex) => Err(format!("{} has no text that matches `{regex}`", field.select)),
         None => Err(format!("{} is empty", field.select)),
     }
@@ -58,7 +59,7 @@ fn reading(field: &Field, node: &Node<'_>, subject: &Subject<'_>) -> Result<Read
             return Err("it is an object; select inside it, or set `type = \"json\"`".into());
         }
         (Kind::Html, Node::Element(element)) => {
-            element.try_inner_html().map(|html| html.trim().to_owned()).filter(|html| !html.is_empty())
+            dom::inner_html(element).map(|html| html.trim().to_owned()).filter(|html| !html.is_empty())
         }
         (Kind::Html, Node::Json(Value::String(html))) => Some(html.clone()),
         (Kind::Url, _) => {
@@ -94,7 +95,7 @@ fn reading(field: &Field, node: &Node<'_>, subject: &Subject<'_>) -> Result<Read
         (Kind::Url, _) => url(text, subject),
         (Kind::Date, _) => date(text, &field.formats),
         (Kind::Bool, _) => boolean(text),
-        (Kind::Json, _) => serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}")),
+        (Kind::Json, _) => json(text),
     };
     value.map(Reading::Value).map_err(|why| format!("cannot use \"{}\": {why}", clip(text, 60)))
 }
@@ -158,6 +159,11 @@ fn date(text: &str, formats: &[String]) -> Result<Value, String> {
         "it fits none of the `formats`"
     };
     found.map(Value::from).ok_or_else(|| remedy.into())
+}
+
+fn json(text: &str) -> Result<Value, String> {
+    crate::parse::bounded::check_json(text.as_bytes()).map_err(|failure| failure.detail)?;
+    serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))
 }
 
 fn boolean(text: &str) -> Result<Value, String> {

@@ -110,6 +110,7 @@ pub fn extract(
     let is_without_items = is_empty && (rule.is_listing() || !rule.gives_records());
     for link in &rule.links {
         let hrefs = content.hrefs(&link.select, false);
+        crate::parse::page::check_base(subject.base.as_str().len(), hrefs.len())?;
         let urls: Vec<_> = hrefs.iter().filter_map(|href| subject.resolve(href)).collect();
         let usable =
             urls.iter().filter(|url| matches!((subject.admits)(url), Ok(()) | Err(Barrier::Excluded(_)))).count();

@@ -1,10 +1,11 @@
 //! From a page's items to its records: validated, keyed, and each key once.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::select::Node;
+use super::select::{Counts, Node};
 use super::{Checklist, Harvest, Subject, field};
 use crate::model::brief::{Detail, Object, Particulars, Referral};
 use crate::model::failure::{Failure, Reason};
@@ -13,10 +14,14 @@ use crate::model::scope::Barrier;
 use crate::model::text::clip;
 use crate::model::units::size;
 use crate::model::url::Fingerprint;
+use crate::parse::bounded::Allowance;
 use crate::source::{DetailRule, Rule};
 
 /// Items that are nested in each other can each hold the text of all the rest.
 const MAX_BYTES_PER_PAGE: usize = 64 << 20;
+/// For the same reason, each can have all the rest searched. Ordinary pages take a hundredth of this.
+const TIME_PER_FIELD: Duration = Duration::from_millis(1);
+const TIME_PER_PAGE_BYTE: Duration = Duration::from_micros(3);
 
 /// The check that an item fails, and how.
 struct Flaw {
@@ -37,21 +42,30 @@ pub fn read(
     checks: &mut Checklist<'_>,
 ) -> Result<Harvest, Failure> {
     let (mut harvest, mut flaws, mut bytes) = (Harvest::default(), Vec::new(), 0);
-    let mut by_key = HashMap::new();
+    let (mut by_key, counts, mut allowance) = (HashMap::new(), Counts::default(), Allowance::default());
+    let times = |time: Duration, count: usize| time.saturating_mul(count.try_into().unwrap_or(u32::MAX));
+    let mut earned = times(TIME_PER_PAGE_BYTE, subject.text.len());
     for (number, item) in (1..).zip(items) {
-        let record =
-            fields(rule, item, subject).and_then(|fields| record(rule, fields, subject).map_err(|flaw| vec![flaw]));
+        earned += times(TIME_PER_FIELD, rule.fields.len().max(1));
+        if number % 16 == 0 && allowance.is_spent_despite(std::mem::take(&mut earned)) {
+            return Err(Failure::new(
+                Reason::TooComplex,
+                "its items take too long to read; are they inside each other?",
+            ));
+        }
+        let record = fields(rule, item, subject, &counts)
+            .and_then(|fields| record(rule, fields, subject).map_err(|flaw| vec![flaw]));
         let found = match record {
             Ok(None) => continue,
             Ok(Some((record, shown_key))) => {
+                bytes += record.fields.len();
                 match by_key.get(&record.key).map(|&index: &usize| &harvest.records[index]) {
-                    Some(earlier) if earlier.fields == record.fields => continue,
+                    Some(earlier) if earlier.fields == record.fields => Vec::new(),
                     Some(_) => vec![Flaw {
                         check: "key".into(),
                         detail: format!("{shown_key} is also the key of an item with other values"),
                     }],
                     None => {
-                        bytes += record.fields.len();
                         by_key.insert(record.key, harvest.records.len());
                         harvest.records.push(record);
                         Vec::new()
@@ -96,13 +110,13 @@ fn report(rule: &Rule, flaws: &[(usize, Flaw)], items: usize, is_tolerable: bool
     }
 }
 
-fn fields(rule: &Rule, item: &Node<'_>, subject: &Subject<'_>) -> Result<Object, Vec<Flaw>> {
+fn fields(rule: &Rule, item: &Node<'_>, subject: &Subject<'_>, counts: &Counts) -> Result<Object, Vec<Flaw>> {
     if rule.fields.is_empty() {
         return as_given(item).map_err(|flaw| vec![flaw]);
     }
     let (mut fields, mut flaws) = (Object::new(), Vec::new());
     for field in &rule.fields {
-        match field::read(field, item, subject) {
+        match field::read(field, item, subject, counts) {
             Ok(value) => drop(fields.insert(field.name.clone(), value)),
             Err(detail) => flaws.push(Flaw::in_field(&field.name, detail)),
         }

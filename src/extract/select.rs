@@ -1,12 +1,15 @@
 //! Applying selectors to a page, whether it is HTML, JSON, JSON inside HTML, or a feed.
 
-use dom_query::{Document, NodeRef, Selection};
+use std::cell::RefCell;
+
+use dom_query::{Document, NodeRef};
+use selectors::context::SelectorCaches;
 use serde_json::Value;
 
 use super::{Checklist, Subject, field};
 use crate::model::failure::{Failure, Reason};
 use crate::model::text::clip;
-use crate::parse::{dom, feed, number};
+use crate::parse::{bounded, dom, feed, number};
 use crate::source::{Format, Query, Rule, Selector};
 
 pub struct Content {
@@ -14,6 +17,10 @@ pub struct Content {
     /// A page may hold several documents.
     json: Vec<Value>,
 }
+
+/// What selectors have counted in a tree, such as each element's place among its siblings. The tree must not change.
+#[derive(Default)]
+pub struct Counts(RefCell<SelectorCaches>);
 
 /// An item, or something found in one.
 #[derive(Clone)]
@@ -28,6 +35,11 @@ impl Content {
         let mut wrong = |check: &str, reason, detail: String| checks.blame(Failure::new(reason, detail), check);
         let start = || clip(&dom::fold(&clip(subject.text, 200)), 60).into_owned();
         let mut content = Self { dom: None, json: Vec::new() };
+        match rule.format {
+            Format::Json => bounded::check_json(subject.text.as_bytes())?,
+            Format::Html | Format::JsonIn(_) => {}
+            Format::Feed => feed::check_size(subject.bytes)?,
+        }
         match &rule.format {
             Format::Html if rule.handler.is_some() && !has_selectors(rule) => {}
             Format::Html | Format::JsonIn(_) => content.dom = Some(dom::parse(subject.text)?),
@@ -60,7 +72,8 @@ impl Content {
         }
         if let Format::JsonIn(holder) = &rule.format {
             let holders = content.select(holder);
-            let json: Vec<_> = holders.iter().filter_map(embedded_json).collect();
+            let json: Vec<_> =
+                holders.iter().filter_map(|holder| embedded_json(holder).transpose()).collect::<Result<_, _>>()?;
             if json.is_empty() {
                 let detail = if holders.is_empty() { "it is missing" } else { "it holds no JSON" };
                 return Err(wrong(&format!("json_in {holder}"), Reason::CheckFailed, detail.into()));
@@ -78,12 +91,17 @@ impl Content {
         }
     }
 
+    fn find(&self, selector: &Selector, with_hidden: bool) -> Vec<Node<'_>> {
+        let counts = Counts::default();
+        self.roots(selector.is_json()).iter().flat_map(|root| root.select(selector, with_hidden, &counts)).collect()
+    }
+
     fn select(&self, selector: &Selector) -> Vec<Node<'_>> {
-        self.roots(selector.is_json()).iter().flat_map(|root| root.select(selector, true)).collect()
+        self.find(selector, true)
     }
 
     fn visible(&self, selector: &Selector) -> Vec<Node<'_>> {
-        self.roots(selector.is_json()).iter().flat_map(|root| root.select(selector, false)).collect()
+        self.find(selector, false)
     }
 
     pub fn has(&self, selector: &Selector) -> bool {
@@ -103,8 +121,9 @@ impl Content {
             None if rule.format == Format::Feed => spread(roots),
             // Of several documents, the page's record is in the one that has all its fields.
             None => {
-                let is_whole =
-                    |root: &&Node<'_>| rule.fields.iter().all(|field| field::read(field, root, subject).is_ok());
+                let is_whole = |root: &&Node<'_>| {
+                    rule.fields.iter().all(|field| field::read(field, root, subject, &Counts::default()).is_ok())
+                };
                 let whole = if roots.len() > 1 { roots.iter().find(is_whole) } else { None };
                 whole.or(roots.first()).cloned().into_iter().collect()
             }
@@ -145,15 +164,20 @@ fn has_selectors(rule: &Rule) -> bool {
 }
 
 /// It may follow an assignment, as in `window.data = {…};`.
-fn embedded_json(holder: &Node<'_>) -> Option<Value> {
-    let text = if let Node::Element(element) = holder { element.text().to_string() } else { holder.text()? };
+fn embedded_json(holder: &Node<'_>) -> Result<Option<Value>, Failure> {
+    let text = if let Node::Element(element) = holder {
+        element.text().to_string()
+    } else {
+        holder.text().unwrap_or_default()
+    };
+    bounded::check_json(text.as_bytes())?;
     let at = |start: usize| serde_json::Deserializer::from_str(&text[start..]).into_iter().next()?.ok();
     let after_assignment = || {
         text.match_indices('=')
             .take(20)
             .find_map(|(sign, _)| at(sign + 1).filter(|value: &Value| value.is_object() || value.is_array()))
     };
-    text.find(['{', '[']).and_then(at).or_else(after_assignment)
+    Ok(text.find(['{', '[']).and_then(at).or_else(after_assignment))
 }
 
 /// One array stands for its elements.
@@ -165,30 +189,39 @@ pub fn spread(nodes: Vec<Node<'_>>) -> Vec<Node<'_>> {
 }
 
 impl<'a> Node<'a> {
-    /// What is below it, or else itself if it matches.
-    pub fn select(&self, selector: &Selector, with_hidden: bool) -> Vec<Self> {
+    /// What is below it, or else itself if it matches. It searches no further than it is asked to.
+    pub fn select<'s>(
+        &self,
+        selector: &'s Selector,
+        with_hidden: bool,
+        counts: &'s Counts,
+    ) -> Box<dyn Iterator<Item = Self> + 's>
+    where
+        'a: 's,
+    {
         match (self, &selector.query) {
-            (Self::Json(value), Query::Json(path)) => path.query(value).into_iter().map(Self::Json).collect(),
-            (Self::Element(element), Query::Css { matcher, attribute }) => {
-                let mut found: Vec<NodeRef<'a>> = matcher
-                    .iter()
-                    .flat_map(|matcher| Selection::from(*element).select_matcher(matcher).nodes().to_vec())
-                    .collect();
-                if found.is_empty()
-                    && element.is_element()
-                    && matcher.as_ref().is_none_or(|matcher| element.is_match(matcher))
-                {
-                    found.push(*element);
-                }
-                let found = found.into_iter().filter(|element| with_hidden || !dom::is_hidden(element));
-                match attribute {
-                    Some(name) => {
-                        found.filter_map(|element| Some(Self::Attribute(element.attr(name)?.to_string()))).collect()
-                    }
-                    None => found.map(Self::Element).collect(),
-                }
+            (Self::Json(value), Query::Json(path)) => Box::new(path.query(value).into_iter().map(Self::Json)),
+            (&Self::Element(element), Query::Css { matcher, attribute }) => {
+                let is_match = move |node: &NodeRef<'_>| {
+                    node.is_element()
+                        && matcher
+                            .as_ref()
+                            .is_none_or(|matcher| matcher.match_element_with_caches(node, &mut counts.0.borrow_mut()))
+                };
+                let mut below = element
+                    .tree
+                    .descendant_ids_of_it(&element.id)
+                    .take_while(|_| matcher.is_some())
+                    .map(move |id| NodeRef::new(id, element.tree))
+                    .filter(is_match);
+                let found = below.next().or_else(|| Some(element).filter(is_match)).into_iter().chain(below);
+                let found = found.filter(move |element| with_hidden || !dom::is_hidden(element));
+                Box::new(found.filter_map(move |element| match attribute {
+                    Some(name) => Some(Self::Attribute(element.attr(name)?.to_string())),
+                    None => Some(Self::Element(element)),
+                }))
             }
-            _ => Vec::new(),
+            _ => Box::new(std::iter::empty()),
         }
     }
 

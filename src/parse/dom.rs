@@ -1,18 +1,20 @@
 //! A page as a tree, for rules to select from, and its text as a reader sees it.
 
+use std::io;
 use std::time::Duration;
 
-use dom_query::{Document, NodeRef};
+use dom_query::{Document, NodeRef, SerializableNodeRef};
+use html5ever::QualName;
+use html5ever::serialize::{AttrRef, HtmlSerializer, Serialize, SerializeOpts, Serializer, TraversalScope};
 
+use super::bounded::{Allowance, MAX_NODES};
 use super::tree::{Builder, TooManyAttributes};
 use crate::model::failure::{Failure, Reason};
 
 /// The parser is quadratic in nesting, so it is fed in pieces and watched.
 const PIECE_BYTES: usize = 8 << 10;
 const MAX_DEPTH: usize = 1000;
-const MAX_NODES: usize = 2_000_000;
 /// For nesting that the depth check cannot see, such as inside a template. Ordinary pages take a hundredth of this.
-const BASE_TIME: Duration = Duration::from_millis(500);
 const TIME_PER_PIECE: Duration = Duration::from_millis(25);
 
 const NOT_TEXT: [&str; 5] = ["script", "style", "template", "noscript", "svg"];
@@ -53,7 +55,7 @@ const BLOCKS: [&str; 33] = [
 ];
 
 pub fn parse(html: &str) -> Result<Document, Failure> {
-    let (mut builder, mut allowed) = (Builder::new(html), None);
+    let (mut builder, mut allowance) = (Builder::new(html), Allowance::default());
     while builder.at < html.len() {
         let start = builder.at;
         while builder.at < html.len().min(start + PIECE_BYTES) {
@@ -63,16 +65,12 @@ pub fn parse(html: &str) -> Result<Document, Failure> {
         }
         let document = builder.document();
         document.errors.borrow_mut().clear();
-        let mut is_late = || {
-            let now = crate::os::thread_time();
-            let earned = TIME_PER_PIECE * ((builder.at - start) / PIECE_BYTES).try_into().unwrap_or(1);
-            now > *allowed.insert(allowed.unwrap_or(now + BASE_TIME) + earned)
-        };
+        let earned = TIME_PER_PIECE * ((builder.at - start) / PIECE_BYTES).try_into().unwrap_or(1);
         let refusal = if std::iter::successors(Some(document.root()), NodeRef::last_child).nth(MAX_DEPTH).is_some() {
             format!("its elements are nested more than {MAX_DEPTH} deep")
         } else if document.tree.len() > MAX_NODES {
             format!("it has more than {MAX_NODES} nodes")
-        } else if builder.at < html.len() && is_late() {
+        } else if builder.at < html.len() && allowance.is_spent_despite(earned) {
             "its markup takes too long to parse".into()
         } else {
             continue;
@@ -134,4 +132,47 @@ pub fn text(node: &NodeRef<'_>) -> String {
 pub fn fold(text: &str) -> String {
     let text = text.replace(['\u{ad}', '\u{200b}', '\u{feff}'], "");
     text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub fn inner_html(node: &NodeRef<'_>) -> Option<String> {
+    let mut writer = InPieces(HtmlSerializer::new(
+        Vec::new(),
+        SerializeOpts { scripting_enabled: false, ..SerializeOpts::default() },
+    ));
+    SerializableNodeRef::from(*node).serialize(&mut writer, TraversalScope::ChildrenOnly(None)).ok()?;
+    String::from_utf8(writer.0.writer).ok()
+}
+
+/// html5ever looks through the rest of a text again after each `&`.
+struct InPieces(HtmlSerializer<Vec<u8>>);
+
+impl Serializer for InPieces {
+    fn write_text(&mut self, mut text: &str) -> io::Result<()> {
+        while !text.is_empty() {
+            let (piece, rest) = text.split_at(text.ceil_char_boundary(PIECE_BYTES));
+            self.0.write_text(piece)?;
+            text = rest;
+        }
+        Ok(())
+    }
+
+    fn start_elem<'a, I: Iterator<Item = AttrRef<'a>>>(&mut self, name: QualName, attributes: I) -> io::Result<()> {
+        self.0.start_elem(name, attributes)
+    }
+
+    fn end_elem(&mut self, name: QualName) -> io::Result<()> {
+        self.0.end_elem(name)
+    }
+
+    fn write_comment(&mut self, text: &str) -> io::Result<()> {
+        self.0.write_comment(text)
+    }
+
+    fn write_doctype(&mut self, name: &str) -> io::Result<()> {
+        self.0.write_doctype(name)
+    }
+
+    fn write_processing_instruction(&mut self, target: &str, data: &str) -> io::Result<()> {
+        self.0.write_processing_instruction(target, data)
+    }
 }

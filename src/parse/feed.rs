@@ -4,8 +4,27 @@ use feed_rs::model::{Entry, Text};
 use serde_json::{Value, json};
 use url::Url;
 
+use super::bounded::{self, MAX_NODES};
 use super::page::Document;
+use crate::model::failure::{Failure, Reason};
 use crate::model::trap::Content;
+
+const MAX_ENTRIES: usize = 100_000;
+
+/// Whether it is small enough for [`entries`], which holds all of it at once.
+pub fn check_size(body: &[u8]) -> Result<(), Failure> {
+    let count = |text: &str| memchr::memmem::find_iter(body, text).count();
+    let refuse = |what| Err(Failure::new(Reason::TooComplex, format!("the feed has more than {what}")));
+    if count("<item") + count("<entry") > MAX_ENTRIES {
+        refuse(format!("{MAX_ENTRIES} entries"))
+    } else if count("<") > MAX_NODES {
+        refuse(format!("{MAX_NODES} tags"))
+    } else if body.trim_ascii_start().starts_with(b"<") {
+        Ok(())
+    } else {
+        bounded::check_json(body)
+    }
+}
 
 /// Each entry as `id`, `url`, `title`, `published` and `summary`.
 pub fn entries(body: &[u8], url: &Url) -> Result<Vec<Value>, String> {

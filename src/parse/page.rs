@@ -12,6 +12,7 @@ use crate::model::text::clip;
 use crate::model::trap::Content;
 
 pub const MAX_LINKS: usize = 200_000;
+const MAX_LINK_BYTES: usize = 64 << 20;
 /// A title that is never closed runs to the end of the page.
 const MAX_TITLE_CHARS: usize = 2000;
 
@@ -104,6 +105,10 @@ impl<'a> Document<'a> {
         (refresh, self.hrefs.iter().filter_map(move |href| resolve(&base, href, encoding)))
     }
 
+    pub fn check_links(&self, page: &Url) -> Result<(), Failure> {
+        check_base(page.as_str().len() + self.base.as_ref().map_or(0, |base| base.len()), self.hrefs.len())
+    }
+
     /// What its relative links start from.
     pub fn base(&self, page: &Url, encoding: &'static Encoding) -> Url {
         let base = self.base.as_ref().and_then(|base| resolve(page, base, encoding));
@@ -140,6 +145,15 @@ impl<'a> Document<'a> {
             _ => None,
         })
     }
+}
+
+/// Each relative link repeats its base, so short links can come to far more than their page.
+pub fn check_base(base_bytes: usize, links: usize) -> Result<(), Failure> {
+    if base_bytes.saturating_mul(links) > MAX_LINK_BYTES {
+        let detail = format!("its {links} links, from a base of {base_bytes} bytes, come to over 64 MiB");
+        return Err(Failure::new(Reason::TooLarge, detail));
+    }
+    Ok(())
 }
 
 /// A query is sent in the page's own encoding.

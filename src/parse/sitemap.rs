@@ -9,12 +9,14 @@ use url::Url;
 use super::feed;
 use crate::model::failure::{Failure, Reason};
 use crate::model::text::clip;
+use crate::model::url::MAX_URL_BYTES;
 
 /// The protocol allows 50 MB and 50,000 URLs, and real sites overstep both.
 pub const MAX_BYTES: u64 = 128 << 20;
 const MAX_URLS: usize = 250_000;
 const MAX_FEED_BYTES: u64 = 32 << 20;
-const MAX_ENTRY_BYTES: usize = 16 << 10;
+/// With the white space around its URL.
+const MAX_ENTRY_BYTES: usize = 2 * MAX_URL_BYTES;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Sitemap {
@@ -70,9 +72,10 @@ fn not_a_sitemap(why: impl std::fmt::Display) -> Failure {
 
 impl Sitemap {
     fn add(&mut self, entry: &str, base: &Url, is_sitemap: bool) -> Result<(), Failure> {
-        let entry = entry.trim();
+        // One that long has been cut.
+        let entry = if entry.len() < MAX_ENTRY_BYTES { entry.trim() } else { "" };
         let url = if entry.starts_with('/') { base.join(entry) } else { Url::parse(entry) };
-        match url.ok().filter(|url| matches!(url.scheme(), "http" | "https") && entry.len() < MAX_ENTRY_BYTES) {
+        match url.ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_URL_BYTES) {
             Some(url) if is_sitemap => self.sitemaps.push(url),
             Some(url) => self.pages.push(url),
             None => self.unusable += 1,
@@ -143,6 +146,7 @@ fn read_feed(text: impl Read, url: &Url, sitemap: &mut Sitemap) -> Result<(), Fa
         )
         .into_owned()
     };
+    feed::check_size(&bytes)?;
     let entries = feed::entries(&bytes, url).map_err(|_| not_a_sitemap(format_args!("it starts with {}", start())))?;
     entries.iter().try_for_each(|entry| sitemap.add(entry["url"].as_str().unwrap_or(""), url, false))
 }

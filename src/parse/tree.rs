@@ -9,14 +9,12 @@ use html5ever::tokenizer::states::RawKind;
 use html5ever::tokenizer::{Tag, TagKind, Token, TokenSink, TokenSinkResult, TokenizerOpts};
 use html5ever::tree_builder::TreeBuilderOpts;
 use html5ever::{Attribute, LocalName, ParseOpts, Parser, QualName, ns};
-use memchr::{memchr, memchr2, memmem};
+use memchr::{memchr3, memmem};
 
 use super::tokens::{Attributes, comment_length, ends_name, find_near, raw_text_length, script_length};
 
 /// Each is compared with all before it.
 const MAX_ATTRIBUTES: usize = 1000;
-/// For a page that html5ever has to read itself.
-const PIECE_BYTES: usize = 8 << 10;
 
 pub struct Builder<'a> {
     parser: Parser<Document>,
@@ -25,8 +23,6 @@ pub struct Builder<'a> {
     shared: StrTendril,
     /// How far it has read.
     pub at: usize,
-    /// NUL is treated in a way of its own in nearly every state.
-    has_nul: bool,
 }
 
 pub struct TooManyAttributes;
@@ -36,7 +32,7 @@ impl<'a> Builder<'a> {
         let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() };
         let tokenizer = TokenizerOpts { discard_bom: false, ..TokenizerOpts::default() };
         let parser = html5ever::parse_document(Document::default(), ParseOpts { tokenizer, tree_builder });
-        Self { parser, html, shared: html.into(), at: 0, has_nul: memchr(0, html.as_bytes()).is_some() }
+        Self { parser, html, shared: html.into(), at: 0 }
     }
 
     pub fn document(&self) -> &Document {
@@ -52,7 +48,7 @@ impl<'a> Builder<'a> {
         let rest = &self.html[self.at..];
         let past = |end: &str| memmem::find(rest.as_bytes(), end.as_bytes()).map_or(rest.len(), |at| at + end.len());
         match rest.as_bytes() {
-            _ if self.has_nul => self.hand_over(rest.ceil_char_boundary(PIECE_BYTES)),
+            [0, ..] => self.hand_over(1),
             [b'<', letter, ..] if letter.is_ascii_alphabetic() => return self.tag(TagKind::StartTag, 1),
             [b'<', b'/', letter, ..] if letter.is_ascii_alphabetic() => return self.tag(TagKind::EndTag, 2),
             bytes @ [b'<', b'!', b'-', b'-', ..] => self.hand_over(comment_length(bytes)),
@@ -63,9 +59,8 @@ impl<'a> Builder<'a> {
                 self.hand_over(past("]]>"));
             }
             [b'<', b'!' | b'?' | b'/', ..] => self.hand_over(past(">")),
-            bytes => {
-                self.text(1 + find_near([b'<'], &bytes[1..]).unwrap_or(bytes.len() - 1), |text| htmlize::unescape(text))
-            }
+            bytes => self
+                .text(1 + find_near([b'<', 0], &bytes[1..]).unwrap_or(bytes.len() - 1), |text| htmlize::unescape(text)),
         }
         Ok(())
     }
@@ -91,8 +86,8 @@ impl<'a> Builder<'a> {
 
     /// `part` is a slice of the page.
     fn tendril(&self, part: &str, unescape: fn(&str) -> Cow<'_, str>) -> StrTendril {
-        if memchr2(b'&', b'\r', part.as_bytes()).is_some() {
-            return (*unescape(&part.replace("\r\n", "\n").replace('\r', "\n"))).into();
+        if memchr3(b'&', b'\r', 0, part.as_bytes()).is_some() {
+            return (*unescape(&part.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "\u{fffd}"))).into();
         }
         let start = part.as_ptr().addr().wrapping_sub(self.html.as_ptr().addr());
         let shared = start.try_into().ok().zip(part.len().try_into().ok());
@@ -144,7 +139,11 @@ impl<'a> Builder<'a> {
 }
 
 fn lower_case(name: &str) -> LocalName {
-    if name.bytes().any(|byte| byte.is_ascii_uppercase()) { name.to_ascii_lowercase().into() } else { name.into() }
+    if name.bytes().any(|byte| byte.is_ascii_uppercase() || byte == 0) {
+        name.to_ascii_lowercase().replace('\0', "\u{fffd}").into()
+    } else {
+        name.into()
+    }
 }
 
 #[cfg(test)]
@@ -153,7 +152,7 @@ mod tests {
 
     use super::*;
 
-    const PIECES: &str = "<a href=|<A\nHREF = '|<a href=\"|<p class=x CLASS=y |<br/|<path d=x/|<g /|x|é| |\n|\r|\r\n|\t|\"|'|>|/>|<|</|=|/|-|\
+    const PIECES: &str = "<a href=|<A\nHREF = '|<a href=\"|<p class=x CLASS=y |<br/|<path d=x/|<g /|x|é|\0| |\n|\r|\r\n|\t|\"|'|>|/>|<|</|=|/|-|\
         &amp;|&amp|&lt|&notit;|&#x80;|&#13;|&#0;|&#xD800;|&#99999999999;|&#|&|;|<!--|-->|--!>|<!|<?|<![CDATA[|]]>|\u{feff}|\
         <!doctype html>|<!DOCTYPE html PUBLIC \"-//W3C//DTD HTML 3.2//EN\">|<script>|<SCRIPT |</script>|</script|<style>|</style >|\
         <title>|</title>|<textarea>|</TEXTAREA>|<xmp>|</xmp>|<iframe>|</iframe>|<noscript>|<noframes>|<plaintext>|<pre>|<template>|\
@@ -178,10 +177,5 @@ mod tests {
             whole.hand_over(html.len());
             prop_assert_eq!(built(&html), String::from(whole.finish().html()), "{:?}", html);
         }
-    }
-
-    #[test]
-    fn a_page_with_a_nul_is_read_all_the_same() {
-        assert!(built("<p title='\0'>a\0b").contains("<p title=\"\u{fffd}\">ab</p>"));
     }
 }

@@ -8,6 +8,8 @@ use super::lines::{self, Lines, MAX_LINE_BYTES};
 use super::table::{self, Row};
 use super::{Bytes, Entries, ListOptions, plain, refuse};
 
+const MAX_COLUMNS: usize = 1 << 16;
+
 pub fn read(
     whole: Bytes,
     sample: &[u8],
@@ -62,6 +64,9 @@ fn rows(bytes: impl BufRead, separator: u8, legacy: &'static Encoding) -> impl I
                 Some((number, Ok(line))) if first_line.is_none() && line.is_empty() => {
                     return Some(Ok(Row { number, cells: Vec::new() }));
                 }
+                Some((number, Ok(line))) if line.len() > MAX_LINE_BYTES => {
+                    return Some(Err(refuse(format!("line {number} is over 1 MiB"))));
+                }
                 Some((number, Ok(line))) => (*first_line.get_or_insert(number), [&line[..], b"\n"].concat()),
                 Some((_, Err(error))) => return Some(Err(error)),
                 None => (first_line?, Vec::new()),
@@ -73,7 +78,9 @@ fn rows(bytes: impl BufRead, separator: u8, legacy: &'static Encoding) -> impl I
                 reader.read_record(&line, &mut output[written..], &mut ends[ended..]);
             output.truncate(written + more_written);
             ends.truncate(ended + more_ended);
-            if result != csv_core::ReadRecordResult::InputEmpty {
+            if ends.len() > MAX_COLUMNS {
+                return Some(Err(refuse(format!("line {number} has over {MAX_COLUMNS} columns"))));
+            } else if result != csv_core::ReadRecordResult::InputEmpty {
                 break number;
             } else if output.len() > MAX_LINE_BYTES {
                 return Some(Err(refuse(format!("a quote on line {number} is never closed"))));

@@ -1,5 +1,6 @@
 //! JSON arrays and JSON Lines, of URLs or of objects that hold one.
 
+use std::fmt::Display;
 use std::io::{self, BufRead, Read};
 
 use serde::Deserialize;
@@ -8,6 +9,7 @@ use serde_json::Value;
 use super::lines::{self, Lines, MAX_LINE_BYTES};
 use super::table::{self, Row};
 use super::{Bytes, Entries, Entry, ListOptions, SAMPLE_ROWS, refuse};
+use crate::parse::bounded;
 
 /// An array inside an object is read whole.
 const MAX_WRAPPED_BYTES: u64 = 64 << 20;
@@ -30,9 +32,12 @@ pub fn read_array(mut bytes: Bytes, options: &ListOptions) -> io::Result<Entries
                 )));
             }
         }
-        let mut element = serde_json::Deserializer::from_reader(bytes.by_ref().take(MAX_LINE_BYTES as u64));
-        let value = Value::deserialize(&mut element)
-            .map_err(|error| refuse(format!("element {number} is not JSON: {error}")))?;
+        let mut element = bytes.by_ref().take(MAX_LINE_BYTES as u64);
+        let value = Value::deserialize(&mut serde_json::Deserializer::from_reader(&mut element));
+        let value = value.map_err(|error| match element.limit() {
+            0 => refuse(format!("element {number} is over 1 MiB")),
+            _ => refuse(format!("element {number} is not JSON: {error}")),
+        })?;
         has_ended = false;
         Ok(Some((number, Ok(value))))
     };
@@ -55,14 +60,19 @@ pub fn read_objects(bytes: Bytes, sample: &[u8], options: &ListOptions) -> io::R
     let first = lines.next().and_then(|line| serde_json::from_slice::<Value>(&line).ok());
     if first.is_some_and(|first| lines.next().is_some() || arrays_of_entries(&first).is_empty()) {
         let element = |(number, line): (u64, io::Result<Vec<u8>>)| {
-            let parse = |line: &[u8]| serde_json::from_slice(line).map_err(|error| format!("not JSON: {error}"));
+            let parse = |line: &[u8]| match line.len() {
+                ..=MAX_LINE_BYTES => serde_json::from_slice(line).map_err(|error| format!("not JSON: {error}")),
+                _ => Err("it is over 1 MiB".into()),
+            };
             line.map(|line| (!line.trim_ascii().is_empty()).then(|| (number, parse(&line)))).transpose()
         };
         return read((1..).zip(Lines::new(bytes)).filter_map(element), options);
     }
-    let whole: Value = serde_json::from_reader(bytes.take(MAX_WRAPPED_BYTES)).map_err(|error| {
-        refuse(format!("it is not JSON of under 64 MiB ({error}); an array or JSON Lines may be any size"))
-    })?;
+    let too_much = |why: &dyn Display| refuse(format!("{why}; an array or JSON Lines may be any size"));
+    let whole = bounded::read_whole(bytes, MAX_WRAPPED_BYTES)
+        .map_err(|error| if error.kind() == io::ErrorKind::FileTooLarge { too_much(&error) } else { error })?;
+    bounded::check_json(&whole).map_err(|failure| too_much(&failure.detail))?;
+    let whole: Value = serde_json::from_slice(&whole).map_err(|error| refuse(format!("it is not JSON: {error}")))?;
     match arrays_of_entries(&whole).as_slice() {
         [] => read([Ok((1, Ok(whole.clone())))].into_iter(), options),
         [(_, only)] => read((1..).zip(Vec::from(*only).into_iter().map(Ok)).map(Ok), options),
