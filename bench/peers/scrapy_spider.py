@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-import scrapy
+import scrapy  # type: ignore[import-not-found]
 
 
 class Spider(scrapy.Spider):  # type: ignore[misc]
