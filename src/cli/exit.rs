@@ -119,6 +119,7 @@ impl From<EngineError> for Error {
     fn from(error: EngineError) -> Self {
         match error {
             EngineError::Setup(error) => error.into(),
+            EngineError::Store(error) => error.into(),
             error => Self::Broken(error.to_string()),
         }
     }

@@ -106,7 +106,7 @@ impl Store {
     /// Takes up the source's latest job with the source as it is now, or starts one.
     pub fn open_job(&mut self, name: &str, source: &Source, options: OpenOptions) -> Result<Opening> {
         self.write(workers::reap)?;
-        let (opening, old) = self.write(|tx| {
+        self.write(|tx| {
             tx.database.take_turn()?;
             tx.database.ring()?;
             let latest = latest(tx, name, source.series())?.map(|job| Job::load(tx, job)).transpose()?;
@@ -118,22 +118,12 @@ impl Store {
             let old = revise(tx, &mut ledger, source)?;
             let source = ledger.job.source.clone();
             ledger.close(tx)?;
-            Ok((
-                Opening {
-                    job,
-                    changes: resumed.map(|_| source.changes_from(&old)),
-                    has_new_rules: old.rules != source.rules,
-                },
-                old,
-            ))
-        })?;
-        self.forget_delays(opening.job, &old, source)?;
-        Ok(opening)
-    }
-
-    pub(super) fn forget_delays(&mut self, job: JobId, old: &Source, new: &Source) -> Result<()> {
-        let has_new_delay = (old.fetch.delay, old.fetch.robots) != (new.fetch.delay, new.fetch.robots);
-        if has_new_delay { self.write(|tx| forget_delays(tx, job)) } else { Ok(()) }
+            Ok(Opening {
+                job,
+                changes: resumed.map(|_| source.changes_from(&old)),
+                has_new_rules: old.rules != source.rules,
+            })
+        })
     }
 
     pub fn standing(&mut self, job: JobId, roots_cursor: i64) -> Result<Standing> {
@@ -184,6 +174,9 @@ pub(super) fn revise(tx: &mut Tx<'_>, ledger: &mut Ledger, source: &Source) -> R
         control::recall(tx, ledger)?;
         requeue::rescope(tx, ledger, &old)?;
         evidence::sweep(tx, ledger)?;
+        if (old.fetch.delay, old.fetch.robots) != (source.fetch.delay, source.fetch.robots) {
+            forget_delays(tx, job)?;
+        }
     }
     Ok(old)
 }

@@ -1,6 +1,5 @@
 //! The sources that workers run on their schedules.
 
-use std::sync::Arc;
 
 use super::ledger::{Job, Ledger};
 use super::sql::Tx;
@@ -150,7 +149,7 @@ impl Store {
     pub fn register(&mut self, definition: &Definition) -> Result<Uptake> {
         let Definition { name, source, inputs } = definition;
         self.reroute(name, source)?;
-        let (uptake, old) = self.write(|tx| {
+        self.write(|tx| {
             tx.database.take_turn()?;
             let ledger = open_job(tx, definition)?.map(|job| Ledger::open(tx, job.id)).transpose()?;
             let before = registered(tx, Some(name))?.pop();
@@ -184,10 +183,10 @@ impl Store {
                 "UPDATE monitors SET due_at = NULL, silent_at = NULL WHERE source = $1",
                 &values![name.as_str()],
             )?;
-            let (uptake, mut old) = (uptake(ledger.as_ref().map(|ledger| &ledger.job), source), None::<Arc<Source>>);
+            let uptake = uptake(ledger.as_ref().map(|ledger| &ledger.job), source);
             match (&uptake, ledger) {
                 (&Uptake::Taken(job), Some(mut ledger)) => {
-                    old = Some(jobs::revise(tx, &mut ledger, source)?);
+                    jobs::revise(tx, &mut ledger, source)?;
                     tx.execute(
                         "UPDATE jobs SET revision = (SELECT revision FROM sources WHERE name = source)
                                 WHERE id = $1",
@@ -198,12 +197,8 @@ impl Store {
                 (Uptake::Replaced(_), Some(ledger)) => drop(control::give_order(tx, ledger, Order::Cancel)?),
                 _ => {}
             }
-            tx.database.ring().map(|()| (uptake, old))
-        })?;
-        if let (&Uptake::Taken(job), Some(old)) = (&uptake, old) {
-            self.forget_delays(job, &old, source)?;
-        }
-        Ok(uptake)
+            tx.database.ring().map(|()| uptake)
+        })
     }
 
     /// Its jobs and its baseline stay.

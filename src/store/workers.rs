@@ -208,9 +208,12 @@ pub(super) fn assign(tx: &mut Tx<'_>, worker: WorkerId, jobs: &[JobId]) -> Resul
             }
         } else if status.is_runnable() {
             tx.execute("INSERT INTO assignments (job_id, worker_id) VALUES ($1, $2)", &pair)?;
-            let mut row = tx.one("SELECT machine, pid FROM workers WHERE id = $1", &values![worker])?;
+            let mut row = tx.one("SELECT machine, pid, lacks_disk FROM workers WHERE id = $1", &values![worker])?;
             let (machine, pid) = (row.take::<String>()?, row.take::<u32>()?);
             history::record(tx, job, EventKind::Started, &format!("by worker {worker}, process {pid} on {machine}"))?;
+            if row.take()? {
+                history::record(tx, job, EventKind::Disk, "paused, since its worker's disk is short of room")?;
+            }
             // The others' shares have shrunk.
             tx.database.ring()?;
             if status != JobStatus::Running {

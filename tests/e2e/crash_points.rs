@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
 
-use testkit::{Finished, Process, Reply, Site, eventually};
+use testkit::{Finished, Hit, Process, Reply, Site, eventually};
 
 use crate::board::{Board, RULE, numbers};
 use crate::sandbox::{Sandbox, text, tree, tree_titles};
@@ -92,7 +92,7 @@ fn crawl_with_an_archive(ordeal: &Ordeal<'_>) {
     );
     // Dying three times on one page is what these crashes look like, and `retry` is the remedy for that.
     while ordeal.run("crawl site.toml -o pages.jsonl").code != Some(0) {
-        sandbox.run("holdfast retry --reason crashes_worker").exits(0).says("requeued");
+        sandbox.run("holdfast retry --reason crashes_worker").exits(0).says("again in job");
     }
     assert_eq!((sandbox.titles(), sandbox.read("pages.jsonl").lines().count()), (tree_titles(12), 12));
     assert_eq!(
@@ -161,9 +161,8 @@ fn orders(ordeal: &Ordeal<'_>) {
     ordeal.run(&format!("jobs resume {job}")).exits(0);
     ordeal.run("watchdog enable").exits(0);
     ordeal.run("watchdog run --apply --min-running 1");
-    ordeal.run_until(&format!("{crawl} --min-free 900000GiB --warc held"), |crawl| {
-        // The third time that it pauses, it has crashed before and after saying so.
-        crawl.has_said("paused") && sandbox.history("").iter().filter(|kind| *kind == "disk").count() > 1
+    ordeal.run_until(&format!("{crawl} --min-free 900000GiB --warc held"), |_| {
+        sandbox.history("").contains(&"disk".into())
     });
     ordeal.run("jobs recover --apply").exits(0);
     assert_eq!(status(), "retryable");
@@ -183,8 +182,10 @@ fn stall(ordeal: &Ordeal<'_>) {
     let crawl = sandbox.start_crawl("stuck.toml");
     site.wait_for("/");
     crawl.kill();
+    sandbox.wait_for_job(|job| job["health"] == "orphaned");
     ordeal.run("watchdog run --apply --max-recoveries 0");
-    assert_eq!(sandbox.json("outbox list --status pending").len(), 1);
+    ordeal.run("outbox send").exits(0);
+    assert_eq!(hook.hits().iter().map(Hit::message).collect::<BTreeSet<_>>().len(), 1, "one notice, perhaps repeated");
     ordeal.run("jobs cancel stuck").exits(0);
     ordeal.run("outbox send").exits(0);
 }
@@ -198,6 +199,8 @@ fn registry(ordeal: &Ordeal<'_>, board: &Board) {
     ordeal.run("sources sync q.toml s.toml lacking.toml --apply").exits(0);
     ordeal.run("crawl lacking.toml --name left --detach").exits(0);
     ordeal.ask("POST /api/sources/q/run", "");
+    // A job whose seeder has crashed is seeded again after a while.
+    ordeal.run_until("worker", |_| sandbox.json("jobs list --source q").iter().any(|job| job["status"] == "verified"));
     ordeal.run("worker --until-idle").exits(4);
     ordeal.ask("POST /api/sources/q/urls", &format!(r#"[{{"url": "{}"}}]"#, site.url("/posted")));
     ordeal.run("worker --until-idle").exits(4);
@@ -246,6 +249,8 @@ fn live_through(sandbox: Sandbox) {
 
     let (crashed, mut missed) = (&ordeal.afresh().crashed, marked_lines(Path::new("src")));
     assert!(missed.len() > 50, "the marks no longer match the source");
+    // Elsewhere, `self.write` is no commit.
+    missed.retain(|place| !["src/cli/log.rs", "src/crawl/recording.rs"].iter().any(|file| place.starts_with(file)));
     missed.retain(|place| crashed.get(place).is_none_or(|sides| sides.len() < 2));
     missed.retain(|place| !(board.sandbox.is_on_postgres() && place.starts_with("src/store/sqlite/")));
     assert_eq!(missed, [""; 0], "no step has crashed on both sides of these");

@@ -203,7 +203,7 @@ impl Database for Sqlite {
     }
 
     fn disk(&mut self) -> Result<Disk, Cause> {
-        Ok(self.neighbours.disk()?)
+        self.neighbours.disk().map_err(|error| if self.path.exists() { error.into() } else { Cause::Replaced })
     }
 
     fn check_integrity(&mut self) -> Result<Vec<String>, Cause> {
