@@ -92,11 +92,11 @@ REFUSALS: list[tuple[str, list[str], Callable[[], str | bytes], str]] = [
     ("CSV cells", LIST, lambda: packed(f"url,name\n{SITE}/,a\n", "a," * (MIB // 2 - 1) + "\n", 100), "line|column"),
     ("CSV row", LIST, lambda: f"name,url\na,{SITE}/\n{'a' * (MIB - len(SITE) - 5)},{SITE}/cut-short\n", "1 MiB"),
     ("JSON list element", LIST, lambda: packed('["', "a", 1024), "1 MiB"),
-    ("wrapped JSON list", LIST, lambda: packed('{"urls": [', f'"{SITE}/",', 1024), "64 MiB"),
-    ("wrapped JSON list of numbers", LIST, lambda: packed('{"urls": [', "0,", 100), "64 MiB|values"),
-    ("workbook", LIST, lambda: packed("PK\3\4", "a", 1024), "256 MiB"),
-    ("cookies.txt", COOKIES, lambda: "#\n" * 9 * MIB, "16 MiB"),
-    ("ca_file", [*PAGE, "--ca-file=input"], lambda: "#\n" * 3 * MIB, "4 MiB"),
+    ("wrapped JSON list", LIST, lambda: packed('{"urls": [', f'"{SITE}/",', 1024), "64MiB"),
+    ("wrapped JSON list of numbers", LIST, lambda: packed('{"urls": [', "0,", 100), "64MiB|values"),
+    ("workbook", LIST, lambda: packed("PK\3\4", "a", 1024), "256MiB"),
+    ("cookies.txt", COOKIES, lambda: "#\n" * 9 * MIB, "16MiB"),
+    ("ca_file", [*PAGE, "--ca-file=input"], lambda: "#\n" * 3 * MIB, "4MiB"),
 ]  # fmt: skip
 
 # What, how it is read, the input of size n, and n. It is run at n and at 4n.

@@ -14,6 +14,7 @@ use crate::model::url::MAX_URL_BYTES;
 /// The protocol allows 50 MB and 50,000 URLs, and real sites overstep both.
 pub const MAX_BYTES: u64 = 128 << 20;
 const MAX_URLS: usize = 250_000;
+const MAX_DEPTH: usize = 1000;
 const MAX_FEED_BYTES: u64 = 32 << 20;
 /// With the white space around its URL.
 const MAX_ENTRY_BYTES: usize = 2 * MAX_URL_BYTES;
@@ -107,6 +108,9 @@ fn read_xml(text: impl BufRead, url: &Url, sitemap: &mut Sitemap) -> Result<bool
                 return Ok(false);
             }
             Event::Empty(_) if depth == 0 => return Ok(true),
+            Event::Start(_) if depth == MAX_DEPTH => {
+                return Err(Failure::new(Reason::TooComplex, format!("the sitemap is nested over {MAX_DEPTH} deep")));
+            }
             Event::Start(tag) => {
                 is_index |= depth == 0 && tag.local_name().as_ref() == "sitemapindex";
                 depth += 1;
