@@ -27,13 +27,13 @@ SCRAPY_SETTINGS = [
 @dataclass
 class Crawler:
     name: str
-    # It is run in a directory of its own, and its output is added to the file `out` there.
+    # It is run in a directory of its own, and its output goes to the file `out` there.
     command: list[str]
     # The path of each page that it has kept, as often as it has.
     kept: Callable[[Path], list[str]]
 
     def start(self, directory: Path, cores: str = "0") -> subprocess.Popen[bytes]:
-        with (directory / "out").open("ab") as out:
+        with (directory / "out").open("wb") as out:
             timed = ["taskset", "-c", cores, "time", "-f", "%U %S %M", "-o", "usage", *self.command]
             return subprocess.Popen(timed, cwd=directory, stdout=out, start_new_session=True)
 
@@ -101,11 +101,15 @@ def spider(start: str, concurrency: int) -> Crawler:
     return Crawler(f"spider, {concurrency} at once", [str(SPIDER), start, str(concurrency)], kept)
 
 
+def is_whole(file: Path) -> bool:
+    return file.read_bytes().rstrip().endswith(b"</html>")
+
+
 def wget2(start: str, threads: int, resumes: bool = False) -> Crawler:
     """It saves into memory, so that the disk does not hold it back."""
 
     def kept(directory: Path) -> list[str]:
-        return [f"/{file.relative_to(directory)}" for file in directory.rglob("*.html") if file.stat().st_size]
+        return [f"/{file.relative_to(directory)}" for file in directory.rglob("*.html") if is_whole(file)]
 
     command = ["wget2", "-r", "-l", "inf", "-q", "-nH", "--max-threads", str(threads), *["-nc"] * resumes, start]
     return Crawler(f"wget2, {threads} threads", command, kept)

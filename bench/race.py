@@ -19,7 +19,7 @@ import crawlers
 from chart import draw
 from crawlers import Crawler, Run, measure, path_of
 from serving import PROJECT, nginx
-from sites import OPENJDK, read_files, shop, shop_titles
+from sites import OPENJDK, has_its_fields, read_files, shop, shop_titles
 
 RUNS = 5
 SHOP_PAGES = 50_000
@@ -47,6 +47,9 @@ def run_once(crawler: Crawler, titles: Titles, cores: str) -> Run:
             ]
             if dict(found) != titles or len(found) != len(titles):
                 sys.exit(f"holdfast and the files disagree: {list(titles.items() ^ set(found))[:10]}")
+        for record in crawlers.records(directory) if (directory / "pages.jsonl").exists() else []:
+            if "name" in record and not has_its_fields(record):
+                sys.exit(f"{crawler.name} has misread a page: {record}")
     return run
 
 
@@ -94,7 +97,7 @@ def rule() -> None:
 
 def kills() -> None:
     """Each is killed whenever it has made another quarter of the requests, and is given the same command again."""
-    print(f"{KILLS} SIGKILLs in a crawl of {SMALL_SHOP_PAGES:,} pages")
+    print(f"SIGKILLs in a crawl of {SMALL_SHOP_PAGES:,} pages")
     with tempfile.NamedTemporaryFile() as file, nginx(shop(SMALL_SHOP_PAGES), log := Path(file.name)) as origin:
         start, wanted = f"{origin}/index.html", set(map(path_of, shop_titles(origin, SMALL_SHOP_PAGES)))
         quarter = sum(len(path) + 1 for path in wanted) // (KILLS + 1)
@@ -105,6 +108,7 @@ def kills() -> None:
             crawlers.scrapy(start, resumes=True),
         ]:
             log.write_text("")
+            killed = 0
             with directory_for(crawler) as directory:
                 for _ in range(KILLS):
                     enough, process = log.stat().st_size + quarter, crawler.start(directory)
@@ -112,12 +116,13 @@ def kills() -> None:
                         time.sleep(0.001)
                     if process.poll() is None:
                         os.killpg(process.pid, signal.SIGKILL)
+                        killed += 1
                     process.wait()
                 crawler.start(directory).wait()
                 kept, asked = Counter(crawler.kept(directory)), Counter(log.read_text().split())
             lost, doubled = len(wanted - kept.keys()), sum(kept[path] > 1 for path in wanted)
             refetched = sum(max(0, asked[path] - 1) for path in wanted)
-            print(f"  {crawler.name:22} {lost:5} lost {doubled:5} doubled {refetched:5} refetched", flush=True)
+            print(f"  {crawler.name:22} {killed} kills {lost:5} lost {doubled:5} doubled {refetched:5} refetched", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections.abc import Mapping
 from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
@@ -94,3 +95,8 @@ def shop_path(number: int) -> str:
 
 def shop_titles(origin: str, pages: int) -> dict[str, str | None]:
     return {origin + shop_path(number): f"Product {number}" for number in range(pages)}
+
+
+def has_its_fields(record: Mapping[str, object]) -> bool:
+    number = int(str(record["name"]).split()[-1])
+    return (record["price"], record["sku"]) == (float(f"{number % 500}.99"), f"SKU-{number}")

@@ -91,6 +91,8 @@ impl Program {
     /// Runs a source file's job to its end, as `holdfast crawl SOURCE --again --db STORE` does: it resumes one that is
     /// unfinished, and otherwise starts another. `store` is a SQLite file or a `postgres://` URL. Messages go to `tracing`.
     ///
+    /// It blocks, so call it outside any async runtime. It raises the process's limit on open files as far as is allowed.
+    ///
     /// # Errors
     ///
     /// If the source cannot be used or the store cannot be written. Pages that fail are no error: they degrade the job.

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use dom_query::{Document, NodeRef};
+use dom_query::{Document, Matcher, NodeRef};
 use selectors::context::SelectorCaches;
 use serde_json::Value;
 
@@ -189,7 +189,8 @@ pub fn spread(nodes: Vec<Node<'_>>) -> Vec<Node<'_>> {
 }
 
 impl<'a> Node<'a> {
-    /// What is below it, or else itself if it matches. It searches no further than it is asked to.
+    /// What is below it. An attribute may be its own too, as `a@href` is where the items are links.
+    /// It searches no further than it is asked to.
     pub fn select<'s>(
         &self,
         selector: &'s Selector,
@@ -201,23 +202,27 @@ impl<'a> Node<'a> {
     {
         match (self, &selector.query) {
             (Self::Json(value), Query::Json(path)) => Box::new(path.query(value).into_iter().map(Self::Json)),
-            (&Self::Element(element), Query::Css { matcher, attribute }) => {
-                let is_match = move |node: &NodeRef<'_>| {
-                    node.is_element()
-                        && matcher
-                            .as_ref()
-                            .is_none_or(|matcher| matcher.match_element_with_caches(node, &mut counts.0.borrow_mut()))
+            (&Self::Element(item), Query::Css { steps, matcher, attribute }) => {
+                let fits = |matcher: &'s Matcher| {
+                    move |node: &NodeRef<'_>| {
+                        node.is_element() && matcher.match_element_with_caches(node, &mut counts.0.borrow_mut())
+                    }
                 };
-                let mut below = element
-                    .tree
-                    .descendant_ids_of_it(&element.id)
-                    .take_while(|_| matcher.is_some())
-                    .map(move |id| NodeRef::new(id, element.tree))
-                    .filter(is_match);
-                let found = below.next().or_else(|| Some(element).filter(is_match)).into_iter().chain(below);
+                let roots = steps.iter().fold(vec![item], |parents, step| {
+                    parents.iter().flat_map(NodeRef::element_children).filter(fits(step)).collect()
+                });
+                let found: Box<dyn Iterator<Item = NodeRef<'a>>> = match matcher {
+                    None => Box::new(roots.into_iter().filter(NodeRef::is_element)),
+                    Some(matcher) => {
+                        let ids = roots.into_iter().flat_map(|root| root.tree.descendant_ids_of_it(&root.id));
+                        let mut below = ids.map(move |id| NodeRef::new(id, item.tree)).filter(fits(matcher));
+                        let itself = || (attribute.is_some() && steps.is_empty()).then_some(item).filter(fits(matcher));
+                        Box::new(below.next().or_else(itself).into_iter().chain(below))
+                    }
+                };
                 let found = found.filter(move |element| with_hidden || !dom::is_hidden(element));
                 Box::new(found.filter_map(move |element| match attribute {
-                    Some(name) => Some(Self::Attribute(element.attr(name)?.to_string())),
+                    Some(name) => Some(Self::Attribute(dom::attribute(&element, name)?)),
                     None => Some(Self::Element(element)),
                 }))
             }

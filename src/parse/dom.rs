@@ -18,39 +18,11 @@ const MAX_DEPTH: usize = 1000;
 const TIME_PER_PIECE: Duration = Duration::from_millis(25);
 
 const NOT_TEXT: [&str; 5] = ["script", "style", "template", "noscript", "svg"];
-const BLOCKS: [&str; 33] = [
-    "address",
-    "article",
-    "aside",
-    "blockquote",
-    "br",
-    "dd",
-    "div",
-    "dl",
-    "dt",
-    "figcaption",
-    "figure",
-    "footer",
-    "h1",
-    "h2",
-    "h3",
-    "h4",
-    "h5",
-    "h6",
-    "header",
-    "hr",
-    "li",
-    "main",
-    "nav",
-    "ol",
-    "option",
-    "p",
-    "pre",
-    "section",
-    "table",
-    "td",
-    "th",
-    "tr",
+#[rustfmt::skip]
+const BLOCKS: [&str; 46] = [
+    "address", "article", "aside", "blockquote", "br", "caption", "center", "dd", "details", "dialog", "dir", "div", "dl", "dt",
+    "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hgroup", "hr", "legend",
+    "li", "main", "menu", "nav", "ol", "optgroup", "option", "p", "pre", "search", "section", "summary", "table", "td", "th", "tr",
     "ul",
 ];
 
@@ -83,6 +55,16 @@ pub fn parse(html: &str) -> Result<Document, Failure> {
         node.node_name().iter().filter_map(|name| name.strip_prefix("holdfast-")).for_each(|name| node.rename(name));
     }
     Ok(document)
+}
+
+/// In any case, since SVG has such names as `viewBox`.
+pub fn attribute(element: &NodeRef<'_>, name: &str) -> Option<String> {
+    let find = |node: &dom_query::TreeNode| {
+        let found =
+            node.as_element()?.attrs.iter().find(|attribute| (*attribute.name.local).eq_ignore_ascii_case(name))?;
+        Some(found.value.to_string())
+    };
+    element.query(find)?
 }
 
 /// Whether the markup itself hides this element. Style sheets are not consulted.

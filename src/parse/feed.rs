@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::bounded::{self, MAX_NODES};
-use super::page::Document;
+use super::dom;
 use crate::model::failure::{Failure, Reason};
-use crate::model::trap::Content;
 
 const MAX_ENTRIES: usize = 100_000;
 
@@ -42,20 +41,23 @@ fn entry(entry: &Entry) -> Value {
         .map(|link| link.href.clone());
     let url = link.or_else(|| Some(entry.id.clone()).filter(|id| id.starts_with("http")));
     let title = entry.title.as_ref().map(plain);
-    let summary =
-        entry.summary.as_ref().map(plain).or_else(|| Some(without_markup(entry.content.as_ref()?.body.as_ref()?)));
+    let content = || {
+        let content = entry.content.as_ref()?;
+        Some(as_text(content.body.as_ref()?, content.content_type.as_str()))
+    };
+    let summary = entry.summary.as_ref().map(plain).or_else(content);
     let id = Some(entry.id.clone()).filter(|id| !id.is_empty()).or_else(|| url.clone().or(title.clone()));
     let published = entry.published.or(entry.updated).map(|time| time.to_rfc3339());
     json!({ "id": id, "url": url, "title": title, "published": published, "summary": summary })
 }
 
 fn plain(text: &Text) -> String {
-    if text.content_type.as_str().contains("html") { without_markup(&text.content) } else { text.content.clone() }
+    as_text(&text.content, text.content_type.as_str())
 }
 
-fn without_markup(html: &str) -> String {
-    let spaced = html.replace("</p>", " ").replace("<br", " <br").replace("</li>", " ").replace("</div>", " ");
-    let words = |content| if let Content::Text(text) | Content::LinkText(text) = content { text } else { "" };
-    let text: String = Document::read(&spaced, false).iter().flat_map(Document::content).map(words).collect();
-    htmlize::unescape(text).into_owned()
+/// Markup that is too complex to be parsed is kept as it is.
+fn as_text(content: &str, media_type: &str) -> String {
+    let has_markup = media_type.contains("html") && content.contains(['<', '&']);
+    let page = has_markup.then(|| dom::parse(content).ok()).flatten();
+    page.map_or_else(|| content.into(), |page| dom::text(&page.root()))
 }

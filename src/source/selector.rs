@@ -20,8 +20,10 @@ pub struct Selector {
 
 #[derive(Clone, Debug)]
 pub enum Query {
-    /// Without a matcher it means the item itself.
     Css {
+        /// For `> a > b c`: down to the item's children that match `a`, and to theirs that match `b`.
+        steps: Vec<Matcher>,
+        /// What is sought below there. Without one, it is those elements themselves.
         matcher: Option<Matcher>,
         attribute: Option<String>,
     },
@@ -86,15 +88,40 @@ fn css(text: &str) -> Result<Query, String> {
         _ => (text, None),
     };
     if css == "." || css.is_empty() && attribute.is_some() {
-        return Ok(Query::Css { matcher: None, attribute });
+        return Ok(Query::Css { steps: Vec::new(), matcher: None, attribute });
     }
+    let (mut steps, mut rest) =
+        (Vec::new(), css.strip_prefix(":scope").filter(|rest| rest.starts_with([' ', '>'])).unwrap_or(css).trim());
+    while let Some(child) = rest.strip_prefix('>').map(str::trim) {
+        let end = outside_brackets(child, |c| c.is_whitespace() || ">+~,".contains(c)).unwrap_or(child.len());
+        steps.push(matcher(&child[..end])?);
+        rest = child[end..].trim();
+    }
+    if rest.contains(":scope")
+        || !steps.is_empty() && (rest.starts_with(['+', '~']) || outside_brackets(rest, |c| c == ',').is_some())
+    {
+        return Err("a selector can start from its item only as `> a`, `> a > b` or `> a b`".into());
+    }
+    let matcher = (steps.is_empty() || !rest.is_empty()).then(|| matcher(rest)).transpose()?;
+    Ok(Query::Css { steps, matcher, attribute })
+}
+
+fn outside_brackets(css: &str, is_sought: impl Fn(char) -> bool) -> Option<usize> {
+    let (mut depth, mut is_escaped) = (0, false);
+    css.find(|c| {
+        let is_plain = !is_escaped;
+        is_escaped = is_plain && c == '\\';
+        depth += i32::from(is_plain && "([".contains(c)) - i32::from(is_plain && ")]".contains(c));
+        is_plain && depth == 0 && is_sought(c)
+    })
+}
+
+fn matcher(css: &str) -> Result<Matcher, String> {
     // CSS closes what is left open at the end, which would hide a slip.
     let is_open =
         |(open, close)| css.matches(open).count() > css.matches(close).count() && !css.contains(['"', '\'', '\\']);
     match Matcher::new(css) {
-        Ok(matcher) if ![('[', ']'), ('(', ')')].into_iter().any(is_open) => {
-            Ok(Query::Css { matcher: Some(matcher), attribute })
-        }
+        Ok(matcher) if ![('[', ']'), ('(', ')')].into_iter().any(is_open) => Ok(matcher),
         _ if css.contains("::") => {
             Err("not a CSS selector; text is taken by default, and an attribute is written a@href".into())
         }

@@ -1,6 +1,5 @@
 //! The sources that workers run on their schedules.
 
-
 use super::ledger::{Job, Ledger};
 use super::sql::Tx;
 use super::value::{Row, values};

@@ -145,6 +145,7 @@ fn each_type_is_read_or_refused() {
         ("type = 'html'", "a <b>b</b>", json!("a <b>b</b>")),
         ("all = true", "a</div><div>b", json!(["a", "b"])),
         ("type = 'text'", "a<br>b<p>c</p>d", json!("a b c d")),
+        ("type = 'text'", "<details><summary>a</summary>b</details><center>c</center>", json!("a b c")),
     ];
     for (options, content, expected) in cases {
         let result = check(&format!("fields.x = {{ select = 'div', {options} }}"), &format!("<div>{content}</div>"));
@@ -156,6 +157,40 @@ fn each_type_is_read_or_refused() {
     }
     let waived = check("fields.x = { select = 'p', type = 'number', null_if = '(?i)negotiable' }", "<p>Negotiable");
     assert_eq!(waived["records"], json!([{"x": null}]));
+}
+
+#[test]
+fn a_field_is_sought_inside_its_item_and_can_be_tied_to_its_children() {
+    let page = "<div id=1><div id=2><b>reply</b></div><b>post</b><p><i><svg viewBox='0 1'></svg>x</i></p></div>";
+    let cases = [
+        ("b", json!(["reply", "reply"])),
+        ("> b", json!(["post", "reply"])),
+        (":scope > div:not(p > div)>b", json!(["reply", null])),
+        ("> p svg@viewBox", json!(["0 1", null])),
+        ("div", json!(["reply", null])),
+        ("div@id", json!(["2", "2"])),
+    ];
+    for (selector, expected) in cases {
+        let result = check(
+            &format!("items = 'div'\nfields = {{ id = '@id', x = {{ select = '{selector}', required = false }} }}"),
+            page,
+        );
+        assert_eq!(json!([result["records"][0]["x"], result["records"][1]["x"]]), expected, "{selector}");
+    }
+}
+
+#[test]
+fn small_pages_that_would_cost_much_are_refused() {
+    let nested = "<div>".repeat(900) + &"word ".repeat(20_000);
+    assert_eq!(check("items = 'div'\nfields.x = '.'", &nested)["passed"], false);
+    let based = format!("<base href=/{}/>{}", "a".repeat(7000), "<a href=b>b</a>".repeat(10_000));
+    assert_eq!(check("links = [{ select = 'a' }]", &based)["reason"], "too_large");
+}
+
+#[test]
+fn plain_text_in_a_feed_is_not_taken_for_markup() {
+    let feed = r#"{"version":"https://jsonfeed.org/version/1.1","title":"T","items":[{"id":"7","title":"T","url":"http://shop.invalid/a","content_text":"Vec<String>"}]}"#;
+    assert_eq!(check("format = 'feed'", feed)["records"][0]["summary"], "Vec<String>");
 }
 
 #[test]

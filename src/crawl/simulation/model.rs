@@ -10,6 +10,7 @@ use crate::crawl::scheduler::{Flight, Hop, Reply, Target};
 use crate::model::JobId;
 use crate::model::brief::Referral;
 use crate::model::failure::{Failure, Reason};
+use crate::model::job::JobStatus;
 use crate::model::request::{Demand, Page, RequestStatus};
 use crate::model::time::Timestamp;
 use crate::model::url::{CanonicalUrl, url};
@@ -30,6 +31,8 @@ pub enum Breach {
     Overcharged(String),
     Impolite(String),
     Miscounted(String),
+    /// A request, or the job, has ended in another status than its due.
+    Misjudged(String),
     Stuck,
 }
 
@@ -216,10 +219,15 @@ impl Model {
         for (&job, seeds) in &self.seeds {
             let records: Vec<_> = store.records(job).map(|record| record.unwrap().url).collect();
             let requests: Vec<_> = store.requests(job, &RequestFilter::default()).map(Result::unwrap).collect();
+            let mut has_lost_any = records.is_empty();
             for (page, gives_record) in self.reach(seeds) {
                 let request = requests.iter().find(|request| request.url == page).ok_or(Breach::Lost(page.clone()))?;
                 let is_settled =
                     matches!(request.status, RequestStatus::Succeeded | RequestStatus::Dead | RequestStatus::Skipped);
+                let must_die = self.hosts[url(&page).host()].up_from == Timestamp(i64::MAX)
+                    || self.pages[&page] == Nature::Broken
+                    || self.pages[&page] == Nature::Missing && seeds.contains(&page);
+                has_lost_any |= must_die;
                 let count = records.iter().filter(|&record| *record == page).count();
                 if count > usize::from(gives_record) {
                     return Err(Breach::Doubled(page));
@@ -227,7 +235,13 @@ impl Model {
                     return Err(Breach::Lost(format!("{page}: {} {:?}", request.status, request.last_error)));
                 } else if request.retry_count > self.failures.get(&(job, page.clone())).copied().unwrap_or(0) {
                     return Err(Breach::Overcharged(page));
+                } else if must_die != (request.status == RequestStatus::Dead) {
+                    return Err(Breach::Misjudged(format!("{page}: {}", request.status)));
                 }
+            }
+            let verdict = store.job(job).unwrap().status;
+            if verdict != if has_lost_any { JobStatus::Degraded } else { JobStatus::Verified } {
+                return Err(Breach::Misjudged(verdict.to_string()));
             }
         }
         store.check().unwrap().pop().map_or(Ok(()), |fault| Err(Breach::Miscounted(fault)))

@@ -115,6 +115,12 @@ fn a_row_without_a_url_is_reported_and_never_dropped() {
 }
 
 #[test]
+fn a_row_is_refused_and_never_cut() {
+    let long = format!("name,url\na,http://a.example/\n{},http://a.example/cut", "a".repeat((1 << 20) - 20));
+    assert!(table("t.csv", long, None, &[]).unwrap_err().contains("line 3 is over 1 MiB"));
+}
+
+#[test]
 fn what_is_ambiguous_or_missing_is_named() {
     let two = "product,image\nhttp://a.example/p,http://a.example/i\n";
     assert!(
