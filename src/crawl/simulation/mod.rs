@@ -96,9 +96,9 @@ fn breaches(location: Location, sabotage: Option<Sabotage>, seeds: Range<u64>) -
     seeds.filter_map(move |seed| Some((seed, rig.afresh(|| simulate(&rig, seed)).err()?)))
 }
 
-fn first_breach_on_sqlite(sabotage: Option<Sabotage>, seeds: Range<u64>) -> Option<(u64, Breach)> {
+fn breaches_on_sqlite(sabotage: Option<Sabotage>, seeds: Range<u64>, most: usize) -> Vec<(u64, Breach)> {
     let directory = tempfile::TempDir::new().unwrap();
-    breaches(Location::Sqlite(directory.path().join("store")), sabotage, seeds).next()
+    breaches(Location::Sqlite(directory.path().join("store")), sabotage, seeds).take(most).collect()
 }
 
 fn seeds(usual: Range<u64>) -> Range<u64> {
@@ -110,7 +110,7 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
 
 #[test]
 fn the_promises_hold_on_sqlite() {
-    assert_eq!(first_breach_on_sqlite(None, seeds(0..200)), None);
+    assert_eq!(breaches_on_sqlite(None, seeds(0..200), 5), []);
 }
 
 #[test]
@@ -121,12 +121,12 @@ fn the_promises_hold_on_postgres() {
 
 #[test]
 fn a_commit_without_its_fence_is_caught() {
-    let caught = first_breach_on_sqlite(Some(Sabotage::NoFence), 0..2000);
+    let caught = breaches_on_sqlite(Some(Sabotage::NoFence), 0..2000, 1).pop();
     assert!(matches!(caught, Some((_, Breach::Impolite(_) | Breach::Doubled(_)))), "{caught:?}");
 }
 
 #[test]
 fn a_commit_that_is_split_in_two_is_caught() {
-    let caught = first_breach_on_sqlite(Some(Sabotage::SplitCommit), 0..2000);
+    let caught = breaches_on_sqlite(Some(Sabotage::SplitCommit), 0..2000, 1).pop();
     assert!(matches!(caught, Some((_, Breach::Lost(_) | Breach::Stuck | Breach::Miscounted(_)))), "{caught:?}");
 }

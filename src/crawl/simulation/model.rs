@@ -19,8 +19,8 @@ use crate::parse::robots::Robots;
 use crate::source::{Fetch, Retry, Source};
 use crate::store::{OpenOptions, RequestFilter, Seeds, Store};
 
-/// It outlasts any passing fault of a page or a host.
-const BACKOFF: &str = "200ms,600ms,2s";
+/// It outlasts a host's outage and then the 429s of one page. With more of those, the host could rightly be given up.
+const BACKOFF: &str = "200ms,600ms,2s,200ms,200ms";
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Breach {
@@ -88,13 +88,16 @@ impl Model {
             let is_elsewhere = |(other, nature): &(&String, &Nature)| {
                 matches!(nature, Nature::Page { .. }) && url(other).host() != url(page).host()
             };
+            let asks_to_wait = |(other, nature): (&String, &Nature)| {
+                matches!(nature, Nature::Page { wait: Some(_), .. }) && url(other).host() == url(page).host()
+            };
             let nature = match (rng.u8(..20), pages.iter().find(is_elsewhere)) {
                 (0, _) => Nature::Broken,
                 (1, _) => Nature::Missing,
                 (2 | 3, Some((target, _))) => Nature::RedirectsTo(target.clone()),
                 (kind, _) => Nature::Page {
                     failures: if kind < 8 { rng.u32(1..=2) } else { 0 },
-                    wait: (kind == 7).then(|| ms(rng.u64(100..2500))),
+                    wait: (kind == 7 && !pages.iter().any(asks_to_wait)).then(|| ms(rng.u64(100..2500))),
                     links: some(&mut rng, 4),
                 },
             };
@@ -221,7 +224,13 @@ impl Model {
             let requests: Vec<_> = store.requests(job, &RequestFilter::default()).map(Result::unwrap).collect();
             let mut has_lost_any = records.is_empty();
             for (page, gives_record) in self.reach(seeds) {
-                let request = requests.iter().find(|request| request.url == page).ok_or(Breach::Lost(page.clone()))?;
+                // One that is missing is often the child of one that should not have died.
+                let request = requests.iter().find(|request| request.url == page).ok_or_else(|| {
+                    let fates = requests
+                        .iter()
+                        .map(|one| (&one.url, one.status, one.retry_count, &one.last_error, &self.pages[&one.url]));
+                    Breach::Lost(format!("{page}, after {:?}", fates.collect::<Vec<_>>()))
+                })?;
                 let is_settled =
                     matches!(request.status, RequestStatus::Succeeded | RequestStatus::Dead | RequestStatus::Skipped);
                 let must_die = self.hosts[url(&page).host()].up_from == Timestamp(i64::MAX)
