@@ -145,7 +145,7 @@ def store_bytes(job: Job) -> int:
 
 
 def growth() -> None:
-    for urls, hosts in [(MILLION, 1000), (MILLION, 100_000), (10 * MILLION, 1000), (10 * MILLION, 100_000)]:
+    for urls, hosts in [(MILLION, 1000), (MILLION, 100_000), (10 * MILLION, 100_000)]:
         with listed(urls, hosts) as job:
             seeding, size = job.run("crawl", "urls.txt", "--detach"), store_bytes(job) / urls
             with job.running("worker") as worker:

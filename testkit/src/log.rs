@@ -77,6 +77,10 @@ impl Log {
         self.state.lock().unwrap().hits.clone()
     }
 
+    pub fn total(&self) -> usize {
+        self.state.lock().unwrap().hits.len()
+    }
+
     pub fn answering(&self) -> usize {
         self.state.lock().unwrap().answering
     }

@@ -70,6 +70,11 @@ impl Site {
         self.log.hits()
     }
 
+    /// How many requests there have been.
+    pub fn total(&self) -> usize {
+        self.log.total()
+    }
+
     /// The paths of the requests so far, without robots.txt.
     pub fn paths(&self) -> Vec<String> {
         self.hits().into_iter().map(|hit| hit.path).filter(|path| !path.ends_with("/robots.txt")).collect()

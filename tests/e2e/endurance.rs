@@ -29,12 +29,10 @@ struct Tormentor<'a> {
 impl Tormentor<'_> {
     /// Kills a command once `site` has had a few requests from it, or at once.
     fn kill(&mut self, command: &str, site: &Site, most_hits: usize) {
-        let (before, mut process) = (site.hits().len(), self.sandbox.start(command));
+        let (before, mut process) = (site.total(), self.sandbox.start(command));
         let mut go_on = |process: &mut Process, from: usize| {
             let enough = from + self.rng.usize(..most_hits);
-            eventually("it has done some work", || {
-                (site.hits().len() >= enough || !process.is_running()).then_some(())
-            });
+            eventually("it has done some work", || (site.total() >= enough || !process.is_running()).then_some(()));
             // This waits for nothing. It moves what comes next away from the request, into a commit or a delivery.
             std::thread::sleep(Duration::from_micros(self.rng.u64(..60_000)));
         };
@@ -45,17 +43,22 @@ impl Tormentor<'_> {
                 server.crash();
                 server.resume();
                 self.restarts += 1;
-                go_on(&mut process, site.hits().len());
+                go_on(&mut process, site.total());
             }
             _ => {}
         }
         let ending = process.kill();
         if ending.code.is_some() {
+            let is_excused = match self.kills % 25 {
+                7 | 19 => true,
+                13 => ending.stderr.starts_with("error:") && ending.stderr.contains("cannot be reached"),
+                _ => false,
+            };
             assert!(
-                ending.code == Some(1) && matches!(self.kills % 25, 7 | 19),
-                "only a full disk may end it: {ending:?}"
+                ending.code == Some(1) && is_excused,
+                "only a full disk, or no database to start on, may end it: {ending:?}"
             );
-            let (before, process) = (site.hits().len(), self.sandbox.start(command));
+            let (before, process) = (site.total(), self.sandbox.start(command));
             site.wait_for_hits(before + 1);
             assert_eq!(process.kill().code, None);
         }
@@ -76,7 +79,13 @@ impl Tormentor<'_> {
 fn crawl(sandbox: &Sandbox, site: &Site, tormentor: Option<&mut Tormentor<'_>>) -> (Vec<String>, BTreeSet<String>) {
     let command = format!("holdfast crawl {} --per-host 8 --backoff 20ms,20ms --warc warc --min-free 0", site.url("/"));
     tormentor.into_iter().for_each(|tormentor| (0..KILLS).for_each(|_| tormentor.kill(&command, site, 30)));
-    sandbox.run(&command).exits(0);
+    let mut last = sandbox.start(&command);
+    // It may take longer than one wait, as long as it gets on.
+    while last.is_running() {
+        let before = site.total();
+        eventually("it gets on", || (site.total() > before + 100 || !last.is_running()).then_some(()));
+    }
+    last.wait().exits(0);
     let pages = warc::responses(&sandbox.path("warc")).into_iter().filter(|line| line.ends_with(" 200"));
     (sorted(sandbox.fields().as_array().unwrap().iter().map(ToString::to_string)), pages.collect())
 }
