@@ -21,7 +21,7 @@ from crawlers import Crawler, Run, measure, path_of
 from serving import PROJECT, nginx
 from sites import OPENJDK, has_its_fields, read_files, shop, shop_titles
 
-RUNS = 5
+RUNS = 3
 SHOP_PAGES = 50_000
 # Scrapy would take minutes for each run on the whole shop.
 SMALL_SHOP_PAGES = 5_000

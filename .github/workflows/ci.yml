@@ -35,5 +35,6 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal --component clippy && rustup default 1.95
       - run: cargo clippy --locked -- -D warnings
+      - run: cargo clippy --locked --no-default-features -- -D warnings
       - run: cargo build --locked
       - run: scripts/smoke target/debug/holdfast

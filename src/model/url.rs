@@ -72,12 +72,12 @@ impl CanonicalUrl {
         }
         drop_unsent_parts(&mut url);
         if memchr::memchr2(b'%', b';', url.path().as_bytes()).is_some() {
-            let path = without_session_ids(&normalise_escapes(url.path()));
-            url.set_path(&path);
+            // Twice, since a stray `%` in a session id keeps the rest of the path from being normalised.
+            let tidy = |path: &str| without_session_ids(&normalise_escapes(path));
+            url.set_path(&tidy(&tidy(url.path())));
         }
         if let Some(query) = url.query() {
-            let query = normalise_escapes(query);
-            let kept: Vec<&str> = query.split('&').filter(|pair| !is_noise(pair, strip)).collect();
+            let kept: Vec<_> = query.split('&').map(normalise_escapes).filter(|pair| !is_noise(pair, strip)).collect();
             let kept = kept.join("&");
             url.set_query(Some(kept.as_str()).filter(|kept| !kept.is_empty()));
         }
