@@ -122,7 +122,10 @@ def kills() -> None:
                 kept, asked = Counter(crawler.kept(directory)), Counter(log.read_text().split())
             lost, doubled = len(wanted - kept.keys()), sum(kept[path] > 1 for path in wanted)
             refetched = sum(max(0, asked[path] - 1) for path in wanted)
-            print(f"  {crawler.name:22} {killed} kills {lost:5} lost {doubled:5} doubled {refetched:5} refetched", flush=True)
+            print(
+                f"  {crawler.name:22} {killed} kills {lost:5} lost {doubled:5} doubled {refetched:5} refetched",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

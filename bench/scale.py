@@ -150,10 +150,10 @@ def growth() -> None:
             seeding, size = job.run("crawl", "urls.txt", "--detach"), store_bytes(job) / urls
             with job.running("worker") as worker:
                 time.sleep(2)
-                rate, peak = job.rate(12), peak_megabytes(worker)
+                rate, peak = statistics.mean(job.rate(12) for _ in range(2)), peak_megabytes(worker)
         print(
             f"{urls:>10,} URLs on {hosts:>7,} hosts: {rate:6,.0f} pages/s, {peak:3.0f} MB;"
-            f" seeded in {seeding.seconds:.0f} s and {seeding.megabytes:.0f} MB; {size:.0f} bytes a queued URL",
+            f" seeded in {seeding.processor_seconds:.0f} s of CPU; {size:.0f} bytes a queued URL",
             flush=True,
         )
 
