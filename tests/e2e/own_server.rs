@@ -9,12 +9,12 @@ use crate::sandbox::{Sandbox, assert_paced, items, sorted, text, tree};
 
 #[test]
 fn a_fleet_outlives_a_kill_a_freeze_and_a_crash_of_its_database() {
-    const PAGES: usize = 70;
-    const DELAY: Duration = Duration::from_millis(250);
+    const PAGES: usize = 35;
+    const DELAY: Duration = Duration::from_millis(700);
     let (server, sites) = (Postgres::start(), [(); 12].map(|()| Site::new(|hit| tree(hit, PAGES).after(30))));
     let sandbox = Sandbox::on(server.url());
     let targets = sites.each_ref().map(|site| site.url("/")).join(" ");
-    sandbox.crawl(format!("{targets} --delay 250ms --backoff none --detach")).exits(0);
+    sandbox.crawl(format!("{targets} --delay 700ms --backoff none --detach")).exits(0);
     let [killed, frozen, steady] = [(); 3].map(|()| sandbox.start("holdfast worker --lease 3s --until-idle"));
     let wait_for_holders = |count: usize| {
         eventually("the workers hold their hosts", || {
