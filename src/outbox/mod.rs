@@ -2,6 +2,7 @@
 
 mod sender;
 mod smtp;
+mod smtp_wire;
 mod webhook;
 
 pub use sender::Sender;

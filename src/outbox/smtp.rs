@@ -2,29 +2,25 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::{Duration, UNIX_EPOCH};
 
 use lettre::Message;
 use lettre::message::header::{ContentTransferEncoding, ContentType, HeaderName, HeaderValue};
 use lettre::message::{Mailbox, MultiPart, SinglePart};
 use lettre::transport::smtp::authentication::{Credentials, Mechanism};
-use lettre::transport::smtp::client::{AsyncSmtpConnection, AsyncTokioStream};
+use lettre::transport::smtp::client::AsyncSmtpConnection;
 use lettre::transport::smtp::extension::{ClientId, Extension};
 use lettre::transport::smtp::{Error, commands};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::smtp_wire::Wire;
 use crate::fetch::tls;
 use crate::model::message::{Content, Extent, Rebuff};
 use crate::model::time::Timestamp;
 use crate::source::{Mail, MailServer, Route, Security, mailbox};
 
-/// All that a server may say on one connection.
-const MOST_HEARD: u64 = 256 << 10;
 const GOODBYE: Duration = Duration::from_secs(1);
 
 pub struct Mailer {
@@ -152,59 +148,4 @@ fn rebuff(error: &Error) -> Rebuff {
         None => Extent::Destination,
     };
     Rebuff::new(extent, explain(error))
-}
-
-/// Any stream, as lettre wants it, and with a bound on what is read.
-struct Wire {
-    reader: Pin<Box<dyn AsyncRead + Send + Sync>>,
-    writer: Pin<Box<dyn AsyncWrite + Send + Sync>>,
-    peer: SocketAddr,
-}
-
-impl Wire {
-    /// `preface` is read first.
-    fn new(
-        stream: impl AsyncRead + AsyncWrite + Send + Sync + 'static,
-        peer: SocketAddr,
-        preface: &'static [u8],
-    ) -> Self {
-        let (reader, writer) = tokio::io::split(stream);
-        Self { reader: Box::pin(preface.chain(reader).take(MOST_HEARD)), writer: Box::pin(writer), peer }
-    }
-}
-
-impl std::fmt::Debug for Wire {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.peer.fmt(f)
-    }
-}
-
-impl AsyncTokioStream for Wire {
-    fn peer_addr(&self) -> io::Result<SocketAddr> {
-        Ok(self.peer)
-    }
-}
-
-impl AsyncRead for Wire {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        self.reader.as_mut().poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Wire {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.writer.as_mut().poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.writer.as_mut().poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.writer.as_mut().poll_shutdown(context)
-    }
 }
