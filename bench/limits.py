@@ -115,6 +115,7 @@ SHAPES: list[tuple[str, list[str], Callable[[int], str], int]] = [
     ("unclosed title", PAGE, lambda n: "<title>" + "a &amp" * n, 1_000_000),
     ("entities", RULE, lambda n: "<h1>" + "&amp;&no&#" * n, 500_000),
     ("ampersands, taken as HTML", [*PAGE, "--field=all:html=p"], lambda n: "<p>" + "&" * n, 100_000),
+    ("ampersands in an attribute", [*PAGE, "--field=all:html=p"], lambda n: f"<p><a id='{'&' * n}'>", 400_000),
     ("many attributes", RULE, lambda n: "<h1>a</h1>" + f"<p {each('a@ ', 900)}>" * n, 100),
     ("formatting elements", RULE, lambda n: "<h1>a</h1>" + "<b><i><p>a</b></i></p>" * n, 40_000),
     ("text astray in a table", RULE, lambda n: "<h1>a</h1><table>" + "a<br>" * n, 100_000),

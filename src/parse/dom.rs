@@ -1,6 +1,6 @@
 //! A page as a tree, for rules to select from, and its text as a reader sees it.
 
-use std::io;
+use std::io::{self, Write};
 use std::time::Duration;
 
 use dom_query::{Document, NodeRef, SerializableNodeRef};
@@ -125,7 +125,7 @@ pub fn inner_html(node: &NodeRef<'_>) -> Option<String> {
     String::from_utf8(writer.0.writer).ok()
 }
 
-/// html5ever looks through the rest of a text again after each `&`.
+/// html5ever looks through the rest of a text or an attribute again after each `&`, so it is given no long ones.
 struct InPieces(HtmlSerializer<Vec<u8>>);
 
 impl Serializer for InPieces {
@@ -139,7 +139,21 @@ impl Serializer for InPieces {
     }
 
     fn start_elem<'a, I: Iterator<Item = AttrRef<'a>>>(&mut self, name: QualName, attributes: I) -> io::Result<()> {
-        self.0.start_elem(name, attributes)
+        let before = self.0.writer.len();
+        self.0.start_elem(name, std::iter::empty())?;
+        // Inside a void element nothing is written.
+        if self.0.writer.len() > before {
+            let tag = &mut self.0.writer;
+            tag.pop();
+            for (name, value) in attributes {
+                let prefix = name.prefix.as_deref().unwrap_or("");
+                let colon = if prefix.is_empty() { "" } else { ":" };
+                let value = htmlize::escape_attribute(value).replace('\u{a0}', "&nbsp;");
+                write!(tag, " {prefix}{colon}{}=\"{value}\"", name.local)?;
+            }
+            tag.push(b'>');
+        }
+        Ok(())
     }
 
     fn end_elem(&mut self, name: QualName) -> io::Result<()> {
@@ -157,4 +171,15 @@ impl Serializer for InPieces {
     fn write_processing_instruction(&mut self, target: &str, data: &str) -> io::Result<()> {
         self.0.write_processing_instruction(target, data)
     }
+}
+
+#[test]
+fn inner_html_is_what_html5ever_writes() {
+    let page = parse(
+        "<p><a href='?a&b' title='\"<\u{a0}\u{a9}>' hidden>x&amp;y</a><br class=''>\
+         <svg xmlns='s' xmlns:xlink='l' viewbox='0'><use xlink:href='#a' xml:lang='en'/></svg>",
+    );
+    let page = page.unwrap();
+    let paragraph = page.select("p").nodes()[0];
+    assert_eq!(inner_html(&paragraph).unwrap(), *paragraph.inner_html());
 }
