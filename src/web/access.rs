@@ -7,7 +7,7 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, Uri};
 
 use super::params::Params;
 use super::{Problem, Result, Shared, problem};
@@ -144,6 +144,12 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     headers.get(name).map_or("", |value| value.to_str().unwrap_or("?"))
 }
 
+fn without_token(uri: &Uri) -> String {
+    let is_token = |pair: &str| url::form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| name == "token");
+    let rest: Vec<_> = uri.query().unwrap_or("").split('&').filter(|pair| !is_token(pair)).collect();
+    if rest.is_empty() { uri.path().into() } else { format!("{}?{}", uri.path(), rest.join("&")) }
+}
+
 /// Whether it was asked for by a browser's address bar, link or form.
 pub fn wants_page(headers: &HeaderMap) -> bool {
     text(headers, "accept").starts_with("text/html")
@@ -159,7 +165,7 @@ pub async fn guard(State(app): Shared, mut request: Request, next: Next) -> Resp
             .text("token")
             .filter(|_| request.method() == Method::GET && !path.starts_with("/api/"))
         {
-            return access.sign_in(token, request.headers(), &path);
+            return access.sign_in(token, request.headers(), &without_token(request.uri()));
         }
         access.admit(&request, proof?)?;
         request.extensions_mut().insert(may_write);

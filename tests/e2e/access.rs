@@ -44,6 +44,7 @@ fn the_printed_link_signs_a_browser_in_and_no_other_site_can_use_its_cookie() {
     server.page("/?token=wrong").is(401).has("Sign in");
     let signed_in = server.page(&format!("//evil.example/?token={token}")).is(303);
     assert_eq!(signed_in.header("location"), "/evil.example/");
+    assert_eq!(server.page(&format!("/jobs?a=%20&token={token}&b")).header("location"), "/jobs?a=%20&b");
     assert!(signed_in.header("set-cookie").contains("HttpOnly") && !signed_in.header("set-cookie").contains(token));
     assert_eq!(
         server.send("POST /sign-in", &[], &format!("token={token}")).is(303).header("set-cookie"),
