@@ -60,7 +60,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub use extract::handler::{Output, Page};
-pub use library::{Error, Job};
+pub use library::{Error, Finding, Job};
 
 /// holdfast, with any handlers of your own. Its methods block, so call them outside any async runtime.
 #[derive(Default)]

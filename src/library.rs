@@ -24,6 +24,16 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 #[error(transparent)]
 pub struct Error(Cause);
 
+/// One reason why a job is degraded, as in the `reasons` of `holdfast jobs show --json`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// A word for programs, such as `not_found` or `records_dropped`.
+    pub code: String,
+    /// A sentence for people. Its wording may change.
+    pub message: String,
+}
+
 /// A job that has ended, or that an operator has paused.
 #[must_use = "a job that has ended may be degraded"]
 pub struct Job {
@@ -45,8 +55,8 @@ impl Job {
     }
 
     /// Why it is degraded, if it is.
-    pub fn reasons(&self) -> impl Iterator<Item = &str> {
-        self.view.reasons.iter().map(|finding| finding.message.as_str())
+    pub fn reasons(&self) -> impl Iterator<Item = Finding> {
+        self.view.reasons.iter().map(|found| Finding { code: found.code.to_string(), message: found.message.clone() })
     }
 
     /// Its records, as `holdfast export` gives them. They are read from the store as they are asked for.

@@ -3,8 +3,8 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, Error, Exit};
-use crate::export::Destination;
+use super::print::print_file;
+use super::{Cli, Error, Exit, Global};
 
 /// Print a script that completes holdfast's commands and flags in a shell
 #[derive(clap::Args)]
@@ -16,10 +16,10 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Exit, Error> {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
         // Not straight to stdout, since it panics if a write fails.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "holdfast", &mut script);
-        Ok(Destination::Stdout.write_all(&script).map(|()| Exit::Done)?)
+        print_file(&String::from_utf8_lossy(&script), global.json).map(|()| Exit::Done)
     }
 }

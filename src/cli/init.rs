@@ -1,7 +1,7 @@
 //! `holdfast init`.
 
-use super::print::print;
-use super::{Error, Exit};
+use super::print::print_file;
+use super::{Error, Exit, Global};
 use crate::model::text::hide_credentials;
 use crate::model::url::CanonicalUrl;
 
@@ -19,7 +19,7 @@ name = "page"
 # empty = ".no-results"           # proof that no items is the truth
 # next = "a[rel=next]"            # the listing's next page
 # last = ".pager .last"           # proof that a page without one is the last
-# total = ".result-count"     # or the number of items in all, which proves it too
+# total = ".result-count"         # or the number of items in all, which proves it too
 
 [page.fields]
 title = "title"                   # a CSS selector; the text is required
@@ -44,12 +44,11 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Exit, Error> {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let url = CanonicalUrl::typed(self.url.trim(), &[])
             .map_err(|error| Error::Usage(format!("{}: {error}", hide_credentials(&self.url))))?;
         // A URL is ASCII, for which JSON's quoting is TOML's.
         let text = TEMPLATE.replace("START", &serde_json::json!(url).to_string());
-        print(|out| text.lines().try_for_each(|line| out.line(line)))?;
-        Ok(Exit::Done)
+        print_file(&text, global.json).map(|()| Exit::Done)
     }
 }

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use super::export::destination;
+use super::print::print;
 use super::{Error, Exit, Global};
+use crate::export::Destination;
 use crate::store::Purpose;
 use crate::supervise::{Overview, metrics};
 
@@ -18,8 +20,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
-        let overview = Overview::take(&mut global.open(Purpose::Read)?, None)?;
-        destination(&self.output, global)?.write_all(metrics::render(&overview).as_bytes())?;
+        let metrics = metrics::of(&Overview::take(&mut global.open(Purpose::Read)?, None)?);
+        match destination(&self.output, global)? {
+            Destination::Stdout if global.json => {
+                print(|out| metrics.samples_as_json().try_for_each(|one| out.json(&one)))?
+            }
+            to => to.write_all(metrics.to_string().as_bytes())?,
+        }
         Ok(Exit::Done)
     }
 }

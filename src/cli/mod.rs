@@ -111,7 +111,7 @@ impl Command {
             Self::Watch(args) => args.run(global, &signals),
             Self::Outbox(command) => command.run(global),
             Self::Check(args) => args.run(global),
-            Self::Init(args) => args.run(),
+            Self::Init(args) => args.run(global),
             Self::Reextract(args) => args.run(global, &signals),
             Self::Export(args) => args.run(global),
             Self::Urls(args) => args.run(global),
@@ -127,7 +127,7 @@ impl Command {
             Self::Serve(args) => args.run(global, &signals),
             Self::Metrics(args) => args.run(global),
             Self::Db(command) => command.run(global),
-            Self::Completions(args) => args.run(),
+            Self::Completions(args) => args.run(global),
             Self::Demo(args) => args.run(global, &signals),
         }
     }

@@ -19,6 +19,18 @@ pub fn print(write: impl FnOnce(&mut Out) -> Result<(), Error>) -> Result<(), Er
     out.0.flush().map_err(|error| failed(&error))
 }
 
+/// Prints a file that the user is to keep.
+pub fn print_file(text: &str, as_json: bool) -> Result<(), Error> {
+    print(|Out(out)| {
+        let written = if as_json {
+            writeln!(out, "{}", serde_json::json!({ "text": text }))
+        } else {
+            out.write_all(text.as_bytes())
+        };
+        written.map_err(|error| failed(&error))
+    })
+}
+
 impl Out {
     pub fn line(&mut self, text: impl AsRef<str>) -> Result<(), Error> {
         writeln!(self.0, "{}", plain(text.as_ref()).trim_end()).map_err(|error| failed(&error))

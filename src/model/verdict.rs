@@ -103,8 +103,9 @@ impl Finding {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Code {
     NothingSucceeded,
     LinksMissing,
@@ -116,6 +117,7 @@ pub enum Code {
     Deadline,
     /// Too many requests are dead, and these died for this reason.
     #[serde(untagged)]
+    #[strum(transparent)]
     Dead(Reason),
 }
 

@@ -1,8 +1,9 @@
-//! An overview in Prometheus's text format. All are gauges, and no label names a host, a URL within a job, or a job's id.
+//! An overview as Prometheus metrics. All are gauges, and no label names a host, a URL within a job, or a job's id.
 
-use std::collections::HashSet;
-use std::fmt::{Display, Write};
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 
+use serde_json::{Value, json};
 use strum::VariantNames;
 
 use super::{JobOverview, Overview};
@@ -11,59 +12,74 @@ use crate::model::job::JobStatus;
 use crate::model::time::Timestamp;
 use crate::store::MonitorView;
 
-/// A sample's labels and its value.
-type Sample<T> = (Vec<(&'static str, String)>, T);
+type Labels = Vec<(&'static str, String)>;
 
-struct Text(String);
+/// It displays in Prometheus's text format.
+pub struct Metrics(Vec<Family>);
 
-pub fn render(overview: &Overview) -> String {
-    let (mut text, Overview { outbox, watchdog, disk, workers, monitors, .. }) = (Text(String::new()), overview);
-    text.one("as_of_timestamp_seconds", "When these figures were read.", Some(seconds(overview.as_of)));
-    text.one("needs_attention", "Whether `status --check` would fail.", Some(u8::from(overview.needs_attention)));
-    text.jobs(&overview.jobs);
+struct Family {
+    name: String,
+    help: &'static str,
+    samples: Vec<(Labels, u64)>,
+}
+
+pub fn of(overview: &Overview) -> Metrics {
+    let (mut metrics, Overview { outbox, watchdog, disk, workers, monitors, .. }) = (Metrics(Vec::new()), overview);
+    metrics.one("as_of_timestamp_seconds", "When these figures were read.", Some(seconds(overview.as_of)));
+    metrics.one("needs_attention", "Whether `status --check` would fail.", Some(u8::from(overview.needs_attention)));
+    metrics.jobs(&overview.jobs);
     let states = [Liveness::Alive, Liveness::Unresponsive, Liveness::Dead];
     let with_state = |state: Liveness| {
         (vec![("state", state.to_string())], workers.iter().filter(|worker| worker.state == state).count())
     };
-    text.family("workers", "Workers, by state.", states.map(with_state));
+    metrics.family("workers", "Workers, by state.", states.map(with_state));
     let of_monitors =
         |value: fn(&MonitorView) -> u32| monitors.iter().map(move |monitor| (source(&monitor.source), value(monitor)));
-    text.family(
+    metrics.family(
         "monitor_degraded_cycles",
         "Degraded cycles in a row.",
         of_monitors(|monitor| monitor.consecutive_degraded),
     );
-    text.family("monitor_silent", "Whether a cycle is well overdue.", of_monitors(|monitor| monitor.silent.into()));
-    text.family(
+    metrics.family("monitor_silent", "Whether a cycle is well overdue.", of_monitors(|monitor| monitor.silent.into()));
+    metrics.family(
         "source_overdue",
         "Registered sources that no worker has started in time.",
         overview.overdue_sources.iter().map(|name| (source(name), 1)),
     );
     let unsent = [("pending", outbox.pending), ("failed", outbox.failed)]
         .map(|(status, count)| (vec![("status", status.into())], count));
-    text.family("outbox_messages", "Messages that have not been sent.", unsent);
-    text.one(
+    metrics.family("outbox_messages", "Messages that have not been sent.", unsent);
+    metrics.one(
         "outbox_late",
         "Whether a message has been pending for an hour.",
         Some(u8::from(outbox.late_since(overview.as_of).is_some())),
     );
-    text.one("watchdog_enabled", "Whether the watchdog may act.", Some(u8::from(watchdog.enabled)));
-    text.one(
+    metrics.one("watchdog_enabled", "Whether the watchdog may act.", Some(u8::from(watchdog.enabled)));
+    metrics.one(
         "watchdog_last_run_timestamp_seconds",
         "Its last pass that could act; 0 for none.",
         Some(watchdog.last_run_at.map_or(0, seconds)),
     );
-    text.one("store_size_bytes", "The size of the store.", Some(disk.store_bytes));
-    text.one("disk_free_bytes", "Room on the disk of a SQLite store.", disk.free_bytes);
-    text.one(
+    metrics.one("store_size_bytes", "The size of the store.", Some(disk.store_bytes));
+    metrics.one("disk_free_bytes", "Room on the disk of a SQLite store.", disk.free_bytes);
+    metrics.one(
         "disk_paused_workers",
         "Workers that are waiting for room on the disk.",
         Some(overview.workers_lacking_disk()),
     );
-    text.0
+    metrics
 }
 
-impl Text {
+impl Metrics {
+    pub fn samples_as_json(&self) -> impl Iterator<Item = Value> {
+        self.0.iter().flat_map(|Family { name, samples, .. }| {
+            samples.iter().map(move |(labels, value)| {
+                let labels: BTreeMap<_, _> = labels.iter().cloned().collect();
+                json!({ "name": name, "labels": labels, "value": value })
+            })
+        })
+    }
+
     /// One job for each source: one that needs attention, or else the latest.
     fn jobs(&mut self, all: &[JobOverview]) {
         let (mut jobs, mut named): (Vec<_>, _) = (all.iter().collect(), HashSet::new());
@@ -104,22 +120,38 @@ impl Text {
         self.family("job_last_progress_timestamp_seconds", "When an attempt last finished.", progress);
     }
 
-    fn one(&mut self, name: &str, help: &str, value: Option<impl Display>) {
+    fn one(&mut self, name: &str, help: &'static str, value: Option<impl TryInto<u64>>) {
         self.family(name, help, value.map(|value| (Vec::new(), value)));
     }
 
-    fn family<T: Display>(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = Sample<T>>) {
-        let _infallible = writeln!(self.0, "# HELP holdfast_{name} {help}\n# TYPE holdfast_{name} gauge");
-        for (labels, value) in samples {
-            let escape = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-            let labels: Vec<_> = labels.iter().map(|(label, text)| format!("{label}=\"{}\"", escape(text))).collect();
-            let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
-            let _infallible = writeln!(self.0, "holdfast_{name}{labels} {value}");
-        }
+    fn family<T: TryInto<u64>>(
+        &mut self,
+        name: &str,
+        help: &'static str,
+        samples: impl IntoIterator<Item = (Labels, T)>,
+    ) {
+        let samples = samples.into_iter().map(|(labels, value)| (labels, value.try_into().unwrap_or(u64::MAX)));
+        self.0.push(Family { name: format!("holdfast_{name}"), help, samples: samples.collect() });
     }
 }
 
-fn source(name: &str) -> Vec<(&'static str, String)> {
+impl fmt::Display for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let escape = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        for Family { name, help, samples } in &self.0 {
+            writeln!(f, "# HELP {name} {help}\n# TYPE {name} gauge")?;
+            for (labels, value) in samples {
+                let labels: Vec<_> =
+                    labels.iter().map(|(label, text)| format!("{label}=\"{}\"", escape(text))).collect();
+                let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
+                writeln!(f, "{name}{labels} {value}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn source(name: &str) -> Labels {
     vec![("source", name.into())]
 }
 

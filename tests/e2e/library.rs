@@ -27,7 +27,10 @@ fn a_program_runs_a_crawl_with_its_own_handler_and_reads_the_records() {
     assert_eq!((job.id(), job.is_verified(), bodies), (1, true, vec![json!("/a"), json!("/b")]));
 
     let job = program("/gone").crawl(&source, &store).unwrap();
-    assert!(!job.is_verified() && job.reasons().any(|reason| reason.contains("not_found")), "{job:?}");
+    let reasons: Vec<_> =
+        job.reasons().map(|reason| json!({ "code": reason.code, "message": reason.message })).collect();
+    assert_eq!((job.is_verified(), &reasons[0]["code"]), (false, &json!("not_found")));
+    assert_eq!(json!(reasons), sandbox.job()["reasons"]);
     let refusal = holdfast::Program::new().crawl(&source, &store).unwrap_err();
     assert!(refusal.to_string().contains("no handler named `index`"), "{refusal}");
 }

@@ -33,8 +33,8 @@ const REASONS: [Reason; 9] = [
     Reason::ServerError,
 ];
 
-/// A page that has passed its rule's `require` and `forbid`.
-#[derive(Clone, Debug, Serialize)]
+/// A page that has passed its rule's `require` and `forbid`. To test a handler, fill in a default one.
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Page {
     /// Its canonical URL, after redirects.
@@ -52,10 +52,27 @@ pub struct Page {
 }
 
 /// What a handler has found on a page. It is checked by the page's rule, and committed whole or not at all.
-#[derive(Clone, Debug, Default)]
+///
+/// A test can compare it with the one that it expects:
+///
+/// ```
+/// use holdfast::{Output, Page};
+///
+/// fn follow_lines(page: &Page, output: &mut Output) {
+///     for line in page.body.lines() {
+///         output.link(line);
+///     }
+/// }
+///
+/// let (mut page, mut output) = (Page::default(), Output::default());
+/// page.body = "/a\n/b".into();
+/// follow_lines(&page, &mut output);
+/// assert_eq!(&output, Output::default().link("/a").link("/b"));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Output(Answer);
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Answer {
     pub(super) records: Vec<Value>,
@@ -66,14 +83,14 @@ pub(super) struct Answer {
     failure: Option<Rejection>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
 pub(super) enum Link {
     Plain(String),
     ForRule { url: String, page: Option<String> },
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
 enum Rejection {
     Plain(String),

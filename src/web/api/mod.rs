@@ -73,7 +73,8 @@ async fn health(State(app): Shared) -> Result<&'static str> {
 
 async fn metrics(State(app): Shared) -> Result<Response> {
     let overview = app.readers.run(|store| Overview::take(store, None)).await?;
-    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics::render(&overview)).into_response())
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics::of(&overview).to_string())
+        .into_response())
 }
 
 async fn jobs(State(app): Shared, params: Params) -> Result<Response> {

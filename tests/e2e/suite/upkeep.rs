@@ -54,6 +54,8 @@ fn prune_keeps_the_last_verified_job_and_ack_quiets_a_degraded_one() {
         [[1, 3], [1, 3], [4, 2]]
     );
     sandbox.run("holdfast metrics").prints("holdfast_job_needs_attention{source=\"a \\\"b\\\"\"} 1\n");
+    let sample = serde_json::json!({ "name": "holdfast_job_id", "labels": { "source": "a \"b\"" }, "value": 4 });
+    assert!(sandbox.json("metrics").contains(&sample));
     sandbox.run("holdfast jobs ack 2").exits(2).says("only a degraded job");
     sandbox.run("holdfast jobs ack 4").exits(0);
     sandbox.run("holdfast status --check").exits(0);
