@@ -62,7 +62,7 @@ fn rows(bytes: impl BufRead, separator: u8, legacy: &'static Encoding) -> impl I
         let number = loop {
             let (number, line) = match lines.next() {
                 Some((number, Ok(line))) if first_line.is_none() && line.is_empty() => {
-                    return Some(Ok(Row { number, cells: Vec::new() }));
+                    return Some(Ok(Row { number, ..Row::default() }));
                 }
                 Some((number, Ok(line))) if line.len() > MAX_LINE_BYTES => {
                     return Some(Err(refuse(format!("line {number} is over 1 MiB"))));
@@ -88,6 +88,6 @@ fn rows(bytes: impl BufRead, separator: u8, legacy: &'static Encoding) -> impl I
         };
         let starts = [0].into_iter().chain(ends.iter().copied());
         let cells = starts.zip(&ends).map(|(start, &end)| lines::decode(&output[start..end], legacy).into_owned());
-        Some(Ok(Row { number, cells: cells.collect() }))
+        Some(Ok(Row { number, cells: cells.collect(), ..Row::default() }))
     })
 }

@@ -13,6 +13,7 @@ use crate::parse::bounded;
 
 /// An array inside an object is read whole.
 const MAX_WRAPPED_BYTES: u64 = 64 << 20;
+const LIST_NAMES: [&str; 7] = ["urls", "links", "pages", "items", "results", "data", "entries"];
 
 /// A line of JSON Lines can be bad by itself.
 type Element = (u64, Result<Value, String>);
@@ -74,6 +75,9 @@ pub fn read_objects(bytes: Bytes, sample: &[u8], options: &ListOptions) -> io::R
     bounded::check_json(&whole).map_err(|failure| too_much(&failure.detail))?;
     let whole: Value = serde_json::from_slice(&whole).map_err(|error| refuse(format!("it is not JSON: {error}")))?;
     match arrays_of_entries(&whole).as_slice() {
+        [(name, _), ..] if has_own_url(&whole) => Err(refuse(format!(
+            "it has a URL of its own, and more in `{name}`; save just that array, or put the whole in [ ] as one entry"
+        ))),
         [] => read([Ok((1, Ok(whole.clone())))].into_iter(), options),
         [(_, only)] => read((1..).zip(Vec::from(*only).into_iter().map(Ok)).map(Ok), options),
         several => {
@@ -83,15 +87,24 @@ pub fn read_objects(bytes: Bytes, sample: &[u8], options: &ListOptions) -> io::R
     }
 }
 
+fn is_url(value: &Value) -> bool {
+    value.as_str().is_some_and(lines::is_url)
+}
+
+fn has_own_url(object: &Value) -> bool {
+    object.as_object().into_iter().flatten().any(|(name, value)| table::is_url_heading(name) && is_url(value))
+}
+
 fn arrays_of_entries(object: &Value) -> Vec<(&String, &[Value])> {
-    let is_url = |value: &Value| value.as_str().is_some_and(lines::is_url);
-    let is_entry =
-        |value: &Value| is_url(value) || value.as_object().is_some_and(|members| members.values().any(is_url));
-    let members = object.as_object().into_iter().flatten();
-    // An object with a `url` of its own is an entry, whatever lists it has.
-    let is_an_entry = members.clone().any(|(name, value)| table::is_url_heading(name) && is_url(value));
-    let arrays = members.filter_map(|(name, value)| Some((name, value.as_array()?.as_slice())));
-    arrays.filter(|(_, array)| !is_an_entry && array.iter().any(is_entry)).collect()
+    let holds_url = |value: &Value| value.as_object().is_some_and(|members| members.values().any(is_url));
+    // An entry may have plain lists of its own, such as its images.
+    let is_entry = has_own_url(object);
+    let are_entries = |name: &str, array: &[Value]| {
+        array.iter().any(holds_url) || array.iter().any(is_url) && (!is_entry || LIST_NAMES.contains(&name))
+    };
+    let arrays =
+        object.as_object().into_iter().flatten().filter_map(|(name, value)| Some((name, &value.as_array()?[..])));
+    arrays.filter(|(name, array)| are_entries(name, array)).collect()
 }
 
 fn read(
@@ -107,7 +120,7 @@ fn read(
     let cells = |object: &serde_json::Map<_, Value>| {
         names.iter().map(|name| object.get(name).and_then(Value::as_str).unwrap_or("").into()).collect()
     };
-    let rows: Vec<_> = objects().map(|object| Row { number: 0, cells: cells(object) }).collect();
+    let rows: Vec<_> = objects().map(|object| Row { cells: cells(object), ..Row::default() }).collect();
     let name_of = |column: usize| names.get(column).cloned().unwrap_or_default();
     let column = if rows.is_empty() { String::new() } else { name_of(table::url_column(&names, &rows, options)?) };
     let kept = options

@@ -8,15 +8,21 @@ use crate::model::brief::Object;
 
 const URL_HEADINGS: [&str; 10] = ["url", "urls", "link", "links", "address", "href", "uri", "loc", "website", "page"];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Row {
     pub number: u64,
     pub cells: Vec<String>,
+    /// What a workbook shows in the columns whose cell here is the link behind that.
+    pub labels: Vec<(usize, String)>,
 }
 
 impl Row {
     fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", |cell| cell.trim())
+    }
+
+    fn shown(&self, column: usize) -> &str {
+        self.labels.iter().find(|(at, _)| *at == column).map_or(self.cell(column), |(_, label)| label.trim())
     }
 
     pub fn filled(&self) -> usize {
@@ -46,11 +52,20 @@ pub fn find_header(rows: &[Row], options: &ListOptions) -> Option<usize> {
     let is_title = |index: usize| rows.get(index + 1).is_some_and(is_named) && !rows[..index].iter().any(is_named);
     let starts_data = |index: &usize| rows[*index].has_url() && !is_title(*index);
     let above = &rows[..(0..rows.len()).find(starts_data).unwrap_or(rows.len().min(1))];
-    let widest = above.iter().filter(|row| !row.has_url()).map(Row::filled).max();
-    above
-        .iter()
-        .rposition(is_named)
-        .or_else(|| above.iter().rposition(|row| Some(row.filled()) == widest && !row.has_url()))
+    above.iter().rposition(is_named).or_else(|| guess_header(above))
+}
+
+/// Of the rows above the first URL, the header is among the widest. So are rows of data whose URLs are bad.
+fn guess_header(rows: &[Row]) -> Option<usize> {
+    let has = |row: &Row, mark: fn(&str) -> bool| row.cells.iter().any(|cell| mark(cell));
+    let is_data = |row: &Row| row.has_url() || has(row, |cell| cell.contains(":/") || cell.contains("//"));
+    let widest = rows.iter().filter(|row| !is_data(row)).map(Row::filled).max()?;
+    let is_candidate = |row: &Row| row.filled() == widest && !is_data(row);
+    let last = rows.iter().rposition(is_candidate)?;
+    let is_in_table = |at: &usize| rows[*at + 1].number == rows[*at].number + 1;
+    let first = (0..last).rev().take_while(is_in_table).last().unwrap_or(last);
+    let has_figures = |row: &Row| has(row, |cell| cell.contains(|c: char| c.is_ascii_digit()));
+    (first..last).find(|&at| is_candidate(&rows[at]) && !has_figures(&rows[at])).or(Some(last))
 }
 
 /// The columns in which most of what is filled in is a URL.
@@ -140,7 +155,7 @@ pub fn read(
             text if names.get(column).is_some_and(|name| same_name(name, text)) => return None,
             text => Ok(text.to_owned()),
         };
-        let data: Object = kept.iter().map(|(name, column)| (name.clone(), row.cell(*column).into())).collect();
+        let data: Object = kept.iter().map(|(name, column)| (name.clone(), row.shown(*column).into())).collect();
         Some(Entry { number: row.number, text, data })
     };
     Ok(Box::new(sample.into_iter().map(Ok).chain(rows).filter_map(move |row| row.map(&entry).transpose())))

@@ -111,6 +111,9 @@ fn a_row_without_a_url_is_reported_and_never_dropped() {
         table("a.jsonl", "{\"url\":\"http://a.example/a\"}\n{\"url\":\n{}", None, &[]).unwrap(),
         ["/a", "!2", "!3"]
     );
+    let rows = "sku,product\nA1,n/a\nA2,htp://a.example\nA3,http://a.example/a\nA4,http://a.example/b";
+    assert_eq!(table("a.csv", rows, None, &[]).unwrap(), ["!2", "!3", "/a", "/b"]);
+    assert_eq!(table("a.csv", "1,htp://a.example\n2,http://a.example/a", None, &[]).unwrap(), ["!1", "/a"]);
     assert!(table("a.json", r#"["http://a.example/a", "http://a.exa"#, None, &[]).is_err());
 }
 
@@ -131,6 +134,10 @@ fn what_is_ambiguous_or_missing_is_named() {
     assert_eq!([Some("IMAGE"), Some("2")].map(|column| table("a.csv", two, column, &[]).unwrap()), [["/i"], ["/i"]]);
     assert!(table("a.csv", two, Some("img"), &[]).unwrap_err().contains("product, image"));
     assert!(table("a.csv", two, Some("image"), &["sku"]).unwrap_err().contains("no column `sku`"));
+    let envelope = r#"{"url":"http://a.example/api","hits":[{"url":"http://a.example/a"}]}"#;
+    assert!(table("a.json", envelope, None, &[]).unwrap_err().contains("more in `hits`"));
+    let entry = r#"{"url":"http://a.example/a","images":["http://a.example/i"]}"#;
+    assert_eq!(table("a.json", entry, None, &[]).unwrap(), ["/a"]);
     assert!(table("a.csv", "a,b\n1,2\n", None, &[]).unwrap_err().contains("no column holds URLs"));
 }
 
@@ -144,9 +151,11 @@ fn a_workbook_gives_its_one_sheet_of_urls_with_links_followed() {
         sheet.write(3, 1, 1001).unwrap().write(3, 2, "http://a.example/a").unwrap();
         sheet.write(5, 1, "007").unwrap().write_url_with_text(5, 2, "http://a.example/b", "Lamp").unwrap();
         sheet.write(6, 1, 1.5).unwrap().write_formula(6, 2, r#"=HYPERLINK("http://a.example/c","Stool")"#).unwrap();
+        sheet.write_url_with_text(7, 1, "http://a.example/stock", "D4").unwrap();
+        sheet.write_url_with_text(7, 2, "http://a.example/old", "http://a.example/d").unwrap();
         workbook.save_to_buffer().unwrap()
     };
-    assert_eq!(table("a.xlsx", workbook("Notes"), None, &["sku"]).unwrap(), ["/a 1001", "/b 007", "/c 1.5"]);
+    assert_eq!(table("a.xlsx", workbook("Notes"), None, &["sku"]).unwrap(), ["/a 1001", "/b 007", "/c 1.5", "/d D4"]);
     assert!(table("a.xlsx", workbook("http://a.example/"), None, &[]).unwrap_err().contains("--sheet"));
 }
 

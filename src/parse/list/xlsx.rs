@@ -57,14 +57,21 @@ fn rows(workbook: &mut Workbook, sheet: &str, most: usize) -> Result<Vec<Row>, X
             cell.formula.as_deref().and_then(|formula| formula.strip_prefix("HYPERLINK(\"")?.split_once('"'));
         let in_formula = in_formula.filter(|(_, rest)| rest.trim_start().starts_with([',', ')'])).map(|(url, _)| url);
         let behind = links.get(&cell.pos).map(String::as_str).or(in_formula).filter(|url| is_url(url));
-        let text = behind.map_or(shown, String::from);
+        // A link stays behind when its cell is typed over, so a whole URL that is shown is the one meant.
+        let is_whole = shown.contains("://") && is_url(&shown) && !shown.ends_with('…') && !shown.ends_with("...");
+        let (text, label) = match behind {
+            Some(url) if !is_whole => (url.to_owned(), Some(shown)),
+            _ => (shown, None),
+        };
         if text.is_empty() || column >= MAX_COLUMNS {
             continue;
         }
         if rows.last().is_none_or(|last| last.number != u64::from(row) + 1) {
-            rows.push(Row { number: u64::from(row) + 1, cells: Vec::new() });
+            rows.push(Row { number: u64::from(row) + 1, ..Row::default() });
         }
-        if let Some(Row { cells, .. }) = rows.last_mut() {
+        if let Some(Row { cells, labels, .. }) = rows.last_mut() {
+            size += label.as_ref().map_or(0, String::len);
+            labels.extend(label.map(|label| (column as usize, label)));
             size += text.len() + size_of::<String>() * (column as usize + 1).saturating_sub(cells.len());
             cells.resize(cells.len().max(column as usize + 1), String::new());
             cells[column as usize] = text;
