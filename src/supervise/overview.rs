@@ -30,18 +30,19 @@ pub struct Overview {
 
 /// What is wrong, and what to do.
 #[derive(Debug, Serialize)]
-#[serde(transparent)]
 pub struct Alert {
-    pub text: String,
-    #[serde(skip)]
+    #[serde(flatten)]
     pub concern: Concern,
+    #[serde(rename = "message")]
+    pub text: String,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "about", content = "which", rename_all = "snake_case")]
 pub enum Concern {
     Job(JobId),
     Monitor(String),
-    Source,
+    Source(String),
     Outbox,
     Disk,
 }
@@ -113,7 +114,7 @@ impl Overview {
                     .map_or("start a worker".into(), |why| format!("a worker has left it to others: {why}"));
                 overview.alerts.push(Alert {
                     text: format!("the source {name} was due {} ago; {remedy}", roughly(late)),
-                    concern: Concern::Source,
+                    concern: Concern::Source(name.clone()),
                 });
                 overview.overdue_sources.push(name);
             }
@@ -149,7 +150,7 @@ impl Overview {
             .then(|| "work is paused, since the disk is nearly full; make room on it".into());
         let outbox = failed.into_iter().chain(late).map(|text| (text, Concern::Outbox));
         let all = jobs.chain(monitors).chain(outbox).chain(disk.map(|text| (text, Concern::Disk)));
-        all.map(|(text, concern)| Alert { text, concern }).collect()
+        all.map(|(text, concern)| Alert { concern, text }).collect()
     }
 }
 

@@ -14,7 +14,7 @@ const OBJECTS: [(&str, &str); 21] = [
     ("Error", "error:string"),
     (
         "Status",
-        "needs_attention:boolean alerts:[string] jobs:[Job] workers:[Worker] monitors:[Monitor] outbox:Backlog \
+        "needs_attention:boolean alerts:[object] jobs:[Job] workers:[Worker] monitors:[Monitor] outbox:Backlog \
                 watchdog:object disk:object overdue_sources:[string] as_of:time",
     ),
     (

@@ -77,7 +77,7 @@ async fn overview(State(app): Shared, viewer: Viewer) -> Page {
                 Concern::Job(job) => Some(format!("/jobs/{job}")),
                 Concern::Monitor(name) => Some(format!("/monitors/{}", segment(name))),
                 Concern::Outbox => Some("/outbox".into()),
-                Concern::Source | Concern::Disk => None,
+                Concern::Source(_) | Concern::Disk => None,
             };
             let job = overview.jobs.iter().find(|one| *concern == Concern::Job(one.job.id));
             json!({ "text": text, "link": link, "job": job })
