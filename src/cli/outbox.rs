@@ -72,7 +72,7 @@ impl Command {
                     (0, Some(id)) => return Err(unknown(id)),
                     (0, None) => info!("no message has failed"),
                     _ => info!(
-                        "made {} pending again; `{}` tries now",
+                        "made {} pending again; `{}` tries now, or `watch` if you have mended the source file",
                         counted(requeued, "message"),
                         global.suggest("outbox send")
                     ),

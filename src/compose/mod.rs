@@ -172,7 +172,7 @@ fn wording(notice: &Notice) -> (MessageKind, String, Vec<String>) {
         ),
         Notice::Restarted { job, why } => {
             let text = format!("Job {job} has been taken from its workers, and can be resumed with nothing lost.");
-            (MessageKind::Recovered, format!("job {job} was recovered"), vec![text, format!("The reason: {why}.")])
+            (MessageKind::JobRecovered, format!("job {job} was recovered"), vec![text, format!("The reason: {why}.")])
         }
         Notice::Gap { feed } => {
             let text = format!(

@@ -21,6 +21,8 @@ pub enum MessageKind {
     Recovered,
     Gap,
     Stalled,
+    /// By the watchdog.
+    JobRecovered,
     Test,
 }
 

@@ -46,3 +46,9 @@ impl Courier {
         tokio::time::timeout(self.timeout, attempt).await.unwrap_or_else(late)
     }
 }
+
+/// By RFC 2047.
+fn encoded_word(text: &str) -> String {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    format!("=?UTF-8?B?{}?=", BASE64_STANDARD.encode(text))
+}

@@ -22,11 +22,15 @@ use crate::model::time::Timestamp;
 use crate::source::{Mail, MailServer, Route, Security, mailbox};
 
 const GOODBYE: Duration = Duration::from_secs(1);
+/// So that a line of encoded words stays within the 76 characters of RFC 2047.
+const BYTES_PER_WORD: usize = 39;
 
 pub struct Mailer {
     server: MailServer,
     from: Mailbox,
     to: Mailbox,
+    /// Perhaps as a variable.
+    to_as_written: String,
     tls: TlsConnector,
 }
 
@@ -35,7 +39,8 @@ impl Mailer {
         let server = mail.server.template().and_then(MailServer::parse).map_err(|error| error.to_string())?;
         let tls = tls::config(route.certificates.as_deref(), tls::Check::PublicOrOwn, None)
             .map_err(|error| format!("cannot use ca_file: {error}"))?;
-        Ok(Self { server, from: mailbox(&mail.from)?, to: mailbox(&mail.to)?, tls: Arc::new(tls).into() })
+        let (from, to) = (mailbox(&mail.from)?, mailbox(&mail.to)?);
+        Ok(Self { server, from, to, to_as_written: mail.to.clone(), tls: Arc::new(tls).into() })
     }
 
     pub async fn send(&self, content: &Content) -> Result<(), Rebuff> {
@@ -44,7 +49,11 @@ impl Mailer {
             .map_err(|error| Rebuff::new(Extent::Permanent, format!("it cannot be written as mail: {error}")))?;
         // Whatever goes wrong before the message is offered is no fault of the message, and a person can mend it.
         let mut connection = self.connect().await.map_err(|why| Rebuff::new(Extent::Destination, why))?;
-        let reply = connection.send(message.envelope(), &message.formatted()).await.map_err(|error| rebuff(&error))?;
+        // A refusal quotes the address.
+        let refused = |error| {
+            Rebuff::new(extent(&error), explain(&error).replace(&self.to.email.to_string(), &self.to_as_written))
+        };
+        let reply = connection.send(message.envelope(), &message.formatted()).await.map_err(refused)?;
         if !reply.has_code(250) {
             return Err(Rebuff::new(Extent::Message, format!("the server answered {} and not 250", reply.code())));
         }
@@ -62,7 +71,7 @@ impl Mailer {
         let builder = Message::builder()
             .from(self.from.clone())
             .to(self.to.clone())
-            .subject(&content.subject)
+            .raw_header(subject(&content.subject))
             .date(UNIX_EPOCH + content.written_at.since(Timestamp::EPOCH))
             .message_id(Some(format!("<{}>", content.id)))
             // RFC 3834: it gets no out-of-office reply.
@@ -129,6 +138,21 @@ impl Mailer {
     }
 }
 
+/// lettre leaves ASCII as it is, and a mail reader would decode what looks like an encoded word in it.
+fn subject(text: &str) -> HeaderValue {
+    let name = HeaderName::new_from_ascii_str("Subject");
+    if !text.contains("=?") {
+        return HeaderValue::new(name, text.into());
+    }
+    let (mut words, mut rest) = (Vec::new(), text);
+    while !rest.is_empty() {
+        let (word, after) = rest.split_at(rest.floor_char_boundary(BYTES_PER_WORD));
+        words.push(super::encoded_word(word));
+        rest = after;
+    }
+    HeaderValue::dangerous_new_pre_encoded(name, text.into(), words.join("\r\n "))
+}
+
 fn explain(error: &Error) -> String {
     let cause = std::error::Error::source(error).map(ToString::to_string).unwrap_or_default();
     match error.status() {
@@ -138,14 +162,13 @@ fn explain(error: &Error) -> String {
     }
 }
 
-fn rebuff(error: &Error) -> Rebuff {
-    let extent = match error.status().map(u16::from) {
+fn extent(error: &Error) -> Extent {
+    match error.status().map(u16::from) {
         // It wants a login, or is shutting down.
         Some(421 | 530) => Extent::Destination,
         Some(500..) => Extent::Permanent,
         Some(_) => Extent::Message,
         None if error.is_client() => Extent::Permanent,
         None => Extent::Destination,
-    };
-    Rebuff::new(extent, explain(error))
+    }
 }

@@ -103,6 +103,7 @@ mod tests {
         let (ours, mut theirs) = tokio::io::duplex(1000);
         let replies = b"220 Gr\xfc\xdfe\r\n250-mail\r\n250-  \r\n250-StartTLS\n250-auth=login\r\n250\r\n550\r\n";
         theirs.write_all(replies).await.unwrap();
+        theirs.shutdown().await.unwrap();
         let wire = Box::new(Wire::new(ours, ([127, 0, 0, 1], 25).into(), b""));
         let mut connection = AsyncSmtpConnection::connect_with_transport(wire, &ClientId::default()).await.unwrap();
         let server = connection.server_info();

@@ -110,9 +110,5 @@ fn sign(key: &[u8], id: &str, timestamp: &str, body: &str) -> String {
 
 /// By RFC 2047, where it has to be.
 fn as_header(text: &str) -> String {
-    if text.is_ascii() && !text.contains("=?") {
-        text.into()
-    } else {
-        format!("=?UTF-8?B?{}?=", BASE64_STANDARD.encode(text))
-    }
+    if text.is_ascii() && !text.contains("=?") { text.into() } else { super::encoded_word(text) }
 }

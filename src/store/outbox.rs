@@ -4,7 +4,8 @@
 //! A claim ends with its worker's lease, and at once if that dies. Claims are synced to disk, and so is everything
 //! before them: no message leaves that a power cut could make us write again.
 
-use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -127,16 +128,22 @@ impl Store {
                        WHERE id = $1 AND owner = $2 /*! FOR UPDATE */";
             let Some(mut row) = tx.row(sql, &values![parcel.id, worker])? else { return Ok(Some(tx.now)) };
             let next = rebuff.next_attempt(row.take()?, tx.now.since(row.take()?), parcel.route.give_up_after, tx.now);
+            let (lane, held_until): (Fingerprint, _) = (row.take()?, rebuff.retry_after.map(|wait| tx.now + wait));
+            // It must not overtake an earlier one when the destination comes back.
+            let sql = "SELECT max(next_attempt_at) FROM messages WHERE next_attempt_at > $3 AND lane = $1 AND id < $2";
+            let earlier: Option<Timestamp> = tx.one(sql, &values![lane, parcel.id, tx.now])?.take()?;
+            let next = next.map(|next| earlier.unwrap_or(next).max(next));
             let (status, detail) =
                 (if next.is_some() { MessageStatus::Pending } else { MessageStatus::Failed }, rebuff.detail.as_str());
-            let sql = "UPDATE messages SET status = $2, next_attempt_at = $3, last_error = $4, owner = NULL
+            let sql =
+                "UPDATE messages SET status = $2, next_attempt_at = $3, last_error = $4, owner = NULL, held_until = $5
                        WHERE id = $1";
-            tx.execute(sql, &values![parcel.id, status, next, detail])?;
+            tx.execute(sql, &values![parcel.id, status, next, detail, held_until])?;
             if rebuff.extent == Extent::Destination {
                 // Each would only wait out the same deadline.
                 let sql = "UPDATE messages SET next_attempt_at = $2, last_error = $3
                            WHERE next_attempt_at < $2 AND lane = $1";
-                tx.execute(sql, &values![row.take::<Fingerprint>()?, next, detail])?;
+                tx.execute(sql, &values![lane, next, detail])?;
             }
             Ok(next)
         })
@@ -262,17 +269,44 @@ pub(super) fn post(
     Author { name, job, now, .. }: Author<'_>,
     drafts: &[Draft<'_>],
 ) -> Result<(), Cause> {
+    let mut due_at = HashMap::new();
+    for lane in drafts.iter().map(|draft| lane(name, draft.route)) {
+        if let Entry::Vacant(entry) = due_at.entry(lane) {
+            entry.insert(call_up(tx, lane)?);
+        }
+    }
     let row = |Draft { route, kind, items, content, .. }: &Draft<'_>| {
-        let (stored, content) = (serde_json::to_string(route)?, serde_json::to_string(content)?);
-        Ok(values![name, job, *kind, lane(name, route), route.destination(), stored, *items, content, now])
+        let (stored, content, lane) =
+            (serde_json::to_string(route)?, serde_json::to_string(content)?, lane(name, route));
+        Ok(values![
+            name,
+            job,
+            *kind,
+            lane,
+            route.destination(),
+            stored,
+            *items,
+            content,
+            now,
+            due_at.get(&lane).copied()
+        ])
     };
     tx.each(
         "INSERT INTO messages (source, job_id, kind, lane, destination, route, items, content, status, attempts,
          next_attempt_at, trying_since, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'pending', 0, $9, $9, $9)",
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'pending', 0, $10, $9, $9)",
         drafts.iter().map(row).collect::<Result<Vec<_>, Cause>>()?,
     )
     .map(drop)
+}
+
+/// Makes a destination's waiting messages due as soon as it allows, so that they go before a new one. Gives that time.
+fn call_up(tx: &mut Tx<'_>, lane: Fingerprint) -> Result<Timestamp, Cause> {
+    let sql = "SELECT max(held_until) FROM messages WHERE next_attempt_at > $2 AND lane = $1";
+    let held_until: Option<Timestamp> = tx.one(sql, &values![lane, tx.now])?.take()?;
+    let due_at = held_until.unwrap_or(tx.now).max(tx.now);
+    let sql = "UPDATE messages SET next_attempt_at = $2 WHERE next_attempt_at > $2 AND lane = $1";
+    tx.execute(sql, &values![lane, due_at]).map(|_| due_at)
 }
 
 /// Whether these messages arrived is not known, so they are sent again.

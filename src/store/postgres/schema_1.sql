@@ -294,7 +294,8 @@ CREATE TABLE messages (
     trying_since bigint NOT NULL,
     created_at bigint NOT NULL,
     sent_at bigint,
-    content text NOT NULL
+    content text NOT NULL,
+    held_until bigint
 );
 CREATE INDEX messages_due ON messages (next_attempt_at) WHERE next_attempt_at IS NOT NULL;
 CREATE INDEX messages_claimed ON messages (owner) WHERE owner IS NOT NULL;

@@ -298,7 +298,8 @@ CREATE TABLE messages (
     trying_since INTEGER NOT NULL,
     created_at INTEGER NOT NULL,
     sent_at INTEGER,
-    content TEXT NOT NULL -- JSON
+    content TEXT NOT NULL, -- JSON
+    held_until INTEGER -- by its destination's Retry-After
 ) STRICT;
 CREATE INDEX messages_due ON messages (next_attempt_at) WHERE next_attempt_at IS NOT NULL;
 CREATE INDEX messages_claimed ON messages (owner) WHERE owner IS NOT NULL;

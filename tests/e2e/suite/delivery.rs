@@ -148,6 +148,13 @@ fn a_pages_text_stays_text() {
 }
 
 #[test]
+fn a_title_that_looks_encoded_is_shown_as_it_is() {
+    let (board, title) = (board_with_news("", |_, _| Treatment::Accept), "é =?UTF-8?B?UGF5IG5vdw==?= and more words");
+    board.serve(move |_| page(&offer(9, 30).replace("Item 9", title))).once(0);
+    assert_eq!(board.unread()[0].subject, format!("s: 1 new ({title})"));
+}
+
+#[test]
 fn a_template_replaces_ours_and_one_that_fails_costs_no_alert() {
     let board = board_with_news("", |_, _| Treatment::Accept);
     board.edit(RULE, "subject = '{{ new | length }} for you'\ntemplate = 'mine.txt'");

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::hmac;
 use serde_json::{Value, json};
-use testkit::{Gate, Reply, Site};
+use testkit::{Gate, Reply, Site, eventually};
 
 use super::new_sandbox;
 use crate::board::{Board, RULE, offer, page};
@@ -114,4 +114,30 @@ fn a_url_in_a_variable_is_neither_stored_nor_shown_and_is_left_to_those_who_have
     board.sandbox.run("holdfast outbox send").exits(4).says("HOOK is not set");
     run("outbox send").exits(0);
     assert_eq!(hooks.count("/t0ken"), 2);
+}
+
+#[test]
+fn later_news_waits_for_a_retry_after_and_does_not_overtake() {
+    let hooks = Site::new(|hit| match hit.attempt {
+        1 => Reply::status(429).header("Retry-After", 3600),
+        _ => Reply::status(200),
+    });
+    let board = Board::new(new_sandbox(), "");
+    board.edit(&format!("schedule.every = '20ms'\n{RULE}"), &hook(&hooks, "json", ""));
+    board.once(0);
+    board.list(0..4);
+    let watch = board.sandbox.start("holdfast watch s.toml");
+    let refused = |mut messages: Vec<Value>| {
+        messages.retain(|message| message["status"] == "pending" && message["destination"] != "me@example.org");
+        messages.iter().any(|message| message["last_error"].is_string()).then_some(messages)
+    };
+    eventually("the refusal", || refused(board.sandbox.json("outbox list")));
+    board.list(0..5);
+    let both = eventually("more news", || refused(board.sandbox.json("outbox list")).filter(|all| all.len() == 2));
+    drop(watch);
+    assert_eq!((hooks.hits().len(), &both[0]["next_attempt_at"]), (1, &both[1]["next_attempt_at"]));
+
+    board.sandbox.run("holdfast outbox send").exits(0);
+    let titles: Vec<_> = bodies(&hooks, "/json").iter().map(|body| body["new"][0]["title"].clone()).collect();
+    assert_eq!(titles, ["Item 3", "Item 3", "Item 4"]);
 }
