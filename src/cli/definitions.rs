@@ -37,6 +37,9 @@ fn check(definition @ Definition { name, source, .. }: &Definition) -> Result<()
     } else if source.is_monitor() && !source.rules.is_empty() && !source.rules.iter().any(Rule::gives_records) {
         return Err("has nothing to watch; give one of its rules `fields`".into());
     }
+    if !source.is_monitor() && !source.notify.is_empty() {
+        warn!("{name} has no [watch], so workers run it as a crawl, and its [[notify]] hears of stalls but of no news");
+    }
     for rule in
         source.rules.iter().filter(|rule| source.is_monitor() && rule.gives_records() && rule.is_keyed_by_content())
     {

@@ -117,7 +117,11 @@ impl Watching<'_> {
 fn retire(monitors: &[Definition], global: &Global) -> Result<Exit, Error> {
     let mut store = global.open(crate::store::Purpose::Write)?;
     for Definition { name, .. } in monitors {
-        if !store.retire(name)? {
+        if store.registry()?.iter().any(|registered| registered.definition.name == *name) {
+            return Err(Error::Usage(format!(
+                "{name} is registered, so workers would run it again; first remove it with `sources sync --prune`"
+            )));
+        } else if !store.retire(name)? {
             return Err(Error::Usage(format!("{name} has not been watched with this store")));
         }
         info!("{name} is retired, and keeps its baseline; watching it again takes it up from there");

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use croner::parser::{CronParser, Seconds, Year};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
@@ -84,8 +85,9 @@ impl std::fmt::Display for Cadence {
 }
 
 fn occurrence(pattern: &str, zone: &str, after: Timestamp) -> Result<Timestamp, String> {
-    let cron: croner::Cron =
-        pattern.parse().map_err(|error| format!("{error}; write five fields, such as \"0 7 * * *\""))?;
+    // A sixth field is the seconds to some schedulers, and the year or the command to others.
+    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
+    let cron = parser.parse(pattern).map_err(|error| format!("{error}; write five fields, such as \"0 7 * * *\""))?;
     let zone = TimeZone::get(zone).map_err(|error| error.to_string())?;
     let after = jiff::Timestamp::from_second(after.0.div_euclid(1000)).map_err(|error| error.to_string())?;
     let next = cron.find_next_occurrence(&after.to_zoned_datetime(zone), false).map_err(|_| "that time never comes")?;
@@ -110,7 +112,8 @@ mod tests {
         assert_eq!(next("0 7 * * *", "2026-03-28T06:00:00.400Z"), "2026-03-29T05:00:00Z");
         assert_eq!(next("30 2 * * *", "2026-03-28T12:00:00Z"), "2026-03-29T01:00:00Z");
         assert_eq!(next("30 2 * * *", "2026-10-25T00:30:01Z"), "2026-10-26T01:30:00Z");
-        assert!(Cadence::cron("0 0 31 2 *", "UTC", Timestamp::EPOCH).is_err());
+        let is_taken = |pattern| Cadence::cron(pattern, "UTC", Timestamp::EPOCH).is_ok();
+        assert_eq!(["0 0 31 2 *", "0 7 * * * *", "@daily"].map(is_taken), [false, false, true]);
     }
 
     #[test]

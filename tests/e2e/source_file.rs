@@ -7,6 +7,11 @@ use crate::sandbox::Sandbox;
 #[test]
 fn a_mistake_is_shown_on_its_line_with_its_remedy() {
     let rule = "[[page]]\nitems = 'li'\nfields.title = 'a'\n";
+    let only_if = |condition: &str| {
+        format!(
+            "{rule}fields.n = {{ select = 'b', type = 'number' }}\n[[notify]]\nwebhook = 'http://hook.invalid/'\nwhere.{condition}"
+        )
+    };
     let cases = [
         ("[fetch]\ndelya = '1s'", "did you mean `delay`?"),
         ("[fetch]\ndelay = 5", "with its unit"),
@@ -28,6 +33,9 @@ fn a_mistake_is_shown_on_its_line_with_its_remedy() {
         (&format!("{rule}detail = {{ url = 'title', page = 'offer' }}"), "unknown rule `offer`"),
         (&format!("{rule}last = '.end'"), "needs `next`"),
         (&format!("{rule}[[page]]\nmatch = '/b'"), "can never apply"),
+        (&only_if("n = { equals = '5' }"), "no item would pass"),
+        (&only_if("n = { min = 9, max = 5 }"), "no item would pass"),
+        (&only_if("title = { equals = ['a', 'b'] }"), "takes one value"),
     ];
     let sandbox = Sandbox::on_sqlite();
     for (text, message) in cases {

@@ -4,8 +4,9 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use lettre::message::Mailbox;
+use serde_json::Value;
 
 use super::reader::{Item, Result, Table, unknown};
 use super::{SourceFile, path, settings, web_address};
@@ -79,9 +80,10 @@ pub fn signing_keys(template: &str) -> std::result::Result<Vec<Vec<u8>>, String>
     let secret = expand(template).map_err(|error| error.to_string())?;
     match secret.strip_prefix("whsec_") {
         _ if secret.is_empty() => Err("it is empty".into()),
-        Some(key) => {
-            BASE64_STANDARD.decode(key).map(|key| vec![key]).map_err(|_| "what follows whsec_ must be base64".into())
-        }
+        Some(key) => BASE64_STANDARD_NO_PAD
+            .decode(key.trim_end().trim_end_matches('='))
+            .map(|key| vec![key])
+            .map_err(|_| "what follows whsec_ must be base64".into()),
         None => Ok([secret.clone().into_bytes()].into_iter().chain(BASE64_STANDARD.decode(secret)).collect()),
     }
 }
@@ -99,13 +101,33 @@ fn condition(item: Item<'_>, file: &SourceFile) -> Result<Condition> {
     {
         table.forbid(&["min", "max"], "needs a field with `type = \"number\"` or \"integer\"")?;
     }
+    let can_equal = |value: &Value, kind: Kind| match kind {
+        Kind::Json => true,
+        Kind::Integer | Kind::Number => value.is_number(),
+        Kind::Bool => value.is_boolean(),
+        Kind::Text | Kind::Html | Kind::Url | Kind::Date => value.is_string(),
+    };
+    let kinds = || fields().filter(|field| field.name == item.key).map(|field| field.kind);
+    match table.get("equals", Item::json)? {
+        Some(Value::Array(_)) => {
+            table.forbid(&["equals"], "takes one value; for any of several, use `matches = '^(a|b)$'`")?
+        }
+        Some(value) if kinds().next().is_some() && !kinds().any(|kind| can_equal(&value, kind)) => {
+            table.forbid(&["equals"], "is not of this field's `type`, so no item would pass")?;
+        }
+        _ => {}
+    }
+    let (min, max) = (table.get("min", Item::number)?, table.get("max", Item::number)?);
+    if min.zip(max).is_some_and(|(min, max)| min > max) {
+        table.forbid(&["min"], "is more than `max`, so no item would pass")?;
+    }
     Ok(Condition {
         field: item.key.into(),
         matches: table.get("matches", Item::parse)?,
         not_matches: table.get("not_matches", Item::parse)?,
         equals: table.get("equals", Item::json)?,
-        min: table.get("min", Item::number)?,
-        max: table.get("max", Item::number)?,
+        min,
+        max,
     })
 }
 
