@@ -243,6 +243,9 @@ impl Scope {
     ) -> Result<Option<Root>, Barrier> {
         if !self.is_rooted_at(demand) || !same_site(seed, found) || roots.cover(found) {
             Ok(None)
+        } else if seed.directory().strip_suffix('/') == Some(found.path()) {
+            // Some servers drop the slash of a directory.
+            Ok(None)
         } else if seed.directory() == found.directory() || !seed.directory().starts_with(found.directory()) {
             Ok(Some(Root::of(found)))
         } else if demand == Demand::Start && self.include.is_empty() && self.follow != Follow::Nothing {

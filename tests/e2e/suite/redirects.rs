@@ -122,6 +122,16 @@ fn a_start_url_that_lands_on_the_home_page_does_not_widen_the_crawl() {
 }
 
 #[test]
+fn a_start_url_that_only_loses_its_slash_keeps_its_directory() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/docs/" => Reply::redirect("/docs"),
+        _ => Reply::page("Docs", ["/docs/a", "/blog"]),
+    });
+    new_sandbox().crawl(site.url("/docs/")).exits(0);
+    assert_eq!(site.paths(), ["/docs/", "/docs", "/docs/a"]);
+}
+
+#[test]
 fn each_hop_is_checked_against_scope_and_robots() {
     let site = Site::with_robots(|hit| match hit.path.as_str() {
         "/robots.txt" => Reply::ok("text/plain", "User-agent: *\nDisallow: /docs/staff"),
