@@ -6,9 +6,41 @@ use regex::Regex;
 use serde_json::Number;
 
 const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\u{2009}'];
+const CURRENCIES: [char; 11] = ['$', '£', '€', '¥', '₹', '₩', '₽', '₺', '₪', '₫', '￥'];
+const MINUSES: [char; 3] = ['-', '−', '–'];
 const MULTIPLIERS: &[&str] = &[
-    "k", "K", "M", "B", "bn", "mn", "mil", "mln", "mld", "Mio", "Mrd", "Mds", "Tsd", "tys", "thousand", "million",
-    "billion", "lakh", "crore", "тыс", "млн", "млрд", "千", "万", "億", "亿",
+    "k", "bn", "mn", "tn", "mil", "mln", "mld", "mio", "mrd", "mds", "tsd", "tys", "cr", "lac", "lacs", "тыс", "млн",
+    "млрд",
+];
+/// Words that start so are multipliers in any of their forms.
+const MULTIPLIER_STEMS: &[&str] = &[
+    "thousand",
+    "tausend",
+    "million",
+    "milion",
+    "miljo",
+    "milyon",
+    "millón",
+    "millones",
+    "milhã",
+    "milhõ",
+    "milliard",
+    "miliard",
+    "miljard",
+    "billion",
+    "trillion",
+    "lakh",
+    "crore",
+    "тысяч",
+    "миллион",
+    "千",
+    "万",
+    "萬",
+    "億",
+    "亿",
+    "천",
+    "만",
+    "억",
 ];
 /// What is quoted is the query, and a range is the page's own items.
 static NOT_A_TOTAL: LazyLock<Option<Regex>> =
@@ -27,11 +59,16 @@ pub fn read(text: &str, decimal: char) -> Result<Number, &'static str> {
     {
         return Err("it holds more than one number");
     }
-    let word = first_word(after);
-    if MULTIPLIERS.contains(&word) || word == "m" && !after.starts_with(' ') && before.contains(['$', '£', '€']) {
+    let (is_money, lead) = (text.contains(CURRENCIES), without_currency(before));
+    let is_bracketed = before.trim_start().starts_with('(') && after.trim_end().ends_with(')');
+    let has_loose_minus = lead.trim().len() < lead.len() && lead.trim().strip_prefix(MINUSES) == Some("")
+        || after.strip_prefix(MINUSES).is_some_and(|rest| without_currency(rest).trim().is_empty());
+    if is_multiplied(after) || first_word(after) == "m" && (is_money || after.starts_with('m')) {
         return Err("it is abbreviated");
-    } else if before.trim_start().starts_with('(') && after.trim_end() == ")" && digits.contains(decimal) {
+    } else if is_bracketed && first_word(after).is_empty() && (is_money || digits.contains(decimal)) {
         return Err("its brackets may mean that it is negative");
+    } else if has_loose_minus {
+        return Err("its dash may mean that it is negative");
     }
     let (whole, fraction) =
         digits.split_once(decimal).map_or((digits, "0"), |(whole, fraction)| (whole.trim_end(), fraction.trim_start()));
@@ -41,7 +78,7 @@ pub fn read(text: &str, decimal: char) -> Result<Number, &'static str> {
         );
     }
     let whole: String =
-        [if is_negative(before) { "-0" } else { "0" }, whole].concat().replace(|c| !is_digit(c) && c != '-', "");
+        [if is_negative(lead) { "-0" } else { "0" }, whole].concat().replace(|c| !is_digit(c) && c != '-', "");
     if fraction.bytes().all(|digit| digit == b'0') {
         return whole.parse::<i64>().map(Number::from).map_err(|_| "it is too large");
     }
@@ -51,7 +88,7 @@ pub fn read(text: &str, decimal: char) -> Result<Number, &'static str> {
 /// The largest whole number in text such as "Showing 1–20 of 1,345".
 pub fn largest(text: &str) -> Option<u64> {
     let text = NOT_A_TOTAL.as_ref()?.replace_all(text, ";");
-    if text.split(is_digit).skip(1).any(|after| MULTIPLIERS.contains(&first_word(after))) {
+    if text.split(is_digit).skip(1).any(is_multiplied) {
         return None;
     }
     let runs = text.split(|c: char| !(is_digit(c) || ".,'’".contains(c) || SPACES.contains(&c)));
@@ -63,6 +100,28 @@ pub fn largest(text: &str) -> Option<u64> {
         }
     });
     numbers.filter_map(|number| number.parse().ok()).max()
+}
+
+/// Whether it is such as `12.000`, which is twelve only if its writer gave a whole number three decimals.
+pub fn may_be_thousands(text: &str, decimal: char) -> bool {
+    let digits = text.trim_matches(|c| !is_digit(c));
+    digits.split_once(decimal).is_some_and(|(_, fraction)| fraction == "000") && is_well_grouped(digits)
+}
+
+/// Whether what follows a number is such as `k` or `Millionen`.
+fn is_multiplied(after: &str) -> bool {
+    let (word, lower) = (first_word(after), first_word(after).to_lowercase());
+    ["M", "B"].contains(&word)
+        || MULTIPLIERS.contains(&&*lower)
+        || MULTIPLIER_STEMS.iter().any(|stem| lower.starts_with(stem))
+}
+
+/// Without the `$`, `R$` or `CHF ` that it ends with.
+fn without_currency(text: &str) -> &str {
+    let signless = text.trim_end().trim_end_matches(CURRENCIES);
+    let bare = signless.trim_end_matches(|c: char| c.is_alphabetic());
+    let is_code = signless[bare.len()..].chars().count() <= 3 && bare.len() < text.trim_end().len();
+    if is_code { bare } else { text }
 }
 
 fn first_word(text: &str) -> &str {
@@ -88,10 +147,9 @@ fn is_well_grouped(whole: &str) -> bool {
         && (all_of(3) || all_of(2) && first.len() <= 2 && separator == ',')
 }
 
-/// `-5`, `-$5` and `$-5`, but not `A-5` or `Price - $5`.
+/// `-5`, `-CHF 5` and `$-5`, but not `A-5` or `Price - $5`. `before` ends ahead of any currency.
 fn is_negative(before: &str) -> bool {
-    let before = before.trim_end_matches(['$', '£', '€', '¥', '₹']);
-    before.strip_suffix(['-', '−', '–']).is_some_and(|rest| !rest.ends_with(char::is_alphanumeric))
+    before.strip_suffix(MINUSES).is_some_and(|rest| !rest.ends_with(char::is_alphanumeric))
 }
 
 #[cfg(test)]
@@ -113,6 +171,12 @@ mod tests {
             ("Price - $5.00", '.', "5"),
             ("85 m²", '.', "85"),
             ("(12)", '.', "12"),
+            ("-R$5", '.', "-5"),
+            ("-CHF 5", '.', "-5"),
+            ("12,- €", ',', "12"),
+            ("5-star", '.', "5"),
+            ("(4.5 stars)", '.', "4.5"),
+            ("40 miles", '.', "40"),
         ];
         for (text, decimal, expected) in cases {
             assert_eq!(read(text, decimal).map(|number| number.to_string()).as_deref(), Ok(expected), "{text}");
@@ -138,7 +202,11 @@ mod tests {
         for text in cases.into_iter().chain(["1.2.3", "99999999999999999999", "1,299 500", "2½"]) {
             assert!(read(text, '.').is_err(), "{text}");
         }
+        for text in ["5.00-", "- $5", "($1,234)", "2 Million", "3 Millionen", "1.2m", "₹2 Cr", "5 Lakh", "5万円"] {
+            assert!(read(text, '.').is_err(), "{text}");
+        }
         assert!(read("12.50", ',').is_err());
+        assert_eq!(["12.000 km", "12.00", "1,200.000"].map(|text| may_be_thousands(text, '.')), [true, false, false]);
     }
 
     #[test]
