@@ -11,7 +11,7 @@ use super::{Error, Exit, Global};
 use crate::export::Destination;
 use crate::model::failure::Evidence;
 use crate::model::request::Demand;
-use crate::model::scope::Roots;
+use crate::model::scope::{Barrier, Roots};
 use crate::model::text::hide_credentials;
 use crate::model::url::CanonicalUrl;
 use crate::store::{JobView, Purpose, Story};
@@ -82,8 +82,16 @@ fn write_evidence(evidence: &Evidence, path: &Path, global: &Global) -> Result<(
 
 fn absence(job: &JobView, roots: &Roots, url: &CanonicalUrl) -> String {
     let scope = &job.settings.scope;
-    if let Err(barrier) = scope.admits(roots, url, Demand::Discovered, 1) {
-        return barrier.to_string();
+    let has_rules_that_link = job.settings.rules.iter().any(|rule| !rule.links.is_empty() || rule.next.is_some());
+    match scope.admits(roots, url, Demand::Discovered, 1) {
+        Err(Barrier::NotFollowing) if has_rules_that_link => {
+            let starts = job.settings.start.iter().map(|start| &start.url);
+            let barrier = scope.admits_referral(roots, starts, url).err().filter(|_| !job.settings.start.is_empty());
+            return barrier
+                .map_or("no rule has asked for it, and this job follows no other links".into(), |why| why.to_string());
+        }
+        Err(barrier) => return barrier.to_string(),
+        Ok(()) => {}
     }
     let within = scope.max_depth.map(|depth| format!(" within --max-depth {depth}")).unwrap_or_default();
     let so_far = if job.status.is_finished() { "" } else { " so far" };

@@ -1,5 +1,7 @@
 //! Pages that stand in for the one that was asked for: challenges, sign-in forms, and wherever a lost URL is sent.
 
+use std::borrow::Cow;
+
 use super::context::Context;
 use super::read::Download;
 use crate::extract::Harvest;
@@ -7,8 +9,16 @@ use crate::model::failure::{Failure, Reason};
 use crate::model::request::Demand;
 use crate::model::text::clip;
 use crate::model::url::CanonicalUrl;
+use crate::parse::page::Document;
 use crate::parse::wall;
 use crate::source::{Kind, Rule};
+
+const LANGUAGES: &str = "ar bg cs da de el en es et fi fr gb he hi hr hu id it ja ko lt lv nb nl no pl pt ro ru sk sl sr sv \
+                         th tr uk us vi zh";
+/// With these, or one that ends in `id`, the script at a site's root serves all its other pages too.
+const PAGE_PARAMETERS: &str = "p page route title product item post article sku controller view option module";
+/// A page that only sends its reader on is no longer than this.
+const SIGNPOST_BYTES: usize = 2000;
 
 /// How far a page's rule shows that it is the real one.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +57,11 @@ impl Download {
         let (request, url, source) = (&self.errand.request, self.errand.url(), &context.source);
         let (first, is_detail) = (self.was_redirected(context), request.brief.detail.is_some());
         let meant = first.as_ref().and_then(|first| source.rule_for(first));
+        let is_sent_to_a_listing = |first: &CanonicalUrl| {
+            let listings = || source.rules.iter().filter(|rule| rule.is_listing()).flat_map(|rule| &rule.pattern);
+            listings().any(|pattern| pattern.matches(url.as_str()) && !pattern.matches(first.as_str()))
+                || first.path() != url.path() && source.start.iter().any(|start| start.url.path() == url.path())
+        };
         let has_strayed = |rule: &Rule| {
             let is_unmatched = rule.pattern.as_ref().is_some_and(|pattern| !pattern.matches(url.as_str()));
             let is_sent_home = rule.gives_records()
@@ -54,7 +69,7 @@ impl Download {
                 && first.as_ref().is_some_and(|first| is_home_of(first, url));
             is_sent_home
                 || if is_detail {
-                    is_unmatched
+                    is_unmatched || first.as_ref().is_some_and(is_sent_to_a_listing)
                 } else {
                     !rule.gives_records() && meant.is_some_and(Rule::gives_records)
                 }
@@ -71,6 +86,23 @@ impl Download {
             format!("it redirects to {url}, which is not a page for its rule")
         });
         Err(Failure::new(reason, why))
+    }
+
+    /// A static host's redirect is a page, and has a title like any other.
+    pub(super) fn signpost(&self, html: &str, document: &Document<'_>, proof: Proof) -> Option<Failure> {
+        let request = &self.errand.request;
+        let is_counted_on = request.brief.detail.is_some() || request.demand == Demand::Listed;
+        if !is_counted_on || proof != Proof::None || html.len() > SIGNPOST_BYTES || document.anchors > 1 {
+            return None;
+        }
+        let to = document
+            .links(self.errand.target(), encoding_rs::UTF_8)
+            .0
+            .filter(|to| to.path() != self.errand.url().path())?;
+        Some(Failure::new(
+            Reason::NoRule,
+            format!("it only refreshes to {}; ask for that instead", clip(to.as_str(), 200)),
+        ))
     }
 
     /// A sign-in page is a wall only where it stands in for another.
@@ -100,10 +132,34 @@ impl Download {
 
 /// Whether `to` is the home page of the site on which `from` is some other page.
 fn is_home_of(from: &CanonicalUrl, to: &CanonicalUrl) -> bool {
-    let is_home = |url: &CanonicalUrl| {
-        let stem = url.path().trim_matches('/').split('.').next().unwrap_or("").to_ascii_lowercase();
-        ["", "index", "home", "default"].contains(&stem.as_str())
-    };
     let site = |url: &'_ CanonicalUrl| url.host().trim_start_matches("www.").to_owned();
     site(from) == site(to) && is_home(to) && (!is_home(from) || !from.query().is_empty() && to.query().is_empty())
+}
+
+fn is_home(url: &CanonicalUrl) -> bool {
+    let is_among = |words: &str, word: &str| words.split(' ').any(|known| known == word);
+    let path = url.path().to_ascii_lowercase();
+    let is_language = |segment: &&str| {
+        let mut parts = segment.split(['-', '_']);
+        parts.next().is_some_and(|language| is_among(LANGUAGES, language)) && parts.all(|region| region.len() == 2)
+    };
+    let mut segments = path.split('/').filter(|segment| !segment.is_empty()).skip_while(is_language);
+    let is_index = |name: &str| is_among("index home default", name.split('.').next().unwrap_or(""));
+    let names_a_page = |name: &str| name.ends_with("id") && name != "sid" || is_among(PAGE_PARAMETERS, name);
+    let is_other = |(name, value): (Cow<'_, str>, Cow<'_, str>)| {
+        names_a_page(&name.to_ascii_lowercase()) && !is_index(value.rsplit('/').next().unwrap_or(""))
+    };
+    segments.next().is_none_or(is_index) && segments.next().is_none() && !url.as_url().query_pairs().any(is_other)
+}
+
+#[test]
+fn a_home_page_may_have_a_language_and_a_script_at_the_root_other_pages() {
+    let is_home =
+        |path: &str| is_home(&CanonicalUrl::new(format!("http://a.example{path}").parse().unwrap(), &[]).unwrap());
+    for home in ["/", "/en/", "/pt-BR/index.html", "/?lang=en", "/index.php?route=common/home"] {
+        assert!(is_home(home), "{home}");
+    }
+    for page in ["/en/lamp", "/?p=123", "/index.php?route=product&product_id=5", "/index.php/Lamp", "/tv"] {
+        assert!(!is_home(page), "{page}");
+    }
 }

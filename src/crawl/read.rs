@@ -24,7 +24,9 @@ use crate::parse::compression::Codings;
 use crate::parse::media::{Media, essence};
 use crate::parse::page::Document;
 use crate::parse::{requisites, sitemap, wall};
-use crate::source::{Format, Rule};
+use crate::source::{Format, Next, Rule};
+
+const NOT_FOUND: u16 = 404;
 
 pub struct Download {
     pub errand: Errand,
@@ -67,6 +69,13 @@ pub fn rule_of<'a>(context: &'a Context, errand: &Errand) -> Option<&'a Rule> {
     }
 }
 
+/// Whether this answer may be how a site says that its pages have been counted past their end.
+pub fn may_be_past_the_end(http_status: u16, rule: Option<&Rule>, errand: &Errand) -> bool {
+    http_status == NOT_FOUND
+        && rule.is_some_and(|rule| matches!(rule.next, Some(Next::Counter { .. })))
+        && errand.request.place.as_ref().is_some_and(|place| place.trail.is_some())
+}
+
 /// Whether the body is needed whatever its type. A rule for every page is not one for every file that a page links to.
 pub fn needs_any_body(rule: Option<&Rule>, errand: &Errand) -> bool {
     let demand = errand.request.demand;
@@ -100,6 +109,17 @@ impl Download {
     }
 
     pub fn read(self, context: &Context, findings: Option<&mut Findings>) -> Result<Page, Failure> {
+        if self.http_status != NOT_FOUND {
+            return self.read_page(context, findings);
+        }
+        let is_the_end = |page: &Page| page.rule.is_some() && page.records.is_empty() && page.referrals.is_empty();
+        let advice =
+            "HTTP 404; if the listing has ended, give its rule `last`, `total`, or an `empty` that this page shows";
+        let page = self.read_page(context, findings).ok().filter(is_the_end);
+        page.ok_or_else(|| Failure::new(Reason::NotFound, advice))
+    }
+
+    fn read_page(self, context: &Context, findings: Option<&mut Findings>) -> Result<Page, Failure> {
         let mut page = Page::new(self.errand.url().clone(), self.http_status, self.fetched_at);
         let rule = rule_of(context, &self.errand);
         let content_type = essence(&self.content_type).map(|essence| clip(&essence, 200).replace('\0', ""));
@@ -172,7 +192,7 @@ impl Download {
                 );
                 check_awaited(&text, &context.source.awaited(rule), &mut checks)?;
             }
-            let read = |rule| self.apply(rule, context, (bytes, &text, encoding), &document, findings);
+            let read = |rule| self.apply(rule, context, (&text, encoding), &document, findings);
             rule.map(read).transpose()
         });
         let proof = rule.zip(reading.as_ref().ok().and_then(Option::as_ref)).map_or(Proof::None, Proof::of);
@@ -183,13 +203,22 @@ impl Download {
         {
             return Err(wall);
         }
-        if let Some(Harvest { records, referrals, invalid }) =
+        if let Some(signpost) =
+            rule.filter(|rule| rule.gives_records()).and_then(|_| self.signpost(&text, &document, proof))
+        {
+            return Err(signpost);
+        }
+        if let Some(Harvest { records, referrals, invalid, unread, mut notes }) =
             reading.map_err(|failure| self.advise(failure, rule.filter(|_| context.replay.is_none()), &document))?
         {
-            (page.rule, page.records, page.referrals, page.invalid) =
-                (rule.map(|rule| rule.name.as_str().into()), records, referrals, invalid);
-            page.note =
-                (invalid > 0).then(|| format!("{} left out, within max_invalid", counted(invalid, "invalid record")));
+            (page.rule, page.records, page.referrals) =
+                (rule.map(|rule| rule.name.as_str().into()), records, referrals);
+            (page.invalid, page.unread) = (invalid, unread);
+            notes.iter().for_each(|note| tracing::warn!(topic = "what rules pass over", "{}: {note}", page.url));
+            notes.extend(
+                (invalid > 0).then(|| format!("{} left out, within max_invalid", counted(invalid, "invalid record"))),
+            );
+            page.note = Some(notes.join("; ")).filter(|note| !note.is_empty());
             if context.source.scope.max_depth.is_some_and(|max| self.errand.request.depth >= max) {
                 page.referrals.clear();
             }
@@ -234,7 +263,7 @@ impl Download {
         &self,
         rule: &Rule,
         context: &Context,
-        (bytes, text, encoding): (&[u8], &str, &'static Encoding),
+        (text, encoding): (&str, &'static Encoding),
         document: &Document<'_>,
         mut findings: Option<&mut Findings>,
     ) -> Result<Harvest, Failure> {
@@ -247,7 +276,6 @@ impl Download {
             asked: request.identity(),
             http_status: self.http_status,
             content_type: &self.content_type,
-            bytes,
             text,
             encoding,
             base: &document.base(errand.target(), encoding),

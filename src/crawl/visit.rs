@@ -8,7 +8,7 @@ use url::Url;
 
 use super::clock::Clock;
 use super::context::Context;
-use super::read::{Download, Rendered, needs_any_body, rule_of};
+use super::read::{Download, Rendered, may_be_past_the_end, needs_any_body, rule_of};
 use super::recording::{Recording, Role};
 use super::render::render;
 use super::requisites::is_style_sheet;
@@ -106,6 +106,7 @@ pub async fn download(
             response.discard().await;
             return Ok(Arrival::Redirect(hop?));
         }
+        Err(failure) if failure.reason == Reason::NotFound && may_be_past_the_end(http_status, rule, &errand) => {}
         Err(failure) => return Err(Box::pin(look_into(failure, response, context, &errand, pass)).await.into()),
     }
     any_type |= brief.is_requisite && is_style_sheet(&response.header(CONTENT_TYPE));

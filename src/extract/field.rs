@@ -7,8 +7,14 @@ use serde_json::{Number, Value};
 use super::Subject;
 use super::select::{Counts, Node, spread};
 use crate::model::text::clip;
-use crate::parse::{dom, number};
+use crate::parse::dom::{self, Piece};
+use crate::parse::number;
 use crate::source::{Field, Kind};
+
+/// With the words around it. Longer text is not searched for the seams between elements.
+const LONGEST_PRICE: usize = 1000;
+/// RFC 5322 takes any other name for UTC, which `CEST` is not.
+const ZONES: [&str; 12] = ["UT", "UTC", "GMT", "Z", "EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT"];
 
 enum Reading {
     Value(Value),
@@ -85,9 +91,14 @@ fn reading(field: &Field, node: &Node<'_>, subject: &Subject<'_>) -> Result<Read
         (Kind::Integer | Kind::Number, Node::Json(Value::Number(number))) if field.regex.is_none() => {
             bounded(field, number.clone())
         }
-        (Kind::Integer | Kind::Number, Node::Element(element)) if has_raised_digits(element, text, field.decimal) => {
-            Err("some of its digits are raised, and may be cents; select the parts, or an attribute that has it whole"
+        (Kind::Integer | Kind::Number, Node::Element(element))
+            if text.len() < LONGEST_PRICE && joins_two_numbers(element, text, field.decimal) =>
+        {
+            Err("its elements hold two numbers, or cents without a mark; select one, or an attribute that has it whole"
                 .into())
+        }
+        (Kind::Integer, _) if number::may_be_thousands(text, field.decimal) => {
+            Err("its decimal mark may part thousands; if so, set `decimal` to the other mark".into())
         }
         (Kind::Integer | Kind::Number, _) => {
             number::read(text, field.decimal).map_err(String::from).and_then(|number| bounded(field, number))
@@ -100,14 +111,34 @@ fn reading(field: &Field, node: &Node<'_>, subject: &Subject<'_>) -> Result<Read
     value.map(Reading::Value).map_err(|why| format!("cannot use \"{}\": {why}", clip(text, 60)))
 }
 
-/// As in `$19<sup>99</sup>`, where no mark parts them from the rest.
-fn has_raised_digits(element: &dom_query::NodeRef<'_>, text: &str, decimal: char) -> bool {
-    element.descendants_it().filter(|inner| inner.has_name("sup")).any(|raised| {
-        let digits = raised.text();
-        let before =
-            text.rsplit_once(digits.trim()).map(|(before, _)| before).filter(|_| digits.trim().parse::<u32>().is_ok());
-        before.is_some_and(|before| before.ends_with(|c: char| c.is_ascii_digit()) && !before.contains(decimal))
-    })
+/// As `<s>120</s> 100` and `$19<sup>99</sup>` do, though their text reads as one.
+fn joins_two_numbers(element: &dom_query::NodeRef<'_>, text: &str, decimal: char) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    // The digits and marks that the text so far ends with, and what has come since.
+    let (mut left, mut is_at_edge, mut is_parted, mut joins) = (String::new(), false, false, false);
+    dom::for_pieces(element, |piece| match piece {
+        Piece::Edge(name) => {
+            is_at_edge = true;
+            is_parted |= dom::is_block(name) || ["s", "del", "strike", "ins", "sup"].contains(&name);
+        }
+        Piece::Text(more) if more.trim().is_empty() => {}
+        Piece::Text(more) => {
+            let more = more.trim();
+            let right = &more[..more.len() - more.trim_start_matches(is_digit).len()];
+            let may_be_cents = right.len() == 2 && left.chars().all(is_digit) && !more[2..].starts_with(['.', ',']);
+            if is_at_edge && left.ends_with(is_digit) && !right.is_empty() && (is_parted || may_be_cents) {
+                let is_taken = |gap| text.contains(&format!("{left}{gap}{right}"));
+                joins |= !left.contains(decimal) && (is_taken("") || is_taken(" "));
+            }
+            let rest = more.trim_end_matches(|c| is_digit(c) || c == '.' || c == ',');
+            if !rest.is_empty() || left.len() > LONGEST_PRICE {
+                left.clear();
+            }
+            left.push_str(&more[rest.len()..]);
+            (is_at_edge, is_parted) = (false, false);
+        }
+    });
+    joins
 }
 
 fn bounded(field: &Field, number: Number) -> Result<Value, String> {
@@ -134,6 +165,10 @@ fn url(href: &str, subject: &Subject<'_>) -> Result<Value, String> {
 fn date(text: &str, formats: &[String]) -> Result<Value, String> {
     let by_format = |format: &String| {
         let parts = strtime::parse(format, text).ok()?;
+        // `%Y` reads "25" as the year 25.
+        if parts.year().is_some_and(|year| year < 100) {
+            return None;
+        }
         let with_time = || parts.hour().and_then(|_| parts.to_datetime().ok()).map(|time| time.to_string());
         parts
             .to_timestamp()
@@ -142,10 +177,12 @@ fn date(text: &str, formats: &[String]) -> Result<Value, String> {
             .or_else(with_time)
             .or_else(|| Some(parts.to_date().ok()?.to_string()))
     };
+    let zone = text.split('(').next().and_then(|date| date.split_whitespace().next_back()).unwrap_or("");
+    let has_known_zone = zone.starts_with(['+', '-']) || ZONES.iter().any(|known| known.eq_ignore_ascii_case(zone));
     let instant = || {
         text.parse::<jiff::Timestamp>()
             .ok()
-            .or_else(|| Some(rfc2822::parse(text).ok()?.timestamp()))
+            .or_else(|| Some(rfc2822::parse(text).ok().filter(|_| has_known_zone)?.timestamp()))
             .map(|time| time.to_string())
     };
     let civil = || {
@@ -154,7 +191,7 @@ fn date(text: &str, formats: &[String]) -> Result<Value, String> {
     };
     let found = formats.iter().find_map(by_format).or_else(instant).or_else(civil);
     let remedy = if formats.is_empty() {
-        "it is not an ISO or e-mail date; give the field `formats`"
+        "it is not an ISO date, nor an e-mail date in a known zone; give the field `formats`"
     } else {
         "it fits none of the `formats`"
     };
@@ -171,5 +208,35 @@ fn boolean(text: &str) -> Result<Value, String> {
         "true" | "yes" | "on" | "1" => Ok(true.into()),
         "false" | "no" | "off" | "0" => Ok(false.into()),
         _ => Err("it is none of true, false, yes, no, on, off, 1 and 0".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_may_be_split_over_elements_but_two_are_not_one() {
+        let joins = |html: &str| {
+            let page = dom::parse(html).unwrap();
+            joins_two_numbers(&page.root(), &dom::text(&page.root()), '.')
+        };
+        for two in ["<s>120</s> 100", "<p>3</p><p>100</p>", "$19<sup>99</sup>", "$19<span>99</span>", "1<br>200"] {
+            assert!(joins(two), "{two}");
+        }
+        for one in
+            ["<i>$</i><i>1,299</i><i>.50</i>", "$19.<sup>99</sup>", "<i>1</i> <i>299</i>", "1,2<b>99</b>", "5m<sup>2"]
+        {
+            assert!(!joins(one), "{one}");
+        }
+    }
+
+    #[test]
+    fn neither_a_zone_nor_a_century_is_guessed() {
+        let mailed = |zone: &str| date(&format!("Tue, 1 Jul 2025 10:00:00 {zone}"), &[]).ok();
+        let [utc, east] = ["2025-07-01T10:00:00Z", "2025-07-01T08:00:00Z"].map(|time| Some(Value::from(time)));
+        assert_eq!(["GMT", "+0200 (CEST)", "CEST"].map(mailed), [utc, east, None]);
+        assert!(date("03/04/25", &["%d/%m/%Y".into()]).is_err());
+        assert_eq!(date("03/04/25", &["%d/%m/%Y".into(), "%d/%m/%y".into()]).unwrap(), "2025-04-03");
     }
 }

@@ -34,7 +34,6 @@ pub struct Subject<'a> {
     pub asked: Fingerprint,
     pub http_status: u16,
     pub content_type: &'a str,
-    pub bytes: &'a [u8],
     pub text: &'a str,
     pub encoding: &'static Encoding,
     /// What its relative links start from.
@@ -55,6 +54,10 @@ pub struct Harvest {
     pub referrals: Vec<Referral>,
     /// Records that were left out, within the rule's `max_invalid`.
     pub invalid: u64,
+    /// The keys of those, where they can be read.
+    pub unread: Vec<Fingerprint>,
+    /// What has been passed over.
+    pub notes: Vec<String>,
 }
 
 impl Subject<'_> {
@@ -103,6 +106,7 @@ pub fn extract(
     if rule.is_listing() {
         let has_other_use = runner.is_some() && (!output.links.is_empty() || output.next.is_some());
         count_items(rule, items.len() as u64, is_empty, has_other_use, checks);
+        content.check_documents(items.len(), checks);
     }
 
     let mut harvest =
@@ -122,6 +126,10 @@ pub fn extract(
             }
         };
         checks.expect(usable > 0 || is_without_items, || format!("links {}", link.select), found);
+        if let Some(url) = urls.iter().find(|url| (subject.admits)(url) == Err(Barrier::OtherHost)) {
+            let others = counted((urls.len() - usable) as u64, "link");
+            harvest.notes.push(format!("{others} to other hosts left out, such as {url}; `include` can allow them"));
+        }
         let admitted = urls.into_iter().filter(|url| (subject.admits)(url).is_ok());
         harvest.referrals.extend(admitted.map(|url| subject.refer(url, link.page.as_deref())));
     }
@@ -138,7 +146,7 @@ pub fn extract(
         is_empty,
         handlers_next: output.next.as_deref(),
     };
-    let next = listing.next(&harvest, checks);
+    let next = listing.next(&mut harvest, checks);
     harvest.referrals.extend(next);
     Ok(harvest)
 }

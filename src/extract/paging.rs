@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::select::{Content, Node};
+use super::select::Content;
 use super::{Checklist, Harvest, Subject};
 use crate::model::brief::{Payload, Place, Referral, Trail};
 use crate::model::request::Demand;
@@ -16,9 +16,13 @@ use crate::source::{Next, Rule, Slot};
 const FIRST_KEYS: usize = 100;
 const LATEST_KEYS: usize = 200;
 const LATEST_PAGES: usize = 60;
-const POSITIONS: [&str; 10] = ["page", "p", "pg", "paged", "offset", "start", "skip", "cursor", "after", "seite"];
+const COUNTERS: [&str; 8] = ["page", "p", "pg", "paged", "offset", "start", "skip", "seite"];
+/// A longer number is a date.
+const COUNTER_DIGITS: usize = 7;
 /// A site's own link is believed through this many pages with nothing new, as when items shift.
 const STALE_PAGES: u32 = 3;
+/// An API that filters each page after cutting it gives many with no items.
+const BARE_PAGES: u32 = 25;
 
 pub struct Listing<'a> {
     pub rule: &'a Rule,
@@ -33,7 +37,7 @@ pub struct Listing<'a> {
 }
 
 impl Listing<'_> {
-    pub fn next(&self, harvest: &Harvest, checks: &mut Checklist<'_>) -> Option<Referral> {
+    pub fn next(&self, harvest: &mut Harvest, checks: &mut Checklist<'_>) -> Option<Referral> {
         let Self { rule, subject, .. } = self;
         if self.is_empty && subject.place.trail.is_none() && self.cursor_or_link().is_none() {
             return None;
@@ -47,26 +51,31 @@ impl Listing<'_> {
             );
             checks.remark(|| trail.total.map(|total| total.to_string()).unwrap_or_default());
         }
-        let next = match &rule.next {
-            Some(Next::Counter { slot, first, step }) if self.handlers_next.is_none() => {
-                let is_last = rule.last.as_ref().is_some_and(|last| self.content.shows(last))
-                    || self.total.or(trail.total).is_some_and(|total| trail.distinct >= total);
-                if is_last || self.is_empty || trail.stale > 0 {
-                    None
-                } else {
-                    Some(self.count_on(slot, *first, *step))
-                }
+        if subject.brief.repeat.is_some() && trail.stale == 0 && rule.total.is_none() {
+            let why =
+                "the same cursor gives other items each time, so a retry would skip some; give the rule a `total`";
+            checks.expect(false, || "next".into(), || why.into());
+        }
+        let next = match rule.next.as_ref().filter(|_| self.handlers_next.is_none()) {
+            Some(Next::Counter { slot, first, step }) => {
+                let is_over = self.shows_last() || self.has_met_total(&trail) || self.is_empty || trail.stale > 0;
+                (!is_over).then(|| self.count_on(slot, *first, *step))
             }
-            _ => self.cursor_or_link().filter(|_| trail.stale < STALE_PAGES),
+            Some(Next::Cursor { .. }) => self.cursor_or_link().map(|next| next.map(|next| self.again(next, &trail))),
+            _ => self.cursor_or_link(),
         };
         // The last page often links to itself, or round to the first.
         let next = next.filter(|next| !next.as_ref().is_ok_and(|next| trail.pages.contains(&next.identity().short())));
+        let is_given_up = next.is_some() && trail.stale >= self.patience(&trail);
+        if is_given_up && !self.shows_last() && !trail.is_accounted_for() {
+            harvest.notes.push(format!("it leads on, but paging ends after {} pages with nothing new", trail.stale));
+        }
         let admitted = |next: Referral| match (subject.admits)(&next.url) {
             Ok(()) => Ok(Some(next)),
             Err(Barrier::Excluded(_)) => Ok(None),
             Err(barrier) => Err(format!("it leads to {}, but {barrier}", next.url)),
         };
-        let Some(next) = next else {
+        let Some(next) = next.filter(|_| !is_given_up) else {
             self.prove_the_end(&trail, checks);
             return None;
         };
@@ -83,11 +92,36 @@ impl Listing<'_> {
         Some(next)
     }
 
+    fn shows_last(&self) -> bool {
+        self.rule.last.as_ref().is_some_and(|last| self.content.shows(last))
+    }
+
+    /// Advertisements among the items, or a total that wavers, can make up the number early.
+    fn has_met_total(&self, trail: &Trail) -> bool {
+        trail.exact_total == Some(trail.distinct) || trail.is_accounted_for() && self.count < trail.width
+    }
+
+    /// How many pages in a row may have nothing new.
+    fn patience(&self, trail: &Trail) -> u32 {
+        let shows_empty = self.rule.empty.as_ref().is_some_and(|empty| self.content.shows(empty));
+        let may_go_on = !self.shows_last() && !shows_empty && !trail.is_accounted_for();
+        let is_cursor = matches!(self.rule.next, Some(Next::Cursor { .. }));
+        if is_cursor && self.count == 0 && may_go_on { BARE_PAGES } else { STALE_PAGES }
+    }
+
+    /// A cursor that stays the same marks the last page, or a server that keeps the position. Only asking tells which.
+    fn again(&self, next: Referral, trail: &Trail) -> Referral {
+        let Subject { url, brief, .. } = self.subject;
+        let is_same = next.url == **url && next.brief.payload == brief.payload;
+        let is_over = trail.stale > 0 || self.count < trail.width || self.shows_last() || trail.is_accounted_for();
+        if is_same && !is_over { Referral { brief: brief.repeated(), ..next } } else { next }
+    }
+
     fn prove_the_end(&self, trail: &Trail, checks: &mut Checklist<'_>) {
         let (rule, Trail { distinct, .. }) = (self.rule, trail);
         if let Some(last) = &rule.last {
             let otherwise = || "the page leads to no next one, yet does not show that it is the last".into();
-            checks.expect(self.content.shows(last), || format!("last {last}"), otherwise);
+            checks.expect(self.shows_last(), || format!("last {last}"), otherwise);
         }
         if let Some((selector, total)) = rule.total.as_ref().zip(trail.total).filter(|_| !trail.is_partial) {
             let found =
@@ -107,16 +141,17 @@ impl Listing<'_> {
         };
         let (itself, content) =
             (subject.brief.identify(subject.url).short(), keys.iter().fold(0, |all: u64, key| all.wrapping_add(*key)));
+        let has_twins = keys.len() as u64 + harvest.invalid < *count;
         let Some(old) = &subject.place.trail else {
-            let keys = keys.into_iter().take(FIRST_KEYS + LATEST_KEYS).collect();
-            let is_partial = is_later_page(subject);
             return Trail {
                 distinct: *count,
                 total: self.total,
-                is_partial,
+                exact_total: self.total.filter(|_| !has_twins),
+                width: *count,
+                is_partial: is_later_page(subject, self.rule),
                 stale: 0,
                 pages: vec![itself, content],
-                keys,
+                keys: keys.into_iter().take(FIRST_KEYS + LATEST_KEYS).collect(),
             };
         };
         let fresh: Vec<_> =
@@ -126,6 +161,8 @@ impl Listing<'_> {
         Trail {
             // A page of no results in the middle of a listing is the site failing, and says nothing about the total.
             total: old.total.into_iter().chain(self.total.filter(|&total| total > 0)).min(),
+            exact_total: old.exact_total.filter(|&exact| !has_twins && self.total.is_none_or(|total| total == exact)),
+            width: old.width.max(*count),
             is_partial: old.is_partial,
             distinct: old.distinct + count.saturating_sub((keys.len() - fresh.len()) as u64),
             stale: if is_stale { old.stale + 1 } else { 0 },
@@ -140,11 +177,7 @@ impl Listing<'_> {
         match (self.handlers_next, self.rule.next.as_ref()) {
             (Some(href), _) => link(href),
             (None, Some(Next::Link(selector))) => self.content.hrefs(selector, true).iter().find_map(|href| link(href)),
-            (None, Some(Next::Cursor { slot, from })) => match self.content.texts(from).first()? {
-                Node::Json(Value::Bool(false)) => None,
-                Node::Json(cursor) => Some(self.fill(slot, cursor)),
-                node => Some(self.fill(slot, &node.text()?.into())),
-            },
+            (None, Some(Next::Cursor { slot, from })) => Some(self.fill(slot, &self.content.cursor(from)?)),
             (None, Some(Next::Counter { .. }) | None) => None,
         }
     }
@@ -204,9 +237,17 @@ fn ends(mut all: Vec<u64>, first: usize, last: usize) -> Vec<u64> {
 }
 
 /// Whether a page that no `next` has led to may have others before it.
-fn is_later_page(Subject { url, demand, .. }: &Subject<'_>) -> bool {
-    let is_later =
-        |name: &str, value: &str| POSITIONS.contains(&&*name.to_ascii_lowercase()) && !["", "0", "1"].contains(&value);
+fn is_later_page(Subject { url, demand, .. }: &Subject<'_>, rule: &Rule) -> bool {
+    let is_own = |name: &str| match &rule.next {
+        Some(Next::Counter { slot: Slot::Param(own), .. } | Next::Cursor { slot: Slot::Param(own), .. }) => own == name,
+        _ => false,
+    };
+    let is_later = |name: &str, value: &str| {
+        let is_count = value.len() <= COUNTER_DIGITS && value.bytes().all(|byte| byte.is_ascii_digit());
+        let is_position =
+            is_own(name) || name == "cursor" || is_count && COUNTERS.contains(&&*name.to_ascii_lowercase());
+        is_position && !["", "0", "1", "*"].contains(&value)
+    };
     let segments: Vec<_> = url.path().split('/').filter(|segment| !segment.is_empty()).collect();
     let has_number = |text: &str| text.contains(|c: char| c.is_ascii_digit());
     url.as_url().query_pairs().any(|(name, value)| is_later(&name, &value))

@@ -53,8 +53,14 @@ pub fn read(
                 "its items take too long to read; are they inside each other?",
             ));
         }
-        let record = fields(rule, item, subject, &counts)
-            .and_then(|fields| record(rule, fields, subject).map_err(|flaw| vec![flaw]));
+        let (fields, bad) = fields(rule, item, subject, &counts);
+        let record = if bad.is_empty() {
+            record(rule, fields, subject).map_err(|flaw| vec![flaw])
+        } else {
+            let key = rule.key_of(&fields, || Value::Null);
+            harvest.unread.extend(key.map(|key| Record::identify(&subject.brief.data, &key)));
+            Err(bad)
+        };
         let found = match record {
             Ok(None) => continue,
             Ok(Some((record, shown_key))) => {
@@ -110,9 +116,10 @@ fn report(rule: &Rule, flaws: &[(usize, Flaw)], items: usize, is_tolerable: bool
     }
 }
 
-fn fields(rule: &Rule, item: &Node<'_>, subject: &Subject<'_>, counts: &Counts) -> Result<Object, Vec<Flaw>> {
+/// Those that can be read, and what is wrong with the others.
+fn fields(rule: &Rule, item: &Node<'_>, subject: &Subject<'_>, counts: &Counts) -> (Object, Vec<Flaw>) {
     if rule.fields.is_empty() {
-        return as_given(item).map_err(|flaw| vec![flaw]);
+        return as_given(item).map_or_else(|flaw| (Object::new(), vec![flaw]), |fields| (fields, Vec::new()));
     }
     let (mut fields, mut flaws) = (Object::new(), Vec::new());
     for field in &rule.fields {
@@ -121,7 +128,7 @@ fn fields(rule: &Rule, item: &Node<'_>, subject: &Subject<'_>, counts: &Counts) 
             Err(detail) => flaws.push(Flaw::in_field(&field.name, detail)),
         }
     }
-    if flaws.is_empty() { Ok(fields) } else { Err(flaws) }
+    (fields, flaws)
 }
 
 /// A handler's record, where the rule declares no fields.

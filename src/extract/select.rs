@@ -9,13 +9,16 @@ use serde_json::Value;
 use super::{Checklist, Subject, field};
 use crate::model::failure::{Failure, Reason};
 use crate::model::text::clip;
-use crate::parse::{bounded, dom, feed, number};
+use crate::parse::media::Media;
+use crate::parse::{bounded, dom, feed, json, number};
 use crate::source::{Format, Query, Rule, Selector};
 
 pub struct Content {
     dom: Option<Document>,
     /// A page may hold several documents.
     json: Vec<Value>,
+    /// Those that it holds, and that are not JSON after all.
+    broken: usize,
 }
 
 /// What selectors have counted in a tree, such as each element's place among its siblings. The tree must not change.
@@ -34,16 +37,19 @@ impl Content {
     pub fn read(rule: &Rule, subject: &Subject<'_>, checks: &mut Checklist<'_>) -> Result<Self, Failure> {
         let mut wrong = |check: &str, reason, detail: String| checks.blame(Failure::new(reason, detail), check);
         let start = || clip(&dom::fold(&clip(subject.text, 200)), 60).into_owned();
-        let mut content = Self { dom: None, json: Vec::new() };
+        let mut content = Self { dom: None, json: Vec::new(), broken: 0 };
         match rule.format {
             Format::Json => bounded::check_json(subject.text.as_bytes())?,
             Format::Html | Format::JsonIn(_) => {}
-            Format::Feed => feed::check_size(subject.bytes)?,
+            Format::Feed => feed::check_size(subject.text)?,
         }
         match &rule.format {
             Format::Html if rule.handler.is_some() && !has_selectors(rule) => {}
+            Format::Html | Format::JsonIn(_) if Media::of(subject.content_type) == Media::Xhtml => {
+                content.dom = Some(dom::parse(&dom::xhtml_as_html(subject.text))?);
+            }
             Format::Html | Format::JsonIn(_) => content.dom = Some(dom::parse(subject.text)?),
-            Format::Json => content.json.push(serde_json::from_str(subject.text).map_err(|error| {
+            Format::Json => content.json.push(json::whole(subject.text).map_err(|error| {
                 let reason = if error.is_eof() && !subject.text.trim().is_empty() {
                     Reason::Truncated
                 } else {
@@ -52,7 +58,7 @@ impl Content {
                 wrong("format", reason, format!("it is not JSON ({error}); it starts with \"{}\"", start()))
             })?),
             Format::Feed => {
-                let entries = feed::entries(subject.bytes, subject.base);
+                let entries = feed::entries(subject.text, subject.base);
                 let unreadable = |error| {
                     wrong(
                         "format",
@@ -72,15 +78,28 @@ impl Content {
         }
         if let Format::JsonIn(holder) = &rule.format {
             let holders = content.select(holder);
-            let json: Vec<_> =
-                holders.iter().filter_map(|holder| embedded_json(holder).transpose()).collect::<Result<_, _>>()?;
+            let (mut json, mut broken) = (Vec::new(), 0);
+            for text in holders.iter().map(Node::source_text) {
+                bounded::check_json(text.as_bytes())?;
+                let document = json::embedded(&text);
+                broken += usize::from(document.is_none() && text.trim_start().starts_with(['{', '[']));
+                json.extend(document);
+            }
             if json.is_empty() {
                 let detail = if holders.is_empty() { "it is missing" } else { "it holds no JSON" };
                 return Err(wrong(&format!("json_in {holder}"), Reason::CheckFailed, detail.into()));
             }
-            content.json = json;
+            (content.json, content.broken) = (json, broken);
         }
         Ok(content)
+    }
+
+    /// Where each document is one item, a broken one is an item that is lost.
+    pub fn check_documents(&self, items: usize, checks: &mut Checklist<'_>) {
+        if self.broken > 0 && items <= self.json.len() {
+            let found = || format!("{} of its elements hold JSON that is broken, and may be items", self.broken);
+            checks.expect(false, || "json_in".into(), found);
+        }
     }
 
     fn roots(&self, json: bool) -> Vec<Node<'_>> {
@@ -130,7 +149,8 @@ impl Content {
         }
     }
 
-    /// After a listing's first page, an array that is there and empty is its end, and no broken layout.
+    /// After a listing's first page, an array that is there and empty is its end, and no broken layout. So is any page
+    /// after all of its total.
     pub fn is_past_the_end(&self, rule: &Rule, subject: &Subject<'_>) -> bool {
         let array = rule
             .items
@@ -138,16 +158,26 @@ impl Content {
             .filter(|items| items.is_json())
             .map(|items| items.array().unwrap_or_else(|| items.clone()));
         let is_empty = |node: &Node<'_>| matches!(node, Node::Json(Value::Array(values)) if values.is_empty());
-        subject.place.trail.is_some()
-            && (rule.format == Format::Feed || array.is_some_and(|array| self.select(&array).iter().any(is_empty)))
+        subject.place.trail.as_ref().is_some_and(|trail| {
+            trail.is_accounted_for()
+                || rule.format == Format::Feed
+                || array.is_some_and(|array| self.select(&array).iter().any(is_empty))
+        })
     }
 
-    pub fn texts(&self, selector: &Selector) -> Vec<Node<'_>> {
-        self.visible(selector).into_iter().filter(|node| node.text().is_some()).collect()
+    /// It may be any JSON, such as the last item's sort values. What is empty or false is none.
+    pub fn cursor(&self, selector: &Selector) -> Option<Value> {
+        self.visible(selector).iter().find_map(|node| match node {
+            Node::Json(Value::Bool(false)) => None,
+            Node::Json(cursor @ Value::Array(values)) => (!values.is_empty()).then(|| (*cursor).clone()),
+            Node::Json(cursor @ Value::Object(members)) => (!members.is_empty()).then(|| (*cursor).clone()),
+            Node::Json(cursor) => node.text().map(|_| (*cursor).clone()),
+            _ => node.text().map(Value::from),
+        })
     }
 
     pub fn total(&self, selector: &Selector) -> Option<u64> {
-        self.texts(selector).iter().find_map(|node| number::largest(&node.text()?))
+        self.visible(selector).iter().find_map(|node| number::largest(&node.text()?))
     }
 
     /// A menu is often hidden until it is opened, so its links count. A pager that is hidden is not in use.
@@ -161,23 +191,6 @@ fn has_selectors(rule: &Rule) -> bool {
     let single = [&rule.empty, &rule.last, &rule.total];
     !(rule.require.is_empty() && rule.forbid.is_empty() && rule.links.is_empty() && rule.next.is_none())
         || single.iter().any(|one| one.is_some())
-}
-
-/// It may follow an assignment, as in `window.data = {…};`.
-fn embedded_json(holder: &Node<'_>) -> Result<Option<Value>, Failure> {
-    let text = if let Node::Element(element) = holder {
-        element.text().to_string()
-    } else {
-        holder.text().unwrap_or_default()
-    };
-    bounded::check_json(text.as_bytes())?;
-    let at = |start: usize| serde_json::Deserializer::from_str(&text[start..]).into_iter().next()?.ok();
-    let after_assignment = || {
-        text.match_indices('=')
-            .take(20)
-            .find_map(|(sign, _)| at(sign + 1).filter(|value: &Value| value.is_object() || value.is_array()))
-    };
-    Ok(text.find(['{', '[']).and_then(at).or_else(after_assignment))
 }
 
 /// One array stands for its elements.
@@ -239,6 +252,11 @@ impl<'a> Node<'a> {
             Self::Json(_) => return None,
         };
         Some(text).filter(|text| !text.is_empty())
+    }
+
+    /// As it is written, scripts and all.
+    fn source_text(&self) -> String {
+        if let Self::Element(element) = self { element.text().to_string() } else { self.text().unwrap_or_default() }
     }
 
     /// An element stands for where it points.

@@ -36,6 +36,9 @@ pub struct Particulars {
     /// Being needed to replay a page is not being a page, so a URL that is both is two requests.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_requisite: bool,
+    /// How often the same has been asked before, of a server that keeps a listing's position itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<u32>,
 }
 
 /// Marks a page whose fields complete other records.
@@ -60,7 +63,11 @@ impl Brief {
     }
 
     pub fn with_payload(&self, payload: Option<Payload>) -> Self {
-        Particulars { payload, ..(**self).clone() }.into()
+        Particulars { payload, repeat: None, ..(**self).clone() }.into()
+    }
+
+    pub fn repeated(&self) -> Self {
+        Particulars { repeat: Some(self.repeat.unwrap_or(0).saturating_add(1)), ..(**self).clone() }.into()
     }
 }
 
@@ -109,6 +116,10 @@ pub struct Trail {
     pub distinct: u64,
     /// The least total that any page with items has claimed. One that grows meanwhile is not held against it.
     pub total: Option<u64>,
+    /// The same, for as long as every page has claimed it and none has shown an item twice.
+    pub exact_total: Option<u64>,
+    /// The most items that one page has had.
+    pub width: u64,
     /// It was joined in the middle, so the items before that are not counted.
     pub is_partial: bool,
     /// Pages in a row that had nothing new.
@@ -117,6 +128,13 @@ pub struct Trail {
     pub pages: Vec<u64>,
     /// Some keys of the first page, and then the latest.
     pub keys: Vec<u64>,
+}
+
+impl Trail {
+    /// Whether it has given as many items as it claimed, so that there need be no further page.
+    pub fn is_accounted_for(&self) -> bool {
+        self.total.is_some_and(|total| self.distinct >= total)
+    }
 }
 
 /// A request that a seed, a sitemap or a rule asks for.

@@ -235,6 +235,8 @@ pub struct Page {
     pub referrals: Vec<Referral>,
     /// Records that were left out, within the rule's allowance.
     pub invalid: u64,
+    /// The keys of those, where they can be read.
+    pub unread: Vec<Fingerprint>,
     pub snapshot: Option<Box<Snapshot>>,
     pub bytes: u64,
     pub class: Option<Class>,
@@ -257,6 +259,7 @@ impl Page {
             rule: None,
             referrals,
             invalid: 0,
+            unread: Vec::new(),
             snapshot: None,
             bytes: 0,
             class: None,

@@ -9,6 +9,8 @@ use super::tokens::{Name, Token, Tokens};
 
 /// The standard asks for 1,024 bytes, but browsers honour a `meta` anywhere in the head.
 const DECLARATION_WINDOW: usize = 8192;
+/// They also read a page again when they meet one later. That is looked for only if the page is not UTF-8.
+const LATE_DECLARATION_WINDOW: usize = 512 << 10;
 const DETECTION_WINDOW: usize = 64 << 10;
 
 /// What is known about a page's encoding before reading it.
@@ -22,7 +24,9 @@ pub struct Hints<'a> {
 
 /// Decodes by the first of: a byte-order mark, the user's choice, the header, the page's declaration, detection.
 pub fn decode<'a>(body: &'a [u8], hints: Hints<'_>) -> (Cow<'a, str>, &'static Encoding) {
-    let named = hints.forced.or_else(|| charset_parameter(hints.content_type)).or_else(|| declared(body));
+    let early = || declared(body, DECLARATION_WINDOW);
+    let late = || if is_utf8(body) { Some(UTF_8) } else { declared(body, LATE_DECLARATION_WINDOW) };
+    let named = hints.forced.or_else(|| charset_parameter(hints.content_type)).or_else(early).or_else(late);
     let (text, encoding, _) = named.unwrap_or_else(|| detected(body, hints.host)).decode(body);
     (text, encoding)
 }
@@ -37,9 +41,9 @@ fn label_after(text: &str, key: &str) -> Option<&'static Encoding> {
     Encoding::for_label_no_replacement(label.as_bytes())
 }
 
-fn declared(body: &[u8]) -> Option<&'static Encoding> {
+pub(super) fn declared(body: &[u8], window: usize) -> Option<&'static Encoding> {
     // Any single-byte decoding keeps the markup, which is all that is read here.
-    let (head, _) = WINDOWS_1252.decode_without_bom_handling(&body[..body.len().min(DECLARATION_WINDOW)]);
+    let (head, _) = WINDOWS_1252.decode_without_bom_handling(&body[..body.len().min(window)]);
     let in_meta = Tokens::new(&head, false).find_map(|token| match token {
         Token::Start(tag) if tag.name == Name::Meta => match tag.attribute("charset") {
             Some(label) => Encoding::for_label_no_replacement(label.as_bytes()),
@@ -60,10 +64,11 @@ pub(super) fn of_list(sample: &[u8]) -> &'static Encoding {
     detected(sample, "")
 }
 
+fn is_utf8(body: &[u8]) -> bool {
+    Encoding::utf8_valid_up_to(body) == body.len()
+}
+
 fn detected(body: &[u8], host: &str) -> &'static Encoding {
-    if Encoding::utf8_valid_up_to(body) == body.len() {
-        return UTF_8;
-    }
     let start = Encoding::ascii_valid_up_to(body).saturating_sub(2);
     let end = body.len().min(start + DETECTION_WINDOW);
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
@@ -96,6 +101,7 @@ mod tests {
     fn declarations_are_read_where_a_browser_would() {
         assert_eq!(encoding_of(b"<!-- <meta charset=gbk> --><meta charset=koi8-r>", ""), KOI8_R);
         assert_eq!(encoding_of(b"<?xml version='1.0' encoding='windows-1251'?><html>", ""), WINDOWS_1251);
+        assert_eq!(encoding_of(&[&[b' '; 12_000][..], b"<meta charset=koi8-r>caf\xe9"].concat(), ""), KOI8_R);
         assert_eq!(encoding_of(b"<meta charset=utf-16>", "text/html; charset=nonsense"), UTF_8);
     }
 }

@@ -1,11 +1,14 @@
 //! A page as a tree, for rules to select from, and its text as a reader sees it.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use dom_query::{Document, NodeRef, SerializableNodeRef};
 use html5ever::QualName;
 use html5ever::serialize::{AttrRef, HtmlSerializer, Serialize, SerializeOpts, Serializer, TraversalScope};
+use regex::{Captures, Regex};
 
 use super::bounded::{Allowance, MAX_NODES};
 use super::tree::{Builder, TooManyAttributes};
@@ -25,6 +28,25 @@ const BLOCKS: [&str; 46] = [
     "li", "main", "menu", "nav", "ol", "optgroup", "option", "p", "pre", "search", "section", "summary", "table", "td", "th", "tr",
     "ul",
 ];
+const VOID: [&str; 13] =
+    ["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"];
+static ONLY_IN_XML: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"<([a-zA-Z][-:.a-zA-Z0-9]*)((?:\s(?:[^<>"']|"[^<"]*"|'[^<']*')*)?)/>"#).ok());
+
+/// A run of text, or where an element with this name starts or ends.
+pub enum Piece<'a> {
+    Text(&'a str),
+    Edge(&'a str),
+}
+
+/// To HTML, `<script/>` and `<a/>` stay open, and swallow what follows.
+pub fn xhtml_as_html(xhtml: &str) -> Cow<'_, str> {
+    let closed = |tag: &Captures<'_>| match &tag[1] {
+        name if VOID.contains(&name) => tag[0].to_owned(),
+        name => format!("<{name}{}></{name}>", &tag[2]),
+    };
+    ONLY_IN_XML.as_ref().map_or(xhtml.into(), |pattern| pattern.replace_all(xhtml, closed))
+}
 
 pub fn parse(html: &str) -> Result<Document, Failure> {
     let (mut builder, mut allowance) = (Builder::new(html), Allowance::default());
@@ -60,8 +82,12 @@ pub fn parse(html: &str) -> Result<Document, Failure> {
 /// In any case, since SVG has such names as `viewBox`.
 pub fn attribute(element: &NodeRef<'_>, name: &str) -> Option<String> {
     let find = |node: &dom_query::TreeNode| {
-        let found =
-            node.as_element()?.attrs.iter().find(|attribute| (*attribute.name.local).eq_ignore_ascii_case(name))?;
+        let (prefix, local) = name.split_once(':').unzip();
+        let is_it = |found: &QualName| {
+            (*found.local).eq_ignore_ascii_case(name)
+                || found.prefix.as_deref() == prefix && Some(&*found.local) == local
+        };
+        let found = node.as_element()?.attrs.iter().find(|attribute| is_it(&attribute.name))?;
         Some(found.value.to_string())
     };
     element.query(find)?
@@ -88,26 +114,34 @@ pub fn is_hidden(node: &NodeRef<'_>) -> bool {
 /// Split nodes are joined, blocks are kept apart, and what is hidden inside is left out.
 pub fn text(node: &NodeRef<'_>) -> String {
     let mut text = String::new();
-    // `None` marks the end of a block.
-    let mut stack: Vec<_> = node.children_it(true).map(Some).collect();
-    while let Some(step) = stack.pop() {
-        match step {
-            None => text.push(' '),
-            Some(node) if node.is_text() => text.push_str(&node.text()),
-            Some(node) => {
-                let Some(name) = node.node_name().filter(|name| !NOT_TEXT.contains(&&**name) && !hides_itself(&node))
-                else {
-                    continue;
-                };
-                if BLOCKS.contains(&&*name) {
-                    text.push(' ');
-                    stack.push(None);
-                }
-                stack.extend(node.children_it(true).map(Some));
+    for_pieces(node, |piece| match piece {
+        Piece::Text(more) => text.push_str(more),
+        Piece::Edge(name) if is_block(name) => text.push(' '),
+        Piece::Edge(_) => {}
+    });
+    fold(&text)
+}
+
+pub fn is_block(name: &str) -> bool {
+    BLOCKS.contains(&name)
+}
+
+/// Goes through what a reader sees inside it.
+pub fn for_pieces(node: &NodeRef<'_>, mut visit: impl FnMut(Piece<'_>)) {
+    let mut stack: Vec<_> = node.children_it(true).map(|child| (child, false)).collect();
+    while let Some((node, is_end)) = stack.pop() {
+        if node.is_text() {
+            visit(Piece::Text(&node.text()));
+        } else if let Some(name) = node.node_name()
+            && (is_end || !NOT_TEXT.contains(&&*name) && !hides_itself(&node))
+        {
+            visit(Piece::Edge(&name));
+            if !is_end {
+                stack.push((node, true));
+                stack.extend(node.children_it(true).map(|child| (child, false)));
             }
         }
     }
-    fold(&text)
 }
 
 /// With each run of white space as one space, and without the invisible hints for breaking lines.
@@ -182,4 +216,12 @@ fn inner_html_is_what_html5ever_writes() {
     let page = page.unwrap();
     let paragraph = page.select("p").nodes()[0];
     assert_eq!(inner_html(&paragraph).unwrap(), *paragraph.inner_html());
+}
+
+#[test]
+fn xhtml_closes_its_empty_elements() {
+    let xhtml = "<script src='/a/'/><p><a id=\"x\" />a<br/>b</p><svg><use xlink:href='#c'/></svg>";
+    let page = parse(&xhtml_as_html(xhtml)).unwrap();
+    let [paragraph, link, icon] = ["p", "a", "use"].map(|name| page.select(name).nodes()[0]);
+    assert_eq!([text(&paragraph), text(&link), attribute(&icon, "xlink:href").unwrap()], ["a b", "", "#c"]);
 }

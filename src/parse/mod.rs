@@ -5,6 +5,7 @@ pub mod charset;
 pub mod compression;
 pub mod dom;
 pub mod feed;
+pub mod json;
 pub mod list;
 pub mod media;
 pub mod number;

@@ -6,7 +6,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use quick_xml::events::Event;
 use url::Url;
 
-use super::feed;
+use super::{charset, feed};
 use crate::model::failure::{Failure, Reason};
 use crate::model::text::clip;
 use crate::model::url::MAX_URL_BYTES;
@@ -15,6 +15,7 @@ use crate::model::url::MAX_URL_BYTES;
 pub const MAX_BYTES: u64 = 128 << 20;
 const MAX_URLS: usize = 250_000;
 const MAX_DEPTH: usize = 1000;
+const DECLARATION_BYTES: usize = 200;
 const MAX_FEED_BYTES: u64 = 32 << 20;
 /// With the white space around its URL.
 const MAX_ENTRY_BYTES: usize = 2 * MAX_URL_BYTES;
@@ -28,13 +29,16 @@ pub struct Sitemap {
 }
 
 pub fn read(body: &[u8], url: &Url) -> Result<Sitemap, Failure> {
+    let inflated = || -> Box<dyn Read> {
+        if body.starts_with(b"\x1f\x8b") { Box::new(flate2::read::MultiGzDecoder::new(body)) } else { Box::new(body) }
+    };
+    let mut start = Vec::new();
+    inflated().take(DECLARATION_BYTES as u64).read_to_end(&mut start).map_err(|error| broken(&error))?;
+    let encoding = charset::declared(&start, DECLARATION_BYTES);
     let open = || {
-        let bytes: Box<dyn Read> = if body.starts_with(b"\x1f\x8b") {
-            Box::new(flate2::read::MultiGzDecoder::new(body))
-        } else {
-            Box::new(body)
-        };
-        BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes).take(MAX_BYTES))
+        let text =
+            DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).strip_bom(true).build(inflated());
+        BufReader::new(text.take(MAX_BYTES))
     };
     let (mut text, mut sitemap) = (open(), Sitemap::default());
     let first = text
@@ -51,7 +55,13 @@ pub fn read(body: &[u8], url: &Url) -> Result<Sitemap, Failure> {
         Some(b'<' | b'{') => read_feed(open(), url, &mut sitemap),
         _ => read_lines(&mut text, url, &mut sitemap),
     };
-    if text.get_ref().limit() == 0 { Err(too_large()) } else { result.map(|()| sitemap) }
+    match result {
+        _ if text.get_ref().limit() == 0 => Err(too_large()),
+        Ok(()) if sitemap.unusable > 0 && sitemap.pages.is_empty() && sitemap.sitemaps.is_empty() => {
+            Err(not_a_sitemap("none of its entries is a whole http or https URL"))
+        }
+        result => result.map(|()| sitemap),
+    }
 }
 
 fn unless_too_large<R>(failure: Failure, text: &BufReader<io::Take<R>>) -> Failure {
@@ -77,7 +87,7 @@ impl Sitemap {
         let entry = if entry.len() < MAX_ENTRY_BYTES { entry.trim() } else { "" };
         let url = if entry.starts_with('/') { base.join(entry) } else { Url::parse(entry) };
         match url.ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_URL_BYTES) {
-            Some(url) if is_sitemap => self.sitemaps.push(url),
+            Some(url) if is_sitemap || is_named_a_sitemap(&url) => self.sitemaps.push(url),
             Some(url) => self.pages.push(url),
             None => self.unusable += 1,
         }
@@ -88,44 +98,63 @@ impl Sitemap {
     }
 }
 
+/// Some generators list their sitemaps as if they were pages.
+fn is_named_a_sitemap(url: &Url) -> bool {
+    let name = url.path().rsplit('/').next().unwrap_or("");
+    name.trim_end_matches(".gz").strip_suffix(".xml").is_some_and(|stem| stem.contains("sitemap"))
+}
+
 /// Gives `false` if the root element is not a sitemap's.
 fn read_xml(text: impl BufRead, url: &Url, sitemap: &mut Sitemap) -> Result<bool, Failure> {
     let (mut reader, mut buffer) = (quick_xml::Reader::from_reader(text), Vec::new());
     // A bare `&` in a URL is the commonest fault of real sitemaps.
     reader.config_mut().allow_dangling_amp = true;
     let (mut depth, mut is_index, mut location) = (0_usize, false, None::<String>);
+    let (mut has_read_one, mut is_sitemap) = (false, false);
     loop {
         buffer.clear();
-        let event = reader.read_event_into(&mut buffer).map_err(|error| match error {
-            quick_xml::Error::Io(error) => broken(&error),
-            quick_xml::Error::Syntax(_) => Failure::new(Reason::Truncated, format!("the sitemap breaks off: {error}")),
-            _ => not_a_sitemap(error),
-        })?;
+        // After its end there may be another, or whatever a cache has added.
+        let is_after_one = has_read_one && depth == 0;
+        let event = match reader.read_event_into(&mut buffer) {
+            Ok(event) => event,
+            Err(_) if is_after_one => return Ok(true),
+            Err(quick_xml::Error::Io(error)) => return Err(broken(&error)),
+            Err(error @ quick_xml::Error::Syntax(_)) => {
+                return Err(Failure::new(Reason::Truncated, format!("the sitemap breaks off: {error}")));
+            }
+            Err(error) => return Err(not_a_sitemap(error)),
+        };
         let piece = match &event {
             Event::Start(root) | Event::Empty(root)
                 if depth == 0 && !matches!(root.local_name().as_ref(), "urlset" | "sitemapindex") =>
             {
-                return Ok(false);
+                return Ok(has_read_one);
             }
-            Event::Empty(_) if depth == 0 => return Ok(true),
+            Event::Empty(_) if depth == 0 => {
+                has_read_one = true;
+                continue;
+            }
             Event::Start(_) if depth == MAX_DEPTH => {
                 return Err(Failure::new(Reason::TooComplex, format!("the sitemap is nested over {MAX_DEPTH} deep")));
             }
             Event::Start(tag) => {
-                is_index |= depth == 0 && tag.local_name().as_ref() == "sitemapindex";
+                match depth {
+                    0 => is_index = tag.local_name().as_ref() == "sitemapindex",
+                    1 => is_sitemap = is_index || tag.local_name().as_ref() == "sitemap",
+                    _ => {}
+                }
                 depth += 1;
                 // An image's or a video's `loc` is one level deeper.
                 location = (depth == 3 && tag.local_name().as_ref() == "loc").then(String::new);
                 continue;
             }
             Event::End(_) => {
-                location.take().map_or(Ok(()), |location| sitemap.add(&location, url, is_index))?;
+                location.take().map_or(Ok(()), |location| sitemap.add(&location, url, is_sitemap))?;
                 depth = depth.saturating_sub(1);
-                if depth == 0 {
-                    return Ok(true);
-                }
+                has_read_one |= depth == 0;
                 continue;
             }
+            Event::Eof if is_after_one => return Ok(true),
             Event::Eof => return Err(Failure::new(Reason::Truncated, "the sitemap ends before its closing tag")),
             Event::Text(text) => text.xml10_content(),
             Event::CData(text) => text.xml10_content(),
@@ -143,15 +172,10 @@ fn read_feed(text: impl Read, url: &Url, sitemap: &mut Sitemap) -> Result<(), Fa
         std::io::ErrorKind::FileTooLarge => super::compression::too_large(MAX_FEED_BYTES),
         _ => broken(&error),
     })?;
-    let start = || {
-        clip(
-            &String::from_utf8_lossy(&bytes[..bytes.len().min(200)]).split_whitespace().collect::<Vec<_>>().join(" "),
-            60,
-        )
-        .into_owned()
-    };
-    feed::check_size(&bytes)?;
-    let entries = feed::entries(&bytes, url).map_err(|_| not_a_sitemap(format_args!("it starts with {}", start())))?;
+    let text = String::from_utf8_lossy(&bytes);
+    let start = || clip(&super::dom::fold(&clip(&text, 200)), 60).into_owned();
+    feed::check_size(&text)?;
+    let entries = feed::entries(&text, url).map_err(|_| not_a_sitemap(format_args!("it starts with {}", start())))?;
     entries.iter().try_for_each(|entry| sitemap.add(entry["url"].as_str().unwrap_or(""), url, false))
 }
 
@@ -202,6 +226,10 @@ mod tests {
             ["/a"]
         );
         assert_eq!(paths("<urlset/>"), Ok(vec![]));
+        let one = |path| format!("<?xml version='1.0'?><urlset><url><loc>{path}</loc></url></urlset>\n");
+        assert_eq!(paths(&["/a", "/sitemap-2.xml.gz", "/b"].map(one).concat()).unwrap(), ["/a", "/b"]);
+        let latin = b"<?xml version='1.0' encoding='ISO-8859-1'?><urlset><url><loc>/\xe9</loc></url></urlset>";
+        assert_eq!(read(latin, &"http://h.example/".parse().unwrap()).unwrap().pages[0].path(), "/%C3%A9");
     }
 
     #[test]
@@ -209,7 +237,13 @@ mod tests {
         for cut in ["<urlset><url><loc>http://h.example/a</loc></url>", "<urlset><url><lo"] {
             assert_eq!(paths(cut), Err(Reason::Truncated));
         }
-        for other in ["", "Not found", "<!doctype html><html><p>Oops", "{\"error\":1}"] {
+        for other in [
+            "",
+            "Not found",
+            "<!doctype html><html><p>Oops",
+            "{\"error\":1}",
+            "<urlset><url><loc>a</loc></url></urlset>",
+        ] {
             assert_eq!(paths(other), Err(Reason::CheckFailed), "{other}");
         }
     }

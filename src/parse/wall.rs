@@ -165,10 +165,13 @@ pub fn is_sign_in(html: &str, url: &Url) -> bool {
         let is_wanted = |kind: &str| kinds.iter().any(|wanted| kind.eq_ignore_ascii_case(wanted));
         Tokens::new(html, false).any(|token| matches!(token, Token::Start(tag) if tag.name == Name::Input && is_wanted(tag.attribute("type").unwrap_or("text"))))
     };
+    let has_little = |most: usize| outline(html).is_some_and(|outline| outline.text.len() < most);
     if looks_like_sign_in(url) {
-        has_input(&["password", "email", "text"])
+        // An article about signing in has such an address too, and a search box.
+        let asks_for_a_name = has_input(&["email"]) || has_input(&["text"]) && has_little(1000);
+        has_input(&["password"]) || asks_for_a_name && !html.contains("<article")
     } else {
-        outline(html).is_some_and(|outline| outline.text.len() < 500) && has_input(&["password"])
+        has_little(500) && has_input(&["password"])
     }
 }
 

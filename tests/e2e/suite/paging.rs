@@ -42,8 +42,10 @@ fn a_renamed_next_link_degrades_a_rule_that_has_last_or_total() {
 #[test]
 fn a_counter_ends_at_empty_or_at_a_page_with_nothing_new() {
     type Beyond = fn(usize) -> Reply;
-    let endings: [(Beyond, i32); 5] = [
+    let endings: [(Beyond, i32); 7] = [
         (|_| listing([], "<p class=none>"), 0),
+        (|_| listing([], "<p class=none>").with_status(404), 0),
+        (|_| listing([9], "").with_status(404), 3),
         (|_| listing(6..8, ""), 0),
         (|_| listing(2..4, ""), 0),
         (|_| listing([7, 2], ""), 0),
@@ -185,5 +187,65 @@ fn a_first_page_must_account_for_its_total_however_it_was_reached() {
     });
     let (sandbox, rule) = (new_sandbox(), listing_rule("match = 'shoes'\nnext = 'a[rel=next]'\ntotal = '.count'"));
     sandbox.source(&site.url("/"), &format!("scope = {{ follow = true, exclude = 'item' }}\n{rule}"));
+    sandbox.crawl("s.toml").exits(3).says("only 2 of 4 items");
+}
+
+#[test]
+fn a_cursor_may_be_any_json_and_is_followed_through_pages_without_items() {
+    let site = Site::new(|hit| {
+        let at = serde_json::from_str::<Value>(hit.message().1).unwrap()["after"][0].as_u64().unwrap_or(0);
+        api_page(
+            [0, 6].into_iter().filter(|&id| id as u64 == at),
+            &if at < 6 { json!([at + 1, "x"]) } else { json!([]) },
+        )
+    });
+    let (sandbox, next) = (new_sandbox(), "next = { body = '/after', from = '$.more' }");
+    sandbox.write("s.toml", format!("start = [{{ url = '{}', json = {{ q = 1 }} }}]\n{API}{next}", site.url("/")));
+    sandbox.crawl("s.toml").exits(0);
+    assert_eq!(sandbox.fields(), json!([{"id": 0}, {"id": 6}]));
+}
+
+#[test]
+fn a_cursor_that_stays_the_same_is_an_end_or_needs_a_total() {
+    for (is_scroll, total, code, records) in
+        [(false, "", 0, 2), (true, "", 3, 2), (true, "total = '$.more.total'", 0, 4)]
+    {
+        let site = Site::new(move |hit| {
+            let id = if hit.path == "/" {
+                0
+            } else if is_scroll {
+                hit.attempt
+            } else {
+                1
+            };
+            api_page([id].into_iter(), &json!({"cursor": "c", "total": 4}))
+        });
+        let sandbox = new_sandbox();
+        sandbox.source(&site.url("/"), &format!("{API}next = {{ param = 'at', from = '$.more.cursor' }}\n{total}"));
+        sandbox.crawl("s.toml").exits(code);
+        assert_eq!(sandbox.records().len(), records);
+    }
+}
+
+#[test]
+fn a_total_that_is_met_by_chance_does_not_end_a_count() {
+    type Script = fn(usize) -> (Vec<usize>, usize);
+    let scripts: [Script; 2] = [|page| (vec![page, page], 4), |page| (vec![page], if page == 2 { 2 } else { 4 })];
+    for script in scripts {
+        let site = Site::new(move |hit| match hit.number().unwrap_or(1) {
+            page @ ..=4 => listing(script(page).0, &format!("<p class=count>{}", script(page).1)),
+            _ => Reply::status(404),
+        });
+        let sandbox = new_sandbox();
+        sandbox.source(&site.url("/"), &listing_rule("next = { param = 'page' }\ntotal = '.count'"));
+        sandbox.crawl("s.toml").exits(0);
+        assert_eq!(sandbox.records().len(), 4);
+    }
+}
+
+#[test]
+fn a_filter_is_not_taken_for_a_later_page() {
+    let (site, sandbox) = (Site::new(|_| listing(0..2, "<p class=count>4</p>")), new_sandbox());
+    sandbox.source(&site.url("/?start=2026-01-01&p=shoes"), &listing_rule("next = 'a[rel=next]'\ntotal = '.count'"));
     sandbox.crawl("s.toml").exits(3).says("only 2 of 4 items");
 }

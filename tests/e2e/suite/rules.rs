@@ -221,3 +221,18 @@ fn a_variable_in_a_url_or_body_is_sent_and_never_stored() {
     assert!(!run.stderr.contains("hunter2") && !sandbox.store_holds("hunter2"));
     sandbox.run(&format!("holdfast why '{}' -o -", site.url("/b?key=${KEY}"))).prints("bad key ${KEY}");
 }
+
+#[test]
+fn a_detail_page_that_only_sends_its_reader_elsewhere_completes_no_record() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/item/0" => Reply::redirect("/list"),
+        "/item/1" => Reply::html("<meta http-equiv=refresh content='0; url=/new'><p>Redirecting"),
+        "/item/2" => Reply::html("<p>Lamp"),
+        _ => listing(0..3, "<p>All our offers"),
+    });
+    let sandbox = new_sandbox();
+    sandbox.source(&site.url("/list"), &with_details());
+    sandbox.crawl("s.toml").exits(3);
+    assert_eq!([0, 1].map(|item| sandbox.fate(&site.url(format_args!("/item/{item}")))), ["dead no_rule"; 2]);
+    assert_eq!(sandbox.records().len(), 1);
+}
