@@ -61,7 +61,7 @@ fn each_action_does_what_its_command_does() {
     });
     let (sandbox, command) = (new_sandbox(), site.url("/"));
     let crawl = sandbox.start_crawl(&command);
-    sandbox.wait_for_job(|job| job["counts"]["dead"] == 2 && job["in_flight"] != json!([]));
+    sandbox.wait_for_job(|job| job["counts"]["dead"] == 2 && job["in_flight"].to_string().contains("/page/1"));
     let server = Server::new(&sandbox);
     let act = |action: &str| server.post(&format!("/api/jobs/1/{action}"), "");
     server.page("/jobs/1").is(200).has("page&#x2f;1").has("worker 1");
