@@ -32,7 +32,10 @@ impl Board {
         let shared = script.clone();
         let board = Self {
             sandbox,
-            site: Site::new(move |hit| shared.lock().unwrap()(hit)),
+            site: Site::with_robots(move |hit| match hit.path.as_str() {
+                "/robots.txt" => Reply::ok("text/plain", "User-agent: *\nDisallow: /private/"),
+                _ => shared.lock().unwrap()(hit),
+            }),
             server,
             script,
             read: Mutex::new(0),

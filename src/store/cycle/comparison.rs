@@ -75,6 +75,12 @@ pub fn run(tx: &mut Tx<'_>, job: &Job, survey: &Survey, memory: &mut Memory, cyc
             "{} joined the baseline unannounced, as new only to the monitor",
             counted(cycle.adopted, "item")
         ));
+        if survey.feeds.values().all(|feed| feed.items == 0 || !memory.feeds.contains_key(&feed.feed.id)) {
+            let name = &job.name;
+            cycle
+                .notes
+                .push(format!("all its start URLs are new; if another file is named {name} too, give each a `name`"));
+        }
     }
     let feeds = survey.feeds.values().filter_map(|FeedSurvey { feed, items, status, requests, .. }| match status {
         FeedStatus::Failed => Some((feed.id, *memory.feeds.get(&feed.id)?)),

@@ -34,9 +34,11 @@ pub fn allowances(tx: &mut Tx<'_>, job: &Job, baseline: Option<&Job>, survey: &S
     let mut allowances = Allowances { adopted, ..Allowances::default() };
     let Some(baseline) = baseline else { return Ok(allowances) };
     let (old, is_repair) = (&*baseline.source, memory.trouble.cycles > 0);
-    let is_denied_more = job.tally.skipped_as(Reason::RobotsDenied) > baseline.tally.skipped_as(Reason::RobotsDenied);
-    allowances.explains_absence = new.may_read_less_than(old) || is_denied_more || has_lost_entries(tx, job, baseline)?;
-    let has_lost_a_feed = memory.feeds.keys().any(|id| survey.feeds.values().all(|feed| feed.feed.id != *id));
+    allowances.explains_absence =
+        new.may_read_less_than(old) || has_been_shut_out(tx, job, baseline)? || has_lost_entries(tx, job, baseline)?;
+    let lost = memory.feeds.iter().filter(|(id, _)| survey.feeds.values().all(|feed| feed.feed.id != **id));
+    let lost_items = lost.map(|(_, feed)| feed.items).max();
+    let has_lost_a_feed = lost_items.is_some();
     let is_rekeyed = |feed: &FeedSurvey| known(feed).is_some_and(|known| known.keying != keying);
     if old.rules == new.rules && !has_lost_a_feed && !survey.feeds.values().any(is_rekeyed) {
         return Ok(allowances);
@@ -49,7 +51,8 @@ pub fn allowances(tx: &mut Tx<'_>, job: &Job, baseline: Option<&Job>, survey: &S
     let may_show_more = !is_repair && (new.selects_otherwise_than(old) || job.tally.invalid < baseline.tally.invalid);
     for (position, feed) in survey.feeds.iter().filter(|(_, feed)| feed.status != FeedStatus::Failed) {
         let recognised = recognised.get(position).copied().unwrap_or(0);
-        let is_other = recognised * 2 < known(feed).map_or(feed.items, |known| known.items.min(feed.items));
+        let had = known(feed).map(|known| known.items).or(lost_items.filter(|&items| is_repair && items > 0));
+        let is_other = recognised * 2 < had.map_or(feed.items, |had| had.min(feed.items));
         let is_flood = feed.items - recognised > FEW_ITEMS;
         match known(feed) {
             Some(_) if is_rekeyed(feed) && is_other || may_show_more && is_flood => {
@@ -57,13 +60,21 @@ pub fn allowances(tx: &mut Tx<'_>, job: &Job, baseline: Option<&Job>, survey: &S
                 allowances.explains_absence = true;
             }
             // It is the lost one, under another URL.
-            None if has_lost_a_feed && !is_other && !is_flood => {
+            None if has_lost_a_feed && !is_other && (is_repair || !is_flood) => {
                 allowances.adopted.remove(position);
             }
             _ => {}
         }
     }
     Ok(allowances)
+}
+
+/// Whether robots.txt now denies a page that the baseline has read.
+fn has_been_shut_out(tx: &mut Tx<'_>, job: &Job, baseline: &Job) -> Result<bool, Cause> {
+    let sql = "SELECT 1 FROM requests denied WHERE job_id = $1 AND status = 'skipped' AND reason = 'robots_denied'
+               AND EXISTS (SELECT 1 FROM requests
+                           WHERE job_id = $2 AND fingerprint = denied.fingerprint AND status = 'succeeded') LIMIT 1";
+    Ok(job.tally.skipped_as(Reason::RobotsDenied) > 0 && tx.row(sql, &values![job.id, baseline.id])?.is_some())
 }
 
 /// Whether a line has been taken out of a list.

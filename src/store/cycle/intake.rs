@@ -74,6 +74,10 @@ impl Intake {
              ON CONFLICT (key, job_id, feed) DO UPDATE SET rank = $4, sighting = $5 WHERE sightings.rank > $4",
             rows,
         )?;
+        // An item that is there and invalid has not been removed.
+        let unread = pages.iter().flat_map(|(_, page)| &page.unread);
+        let unread = unread.map(|&key| values![item_key(&job.name, key), job.id]);
+        tx.each("UPDATE items SET met_by = $2 WHERE key = $1", unread)?;
         snapshots::stage(tx, job, &pages)?;
         Ok(intake)
     }

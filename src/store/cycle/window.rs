@@ -36,10 +36,10 @@ pub fn edges(tx: &mut Tx<'_>, job: &Job, survey: &Survey) -> Result<Edges, Cause
     })?;
     for (position, (known, tail)) in runs {
         let Some(feed) = survey.feeds.get(&position) else { continue };
-        if feed.is_cut && known * 2 >= feed.items {
+        if feed.is_cut && known * 2 >= feed.items && known >= tail.len() as u64 * 2 {
             edges.slid_in.extend(tail);
         } else if known == 0 || feed.is_cut && !tail.is_empty() {
-            // A pinned item or two are known wherever the news ends.
+            // Pinned items are known wherever the news ends.
             edges.gaps.push(position);
         }
     }

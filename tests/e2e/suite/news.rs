@@ -258,3 +258,40 @@ fn a_change_is_announced_though_its_item_enters_another_feed_and_a_removal_only_
         [false, true, false].map(|is_there| board.serve(move |_| page(&offer(1, 5).repeat(is_there.into()))).news());
     assert_eq!(news, [vec![1], vec![], vec![]]);
 }
+
+#[test]
+fn an_item_that_turns_invalid_as_another_is_mended_is_not_removed() {
+    let board = Board::new(new_sandbox(), "");
+    board.edit(&format!("{ALL}\n{RULE}max_invalid = 1\n"), "");
+    let with_bad = |bad: usize| {
+        (0..3).map(|item| offer(item, 30).replace("30", if item == bad { "ask" } else { "30" })).collect::<String>()
+    };
+    let news = [0, 1].map(with_bad).map(|items| board.serve(move |_| page(&items)).news());
+    assert_eq!(news, [vec![], vec![0]]);
+}
+
+#[test]
+fn a_new_link_that_robots_txt_denies_hides_no_removal() {
+    let board = Board::new(new_sandbox(), &format!("{ALL}\nscope = {{ follow = true, include = '/private/' }}"));
+    for (items, links, expected) in [(0..3, "", vec![]), (0..2, "<a href=/private/1></a>", vec![2])] {
+        let items: String = items.map(|item| offer(item, 30)).collect();
+        board.serve(move |_| page(&format!("{items}{links}")));
+        assert_eq!(board.news(), expected);
+    }
+}
+
+#[test]
+fn pinned_items_do_not_hide_a_page_of_news() {
+    let board = Board::new(new_sandbox(), "watch.window = true\nscope.max_pages = 1");
+    board.list(0..30).once(0);
+    assert_eq!(board.list((0..5).chain(100..130)).news(), [100, 101, 102, 103, 104]);
+}
+
+#[test]
+fn a_start_url_that_is_mended_after_an_outage_announces_what_was_missed() {
+    let board = Board::new(new_sandbox(), "");
+    board.list(0..4).once(0);
+    board.serve(|hit| if hit.path == "/list" { Reply::status(404) } else { offers(hit, 0..10) }).once(3);
+    board.edit(&format!("start = 'SITE/moved'\n{RULE}"), "");
+    assert_eq!(board.news(), [4, 5, 6, 7, 8, 9]);
+}
