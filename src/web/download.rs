@@ -40,6 +40,7 @@ impl Write for Pipe {
 }
 
 pub async fn records(State(app): Shared, Path(id): Path<String>, params: Params) -> Result<Response> {
+    params.allow_only(&["format"])?;
     let (format, job) =
         (params.one_of("format")?.unwrap_or(Format::Jsonl), app.readers.run(move |store| find_job(store, &id)).await?);
     let busy =

@@ -40,7 +40,7 @@ impl Params {
         Ok(self)
     }
 
-    /// For where a slip would widen what is done.
+    /// A misspelt filter would widen what is done or given.
     pub fn allow_only(&self, known: &[&str]) -> Result<()> {
         self.0
             .keys()

@@ -97,6 +97,7 @@ fn what_is_too_large_or_malformed_is_refused_with_a_reason() {
         ("limit=0", "`limit`"),
         ("after=x", "`next`"),
         ("status=ded", "did you mean `dead`"),
+        ("statsu=dead", "did you mean `status`"),
         ("match=(", "not a regex"),
     ] {
         server.get(&format!("/api/jobs/1/urls?{query}")).is(400).has(complaint);

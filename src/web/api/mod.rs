@@ -78,6 +78,7 @@ async fn metrics(State(app): Shared) -> Result<Response> {
 }
 
 async fn jobs(State(app): Shared, params: Params) -> Result<Response> {
+    params.allow_only(&["status", "source", "since", "after", "limit"])?;
     let (filter, window) = (params.job_filter()?, params.window(USUAL_LIMIT, SEARCH_TIME)?);
     read(&app, move |store| Ok(store.find_jobs(filter, window)?.try_map(|job| JobOverview::of(store, job))?)).await
 }
@@ -91,6 +92,7 @@ async fn report(State(app): Shared, Path(id): Path<String>) -> Result<Response> 
 }
 
 async fn urls(State(app): Shared, Path(id): Path<String>, params: Params) -> Result<Response> {
+    params.allow_only(&["status", "reason", "match", "q", "after", "limit"])?;
     let (filter, window) = (params.request_filter()?, params.window(USUAL_LIMIT, SEARCH_TIME)?);
     read(&app, move |store| find_job(store, &id).and_then(|job| Ok(store.find_requests(job.id, &filter, window)?)))
         .await
@@ -106,6 +108,7 @@ pub fn find_story(store: &mut Store, job: &JobView, id: &str) -> Result<Story> {
 }
 
 async fn records(State(app): Shared, Path(id): Path<String>, params: Params) -> Result<Response> {
+    params.allow_only(&["match", "q", "after", "limit"])?;
     let (pattern, window) = (params.pattern()?, params.window(USUAL_LIMIT, SEARCH_TIME)?);
     read(&app, move |store| {
         find_job(store, &id).and_then(|job| exported(store.find_records(job.id, pattern.as_ref(), window)?))
@@ -125,6 +128,7 @@ async fn sources(State(app): Shared) -> Result<Response> {
 }
 
 async fn outbox(State(app): Shared, params: Params) -> Result<Response> {
+    params.allow_only(&["status", "after", "limit"])?;
     let (status, window) = (params.one_of("status")?, params.window(USUAL_LIMIT, SEARCH_TIME)?);
     read(&app, move |store| Ok(store.find_messages(None, status, window)?)).await
 }
