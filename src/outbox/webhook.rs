@@ -20,6 +20,7 @@ pub struct Poster {
     channel: Channel,
     format: HookFormat,
     keys: Vec<Vec<u8>>,
+    has_own_title: bool,
 }
 
 impl Poster {
@@ -45,6 +46,7 @@ impl Poster {
             url,
             format: hook.format,
             keys: secret.map_or(Ok(Vec::new()), signing_keys)?,
+            has_own_title: hook.headers.iter().any(|header| header.resolve().is_ok_and(|(name, _)| name == "title")),
         })
     }
 
@@ -57,7 +59,7 @@ impl Poster {
             ("idempotency-key", Some(id.clone())),
             ("webhook-timestamp", Some(now)),
             ("webhook-signature", (!signatures.is_empty()).then(|| signatures.join(" "))),
-            ("title", is_ntfy.then(|| as_header(subject))),
+            ("title", (is_ntfy && !self.has_own_title).then(|| as_header(subject))),
         ];
         let headers = headers
             .into_iter()

@@ -141,3 +141,11 @@ fn later_news_waits_for_a_retry_after_and_does_not_overtake() {
     let titles: Vec<_> = bodies(&hooks, "/json").iter().map(|body| body["new"][0]["title"].clone()).collect();
     assert_eq!(titles, ["Item 3", "Item 3", "Item 4"]);
 }
+
+#[test]
+fn a_title_among_the_headers_replaces_ours() {
+    let (hooks, board) = (Site::new(|_| Reply::status(200)), Board::new(new_sandbox(), ""));
+    board.edit(RULE, &hook(&hooks, "ntfy", "headers = { Title = 'Offers' }"));
+    board.sandbox.run("holdfast outbox test s.toml").exits(0);
+    assert_eq!(hooks.hits()[0].header("title"), "Offers");
+}
