@@ -111,7 +111,8 @@ impl Address {
         if schema.len() > 63 || !schema.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'_') {
             return Err("a schema's name is up to 63 of a to z, digits and underscores".into());
         }
-        if let Some(count) = settings.remove("keepalives_count") {
+        // To libpq, 0 asks for the default.
+        if let Some(count) = settings.remove("keepalives_count").filter(|count| count != "0") {
             settings.insert("keepalives_retries", count);
         }
         let roots = settings.remove("sslrootcert");
