@@ -18,14 +18,15 @@ use crate::parse::charset::{self, Hints};
 use crate::parse::list::{List, ListOptions};
 use crate::parse::page::Document;
 use crate::parse::robots::Robots;
-use crate::parse::{dom, number, requisites, sitemap, wall};
+use crate::parse::{dom, json, number, requisites, sitemap, wall};
 use crate::source::{Source, SourceFile};
 
 pub type Target = fn(&[u8]);
 
 /// Each has a folder of samples, in `fuzz/samples`.
-pub const TARGETS: [(&str, Target); 9] = [
+pub const TARGETS: [(&str, Target); 10] = [
     ("charset", charset),
+    ("json", json),
     ("links", links),
     ("lists", lists),
     ("numbers", numbers),
@@ -53,6 +54,14 @@ fn charset(input: &[u8]) {
     assert_eq!(text, encoding.decode(body).0);
 }
 
+fn json(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let embedded = json::embedded(&text);
+    if let Some(whole) = json::whole(&text).ok().filter(|value| value.is_object() || value.is_array()) {
+        assert_eq!(embedded, Some(whole));
+    }
+}
+
 fn links(input: &[u8]) {
     let (html, home) = (String::from_utf8_lossy(input), home());
     for is_xml in [false, true] {
@@ -62,7 +71,9 @@ fn links(input: &[u8]) {
         drop((page.is_mostly_script(), requisites::of_page(&html, is_xml)));
     }
     drop((requisites::of_style(&html), wall::challenge(&html), wall::is_sign_in(&html, &home)));
-    dom::parse(&html).iter().for_each(|tree| assert!(!dom::text(&tree.root()).contains("  ")));
+    for html in [&html, &dom::xhtml_as_html(&html)] {
+        dom::parse(html).iter().for_each(|tree| assert!(!dom::text(&tree.root()).contains("  ")));
+    }
 }
 
 fn lists(input: &[u8]) {
