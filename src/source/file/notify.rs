@@ -63,7 +63,16 @@ pub fn mailbox(template: &str) -> std::result::Result<Mailbox, String> {
     if text.contains("\"@") {
         return Err("an address with quotes before its @ is not supported".into());
     }
-    text.trim().parse().map_err(|_| "write one address, such as me@example.org or \"Name <me@example.org>\"".into())
+    // Not every server takes a domain in Unicode, and all take it in punycode.
+    let in_ascii = |mut mailbox: Mailbox| {
+        if !mailbox.email.domain().is_ascii() {
+            let domain = url::Host::parse(mailbox.email.domain()).ok()?.to_string();
+            mailbox.email = lettre::Address::new(mailbox.email.user(), domain).ok()?;
+        }
+        Some(mailbox)
+    };
+    let mailbox = text.trim().parse().ok().and_then(in_ascii);
+    mailbox.ok_or_else(|| "write one address, such as me@example.org or \"Name <me@example.org>\"".into())
 }
 
 fn webhook(url: Item<'_>, table: Table<'_>) -> Result<Vec<Medium>> {
@@ -155,4 +164,9 @@ fn templates(table: Table<'_>, directory: &Path) -> Result<Templates> {
         }
     })?;
     Ok(templates)
+}
+
+#[test]
+fn a_mail_domain_is_sent_in_punycode() {
+    assert_eq!(mailbox("Me <me@müller.example>").unwrap().email.to_string(), "me@xn--mller-kva.example");
 }
