@@ -126,8 +126,9 @@ pub fn extract(
             }
         };
         checks.expect(usable > 0 || is_without_items, || format!("links {}", link.select), found);
-        if let Some(url) = urls.iter().find(|url| (subject.admits)(url) == Err(Barrier::OtherHost)) {
-            let others = counted((urls.len() - usable) as u64, "link");
+        let mut elsewhere = urls.iter().filter(|url| (subject.admits)(url) == Err(Barrier::OtherHost));
+        if let Some(url) = elsewhere.next() {
+            let others = counted(1 + elsewhere.count() as u64, "link");
             harvest.notes.push(format!("{others} to other hosts left out, such as {url}; `include` can allow them"));
         }
         let admitted = urls.into_iter().filter(|url| (subject.admits)(url).is_ok());
