@@ -38,7 +38,7 @@ pub fn run(tx: &mut Tx<'_>, job: &Job, survey: &Survey, memory: &mut Memory, cyc
     let baseline = memory.baseline.map(|baseline| Job::load(tx, baseline)).transpose()?;
     let allowances = doubt::allowances(tx, job, baseline.as_ref(), survey)?;
     let novelty = Novelty::find(tx, job, baseline.as_ref(), survey, &allowances.adopted)?;
-    let (edges, has_unread_items) = (window::edges(tx, job, survey)?, survey.is_cut || has_more_invalid);
+    let (edges, has_unread_items) = (window::edges(tx, job, survey, memory)?, survey.is_cut || has_more_invalid);
     let mut comparison = Comparison {
         job,
         survey,
@@ -69,7 +69,7 @@ pub fn run(tx: &mut Tx<'_>, job: &Job, survey: &Survey, memory: &mut Memory, cyc
     comparison.post_gaps(tx)?;
     super::changes::keep(tx, job, &comparison.kept)?;
 
-    let Comparison { cycle, novelty: Novelty { unread, .. }, .. } = comparison;
+    let Comparison { cycle, edges, novelty: Novelty { unread, .. }, .. } = comparison;
     if cycle.adopted > 0 && !cycle.baseline {
         cycle.notes.push(format!(
             "{} joined the baseline unannounced, as new only to the monitor",
@@ -82,13 +82,19 @@ pub fn run(tx: &mut Tx<'_>, job: &Job, survey: &Survey, memory: &mut Memory, cyc
                 .push(format!("all its start URLs are new; if another file is named {name} too, give each a `name`"));
         }
     }
-    let feeds = survey.feeds.values().filter_map(|FeedSurvey { feed, items, status, requests, .. }| match status {
-        FeedStatus::Failed => Some((feed.id, *memory.feeds.get(&feed.id)?)),
-        _ => Some((
-            feed.id,
-            KnownFeed { keying, items: *items, pages_to_reread: if cycle.held > 0 { *requests } else { 0 } },
-        )),
-    });
+    let feeds =
+        survey.feeds.iter().filter_map(|(position, FeedSurvey { feed, items, status, requests, .. })| match status {
+            FeedStatus::Failed => Some((feed.id, *memory.feeds.get(&feed.id)?)),
+            _ => Some((
+                feed.id,
+                KnownFeed {
+                    keying,
+                    items: *items,
+                    pages_to_reread: if cycle.held > 0 { *requests } else { 0 },
+                    far_end: edges.far_ends.get(position).copied(),
+                },
+            )),
+        });
     let (feeds, invalid) =
         (feeds.collect(), if has_more_invalid && !job.accepts_drop { memory.invalid } else { job.tally.invalid });
     *memory = Memory { baseline: Some(job.id), trouble: memory.trouble, feeds, invalid, unread };

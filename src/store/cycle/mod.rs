@@ -59,6 +59,8 @@ struct KnownFeed {
     items: u64,
     /// How far a window must be read again, to meet the items that are waiting for their details.
     pages_to_reread: u32,
+    /// The last item that was read of a window, as a short hash.
+    far_end: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Survey, items};
+use super::{Memory, Survey, items};
 use crate::model::url::Fingerprint;
 use crate::store::ledger::Job;
 use crate::store::sql::Tx;
@@ -14,32 +14,45 @@ pub struct Edges {
     pub slid_in: HashSet<Fingerprint>,
     /// The feeds in which the reading did not reach back to what was known.
     pub gaps: Vec<u16>,
+    /// The last item of each feed, as a short hash.
+    pub far_ends: BTreeMap<u16, u64>,
 }
 
-pub fn edges(tx: &mut Tx<'_>, job: &Job, survey: &Survey) -> Result<Edges, Cause> {
-    // For each feed, how many items are known, and the unknown ones after the last of those.
-    let (mut edges, mut runs) = (Edges::default(), BTreeMap::<u16, (u64, Vec<Fingerprint>)>::new());
+/// A feed's items so far.
+#[derive(Default)]
+struct Run {
+    known: u64,
+    /// The unknown ones after the last of those.
+    tail: Vec<Fingerprint>,
+    /// It has come to where the baseline's reading ended. Pinned items are known wherever the news ends.
+    has_reached_back: bool,
+}
+
+pub fn edges(tx: &mut Tx<'_>, job: &Job, survey: &Survey, memory: &Memory) -> Result<Edges, Cause> {
+    let (mut edges, mut runs) = (Edges::default(), BTreeMap::<u16, Run>::new());
     if !job.source.is_window() {
         return Ok(edges);
     }
     items::for_sightings(tx, job.id, |tx, batch| {
         let items = items::load(tx, batch.iter().map(|found| found.key))?;
         for (found, item) in batch.into_iter().zip(items) {
-            let (known, tail) = runs.entry(found.feed).or_default();
-            if item.zip(survey.feeds.get(&found.feed)).is_some_and(|(item, feed)| item.feeds.contains(&feed.feed.id)) {
-                (*known, *tail) = (*known + 1, Vec::new());
+            let Some(feed) = survey.feeds.get(&found.feed).map(|feed| feed.feed.id) else { continue };
+            let run = runs.entry(found.feed).or_default();
+            edges.far_ends.insert(found.feed, found.key.short());
+            run.has_reached_back |= memory.feeds.get(&feed).and_then(|known| known.far_end) == Some(found.key.short());
+            if item.is_some_and(|item| item.feeds.contains(&feed)) {
+                (run.known, run.tail) = (run.known + 1, Vec::new());
             } else {
-                tail.push(found.key);
+                run.tail.push(found.key);
             }
         }
         Ok(())
     })?;
-    for (position, (known, tail)) in runs {
+    for (position, Run { known, tail, has_reached_back }) in runs {
         let Some(feed) = survey.feeds.get(&position) else { continue };
-        if feed.is_cut && known * 2 >= feed.items && known >= tail.len() as u64 * 2 {
+        if feed.is_cut && has_reached_back && known * 2 >= feed.items {
             edges.slid_in.extend(tail);
         } else if known == 0 || feed.is_cut && !tail.is_empty() {
-            // Pinned items are known wherever the news ends.
             edges.gaps.push(position);
         }
     }

@@ -285,6 +285,8 @@ fn pinned_items_do_not_hide_a_page_of_news() {
     let board = Board::new(new_sandbox(), "watch.window = true\nscope.max_pages = 1");
     board.list(0..30).once(0);
     assert_eq!(board.list((0..5).chain(100..130)).news(), [100, 101, 102, 103, 104]);
+    assert_eq!(board.list((0..5).chain(100..104).chain(200..230)).news(), [200]);
+    assert_eq!(board.list((0..5).chain(200..230)).news(), NOTHING);
 }
 
 #[test]
