@@ -7,6 +7,7 @@ use super::{Entries, Entry, ListOptions, SAMPLE_ROWS, refuse};
 use crate::model::brief::Object;
 
 const URL_HEADINGS: [&str; 10] = ["url", "urls", "link", "links", "address", "href", "uri", "loc", "website", "page"];
+const NO_VALUE: [&str; 7] = ["", "-", "?", "n/a", "none", "null", "tbd"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Row {
@@ -52,11 +53,11 @@ pub fn find_header(rows: &[Row], options: &ListOptions) -> Option<usize> {
     let is_title = |index: usize| rows.get(index + 1).is_some_and(is_named) && !rows[..index].iter().any(is_named);
     let starts_data = |index: &usize| rows[*index].has_url() && !is_title(*index);
     let above = &rows[..(0..rows.len()).find(starts_data).unwrap_or(rows.len().min(1))];
-    above.iter().rposition(is_named).or_else(|| guess_header(above))
+    above.iter().rposition(is_named).or_else(|| guess_header(above, rows.get(above.len())))
 }
 
 /// Of the rows above the first URL, the header is among the widest. So are rows of data whose URLs are bad.
-fn guess_header(rows: &[Row]) -> Option<usize> {
+fn guess_header(rows: &[Row], first_data: Option<&Row>) -> Option<usize> {
     let has = |row: &Row, mark: fn(&str) -> bool| row.cells.iter().any(|cell| mark(cell));
     let is_data = |row: &Row| row.has_url() || has(row, |cell| cell.contains(":/") || cell.contains("//"));
     let widest = rows.iter().filter(|row| !is_data(row)).map(Row::filled).max()?;
@@ -64,8 +65,18 @@ fn guess_header(rows: &[Row]) -> Option<usize> {
     let last = rows.iter().rposition(is_candidate)?;
     let is_in_table = |at: &usize| rows[*at + 1].number == rows[*at].number + 1;
     let first = (0..last).rev().take_while(is_in_table).last().unwrap_or(last);
-    let has_figures = |row: &Row| has(row, |cell| cell.contains(|c: char| c.is_ascii_digit()));
-    (first..last).find(|&at| is_candidate(&rows[at]) && !has_figures(&rows[at])).or(Some(last))
+    let has_figures = |cell: &str| cell.contains(|c: char| c.is_ascii_digit());
+    let is_like_data = |row: &Row| {
+        first_data.iter().flat_map(|data| data.cells.iter().enumerate()).any(|(column, model)| {
+            if is_url(model) {
+                NO_VALUE.iter().any(|word| same_name(word, row.cell(column)))
+            } else {
+                has_figures(model) && has_figures(row.cell(column))
+            }
+        })
+    };
+    let mut candidates = (first..=last).filter(|&at| is_candidate(&rows[at]));
+    candidates.clone().rfind(|&at| !is_like_data(&rows[at])).or(candidates.next())
 }
 
 /// The columns in which most of what is filled in is a URL.

@@ -113,6 +113,8 @@ fn a_row_without_a_url_is_reported_and_never_dropped() {
     );
     let rows = "sku,product\nA1,n/a\nA2,htp://a.example\nA3,http://a.example/a\nA4,http://a.example/b";
     assert_eq!(table("a.csv", rows, None, &[]).unwrap(), ["!2", "!3", "/a", "/b"]);
+    let rows = "Report,Weekly\nOwner,Sales\nsku,product 2026\nA1,gone\nA2,http://a.example/a\n";
+    assert_eq!(table("a.csv", rows, None, &[]).unwrap(), ["!4", "/a"]);
     assert_eq!(table("a.csv", "1,htp://a.example\n2,http://a.example/a", None, &[]).unwrap(), ["!1", "/a"]);
     assert!(table("a.json", r#"["http://a.example/a", "http://a.exa"#, None, &[]).is_err());
 }
