@@ -1,7 +1,5 @@
 //! Pages that stand in for the one that was asked for: challenges, sign-in forms, and wherever a lost URL is sent.
 
-use std::borrow::Cow;
-
 use super::context::Context;
 use super::read::Download;
 use crate::extract::Harvest;
@@ -15,8 +13,11 @@ use crate::source::{Kind, Rule};
 
 const LANGUAGES: &str = "ar bg cs da de el en es et fi fr gb he hi hr hu id it ja ko lt lv nb nl no pl pt ro ru sk sl sr sv \
                          th tr uk us vi zh";
-/// With these, or one that ends in `id`, the script at a site's root serves all its other pages too.
-const PAGE_PARAMETERS: &str = "p page route title product item post article sku controller view option module";
+/// Languages that may as well be a site's sections.
+const ALSO_SECTIONS: &str = "hr id it";
+/// With these, or one that ends in `id`, one script serves many pages.
+const PAGE_PARAMETERS: &str =
+    "p page route title product item post article topic thread sku controller view option module";
 /// A page that only sends its reader on is no longer than this.
 const SIGNPOST_BYTES: usize = 2000;
 
@@ -60,7 +61,7 @@ impl Download {
         let is_sent_to_a_listing = |first: &CanonicalUrl| {
             let listings = || source.rules.iter().filter(|rule| rule.is_listing()).flat_map(|rule| &rule.pattern);
             listings().any(|pattern| pattern.matches(url.as_str()) && !pattern.matches(first.as_str()))
-                || first.path() != url.path() && source.start.iter().any(|start| start.url.path() == url.path())
+                || first.path() != url.path() && source.start.iter().any(|start| is_same_page(&start.url, url))
         };
         let has_strayed = |rule: &Rule| {
             let is_unmatched = rule.pattern.as_ref().is_some_and(|pattern| !pattern.matches(url.as_str()));
@@ -69,7 +70,8 @@ impl Download {
                 && first.as_ref().is_some_and(|first| is_home_of(first, url));
             is_sent_home
                 || if is_detail {
-                    is_unmatched || first.as_ref().is_some_and(is_sent_to_a_listing)
+                    let has_own_proof = rule.pattern.is_some() || !rule.require.is_empty();
+                    is_unmatched || !has_own_proof && first.as_ref().is_some_and(is_sent_to_a_listing)
                 } else {
                     !rule.gives_records() && meant.is_some_and(Rule::gives_records)
                 }
@@ -133,30 +135,58 @@ impl Download {
 /// Whether `to` is the home page of the site on which `from` is some other page.
 fn is_home_of(from: &CanonicalUrl, to: &CanonicalUrl) -> bool {
     let site = |url: &'_ CanonicalUrl| url.host().trim_start_matches("www.").to_owned();
-    site(from) == site(to) && is_home(to) && (!is_home(from) || !from.query().is_empty() && to.query().is_empty())
+    let is_section = is_among(ALSO_SECTIONS, to.path().trim_matches('/')) && !from.path().starts_with(to.path());
+    site(from) == site(to)
+        && is_home(to)
+        && !is_section
+        && (!is_home(from) || !from.query().is_empty() && to.query().is_empty())
+}
+
+/// Whatever their queries, unless those choose the page.
+fn is_same_page(one: &CanonicalUrl, other: &CanonicalUrl) -> bool {
+    one == other || one.path() == other.path() && !names_a_page(other)
 }
 
 fn is_home(url: &CanonicalUrl) -> bool {
-    let is_among = |words: &str, word: &str| words.split(' ').any(|known| known == word);
+    is_root(url) && !names_a_page(url)
+}
+
+fn is_root(url: &CanonicalUrl) -> bool {
     let path = url.path().to_ascii_lowercase();
     let is_language = |segment: &&str| {
         let mut parts = segment.split(['-', '_']);
         parts.next().is_some_and(|language| is_among(LANGUAGES, language)) && parts.all(|region| region.len() == 2)
     };
     let mut segments = path.split('/').filter(|segment| !segment.is_empty()).skip_while(is_language);
-    let is_index = |name: &str| is_among("index home default", name.split('.').next().unwrap_or(""));
-    let names_a_page = |name: &str| name.ends_with("id") && name != "sid" || is_among(PAGE_PARAMETERS, name);
-    let is_other = |(name, value): (Cow<'_, str>, Cow<'_, str>)| {
-        names_a_page(&name.to_ascii_lowercase()) && !is_index(value.rsplit('/').next().unwrap_or(""))
-    };
-    segments.next().is_none_or(is_index) && segments.next().is_none() && !url.as_url().query_pairs().any(is_other)
+    segments.all(is_index)
+}
+
+fn names_a_page(url: &CanonicalUrl) -> bool {
+    url.as_url().query_pairs().any(|(name, value)| {
+        let name = name.to_ascii_lowercase();
+        (name.ends_with("id") && !is_among("sid invalid", &name) || is_among(PAGE_PARAMETERS, &name))
+            && (name != "page" || value.parse::<u32>().is_err())
+            && !is_index(value.rsplit('/').next().unwrap_or(""))
+    })
+}
+
+fn is_index(name: &str) -> bool {
+    is_among("index home default", name.split('.').next().unwrap_or(""))
+}
+
+fn is_among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|known| known == word)
 }
 
 #[test]
 fn a_home_page_may_have_a_language_and_a_script_at_the_root_other_pages() {
-    let is_home =
-        |path: &str| is_home(&CanonicalUrl::new(format!("http://a.example{path}").parse().unwrap(), &[]).unwrap());
-    for home in ["/", "/en/", "/pt-BR/index.html", "/?lang=en", "/index.php?route=common/home"] {
+    let url = |path: &str| CanonicalUrl::new(format!("http://a.example{path}").parse().unwrap(), &[]).unwrap();
+    let is_home = |path: &str| is_home(&url(path));
+    assert!(is_same_page(&url("/list"), &url("/list?page=1")) && !is_same_page(&url("/"), &url("/?p=123")));
+    assert!(is_home_of(&url("/it/lamp"), &url("/it/")) && !is_home_of(&url("/help-desk"), &url("/it/")));
+    for home in
+        ["/", "/en/", "/pt-BR/index.html", "/?lang=en", "/?invalid=1", "/Home/Index", "/index.php?route=common/home"]
+    {
         assert!(is_home(home), "{home}");
     }
     for page in ["/en/lamp", "/?p=123", "/index.php?route=product&product_id=5", "/index.php/Lamp", "/tv"] {

@@ -169,7 +169,11 @@ pub fn is_sign_in(html: &str, url: &Url) -> bool {
     if looks_like_sign_in(url) {
         // An article about signing in has such an address too, and a search box.
         let asks_for_a_name = has_input(&["email"]) || has_input(&["text"]) && has_little(1000);
-        has_input(&["password"]) || asks_for_a_name && !html.contains("<article")
+        let leads_back = url.query_pairs().any(|(_, value)| value.starts_with('/') || value.contains("://"));
+        let names_a_user = html.contains("=username") || html.contains("=\"username\"");
+        has_input(&["password"])
+            || asks_for_a_name && !html.contains("<article")
+            || (leads_back || names_a_user) && has_input(&["email", "text"]) && has_little(3000)
     } else {
         has_little(500) && has_input(&["password"])
     }
@@ -217,5 +221,7 @@ mod tests {
         assert!(
             is_sign_in(form, &at("/")) && is_sign_in(&full, &at("/users/sign_in")) && !is_sign_in(&full, &at("/news"))
         );
+        let article = "<article><h1>Signing in</h1><input type=email></article>";
+        assert!(is_sign_in(article, &at("/login?next=/doc")) && !is_sign_in(article, &at("/help/login")));
     }
 }
