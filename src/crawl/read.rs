@@ -10,7 +10,7 @@ use super::links::Links;
 use super::scheduler::Errand;
 use crate::extract::{Check, Checklist, Harvest, Subject, Summary, check_awaited, extract};
 use crate::fetch::Body;
-use crate::model::brief::{Place, Referral};
+use crate::model::brief::{Place, Referral, Trail};
 use crate::model::cost::Class;
 use crate::model::failure::{Evidence, Failure, Reason};
 use crate::model::request::{Demand, Page, Record};
@@ -27,6 +27,8 @@ use crate::parse::{requisites, sitemap, wall};
 use crate::source::{Format, Next, Rule};
 
 const NOT_FOUND: u16 = 404;
+/// What APIs answer when they are asked for a page after their last.
+const OUT_OF_RANGE: [u16; 5] = [400, NOT_FOUND, 410, 416, 422];
 
 pub struct Download {
     pub errand: Errand,
@@ -71,9 +73,13 @@ pub fn rule_of<'a>(context: &'a Context, errand: &Errand) -> Option<&'a Rule> {
 
 /// Whether this answer may be how a site says that its pages have been counted past their end.
 pub fn may_be_past_the_end(http_status: u16, rule: Option<&Rule>, errand: &Errand) -> bool {
-    http_status == NOT_FOUND
+    OUT_OF_RANGE.contains(&http_status)
         && rule.is_some_and(|rule| matches!(rule.next, Some(Next::Counter { .. })))
-        && errand.request.place.as_ref().is_some_and(|place| place.trail.is_some())
+        && trail_of(errand).is_some_and(|trail| http_status == NOT_FOUND || trail.is_accounted_for())
+}
+
+fn trail_of(errand: &Errand) -> Option<&Trail> {
+    errand.request.place.as_ref()?.trail.as_ref()
 }
 
 /// Whether the body is needed whatever its type. A rule for every page is not one for every file that a page links to.
@@ -109,8 +115,12 @@ impl Download {
     }
 
     pub fn read(self, context: &Context, findings: Option<&mut Findings>) -> Result<Page, Failure> {
-        if self.http_status != NOT_FOUND {
+        let rule = rule_of(context, &self.errand);
+        if !may_be_past_the_end(self.http_status, rule, &self.errand) {
             return self.read_page(context, findings);
+        } else if trail_of(&self.errand).is_some_and(Trail::is_accounted_for) {
+            let page = Page::new(self.errand.url().clone(), self.http_status, self.fetched_at);
+            return Ok(Page { rule: rule.map(|rule| rule.name.as_str().into()), ..page });
         }
         let is_the_end = |page: &Page| page.rule.is_some() && page.records.is_empty() && page.referrals.is_empty();
         let advice =
@@ -179,6 +189,8 @@ impl Download {
 
         let forced =
             self.rendered.as_ref().map_or(context.source.fetch.forced_encoding(), |_| Some(encoding_rs::UTF_8));
+        let is_feed = rule.is_some_and(|rule| rule.format == Format::Feed);
+        let forced = forced.or_else(|| is_feed.then(|| charset::of_feed(bytes))?);
         let host = page.url.as_url().host_str().unwrap_or("");
         let (text, encoding) = charset::decode(bytes, Hints { forced, content_type: &self.content_type, host });
         let mut document = Document::read(if media == Media::Other { "" } else { &text }, media == Media::Xhtml)?;

@@ -106,7 +106,7 @@ pub async fn download(
             response.discard().await;
             return Ok(Arrival::Redirect(hop?));
         }
-        Err(failure) if failure.reason == Reason::NotFound && may_be_past_the_end(http_status, rule, &errand) => {}
+        Err(failure) if failure.reason != Reason::Challenge && may_be_past_the_end(http_status, rule, &errand) => {}
         Err(failure) => return Err(Box::pin(look_into(failure, response, context, &errand, pass)).await.into()),
     }
     any_type |= brief.is_requisite && is_style_sheet(&response.header(CONTENT_TYPE));

@@ -92,7 +92,7 @@ fn reading(field: &Field, node: &Node<'_>, subject: &Subject<'_>) -> Result<Read
             bounded(field, number.clone())
         }
         (Kind::Integer | Kind::Number, Node::Element(element))
-            if text.len() < LONGEST_PRICE && joins_two_numbers(element, text, field.decimal) =>
+            if text.len() < LONGEST_PRICE && joins_two_numbers(element, text) =>
         {
             Err("its elements hold two numbers, or cents without a mark; select one, or an attribute that has it whole"
                 .into())
@@ -112,7 +112,7 @@ fn reading(field: &Field, node: &Node<'_>, subject: &Subject<'_>) -> Result<Read
 }
 
 /// As `<s>120</s> 100` and `$19<sup>99</sup>` do, though their text reads as one.
-fn joins_two_numbers(element: &dom_query::NodeRef<'_>, text: &str, decimal: char) -> bool {
+fn joins_two_numbers(element: &dom_query::NodeRef<'_>, text: &str) -> bool {
     let is_digit = |c: char| c.is_ascii_digit();
     // The digits and marks that the text so far ends with, and what has come since.
     let (mut left, mut is_at_edge, mut is_parted, mut joins) = (String::new(), false, false, false);
@@ -126,9 +126,14 @@ fn joins_two_numbers(element: &dom_query::NodeRef<'_>, text: &str, decimal: char
             let more = more.trim();
             let right = &more[..more.len() - more.trim_start_matches(is_digit).len()];
             let may_be_cents = right.len() == 2 && left.chars().all(is_digit) && !more[2..].starts_with(['.', ',']);
-            if is_at_edge && left.ends_with(is_digit) && !right.is_empty() && (is_parted || may_be_cents) {
+            let may_be_two_prices = right.len() == 3 && left.len() == 3 && left.chars().all(is_digit);
+            if is_at_edge
+                && left.ends_with(is_digit)
+                && !right.is_empty()
+                && (is_parted || may_be_cents || may_be_two_prices)
+            {
                 let is_taken = |gap| text.contains(&format!("{left}{gap}{right}"));
-                joins |= !left.contains(decimal) && (is_taken("") || is_taken(" "));
+                joins |= is_taken("") || is_taken(" ");
             }
             let rest = more.trim_end_matches(|c| is_digit(c) || c == '.' || c == ',');
             if !rest.is_empty() || left.len() > LONGEST_PRICE {
@@ -219,9 +224,17 @@ mod tests {
     fn a_number_may_be_split_over_elements_but_two_are_not_one() {
         let joins = |html: &str| {
             let page = dom::parse(html).unwrap();
-            joins_two_numbers(&page.root(), &dom::text(&page.root()), '.')
+            joins_two_numbers(&page.root(), &dom::text(&page.root()))
         };
-        for two in ["<s>120</s> 100", "<p>3</p><p>100</p>", "$19<sup>99</sup>", "$19<span>99</span>", "1<br>200"] {
+        for two in [
+            "<s>120</s> 100",
+            "<p>3</p><p>100</p>",
+            "$19<sup>99</sup>",
+            "$19<span>99</span>",
+            "1<br>200",
+            "<i>120</i> <b>100</b>",
+            "$19.99<sup>1</sup>",
+        ] {
             assert!(joins(two), "{two}");
         }
         for one in

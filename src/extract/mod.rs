@@ -97,7 +97,7 @@ pub fn extract(
 
     let given = std::mem::take(&mut output.records);
     let items = if runner.is_some() { given.iter().map(Node::Json).collect() } else { content.items(rule, subject) };
-    let total = rule.total.as_ref().and_then(|total| content.total(total));
+    let (total, is_total_rough) = rule.total.as_ref().and_then(|total| content.total(total)).unzip();
     let is_empty = (items.is_empty() || !rule.is_listing())
         && (output.is_empty
             || total == Some(0)
@@ -106,7 +106,7 @@ pub fn extract(
     if rule.is_listing() {
         let has_other_use = runner.is_some() && (!output.links.is_empty() || output.next.is_some());
         count_items(rule, items.len() as u64, is_empty, has_other_use, checks);
-        content.check_documents(items.len(), checks);
+        rule.items.iter().for_each(|items| content.check_documents(items, checks));
     }
 
     let mut harvest =
@@ -144,6 +144,7 @@ pub fn extract(
         content: &content,
         count,
         total,
+        is_total_rough: is_total_rough == Some(true),
         is_empty,
         handlers_next: output.next.as_deref(),
     };

@@ -10,7 +10,7 @@ use crate::model::brief::{Payload, Place, Referral, Trail};
 use crate::model::request::Demand;
 use crate::model::scope::Barrier;
 use crate::model::url::Fingerprint;
-use crate::source::{Next, Rule, Slot};
+use crate::source::{Format, Next, Rule, Slot};
 
 /// Past its end, a site repeats its last page or starts again, so those are the keys worth remembering.
 const FIRST_KEYS: usize = 100;
@@ -31,6 +31,7 @@ pub struct Listing<'a> {
     /// The number of this page's items.
     pub count: u64,
     pub total: Option<u64>,
+    pub is_total_rough: bool,
     /// The page proves that it has none.
     pub is_empty: bool,
     pub handlers_next: Option<&'a str>,
@@ -59,6 +60,10 @@ impl Listing<'_> {
         let next = match rule.next.as_ref().filter(|_| self.handlers_next.is_none()) {
             Some(Next::Counter { slot, first, step }) => {
                 let is_over = self.shows_last() || self.has_met_total(&trail) || self.is_empty || trail.stale > 0;
+                if let Some(total) = self.total.filter(|&total| !is_over && trail.is_far_past(total)) {
+                    let found = || format!("it says {total}, and the pages still go on after {} items", trail.distinct);
+                    checks.expect(false, || "total".into(), found);
+                }
                 (!is_over).then(|| self.count_on(slot, *first, *step))
             }
             Some(Next::Cursor { .. }) => self.cursor_or_link().map(|next| next.map(|next| self.again(next, &trail))),
@@ -98,22 +103,24 @@ impl Listing<'_> {
 
     /// Advertisements among the items, or a total that wavers, can make up the number early.
     fn has_met_total(&self, trail: &Trail) -> bool {
-        trail.exact_total == Some(trail.distinct) || trail.is_accounted_for() && self.count < trail.width
+        let fresh = trail.distinct - self.subject.place.trail.as_ref().map_or(0, |old| old.distinct);
+        let looks_final = self.count < trail.width || fresh * 2 < self.count;
+        trail.is_accounted_for() && (trail.exact_total == Some(trail.distinct) || looks_final)
     }
 
     /// How many pages in a row may have nothing new.
     fn patience(&self, trail: &Trail) -> u32 {
         let shows_empty = self.rule.empty.as_ref().is_some_and(|empty| self.content.shows(empty));
         let may_go_on = !self.shows_last() && !shows_empty && !trail.is_accounted_for();
-        let is_cursor = matches!(self.rule.next, Some(Next::Cursor { .. }));
-        if is_cursor && self.count == 0 && may_go_on { BARE_PAGES } else { STALE_PAGES }
+        let is_api = self.rule.format == Format::Json || matches!(self.rule.next, Some(Next::Cursor { .. }));
+        if is_api && self.count == 0 && may_go_on { BARE_PAGES } else { STALE_PAGES }
     }
 
     /// A cursor that stays the same marks the last page, or a server that keeps the position. Only asking tells which.
     fn again(&self, next: Referral, trail: &Trail) -> Referral {
         let Subject { url, brief, .. } = self.subject;
         let is_same = next.url == **url && next.brief.payload == brief.payload;
-        let is_over = trail.stale > 0 || self.count < trail.width || self.shows_last() || trail.is_accounted_for();
+        let is_over = trail.stale > 0 || self.is_empty || self.shows_last() || trail.is_accounted_for();
         if is_same && !is_over { Referral { brief: brief.repeated(), ..next } } else { next }
     }
 
@@ -147,6 +154,7 @@ impl Listing<'_> {
                 distinct: *count,
                 total: self.total,
                 exact_total: self.total.filter(|_| !has_twins),
+                is_rough: self.is_total_rough,
                 width: *count,
                 is_partial: is_later_page(subject, self.rule),
                 stale: 0,
@@ -162,6 +170,7 @@ impl Listing<'_> {
             // A page of no results in the middle of a listing is the site failing, and says nothing about the total.
             total: old.total.into_iter().chain(self.total.filter(|&total| total > 0)).min(),
             exact_total: old.exact_total.filter(|&exact| !has_twins && self.total.is_none_or(|total| total == exact)),
+            is_rough: old.is_rough || self.is_total_rough,
             width: old.width.max(*count),
             is_partial: old.is_partial,
             distinct: old.distinct + count.saturating_sub((keys.len() - fresh.len()) as u64),

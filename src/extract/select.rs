@@ -11,14 +11,14 @@ use crate::model::failure::{Failure, Reason};
 use crate::model::text::clip;
 use crate::parse::media::Media;
 use crate::parse::{bounded, dom, feed, json, number};
-use crate::source::{Format, Query, Rule, Selector};
+use crate::source::{Format, Next, Query, Rule, Selector};
 
 pub struct Content {
     dom: Option<Document>,
     /// A page may hold several documents.
     json: Vec<Value>,
     /// Those that it holds, and that are not JSON after all.
-    broken: usize,
+    broken: Vec<String>,
 }
 
 /// What selectors have counted in a tree, such as each element's place among its siblings. The tree must not change.
@@ -37,7 +37,7 @@ impl Content {
     pub fn read(rule: &Rule, subject: &Subject<'_>, checks: &mut Checklist<'_>) -> Result<Self, Failure> {
         let mut wrong = |check: &str, reason, detail: String| checks.blame(Failure::new(reason, detail), check);
         let start = || clip(&dom::fold(&clip(subject.text, 200)), 60).into_owned();
-        let mut content = Self { dom: None, json: Vec::new(), broken: 0 };
+        let mut content = Self { dom: None, json: Vec::new(), broken: Vec::new() };
         match rule.format {
             Format::Json => bounded::check_json(subject.text.as_bytes())?,
             Format::Html | Format::JsonIn(_) => {}
@@ -78,12 +78,14 @@ impl Content {
         }
         if let Format::JsonIn(holder) = &rule.format {
             let holders = content.select(holder);
-            let (mut json, mut broken) = (Vec::new(), 0);
+            let (mut json, mut broken) = (Vec::new(), Vec::new());
             for text in holders.iter().map(Node::source_text) {
                 bounded::check_json(text.as_bytes())?;
-                let document = json::embedded(&text);
-                broken += usize::from(document.is_none() && text.trim_start().starts_with(['{', '[']));
-                json.extend(document);
+                match json::embedded(&text) {
+                    Some(document) => json.push(document),
+                    None if text.trim_start().starts_with(['{', '[']) => broken.push(text),
+                    None => {}
+                }
             }
             if json.is_empty() {
                 let detail = if holders.is_empty() { "it is missing" } else { "it holds no JSON" };
@@ -94,10 +96,14 @@ impl Content {
         Ok(content)
     }
 
-    /// Where each document is one item, a broken one is an item that is lost.
-    pub fn check_documents(&self, items: usize, checks: &mut Checklist<'_>) {
-        if self.broken > 0 && items <= self.json.len() {
-            let found = || format!("{} of its elements hold JSON that is broken, and may be items", self.broken);
+    /// A broken document may hold items if it has all the names that their selector has.
+    pub fn check_documents(&self, items: &Selector, checks: &mut Checklist<'_>) {
+        let path = items.to_string();
+        let words = path.split_inclusive(|c: char| !c.is_alphanumeric()).filter(|word| !word.ends_with('('));
+        let names = words.map(|word| word.trim_matches(|c: char| !c.is_alphabetic()));
+        let suspects = self.broken.iter().filter(|text| names.clone().all(|name| text.contains(name))).count();
+        if suspects > 0 {
+            let found = || format!("JSON that is broken, and may hold items, is in {suspects} of its elements");
             checks.expect(false, || "json_in".into(), found);
         }
     }
@@ -150,7 +156,7 @@ impl Content {
     }
 
     /// After a listing's first page, an array that is there and empty is its end, and no broken layout. So is any page
-    /// after all of its total.
+    /// that has been counted to after all of its total.
     pub fn is_past_the_end(&self, rule: &Rule, subject: &Subject<'_>) -> bool {
         let array = rule
             .items
@@ -159,7 +165,7 @@ impl Content {
             .map(|items| items.array().unwrap_or_else(|| items.clone()));
         let is_empty = |node: &Node<'_>| matches!(node, Node::Json(Value::Array(values)) if values.is_empty());
         subject.place.trail.as_ref().is_some_and(|trail| {
-            trail.is_accounted_for()
+            trail.is_accounted_for() && matches!(rule.next, Some(Next::Counter { .. }))
                 || rule.format == Format::Feed
                 || array.is_some_and(|array| self.select(&array).iter().any(is_empty))
         })
@@ -176,8 +182,10 @@ impl Content {
         })
     }
 
-    pub fn total(&self, selector: &Selector) -> Option<u64> {
-        self.visible(selector).iter().find_map(|node| number::largest(&node.text()?))
+    /// With whether it is only rough.
+    pub fn total(&self, selector: &Selector) -> Option<(u64, bool)> {
+        let mut texts = self.visible(selector).into_iter().filter_map(|node| node.text());
+        texts.find_map(|text| Some((number::largest(&text)?, number::is_rough(&text))))
     }
 
     /// A menu is often hidden until it is opened, so its links count. A pager that is hidden is not in use.

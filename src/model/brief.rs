@@ -118,6 +118,8 @@ pub struct Trail {
     pub total: Option<u64>,
     /// The same, for as long as every page has claimed it and none has shown an item twice.
     pub exact_total: Option<u64>,
+    /// A page has given it as such as "about 50" or "100+".
+    pub is_rough: bool,
     /// The most items that one page has had.
     pub width: u64,
     /// It was joined in the middle, so the items before that are not counted.
@@ -131,9 +133,14 @@ pub struct Trail {
 }
 
 impl Trail {
-    /// Whether it has given as many items as it claimed, so that there need be no further page.
+    /// Whether it has given as many items as it has firmly claimed, so that there need be no further page.
     pub fn is_accounted_for(&self) -> bool {
-        self.total.is_some_and(|total| self.distinct >= total)
+        !self.is_rough && self.total.is_some_and(|total| self.distinct >= total)
+    }
+
+    /// Further than advertisements could explain.
+    pub fn is_far_past(&self, total: u64) -> bool {
+        !self.is_rough && self.distinct > total.saturating_add(self.width).saturating_mul(2)
     }
 }
 

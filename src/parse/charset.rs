@@ -59,6 +59,12 @@ pub(super) fn declared(body: &[u8], window: usize) -> Option<&'static Encoding> 
     Some(if encoding == X_USER_DEFINED { WINDOWS_1252 } else { encoding.output_encoding() })
 }
 
+/// A feed's bytes and first line say more than a server's default header does, or a `meta` inside one of its entries.
+pub fn of_feed(body: &[u8]) -> Option<&'static Encoding> {
+    let first_line = || declared(body, memchr::memchr(b'>', body)? + 1).filter(|&encoding| encoding != UTF_8);
+    if is_utf8(body) { Some(UTF_8) } else { first_line() }
+}
+
 /// The encoding of a list that is not UTF-8.
 pub(super) fn of_list(sample: &[u8]) -> &'static Encoding {
     detected(sample, "")
@@ -95,6 +101,13 @@ mod tests {
         let forced = Hints { forced: Some(WINDOWS_1251), content_type: "text/html;charset=gbk", host: "" };
         assert_eq!(decode(meta, forced).1, WINDOWS_1251);
         assert_eq!(decode(b"\xff\xfea\0", forced), ("a".into(), UTF_16LE));
+    }
+
+    #[test]
+    fn a_feed_is_not_taken_at_the_word_of_its_entries() {
+        assert_eq!(of_feed("<rss>é<![CDATA[<meta charset=koi8-r>]]>".as_bytes()), Some(UTF_8));
+        assert_eq!(of_feed(b"<?xml version='1.0' encoding='gbk'?><rss>\xe9<meta charset=koi8-r>"), Some(GBK));
+        assert_eq!(of_feed(b"<?xml version='1.0' encoding='utf-8'?><rss>\xe9"), None);
     }
 
     #[test]

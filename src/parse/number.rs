@@ -9,9 +9,11 @@ const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\u{2009}'];
 const CURRENCIES: [char; 11] = ['$', '£', '€', '¥', '₹', '₩', '₽', '₺', '₪', '₫', '￥'];
 const MINUSES: [char; 3] = ['-', '−', '–'];
 const MULTIPLIERS: &[&str] = &[
-    "k", "bn", "mn", "tn", "mil", "mln", "mld", "mio", "mrd", "mds", "tsd", "tys", "cr", "lac", "lacs", "тыс", "млн",
-    "млрд",
+    "k", "bn", "mn", "tn", "mil", "mill", "mln", "mld", "mio", "mrd", "mds", "tsd", "tys", "cr", "lac", "lacs", "тыс",
+    "млн", "млрд",
 ];
+/// After a plain count or measure, these are other things.
+const OF_MONEY: [&str; 6] = ["m", "T", "MM", "MN", "TN", "CR"];
 /// Words that start so are multipliers in any of their forms.
 const MULTIPLIER_STEMS: &[&str] = &[
     "thousand",
@@ -46,6 +48,11 @@ const MULTIPLIER_STEMS: &[&str] = &[
 static NOT_A_TOTAL: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"["“„«][^"“”»]*["”“»]|\d[\d,.]*\s*(?:-|–|to)\s*\d[\d,.]*"#).ok());
 
+static ROUGH: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let words = "about|around|approx\\w*|over|than|least|ca|circa|etwa|rund|über|als|environ|plus de|más de";
+    Regex::new(&format!(r"(?i)\d\s?\+|(?:[~>≈约約]|\b(?:{words})\b\.?)\s*\d")).ok()
+});
+
 /// `decimal` is `.` or `,`. The other one, a space or an apostrophe may separate groups of digits.
 pub fn read(text: &str, decimal: char) -> Result<Number, &'static str> {
     let (first, last) = text.find(is_digit).zip(text.rfind(is_digit)).ok_or("it holds no number")?;
@@ -59,13 +66,15 @@ pub fn read(text: &str, decimal: char) -> Result<Number, &'static str> {
     {
         return Err("it holds more than one number");
     }
-    let (is_money, lead) = (text.contains(CURRENCIES), without_currency(before));
+    let (word, lead) = (first_word(after), without_currency(before));
+    let is_code = word.len() == 3 && word.bytes().all(|byte| byte.is_ascii_uppercase());
+    let is_money = text.contains(CURRENCIES) || word != "m" && lead.is_empty() && !before.is_empty();
     let is_bracketed = before.trim_start().starts_with('(') && after.trim_end().ends_with(')');
     let has_loose_minus = lead.trim().len() < lead.len() && lead.trim().strip_prefix(MINUSES) == Some("")
         || after.strip_prefix(MINUSES).is_some_and(|rest| without_currency(rest).trim().is_empty());
-    if is_multiplied(after) || first_word(after) == "m" && (is_money || after.starts_with('m')) {
+    if is_multiplied(after) || is_money && OF_MONEY.contains(&word) || word == "m" && after.starts_with('m') {
         return Err("it is abbreviated");
-    } else if is_bracketed && first_word(after).is_empty() && (is_money || digits.contains(decimal)) {
+    } else if is_bracketed && (word.is_empty() || is_code) && (is_money || digits.contains(decimal)) {
         return Err("its brackets may mean that it is negative");
     } else if has_loose_minus {
         return Err("its dash may mean that it is negative");
@@ -102,6 +111,11 @@ pub fn largest(text: &str) -> Option<u64> {
     numbers.filter_map(|number| number.parse().ok()).max()
 }
 
+/// Whether it is such as "About 50 results" or "100+".
+pub fn is_rough(text: &str) -> bool {
+    ROUGH.as_ref().is_some_and(|rough| rough.is_match(text))
+}
+
 /// Whether it is such as `12.000`, which is twelve only if its writer gave a whole number three decimals.
 pub fn may_be_thousands(text: &str, decimal: char) -> bool {
     let digits = text.trim_matches(|c| !is_digit(c));
@@ -112,13 +126,14 @@ pub fn may_be_thousands(text: &str, decimal: char) -> bool {
 fn is_multiplied(after: &str) -> bool {
     let (word, lower) = (first_word(after), first_word(after).to_lowercase());
     ["M", "B"].contains(&word)
-        || MULTIPLIERS.contains(&&*lower)
+        || MULTIPLIERS.contains(&&*lower) && !OF_MONEY.contains(&word)
         || MULTIPLIER_STEMS.iter().any(|stem| lower.starts_with(stem))
 }
 
 /// Without the `$`, `R$` or `CHF ` that it ends with.
 fn without_currency(text: &str) -> &str {
     let signless = text.trim_end().trim_end_matches(CURRENCIES);
+    let signless = signless.strip_suffix('.').filter(|code| code.ends_with(char::is_alphabetic)).unwrap_or(signless);
     let bare = signless.trim_end_matches(|c: char| c.is_alphabetic());
     let is_code = signless[bare.len()..].chars().count() <= 3 && bare.len() < text.trim_end().len();
     if is_code { bare } else { text }
@@ -173,6 +188,9 @@ mod tests {
             ("(12)", '.', "12"),
             ("-R$5", '.', "-5"),
             ("-CHF 5", '.', "-5"),
+            ("-Rs. 500", '.', "-500"),
+            ("ca. 500 m", '.', "500"),
+            ("5 MM", '.', "5"),
             ("12,- €", ',', "12"),
             ("5-star", '.', "5"),
             ("(4.5 stars)", '.', "4.5"),
@@ -202,9 +220,23 @@ mod tests {
         for text in cases.into_iter().chain(["1.2.3", "99999999999999999999", "1,299 500", "2½"]) {
             assert!(read(text, '.').is_err(), "{text}");
         }
-        for text in ["5.00-", "- $5", "($1,234)", "2 Million", "3 Millionen", "1.2m", "₹2 Cr", "5 Lakh", "5万円"] {
+        for text in [
+            "5.00-",
+            "- $5",
+            "($1,234)",
+            "2 Million",
+            "3 Millionen",
+            "1.2m",
+            "₹2 Cr",
+            "5 Lakh",
+            "5万円",
+            "(5.00 USD)",
+            "$1.2T",
+            "Rs 2 CR",
+        ] {
             assert!(read(text, '.').is_err(), "{text}");
         }
+        assert_eq!(["About 50", "100+ jobs", "1–20 of 50", "Rover 75"].map(is_rough), [true, true, false, false]);
         assert!(read("12.50", ',').is_err());
         assert_eq!(["12.000 km", "12.00", "1,200.000"].map(|text| may_be_thousands(text, '.')), [true, false, false]);
     }

@@ -215,6 +215,7 @@ fn json_inside_a_page_is_taken_from_the_block_that_has_the_fields() {
     assert_eq!(check(rule, &page.replace("broken", "{\"name\":"))["records"][0]["name"], "Lamp");
     let each = page.replace("broken", "{\"name\":").replace("ld+json", "x");
     assert_eq!(check("json_in = 'script'\nitems = '$'\nfields.name = '$.name'", &each)["reason"], "check_failed");
+    assert_eq!(check("json_in = 'script'\nitems = '$.offers'\nfields.price = '$.price'", &each)["passed"], true);
     let assigned = "<script id=s>window.state = {\"list\":[{\"id\":1}]}; start()</script>";
     assert_eq!(
         check("json_in = '#s'\nitems = '$.list[*]'\nfields.id = 'id'", assigned)["records"],

@@ -249,3 +249,32 @@ fn a_filter_is_not_taken_for_a_later_page() {
     sandbox.source(&site.url("/?start=2026-01-01&p=shoes"), &listing_rule("next = 'a[rel=next]'\ntotal = '.count'"));
     sandbox.crawl("s.toml").exits(3).says("only 2 of 4 items");
 }
+
+#[test]
+fn a_total_bounds_a_count_only_as_far_as_it_is_exact() {
+    type Script = fn(usize) -> Reply;
+    let cases: [(Script, i32, usize); 5] = [
+        (|page| listing([0, 1, 2, 100 + page], "<p class=count>3"), 0, 5),
+        (|page| if page > 1 { Reply::status(400) } else { listing([0, 0, 1], "<p class=count>2") }, 0, 2),
+        (|page| listing([page.min(6)], "<p class=count>2+"), 0, 6),
+        (|page| if page > 3 { Reply::html("Oops") } else { listing([page], "<p class=count>About 2") }, 3, 3),
+        (|page| listing([page * 2, page * 2 + 1], "<p class=count>3"), 3, 10),
+    ];
+    for (script, code, records) in cases {
+        let (site, sandbox) = (Site::new(move |hit| script(hit.number().unwrap_or(1))), new_sandbox());
+        sandbox.source(&site.url("/"), &listing_rule("next = { param = 'page' }\ntotal = '.count'"));
+        sandbox.crawl("s.toml").exits(code);
+        assert_eq!(sandbox.records().len(), records);
+    }
+}
+
+#[test]
+fn a_page_that_the_site_links_to_must_be_whole_though_the_total_is_met() {
+    let site = Site::new(|hit| match hit.number() {
+        None => listing(0..2, "<p class=count>2</p><a rel=next href=?page=2></a>"),
+        Some(_) => Reply::html("Oops"),
+    });
+    let sandbox = new_sandbox();
+    sandbox.source(&site.url("/"), &listing_rule("next = 'a[rel=next]'\ntotal = '.count'"));
+    sandbox.crawl("s.toml").exits(3);
+}
