@@ -1,7 +1,7 @@
 //! Where an export goes, and replacing a file without ever showing half of it.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::{fmt, path};
@@ -12,6 +12,7 @@ use super::ExportError;
 use crate::durable::{self, IfTaken};
 
 const DRAFT_SUFFIX: &str = ".holdfast-draft";
+const DRAFT_ATTEMPTS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination {
@@ -98,16 +99,26 @@ fn draft_beside(target: PathBuf) -> io::Result<Draft> {
     let directory = target.parent().ok_or(ErrorKind::InvalidFilename)?;
     remove_abandoned_drafts(directory)?;
     let kept = target.metadata().map(|metadata| metadata.permissions());
-    let mut builder = tempfile::Builder::new();
-    crate::os::with_usual_permissions(builder.prefix(".").suffix(DRAFT_SUFFIX));
-    let draft = builder.tempfile_in(directory).map_err(|error| error.kind())?;
+    let draft = locked_draft(directory)?;
     kept.map_or(Ok(()), |permissions| draft.as_file().set_permissions(permissions))?;
-    // Where locks do not work, none can be taken by the sweep either.
-    let _ = draft.as_file().try_lock();
     Ok(Draft::Beside { draft, target })
 }
 
-/// A draft that has content and no lock was left by a kill.
+/// Until it is locked, another process may take it for abandoned.
+fn locked_draft(directory: &Path) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    crate::os::with_usual_permissions(builder.prefix(".").suffix(DRAFT_SUFFIX));
+    for _ in 0..DRAFT_ATTEMPTS {
+        let draft = builder.tempfile_in(directory).map_err(|error| error.kind())?;
+        // Where locks do not work, none can be taken by the sweep either.
+        if !matches!(draft.as_file().try_lock(), Err(TryLockError::WouldBlock)) && draft.path().exists() {
+            return Ok(draft);
+        }
+    }
+    Err(io::Error::other("another process keeps removing its draft"))
+}
+
+/// A draft that has no lock was left by a kill. The lock is held until it is gone.
 fn remove_abandoned_drafts(directory: &Path) -> io::Result<()> {
     let entries = match fs::read_dir(directory) {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(()),
@@ -115,8 +126,9 @@ fn remove_abandoned_drafts(directory: &Path) -> io::Result<()> {
     };
     for path in entries.flatten().map(|entry| entry.path()) {
         if path.as_os_str().as_encoded_bytes().ends_with(DRAFT_SUFFIX.as_bytes())
-            && path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
-            && File::open(&path).is_ok_and(|file| file.try_lock().is_ok())
+            && path.metadata().is_ok_and(|metadata| metadata.is_file())
+            && let Ok(file) = File::open(&path)
+            && file.try_lock().is_ok()
             && let Err(error) = fs::remove_file(&path)
         {
             tracing::debug!("cannot remove {}: {error}", path.display());

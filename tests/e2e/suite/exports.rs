@@ -111,6 +111,7 @@ fn a_failed_export_leaves_the_old_file_and_a_good_one_keeps_its_link_and_mode() 
     sandbox.crawl(site.url("/")).exits(0);
     sandbox.write("real.jsonl", "old");
     sandbox.write(".left-by-a-kill.holdfast-draft", "half");
+    sandbox.write(".left-by-an-early-kill.holdfast-draft", "");
     std::fs::set_permissions(sandbox.path("real.jsonl"), PermissionsExt::from_mode(0o640)).unwrap();
     symlink("real.jsonl", sandbox.path("link.jsonl")).unwrap();
     sandbox.run("ulimit -f 100; holdfast export -o link.jsonl").exits(1).says("cannot write link.jsonl");
