@@ -121,8 +121,9 @@ impl Locked {
             remove(&index)?;
             if self.file.metadata()?.len() > length {
                 self.file.set_len(length)?;
-                durable::sync(&self.file)?;
             }
+            // Even if it is short enough, since whoever cut it may have died before syncing.
+            durable::sync(&self.file)?;
             let mut out = BufWriter::new(File::create(&draft)?);
             lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
             durable::publish((out.into_inner()?, TempPath::try_from_path(&draft)?), &index, IfTaken::Replace)
