@@ -161,9 +161,15 @@ fn orders(ordeal: &Ordeal<'_>) {
     ordeal.run(&format!("jobs resume {job}")).exits(0);
     ordeal.run("watchdog enable").exits(0);
     ordeal.run("watchdog run --apply --min-running 1");
-    ordeal.run_until(&format!("{crawl} --min-free 900000GiB --warc held"), |_| {
-        sandbox.history("").contains(&"disk".into())
-    });
+    let held = format!("{crawl} --min-free 900000GiB --warc held");
+    ordeal.run_until(&held, |_| sandbox.history("").contains(&"disk".into()));
+    // Its last run may not have taken the job, and only an orphan is recovered.
+    let is_attended = |job: &serde_json::Value| job["status"] == "running" && job["health"] != "orphaned";
+    sandbox.wait_for_job(|job| !is_attended(job));
+    let worker = sandbox.start(&format!("holdfast {held}"));
+    sandbox.wait_for_job(is_attended);
+    worker.kill();
+    sandbox.wait_for_job(|job| job["health"] == "orphaned");
     ordeal.run("jobs recover --apply").exits(0);
     assert_eq!(status(), "retryable");
     ordeal.run(&format!("{crawl} --retry-now")).exits(3);
