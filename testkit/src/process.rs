@@ -5,6 +5,8 @@ use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
 use crate::eventually;
 
 /// It is killed when dropped, so that no test leaves one behind.
@@ -46,7 +48,14 @@ impl Process {
         self.child.stdin.take().unwrap()
     }
 
-    /// Sends a signal by its name, such as `INT` or `STOP`.
+    /// Stops it, and waits until it has stopped. Its other threads run on until one of them takes the signal.
+    pub fn freeze(&self) {
+        self.signal("STOP");
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        eventually("the process stops", || waitid(WaitId::Pid(Pid::from_child(&self.child)), options).unwrap());
+    }
+
+    /// Sends a signal by its name, such as `INT` or `CONT`.
     pub fn signal(&self, name: &str) {
         assert!(
             Command::new("sh").arg("-c").arg(format!("kill -s {name} {}", self.child.id())).status().unwrap().success()

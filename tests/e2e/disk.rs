@@ -30,7 +30,7 @@ fn a_program_that_is_not_holdfast_is_never_ended() {
     let script = "import sqlite3, sys; db = sqlite3.connect('holdfast.db'); db.execute('BEGIN IMMEDIATE'); print('locked', file=sys.stderr, flush=True); input()";
     let mut other = sandbox.start(&format!("exec python3 -c \"{script}\""));
     other.wait_to_say("locked");
-    other.signal("STOP");
+    other.freeze();
     sandbox.run("holdfast watchdog enable").exits(0);
     sandbox.run("holdfast watchdog run --apply").exits(3).says("cannot be shown to be holdfast");
     assert!(other.is_running());

@@ -26,7 +26,7 @@ fn a_fleet_outlives_a_kill_a_freeze_and_a_crash_of_its_database() {
     wait_for_holders(3);
     assert_eq!(killed.kill().code, None);
     wait_for_holders(2);
-    frozen.signal("STOP");
+    frozen.freeze();
     steady.wait_to_say("taking over its hosts");
     frozen.signal("CONT");
     wait_for_holders(2);

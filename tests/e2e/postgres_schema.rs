@@ -43,7 +43,7 @@ fn a_worker_that_freezes_inside_a_write_does_not_block_the_others() {
         schema.name()
     );
     eventually("it is caught with the job locked", || {
-        frozen.signal("STOP");
+        frozen.freeze();
         schema.query(&holds_the_job).pop().or_else(|| {
             frozen.signal("CONT");
             None

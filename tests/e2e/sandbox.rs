@@ -123,7 +123,7 @@ impl Sandbox {
             schema.query("SELECT count(*) FROM (SELECT 1 FROM jobs FOR UPDATE SKIP LOCKED) free") == ["0"]
         };
         eventually("it is caught in a write", || {
-            process.signal("STOP");
+            process.freeze();
             (is_locked() && is_locked()).then_some(()).or_else(|| {
                 process.signal("CONT");
                 None
@@ -134,7 +134,8 @@ impl Sandbox {
     /// Runs a shell command line, in which `holdfast` is the binary under test and takes the shell's place.
     pub fn start(&self, line: &str) -> Process {
         let script = format!("holdfast() {{ exec \"$BINARY\" \"$@\"; }}; {line}");
-        let mut shell = Command::new("sh");
+        // To search the `PATH`, the whole test process would have to be forked.
+        let mut shell = Command::new("/bin/sh");
         shell
             .args(["-c", &script])
             .current_dir(self.directory.path())
@@ -161,7 +162,7 @@ impl Sandbox {
         if let Some(file) = &file {
             file.execute_batch("BEGIN IMMEDIATE").unwrap();
         }
-        process.signal("STOP");
+        process.freeze();
     }
 
     /// What a command prints with `--json`.
