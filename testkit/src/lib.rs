@@ -39,10 +39,12 @@ static RUNTIME: LazyLock<tokio::runtime::Runtime> =
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let started = std::time::Instant::now();
     loop {
+        let looked = std::time::Instant::now();
         if let Some(found) = look() {
             return found;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        // A look that starts a process would otherwise take the cores from what it is waiting for.
+        std::thread::sleep((looked.elapsed() * 2).clamp(Duration::from_millis(5), Duration::from_millis(200)));
     }
 }

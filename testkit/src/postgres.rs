@@ -71,6 +71,14 @@ impl Postgres {
         server
     }
 
+    /// Starts one that asks for no password, whose hashing would be the dearest part of a short command.
+    fn start_trusting() -> Self {
+        let server = Self::start();
+        server.write("data/pg_hba.conf", "host all all 127.0.0.1/32 trust\n");
+        server.run("pg_ctl", &["reload"]);
+        server
+    }
+
     /// With its password, and no parameters.
     pub fn url(&self) -> String {
         format!("postgres://tester:{}@127.0.0.1:{}/postgres", Self::PASSWORD, self.port)
@@ -150,7 +158,7 @@ pub struct Schema {
 
 impl Default for Schema {
     fn default() -> Self {
-        static THROWAWAY: LazyLock<Postgres> = LazyLock::new(Postgres::start);
+        static THROWAWAY: LazyLock<Postgres> = LazyLock::new(Postgres::start_trusting);
         let server = std::env::var("HOLDFAST_TEST_POSTGRES").unwrap_or_else(|_| THROWAWAY.url() + "?sslmode=disable");
         Self { server, name: format!("test_{:x}", fastrand::u64(..)) }
     }
