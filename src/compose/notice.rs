@@ -70,7 +70,7 @@ pub fn wording(notice: &Notice, context: MessageContext<'_>) -> (MessageKind, &'
         }
         Notice::BrokenSource { error, is_running: true } => {
             let opening = "The source file cannot be used as it is now, so the last good version runs on. Mend it, and \
-                           try it with_problems `holdfast check`. The error:";
+                           try it with `holdfast check`. The error:";
             (MessageKind::BrokenSource, "its source file has an error", vec![opening.into(), error.clone()])
         }
         Notice::BrokenSource { error, is_running: false } => {
