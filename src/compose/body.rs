@@ -87,3 +87,62 @@ impl MessageBody<'_> {
         notes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compose::testing::{NOW, after_edit, context, digest, items, source, titled};
+
+    #[test]
+    fn the_headline_counts_each_event_and_names_a_lone_item() {
+        use Event::{Changed, New, Removed, Returned};
+        let source = source("");
+        for (events, headline) in [
+            (&[][..], "topic"),
+            (&[New], "1 new (Lamp)"),
+            (&[New, New], "2 new"),
+            (&[Removed, Changed, New, Returned, New], "2 new, 1 returned, 1 changed, 1 removed"),
+        ] {
+            let changes: Vec<_> = events.iter().map(|&event| titled(event, "Lamp")).collect();
+            assert_eq!(digest(&source, &items(&changes, &source)).headline(), headline);
+        }
+    }
+
+    #[test]
+    fn a_test_message_does_not_pass_for_news() {
+        let source = source("");
+        let changes = [titled(Event::New, "Lamp")];
+        let items = items(&changes, &source);
+        assert_eq!(MessageBody { kind: MessageKind::Test, ..digest(&source, &items) }.headline(), "topic");
+    }
+
+    #[test]
+    fn the_subject_numbers_the_parts_only_if_there_are_several() {
+        let source = source("");
+        for (part, subject) in [((1, 1), "shop: topic"), ((2, 3), "shop: topic (part 2 of 3)")] {
+            assert_eq!(MessageBody { part, ..digest(&source, &[]) }.subject(), subject);
+        }
+    }
+
+    #[test]
+    fn the_note_about_an_edit_comes_first_if_any_item_follows_one() {
+        let source = source("");
+        let lamp = titled(Event::New, "Lamp");
+        let notes = &["note".into()];
+        for (second, expected) in [(lamp.clone(), &["note"][..]), (after_edit(lamp.clone()), &[EDIT_NOTE, "note"])] {
+            let changes = [lamp.clone(), second];
+            let items = items(&changes, &source);
+            assert_eq!(MessageBody { notes, ..digest(&source, &items) }.all_notes(), expected);
+        }
+    }
+
+    #[test]
+    fn times_are_in_the_schedules_zone() {
+        for (zone, expected) in
+            [("Europe/Berlin", "31 January 2026 at 09:00 CET"), ("Pacific/Honolulu", "30 January 2026 at 22:00 HST")]
+        {
+            let source = source(&format!("[schedule]\ncron = '0 9 * * *'\ntimezone = '{zone}'"));
+            assert_eq!(context(&source).local_time(NOW), expected);
+        }
+    }
+}

@@ -123,3 +123,103 @@ impl Destination<'_> {
         ))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::compose::testing::{after_edit, change, context, mail_to, source, titled};
+    use crate::model::diff::Event;
+
+    const CHEAP: &str = "where.price.max = 10\n";
+    const DEAR: &str = "where.price.min = 100\n";
+
+    fn priced(price: u32) -> Change {
+        change(Event::New, json!({ "title": "Lamp", "price": price }))
+    }
+
+    /// For each message, how many items it has and whether it mentions `text`.
+    fn summarize(drafts: &[Draft<'_>], text: &str) -> Vec<(usize, bool)> {
+        drafts.iter().map(|draft| (draft.items, draft.content.body.contains(text))).collect()
+    }
+
+    #[test]
+    fn a_destination_gets_only_the_changes_that_it_wants() {
+        let source = source(&[&mail_to("a@example.org"), CHEAP, &mail_to("b@example.org"), DEAR].concat());
+        let routes: Vec<_> = source.routes().collect();
+        for (prices, expected) in [
+            (&[][..], &[][..]),
+            (&[50], &[]),
+            (&[500], &[(routes[1], 1)]),
+            (&[1, 500, 2], &[(routes[0], 2), (routes[1], 1)]),
+        ] {
+            let mut digest = Digest::new(context(&source), &[]);
+            for &price in prices {
+                digest.push(priced(price));
+            }
+            let drafts = digest.finish(&[], &[], &[]);
+            let sent: Vec<_> = drafts.iter().map(|draft| (draft.route, draft.items)).collect();
+            assert_eq!(sent, expected, "{prices:?}");
+        }
+    }
+
+    #[test]
+    fn a_recipient_gets_the_notes_once_and_with_its_news_if_it_has_any() {
+        let mail = mail_to("a@example.org");
+        let source = source(&[&mail, CHEAP, &mail, DEAR].concat());
+        for (prices, expected) in
+            [(&[][..], &[(0, true)][..]), (&[500], &[(1, true)]), (&[1, 500], &[(1, true), (1, false)])]
+        {
+            let mut digest = Digest::new(context(&source), &[]);
+            for &price in prices {
+                digest.push(priced(price));
+            }
+            let drafts = digest.finish(&[], &["PROBLEM".into()], &[]);
+            assert_eq!(summarize(&drafts, "PROBLEM"), expected, "{prices:?}");
+        }
+    }
+
+    #[test]
+    fn items_are_in_the_order_of_their_events_and_those_after_an_edit_come_last() {
+        let source = source(&mail_to("a@example.org"));
+        let mut digest = Digest::new(context(&source), &[]);
+        digest.push(after_edit(titled(Event::New, "FOURTH")));
+        digest.push(titled(Event::Removed, "THIRD"));
+        digest.push(titled(Event::New, "FIRST"));
+        digest.push(titled(Event::New, "SECOND"));
+        let body = digest.take_drafts().remove(0).content.body;
+        let positions = ["FIRST", "SECOND", "THIRD", "FOURTH"].map(|title| body.find(title).unwrap());
+        assert!(positions.is_sorted(), "{body}");
+    }
+
+    #[test]
+    fn changes_after_an_edit_are_capped_over_all_batches_but_not_for_a_json_webhook() {
+        let cap = usize::try_from(MAX_AFTER_EDIT).unwrap();
+        for (notify, expected) in [
+            (mail_to("a@example.org"), [(cap - 1, false), (1, true)]),
+            ("[[notify]]\nwebhook = 'https://hook.example/'".into(), [(cap - 1, false), (cap - 1, false)]),
+        ] {
+            let source = source(&notify);
+            let mut digest = Digest::new(context(&source), &[]);
+            let batch = vec![after_edit(priced(1)); cap - 1];
+            digest.changes.clone_from(&batch);
+            let mut drafts = digest.take_drafts();
+            digest.changes = batch;
+            drafts.extend(digest.finish(&[], &[], &[]));
+            assert_eq!(summarize(&drafts, "holdfast export shop --changes"), expected, "{notify}");
+        }
+    }
+
+    #[test]
+    fn a_failed_message_is_mentioned_once_in_the_next_that_has_something_to_say() {
+        let source = source(&mail_to("a@example.org"));
+        let failed = Undelivered { count: 1, destination: "a".into(), subject: "LOST".into(), error: "550".into() };
+        let mut digest = Digest::new(context(&source), &[(&source.notify[0].routes[0], failed)]);
+        assert!(digest.take_drafts().is_empty());
+        for is_mentioned in [true, false] {
+            digest.push(priced(1));
+            assert_eq!(summarize(&digest.take_drafts(), "LOST"), [(1, is_mentioned)]);
+        }
+    }
+}

@@ -170,3 +170,96 @@ pub fn example(source: &Source) -> Change {
         lacks_detail: false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compose::testing::{PAGE, change, source};
+    use crate::model::diff::Difference;
+
+    #[test]
+    fn the_title_and_the_link_are_chosen_by_name_and_then_by_type() {
+        const URL: &str = "https://shop.example/1";
+        let source = source("");
+        for (fields, title, link) in [
+            (json!({ "colour": "red", "name": "Name", "Title": "Lamp", "url": URL }), "Lamp", URL),
+            (json!({ "colour": "red", "title": "", "name": "Name", "link": URL }), "Name", URL),
+            (json!({ "product": URL, "colour": "red" }), "red", URL),
+            (json!({ "product": "https://shop.example/2", "url": URL }), URL, URL),
+            (json!({ "title": "Lamp", "undeclared": URL }), "Lamp", PAGE),
+            (json!({ "title": "Lamp", "url": "javascript:alert(1)" }), "Lamp", PAGE),
+            (json!({ "price": 5 }), PAGE, PAGE),
+        ] {
+            let change = change(Event::New, fields.clone());
+            let item = DigestItem::of(&change, &source);
+            assert_eq!(item.title, title, "{fields}");
+            assert_eq!(item.link, link, "{fields}");
+        }
+    }
+
+    #[test]
+    fn the_facts_leave_out_what_is_empty_or_shown_elsewhere() {
+        let fields = json!({ "title": "Lamp", "url": PAGE, "tags": ["a", 2], "price": 4, "gone": null, "blank": "" });
+        let mut change = change(Event::Changed, fields);
+        change.differences.push(Difference { field: "price".into(), old: json!(5), new: json!(4) });
+        let facts: Vec<_> = DigestItem::of(&change, &source("")).facts().collect();
+        assert_eq!(facts, ["price: 5 → 4", "tags: a, 2"]);
+    }
+
+    #[test]
+    fn a_missing_detail_page_is_noted_however_many_fields_there_are() {
+        let fields = (0..2 * MAX_FIELDS).map(|number| (format!("field{number}"), number)).collect();
+        let change = Change { lacks_detail: true, ..change(Event::New, fields) };
+        let details = DigestItem::of(&change, &source("")).details;
+        assert_eq!(details.len(), MAX_FIELDS + 1);
+        assert_eq!(details[MAX_FIELDS].value, LACKS_DETAIL);
+    }
+
+    #[test]
+    fn a_difference_is_shown_though_it_comes_late_in_a_long_text() {
+        for (common, shown) in [
+            (0, String::new()),
+            (VALUE_CHARS / 2, "é".repeat(VALUE_CHARS / 2)),
+            (10 * VALUE_CHARS, format!("…{}", "é".repeat(CONTEXT_CHARS))),
+        ] {
+            let prefix = "é".repeat(common);
+            let (old, new) = show_difference(format!("{prefix}old"), format!("{prefix}new"));
+            assert_eq!(old, format!("{shown}old"));
+            assert_eq!(new, format!("{shown}new"));
+        }
+    }
+
+    #[test]
+    fn one_line_is_short_and_holds_no_control_characters() {
+        for (text, limit, expected) in [
+            ("  two \t words\n", 20, "two words"),
+            ("Lamp\r\nBcc: someone", 20, "Lamp Bcc: someone"),
+            ("a\u{1b}[2Jb", 20, "a [2Jb"),
+            ("ééé", 3, "ééé"),
+            ("éééé", 3, "ééé…"),
+        ] {
+            assert_eq!(one_line(text, limit), expected, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_key_in_the_pages_url_is_masked_wherever_the_change_repeats_it() {
+        const KEY: &str = "0123456789abcdef0123";
+        let url = format!("{PAGE}?api_key={KEY}");
+        let mut change = change(Event::Changed, json!({ "title": "Lamp", "url": url }));
+        change.differences.push(Difference { field: "url".into(), old: json!(url), new: json!([url]) });
+        change.page = url;
+        let shown = json!(masked(change, &source(""))).to_string();
+        assert!(!shown.contains(KEY), "{shown}");
+        assert!(shown.contains("Lamp"), "{shown}");
+    }
+
+    #[test]
+    fn the_example_has_a_value_of_each_fields_type() {
+        let fields = example(&source("fields.tags = { select = 'i', all = true }")).fields;
+        assert!(fields["title"].is_string());
+        assert!(fields["price"].is_number());
+        assert!(url::Url::parse(fields["product"].as_str().unwrap()).is_ok());
+        assert!(fields["tags"].is_array());
+    }
+}

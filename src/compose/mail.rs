@@ -111,3 +111,96 @@ fn render_into(templates: &Templates, variables: &Value, content: &mut Content) 
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compose::testing::{NOW, after_edit, digest, items, mail_to, source, titled};
+    use crate::source::Medium;
+
+    fn templates(subject: Option<&str>, text: Option<&str>, html: Option<&str>) -> Templates {
+        Templates { subject: subject.map(Into::into), text: text.map(Into::into), html: html.map(Into::into) }
+    }
+
+    /// Writes a mail about one new item. Returns it, and the templates' fault if they have one.
+    fn write_about(title: &str, templates: &Templates) -> (Content, Option<String>) {
+        let source = source(&mail_to("a@example.org"));
+        let Medium::Mail(mail) = &source.notify[0].routes[0].medium else { panic!("it is not a mail") };
+        let changes = [titled(Event::New, title)];
+        let mut content =
+            Content { id: "id".into(), written_at: NOW, subject: "ours".into(), body: String::new(), html: None };
+        let fault = write(&digest(&source, &items(&changes, &source)), mail, Some(templates), &mut content);
+        (content, fault)
+    }
+
+    #[test]
+    fn the_message_id_ends_in_the_senders_domain() {
+        assert_eq!(write_about("Lamp", &Templates::default()).0.id, "id@sender.example");
+    }
+
+    #[test]
+    fn a_template_replaces_its_own_part_and_a_text_one_drops_the_built_in_html() {
+        let own = Some("{{ source }}\n{{ new[0].title }}");
+        let (built_in, _) = write_about("Lamp", &Templates::default());
+        let rendered = || "shop\nLamp".to_owned();
+        for (templates, expected) in [
+            (templates(own, None, None), Content { subject: "shop Lamp".into(), ..built_in.clone() }),
+            (templates(None, own, None), Content { body: rendered(), html: None, ..built_in.clone() }),
+            (templates(None, None, own), Content { html: Some(rendered()), ..built_in.clone() }),
+            (templates(None, own, own), Content { body: rendered(), html: Some(rendered()), ..built_in.clone() }),
+        ] {
+            assert_eq!(write_about("Lamp", &templates), (expected, None), "{templates:?}");
+        }
+    }
+
+    #[test]
+    fn markup_is_escaped_in_html_and_kept_in_text() {
+        let own = Some("{{ new[0].title }}");
+        for templates in [Templates::default(), templates(None, own, own)] {
+            let (content, _) = write_about("<blink>", &templates);
+            assert!(content.body.contains("<blink>"), "{templates:?}");
+            assert!(content.html.unwrap().contains("&lt;blink&gt;"), "{templates:?}");
+        }
+    }
+
+    #[test]
+    fn a_template_that_fails_gives_way_to_the_built_in_one() {
+        let endless = "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}";
+        for templates in [
+            templates(Some("{{ unknown }}"), None, None),
+            templates(Some("theirs"), Some("{% if"), None),
+            templates(None, Some("theirs"), Some(endless)),
+        ] {
+            let (content, fault) = write_about("Lamp", &templates);
+            assert_eq!(content.subject, "ours");
+            assert!(content.body.contains(&one_line(&fault.unwrap(), 500)), "{templates:?}");
+            assert!(content.body.contains("Lamp"), "{templates:?}");
+            assert!(content.html.unwrap().contains("Lamp"), "{templates:?}");
+        }
+    }
+
+    #[test]
+    fn notes_are_shown_only_if_every_body_has_a_place_for_them() {
+        let with_notes = Some("{{ notes }}");
+        for (templates, expected) in [
+            (Templates::default(), true),
+            (templates(Some("news"), None, None), true),
+            (templates(None, with_notes, with_notes), true),
+            (templates(None, Some("news"), None), false),
+            (templates(None, with_notes, Some("news")), false),
+        ] {
+            assert_eq!(shows_notes(&templates), expected, "{templates:?}");
+        }
+    }
+
+    #[test]
+    fn each_event_has_a_section_and_the_first_after_an_edit_has_the_note() {
+        let source = source("");
+        let new = || titled(Event::New, "Lamp");
+        let changes = [new(), new(), after_edit(new()), after_edit(titled(Event::Removed, "Lamp"))];
+        let summarize =
+            |section: &Value| json!([section["event"], section["entries"].as_array().unwrap().len(), section["note"]]);
+        let found: Value = sections(&digest(&source, &items(&changes, &source))).iter().map(summarize).collect();
+        assert_eq!(found, json!([["new", 2, null], ["new", 1, EDIT_NOTE], ["removed", 1, null]]));
+    }
+}

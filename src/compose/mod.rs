@@ -12,6 +12,8 @@ mod item;
 mod json;
 mod mail;
 mod notice;
+#[cfg(test)]
+mod testing;
 
 pub use body::MessageContext;
 pub use digest::Digest;

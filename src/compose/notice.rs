@@ -91,3 +91,64 @@ pub fn describe_undelivered(Undelivered { count, destination, subject, error }: 
          is mended, `holdfast outbox retry` sends what was missed."
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compose::testing::{NOW, context, source};
+    use crate::model::JobId;
+
+    fn degraded(is_blind: bool, is_reminder: bool) -> Notice {
+        Notice::Degraded { cycles: 3, since: NOW, problems: vec!["PROBLEM".into()], is_blind, is_reminder }
+    }
+
+    fn broken_source(is_running: bool) -> Notice {
+        Notice::BrokenSource { error: "ERROR".into(), is_running }
+    }
+
+    fn undelivered(count: u64) -> Notice {
+        let destination = "DESTINATION".into();
+        Notice::Undelivered(Undelivered { count, destination, subject: "SUBJECT".into(), error: "ERROR".into() })
+    }
+
+    #[test]
+    fn each_notice_has_its_kind_and_gives_its_facts() {
+        let source = source("");
+        let context = context(&source);
+        let time = context.local_time(NOW);
+        let time = time.as_str();
+        let job = JobId(7);
+        let problems = || vec!["PROBLEM".into()];
+        let recovered = Notice::Recovered { cycles: 1, since: NOW, problems: problems() };
+        for (notice, expected_kind, facts) in [
+            (degraded(false, false), MessageKind::Degraded, &["3 checks", time, "PROBLEM"][..]),
+            (degraded(true, true), MessageKind::Reminder, &["3 checks", time, "PROBLEM"]),
+            (recovered, MessageKind::Recovered, &["1 check", time, "PROBLEM"]),
+            (Notice::Unreadable { problems: problems() }, MessageKind::Unreadable, &["PROBLEM"]),
+            (Notice::Readable, MessageKind::Recovered, &[]),
+            (Notice::Stalled { job, why: "WHY".into() }, MessageKind::Stalled, &["WHY", "holdfast status 7"]),
+            (Notice::Restarted { job, why: "WHY".into() }, MessageKind::JobRecovered, &["WHY", "holdfast status 7"]),
+            (Notice::Paused { job, since: NOW }, MessageKind::Paused, &[time, "holdfast jobs resume 7"]),
+            (Notice::Gap { seed: "SEED".into() }, MessageKind::Gap, &["SEED", "max_pages"]),
+            (broken_source(true), MessageKind::BrokenSource, &["ERROR", "holdfast check"]),
+            (broken_source(false), MessageKind::BrokenSource, &["ERROR", "holdfast watch"]),
+            (undelivered(1), MessageKind::Undelivered, &["DESTINATION", "SUBJECT", "ERROR", "holdfast outbox retry"]),
+            (undelivered(3), MessageKind::Undelivered, &["2 other messages"]),
+        ] {
+            let (kind, _, paragraphs) = wording(&notice, context);
+            assert_eq!(kind, expected_kind, "{notice:?}");
+            let text = paragraphs.join("\n");
+            for fact in facts {
+                assert!(text.contains(fact), "{fact:?} is not in {text:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_monitor_that_sends_no_news_reads_differently_from_one_that_does() {
+        let source = source("");
+        let paragraphs = |notice| wording(&notice, context(&source)).2;
+        assert_ne!(paragraphs(degraded(true, false)), paragraphs(degraded(false, false)));
+        assert_ne!(paragraphs(broken_source(false)), paragraphs(broken_source(true)));
+    }
+}

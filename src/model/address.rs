@@ -118,7 +118,9 @@ mod tests {
 
     #[test]
     fn a_local_crawl_is_still_kept_from_link_local_addresses() {
-        assert!(Reach::Local.admits(Zone::Private) && !Reach::Local.admits(Zone::LinkLocal));
-        assert!(Reach::Public.admits(Zone::Public) && !Reach::Public.admits(Zone::Loopback));
+        assert!(Reach::Local.admits(Zone::Private));
+        assert!(!Reach::Local.admits(Zone::LinkLocal));
+        assert!(Reach::Public.admits(Zone::Public));
+        assert!(!Reach::Public.admits(Zone::Loopback));
     }
 }

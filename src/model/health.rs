@@ -135,7 +135,8 @@ mod tests {
     fn a_job_without_a_live_worker_needs_attention_at_once() {
         let orphan = JobProgress { workers: Liveness::Dead, ..RUNNING };
         assert_eq!(orphan.health(Timestamp(1)), Some(Health::Orphaned));
-        assert!(orphan.needs_attention(Timestamp(1)) && !RUNNING.needs_attention(Timestamp(1)));
+        assert!(orphan.needs_attention(Timestamp(1)));
+        assert!(!RUNNING.needs_attention(Timestamp(1)));
     }
 
     #[test]
@@ -161,6 +162,7 @@ mod tests {
     fn a_stopped_job_needs_attention_once_its_work_is_long_overdue() {
         let stopped = JobProgress { status: JobStatus::Retryable, due_at: Some(Timestamp(50_000)), ..RUNNING };
         assert_eq!(stopped.health(Timestamp(1)), None);
-        assert!(!stopped.needs_attention(Timestamp(149_000)) && stopped.needs_attention(Timestamp(150_000)));
+        assert!(!stopped.needs_attention(Timestamp(149_000)));
+        assert!(stopped.needs_attention(Timestamp(150_000)));
     }
 }

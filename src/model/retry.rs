@@ -108,7 +108,8 @@ mod tests {
             })
             .collect();
         assert!(dues.iter().all(|due| (48_000..=72_000).contains(due)));
-        assert!(dues.iter().any(|&due| due < 52_000) && dues.iter().any(|&due| due > 68_000));
+        assert!(dues.iter().any(|&due| due < 52_000));
+        assert!(dues.iter().any(|&due| due > 68_000));
         assert_eq!(decision(&failure, RequestKind::Listed, 2, 0), RetryDecision::Dead);
     }
 

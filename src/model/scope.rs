@@ -359,7 +359,10 @@ mod tests {
     fn only_a_change_that_could_add_links_counts_as_wider() {
         let (old, _) = following();
         let limited = Scope { max_depth: Some(2), exclude: vec!["x".parse().unwrap()], ..old.clone() };
-        assert!(old.may_exceed(&limited) && !limited.may_exceed(&old) && !old.may_exceed(&old));
-        assert!(old.may_exceed(&Scope::default()) && !Scope::default().may_exceed(&limited));
+        assert!(old.may_exceed(&limited));
+        assert!(!limited.may_exceed(&old));
+        assert!(!old.may_exceed(&old));
+        assert!(old.may_exceed(&Scope::default()));
+        assert!(!Scope::default().may_exceed(&limited));
     }
 }

@@ -269,7 +269,8 @@ mod tests {
             ("/a%2A", "/a*", "/ab"),
         ] {
             let rule = format!("Disallow: {pattern}");
-            assert!(!rule_allows(&rule, hit) && rule_allows(&rule, miss), "{pattern}");
+            assert!(!rule_allows(&rule, hit), "{pattern}");
+            assert!(rule_allows(&rule, miss), "{pattern}");
         }
     }
 
@@ -287,7 +288,8 @@ mod tests {
     fn a_rule_cut_by_the_size_limit_is_dropped() {
         let padding = "#".repeat(MAX_BYTES - "User-agent: *\nDisallow: /a\n\nDisallow: /".len());
         let rules = format!("Disallow: /a\n{padding}\nDisallow: /b");
-        assert!(!rule_allows(&rules, "/a") && rule_allows(&rules, "/c"));
+        assert!(!rule_allows(&rules, "/a"));
+        assert!(rule_allows(&rules, "/c"));
     }
 
     #[test]

@@ -251,6 +251,7 @@ mod tests {
         assert!(is_sign_in(&full, &at("/users/sign_in")));
         assert!(!is_sign_in(&full, &at("/news")));
         let article = "<article><h1>Signing in</h1><input type=email></article>";
-        assert!(is_sign_in(article, &at("/login?next=/doc")) && !is_sign_in(article, &at("/help/login")));
+        assert!(is_sign_in(article, &at("/login?next=/doc")));
+        assert!(!is_sign_in(article, &at("/help/login")));
     }
 }

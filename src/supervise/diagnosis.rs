@@ -268,3 +268,153 @@ fn slow_pages(job: &JobView, all: &Group<'_>) -> Option<Diagnosis> {
         suggestions,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::cost::Cost;
+    use crate::model::job::JobStats;
+    use crate::model::request::RequestStatus;
+    use crate::model::time::Timestamp;
+    use crate::model::url::url;
+    use crate::store::SampledRequest;
+    use crate::supervise::testing::healthy_job;
+
+    /// Requests that were fetched quickly, one link from the start. The `*` in their path stands for a number.
+    fn fetched(count: usize, path: &str) -> Vec<SampledRequest> {
+        let request = |number: usize| SampledRequest {
+            url: url(&format!("http://shop.example{}", path.replace('*', &number.to_string()))),
+            status: RequestStatus::Succeeded,
+            reason: None,
+            retries: 0,
+            depth: 1,
+            cost: Cost { time: Duration::from_millis(10), ..Cost::default() },
+        };
+        (0..count).map(request).collect()
+    }
+
+    fn edited(mut requests: Vec<SampledRequest>, edit: impl Fn(&mut SampledRequest)) -> Vec<SampledRequest> {
+        for request in &mut requests {
+            edit(request);
+        }
+        requests
+    }
+
+    fn dead(count: usize, reason: Reason) -> Vec<SampledRequest> {
+        edited(fetched(count, "/dead/*"), |request| {
+            request.status = RequestStatus::Dead;
+            request.reason = Some(reason);
+        })
+    }
+
+    fn queued(count: usize, path: &str, depth: u32) -> Vec<SampledRequest> {
+        edited(fetched(count, path), |request| {
+            request.status = RequestStatus::Queued;
+            request.depth = depth;
+            request.cost = Cost::default();
+        })
+    }
+
+    fn slow(count: usize, path: &str) -> Vec<SampledRequest> {
+        edited(fetched(count, path), |request| request.cost.time = SLOW_PAGE)
+    }
+
+    /// Diagnoses a healthy job that has fetched twelve pages, and has these requests as well.
+    fn diagnose(others: &[SampledRequest]) -> Vec<Diagnosis> {
+        let pages = fetched(12, "/item/*");
+        let all = Group(pages.iter().chain(others).collect());
+        of(&healthy_job(), &all, &BTreeMap::new(), &Activity::default(), None)
+    }
+
+    fn causes(found: &[Diagnosis]) -> Vec<Cause> {
+        found.iter().map(|diagnosis| diagnosis.code).collect()
+    }
+
+    #[test]
+    fn a_cause_is_named_once_it_has_its_share_of_the_requests() {
+        for (case, requests, expected) in [
+            ("nothing else", Vec::new(), None),
+            ("a fifth is refused", dead(3, Reason::Forbidden), None),
+            ("a quarter is refused", dead(4, Reason::Forbidden), Some(Cause::BlockingHost)),
+            ("a quarter fails", dead(4, Reason::ServerError), Some(Cause::FailingHost)),
+            ("missing pages", dead(12, Reason::NotFound), None),
+            ("a shallow family", queued(12, "/day/*", SUSPECT_DEPTH - 1), None),
+            ("a small, deep family", queued(11, "/day/*", SUSPECT_DEPTH), None),
+            ("a large, deep family", queued(12, "/day/*", SUSPECT_DEPTH), Some(Cause::Trap)),
+            ("under half are videos", fetched(11, "/*.mp4"), None),
+            ("half are videos", fetched(12, "/*.mp4"), Some(Cause::MediaFrontier)),
+            ("half are documents", fetched(12, "/*.pdf"), Some(Cause::DownloadFrontier)),
+            ("two slow downloads", slow(2, "/*.zip"), None),
+            ("three slow downloads", slow(3, "/*.zip"), Some(Cause::DownloadFrontier)),
+            ("slow pages", slow(2, "/search/*"), Some(Cause::SlowPages)),
+        ] {
+            assert_eq!(causes(&diagnose(&requests)), expected.as_slice(), "{case}");
+        }
+    }
+
+    #[test]
+    fn each_cause_suggests_the_setting_that_removes_it() {
+        let mostly_shallow = [queued(11, "/day/*", 1), queued(1, "/day/99", SUSPECT_DEPTH)].concat();
+        for (requests, suggestion) in [
+            (dead(4, Reason::LoginRequired), "fetch.cookies = 'cookies.txt'"),
+            (dead(4, Reason::RateLimited), "fetch.delay = "),
+            (dead(4, Reason::ServerError), "fetch.per_host = 1"),
+            (queued(12, "/day/*", SUSPECT_DEPTH), r"scope.exclude = ['//shop\.example/day/']"),
+            (mostly_shallow, "scope.max_depth = "),
+            ([fetched(6, "/*.mp4"), fetched(6, "/*.avi")].concat(), r"scope.exclude = ['(?i)\.(avi|mp4)(\?|$)']"),
+            (slow(2, "/search/*"), r"scope.exclude = ['//shop\.example/search/']"),
+        ] {
+            let suggestions = diagnose(&requests).remove(0).suggestions;
+            assert!(suggestions.iter().any(|line| line.starts_with(suggestion)), "{suggestion}: {suggestions:?}");
+        }
+    }
+
+    #[test]
+    fn a_job_that_makes_no_progress_is_traced_to_its_oldest_request() {
+        let request = |path| json!({ "url": format!("http://shop.example/{path}"), "since": Timestamp::EPOCH });
+        let in_flight = serde_json::from_value(json!([request("oldest"), request("newest")])).unwrap();
+        let activity = Activity { in_flight, ..Activity::default() };
+        for (health, names_request) in [
+            (Health::Progressing, None),
+            (Health::Waiting, None),
+            (Health::Slow, Some(true)),
+            (Health::Stalled, Some(true)),
+            (Health::Orphaned, Some(false)),
+        ] {
+            let found = no_answer(&JobView { health: Some(health), ..healthy_job() }, &activity);
+            assert_eq!(found.map(|found| found.message.contains("/oldest")), names_request, "{health}");
+        }
+    }
+
+    #[test]
+    fn a_job_that_is_not_over_is_diagnosed_by_its_state() {
+        let stopped = |status| JobView { status, health: None, ..healthy_job() };
+        let stats = JobStats { dead: [(Reason::NotFound, 2)].into(), ..JobStats::default() };
+        let step = NextStep::run("holdfast worker".into());
+        for (case, job, next_step, expected) in [
+            ("dead requests", JobView { stats: stats.clone(), ..healthy_job() }, None, Some(Cause::DeadRequests)),
+            ("verified despite them", JobView { stats, ..stopped(JobStatus::Verified) }, None, None),
+            ("cancelled", stopped(JobStatus::Cancelled), None, Some(Cause::NotRunning)),
+            ("unattended", stopped(JobStatus::Retryable), Some(step), Some(Cause::NotRunning)),
+            ("just queued", stopped(JobStatus::Queued), None, None),
+            (
+                "long queued",
+                JobView { needs_attention: true, ..stopped(JobStatus::Queued) },
+                None,
+                Some(Cause::NotRunning),
+            ),
+        ] {
+            let found = of(&job, &Group::default(), &BTreeMap::new(), &Activity::default(), next_step);
+            assert_eq!(causes(&found), expected.as_slice(), "{case}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_is_quoted_as_toml() {
+        for (pattern, line) in [(r"a\.b", r"scope.exclude = ['a\.b']"), (r"it's\?", r#"scope.exclude = ["it's\\?"]"#)] {
+            assert_eq!(exclude(pattern), line);
+        }
+    }
+}

@@ -168,3 +168,78 @@ fn source(name: &str) -> Labels {
 fn seconds(time: Timestamp) -> u64 {
     time.since(Timestamp::EPOCH).as_secs()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::JobId;
+    use crate::store::{Activity, JobView};
+    use crate::supervise::testing::healthy_job;
+
+    /// The lines of the gauge `name` for these jobs.
+    fn samples(name: &str, jobs: impl IntoIterator<Item = JobView>) -> Vec<String> {
+        let overview = |job| JobOverview {
+            job,
+            activity: Activity::default(),
+            recent_failures: Vec::new(),
+            recoveries: 0,
+            history: Vec::new(),
+            next_step: None,
+            can_retry: false,
+        };
+        let mut metrics = Metrics(Vec::new());
+        metrics.jobs(&jobs.into_iter().map(overview).collect::<Vec<_>>());
+        let prefix = format!("holdfast_{name}");
+        metrics.to_string().lines().filter_map(|line| line.strip_prefix(&prefix)).map(String::from).collect()
+    }
+
+    #[test]
+    fn a_source_is_shown_by_its_job_that_needs_attention_or_else_its_latest() {
+        let job = |id, source: &str, needs_attention| JobView {
+            id: JobId(id),
+            source: source.into(),
+            needs_attention,
+            ..healthy_job()
+        };
+        for (jobs, expected) in [
+            ([job(2, "a", false), job(1, "a", false)], &[r#"{source="a"} 2"#][..]),
+            ([job(2, "a", false), job(1, "a", true)], &[r#"{source="a"} 1"#]),
+            ([job(2, "a", false), job(1, "b", false)], &[r#"{source="a"} 2"#, r#"{source="b"} 1"#]),
+        ] {
+            assert_eq!(samples("job_id", jobs), expected);
+        }
+    }
+
+    #[test]
+    fn sources_that_differ_only_in_a_key_make_one_series_without_it() {
+        let jobs = ["hunter2", "hunter3"]
+            .map(|key| JobView { source: format!("https://shop.example/?api_key={key}"), ..healthy_job() });
+        let samples = samples("job_id", jobs);
+        assert_eq!(samples.len(), 1);
+        assert!(!samples[0].contains("hunter"), "{samples:?}");
+    }
+
+    #[test]
+    fn every_health_has_a_series_and_only_the_current_one_is_set() {
+        for (health, expected) in [(Some(Health::Slow), &[r#"{source="shop",health="slow"} 1"#][..]), (None, &[])] {
+            let mut samples = samples("job_health", [JobView { health, ..healthy_job() }]);
+            assert_eq!(samples.len(), Health::VARIANTS.len());
+            samples.retain(|sample| !sample.ends_with(" 0"));
+            assert_eq!(samples, expected);
+        }
+    }
+
+    #[test]
+    fn the_text_is_in_prometheuss_format() {
+        let header = "# HELP holdfast_x Help.\n# TYPE holdfast_x gauge\n";
+        for (labels, line) in [
+            (vec![], "holdfast_x 5"),
+            (vec![("a", "1".into()), ("b", "2".into())], r#"holdfast_x{a="1",b="2"} 5"#),
+            (vec![("a", "\\\"\n".into())], r#"holdfast_x{a="\\\"\n"} 5"#),
+        ] {
+            let mut metrics = Metrics(Vec::new());
+            metrics.family("x", "Help.", [(labels, 5)]);
+            assert_eq!(metrics.to_string(), format!("{header}{line}\n"));
+        }
+    }
+}

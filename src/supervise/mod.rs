@@ -16,6 +16,8 @@ mod overview;
 pub mod report;
 mod sample;
 pub mod sync;
+#[cfg(test)]
+mod testing;
 pub mod watchdog;
 mod worker;
 

@@ -110,3 +110,75 @@ impl NextStep {
         Self { message: format!("run `{command}`"), command }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::store::{Durability, Location, OpenMode};
+    use crate::supervise::testing::healthy_job;
+
+    /// A store that has no registered sources, and remembers no commands.
+    fn empty_store(directory: &TempDir) -> Store {
+        Store::open(&Location::Sqlite(directory.path().join("store")), OpenMode::Create(Durability::Normal)).unwrap()
+    }
+
+    #[test]
+    fn a_job_that_stands_still_gets_the_command_that_moves_it() {
+        let directory = TempDir::new().unwrap();
+        let mut store = empty_store(&directory);
+        let unattended = || JobView { unattended: true, health: None, ..healthy_job() };
+        for (case, job, command) in [
+            ("attended", healthy_job(), None),
+            ("stalled", JobView { health: Some(Health::Stalled), ..unattended() }, None),
+            ("unattended", unattended(), Some("worker --until-idle")),
+            ("orphaned", JobView { health: Some(Health::Orphaned), ..unattended() }, Some("worker --until-idle")),
+            ("submitted", JobView { is_submitted: true, ..unattended() }, Some("worker")),
+            ("not seeded", JobView { seeded: false, ..unattended() }, Some("crawl …")),
+            ("paused", JobView { status: JobStatus::Paused, ..healthy_job() }, Some("jobs resume 7")),
+        ] {
+            let step = NextStep::for_job(&mut store, &job).unwrap();
+            assert_eq!(step.map(|step| step.command), command.map(|command| store.command(command)), "{case}");
+        }
+    }
+
+    #[test]
+    fn the_message_gives_all_that_stands_in_the_way() {
+        let directory = TempDir::new().unwrap();
+        let mut store = empty_store(&directory);
+        let paused = || JobView { status: JobStatus::Paused, ..healthy_job() };
+        for (job, facts) in [
+            (
+                JobView { unattended: true, refusal: Some("REFUSAL".into()), ..healthy_job() },
+                ["REFUSAL", "holdfast worker"],
+            ),
+            (JobView { unattended: true, ..paused() }, ["holdfast jobs resume 7", "holdfast worker"]),
+            (
+                JobView { holds_schedule: true, source: "SOURCE".into(), ..paused() },
+                ["holdfast jobs resume 7", "SOURCE"],
+            ),
+        ] {
+            let message = NextStep::for_job(&mut store, &job).unwrap().unwrap().message;
+            for fact in facts {
+                assert!(message.contains(fact), "{fact:?} is not in {message:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn messages_without_a_sender_come_before_those_that_a_sender_has_refused() {
+        let directory = TempDir::new().unwrap();
+        let store = empty_store(&directory);
+        for (due, waiting, refused, command) in [
+            (0, 0, 0, None),
+            (1, 0, 0, Some("outbox send")),
+            (0, 1, 1, Some("outbox send")),
+            (0, 0, 1, Some("outbox list --status pending")),
+        ] {
+            let messages = UnattendedMessages { due, waiting, refused };
+            let step = NextStep::for_messages(&store, messages);
+            assert_eq!(step.map(|step| step.command), command.map(|command| store.command(command)), "{messages:?}");
+        }
+    }
+}

@@ -120,6 +120,31 @@ fn requests_that_fail_together_halve_the_limit_once() {
 }
 
 #[test]
+fn a_strained_host_narrows_to_one_request_at_a_time_and_success_widens_it_again() {
+    let mut scheduler = holding(1, undelayed(64, 8));
+    // The rounds are far enough apart for any penalty to pass, so only the limit decides their width.
+    let mut times = (0..).map(|round| START + Duration::from_secs(10 * round));
+    let mut round = |is_strained| {
+        let now = times.next().unwrap();
+        let started = start(&mut scheduler, now);
+        let width = started.len();
+        for in_flight in started {
+            if is_strained {
+                refuse(&mut scheduler, in_flight, 503, None, now);
+            } else {
+                succeed(&mut scheduler, in_flight, now);
+            }
+        }
+        scheduler.reports(now);
+        width
+    };
+    assert_eq!([true; 4].map(&mut round), [8, 4, 2, 1]);
+    let mut widths = [false; 30].map(&mut round).to_vec();
+    widths.dedup();
+    assert_eq!(widths, [1, 2, 3, 4, 5, 6, 7, 8]);
+}
+
+#[test]
 fn a_host_that_never_answers_leaves_slots_for_the_others() {
     let mut scheduler = holding(2, undelayed(16, 16));
     let mut stuck = 0;

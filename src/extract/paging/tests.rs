@@ -48,7 +48,8 @@ fn crawl(keys: &str, site: impl Fn(usize) -> String) -> String {
 
 #[track_caller]
 fn assert_says(found: &str, expected: &str, case: &str) {
-    assert!(found.contains(expected) && found.is_empty() == expected.is_empty(), "{case}: {found}");
+    assert!(found.contains(expected), "{case}: {found}");
+    assert_eq!(found.is_empty(), expected.is_empty(), "{case}: {found}");
 }
 
 fn items(ids: impl IntoIterator<Item = usize>) -> String {

@@ -48,7 +48,8 @@ fn stray_relative_links_end_however_they_branch() {
     for hrefs in [&["lib/doc/"][..], &["css/", "img/x.html", "news/", "shop/", "team/"], &["../x/y/z"]] {
         let (pages, trap) =
             crawl("/wiki/", |tail| (format!("At {tail}"), hrefs.iter().map(ToString::to_string).collect()));
-        assert!(pages < 200 && trap.is_some(), "{hrefs:?}: {pages}");
+        assert!(pages < 200, "{hrefs:?}: {pages}");
+        assert!(trap.is_some(), "{hrefs:?}: {pages}");
     }
 }
 
@@ -103,7 +104,8 @@ fn a_calendar_of_empty_grids_ends() {
         let days: Vec<_> = (1..=28 + number(tail) % 4).map(|day| day.to_string()).collect();
         (format!("Mon Tue Wed {}", days.join(" ")), vec![format!("?month={}", number(tail) + 1)])
     });
-    assert!(pages < 110 && trap.is_some(), "{pages}");
+    assert!(pages < 110, "{pages}");
+    assert!(trap.is_some(), "{pages}");
 }
 
 #[test]
@@ -112,7 +114,8 @@ fn pages_that_link_each_other_with_a_fresh_token_end() {
         let token = Fingerprint::of(tail.as_bytes()).0.map(|byte| format!("{byte:02x}")).concat();
         (format!("Page {}", &tail[..2]), ["a", "b", "c"].map(|page| format!("/{page}?s={token}")).into())
     });
-    assert!(pages < 1500 && trap.is_some(), "{pages}");
+    assert!(pages < 1500, "{pages}");
+    assert!(trap.is_some(), "{pages}");
 }
 
 #[test]

@@ -129,7 +129,9 @@ fn entries_that_share_an_id_are_all_kept_and_the_oldest_keeps_it() {
     assert_eq!(column(&rss(&item("a", "A").repeat(2)), "id"), ["1", "1"]);
     let two = column(&rss(&(item("a", "B") + &item("a", "A"))), "id");
     let three = column(&rss(&(item("a", "C") + &item("a", "B") + &item("a", "A"))), "id");
-    assert!(three[1..] == two && three[0] != three[1] && three[1] != three[2]);
+    assert_eq!(three[1..], two);
+    assert_ne!(three[0], three[1]);
+    assert_ne!(three[1], three[2]);
     let dated = |day: u8| format!("<entry><id>1</id><updated>2025-07-0{day}</updated></entry>");
     assert_eq!(column(&atom(&(dated(1) + &dated(2))), "id")[0], "1");
 }

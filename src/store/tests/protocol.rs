@@ -122,7 +122,8 @@ fn a_late_commit_is_refused_and_teaches_the_cache_nothing() {
 
     let receipt = frozen.commit(&report(old, [page(&requests[0], &["http://a.example/stale"])]));
     assert_eq!((receipt.fenced, receipt.known), (vec![old.lease.host], vec![]));
-    assert!(frozen.claim(old).is_empty() && frozen.renew().is_none());
+    assert!(frozen.claim(old).is_empty());
+    assert!(frozen.renew().is_none());
     assert_eq!(fixture.view().stats.total(), 1);
 
     heir.commit(&report(new, [page(&again[0], &[])]));
@@ -281,7 +282,8 @@ fn a_pause_takes_back_what_is_claimed_and_refuses_its_outcomes() {
     let (want, requests) = worker.take();
     assert_eq!(fixture.store.order(fixture.job, Order::Pause).unwrap(), (JobStatus::Running, JobStatus::Paused));
     worker.commit(&report(want, [page(&requests[0], &[])]));
-    assert!(worker.claim(want).is_empty() && fixture.store.offers().unwrap().is_empty());
+    assert!(worker.claim(want).is_empty());
+    assert!(fixture.store.offers().unwrap().is_empty());
     assert_eq!(fixture.view().counts.queued, 1);
 
     fixture.store.order(fixture.job, Order::Resume).unwrap();
