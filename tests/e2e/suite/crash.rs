@@ -1,10 +1,10 @@
-//! Nothing is lost to kills, signals, full disks or pages that crash the process.
+//! Nothing is lost to kills, or to pages that crash the process.
 
 use std::collections::HashSet;
 use std::io::Write;
 
 use serde_json::Value;
-use testkit::{Gate, Reply, Site};
+use testkit::{Reply, Site};
 
 use super::new_sandbox;
 use crate::sandbox::{items, json_lines, sorted, text, tree, tree_titles};
@@ -93,25 +93,6 @@ fn a_chain_of_pages_resumes_at_the_first_that_was_not_committed() {
 }
 
 #[test]
-fn one_signal_stops_cleanly_and_keeps_what_was_in_flight() {
-    for (signal, code) in [("INT", 130), ("TERM", 143)] {
-        let site = Site::new(|hit| tree(hit, 200).after(10));
-        let sandbox = new_sandbox();
-        let command = format!("{} -o pages.jsonl", site.url("/"));
-        let crawl = sandbox.start_crawl(&command);
-        site.wait_for_hits(60);
-        crawl.signal(signal);
-        crawl.wait().exits(code).says("its work is saved");
-        let job = sandbox.job();
-        assert_eq!((text(&job["status"]).as_str(), &job["counts"]["processing"]), ("retryable", &0.into()));
-        assert!(!sandbox.path("pages.jsonl").exists());
-
-        sandbox.crawl(&command).exits(0);
-        assert_eq!((sandbox.titles(), site.paths().len()), (tree_titles(200), 200));
-    }
-}
-
-#[test]
 fn a_stop_does_not_wait_for_a_request_that_hangs() {
     let site = Site::new(|_| Reply::silence());
     let sandbox = new_sandbox();
@@ -120,42 +101,6 @@ fn a_stop_does_not_wait_for_a_request_that_hangs() {
     crawl.signal("INT");
     crawl.wait().exits(130).says("its work is saved");
     assert_eq!(sandbox.fate(&site.url("/")), "queued");
-}
-
-#[test]
-fn a_second_signal_stops_at_once() {
-    let site =
-        Site::new(|hit| if hit.path == "/page/9" && hit.attempt == 1 { Reply::silence() } else { tree(hit, 200) });
-    let sandbox = new_sandbox();
-    let command = format!("{} --timeout 1h", site.url("/"));
-    let crawl = sandbox.start_crawl(&command);
-    site.wait_for("/page/9");
-    crawl.signal("INT");
-    crawl.wait_to_say("stopping");
-    crawl.signal("INT");
-    assert!(!crawl.wait().exits(130).stderr.contains("is stopped"));
-    sandbox.crawl(&command).exits(0);
-    assert_eq!(sandbox.titles(), tree_titles(200));
-}
-
-#[test]
-fn after_a_failed_export_the_same_command_only_exports() {
-    let last_page = Gate::default();
-    let gate = last_page.clone();
-    let site = Site::new(move |_| Reply::leaf("Home").once(&gate));
-    let sandbox = new_sandbox();
-    let command = format!("{} -o out/pages.jsonl", site.url("/"));
-    std::fs::create_dir(sandbox.path("out")).unwrap();
-    let crawl = sandbox.start_crawl(&command);
-    site.wait_for("/");
-    std::fs::remove_dir(sandbox.path("out")).unwrap();
-    last_page.open();
-    crawl.wait().exits(1).says("cannot write out/pages.jsonl");
-    assert_eq!(sandbox.job()["status"], "verified");
-
-    std::fs::create_dir(sandbox.path("out")).unwrap();
-    sandbox.crawl(&command).exits(0).says("job 1 finished at");
-    assert_eq!((sandbox.read("out/pages.jsonl").lines().count(), site.paths().len()), (1, 1));
 }
 
 /// A page of euro signs costs nothing to send, and much to hold once it is inflated and decoded.
@@ -190,14 +135,4 @@ fn a_page_that_is_merely_in_flight_at_every_kill_is_not_condemned() {
         crawl.kill();
     }
     sandbox.crawl(&command).exits(0);
-}
-
-#[test]
-fn the_demo_can_be_killed_and_resumed() {
-    let sandbox = new_sandbox();
-    let demo = sandbox.start("holdfast demo");
-    sandbox.wait_for_job(|job| job["records"].as_u64() > Some(50));
-    assert_eq!(demo.kill().code, None);
-    sandbox.run("holdfast demo").exits(0).says("resuming job 1").says("as trap").says("as robots_denied");
-    assert_eq!(sandbox.records().iter().filter(|page| text(&page["url"]).contains("/product/")).count(), 500);
 }

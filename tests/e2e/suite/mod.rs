@@ -24,7 +24,6 @@ mod robots;
 mod rules;
 mod sharing;
 mod sitemaps;
-mod soak;
 mod traps;
 mod upkeep;
 mod verdicts;

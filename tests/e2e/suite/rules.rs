@@ -4,28 +4,8 @@ use serde_json::json;
 use testkit::{Gate, Reply, Site};
 
 use super::new_sandbox;
-use crate::sandbox::{items, listing, listing_rule, sorted};
-
-const DETAIL: &str = "[[page]]\nname = 'item'\nfields = { about = 'p' }\n";
-
-fn with_details() -> String {
-    listing_rule("detail = { url = 'url', page = 'item' }") + DETAIL
-}
-
-#[test]
-fn a_one_liner_extracts_typed_fields() {
-    let site = Site::new(|_| Reply::html("<p><a href=/a>Lamp</a><b>$1,299.50</b><p><a href=/b>Stool</a>"));
-    let sandbox = new_sandbox();
-    sandbox
-        .crawl(format!(
-            "{} --no-follow --items p --field title=a --field url:url=a@href --field 'price:number?=b'",
-            site.url("/")
-        ))
-        .exits(0);
-    let expected = json!([{"title": "Lamp", "url": site.url("/a"), "price": 1299.5}, {"title": "Stool", "url": site.url("/b"), "price": null}]);
-    assert_eq!(sandbox.fields(), expected);
-    sandbox.run("holdfast export --format csv").prints("title,url,price,_url,_rule,_fetched_at\nLamp,");
-}
+use crate::rules::{DETAIL, with_details};
+use crate::sandbox::{listing, listing_rule, sorted};
 
 #[test]
 fn a_record_is_exported_only_once_its_detail_page_has_completed_it() {
@@ -156,26 +136,6 @@ fn a_link_that_was_skipped_as_missing_counts_once_next_demands_it() {
 }
 
 #[test]
-fn a_listed_page_that_no_rule_reads_is_dead_and_a_discovered_one_gives_links() {
-    let site = Site::new(|hit| match hit.path.as_str() {
-        "/item/1" => Reply::redirect("/"),
-        "/" => Reply::page("Home", ["/item/0", "/about"]),
-        path => Reply::leaf(path),
-    });
-    let rule = "[[page]]\nmatch = '/item/'\nfields = { title = 'title' }";
-    let sandbox = new_sandbox();
-    sandbox.list(items(&site, 2));
-    sandbox.write("s.toml", format!("lists = ['urls.txt']\n{rule}"));
-    sandbox.crawl("s.toml").exits(3).says("which is not a page for its rule");
-    assert_eq!(sandbox.fate(&site.url("/item/1")), "dead no_rule");
-
-    let sandbox = new_sandbox();
-    sandbox.source(&site.url("/"), &format!("scope.follow = true\n{rule}"));
-    sandbox.crawl("s.toml").exits(0);
-    assert_eq!(sandbox.titles(), ["/item/0"]);
-}
-
-#[test]
 fn a_lists_data_goes_with_every_record_that_its_entry_leads_to() {
     let site = Site::new(|hit| if hit.path == "/" { listing(0..1, "<a rel=next href=/2>") } else { listing(1..2, "") });
     let sandbox = new_sandbox();
@@ -189,22 +149,6 @@ fn a_lists_data_goes_with_every_record_that_its_entry_leads_to() {
         sandbox.records().iter().map(|record| format!("{} {}", record["team"], record["title"]).replace('"', "")),
     );
     assert_eq!(pairs, ["blue Item 0", "blue Item 1", "red Item 0", "red Item 1"]);
-}
-
-#[test]
-fn deep_nesting_is_refused_and_holds_up_no_other_page() {
-    let site = Site::new(|hit| match hit.number() {
-        Some(0) => Reply::html("<ul><li>".repeat(64_000)),
-        Some(1) => Reply::html(format!("<template>{}", "<ul><li>".repeat(200_000))),
-        _ => listing(0..1, ""),
-    });
-    let sandbox = new_sandbox();
-    sandbox.list(items(&site, 3));
-    sandbox.crawl("urls.txt --items li --field title=a").exits(3).says("nested very deeply");
-    assert_eq!(
-        items(&site, 3).map(|url| sandbox.fate(&url)).collect::<Vec<_>>(),
-        ["dead too_complex", "dead too_complex", "succeeded"]
-    );
 }
 
 #[test]
@@ -223,19 +167,4 @@ fn a_variable_in_a_url_or_body_is_sent_and_never_stored() {
     assert!(!run.stderr.contains("hunter2"));
     assert!(!sandbox.store_holds("hunter2"));
     sandbox.run(&format!("holdfast why '{}' -o -", site.url("/b?key=${KEY}"))).prints("bad key ${KEY}");
-}
-
-#[test]
-fn a_detail_page_that_only_sends_its_reader_elsewhere_completes_no_record() {
-    let site = Site::new(|hit| match hit.path.as_str() {
-        "/item/0" => Reply::redirect("/list"),
-        "/item/1" => Reply::html("<meta http-equiv=refresh content='0; url=/new'><p>Redirecting"),
-        "/item/2" => Reply::html("<p>Lamp"),
-        _ => listing(0..3, "<p>All our offers"),
-    });
-    let sandbox = new_sandbox();
-    sandbox.source(&site.url("/list"), &with_details());
-    sandbox.crawl("s.toml").exits(3);
-    assert_eq!([0, 1].map(|item| sandbox.fate(&site.url(format_args!("/item/{item}")))), ["dead no_rule"; 2]);
-    assert_eq!(sandbox.records().len(), 1);
 }

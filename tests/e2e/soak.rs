@@ -1,4 +1,4 @@
-//! A hundred cycles in which everything goes wrong now and then.
+//! Many cycles, in which everything goes wrong now and then.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,12 +7,11 @@ use std::time::Duration;
 
 use testkit::{Gate, MailServer, Reply, Treatment};
 
-use super::new_sandbox;
 use crate::board::{Board, RULE, numbers, offers};
-use crate::sandbox::json_lines;
+use crate::sandbox::{Sandbox, json_lines};
 
-#[test]
-fn every_new_item_is_announced_under_one_message_id_and_nothing_else_is() {
+/// Asserts that every new item is announced under one Message-ID, and that nothing else is.
+fn run(sandbox: Sandbox, cycles: usize) {
     let faults_off = Gate::default();
     let newest = Arc::new(AtomicUsize::new(12));
     // Makes a generator of random numbers below a limit. Once faults are off, it returns the limit, which picks none.
@@ -27,7 +26,7 @@ fn every_new_item_is_announced_under_one_message_id_and_nothing_else_is() {
     let server = MailServer::new(move |_, _| {
         [Treatment::Refuse(451), Treatment::TakeAndClose].get(mail_random(8)).copied().unwrap_or(Treatment::Accept)
     });
-    let board = Board::with_mail(new_sandbox(), "", server);
+    let board = Board::with_mail(sandbox, "", server);
     let detail = "detail = { url = 'url', page = 'item' }\n[[page]]\nname = 'item'\nfields.about = 'p'";
     board.edit(&format!("schedule.every = '10ms'\nwatch = {{ window = true, alert_after = 1000 }}\nverify.stall_after = '1s'\n{RULE}{detail}"), "");
     board.list((0..12).rev()).once(0);
@@ -46,7 +45,7 @@ fn every_new_item_is_announced_under_one_message_id_and_nothing_else_is() {
 
     let mut kills = 0;
     let last_job = || json_lines(&board.sandbox.run("holdfast jobs show --json").stdout)[0]["id"].as_u64().unwrap();
-    while last_job() < 100 || kills < 25 {
+    while last_job() < cycles as u64 || kills < cycles / 4 {
         let watch = board.sandbox.start("holdfast watch s.toml");
         let hits = board.site.hits().len();
         board.site.wait_for_hits(hits + 1 + kill_random(20));
@@ -70,6 +69,16 @@ fn every_new_item_is_announced_under_one_message_id_and_nothing_else_is() {
         }
     }
     assert_eq!(ids.keys().copied().collect::<Vec<_>>(), (12..newest.load(Ordering::SeqCst)).collect::<Vec<_>>());
-    assert!(ids.len() > 30);
+    assert!(ids.len() > cycles * 3 / 10);
     assert!(ids.values().all(|ids| ids.len() == 1));
+}
+
+#[test]
+fn on_sqlite() {
+    run(Sandbox::on_sqlite(), 100);
+}
+
+#[test]
+fn on_postgres() {
+    run(Sandbox::on_postgres(), 32);
 }
