@@ -18,6 +18,20 @@ const MISSING: &str =
 /// PostgreSQL refuses to run as root, so root runs it as `nobody`.
 const NOBODY: u32 = 65534;
 
+/// The server need not survive a power cut, feed a replica, or vacuum tables that last a few seconds.
+const SETTINGS: &str = "
+listen_addresses = '127.0.0.1'
+unix_socket_directories = ''
+ssl = on
+max_connections = 300
+fsync = off
+full_page_writes = off
+wal_level = minimal
+max_wal_senders = 0
+max_wal_size = 128MB
+autovacuum = off
+";
+
 /// Stops the server and removes its files once stdin closes, which it does however the tests end.
 const CLEANUP_SCRIPT: &str = r#"trap '' INT TERM; read -r _; "$0" -D "$1/data" -m immediate stop; rm -rf "$1""#;
 
@@ -58,11 +72,7 @@ impl Postgres {
         );
         server.write("data/server.crt", &identity.certificate);
         server.write("data/server.key", &identity.key);
-        let settings = format!(
-            "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nssl = on\nfsync = \
-             off\nmax_connections = 300\n"
-        );
-        server.write("data/postgresql.auto.conf", &settings);
+        server.write("data/postgresql.auto.conf", &format!("port = {port}\n{SETTINGS}"));
         server.resume();
         server
     }

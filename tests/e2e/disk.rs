@@ -1,6 +1,7 @@
 //! The disk guard, and what the watchdog may do to whoever locks a SQLite store.
 
 use std::fs::File;
+use std::path::Path;
 
 use rustix::fs::{FallocateFlags, fallocate};
 use testkit::{Reply, Site};
@@ -9,7 +10,8 @@ use crate::sandbox::{Sandbox, tree, tree_titles};
 
 #[test]
 fn work_pauses_while_the_disk_is_nearly_full_and_then_goes_on() {
-    let sandbox = Sandbox::on_sqlite();
+    // The usual temporary directory may be in memory, which the filler file would use up.
+    let sandbox = Sandbox::on_sqlite().moved_to(Path::new(env!("CARGO_TARGET_TMPDIR")));
     let site = Site::new(|hit| tree(hit, 20));
     let disk = rustix::fs::statvfs(sandbox.path("")).unwrap();
     let free = disk.f_bavail * disk.f_frsize;

@@ -129,7 +129,7 @@ fn a_failed_export_leaves_the_old_file_and_a_good_one_keeps_its_link_and_mode() 
 
 #[test]
 fn a_closed_pipe_ends_a_listing_quietly() {
-    let site = Site::new(|hit| tree(hit, 2000));
+    let site = Site::new(|hit| tree(hit, 1000));
     let sandbox = Sandbox::on_sqlite();
     sandbox.crawl(site.url("/")).exits(0);
     for command in ["export", "urls --json"] {

@@ -38,7 +38,7 @@ fn strain_slows_a_host_down_and_success_speeds_it_up_again() {
             .map(|hit| hit.concurrent)
             .max()
     };
-    // How far it has narrowed by then depends on the machine's load.
+    // How far it has narrowed by then depends on the machine's load. The scheduler's own tests follow it down to one.
     assert!(widest(38, 42).unwrap() < 8);
     assert_eq!(widest(200, 300), Some(8));
 }

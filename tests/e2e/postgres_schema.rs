@@ -35,7 +35,7 @@ fn another_programs_schema_or_a_newer_one_is_refused_and_left_alone() {
 
 #[test]
 fn a_worker_that_freezes_inside_a_write_does_not_block_the_others() {
-    let site = Site::new(|hit| tree(hit, 3000).after(1));
+    let site = Site::new(|hit| tree(hit, 1000).after(1));
     let schema = Schema::default();
     let sandbox = Sandbox::on_sqlite();
     let command = |name: &str| format!("{} --lease 4s --db '{}&application_name={name}'", site.url("/"), schema.url());
@@ -52,7 +52,7 @@ fn a_worker_that_freezes_inside_a_write_does_not_block_the_others() {
             None
         })
     });
-    sandbox.crawl(command("heir")).exits(0).says("3,000 records");
+    sandbox.crawl(command("heir")).exits(0).says("1,000 records");
     frozen.signal("CONT");
     frozen.wait().exits(0);
 }

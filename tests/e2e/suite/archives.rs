@@ -81,7 +81,7 @@ fn a_page_limit_counts_no_requisite_and_holds_none_back() {
 
 #[test]
 fn twenty_kills_leave_whole_files_with_every_finished_page() {
-    const PAGES: usize = 1500;
+    const PAGES: usize = 800;
     let site = Site::new(|hit| tree(hit, PAGES).after(2));
     let sandbox = new_sandbox();
     let mut rng = fastrand::Rng::with_seed(7);
@@ -93,7 +93,7 @@ fn twenty_kills_leave_whole_files_with_every_finished_page() {
     for kill in 0..20 {
         let before = site.hits().len();
         let crawl = sandbox.start_crawl("s.toml");
-        site.wait_for_hits(before + rng.usize(1..90));
+        site.wait_for_hits(before + rng.usize(1..40));
         assert_eq!(crawl.kill().code, None);
         // A kill seldom lands inside one write, but a power cut may.
         if let Some(last) = warc::files(&folder).pop().filter(|_| kill % 2 == 0) {

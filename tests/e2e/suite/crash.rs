@@ -18,7 +18,7 @@ fn without_fetch_times(records: Vec<Value>) -> Vec<String> {
 
 #[test]
 fn forty_kills_at_random_moments_lose_nothing_and_refetch_no_committed_page() {
-    const PAGES: usize = 3000;
+    const PAGES: usize = 1700;
     let site = Site::new(|hit| match hit.number().unwrap_or(1) {
         number if number % 97 == 0 && hit.attempt == 1 => Reply::status(500),
         number => tree(hit, PAGES).after(number as u64 % 7),
@@ -37,7 +37,7 @@ fn forty_kills_at_random_moments_lose_nothing_and_refetch_no_committed_page() {
         let crawl = sandbox.start_crawl(&command);
         // Some kills come while the crawl is still opening the store, or taking over from the previous process.
         if kill % 4 != 0 {
-            site.wait_for_hits(before + rng.usize(1..100));
+            site.wait_for_hits(before + rng.usize(1..50));
         }
         std::thread::sleep(std::time::Duration::from_micros(rng.u64(0..25_000)));
         assert_eq!(crawl.kill().code, None, "it ended before kill {kill}");

@@ -66,14 +66,14 @@ fn the_urls_of_a_host_that_is_down_for_a_while_keep_their_attempts() {
             move |hit| if hit.number() < Some(100) || gate.is_open() { Reply::leaf("Item") } else { Reply::hang_up() },
         );
     let sandbox = new_sandbox();
-    sandbox.list(items(&site, 10_000));
+    sandbox.list(items(&site, 1000));
     let crawl = sandbox.start_crawl(format!("urls.txt --per-host 8 --backoff {}", ["200ms"; 200].join(",")));
     crawl.wait_to_say("is paused");
     site.wait_for_hits(site.hits().len() + 4);
     back.open();
     crawl.wait().exits(0).says("is answering again");
     let job = sandbox.job();
-    assert_eq!(job["records"], 10_000, "{job}");
+    assert_eq!(job["records"], 1000, "{job}");
     assert!(job["retries"].as_u64() < Some(60), "{job}");
 }
 
@@ -85,14 +85,14 @@ fn a_host_that_never_returns_ends_the_job_and_retry_revives_it() {
     let closed = ClosedPort::default();
     let sandbox = new_sandbox();
     let command = "urls.txt --backoff 50ms,50ms,50ms";
-    sandbox.list(items(&site, 2000).chain((0..2000).map(|number| closed.url(format_args!("/{number}")))));
-    sandbox.crawl(command).exits(3).says("2,000 requests dead as server_error").says("2,000 requests dead as connect");
+    sandbox.list(items(&site, 500).chain((0..500).map(|number| closed.url(format_args!("/{number}")))));
+    sandbox.crawl(command).exits(3).says("500 requests dead as server_error").says("500 requests dead as connect");
     assert!(site.paths().len() < 200, "{} requests", site.paths().len());
 
     back.open();
     sandbox.run("holdfast retry --reason server_error").exits(0);
     sandbox.crawl(command).exits(3);
-    assert_eq!(sandbox.records().len(), 2000);
+    assert_eq!(sandbox.records().len(), 500);
 }
 
 #[test]

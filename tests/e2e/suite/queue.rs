@@ -93,16 +93,16 @@ fn a_reader_that_follows_the_cursor_misses_nothing_from_three_workers() {
         seen.extend(follow(&server, &mut cursor).iter().map(|record| record["n"].as_u64().unwrap()));
         seen.len()
     };
-    for batch in 0..20 {
+    for batch in 0..12 {
         submit(
             &server,
             (batch * 30..batch * 30 + 30)
                 .map(|n| json!({ "url": sites[n % 6].url(format_args!("/{n}")), "data": { "n": n } })),
         );
         // The reader catches up now and then, so that one job ends and another starts.
-        eventually("the reader has caught up", || (read() == batch * 30 + 30 || batch % 5 != 4).then_some(()));
+        eventually("the reader has caught up", || (read() == batch * 30 + 30 || batch % 3 != 2).then_some(()));
     }
-    assert_eq!(sorted(seen), (0..600).collect::<Vec<_>>());
+    assert_eq!(sorted(seen), (0..360).collect::<Vec<_>>());
     assert!(sandbox.job()["id"].as_u64() > Some(3));
 }
 

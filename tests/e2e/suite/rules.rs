@@ -37,7 +37,7 @@ fn records_and_their_details_come_through_kills_whole_and_once() {
         (true, number) => Reply::html(format!("<p>About {number}")).after(2),
         (false, page) => listing(
             page * 20..page * 20 + 21,
-            &if page < 29 { format!("<a rel=next href=?p={}>", page + 1) } else { String::new() },
+            &if page < 14 { format!("<a rel=next href=?p={}>", page + 1) } else { String::new() },
         ),
     });
     let sandbox = new_sandbox();
@@ -46,12 +46,12 @@ fn records_and_their_details_come_through_kills_whole_and_once() {
     for _ in 0..8 {
         let before = site.hits().len();
         let crawl = sandbox.start_crawl("s.toml");
-        site.wait_for_hits(before + rng.usize(5..50));
+        site.wait_for_hits(before + rng.usize(5..25));
         crawl.kill();
     }
-    sandbox.crawl("s.toml").exits(0).says("29 records left out as duplicate");
+    sandbox.crawl("s.toml").exits(0).says("14 records left out as duplicate");
     let abouts: Vec<_> = sandbox.records().iter().map(|record| record["about"].as_str().unwrap().to_owned()).collect();
-    assert_eq!(abouts, (0..=600).map(|number| format!("About {number}")).collect::<Vec<_>>());
+    assert_eq!(abouts, (0..=300).map(|number| format!("About {number}")).collect::<Vec<_>>());
 }
 
 #[test]

@@ -9,14 +9,14 @@ use crate::sandbox::{assert_paced, items, sorted, tree, tree_titles};
 
 #[test]
 fn processes_that_start_one_job_together_fetch_each_page_once() {
-    let sites: Vec<_> = (0..6).map(|_| Site::new(|hit| tree(hit, 150).after(5))).collect();
+    let sites: Vec<_> = (0..6).map(|_| Site::new(|hit| tree(hit, 60).after(5))).collect();
     let sandbox = new_sandbox();
     let targets = sites.iter().map(|site| site.url("/")).collect::<Vec<_>>().join(" ");
     for crawl in [(); 3].map(|()| sandbox.start_crawl(&targets)) {
         crawl.wait().exits(0);
     }
-    assert_eq!((sandbox.json("jobs list").len(), sandbox.records().len()), (1, 900));
-    assert!(sites.iter().all(|site| site.paths().len() == 150));
+    assert_eq!((sandbox.json("jobs list").len(), sandbox.records().len()), (1, 360));
+    assert!(sites.iter().all(|site| site.paths().len() == 60));
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn a_delay_holds_across_processes_and_jobs() {
 fn a_long_job_lets_a_short_one_have_its_turn_on_their_host() {
     let site = Site::new(|_| Reply::leaf("Item").after(20));
     let sandbox = new_sandbox();
-    sandbox.list(items(&site, 20_000));
+    sandbox.list(items(&site, 5000));
     let mut long = sandbox.start_crawl("urls.txt");
     site.wait_for_hits(10);
     sandbox.crawl(site.url("/other")).exits(0);

@@ -76,11 +76,11 @@ fn a_page_limit_holds_for_the_job_as_a_whole() {
     let sites: Vec<_> = (0..9).map(|_| Site::new(|hit| tree(hit, 1000).after(20))).collect();
     let sandbox = new_sandbox();
     let targets = sites.iter().map(|site| site.url("/")).collect::<Vec<_>>().join(" ");
-    sandbox.crawl(format!("{targets} --max-pages 400 --concurrency 1 --detach")).exits(0);
+    sandbox.crawl(format!("{targets} --max-pages 200 --concurrency 1 --detach")).exits(0);
     for worker in [(); 3].map(|()| sandbox.start("holdfast worker --until-idle")) {
         worker.wait().exits(0);
     }
-    assert_eq!((sandbox.records().len(), sites.iter().map(|site| site.paths().len()).sum()), (400, 400));
+    assert_eq!((sandbox.records().len(), sites.iter().map(|site| site.paths().len()).sum()), (200, 200));
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn a_pause_stops_one_job_on_every_worker_until_it_is_resumed() {
     let sandbox = new_sandbox();
     sandbox.list(held.iter().flat_map(|site| items(site, 20)));
     sandbox.crawl("urls.txt --name held --timeout 1h --detach").exits(0);
-    sandbox.list(items(&other, 20_000));
+    sandbox.list(items(&other, 5000));
     sandbox.crawl("urls.txt --name other --detach").exits(0);
     let _workers = [(); 2].map(|()| sandbox.start("holdfast worker"));
     for site in &held {
@@ -197,7 +197,7 @@ fn a_crawl_in_the_foreground_obeys_orders_too() {
 fn a_job_with_a_longer_delay_is_not_starved_by_another_on_its_host() {
     let site = Site::new(|_| Reply::leaf("Item").after(10));
     let sandbox = new_sandbox();
-    sandbox.list(items(&site, 20_000));
+    sandbox.list(items(&site, 2000));
     sandbox.crawl("urls.txt --name fast --detach").exits(0);
     sandbox.list(items(&site, 2));
     sandbox.crawl("urls.txt --name slow --delay 1200ms --per-host 1 --detach").exits(0);

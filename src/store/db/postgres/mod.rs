@@ -175,13 +175,18 @@ impl Database for Postgres {
 
     fn schema_version(&mut self) -> Result<i64, Cause> {
         let address = self.address.clone();
-        let sql = "SELECT count(*), count(*) FILTER (WHERE relname = 'holdfast_format')
-             FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE nspname::text = $1";
-        let mut found = self.run(sql, &values![address.schema.as_str()])?.one()?;
-        match (found.take::<u64>()?, found.take()?) {
-            (0, _) => Ok(0),
-            (_, false) => Err(Cause::Foreign),
-            (_, true) => {
+        // Only a table's name is indexed. Listing a schema reads the whole catalogue, so that is done only if need be.
+        let sql = "WITH own AS (SELECT oid FROM pg_namespace WHERE nspname::text = $1)
+             SELECT CASE
+               WHEN EXISTS (SELECT 1 FROM pg_class
+                            WHERE relname = 'holdfast_format' AND relnamespace = (SELECT oid FROM own)) THEN true
+               WHEN EXISTS (SELECT 1 FROM pg_class WHERE relnamespace = (SELECT oid FROM own)) THEN false
+             END";
+        let is_ours: Option<bool> = self.run(sql, &values![address.schema.as_str()])?.one()?.take()?;
+        match is_ours {
+            None => Ok(0),
+            Some(false) => Err(Cause::Foreign),
+            Some(true) => {
                 let version = self.script(&format!("SELECT version FROM \"{}\".holdfast_format", address.schema))?;
                 version.ok_or_else(|| Cause::Damaged("its format is not recorded".into()))
             }
