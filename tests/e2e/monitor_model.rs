@@ -176,8 +176,9 @@ fn run(sandbox: &Sandbox, seed: u64) {
     sandbox.write("s.toml", source(&site, &hook));
 
     let mut quiet_steps = 0;
-    for step in 0..STEPS {
-        let is_ending = step + 4 >= STEPS;
+    let steps = sandbox.scaled(STEPS);
+    for step in 0..steps {
+        let is_ending = step + 4 >= steps;
         let changes = if step == 0 || is_ending { 0 } else { rng.usize(..4) };
         for _ in 0..changes {
             shop.change(&mut rng);

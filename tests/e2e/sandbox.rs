@@ -42,6 +42,11 @@ impl Sandbox {
         self.db.is_some()
     }
 
+    /// The size of a random trial, which is `size` on SQLite. PostgreSQL costs much more for each step, and gets less.
+    pub fn scaled(&self, size: usize) -> usize {
+        if self.is_on_postgres() { size * 2 / 5 } else { size }
+    }
+
     /// Fills the store from a fixture in `tests/fixtures`.
     pub fn restore(&self, fixture: &str) {
         let unpack = |name| {

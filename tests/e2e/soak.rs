@@ -11,7 +11,8 @@ use crate::board::{Board, RULE, numbers, offers};
 use crate::sandbox::{Sandbox, json_lines};
 
 /// Asserts that every new item is announced under one Message-ID, and that nothing else is.
-fn run(sandbox: Sandbox, cycles: usize) {
+fn run(sandbox: Sandbox) {
+    let cycles = sandbox.scaled(100);
     let faults_off = Gate::default();
     let newest = Arc::new(AtomicUsize::new(12));
     // Makes a generator of random numbers below a limit. Once faults are off, it returns the limit, which picks none.
@@ -75,10 +76,10 @@ fn run(sandbox: Sandbox, cycles: usize) {
 
 #[test]
 fn on_sqlite() {
-    run(Sandbox::on_sqlite(), 100);
+    run(Sandbox::on_sqlite());
 }
 
 #[test]
 fn on_postgres() {
-    run(Sandbox::on_postgres(), 32);
+    run(Sandbox::on_postgres());
 }

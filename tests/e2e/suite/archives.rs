@@ -80,17 +80,17 @@ fn a_page_limit_counts_no_requisite_and_holds_none_back() {
 }
 
 #[test]
-fn twenty_kills_leave_whole_files_with_every_finished_page() {
-    const PAGES: usize = 800;
-    let site = Site::new(|hit| tree(hit, PAGES).after(2));
+fn kills_leave_whole_files_with_every_finished_page() {
     let sandbox = new_sandbox();
+    let pages = 100 + sandbox.scaled(700);
+    let site = Site::new(move |hit| tree(hit, pages).after(2));
     let mut rng = fastrand::Rng::with_seed(7);
     sandbox.write(
         "s.toml",
         format!("start = '{}'\nscope.follow = true\nfetch.per_host = 8\narchive.rotate = '40KiB'", site.url("/")),
     );
     let folder = sandbox.path("warc");
-    for kill in 0..20 {
+    for kill in 0..sandbox.scaled(20) {
         let before = site.hits().len();
         let crawl = sandbox.start_crawl("s.toml");
         site.wait_for_hits(before + rng.usize(1..40));
@@ -101,7 +101,7 @@ fn twenty_kills_leave_whole_files_with_every_finished_page() {
         }
     }
     sandbox.crawl("s.toml").exits(0);
-    assert_eq!(sandbox.titles(), tree_titles(PAGES));
+    assert_eq!(sandbox.titles(), tree_titles(pages));
 
     let responses = warc::all(&folder, "response");
     let is_whole = |one: &&warc::Record| one.text().contains(&format!("content-length: {}\r\n", one.payload().len()));

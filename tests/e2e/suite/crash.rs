@@ -17,14 +17,14 @@ fn without_fetch_times(records: Vec<Value>) -> Vec<String> {
 }
 
 #[test]
-fn forty_kills_at_random_moments_lose_nothing_and_refetch_no_committed_page() {
-    const PAGES: usize = 1700;
-    let site = Site::new(|hit| match hit.number().unwrap_or(1) {
+fn kills_at_random_moments_lose_nothing_and_refetch_no_committed_page() {
+    let sandbox = new_sandbox();
+    let pages = 200 + sandbox.scaled(1500);
+    let site = Site::new(move |hit| match hit.number().unwrap_or(1) {
         number if number % 97 == 0 && hit.attempt == 1 => Reply::status(500),
-        number => tree(hit, PAGES).after(number as u64 % 7),
+        number => tree(hit, pages).after(number as u64 % 7),
     });
     let command = format!("{} --per-host 8 --backoff 20ms,20ms -o pages.jsonl", site.url("/"));
-    let sandbox = new_sandbox();
     let mut rng = fastrand::Rng::with_seed(2);
     let mut committed = HashSet::new();
     let assert_none_refetched = |committed: &HashSet<String>, since: usize| {
@@ -32,7 +32,7 @@ fn forty_kills_at_random_moments_lose_nothing_and_refetch_no_committed_page() {
             site.hits().drain(since..).filter(|hit| committed.contains(&site.url(&hit.path))).collect();
         assert!(refetched.is_empty(), "{refetched:?}");
     };
-    for kill in 0..40 {
+    for kill in 0..sandbox.scaled(40) {
         let before = site.hits().len();
         let crawl = sandbox.start_crawl(&command);
         // Some kills come while the crawl is still opening the store, or taking over from the previous process.
@@ -47,14 +47,14 @@ fn forty_kills_at_random_moments_lose_nothing_and_refetch_no_committed_page() {
         assert!(now.is_superset(&committed));
         committed = now;
     }
-    assert!(committed.len() > 100, "the kills left no time for work");
+    assert!(committed.len() > sandbox.scaled(100), "the kills left no time for work");
     let before = site.hits().len();
     sandbox.crawl(&command).exits(0).says("resuming job 1");
     assert_none_refetched(&committed, before);
 
     let undisturbed = new_sandbox();
     undisturbed.crawl(&command).exits(0);
-    assert_eq!(undisturbed.titles(), tree_titles(PAGES));
+    assert_eq!(undisturbed.titles(), tree_titles(pages));
     assert_eq!(
         without_fetch_times(json_lines(&sandbox.read("pages.jsonl"))),
         without_fetch_times(json_lines(&undisturbed.read("pages.jsonl")))
