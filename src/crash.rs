@@ -19,7 +19,8 @@ mod armed {
     use std::collections::BTreeMap;
     use std::fs::File;
     use std::io::{Read, Write};
-    use std::sync::{Mutex, PoisonError};
+
+    use parking_lot::Mutex;
 
     /// How many visits to a place, in one process, count as separate points. The first often has little at stake.
     const VISITS: u32 = 3;
@@ -42,7 +43,7 @@ mod armed {
     fn crash_if_new(point: &str) {
         static VISITED: Mutex<BTreeMap<String, u32>> = Mutex::new(BTreeMap::new());
         let Some(path) = std::env::var_os("HOLDFAST_CRASH_LOG") else { return };
-        let mut visited = VISITED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut visited = VISITED.lock();
         let visit = *visited.entry(point.into()).and_modify(|visits| *visits += 1).or_insert(1);
         if visit > VISITS {
             return;

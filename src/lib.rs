@@ -29,6 +29,7 @@
 #![cfg_attr(not(all(feature = "web", feature = "browser")), allow(dead_code, unused_imports))]
 
 mod archive;
+mod chat;
 #[cfg(feature = "cli")]
 mod cli;
 mod compose;

@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use flate2::Compression;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::capture::{Capture, Deposit, Extent};
 use super::error::ArchiveError;
@@ -55,10 +56,6 @@ pub struct Synced {
     _files: Vec<Arc<File>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Writer {
     pub fn new(folder: Folder, rotate_at: u64, info_fields: Vec<(&'static str, String)>) -> Self {
         Self {
@@ -104,7 +101,7 @@ impl Writer {
         group: &RecordGroup<'_>,
         write: impl FnOnce(&mut OpenFile) -> io::Result<Range<u64>>,
     ) -> io::Result<()> {
-        let mut slot = lock(slot);
+        let mut slot = slot.lock();
         self.usable_state().map(drop)?;
         let mut open_file = match slot.take() {
             Some(open_file) => open_file,
@@ -136,7 +133,7 @@ impl Writer {
     }
 
     fn usable_state(&self) -> io::Result<MutexGuard<'_, State>> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         if state.is_closed || state.write_error.is_some() {
             return Err(io::Error::other("the archive has been closed"));
         }
@@ -155,12 +152,12 @@ impl Writer {
 
     /// Remembers a write error, which stops the archive. Callers report here a failure to spool a body for it.
     pub fn fail(&self, error: &io::Error) {
-        lock(&self.state).write_error.get_or_insert_with(|| error.to_string());
+        self.state.lock().write_error.get_or_insert_with(|| error.to_string());
     }
 
     /// Puts on disk all that has been appended so far.
     pub fn sync(&self) -> Result<Synced, ArchiveError> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let unsynced = std::mem::take(&mut state.unsynced);
         let write_error = state.write_error.clone();
         drop(state);
@@ -187,12 +184,12 @@ impl Writer {
     ///
     /// A large record that is being written keeps its file until it ends, and is then never committed.
     pub fn close(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.is_closed = true;
         state.unsynced = Vec::new();
         drop(state);
-        lock(&self.small).take();
-        if let Ok(mut large) = self.large.try_lock() {
+        self.small.lock().take();
+        if let Some(mut large) = self.large.try_lock() {
             *large = None;
         }
     }

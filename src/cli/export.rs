@@ -111,8 +111,8 @@ impl OutputArgs {
     }
 
     fn format_for(&self, path: &Path) -> Result<Format, Error> {
-        let refusal =
-            format!("{} cannot be written in that format; end its name in .jsonl, .json or .csv", path.display());
+        let known = <Format as strum::VariantNames>::VARIANTS.join(", .");
+        let refusal = format!("{} cannot be written in that format; end its name in one of .{known}", path.display());
         if Format::is_binary_name(path) {
             return Err(Error::Usage(format!("{refusal}, or pipe `-o -` into the program that makes such a file")));
         }

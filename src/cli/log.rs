@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::io::{self, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use indicatif::ProgressBar;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
@@ -51,7 +51,7 @@ pub fn announce(global: &Global, message: &str) {
 }
 
 pub fn set_bar(bar: Option<ProgressBar>) {
-    *lock(&BAR) = bar;
+    *BAR.lock() = bar;
 }
 
 /// Writes one line of JSON, in the form of Browsertrix Crawler's logs.
@@ -71,20 +71,16 @@ pub fn write_json(level: Level, context: &str, message: &str, details: &Value) {
 fn write_line(line: &str) {
     // If stderr is gone there is nowhere to say so, and no reason to stop.
     let write = || drop(io::stderr().write_all(format!("{line}\n").as_bytes()));
-    match &*lock(&BAR) {
+    match &*BAR.lock() {
         Some(bar) => bar.suspend(write),
         None => write(),
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Log {
     /// How many of this topic have come lately, this one included.
     fn count(&self, topic: &str) -> u32 {
-        let mut topics = lock(&self.topics);
+        let mut topics = self.topics.lock();
         let (since, count) = topics.entry(topic.into()).or_insert((Instant::now(), 0));
         if since.elapsed() > TOPIC_SHOWN_AGAIN_AFTER {
             *since = Instant::now();

@@ -27,6 +27,7 @@ mod report;
 mod rerun;
 mod retry;
 mod runtime;
+mod schema;
 #[cfg(feature = "web")]
 mod serve;
 mod signals;
@@ -97,6 +98,7 @@ enum Command {
     Db(db::Command),
     Demo(demo::Args),
     Completions(completions::Args),
+    Schema(schema::Args),
 }
 
 /// Parses the arguments, runs the command and returns its exit code.
@@ -146,6 +148,7 @@ impl Command {
             Self::Metrics(args) => args.run(global),
             Self::Db(command) => command.run(global),
             Self::Completions(args) => args.run(global, Cli::command()),
+            Self::Schema(_) => schema::Args::run(),
             Self::Demo(args) => args.run(global, &signals),
         }
     }

@@ -2,8 +2,9 @@
 //! is always safe.
 
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::exit::Exit;
@@ -41,7 +42,7 @@ impl Signals {
     /// Waits for the next signal. While the future is alive, that signal goes to it and does not end the process.
     pub fn next(&self) -> impl Future<Output = Signal> + use<> {
         let (sender, receiver) = oneshot::channel();
-        *self.listener.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
+        *self.listener.lock() = Some(sender);
         async {
             let Ok(signal) = receiver.await else { return std::future::pending().await };
             tracing::info!("stopping; a second signal stops at once, and loses nothing either");
@@ -51,7 +52,7 @@ impl Signals {
 
     /// Passes a signal to whoever waits for one, or else ends the process.
     fn deliver(&self, signal: Signal) {
-        let listener = self.listener.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let listener = self.listener.lock().take();
         if listener.is_none_or(|listener| listener.send(signal).is_err()) {
             std::process::exit(Exit::Stopped(signal).code().into());
         }

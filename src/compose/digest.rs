@@ -6,11 +6,12 @@ use super::body::{MessageBody, MessageContext};
 use super::draft::Draft;
 use super::item::DigestItem;
 use super::notice;
+use crate::chat::HookFormat;
 use crate::model::cycle::Undelivered;
 use crate::model::diff::Change;
 use crate::model::message::MessageKind;
 use crate::model::units::counted;
-use crate::source::{HookFormat, Medium, Notify, Route};
+use crate::source::{Medium, Notify, Route};
 
 /// How many changes are made into messages at a time.
 const BATCH_SIZE: usize = 2000;

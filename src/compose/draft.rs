@@ -4,13 +4,17 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::body::{MessageBody, MessageContext};
+use super::chat::ChatRenderer;
 use super::item::{self, DigestItem, one_line};
-use super::{chat, json, mail, notice};
+use super::json::JsonRenderer;
+use super::mail::{self, MailRenderer};
+use super::notice;
+use super::renderer::Renderer;
 use crate::model::cycle::Notice;
 use crate::model::mask::mask_keys;
 use crate::model::message::{Content, MessageKind};
 use crate::model::url::Fingerprint;
-use crate::source::{HookFormat, Medium, Route, Templates};
+use crate::source::{Medium, Route, Templates};
 
 const NOTE_CHARS: usize = 1200;
 
@@ -52,20 +56,13 @@ impl MessageBody<'_> {
     /// Renders the body as however many messages it takes to fit the destination.
     pub(super) fn drafts<'r>(&self, route: &'r Route, templates: Option<&Templates>) -> Vec<Draft<'r>> {
         let notes: Vec<_> = self.notes.iter().map(|note| one_line(&mask_keys(note), NOTE_CHARS)).collect();
-        let (max_size, mut sizes): (_, Vec<_>) = match &route.medium {
-            Medium::Mail(_) => (mail::MAX_SIZE, self.items.iter().map(mail::size).collect()),
-            Medium::Webhook(hook) if hook.format == HookFormat::Json => {
-                (json::MAX_SIZE, self.items.iter().map(json::size).collect())
-            }
-            Medium::Webhook(hook) => {
-                (chat::max_size(hook.format), self.items.iter().map(|item| chat::size(hook.format, item)).collect())
-            }
-        };
+        let renderer = renderer_for(&route.medium);
+        let mut sizes: Vec<_> = self.items.iter().map(|item| renderer.size(item)).collect();
         // Escapes may lengthen a note.
         sizes.extend(notes.iter().map(|note| note.len() * 5 / 4 + 2));
         let count = self.items.len();
         let is_shown_apart = templates.is_some_and(|templates| !mail::shows_notes(templates));
-        let parts = split(&sizes, max_size, is_shown_apart.then_some(count));
+        let parts = split(&sizes, renderer.max_size(), is_shown_apart.then_some(count));
         // The ranges index `sizes`, which has the items first and then the notes.
         let mut drafts = Vec::new();
         for (index, &Range { start, end }) in parts.iter().enumerate() {
@@ -82,13 +79,18 @@ impl MessageBody<'_> {
         let unique = Fingerprint::of(format!("{name} {job:?} {now} {}", fastrand::u128(..)).as_bytes());
         let id = format!("{:032x}", u128::from_be_bytes(unique.0));
         let mut content = Content { id, written_at: now, subject: self.subject(), body: String::new(), html: None };
-        let mut fault = None;
-        match &route.medium {
-            Medium::Mail(mail) => fault = mail::write(self, mail, templates, &mut content),
-            Medium::Webhook(hook) if hook.format == HookFormat::Json => content.body = json::write(self, &content.id),
-            Medium::Webhook(hook) => content.body = chat::write(self, hook.format),
-        }
+        let fault = renderer_for(&route.medium).render(self, templates, &mut content);
         Draft { route, kind: self.kind, items: self.items.len(), content, fault }
+    }
+}
+
+fn renderer_for(medium: &Medium) -> Box<dyn Renderer + '_> {
+    match medium {
+        Medium::Mail(mail) => Box::new(MailRenderer(mail)),
+        Medium::Webhook(hook) => match hook.format.chat_service() {
+            Some(service) => Box::new(ChatRenderer(service)),
+            None => Box::new(JsonRenderer),
+        },
     }
 }
 
@@ -110,4 +112,19 @@ fn split(sizes: &[usize], max_size: usize, forced_break: Option<usize>) -> Vec<R
         parts.push(start..sizes.len());
     }
     parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_are_as_full_as_they_may_be_and_leave_nothing_out() {
+        let lengths = |sizes: &[usize], at| split(sizes, 10, at).iter().map(Range::len).collect::<Vec<_>>();
+        assert_eq!(lengths(&[], None), [0; 0]);
+        assert_eq!(lengths(&[5, 5, 1], None), [2, 1]);
+        assert_eq!(lengths(&[1, 99, 1], None), [1, 1, 1]);
+        assert_eq!(lengths(&[1, 1, 1], Some(1)), [1, 2]);
+        assert_eq!(lengths(&[1, 1], Some(0)), [2]);
+    }
 }

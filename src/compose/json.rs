@@ -4,13 +4,29 @@ use serde_json::{Value, json};
 
 use super::body::MessageBody;
 use super::item::DigestItem;
+use super::renderer::Renderer;
 use crate::model::diff::Event;
+use crate::model::message::Content;
+use crate::source::Templates;
 
 /// The most bytes of items in one message. It is under the 100 kB that common web frameworks accept by default.
-pub const MAX_SIZE: usize = 90_000;
+const MAX_SIZE: usize = 90_000;
 
-pub fn size(item: &DigestItem<'_>) -> usize {
-    to_json(item).to_string().len() + 1
+pub struct JsonRenderer;
+
+impl Renderer for JsonRenderer {
+    fn max_size(&self) -> usize {
+        MAX_SIZE
+    }
+
+    fn size(&self, item: &DigestItem<'_>) -> usize {
+        to_json(item).to_string().len() + 1
+    }
+
+    fn render(&self, body: &MessageBody<'_>, _: Option<&Templates>, content: &mut Content) -> Option<String> {
+        content.body = write(body, &content.id);
+        None
+    }
 }
 
 fn to_json(DigestItem { change, .. }: &DigestItem<'_>) -> Value {
@@ -19,7 +35,7 @@ fn to_json(DigestItem { change, .. }: &DigestItem<'_>) -> Value {
     item.into()
 }
 
-pub fn write(body: &MessageBody<'_>, id: &str) -> String {
+fn write(body: &MessageBody<'_>, id: &str) -> String {
     let items = |event| body.items_with(event).map(to_json).collect::<Value>();
     json!({
         "id": id,

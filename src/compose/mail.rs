@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 
 use super::body::{EDIT_NOTE, MessageBody};
 use super::item::{DigestItem, one_line};
+use super::renderer::Renderer;
 use crate::model::diff::Event;
 use crate::model::message::Content;
 use crate::model::text::steers_terminal;
 use crate::source::{Mail, Templates};
 
 /// The most bytes of items in one mail. Gmail hides what comes after about 100 kB of HTML.
-pub const MAX_SIZE: usize = 80_000;
+const MAX_SIZE: usize = 80_000;
 const MARKUP_PER_ITEM: usize = 400;
 const MARKUP_PER_FACT: usize = 200;
 /// The most steps that a template may take. It runs inside a transaction, so it must end.
@@ -21,17 +22,27 @@ const FUEL: u64 = 2_000_000;
 const TEXT: &str = include_str!("digest.txt");
 const HTML: &str = include_str!("digest.html");
 
-/// Estimates the bytes that an item adds to a mail's HTML.
-pub fn size(item: &DigestItem<'_>) -> usize {
-    MARKUP_PER_ITEM
-        + item.title.len()
-        + item.link.len()
-        + item.facts().map(|fact| fact.len() + MARKUP_PER_FACT).sum::<usize>()
+pub struct MailRenderer<'a>(pub &'a Mail);
+
+impl Renderer for MailRenderer<'_> {
+    fn max_size(&self) -> usize {
+        MAX_SIZE
+    }
+
+    /// Estimates the bytes that an item adds to a mail's HTML.
+    fn size(&self, item: &DigestItem<'_>) -> usize {
+        let facts: usize = item.facts().map(|fact| fact.len() + MARKUP_PER_FACT).sum();
+        MARKUP_PER_ITEM + item.title.len() + item.link.len() + facts
+    }
+
+    fn render(&self, body: &MessageBody<'_>, templates: Option<&Templates>, content: &mut Content) -> Option<String> {
+        write(body, self.0, templates, content)
+    }
 }
 
 /// Renders a mail into `content`. If the user's template fails, the built-in one is used so that no alert is lost, and
 /// the error is returned and added to the notes.
-pub fn write(body: &MessageBody<'_>, mail: &Mail, custom: Option<&Templates>, content: &mut Content) -> Option<String> {
+fn write(body: &MessageBody<'_>, mail: &Mail, custom: Option<&Templates>, content: &mut Content) -> Option<String> {
     let domain = mail.from.parse::<lettre::message::Mailbox>().map(|from| from.email.domain().to_owned());
     content.id = format!(
         "{}@{}",

@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HeaderName, LOCATION, RETRY_AFTER};
 use http::{Response, Uri};
 use http_body_util::Full;
+use parking_lot::Mutex;
 
 use super::products::{PRODUCTS, name};
 
@@ -65,7 +66,7 @@ impl Shop {
     }
 
     fn product(&self, number: usize) -> PageResult {
-        let first_time = || self.failed_once.lock().unwrap_or_else(PoisonError::into_inner).insert(number);
+        let first_time = || self.failed_once.lock().insert(number);
         match number {
             60 | 333 if first_time() => respond(503, CONTENT_TYPE, "text/plain", "Back soon\n".into()),
             21 | 77 | 190 if self.failure_mode == FailureMode::NeedsRetry && first_time() => {

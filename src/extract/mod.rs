@@ -33,7 +33,7 @@ mod value;
 
 use crate::model::failure::Failure;
 use crate::parse::bounded::Limits;
-use crate::source::{Query, Rule, Selector};
+use crate::source::{Rule, Selector};
 use content::Content;
 use handler::{Page, Runner};
 use items::Items;
@@ -107,10 +107,8 @@ pub fn check_awaited(
 ) -> Result<(), Failure> {
     let Some(wanted) = awaited.first() else { return Ok(()) };
     let page = select::parse_page(html, awaited.iter().copied(), limits)?;
-    let is_there = |selector: &&Selector| match &selector.query {
-        Query::Css { matcher: Some(matcher), .. } => page.select_single_matcher(matcher).exists(),
-        _ => false,
-    };
+    let cache = select::TreeCache::default();
+    let is_there = |selector: &&Selector| select::elements(page.root(), selector, &cache).next().is_some();
     checks.expect(
         awaited.iter().any(is_there),
         || format!("wait_for {wanted}"),

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use dom_query::{Document, Matcher, NodeRef};
+use dom_query::{Document, NodeRef};
 use selectors::context::SelectorCaches;
 use serde_json::Value;
 
@@ -67,27 +67,16 @@ pub fn json_items<'a>(items: &Selector, root: &'a Value) -> Vec<Node<'a>> {
     if items.array().is_some() { matches } else { flatten_arrays(matches) }
 }
 
-/// The elements below `item` that a CSS selector matches, hidden or not. With an attribute the item may match too,
-/// as `a@href` does where the items are links. It searches no further than it is asked to.
+/// The elements below `item` that a selector matches, hidden or not.
 pub fn elements<'a: 's, 's>(
     item: NodeRef<'a>,
     selector: &'s Selector,
     cache: &'s TreeCache,
 ) -> Box<dyn Iterator<Item = NodeRef<'a>> + 's> {
-    let Query::Css { steps, matcher, attribute } = &selector.query else { return Box::new(std::iter::empty()) };
-    let fits = |matcher: &'s Matcher| {
-        move |node: &NodeRef<'_>| {
-            node.is_element() && matcher.match_element_with_caches(node, &mut cache.selectors.borrow_mut())
-        }
-    };
-    let roots = steps.iter().fold(vec![item], |parents, step| {
-        parents.iter().flat_map(NodeRef::element_children).filter(fits(step)).collect()
-    });
-    let Some(matcher) = matcher else { return Box::new(roots.into_iter().filter(NodeRef::is_element)) };
-    let ids = roots.into_iter().flat_map(|root| root.tree.descendant_ids_of_it(&root.id));
-    let mut below = ids.map(move |id| NodeRef::new(id, item.tree)).filter(fits(matcher));
-    let itself = || (attribute.is_some() && steps.is_empty()).then_some(item).filter(fits(matcher));
-    Box::new(below.next().or_else(itself).into_iter().chain(below))
+    match &selector.query {
+        Query::Css(css) => css.elements(item, &cache.selectors),
+        Query::Json(_) => Box::new(std::iter::empty()),
+    }
 }
 
 /// Replaces each JSON array among the nodes with its elements.
@@ -115,10 +104,10 @@ impl<'a> Node<'a> {
     {
         match (self, &selector.query) {
             (Self::Json(value), Query::Json(path)) => Box::new(path.query(value).into_iter().map(Self::Json)),
-            (&Self::Element(item), Query::Css { attribute, .. }) => {
+            (&Self::Element(item), Query::Css(css)) => {
                 let found = elements(item, selector, cache);
                 let found = found.filter(move |element| with_hidden || !cache.is_hidden_within(&item, element));
-                Box::new(found.filter_map(move |element| match attribute {
+                Box::new(found.filter_map(move |element| match &css.attribute {
                     Some(name) => Self::attribute_of(&element, name),
                     None => Some(Self::Element(element)),
                 }))

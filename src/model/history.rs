@@ -1,11 +1,14 @@
 //! A job's event log.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::time::Timestamp;
 
 /// The kinds of entry in a job's event log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, strum::IntoStaticStr, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum EventKind {
@@ -29,7 +32,7 @@ pub enum EventKind {
 }
 
 /// One entry in a job's event log.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Event {
     pub at: Timestamp,
     pub kind: EventKind,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::clue::Layout;
@@ -26,6 +27,7 @@ use super::url::CanonicalUrl;
     strum::EnumString,
     strum::IntoStaticStr,
     strum::VariantNames,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -152,7 +154,7 @@ const RATE_PERIOD: Duration = Duration::from_secs(30);
 const MAX_RECENT_FAILURES: usize = 3;
 
 /// One of a job's latest failures, for showing its status.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RecentFailure {
     pub at: Timestamp,
     pub url: String,
@@ -186,7 +188,7 @@ impl RuleStats {
 }
 
 /// The number of requests in each status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Counts {
     pub queued: u64,
     pub processing: u64,

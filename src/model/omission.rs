@@ -3,6 +3,7 @@
 //! Every such loss is an [`Omission`]: it is committed with its page and counted by its [`OmissionReason`]. Each reason
 //! either degrades the job, or is harmless, as its comment explains.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::text::clip;
@@ -25,6 +26,7 @@ use super::url::Fingerprint;
     strum::IntoStaticStr,
     strum::VariantArray,
     strum::VariantNames,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -1,9 +1,12 @@
 //! Where a request came from, which decides its scope and whether its failure counts.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// Where a request came from. If a URL is asked for in several ways, the later variant wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::EnumString, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::EnumString, strum::IntoStaticStr, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RequestKind {

@@ -1,5 +1,6 @@
 //! Which work a process will take. Work that no live process will take is *unattended*.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::job::Series;
@@ -17,6 +18,7 @@ use super::job::Series;
     strum::Display,
     strum::EnumString,
     strum::IntoStaticStr,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

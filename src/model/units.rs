@@ -3,60 +3,39 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use bytesize::ByteSize;
+
 use super::time::Timestamp;
 
 const TIME_UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
 const BINARY_UNITS: [(&str, u64); 4] = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10), ("B", 1)];
-const DECIMAL_UNITS: [(&str, u64); 4] = [("GB", 1_000_000_000), ("MB", 1_000_000), ("kB", 1000), ("", 1)];
 
 /// The longest duration that is accepted. It keeps every sum of a time and a duration far from overflow.
 const MAX_DURATION: Duration = Duration::from_hours(24 * 3650);
 
 /// Reads `90s`, `1h30m`, `1.5s` or `0`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    if text.trim() == "0" {
-        return Ok(Duration::ZERO);
-    }
-    match sum_of_units(text, &TIME_UNITS).map(Duration::from_millis) {
-        Some(duration) if duration <= MAX_DURATION => Ok(duration),
-        Some(_) => Err("that is more than ten years".into()),
-        None => Err("write a duration with its unit, such as 250ms, 90s or 1h30m".into()),
+    // In lower case, `5M` is five minutes and not five months.
+    match humantime::parse_duration(&text.trim().to_ascii_lowercase()) {
+        Ok(duration) if duration > MAX_DURATION => Err("that is more than ten years".into()),
+        // Times are stored to the millisecond.
+        Ok(duration) => {
+            Ok(Duration::from_secs(duration.as_secs()) + Duration::from_millis(duration.subsec_millis().into()))
+        }
+        Err(_) => Err("write a duration with its unit, such as 250ms, 90s or 1h30m".into()),
     }
 }
 
 /// Reads `32MiB`, `500kB` or a number of bytes.
 pub fn parse_size(text: &str) -> Result<u64, String> {
-    sum_of_units(text, &[BINARY_UNITS, DECIMAL_UNITS].concat())
-        .ok_or_else(|| "write a size such as 500KiB, 32MiB or 2GB".into())
+    match text.trim().parse() {
+        Ok(ByteSize(bytes)) => Ok(bytes),
+        Err(_) => Err("write a size such as 500KiB, 32MiB or 2GB".into()),
+    }
 }
 
 pub fn above_zero<T: Default + PartialEq>(value: T) -> Result<T, String> {
     if value == T::default() { Err("it must be more than zero".into()) } else { Ok(value) }
-}
-
-fn sum_of_units(text: &str, units: &[(&str, u64)]) -> Option<u64> {
-    let mut rest = text.trim();
-    let mut total: u64 = 0;
-    loop {
-        let (number, after) = split_while(rest, |c| c.is_ascii_digit() || c == '.');
-        let (unit, after) = split_while(after.trim_start(), |c| c.is_ascii_alphabetic());
-        let (_, scale) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits: u64 = format!("{whole}{fraction}").parse().ok()?;
-        let divisor = 10_u64.checked_pow(fraction.len().try_into().ok()?)?;
-        total = total.checked_add(digits.checked_mul(*scale)? / divisor)?;
-        rest = after.trim_start();
-        if rest.is_empty() {
-            return Some(total);
-        }
-        if unit.is_empty() {
-            return None;
-        }
-    }
-}
-
-fn split_while(text: &str, keep: impl Fn(char) -> bool) -> (&str, &str) {
-    text.split_at(text.find(|c| !keep(c)).unwrap_or(text.len()))
 }
 
 /// A duration in the form that [`parse_duration`] reads back.
@@ -138,6 +117,9 @@ mod tests {
         assert_eq!(parse_duration("1.5s"), Ok(Duration::from_millis(1500)));
         assert_eq!(parse_duration("1h 5m"), Ok(Duration::from_mins(65)));
         assert_eq!(parse_duration("0"), Ok(Duration::ZERO));
+        assert_eq!(parse_duration("1.5d"), Ok(Duration::from_hours(36)));
+        assert_eq!(parse_duration(" 5 M "), Ok(Duration::from_mins(5)));
+        assert_eq!(parse_duration("10 minutes"), Ok(Duration::from_mins(10)));
     }
 
     #[test]
@@ -152,7 +134,9 @@ mod tests {
         assert_eq!(parse_size("32MiB"), Ok(32 << 20));
         assert_eq!(parse_size("1.5 kb"), Ok(1500));
         assert_eq!(parse_size("4096"), Ok(4096));
-        assert!(parse_size("1 000").is_err() && parse_size("big").is_err());
+        for text in ["", "1 000", "1,5MB", "-1MB", "big"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
         assert_eq!([size(0), size(1536), size(32 << 20)], ["0B", "1.5KiB", "32MiB"]);
     }
 

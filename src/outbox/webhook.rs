@@ -10,13 +10,14 @@ use url::Url;
 
 use super::encoded_word::encoded_word;
 use super::redirect::Redirect;
+use crate::chat::ChatService;
 use crate::fetch::{self, FetchError, Fetcher, HttpRequest, OriginClient, Response, Unmetered};
 use crate::model::address::Reach;
 use crate::model::failure::{Reason, RetryClass};
 use crate::model::message::{Content, DeliveryError, Extent};
 use crate::model::time::Timestamp;
 use crate::parse::wall;
-use crate::source::{Fetch, HookFormat, Route, Webhook, signing_keys, web_address};
+use crate::source::{Fetch, Route, Webhook, signing_keys, web_address};
 
 /// Enough of a page to tell whether it asks for a login.
 const RESULT_PAGE_BYTES: u64 = 256 << 10;
@@ -26,21 +27,20 @@ const SIGN_IN_ADVICE: &str = " to a sign-in page; let anyone post to the webhook
 pub struct WebhookClient {
     url: Url,
     client: OriginClient,
-    format: HookFormat,
+    content_type: &'static str,
     keys: Vec<Vec<u8>>,
-    has_own_title: bool,
+    /// The header in which a chat service takes the subject, unless the user has set that header.
+    subject_header: Option<&'static str>,
 }
 
 impl WebhookClient {
     pub fn new(hook: &Webhook, route: &Route) -> Result<Self, String> {
         let mut url = web_address(&hook.url)?;
-        // Without `wait`, Discord answers before it knows whether it has kept the message.
-        if hook.format == HookFormat::Discord
-            && url.path().starts_with("/api/")
-            && url.query_pairs().all(|(name, _)| name != "wait")
-        {
-            url.query_pairs_mut().append_pair("wait", "true");
+        let service = hook.format.chat_service();
+        if let Some(service) = service {
+            service.prepare_url(&mut url);
         }
+        let is_set = |name: &str| hook.headers.iter().any(|header| header.resolve().is_ok_and(|(own, _)| own == name));
         let secret = match &hook.secret {
             Some(secret) => Some(secret.template().map_err(|error| error.to_string())?),
             None => None,
@@ -54,22 +54,21 @@ impl WebhookClient {
         Ok(Self {
             client: client_for(&url, &settings)?,
             url,
-            format: hook.format,
+            content_type: service.map_or("application/json", ChatService::content_type),
             keys: secret.map_or(Ok(Vec::new()), signing_keys)?,
-            has_own_title: hook.headers.iter().any(|header| header.resolve().is_ok_and(|(name, _)| name == "title")),
+            subject_header: service.and_then(ChatService::subject_header).filter(|name| !is_set(name)),
         })
     }
 
     pub async fn send(&self, Content { id, subject, body, .. }: &Content) -> Result<(), DeliveryError> {
         let now = (Timestamp::from(SystemTime::now()).0 / 1000).to_string();
         let signatures: Vec<_> = self.keys.iter().map(|key| sign(key, id, &now, body)).collect();
-        let is_ntfy = self.format == HookFormat::Ntfy;
         let mut fields = vec![("webhook-id", id.clone()), ("idempotency-key", id.clone()), ("webhook-timestamp", now)];
         if !signatures.is_empty() {
             fields.push(("webhook-signature", signatures.join(" ")));
         }
-        if is_ntfy && !self.has_own_title {
-            fields.push(("title", as_header(subject)));
+        if let Some(name) = self.subject_header {
+            fields.push((name, as_header(subject)));
         }
         let mut headers = HeaderMap::new();
         for (name, value) in fields {
@@ -77,8 +76,7 @@ impl WebhookClient {
                 headers.insert(HeaderName::from_static(name), value);
             }
         }
-        let kind = if is_ntfy { "text/plain; charset=utf-8" } else { "application/json" };
-        call(&self.client, &self.url, headers, Some((kind, body.clone()))).await
+        call(&self.client, &self.url, headers, Some((self.content_type, body.clone()))).await
     }
 }
 

@@ -72,11 +72,6 @@ pub fn of_feed(body: &[u8]) -> Option<&'static Encoding> {
     declared(body, first_tag_end).filter(|&encoding| encoding != UTF_8)
 }
 
-/// The encoding of a list that is not UTF-8.
-pub(super) fn of_list(sample: &[u8]) -> &'static Encoding {
-    detected(sample, "")
-}
-
 fn is_utf8(body: &[u8]) -> bool {
     Encoding::utf8_valid_up_to(body) == body.len()
 }

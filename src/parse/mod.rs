@@ -24,5 +24,6 @@ pub mod script;
 pub mod sitemap;
 mod tokens;
 mod tree;
+pub mod user_text;
 pub mod visibility;
 pub mod wall;

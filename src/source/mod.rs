@@ -25,9 +25,10 @@ pub use archive::{Archive, Origin};
 pub use definition::{Definition, Inputs, Source};
 pub use fetch::{Fetch, Retry};
 pub use file::{
-    MAX_NAME_CHARS, SourceFile, parse_encoding, parse_name, read_certificates, signing_keys, unknown, web_address,
+    MAX_NAME_CHARS, SourceFile, json_schema, parse_encoding, parse_name, read_certificates, signing_keys, unknown,
+    web_address,
 };
-pub use notify::{HookFormat, Mail, Medium, Notify, Route, Templates, TokenCommand, Webhook};
+pub use notify::{Mail, Medium, Notify, Route, Templates, TokenCommand, Webhook};
 pub use rule::{DetailRule, Field, Format, HandlerRef, Key, Kind, LinkRule, Next, PAGE_URL, Rule, Slot};
 pub use secret::{Header, Proxy, SecretError, expand};
 pub use selector::{Query, Selector};

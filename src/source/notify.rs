@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::secret::{Header, Secret, is_variable, names_in};
 use super::smtp::mailbox;
+use crate::chat::HookFormat;
 use crate::model::mask::{MASK, mask_keys};
 use crate::model::request_data::Object;
 use crate::model::scope::Pattern;
@@ -77,17 +78,6 @@ pub struct Webhook {
     pub headers: Vec<Header>,
 }
 
-/// The shape of a webhook's body.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum HookFormat {
-    Json,
-    Slack,
-    Discord,
-    Ntfy,
-}
-
 /// The user's mail templates. Their text is stored, so that any worker can end a cycle.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Templates {
@@ -137,9 +127,7 @@ impl Webhook {
         // A variable may stand for the scheme and the host together.
         let host_start = url.find("://").map_or(0, |at| at + 3);
         let Some((host, path)) = url[host_start..].split_once('/') else { return url.into() };
-        // Whoever knows an ntfy topic can read it and post to it, however short it is.
-        let is_ntfy = self.format == HookFormat::Ntfy || host.to_ascii_lowercase().starts_with("ntfy.");
-        let shortest_secret = if is_ntfy { 1 } else { SHORTEST_TOKEN };
+        let shortest_secret = if self.format.has_secret_path(host) { 1 } else { SHORTEST_TOKEN };
         let is_secret = |segment: &str| segment.len() >= shortest_secret && !is_variable(segment);
         let segments: Vec<_> = path.split('/').map(|segment| if is_secret(segment) { MASK } else { segment }).collect();
         mask_keys(&format!("{}{host}/{}", &url[..host_start], segments.join("/"))).into_owned()

@@ -69,7 +69,7 @@ pub use query::requests::{RequestFilter, RequestHistory, RequestView};
 pub use query::sample::SampledRequest;
 pub use results::omissions::OmissionView;
 pub use results::stored_records::StoredRecord;
-pub use sources::registry::{RegisteredSource, RevisionEffect, RunRequestResult};
+pub use sources::registry::{RegisteredSource, RevisionEffect, RunRequestResult, SourceView};
 pub use sources::submissions::{LostCursor, Submitted};
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::next_step::NextStep;
@@ -23,8 +24,9 @@ const SUSPECT_DEPTH: u32 = 50;
 const SHALLOW_DEPTH: u32 = 4;
 const MIN_REQUESTS: u64 = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "DiagnosisCode")]
 pub enum Cause {
     NoAnswer,
     BlockingHost,
@@ -38,7 +40,7 @@ pub enum Cause {
     DeadRequests,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Diagnosis {
     pub code: Cause,
     pub message: String,

@@ -1,5 +1,6 @@
 //! What a person must do for work that will not go on by itself. Every command and page takes these words from here.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::health::Health;
@@ -7,7 +8,7 @@ use crate::model::job::{JobStatus, Series};
 use crate::model::units::{counted, relative};
 use crate::store::{JobView, MonitorView, Result, Store, UnattendedMessages};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct NextStep {
     /// Why the work stands still, and what to do. It quotes the command.
     pub message: String,

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::next_step::NextStep;
@@ -18,7 +19,8 @@ use crate::store::{
     WatchdogView, WorkerView,
 };
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Status")]
 pub struct Overview {
     pub needs_attention: bool,
     pub alerts: Vec<Alert>,
@@ -36,7 +38,7 @@ pub struct Overview {
 }
 
 /// What is wrong, and what to do.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Alert {
     #[serde(flatten)]
     pub concern: Concern,
@@ -58,7 +60,7 @@ impl Alert {
 }
 
 /// What an alert is about.
-#[derive(Debug, PartialEq, Eq, Serialize)]
+#[derive(Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(tag = "about", content = "which", rename_all = "snake_case")]
 pub enum Concern {
     Job(JobId),
@@ -69,7 +71,8 @@ pub enum Concern {
     Watchdog,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Job")]
 pub struct JobOverview {
     #[serde(flatten)]
     pub job: JobView,

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::diagnosis::{self, Diagnosis};
@@ -15,7 +16,7 @@ use crate::store::{JobView, Result, Store};
 
 const FAMILIES_SHOWN: usize = 10;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Report {
     pub job: JobId,
     pub source: String,
@@ -29,7 +30,8 @@ pub struct Report {
 }
 
 /// The totals for one class of content or one family of URLs.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "ReportLine")]
 pub struct Line {
     pub name: String,
     pub requests: u64,

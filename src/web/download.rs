@@ -57,11 +57,7 @@ pub async fn records(State(app): Shared, Path(id): Path<String>, params: Params)
         |_| Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many downloads are running; try again when one has ended");
     let permit = app.downloads.clone().try_acquire_owned().map_err(busy)?;
     let location = app.location.clone();
-    let (extension, content_type) = match format {
-        Format::Jsonl => ("jsonl", "application/x-ndjson"),
-        Format::Json => ("json", "application/json"),
-        Format::Csv => ("csv", "text/csv; charset=utf-8"),
-    };
+    let extension = format.extensions()[0];
     let name = format!("job-{}{}.{extension}", job.id, if job.status == JobStatus::Verified { "" } else { ".partial" });
 
     let (chunks, mut receiver) = mpsc::channel(4);
@@ -94,7 +90,10 @@ pub async fn records(State(app): Shared, Path(id): Path<String>, params: Params)
         })
     });
     Ok(unmasked((
-        [(CONTENT_TYPE, content_type.into()), (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""))],
+        [
+            (CONTENT_TYPE, format.content_type().into()),
+            (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
+        ],
         Body::from_stream(body),
     )))
 }

@@ -22,6 +22,7 @@ mod feeds;
 mod files;
 mod handlers;
 mod healing;
+mod json_schema;
 mod leaks;
 mod library;
 mod listing_ends;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use testkit::{Answer, Process, request};
 
+use crate::json_schema::conforms;
 use crate::sandbox::{Sandbox, text};
 
 pub const BEARER: &str = "Authorization: Bearer a-token-for-the-tests";
@@ -51,31 +52,9 @@ impl Server {
                 .find(|(route, _)| fits(route))
                 .expect("it is described");
             let schema = &route[method.to_lowercase()]["responses"]["200"]["content"]["application/json"]["schema"];
-            assert!(self.conforms(&answer.json(), schema), "{} is not {schema}", answer.body);
+            assert!(conforms(&answer.json(), schema, &self.description), "{} is not {schema}", answer.body);
         }
         answer
-    }
-
-    /// Whether a value matches a schema. An object must have every declared member, and only a record may have others.
-    fn conforms(&self, value: &Value, schema: &Value) -> bool {
-        if let Some(reference) = schema["$ref"].as_str() {
-            return self.conforms(value, self.description.pointer(&reference[1..]).unwrap());
-        } else if let Some(choices) = schema["oneOf"].as_array() {
-            return choices.iter().any(|choice| self.conforms(value, choice));
-        }
-        match (schema["type"].as_str().unwrap(), value) {
-            ("object", Value::Object(members)) => schema["properties"].as_object().is_none_or(|declared| {
-                declared
-                    .iter()
-                    .all(|(name, schema)| members.get(name).is_some_and(|value| self.conforms(value, schema)))
-                    && (members.len() == declared.len() || declared.contains_key("_url"))
-            }),
-            ("array", Value::Array(items)) => items.iter().all(|item| self.conforms(item, &schema["items"])),
-            ("string", Value::String(_)) => schema["enum"].as_array().is_none_or(|names| names.contains(value)),
-            ("integer", _) => value.is_i64(),
-            ("number", Value::Number(_)) | ("boolean", Value::Bool(_)) | ("null", Value::Null) => true,
-            _ => false,
-        }
     }
 
     pub fn get(&self, path: &str) -> Answer {

@@ -1,7 +1,9 @@
 //! Reading a source file.
 
+use serde_json::Value;
 use testkit::{Reply, Site};
 
+use crate::json_schema::conforms;
 use crate::sandbox::Sandbox;
 
 #[test]
@@ -56,4 +58,30 @@ fn paths_are_relative_to_the_file_flags_override_it_and_its_stem_is_its_name() {
         .write("sub/shop.toml", "\u{feff}lists = ['urls.txt']\r\n[fetch.headers]\r\nX-A = 'file'\r\nX-B = 'file'\r\n");
     sandbox.crawl("sub/shop.toml --header 'x-b: flag'").exits(0);
     assert_eq!((sandbox.titles(), &sandbox.job()["source"]), (vec!["file flag".into()], &"shop".into()));
+}
+
+#[test]
+fn the_schema_accepts_the_recipes_and_refuses_what_the_reader_does() {
+    let sandbox = Sandbox::on_sqlite();
+    let schema: Value = serde_json::from_str(&sandbox.run("holdfast schema").exits(0).stdout).unwrap();
+    let is_valid = |text: &str| conforms(&toml::from_str(text).unwrap(), &schema, &schema);
+    let recipes = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/recipes")).unwrap();
+    let paths: Vec<_> =
+        recipes.map(|entry| entry.unwrap().path()).filter(|path| path.extension().unwrap() == "toml").collect();
+    assert!(paths.len() > 5);
+    for path in paths {
+        assert!(is_valid(&std::fs::read_to_string(&path).unwrap()), "{}", path.display());
+    }
+    for text in [
+        "[fetch]\ndelya = '1s'",
+        "[fetch]\ntabs = 65",
+        "[retry]\nstatuses = [200]",
+        "[verify]\ntolerate = 'notfound'",
+        "[[page]]\nfields.n = { select = 'a', type = 'numbr' }",
+        "[[page]]\nlinks = [{ page = 'page1' }]",
+    ] {
+        assert!(!is_valid(text), "{text}");
+        sandbox.write("s.toml", format!("start = 'http://shop.invalid/'\n{text}"));
+        sandbox.crawl("s.toml").exits(2).says("s.toml:3");
+    }
 }

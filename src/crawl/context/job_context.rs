@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use url::Url;
 
 use super::render_cache::RenderCache;
@@ -142,7 +143,7 @@ impl JobContext {
     }
 
     pub fn add_roots(&self, roots: impl Iterator<Item = Root>) {
-        self.roots.write().unwrap_or_else(PoisonError::into_inner).extend(roots);
+        self.roots.write().extend(roots);
     }
 
     pub fn runner(&self, rule: &Rule) -> Option<&Runner> {
@@ -160,18 +161,18 @@ impl JobContext {
     }
 
     pub fn roots(&self) -> RwLockReadGuard<'_, Roots> {
-        self.roots.read().unwrap_or_else(PoisonError::into_inner)
+        self.roots.read()
     }
 
     pub fn seen(&self) -> MutexGuard<'_, SeenLinks> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+        self.seen.lock()
     }
 
     /// Reserves a turn at a host that a robots.txt redirects to, and returns how long to wait for it.
     ///
     /// That host is not leased, and many sites may redirect to it, so its delay is kept here.
     pub fn reserve_robots_redirect(&self, host: &str, delay: Duration) -> Duration {
-        let mut robots_redirect_hosts = self.robots_redirect_hosts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut robots_redirect_hosts = self.robots_redirect_hosts.lock();
         let now = Instant::now();
         robots_redirect_hosts.retain(|_, free_at| *free_at > now);
         let free_at = robots_redirect_hosts.entry(host.into()).or_insert(now);

@@ -1,10 +1,10 @@
 //! The scripts and styles that a job's pages share, so that the site is not asked for them with each.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use http::header::{CACHE_CONTROL, SET_COOKIE, VARY};
+use parking_lot::Mutex;
 use url::Url;
 
 use crate::fetch::browser::Answer;
@@ -28,7 +28,7 @@ struct CachedResponse {
 
 impl RenderCache {
     pub fn get(&self, url: &Url, origin: &str) -> Option<Answer> {
-        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let entries = self.0.lock();
         let found = entries.iter().rev().find(|entry| entry.url == *url && entry.origin == origin);
         found.filter(|entry| entry.expiry > Instant::now()).map(|entry| entry.answer.clone())
     }
@@ -39,7 +39,7 @@ impl RenderCache {
         if answer.body.len() > MAX_BYTES / 4 {
             return;
         }
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.0.lock();
         let mut answer = answer.clone();
         answer.headers.remove(SET_COOKIE);
         entries.push_back(CachedResponse {

@@ -4,8 +4,8 @@
 //! So once the page is known, a redirect to it fails at once, and counts against the site.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use url::{Position, Url};
 
 use crate::crawl::scheduler::{BLOCKS_TO_GIVE_UP, Reply};
@@ -21,7 +21,7 @@ pub struct SignInPages(Mutex<HashMap<String, u32>>);
 
 impl SignInPages {
     fn lock(&self) -> MutexGuard<'_, HashMap<String, u32>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// Notes the result of a request that another host has redirected to `redirect_target`.

@@ -1,11 +1,12 @@
 //! The requests that a page makes in the browser. They go through the job's own clients, cookies and archive.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{self, COOKIE, HeaderName, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, Method};
+use parking_lot::{Mutex, MutexGuard};
 use url::Url;
 
 use crate::crawl::archiving::{CaptureKind, Recorder};
@@ -61,7 +62,7 @@ impl<'a> Subrequests<'a> {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Lets the page's scripts see the job's cookies.

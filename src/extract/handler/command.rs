@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Child, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, TryRecvError};
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
+
+use parking_lot::{Condvar, Mutex};
 
 use super::pipes::{Pipes, lines};
 use super::protocol::{Answer, Page, timeout_message};
@@ -77,7 +78,7 @@ impl Command {
             Ok((answer, process)) => (Ok(answer), Some(process)),
             Err(why) => (Err(why), None),
         };
-        self.slots.lock().unwrap_or_else(PoisonError::into_inner).push(process);
+        self.slots.lock().push(process);
         self.freed.notify_one();
         if self.has_answered_late.load(Ordering::Relaxed) {
             return Err(SEVERAL_ANSWERS.into());
@@ -87,8 +88,8 @@ impl Command {
 
     /// Waits for a free slot, and gives its idle process if it has one.
     fn take_slot(&self) -> Option<Process> {
-        let slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut slots = self.freed.wait_while(slots, |slots| slots.is_empty()).unwrap_or_else(PoisonError::into_inner);
+        let mut slots = self.slots.lock();
+        self.freed.wait_while(&mut slots, |slots| slots.is_empty());
         slots.pop().flatten()
     }
 

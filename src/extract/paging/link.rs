@@ -10,7 +10,7 @@ use crate::model::request_data::PaginationState;
 use crate::model::text::clip;
 use crate::model::url::CanonicalUrl;
 use crate::parse::dom;
-use crate::source::{Next, Query, Selector};
+use crate::source::{Next, Selector};
 
 /// What a `next` selector has found on a page.
 pub enum NextLink {
@@ -105,10 +105,7 @@ impl Listing<'_> {
     }
 
     fn candidates(&self, selector: &Selector) -> Vec<Candidate<'_>> {
-        let attribute = match &selector.query {
-            Query::Css { attribute, .. } => attribute.as_deref(),
-            Query::Json(_) => None,
-        };
+        let attribute = selector.attribute();
         let elements = attribute.and_then(|_| selector.css().parse().ok());
         let nodes = flatten_arrays(self.content.select(elements.as_ref().unwrap_or(selector)));
         let mut candidates = Vec::new();

@@ -1,9 +1,11 @@
 //! The cookies.txt that browsers' extensions, curl and wget write.
 
 use std::collections::{BTreeMap, HashSet};
+use std::io::{self, Read};
 use std::net::Ipv6Addr;
 use std::path::Path;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use url::Url;
 
 use super::cookie::Cookie;
@@ -11,7 +13,6 @@ use super::date;
 use super::jar::{Jar, StoredCookie};
 use super::syntax::site_of;
 use crate::model::url::Fingerprint;
-use crate::parse::charset::{self, Hints};
 
 const MAX_BYTES: u64 = 16 << 20;
 /// Several times what browsers keep. A jar is searched from end to end, so it must stay small.
@@ -42,7 +43,8 @@ impl CookieFile {
         let mut jars = BTreeMap::<String, Jar>::new();
         let mut expired_keys = HashSet::new();
         let mut bad_lines = Vec::new();
-        for (number, line) in (1..).zip(lines(&raw_text(bytes))) {
+        let text = raw_text(bytes).map_err(|error| format!("cannot read {name}: {error}"))?;
+        for (number, line) in (1..).zip(lines(&text)) {
             let line = line.trim_ascii_start();
             let http_only_line = line.strip_prefix(HTTP_ONLY);
             if line.is_empty() || line.starts_with(b"#") && http_only_line.is_none() {
@@ -94,14 +96,11 @@ impl CookieFile {
     }
 }
 
-/// Returns the file's bytes without a byte-order mark. Only UTF-16 is converted, since values must go back as they
-/// came.
-fn raw_text(bytes: &[u8]) -> Vec<u8> {
-    let (text, encoding) = charset::decode(bytes, Hints { forced: None, content_type: "", host: "" });
-    if encoding == encoding_rs::UTF_16LE || encoding == encoding_rs::UTF_16BE {
-        return text.as_bytes().into();
-    }
-    bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).into()
+/// The file's bytes without a byte-order mark. Only UTF-16 is converted, since values must go back as they came.
+fn raw_text(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes).read_to_end(&mut text)?;
+    Ok(text)
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {

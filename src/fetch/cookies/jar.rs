@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use url::Url;
 
 use super::cookie::Cookie;
@@ -33,7 +33,7 @@ struct Contents {
 
 impl Jar {
     fn lock(&self) -> MutexGuard<'_, Contents> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub fn count(&self) -> usize {

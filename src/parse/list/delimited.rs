@@ -2,30 +2,22 @@
 
 use std::io::{self, BufRead};
 
-use encoding_rs::Encoding;
-
 use super::entry::{Bytes, Entries, ListOptions, invalid_list};
-use super::lines::{self, Lines, MAX_LINE_BYTES};
+use super::lines::{Lines, MAX_LINE_BYTES};
 use super::plain;
 use super::table::{self, Row};
 
 const MAX_COLUMNS: usize = 1 << 16;
 
-pub fn read(
-    whole: Bytes,
-    sample: &[u8],
-    legacy: &'static Encoding,
-    is_named_a_table: bool,
-    options: &ListOptions,
-) -> io::Result<Entries> {
+pub fn read(whole: Bytes, sample: &[u8], is_named_a_table: bool, options: &ListOptions) -> io::Result<Entries> {
     let sampled =
-        |separator| -> Vec<Row> { rows(sample, separator, legacy).flatten().filter(|row| row.filled() > 0).collect() };
+        |separator| -> Vec<Row> { rows(sample, separator).flatten().filter(|row| row.filled() > 0).collect() };
     let fits = b"|,;\t".map(|separator| (fit(&sampled(separator), is_named_a_table, options), separator));
     if let Some((Some(_), separator)) = fits.into_iter().max_by_key(|&(fit, _)| fit) {
-        return table::read(rows(whole, separator, legacy), options);
+        return table::read(rows(whole, separator), options);
     }
     if !options.keep.is_empty() {
-        return table::read(rows(whole, 0, legacy), options);
+        return table::read(rows(whole, 0), options);
     }
     // One column, then. Outside a table, only a word such as "URL" is a heading; anything else is a bad line.
     let rows = sampled(0);
@@ -40,7 +32,7 @@ pub fn read(
         // There is only one column, but naming another is still an error.
         table::column_named(header.map_or(&[], |header| &header.cells), wanted)?;
     }
-    Ok(plain::read(whole, legacy, header.map_or(0, |header| header.number.try_into().unwrap_or(0))))
+    Ok(plain::read(whole, header.map_or(0, |header| header.number.try_into().unwrap_or(0))))
 }
 
 /// Scores a separator by the rows that agree on a width, and then by that width.
@@ -59,7 +51,7 @@ fn fit(rows: &[Row], is_named_a_table: bool, options: &ListOptions) -> Option<(u
 
 /// Splits text into rows. Lines are joined while a quoted cell is open, so that a row's size is bounded and its line is
 /// known.
-fn rows(bytes: impl BufRead, separator: u8, legacy: &'static Encoding) -> impl Iterator<Item = io::Result<Row>> {
+fn rows(bytes: impl BufRead, separator: u8) -> impl Iterator<Item = io::Result<Row>> {
     let mut lines = (1..).zip(Lines::new(bytes));
     let mut reader = csv_core::ReaderBuilder::new().delimiter(separator).build();
     std::iter::from_fn(move || {
@@ -98,7 +90,7 @@ fn rows(bytes: impl BufRead, separator: u8, legacy: &'static Encoding) -> impl I
             }
         };
         let starts = [0].into_iter().chain(ends.iter().copied());
-        let cells = starts.zip(&ends).map(|(start, &end)| lines::decode(&output[start..end], legacy).into_owned());
+        let cells = starts.zip(&ends).map(|(start, &end)| String::from_utf8_lossy(&output[start..end]).into_owned());
         Some(Ok(Row { number, cells: cells.collect(), ..Row::default() }))
     })
 }

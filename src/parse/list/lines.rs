@@ -1,9 +1,6 @@
 //! Plain text: lines of any ending and bounded length, and the URL that one holds.
 
-use std::borrow::Cow;
 use std::io::{self, BufRead};
-
-use encoding_rs::Encoding;
 
 use crate::model::text::{clip, hide_credentials};
 use crate::model::url::{BadUrl, CanonicalUrl};
@@ -50,11 +47,6 @@ impl<R: BufRead> Iterator for Lines<R> {
     fn next(&mut self) -> Option<Self::Item> {
         self.read_line().transpose()
     }
-}
-
-/// Decodes a line as UTF-8 if it is valid, and otherwise in the encoding that the start of the file suggested.
-pub fn decode<'a>(bytes: &'a [u8], legacy: &'static Encoding) -> Cow<'a, str> {
-    str::from_utf8(bytes).map_or_else(|_| legacy.decode_without_bom_handling(bytes).0, Cow::Borrowed)
 }
 
 /// Whether a character is white space, or an invisible mark that is left by joining files or copying from a web page.

@@ -16,10 +16,7 @@ mod xlsx;
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
-use super::charset;
+use super::user_text;
 use crate::model::request_data::Object;
 use crate::model::url::CanonicalUrl;
 pub use entry::ListOptions;
@@ -49,9 +46,9 @@ impl List {
         options: &ListOptions,
         strip_params: &[String],
     ) -> io::Result<Self> {
-        let mut bytes: Bytes = Box::new(BufReader::new(input));
+        let mut bytes: Bytes = Box::new(BufReader::with_capacity(SAMPLE_BYTES, input));
         if bytes.fill_buf()?.starts_with(b"\x1f\x8b") {
-            bytes = Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(bytes)));
+            bytes = Box::new(BufReader::with_capacity(SAMPLE_BYTES, flate2::bufread::MultiGzDecoder::new(bytes)));
         }
         let name = name.to_ascii_lowercase();
         let is_named_a_table =
@@ -63,11 +60,18 @@ impl List {
                     "it is a document or an old kind of spreadsheet; save it as xlsx, CSV or plain text",
                 ));
             }
-            [1..=255, 0, 1..=255, 0, ..] => read_text(bytes, Some(UTF_16LE), is_named_a_table, options)?,
-            [0, 1..=255, 0, 1..=255, ..] => read_text(bytes, Some(UTF_16BE), is_named_a_table, options)?,
-            _ => read_text(bytes, None, is_named_a_table, options)?,
+            _ => read_text(bytes, is_named_a_table, options)?,
         };
         Ok(Self { entries, strip_params: strip_params.into() })
+    }
+
+    fn check(&self, Entry { number, text, data }: Entry) -> Line {
+        let mut url = text.and_then(|text| lines::url(&text, &self.strip_params));
+        let garbled = data.iter().find(|(_, value)| value.as_str().is_some_and(|text| text.contains('\u{fffd}')));
+        if let Some((column, _)) = garbled {
+            url = Err(format!("its `{column}` has a character that could not be decoded; save the list as UTF-8"));
+        }
+        Line { number, url, data }
     }
 }
 
@@ -75,31 +79,21 @@ impl Iterator for List {
     type Item = io::Result<Line>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let line = |Entry { number, text, data }| Line {
-            number,
-            url: text.and_then(|text| lines::url(&text, &self.strip_params)),
-            data,
-        };
-        Some(self.entries.next()?.map(line))
+        Some(self.entries.next()?.map(|entry| self.check(entry)))
     }
 }
 
-fn read_text(
-    bytes: Bytes,
-    encoding_without_bom: Option<&'static Encoding>,
-    is_named_a_table: bool,
-    options: &ListOptions,
-) -> io::Result<Entries> {
-    let mut text = BufReader::new(
-        DecodeReaderBytesBuilder::new().encoding(encoding_without_bom).utf8_passthru(true).strip_bom(true).build(bytes),
-    );
+fn read_text(bytes: Bytes, is_named_a_table: bool, options: &ListOptions) -> io::Result<Entries> {
+    let mut text = BufReader::new(user_text::decode(bytes)?);
     let may_be_plain = !is_named_a_table && *options == ListOptions::default();
     let (sample, is_plain) = take_sample(&mut text, may_be_plain)?;
-    let legacy = if str::from_utf8(&sample).is_ok() { WINDOWS_1252 } else { charset::of_list(&sample) };
+    if sample.contains(&0) {
+        return Err(invalid_list("it is not text, or is UTF-16 without a byte-order mark; save it as UTF-8"));
+    }
     let whole: Bytes = Box::new(io::Cursor::new(sample.clone()).chain(text));
     match sample.trim_ascii_start() {
-        _ if is_plain => Ok(plain::read(whole, legacy, 0)),
-        [] => Ok(plain::read(whole, legacy, 0)),
+        _ if is_plain => Ok(plain::read(whole, 0)),
+        [] => Ok(plain::read(whole, 0)),
         _ if has_json_after_a_comment(&sample) => {
             Err(invalid_list("it is JSON after a line that is not; remove that line"))
         }
@@ -110,7 +104,7 @@ fn read_text(
         [b'[', rest @ ..] if matches!(rest.trim_ascii_start().first(), Some(b'"' | b'{' | b']')) => {
             json::read_array(whole, options)
         }
-        _ => delimited::read(whole, &sample, legacy, is_named_a_table, options),
+        _ => delimited::read(whole, &sample, is_named_a_table, options),
     }
 }
 

@@ -2,20 +2,18 @@
 
 use std::io;
 
-use encoding_rs::Encoding;
-
 use super::entry::{Bytes, Entries, Entry};
 use super::lines::{self, Lines};
 use crate::model::request_data::Object;
 
 /// Reads the lines that follow the first `headings`, and skips blank ones and comments.
-pub fn read(bytes: Bytes, legacy: &'static Encoding, headings: usize) -> Entries {
+pub fn read(bytes: Bytes, headings: usize) -> Entries {
     let entry = move |(number, line): (u64, io::Result<Vec<u8>>)| {
         let line = match line {
             Ok(line) => line,
             Err(error) => return Some(Err(error)),
         };
-        let text = lines::entry(&lines::decode(&line, legacy)).to_owned();
+        let text = lines::entry(&String::from_utf8_lossy(&line)).to_owned();
         if text.is_empty() {
             return None;
         }

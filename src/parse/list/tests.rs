@@ -19,7 +19,7 @@ fn every_common_way_to_save_a_list_reads_the_same() {
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into(),
         clean.trim_end().replace('\n', "\r").into(),
         utf16(&format!("\u{feff}{clean}"), u16::to_le_bytes),
-        utf16(clean, u16::to_be_bytes),
+        utf16(&format!("\u{feff}{clean}"), u16::to_be_bytes),
         gzipped,
         b" # caf\xe9\n\t\n \"http://a.example/%C3%A9\"\xc2\xa0\n<shop.example/x>  # mine".to_vec(),
     ];
@@ -165,4 +165,12 @@ fn a_workbook_gives_its_one_sheet_of_urls_with_links_followed() {
 fn json_under_a_comment_is_refused_by_its_cause() {
     let refusal = table("a.json", "// exported\n[\"http://a.example/a\"]", None, &["sku"]);
     assert!(refusal.unwrap_err().contains("JSON after a line that is not"));
+}
+
+#[test]
+fn text_that_was_not_decoded_is_refused_and_never_kept() {
+    let without_mark: Vec<_> = "http://a.example/\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert!(table("a.txt", without_mark, None, &[]).unwrap_err().contains("save it as UTF-8"));
+    let mixed = b"\xef\xbb\xbfsku,url\ncaf\xe9,http://a.example/a\ntea,http://a.example/b";
+    assert_eq!(table("a.csv", mixed, None, &["sku"]).unwrap(), ["!2", "/b tea"]);
 }

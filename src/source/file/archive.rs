@@ -2,13 +2,23 @@
 
 use std::path::Path;
 
+use super::keys::ValueType::{Flag, Quantity, Text};
+use super::keys::{Key, key};
 use super::reader::{Item, Result};
 use crate::model::units::{above_zero, parse_duration, parse_size};
 use crate::source::archive::Archive;
 use crate::source::secret::expand;
 
+pub(super) const ARCHIVE: &[Key] = &[
+    key("dir", Text, "The folder for the WARC files. By default, warc."),
+    key("max_body", Quantity, "The size of the largest response to archive."),
+    key("timeout", Quantity, "The time allowed for downloading one response."),
+    key("rotate", Quantity, "The size at which a new WARC file is started."),
+    key("requisites", Flag, "Whether to archive each page's images, styles and scripts too."),
+];
+
 pub(super) fn read(item: Item<'_>, directory: &Path) -> Result<Archive> {
-    let table = item.table(&["dir", "max_body", "timeout", "rotate", "requisites"])?;
+    let table = item.table()?;
     let mut archive = Archive::default();
     let size = |item: Item<'_>| item.read(|text| above_zero(parse_size(text)?));
     let dir = table.get("dir", |item| item.read(expand))?.unwrap_or("warc".into());

@@ -1,11 +1,28 @@
 //! Reads `[page.fields]` and `key`.
 
+use strum::VariantNames;
+
+use super::keys::ValueType::{Flag, Number, OneOf, Text};
+use super::keys::{Key, TEXTS, key};
 use super::reader::{Item, Result, Table, unknown};
 use crate::source::rule::{Field, Format, Kind, PAGE_URL, Rule};
 use crate::source::selector::Selector;
 
-const KEYS: &[&str] =
-    &["select", "type", "required", "all", "regex", "null_if", "decimal", "min", "max", "formats", "watch", "hidden"];
+pub(super) const FIELD: &[Key] = &[
+    key("select", Text, "The selector. In JSON, the default is the member of the field's name."),
+    key("type", OneOf(Kind::VARIANTS), "What the value is read as. By default, text."),
+    key("required", Flag, "Whether a record without a value is invalid. By default it is."),
+    key("all", Flag, "Whether to take every match, as a list."),
+    key("regex", Text, "Takes the regex's first group from the text."),
+    key("null_if", Text, "A regex. Text that matches gives null."),
+    key("decimal", OneOf(&[".", ","]), "The decimal mark of a number."),
+    key("min", Number, "The least that a number may be."),
+    key("max", Number, "The most that a number may be."),
+    key("formats", TEXTS, "The formats of a date, in strftime notation."),
+    key("watch", Flag, "Whether a monitor reports changes to the field."),
+    key("hidden", Flag, "Whether to read hidden values."),
+];
+
 const FEED_FIELDS: [(&str, Kind); 5] =
     [("id", Kind::Text), ("url", Kind::Url), ("title", Kind::Text), ("published", Kind::Date), ("summary", Kind::Text)];
 
@@ -18,7 +35,7 @@ pub(super) fn read(
     // A handler's records are JSON, whatever the page is.
     let has_handler = rule.handler.is_some();
     let selector = |item: Item<'_>| if has_handler { item.read(Selector::json) } else { selector(item) };
-    for item in table.get("fields", Item::open_table)?.into_iter().flat_map(Table::items) {
+    for item in table.get("fields", Item::table)?.into_iter().flat_map(Table::items) {
         rule.fields.push(field(item, selector, has_handler || *format != Format::Html)?);
     }
     if *format == Format::Feed && rule.fields.is_empty() && !has_handler {
@@ -56,10 +73,10 @@ fn field(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>, is_jso
         return Ok(Field::text(item.key, selector(item)?));
     }
     if matches!(item.key, "detail" | "next") {
-        item.open_table()?
+        item.unchecked_table()?
             .forbid(&["url", "page", "param", "body"], "is no key of a field; move this line above `[page.fields]`")?;
     }
-    let table = item.table(KEYS)?;
+    let table = item.table()?;
     let select = match table.item("select") {
         None if is_json => Selector::member(item.key).map_err(|error| item.refuse(error))?,
         _ => selector(table.need("select")?)?,

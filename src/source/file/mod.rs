@@ -1,20 +1,22 @@
 //! Reading a source file: from TOML to validated settings, with errors that point at the line.
 //!
-//! `reader` wraps the TOML values with their positions. Each other file reads some sections of the source file, and
-//! refuses a key that is unknown or would have no effect. Reading stops at the first error, which is shown with its
-//! line unless that may hold a secret.
+//! `reader` wraps the TOML values with their positions. Each section's file declares its keys, in the terms of `keys`,
+//! and reads them. A key that is unknown or would have no effect is refused. Reading stops at the first error, which is
+//! shown with its line unless that may hold a secret.
 
 mod archive;
 mod fields;
+mod keys;
 mod notify;
 mod reader;
 mod rules;
+mod schema;
 mod seeds;
 mod settings;
 mod source_file;
 mod watch;
 
-use std::io::Read;
+use std::io;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
@@ -22,7 +24,9 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::model::mask::mask_keys;
-use crate::parse::charset::{self, Hints};
+use crate::parse::user_text;
+use keys::ValueType::{List, Text, TextOrTable};
+use keys::{Key, TEXTS, ValueType, key};
 use reader::{Item, Problem, Result};
 
 pub use notify::signing_keys;
@@ -34,19 +38,38 @@ pub use watch::web_address;
 const MAX_BYTES: u64 = 8 << 20;
 pub const MAX_NAME_CHARS: usize = 200;
 
+const KEYS: &[Key] = &[
+    key("name", Text, "The source's name. By default, the file's name without its extension."),
+    key("start", List(&TextOrTable(seeds::START)), "The URLs to start from."),
+    key("lists", List(&TextOrTable(seeds::LIST)), "Files that list URLs: text, CSV, JSON or xlsx."),
+    key("sitemaps", TEXTS, "The URLs of sitemaps, or of a robots.txt that names them."),
+    key("scope", ValueType::Table(settings::SCOPE), "Which links to follow."),
+    key("fetch", ValueType::Table(settings::FETCH), "How pages are requested."),
+    key("retry", ValueType::Table(settings::RETRY), "When a failed request is tried again."),
+    key("verify", ValueType::Table(settings::VERIFY), "What a job must meet to be verified."),
+    key("page", List(&ValueType::Table(rules::RULE)), "Rules, which check pages and take records and links from them."),
+    key("schedule", ValueType::Table(watch::SCHEDULE), "When the source runs."),
+    key("watch", ValueType::Table(watch::WATCH), "Makes the source a monitor, which reports what has changed."),
+    key("notify", List(&ValueType::Table(notify::NOTIFY)), "Where alerts go, by mail or by webhook."),
+    key("archive", ValueType::Table(archive::ARCHIVE), "Keeps every response in WARC files."),
+];
+
+/// The JSON Schema of a source file.
+pub fn json_schema() -> serde_json::Value {
+    schema::document(KEYS)
+}
+
 impl SourceFile {
     /// Reads and validates a file. The error is several lines, ready to show.
     pub fn load(path: &Path) -> std::result::Result<Self, String> {
         let shown = path.display().to_string();
-        let mut bytes = Vec::new();
-        let unreadable = |error: std::io::Error| format!("cannot read {shown}: {error}");
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(unreadable)?;
-        if bytes.len() as u64 > MAX_BYTES {
-            return Err(format!("{shown} is over 8 MiB; put its URLs in a list, and name that in `lists`"));
-        }
-        let text = charset::decode(&bytes, Hints { forced: None, content_type: "", host: "" }).0;
+        let unreadable = |error: io::Error| match error.kind() {
+            io::ErrorKind::FileTooLarge => {
+                format!("{shown} is over 8 MiB; put its URLs in a list, and name that in `lists`")
+            }
+            _ => format!("cannot read {shown}: {error}"),
+        };
+        let text = user_text::read(path, MAX_BYTES).map_err(unreadable)?;
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let directory = std::path::absolute(path).map_err(unreadable)?.with_file_name("");
         let mut file = Self::of_text(&text, &directory, &shown)?;
@@ -66,10 +89,7 @@ impl SourceFile {
         let document = DeTable::parse(text)
             .map_err(|error| Problem { span: error.span().unwrap_or(0..0), message: error.message().into() })?;
         let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
-        let top = Item::root(&document).table(&[
-            "name", "start", "lists", "sitemaps", "scope", "fetch", "retry", "verify", "page", "schedule", "watch",
-            "notify", "archive",
-        ])?;
+        let top = Item::root(&document, KEYS).table()?;
         let mut file = Self { name: top.get("name", |name| name.read(parse_name))?, ..Self::default() };
         settings::read(top, directory, &mut file)?;
         seeds::read(top, directory, &mut file)?;
@@ -78,7 +98,7 @@ impl SourceFile {
         if !file.source.needs_browser()
             && let Some(fetch) = top.item("fetch")
         {
-            fetch.open_table()?.forbid(&["wait_for", "tabs", "chromium"], "needs `browser = true`")?;
+            fetch.table()?.forbid(&["wait_for", "tabs", "chromium"], "needs `browser = true`")?;
         }
         watch::read(top, directory, &mut file.source)?;
         file.source.notify = notify::read(top, directory, &file)?;

@@ -1,30 +1,58 @@
 //! Reads `[[notify]]`.
 
-use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use serde_json::Value;
+use strum::VariantNames;
 
+use super::keys::ValueType::{Any, Map, Number, OneOf, Quantity, Text};
+use super::keys::{Key, TEXTS, ValueType, key};
 use super::reader::{Item, Result, Table, path, unknown};
 use super::settings;
 use super::source_file::SourceFile;
 use super::watch::web_address;
+use crate::chat::HookFormat;
 use crate::model::units::{above_zero, parse_duration};
-use crate::source::notify::{Condition, HookFormat, Mail, Medium, Notify, Route, Templates, TokenCommand, Webhook};
+use crate::parse::user_text;
+use crate::source::notify::{Condition, Mail, Medium, Notify, Route, Templates, TokenCommand, Webhook};
 use crate::source::rule::Kind;
 use crate::source::secret::{Secret, expand};
 use crate::source::smtp::{MailServer, mailbox};
 
+pub(super) const NOTIFY: &[Key] = &[
+    key("smtp", Text, "The URL of the mail server."),
+    key("token_command", TEXTS, "A program that prints an OAuth token for the mail server, and its arguments."),
+    key("from", Text, "The sender's address."),
+    key("to", TEXTS, "The recipients' addresses."),
+    key("subject", Text, "A template for the subject."),
+    key("template", TEXTS, "Files with a template for the mail's text or its HTML."),
+    key("webhook", Text, "The URL to post to."),
+    key("format", OneOf(HookFormat::VARIANTS), "What the webhook expects. By default, holdfast's own JSON."),
+    key("secret", Text, "The key that webhook requests are signed with."),
+    key("headers", Map(&Quantity), "Further headers for the webhook."),
+    key("where", Map(&ValueType::Table(CONDITION)), "What each of these fields must be for an item to be sent."),
+    key("ca_file", Text, "A PEM file of further certificates to trust."),
+    key("timeout", Quantity, "The time allowed for one attempt."),
+    key("give_up_after", Quantity, "How long a message is retried."),
+];
+
+const CONDITION: &[Key] = &[
+    key("matches", Text, "A regex that the value must match."),
+    key("not_matches", Text, "A regex that the value must not match."),
+    key("equals", Any, "What the value must be."),
+    key("min", Number, "The least that a number may be."),
+    key("max", Number, "The most that a number may be."),
+];
+
 const FOR_MAIL: &[&str] = &["smtp", "token_command", "from", "to", "subject", "template"];
 const FOR_WEBHOOKS: &[&str] = &["webhook", "format", "secret", "headers"];
-const FOR_BOTH: &[&str] = &["where", "ca_file", "timeout", "give_up_after"];
 const MAX_TEMPLATE_BYTES: u64 = 256 << 10;
 
 pub(super) fn read(top: Table<'_>, directory: &Path, file: &SourceFile) -> Result<Vec<Notify>> {
     top.list("notify", |item| {
-        let table = item.table(&[FOR_MAIL, FOR_WEBHOOKS, FOR_BOTH].concat())?;
+        let table = item.table()?;
         let media = match (table.item("smtp"), table.item("webhook")) {
             (Some(server), None) => {
                 table.forbid(FOR_WEBHOOKS, "is for a webhook")?;
@@ -42,7 +70,7 @@ pub(super) fn read(top: Table<'_>, directory: &Path, file: &SourceFile) -> Resul
         let certificates = table.get("ca_file", |item| settings::certificates(item, directory))?;
         let certificates = certificates.or(file.source.fetch.certificates.clone());
         let route = |medium| Route { medium, certificates: certificates.clone(), timeout, give_up_after };
-        let conditions = table.get("where", Item::open_table)?.into_iter().flat_map(Table::items);
+        let conditions = table.get("where", Item::table)?.into_iter().flat_map(Table::items);
         Ok(Notify {
             routes: media.into_iter().map(route).collect(),
             filter: conditions.map(|item| condition(item, file)).collect::<Result<_>>()?,
@@ -109,7 +137,7 @@ pub fn signing_keys(template: &str) -> std::result::Result<Vec<Vec<u8>>, String>
 }
 
 fn condition(item: Item<'_>, file: &SourceFile) -> Result<Condition> {
-    let table = item.table(&["matches", "not_matches", "equals", "min", "max"])?;
+    let table = item.table()?;
     let rules = &file.source.rules;
     let fields = || rules.iter().flat_map(|rule| &rule.fields);
     let kept = file.lists.iter().flat_map(|(_, options)| &options.keep);
@@ -162,16 +190,11 @@ fn templates(table: Table<'_>, directory: &Path) -> Result<Templates> {
         Templates { subject: table.get("subject", |item| checked(item, item.string()?))?, ..Templates::default() };
     table.list("template", |item| {
         let path = path(item, directory)?;
-        let mut text = String::new();
-        let length = std::fs::File::open(&path)
-            .and_then(|file| file.take(MAX_TEMPLATE_BYTES + 1).read_to_string(&mut text))
+        let text = user_text::read(&path, MAX_TEMPLATE_BYTES)
             .map_err(|error| item.refuse(format_args!("cannot read {}: {error}", path.display())))?;
-        if length as u64 > MAX_TEMPLATE_BYTES {
-            return Err(item.refuse("a template may have at most 256 KiB"));
-        }
         let is_html = path.file_name().is_some_and(|name| name.to_string_lossy().to_ascii_lowercase().contains(".htm"));
         let slot = if is_html { &mut templates.html } else { &mut templates.text };
-        match slot.replace(checked(item, text.trim_start_matches('\u{feff}').into())?) {
+        match slot.replace(checked(item, text)?) {
             Some(_) => Err(item.refuse("there may be one template for text, and one for HTML")),
             None => Ok(()),
         }

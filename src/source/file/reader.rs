@@ -9,6 +9,7 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::keys::{Key, ValueType};
 use crate::source::secret::expand;
 
 /// An error in a source file, with the bytes that it is about.
@@ -24,6 +25,7 @@ pub type Result<T> = std::result::Result<T, Problem>;
 pub struct Item<'a> {
     pub key: &'a str,
     value: &'a Spanned<DeValue<'a>>,
+    declared: ValueType,
 }
 
 /// A TOML table, with the item that holds it.
@@ -34,8 +36,8 @@ pub struct Table<'a> {
 }
 
 impl<'a> Item<'a> {
-    pub fn root(value: &'a Spanned<DeValue<'a>>) -> Self {
-        Self { key: "the file", value }
+    pub fn root(value: &'a Spanned<DeValue<'a>>, keys: &'static [Key]) -> Self {
+        Self { key: "the file", value, declared: ValueType::Table(keys) }
     }
 
     /// An error that points at this value.
@@ -63,15 +65,14 @@ impl<'a> Item<'a> {
         self.value.get_ref().as_bool().ok_or_else(|| self.expected("true or false"))
     }
 
-    pub fn integer<T: TryFrom<i64>>(self, allowed: std::ops::RangeInclusive<i64>) -> Result<T> {
+    /// A whole number in the key's declared range.
+    pub fn integer<T: TryFrom<i64>>(self) -> Result<T> {
         let number = self.json()?.as_i64().ok_or_else(|| self.expected("a whole number"))?;
-        let limits = match (allowed.start(), allowed.end()) {
-            (least, &i64::MAX) => format!("at least {least}"),
-            (least, most) => format!("from {least} to {most}"),
-        };
+        let ValueType::Integer(least, most) = self.declared else { unreachable!("`{}` has no range", self.key) };
         match T::try_from(number) {
-            Ok(value) if allowed.contains(&number) => Ok(value),
-            _ => Err(self.refuse(format_args!("`{}` must be {limits}", self.key))),
+            Ok(value) if (least..=most).contains(&number) => Ok(value),
+            _ if most == i64::MAX => Err(self.refuse(format_args!("`{}` must be at least {least}", self.key))),
+            _ => Err(self.refuse(format_args!("`{}` must be from {least} to {most}", self.key))),
         }
     }
 
@@ -97,20 +98,21 @@ impl<'a> Item<'a> {
     /// Reads each element of an array. A single value counts as a list of one.
     pub fn list<T>(self, read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
         let values = self.value.get_ref().as_array().map_or(std::slice::from_ref(self.value), |array| &array[..]);
-        values.iter().map(|value| Self { value, ..self }).map(read).collect()
+        values.iter().map(|value| Self { value, declared: self.declared.element(), ..self }).map(read).collect()
     }
 
-    /// A table that may have only these keys.
-    pub fn table(self, known: &[&str]) -> Result<Table<'a>> {
-        let table = self.open_table()?;
-        match table.entries.keys().find(|key| !known.contains(&key.get_ref().as_ref())) {
-            Some(key) => Err(Problem { span: key.span(), message: unknown("key", key.get_ref(), known) }),
-            None => Ok(table),
-        }
+    /// A table, which may have only the keys that are declared for it.
+    pub fn table(self) -> Result<Table<'a>> {
+        let table = self.unchecked_table()?;
+        let Some(name) = table.entries.keys().find(|name| self.declared.member(name.get_ref()).is_none()) else {
+            return Ok(table);
+        };
+        let known: Vec<_> = self.declared.keys().unwrap_or_default().iter().map(|key| key.name).collect();
+        Err(Problem { span: name.span(), message: unknown("key", name.get_ref(), &known) })
     }
 
-    /// A table whose keys are the user's to choose.
-    pub fn open_table(self) -> Result<Table<'a>> {
+    /// A table, whatever keys it has.
+    pub fn unchecked_table(self) -> Result<Table<'a>> {
         let entries = self.value.get_ref().as_table().ok_or_else(|| self.expected("a table"))?;
         Ok(Table { item: self, entries })
     }
@@ -129,7 +131,7 @@ impl<'a> Item<'a> {
             DeValue::Datetime(time) => time.to_string().into(),
             DeValue::Array(_) => self.list(Self::json)?.into(),
             DeValue::Table(_) => {
-                self.open_table()?.items().map(|item| Ok((item.key, item.json()?))).collect::<Result<_>>()?
+                self.unchecked_table()?.items().map(|item| Ok((item.key, item.json()?))).collect::<Result<_>>()?
             }
         })
     }
@@ -137,7 +139,10 @@ impl<'a> Item<'a> {
 
 impl<'a> Table<'a> {
     pub fn items(self) -> impl Iterator<Item = Item<'a>> {
-        self.entries.iter().map(|(key, value)| Item { key: key.get_ref(), value })
+        self.entries.iter().map(move |(key, value)| {
+            let key = key.get_ref();
+            Item { key, value, declared: self.item.declared.member(key).unwrap_or(ValueType::Any) }
+        })
     }
 
     pub fn item(self, key: &str) -> Option<Item<'a>> {

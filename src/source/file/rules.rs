@@ -2,37 +2,59 @@
 
 use std::path::Path;
 
+use strum::VariantNames;
+
 use super::fields;
+use super::keys::ValueType::{Flag, List, Map, OneOf, Quantity, Text, TextOrTable};
+use super::keys::{FROM_ONE, FROM_ZERO, Key, TEXTS, ValueType, key, required};
 use super::reader::{Item, Result, Table, unknown};
 use crate::source::rule::{DetailRule, Format, HandlerRef, LinkRule, Next, Rule, Slot};
 use crate::source::secret::expand;
 use crate::source::selector::Selector;
 
-const KEYS: &[&str] = &[
-    "name",
-    "match",
-    "format",
-    "json_in",
-    "browser",
-    "wait_for",
-    "require",
-    "forbid",
-    "ignore",
-    "items",
-    "hidden",
-    "min_items",
-    "max_items",
-    "max_invalid",
-    "empty",
-    "next",
-    "last",
-    "total",
-    "links",
-    "key",
-    "detail",
-    "fields",
-    "command",
-    "handler",
+pub(super) const RULE: &[Key] = &[
+    key("name", Text, "The rule's name in messages, in records and in other rules."),
+    key("match", Text, "A regex that chooses the rule's pages by their URL."),
+    key("format", OneOf(FormatName::VARIANTS), "How the page is parsed. By default, as HTML."),
+    key("json_in", Text, "A selector for the elements of the page that hold JSON."),
+    key("browser", Flag, "Whether to render the rule's pages in Chromium."),
+    key("wait_for", Text, "A selector that a rendered page must show."),
+    key("require", TEXTS, "Selectors that must all be present."),
+    key("forbid", TEXTS, "Selectors that must not match anything visible."),
+    key("ignore", TEXTS, "Selectors for elements to remove first."),
+    key("items", Text, "A selector. Each match gives one record."),
+    key("hidden", Flag, "Whether to read hidden items and values."),
+    key("min_items", FROM_ZERO, "The fewest items that a page may have."),
+    key("max_items", FROM_ONE, "The most items that a page may have."),
+    key("max_invalid", Quantity, "How many invalid items may be left out: a count, or a share such as 5%."),
+    key("empty", Text, "A selector for the site's message that there are no results."),
+    key("next", TextOrTable(NEXT), "The link to the next page, or a counter or cursor."),
+    key("last", Text, "A selector that matches only on the last page."),
+    key("total", Text, "A selector for the number of items in the whole listing."),
+    key("links", List(&TextOrTable(LINK)), "Selectors for further pages to fetch."),
+    key("key", TEXTS, "The fields that identify a record."),
+    key("detail", ValueType::Table(DETAIL), "Completes each record from its own page."),
+    key("fields", Map(&TextOrTable(fields::FIELD)), "What to take from each item, by name."),
+    key("command", TEXTS, "A program that extracts the records, and its arguments."),
+    key("handler", Text, "The name of a Rust handler that extracts the records."),
+];
+
+const NEXT: &[Key] = &[
+    key("param", Text, "The query parameter that holds the page number or the cursor."),
+    key("body", Text, "A JSON pointer to the page number or the cursor in the request's body."),
+    key("from", Text, "A selector for the next cursor. Without it, `next` counts."),
+    key("start", FROM_ZERO, "The counter's value on a page whose request lacks it."),
+    key("step", FROM_ONE, "How much the counter grows for each page."),
+];
+
+const LINK: &[Key] = &[
+    required("select", Text, "A selector for the links."),
+    key("page", Text, "The name of the rule that reads their pages."),
+];
+
+const DETAIL: &[Key] = &[
+    required("url", Text, "The field that holds the detail page's URL."),
+    required("page", Text, "The name of the rule that reads the detail page."),
 ];
 
 /// An argument with one of these extensions is a file that the command needs, also where it is missing.
@@ -47,7 +69,7 @@ enum FormatName {
 }
 
 pub(super) fn read(top: Table<'_>, directory: &Path, renders_all: bool) -> Result<Vec<Rule>> {
-    let tables = top.list("page", |item| item.table(KEYS))?;
+    let tables = top.list("page", Item::table)?;
     let mut names: Vec<String> = Vec::new();
     for table in &tables {
         let name = table.get("name", Item::string)?;
@@ -96,7 +118,7 @@ fn refuse_unreachable_rules(tables: &[Table<'_>], rules: &[Rule]) -> Result<()> 
                 "belongs to a rule that can never apply: `{}` comes first, and has no `match`",
                 rules[catch_all].name
             );
-            table.forbid(KEYS, &why)?;
+            table.forbid(&RULE.iter().map(|key| key.name).collect::<Vec<_>>(), &why)?;
         }
     }
     Ok(())
@@ -124,8 +146,8 @@ fn rule(table: Table<'_>, name: &str, names: &[&str], directory: &Path) -> Resul
         ignore: table.list("ignore", elements)?,
         items: table.get("items", |item| if format == Format::Html { elements(item) } else { data_selector(item) })?,
         hidden: table.get("hidden", Item::flag)?,
-        min_items: table.get("min_items", |item| item.integer(0..=i64::MAX))?,
-        max_items: table.get("max_items", |item| item.integer(1..=i64::MAX))?,
+        min_items: table.get("min_items", Item::integer)?,
+        max_items: table.get("max_items", Item::integer)?,
         max_invalid: table.get("max_invalid", Item::parse)?.unwrap_or_default(),
         empty: table.get("empty", page_selector)?,
         next: table.get("next", |item| next(item, page_selector))?,
@@ -137,7 +159,7 @@ fn rule(table: Table<'_>, name: &str, names: &[&str], directory: &Path) -> Resul
     };
     fields::read(table, &format, data_selector, &mut rule)?;
     rule.detail = table.get("detail", |item| {
-        let detail = item.table(&["url", "page"])?;
+        let detail = item.table()?;
         Ok(DetailRule { url: fields::name(detail.need("url")?, &rule)?, page: rule_name(detail.need("page")?, names)? })
     })?;
     rule.format = format;
@@ -211,7 +233,7 @@ fn next(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>) -> Resu
     if !item.is_table() {
         return selector(item).map(Next::Link);
     }
-    let table = item.table(&["param", "body", "from", "start", "step"])?;
+    let table = item.table()?;
     let slot = match (table.item("param"), table.item("body")) {
         (Some(param), None) => Slot::Param(param.string()?),
         (None, Some(body)) if body.text()?.starts_with('/') => Slot::Body(body.string()?),
@@ -222,10 +244,10 @@ fn next(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>) -> Resu
         table.forbid(&["start", "step"], "is for counting, not for `from`")?;
         return Ok(Next::Cursor { slot, from });
     }
-    let step = table.get("step", |item| item.integer(1..=i64::MAX))?.unwrap_or(1);
+    let step = table.get("step", Item::integer)?.unwrap_or(1);
     // Page numbers count from 1, and offsets from 0.
     let default_first = i64::from(step == 1);
-    let first = table.get("start", |item| item.integer(0..=i64::MAX))?.unwrap_or(default_first);
+    let first = table.get("start", Item::integer)?.unwrap_or(default_first);
     Ok(Next::Counter { slot, first, step })
 }
 
@@ -233,7 +255,7 @@ fn link(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>, names: 
     if !item.is_table() {
         return Ok(LinkRule { select: selector(item)?, page: None });
     }
-    let table = item.table(&["select", "page"])?;
+    let table = item.table()?;
     Ok(LinkRule { select: selector(table.need("select")?)?, page: table.get("page", |item| rule_name(item, names))? })
 }
 

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use serde_json::{Map, Value};
+use serde_json::json;
 
+use super::keys::ValueType::{Any, Flag, Map, Quantity, Text};
+use super::keys::{Key, TEXTS, key, required};
 use super::reader::{Item, Result, Table, path};
 use super::source_file::SourceFile;
 use crate::model::request_data::Payload;
@@ -12,6 +14,22 @@ use crate::parse::list::ListOptions;
 use crate::source::definition::{Source, Start};
 use crate::source::secret::{expand, names_in};
 
+pub(super) const START: &[Key] = &[
+    required("url", Text, "The URL to start from."),
+    key("name", Text, "What messages call this start URL."),
+    key("optional", Flag, "Whether the job is verified even if this URL fails."),
+    key("method", Text, "GET or POST. A request with a body is a POST."),
+    key("json", Any, "A body to post as JSON."),
+    key("form", Map(&Any), "A body to post as a form."),
+];
+
+pub(super) const LIST: &[Key] = &[
+    required("path", Text, "The list's file."),
+    key("column", Quantity, "The name or number of the column that holds the URLs."),
+    key("keep", TEXTS, "Columns to copy into each record."),
+    key("sheet", Text, "The sheet of a workbook to read."),
+];
+
 pub(super) fn read(top: Table<'_>, directory: &Path, file: &mut SourceFile) -> Result<()> {
     file.source.start = top.list("start", |item| start(item, &mut file.source))?;
     file.source.sitemaps = top.list("sitemaps", |item| url(item, &mut file.source))?;
@@ -19,7 +37,7 @@ pub(super) fn read(top: Table<'_>, directory: &Path, file: &mut SourceFile) -> R
         if !item.is_table() {
             return Ok((path(item, directory)?, ListOptions::default()));
         }
-        let table = item.table(&["path", "column", "keep", "sheet"])?;
+        let table = item.table()?;
         let column = table.get("column", Item::parse)?;
         let options =
             ListOptions { column, keep: table.list("keep", Item::string)?, sheet: table.get("sheet", Item::string)? };
@@ -32,7 +50,7 @@ fn start(item: Item<'_>, source: &mut Source) -> Result<Start> {
     if !item.is_table() {
         return Ok(url(item, source)?.into());
     }
-    let table = item.table(&["url", "name", "optional", "method", "json", "form"])?;
+    let table = item.table()?;
     let mut body = |item: Item<'_>| {
         let value = item.json()?;
         note_variables(item, &value.to_string(), source)?;
@@ -41,14 +59,14 @@ fn start(item: Item<'_>, source: &mut Source) -> Result<Start> {
     let mut payload = table.get("json", &mut body)?.map(Payload::Json);
     if let Some(form) = table.item("form") {
         table.forbid(&["json"], "and `form` cannot both be the body")?;
-        if let Some(nested) = form.open_table()?.items().find(|field| field.is_table()) {
+        if let Some(nested) = form.table()?.items().find(|field| field.is_table()) {
             return Err(nested.refuse("a form's values are text, numbers or lists of those; for a table, use `json`"));
         }
         payload = Some(Payload::Form(body(form)?));
     }
     if let Some(method) = table.item("method") {
         match method.text()?.to_ascii_uppercase().as_str() {
-            "POST" => payload = payload.or(Some(Payload::Form(Value::Object(Map::new())))),
+            "POST" => payload = payload.or(Some(Payload::Form(json!({})))),
             "GET" => table.forbid(&["json", "form"], "is a body, which a GET cannot have")?,
             _ => return Err(method.refuse("`method` is GET or POST")),
         }

@@ -3,14 +3,34 @@
 use std::path::Path;
 use std::time::SystemTime;
 
+use strum::VariantNames;
 use url::Url;
 
+use super::keys::ValueType::{Flag, Integer, List, OneOf, Quantity, Text};
+use super::keys::{Key, MAX_U32, key};
 use super::reader::{Item, Result, Table};
+use crate::model::diff::Event;
 use crate::model::schedule::{Cadence, Schedule, parse_zone};
 use crate::model::units::{above_zero, parse_duration};
 use crate::source::definition::Source;
 use crate::source::secret::expand;
 use crate::source::watch::Watch;
+
+pub(super) const SCHEDULE: &[Key] = &[
+    key("every", Quantity, "The time between two runs, such as 15m."),
+    key("cron", Text, "When to run, as five cron fields."),
+    key("timezone", Text, "The time zone for `cron`. By default, UTC."),
+    key("keep", Integer(1, MAX_U32), "How many jobs are kept in full."),
+];
+
+pub(super) const WATCH: &[Key] = &[
+    key("on", List(&OneOf(Event::VARIANTS)), "The events to announce."),
+    key("window", Flag, "The listing shows only the latest items, so one that leaves it is not removed."),
+    key("alert_after", Integer(1, MAX_U32), "How many degraded cycles in a row it takes to send a notice."),
+    key("refresh_details", Quantity, "How old a detail page may be before it is read again."),
+    key("health_file", Text, "A file that is rewritten after each cycle."),
+    key("heartbeat_url", Text, "A URL that is fetched after each verified cycle."),
+];
 
 pub(super) fn read(top: Table<'_>, directory: &Path, source: &mut Source) -> Result<()> {
     source.schedule = top.get("schedule", schedule)?.unwrap_or_default();
@@ -19,7 +39,7 @@ pub(super) fn read(top: Table<'_>, directory: &Path, source: &mut Source) -> Res
 }
 
 fn schedule(item: Item<'_>) -> Result<Schedule> {
-    let table = item.table(&["every", "cron", "timezone", "keep"])?;
+    let table = item.table()?;
     let zone = table.get("timezone", |item| item.read(parse_zone))?.unwrap_or("UTC".into());
     let cron = table.get("cron", |item| item.read(|text| Cadence::cron(text, &zone, SystemTime::now().into())))?;
     match cron {
@@ -27,18 +47,15 @@ fn schedule(item: Item<'_>) -> Result<Schedule> {
         None => table.forbid(&["timezone"], "needs `cron`")?,
     }
     let every = table.get("every", |item| item.read(|text| above_zero(parse_duration(text)?)))?;
-    Ok(Schedule {
-        cadence: cron.or(every.map(Cadence::Every)),
-        keep: table.get("keep", |item| item.integer(1..=u32::MAX.into()))?,
-    })
+    Ok(Schedule { cadence: cron.or(every.map(Cadence::Every)), keep: table.get("keep", Item::integer)? })
 }
 
 fn watch(item: Item<'_>, directory: &Path, source: &Source) -> Result<Watch> {
-    let table = item.table(&["on", "window", "alert_after", "refresh_details", "health_file", "heartbeat_url"])?;
+    let table = item.table()?;
     let mut watch = Watch::default();
     table.set("on", &mut watch.on, |item| item.list(Item::one_of))?;
     table.set("window", &mut watch.window, Item::flag)?;
-    table.set("alert_after", &mut watch.alert_after, |item| item.integer::<u32>(1..=u32::MAX.into()))?;
+    table.set("alert_after", &mut watch.alert_after, Item::integer::<u32>)?;
     table.set("refresh_details", &mut watch.refresh_details, |item| item.read(parse_duration))?;
     watch.health_file = table.get("health_file", |item| item.read(expand))?.map(|path| directory.join(path));
     watch.heartbeat_url = table.get("heartbeat_url", |item| item.read(web_address).and(item.string()))?;

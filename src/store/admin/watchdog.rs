@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::time::Timestamp;
@@ -16,7 +17,8 @@ const PASS: &str = "watchdog-pass";
 /// How long a pass may hold the lock before it counts as frozen. A sound one waits for about ten seconds at the most.
 const LONGEST_PASS: Duration = Duration::from_mins(1);
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Watchdog")]
 pub struct WatchdogView {
     pub enabled: bool,
     /// The time of the last pass that was allowed to act.
@@ -26,7 +28,7 @@ pub struct WatchdogView {
 }
 
 /// Who holds the watchdog's lock.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PassInfo {
     pub since: Timestamp,
     /// `None`, as is `machine`, if it froze before it could say who it is.

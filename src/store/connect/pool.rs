@@ -1,7 +1,8 @@
 //! Connections on threads of their own, for async code to ask.
 
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::store::db::{Cause, Location, OpenMode, Result, Store, StoreError};
@@ -24,7 +25,7 @@ impl Pool {
         for _ in 0..connections {
             let queue = queue.clone();
             let location = location.clone();
-            let next = move || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();
+            let next = move || queue.lock().recv();
             std::thread::Builder::new().name("store".into()).spawn(move || {
                 let mut open = None;
                 while let Ok(task) = next() {

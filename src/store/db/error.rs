@@ -56,6 +56,8 @@ pub enum Cause {
         "has format {found}, from a newer holdfast, and was left untouched; this one reads up to {known}, so upgrade it"
     )]
     Newer { found: i64, known: i64 },
+    #[error("holds a setting from a newer holdfast ({0}), and was left untouched; upgrade this one")]
+    UnknownSetting(String),
     #[error("has format {0}, and an older holdfast is at work on it; stop that, and this one will upgrade it")]
     Older(i64),
     #[error("cannot be written ({0}); check for a full disk or a file-size limit, then run this again to carry on")]

@@ -13,7 +13,8 @@ pub mod options;
 pub mod paging;
 pub mod postgres;
 pub mod postgres_address;
-pub mod source_cache;
+pub mod settings;
+mod source_cache;
 pub mod sql;
 pub mod sqlite;
 pub mod value;
@@ -25,5 +26,6 @@ pub(super) use notifier::WorkNotifier;
 pub(super) use options::{Durability, OpenMode};
 pub(super) use paging::{BATCH_SIZE, Cursor, Listing, PAGE_SIZE, Window, paged};
 
+pub(super) use settings::parse_settings;
 pub(super) use sql::{Access, Bulk, Disk, StatementResult, Tx};
 pub(super) use value::{Row, Value, values};

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::error::Result;
@@ -12,7 +13,8 @@ use super::error::Result;
 pub const BATCH_SIZE: usize = 5000;
 
 /// Where a list goes on from. What its two numbers mean is up to the list.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(inline, with = "String", description = "The `after` for the next page")]
 pub struct Cursor(pub(in crate::store) i64, pub(in crate::store) i64);
 
 /// Which page of a list to read, and how long a search for it may take.
@@ -24,7 +26,8 @@ pub struct Window {
 }
 
 /// One page of a list.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "{T}List")]
 pub struct Listing<T> {
     pub items: Vec<T>,
     /// `None` at the end. There may be more though this page is short.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::error::{Cause, Result};
+use super::settings::parse_settings;
 use crate::source::Source;
 
 /// Parsed settings by their stored text, since parsing compiles regular expressions.
@@ -20,7 +21,7 @@ impl SourceCache {
         if self.0.len() == Self::CAPACITY {
             self.0.clear();
         }
-        let source: Arc<Source> = Arc::new(serde_json::from_str(&settings)?);
+        let source: Arc<Source> = Arc::new(parse_settings(&settings)?);
         self.0.insert(settings, source.clone());
         Ok(source)
     }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
+
 use super::error::{Cause, Result};
 use super::notifier::WorkNotifier;
 use super::source_cache::SourceCache;
@@ -41,7 +43,7 @@ pub enum Bulk {
     InsertCaptures,
 }
 
-#[derive(Clone, Copy, Debug, serde::Serialize)]
+#[derive(Clone, Copy, Debug, serde::Serialize, JsonSchema)]
 pub struct Disk {
     pub store_bytes: u64,
     /// `None` for a server's disk, which cannot be seen from here.

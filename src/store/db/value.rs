@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::error::Cause;
+use super::settings::parse_settings;
 use crate::model::cost::Class;
 use crate::model::failure::Reason;
 use crate::model::history::EventKind;
@@ -58,6 +60,11 @@ impl Row {
 
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T, Cause> {
         Ok(serde_json::from_str(&self.take::<String>()?)?)
+    }
+
+    /// Like [`Self::json`], for JSON that holds a user's settings.
+    pub fn settings<T: DeserializeOwned + Serialize>(&mut self) -> Result<T, Cause> {
+        parse_settings(&self.take::<String>()?)
     }
 }
 

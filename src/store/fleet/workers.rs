@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::coverage;
@@ -14,7 +15,8 @@ use crate::model::time::Timestamp;
 use crate::model::{JobId, WorkerId};
 use crate::store::db::{Cause, Result, Row, Store, Tx, WorkNotifier, values};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Worker")]
 pub struct WorkerView {
     pub id: WorkerId,
     pub role: RoleKind,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::post::lane;
@@ -10,13 +11,14 @@ use crate::model::message::{MessageKind, MessageStatus};
 use crate::model::time::Timestamp;
 use crate::model::{JobId, MessageId, WorkerId};
 use crate::source::{Route, Source};
-use crate::store::db::{Cause, Listing, PAGE_SIZE, Result, Row, Store, Window, paged, values};
+use crate::store::db::{Cause, Listing, PAGE_SIZE, Result, Row, Store, Window, paged, parse_settings, values};
 use crate::store::job::lookup;
 
 const SELECT_VIEWS: &str = "SELECT id, source, kind, route, status, attempts, last_error, next_attempt_at, created_at,
                             sent_at, job_id, items FROM messages";
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Message")]
 pub struct MessageView {
     pub id: MessageId,
     pub source: String,
@@ -47,7 +49,7 @@ pub struct OutboxPoll {
     pub sending: BTreeSet<(WorkerId, String)>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
 pub struct Backlog {
     /// Unsent messages, including those that are being sent.
     pub pending: u64,
@@ -72,7 +74,7 @@ impl Store {
                    AND NOT EXISTS (SELECT 1 FROM messages WHERE owner IS NOT NULL AND lane = m.lane)
                    ORDER BY id LIMIT $2",
                 &values![tx.now, PAGE_SIZE],
-                |row| Ok(DueMessage { id: row.take()?, source: row.take()?, route: row.json()? }),
+                |row| Ok(DueMessage { id: row.take()?, source: row.take()?, route: row.settings()? }),
             )?;
             let sending = tx.rows("SELECT owner, source FROM messages WHERE owner IS NOT NULL", &[], |row| {
                 Ok((row.take()?, row.take()?))
@@ -159,7 +161,7 @@ impl Store {
             let old = old.as_ref().map_or(&[][..], |job| &job.source.notify);
             let sql = "SELECT DISTINCT route FROM messages WHERE source = $1 AND sent_at IS NULL";
             for stored in tx.rows(sql, &values![name], Row::take::<String>)? {
-                let route: Route = serde_json::from_str(&stored)?;
+                let route: Route = parse_settings(&stored)?;
                 let Some(next) = route.successor(old, &source.notify).filter(|&next| *next != route) else { continue };
                 let sql = "UPDATE messages SET route = $3, lane = $4, destination = $5
                            WHERE source = $1 AND sent_at IS NULL AND route = $2";

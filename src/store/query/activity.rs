@@ -1,5 +1,6 @@
 //! What a running job is doing at this moment. Each list is short, whatever the size of the job.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::time::Timestamp;
@@ -12,14 +13,14 @@ use crate::store::fleet::liveness::{self, WorkerStatus};
 const MAX_QUEUES_SCANNED: usize = 2000;
 
 /// A job's requests in flight and its paused hosts.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Activity {
     /// Oldest first.
     pub in_flight: Vec<InFlight>,
     pub paused_hosts: Vec<PausedHost>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct PausedHost {
     pub host: String,
     pub until: Timestamp,

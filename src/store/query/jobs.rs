@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::vitals::vitals;
@@ -22,7 +23,7 @@ use crate::store::job::row::Job;
 use crate::store::results::omissions::{self, OmissionView};
 use crate::store::verdict::findings::examples;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct JobView {
     pub id: JobId,
     pub source: String,

@@ -1,5 +1,6 @@
 //! Reading monitors, their cycles and their items, in the shapes that users see.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::jobs::job_view;
@@ -15,7 +16,8 @@ use crate::store::job::lookup;
 use crate::store::monitor::state::MonitorState;
 use crate::store::results::stored_records::StoredRecord;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Monitor")]
 pub struct MonitorView {
     pub source: String,
     pub baseline_job: Option<JobId>,

@@ -1,5 +1,6 @@
 //! A job's requests and their attempts, in the shapes that users see.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::failure::Reason;
@@ -13,7 +14,8 @@ use crate::model::{JobId, RequestId};
 use crate::store::db::{Cause, PAGE_SIZE, Result, Row, StatementResult, Store, Tx, Value, paged, values};
 use crate::store::job::row::Job;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Url")]
 pub struct RequestView {
     pub id: RequestId,
     pub url: String,
@@ -50,7 +52,8 @@ impl RequestFilter {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Attempt")]
 pub struct AttemptView {
     pub at: Timestamp,
     pub reason: Reason,
@@ -58,7 +61,7 @@ pub struct AttemptView {
     pub error: String,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct RequestHistory {
     #[serde(flatten)]
     pub request: RequestView,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::RequestId;
@@ -21,7 +22,8 @@ pub struct PageRef {
 }
 
 /// All that a job has left out for one reason.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Omission")]
 pub struct OmissionView {
     pub reason: OmissionReason,
     pub count: u64,

@@ -1,5 +1,7 @@
 //! The sources that workers run on their schedules.
 
+use schemars::JsonSchema;
+
 use crate::model::JobId;
 use crate::model::job::{JobStatus, Series};
 use crate::model::role::Work;
@@ -51,7 +53,8 @@ pub enum RunRequestResult {
 }
 
 /// A registered source, in the shape that users see.
-#[derive(Debug, serde::Serialize)]
+#[derive(Debug, serde::Serialize, JsonSchema)]
+#[schemars(rename = "Source")]
 pub struct SourceView {
     pub name: String,
     pub kind: &'static str,
@@ -301,7 +304,7 @@ fn registered(tx: &mut Tx<'_>, name: Option<&str>) -> Result<Vec<RegisteredSourc
                       refusal
                FROM sources s WHERE name = coalesce($1, name) ORDER BY name";
     let mut all = tx.rows(sql, &values![name], |row| {
-        let definition = Definition { name: row.take()?, source: row.json()?, inputs: row.json()? };
+        let definition = Definition { name: row.take()?, source: row.settings()?, inputs: row.settings()? };
         Ok(RegisteredSource {
             definition,
             revision: row.take()?,

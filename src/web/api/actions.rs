@@ -5,11 +5,14 @@ use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::responses::{Requeued, Retried, RunRequested};
 use crate::model::MessageId;
 use crate::model::history::EventKind;
 use crate::model::job::Order;
+use crate::model::message::MessageStatus;
 use crate::store::{RunRequestResult, Store};
 use crate::supervise::watchdog::{Outcome, recover};
 use crate::supervise::{JobOverview, orders};
@@ -54,7 +57,10 @@ fn act(store: &mut Store, id: &str, action: Action, params: &Params) -> Result<V
         Action::Ack => drop(orders::acknowledge(store, &job)?),
         Action::Retry => {
             params.allow_only(&["reason", "match"])?;
-            return Ok(json!({ "job": job.id, "requeued": orders::retry(store, &job, &params.request_filter()?)? }));
+            return Ok(json!(Requeued {
+                job: job.id,
+                requeued: orders::retry(store, &job, &params.request_filter()?)?
+            }));
         }
         Action::Recover => match recover(store, job.id, None, EventKind::RecoveredByHand)? {
             Outcome::Done => {}
@@ -68,7 +74,7 @@ fn act(store: &mut Store, id: &str, action: Action, params: &Params) -> Result<V
 pub async fn run_now(State(app): Shared, Path(name): Path<String>, headers: HeaderMap) -> Result<Response> {
     let source = name.replace('\0', "");
     match app.writers.run(move |store| store.ask_to_run(&source)).await? {
-        RunRequestResult::Due => Ok(respond(&headers, "/", StatusCode::ACCEPTED, json!({ "source": name }))),
+        RunRequestResult::Due => Ok(respond(&headers, "/", StatusCode::ACCEPTED, RunRequested { source: name })),
         RunRequestResult::Unfinished(job) => {
             Err(Problem::conflict(format!("{name} has job {job} unfinished; wait for that, or cancel it")))
         }
@@ -84,11 +90,11 @@ pub async fn retry_message(State(app): Shared, Path(id): Path<String>, headers: 
     let message = MessageId(id.parse().map_err(|_| missing())?);
     match app.writers.run(move |store| store.retry_messages(Some(message))).await? {
         0 => Err(missing()),
-        _ => Ok(respond(&headers, "/outbox", StatusCode::OK, json!({ "id": message, "status": "pending" }))),
+        _ => Ok(respond(&headers, "/outbox", StatusCode::OK, Retried { id: message, status: MessageStatus::Pending })),
     }
 }
 
 /// Redirects a browser to `page`, and gives any other client the result as JSON.
-fn respond(headers: &HeaderMap, page: &str, status: StatusCode, result: Value) -> Response {
+fn respond(headers: &HeaderMap, page: &str, status: StatusCode, result: impl Serialize) -> Response {
     if wants_page(headers) { Redirect::to(page).into_response() } else { (status, Json(result)).into_response() }
 }

@@ -6,7 +6,7 @@
 mod actions;
 mod openapi;
 mod queue;
-mod schemas;
+mod responses;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +18,6 @@ use axum::{Json, Router};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use serde::Serialize;
-use serde_json::json;
 
 use super::app::{App, Shared};
 use super::download;
@@ -26,7 +25,7 @@ use super::lookup::{find_job, find_request, masked_records};
 use super::mask::unmasked;
 use super::params::Params;
 use super::problem::{Problem, Result};
-use crate::store::{JobRef, RegisteredSource, Store};
+use crate::store::{JobRef, Listing, RegisteredSource, Store};
 use crate::supervise::report::Report;
 use crate::supervise::{JobOverview, Overview, metrics};
 
@@ -121,7 +120,7 @@ async fn records(State(app): Shared, Path(id): Path<String>, params: Params) -> 
 
 async fn sources(State(app): Shared) -> Result<Response> {
     read(&app, |store| {
-        Ok(json!({ "items": store.registry()?.iter().map(RegisteredSource::view).collect::<Vec<_>>(), "next": null }))
+        Ok(Listing { items: store.registry()?.iter().map(RegisteredSource::view).collect(), next: None })
     })
     .await
 }

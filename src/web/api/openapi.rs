@@ -1,63 +1,93 @@
-//! The API, described in OpenAPI 3.1.
+//! The API, described in OpenAPI 3.1. The schemas are derived from the types that the handlers return.
 
 #![expect(clippy::doc_markdown, reason = "OpenAPI is a name")]
 
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::schemas::{self, shape};
+use super::queue::PostedUrl;
+use super::responses::{Error, Record, Requeued, Retried, RunRequested, Submission};
+use crate::model::failure::Reason;
+use crate::model::job::JobStatus;
+use crate::model::message::MessageStatus;
+use crate::model::request::RequestStatus;
+use crate::model::time::Timestamp;
+use crate::store::{Listing, MessageView, RequestHistory, RequestView, SourceView};
+use crate::supervise::report::Report;
+use crate::supervise::{JobOverview, Overview};
 
-/// Each operation's method and path, query parameters, response type and summary.
-const OPERATIONS: [(&str, &str, &str, &str); 22] = [
-    ("get /healthz", "", "text/plain", "Whether the store answers. It needs a token only if HOLDFAST_TOKEN is set."),
-    ("get /metrics", "", "text/plain", "Metrics in Prometheus's text format"),
-    ("get /api/status", "", "Status", "What `holdfast status` shows"),
-    ("get /api/jobs", "status:JobStatus source:string since:time", "Job...", "Jobs, newest first"),
-    ("get /api/jobs/{id}", "", "Job", "One job"),
-    ("get /api/jobs/{id}/report", "", "Report", "Where its time, bytes and failures went"),
-    (
-        "get /api/jobs/{id}/urls",
-        "status:RequestStatus reason:Reason match:string q:string",
-        "Url...",
-        "Its requests, in the order found",
-    ),
-    ("get /api/jobs/{id}/urls/{url}", "", "Story", "One request, by its id, with its failed attempts"),
-    ("get /api/jobs/{id}/records", "match:string q:string", "Record...", "Its records, in the order of their requests"),
-    ("get /api/jobs/{id}/export", "format:string", "*/*", "All its records, as a file of jsonl, json or csv"),
-    ("post /api/jobs/{id}/pause", "", "Job", "Stop it on every worker, until it is resumed"),
-    ("post /api/jobs/{id}/resume", "", "Job", "Let a paused job go on"),
-    ("post /api/jobs/{id}/cancel", "", "Job", "Stop it for good"),
-    ("post /api/jobs/{id}/retry", "reason:Reason match:string", "Requeued", "Queue its dead requests again"),
-    ("post /api/jobs/{id}/recover", "", "Job", "Take a stalled or orphaned job from its workers"),
-    ("post /api/jobs/{id}/ack", "", "Job", "Stop a degraded job from needing attention"),
-    ("get /api/sources", "", "Source...", "The registered sources, all in one page"),
-    ("post /api/sources/{name}/run", "", "Asked", "Make its next job or cycle due now"),
-    ("post /api/sources/{name}/urls", "", "Submitted", "Add URLs to its open job, or start one. It is safe to repeat."),
-    (
-        "get /api/sources/{name}/records",
-        "",
-        "Record...",
-        "Its records with their data, in the order of their commits. `next` is never null.",
-    ),
-    ("get /api/outbox", "status:MessageStatus", "Message...", "Messages, newest first"),
-    ("post /api/outbox/{id}/retry", "", "Retried", "Give an unsent message fresh attempts"),
-];
+/// Gives a type's schema, or a reference to it.
+type Describe = fn(&mut SchemaGenerator) -> Schema;
+
+/// One method on one path.
+struct Operation {
+    method: &'static str,
+    path: &'static str,
+    summary: &'static str,
+    query: Vec<(&'static str, Describe)>,
+    status: &'static str,
+    media_type: &'static str,
+    response: Describe,
+}
+
+fn operations() -> Vec<Operation> {
+    vec![
+        get::<String>("/healthz", "Whether the store answers. It needs a token only if HOLDFAST_TOKEN is set.")
+            .with_media_type("text/plain"),
+        get::<String>("/metrics", "Metrics in Prometheus's text format").with_media_type("text/plain"),
+        get::<Overview>("/api/status", "What `holdfast status` shows"),
+        list::<JobOverview>("/api/jobs", "Jobs, newest first")
+            .query::<JobStatus>("status")
+            .query::<String>("source")
+            .query::<Timestamp>("since"),
+        get::<JobOverview>("/api/jobs/{id}", "One job"),
+        get::<Report>("/api/jobs/{id}/report", "Where its time, bytes and failures went"),
+        list::<RequestView>("/api/jobs/{id}/urls", "Its requests, in the order found")
+            .query::<RequestStatus>("status")
+            .query::<Reason>("reason")
+            .query::<String>("match")
+            .query::<String>("q"),
+        get::<RequestHistory>("/api/jobs/{id}/urls/{url}", "One request, by its id, with its failed attempts"),
+        list::<Record>("/api/jobs/{id}/records", "Its records, in the order of their requests")
+            .query::<String>("match")
+            .query::<String>("q"),
+        get::<String>("/api/jobs/{id}/export", "All its records, as a file of jsonl, json or csv")
+            .query::<String>("format")
+            .with_media_type("*/*"),
+        post::<JobOverview>("/api/jobs/{id}/pause", "Stop it on every worker, until it is resumed"),
+        post::<JobOverview>("/api/jobs/{id}/resume", "Let a paused job go on"),
+        post::<JobOverview>("/api/jobs/{id}/cancel", "Stop it for good"),
+        post::<Requeued>("/api/jobs/{id}/retry", "Queue its dead requests again")
+            .query::<Reason>("reason")
+            .query::<String>("match"),
+        post::<JobOverview>("/api/jobs/{id}/recover", "Take a stalled or orphaned job from its workers"),
+        post::<JobOverview>("/api/jobs/{id}/ack", "Stop a degraded job from needing attention"),
+        get::<Listing<SourceView>>("/api/sources", "The registered sources, all in one page"),
+        Operation {
+            status: "202",
+            ..post::<RunRequested>("/api/sources/{name}/run", "Make its next job or cycle due now")
+        },
+        post::<Submission>("/api/sources/{name}/urls", "Add URLs to its open job, or start one. It is safe to repeat."),
+        list::<Record>(
+            "/api/sources/{name}/records",
+            "Its records with their data, in the order of their commits. `next` is never null.",
+        ),
+        list::<MessageView>("/api/outbox", "Messages, newest first").query::<MessageStatus>("status"),
+        post::<Retried>("/api/outbox/{id}/retry", "Give an unsent message fresh attempts"),
+    ]
+}
 
 pub fn document() -> Value {
+    let settings =
+        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+    let mut schemas = settings.for_serialize().into_generator();
     let mut paths = json!({});
-    for (route, query, response, summary) in OPERATIONS {
-        let (method, path) = route.split_once(' ').unwrap_or_default();
-        paths[path][method] = operation(method, path, query, response, summary);
+    for operation in operations() {
+        paths[operation.path][operation.method] = operation.describe(&mut schemas);
     }
-    let entry = json!({
-        "type": "object",
-        "required": ["url"],
-        "additionalProperties": false,
-        "properties": { "url": shape("string"), "data": {} },
-    });
-    paths["/api/sources/{name}/urls"]["post"]["requestBody"] = json!({
-        "required": true,
-        "content": { "application/json": { "schema": { "type": "array", "items": entry } } },
-    });
+    let posted = PostedUrl::json_schema(&mut SchemaGenerator::default());
+    paths["/api/sources/{name}/urls"]["post"]["requestBody"] = json!({ "required": true, "content": { "application/json": { "schema": { "type": "array", "items": posted } } } });
     json!({
         "openapi": "3.1.0",
         "info": {
@@ -66,29 +96,65 @@ pub fn document() -> Value {
             "description": "Writes need the token, and so do reads off loopback or if HOLDFAST_TOKEN is set.",
         },
         "paths": paths,
-        "components": { "schemas": schemas::all(), "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } } },
+        "components": {
+            "schemas": schemas.take_definitions(true),
+            "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
+        },
     })
 }
 
-fn operation(method: &str, path: &str, query: &str, response: &str, summary: &str) -> Value {
-    let in_path = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
-    let kind = |name| shape(if name == "name" { "string" } else { "integer" });
-    let in_path = in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": kind(name) }));
-    let paging = if response.ends_with("...") && path != "/api/sources" { "after:string limit:integer" } else { "" };
-    let in_query =
-        query.split_whitespace().chain(paging.split_whitespace()).filter_map(|parameter| parameter.split_once(':'));
-    let in_query = in_query.map(|(name, kind)| json!({ "name": name, "in": "query", "schema": shape(kind) }));
-    let content = |kind: &str| {
-        if kind.contains('/') { json!({ kind: {} }) } else { json!({ "application/json": { "schema": shape(kind) } }) }
-    };
-    json!({
-        "summary": summary,
-        "operationId": format!("{method}{}", path.trim_start_matches("/api").replace('/', "_").replace(['{', '}'], "")),
-        "parameters": in_path.chain(in_query).collect::<Vec<_>>(),
-        "security": if method == "post" { json!([{ "token": [] }]) } else { json!([{}, { "token": [] }]) },
-        "responses": {
-            if path.ends_with("/run") { "202" } else { "200" }: { "description": "Done", "content": content(response) },
-            "default": { "description": "The cause, and the remedy", "content": content("Error") },
-        },
-    })
+fn get<Response: JsonSchema>(path: &'static str, summary: &'static str) -> Operation {
+    let response = SchemaGenerator::subschema_for::<Response>;
+    Operation {
+        method: "get",
+        path,
+        summary,
+        query: Vec::new(),
+        status: "200",
+        media_type: "application/json",
+        response,
+    }
+}
+
+/// An operation that gives a list one page at a time.
+fn list<Item: JsonSchema>(path: &'static str, summary: &'static str) -> Operation {
+    get::<Listing<Item>>(path, summary).query::<String>("after").query::<u32>("limit")
+}
+
+fn post<Response: JsonSchema>(path: &'static str, summary: &'static str) -> Operation {
+    Operation { method: "post", ..get::<Response>(path, summary) }
+}
+
+impl Operation {
+    fn query<T: JsonSchema>(mut self, name: &'static str) -> Self {
+        self.query.push((name, SchemaGenerator::subschema_for::<T>));
+        self
+    }
+
+    fn with_media_type(self, media_type: &'static str) -> Self {
+        Self { media_type, ..self }
+    }
+
+    fn describe(&self, schemas: &mut SchemaGenerator) -> Value {
+        let Self { method, path, summary, query, status, media_type, response } = self;
+        let mut parameters = Vec::new();
+        for name in path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')) {
+            let kind = if name == "name" { "string" } else { "integer" };
+            parameters.push(json!({ "name": name, "in": "path", "required": true, "schema": { "type": kind } }));
+        }
+        for (name, describe) in query {
+            parameters.push(json!({ "name": name, "in": "query", "schema": describe(schemas) }));
+        }
+        let error = schemas.subschema_for::<Error>();
+        json!({
+            "summary": summary,
+            "operationId": format!("{method}{}", path.trim_start_matches("/api").replace('/', "_").replace(['{', '}'], "")),
+            "parameters": parameters,
+            "security": if *method == "post" { json!([{ "token": [] }]) } else { json!([{}, { "token": [] }]) },
+            "responses": {
+                *status: { "description": "Done", "content": { *media_type: { "schema": response(schemas) } } },
+                "default": { "description": "The cause, and the remedy", "content": { "application/json": { "schema": error } } },
+            },
+        })
+    }
 }

@@ -7,14 +7,17 @@ use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::StatusCode;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::responses::{Rejection, Submission};
 use crate::crawl::column_name;
 use crate::fetch::zone_of;
 use crate::model::address::Zone;
 use crate::model::request::RequestKind;
 use crate::model::request_data::{NewRequest, Object, RequestDataFields};
+use crate::model::text::hide_credentials;
 use crate::model::url::CanonicalUrl;
 use crate::source::Source;
 use crate::store::{LostCursor, Seeds, Store, Submitted};
@@ -30,9 +33,10 @@ const MAX_DATA_BYTES: usize = 64 << 10;
 /// public, which only narrows what the job may reach.
 const MAX_LOOKUPS: usize = 16;
 
-#[derive(Deserialize)]
+/// A URL to crawl, with data for its records.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct PostedUrl {
+pub struct PostedUrl {
     url: String,
     #[serde(default)]
     data: Value,
@@ -57,18 +61,13 @@ pub async fn submit(State(app): Shared, Path(name): Path<String>, body: Bytes) -
         for (index, PostedUrl { url, data }) in entries.into_iter().enumerate() {
             match seed(&url, data, &source) {
                 Ok(seed) => urls.push(seed),
-                Err(why) => rejected
-                    .push(json!({ "index": index, "url": crate::model::text::hide_credentials(&url), "error": why })),
+                Err(error) => rejected.push(Rejection { index, url: hide_credentials(&url).into(), error }),
             }
         }
         if urls.is_empty()
             && let Some(first) = rejected.first()
         {
-            let why = format!(
-                "no URL can be used; the first is {}, and {}",
-                first["url"],
-                first["error"].as_str().unwrap_or("")
-            );
+            let why = format!("no URL can be used; the first is {:?}, and {}", first.url, first.error);
             return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, why));
         }
         let accepted = urls.len() as u64;
@@ -79,7 +78,7 @@ pub async fn submit(State(app): Shared, Path(name): Path<String>, body: Bytes) -
         if added > 0 {
             store.prune(&name, &source)?;
         }
-        Ok(json!({ "job": job, "added": added, "known": accepted - added, "rejected": rejected }))
+        Ok(Submission { job, added, known: accepted - added, rejected })
     };
     Ok(Json(app.writers.run(submit).await?).into_response())
 }

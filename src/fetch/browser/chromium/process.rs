@@ -2,9 +2,10 @@
 
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};
@@ -69,7 +70,7 @@ impl Chromium {
             Ok(Err(_)) => {
                 // Leave time for the last of its stderr to be read.
                 tokio::time::sleep(Duration::from_millis(200)).await;
-                Err(failed(&chromium.last_error.lock().unwrap_or_else(PoisonError::into_inner)))
+                Err(failed(&chromium.last_error.lock()))
             }
             Err(_) => Err(failed(&"it gave no answer")),
         }
@@ -146,7 +147,7 @@ async fn read_stderr(stderr: ChildStderr, last: Arc<Mutex<String>>) {
         line.clear();
         if !is_fatal && !text.is_empty() {
             is_fatal = text.contains("FATAL") || text.contains("sandbox");
-            *last.lock().unwrap_or_else(PoisonError::into_inner) = text;
+            *last.lock() = text;
         }
     }
 }

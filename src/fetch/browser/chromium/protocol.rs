@@ -1,8 +1,9 @@
 //! Chromium's debugging protocol over a pipe: JSON messages, each ended by a NUL.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -52,10 +53,6 @@ struct Message {
     params: Value,
 }
 
-fn lock(routes: &Mutex<Option<Routes>>) -> MutexGuard<'_, Option<Routes>> {
-    routes.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Connection {
     pub fn new(mut pipe: ChildStdin, replies: ChildStdout) -> Self {
         let (commands, mut unsent) = mpsc::unbounded_channel::<Vec<u8>>();
@@ -73,12 +70,12 @@ impl Connection {
     }
 
     pub fn is_closed(&self) -> bool {
-        lock(&self.routes).is_none()
+        self.routes.lock().is_none()
     }
 
     /// Fails every call that is waiting, and ends every session's events.
     pub fn close(&self) {
-        lock(&self.routes).take();
+        self.routes.lock().take();
     }
 
     /// Sends a command at once, whether or not its reply is awaited. The caller sets the deadline.
@@ -90,7 +87,7 @@ impl Connection {
         params: Value,
     ) -> impl Future<Output = Result<Value, CallError>> + use<> {
         let (sender, answer) = oneshot::channel();
-        if let Some(routes) = &mut *lock(&self.routes) {
+        if let Some(routes) = &mut *self.routes.lock() {
             routes.last_id += 1;
             routes.replies.retain(|_, waiter| !waiter.is_closed());
             routes.replies.insert(routes.last_id, sender);
@@ -105,7 +102,7 @@ impl Connection {
     /// Subscribes to the events of one tab's session.
     pub fn events(&self, session: &str) -> mpsc::Receiver<Event> {
         let (sender, events) = mpsc::channel(MAX_WAITING_EVENTS);
-        if let Some(routes) = &mut *lock(&self.routes) {
+        if let Some(routes) = &mut *self.routes.lock() {
             routes.sessions.retain(|_, listener| !listener.is_closed());
             routes.sessions.insert(session.into(), sender);
         }
@@ -119,7 +116,7 @@ async fn dispatch(replies: ChildStdout, routes: Arc<Mutex<Option<Routes>>>) {
     loop {
         let mut bytes = Vec::new();
         let read = (&mut replies).take(MAX_MESSAGE_BYTES).read_until(0, &mut bytes).await;
-        let mut guard = lock(&routes);
+        let mut guard = routes.lock();
         if read.is_err() || bytes.pop() != Some(0) {
             *guard = None;
             return;

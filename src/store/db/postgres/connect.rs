@@ -11,9 +11,11 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::error;
 use crate::fetch::tls::{self, Check};
+use crate::parse::user_text;
 use crate::store::db::error::{Cause, Result};
 use crate::store::db::postgres_address::{Address, SslMode};
 
+const MAX_PEM_BYTES: u64 = 4 << 20;
 /// The time allowed for logging in. `connect_timeout` ends with the TCP handshake, and a server may accept a connection
 /// and say nothing.
 const LOGIN_DEADLINE: Duration = Duration::from_secs(5);
@@ -74,8 +76,9 @@ pub async fn configure_session(client: &Client) -> Result<(), tokio_postgres::Er
 }
 
 fn tls_config(address: &Address) -> Result<ClientConfig, String> {
-    let read =
-        |path: &Path| std::fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()));
+    let read = |path: &Path| {
+        user_text::read(path, MAX_PEM_BYTES).map_err(|error| format!("cannot read {}: {error}", path.display()))
+    };
     let roots = address.root_certificates.as_deref().map(read).transpose()?;
     let check = match (address.ssl_mode, &roots) {
         (SslMode::VerifyFull, None) => Check::PublicOrOwn,

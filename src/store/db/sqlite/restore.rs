@@ -6,9 +6,10 @@
 use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use tempfile::{NamedTempFile, TempPath};
 
@@ -83,7 +84,7 @@ pub struct OpenMark {
 /// process has no connection to it.
 pub fn prepare_to_open(path: &Path) -> Result<OpenMark, Cause> {
     static OPEN: Mutex<Vec<Weak<PathBuf>>> = Mutex::new(Vec::new());
-    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut open = OPEN.lock();
     open.retain(|mark| mark.strong_count() > 0);
     if let Some(mark) = open.iter().filter_map(Weak::upgrade).find(|mark| **mark == path) {
         return Ok(OpenMark { _path: mark });

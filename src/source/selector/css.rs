@@ -1,0 +1,104 @@
+//! CSS selectors, with `@attribute` and with `> child` steps from the item.
+
+use std::cell::RefCell;
+
+use dom_query::{Matcher, NodeRef};
+use selectors::context::SelectorCaches;
+
+use super::brackets::outside_brackets;
+
+/// HTML elements whose names are unlikely to be those of JSON members.
+const TAGS: &str = "a abbr article aside b blockquote br button dd del div dl dt em fieldset figcaption h1 h2 h3 h4 h5 h6 hgroup hr \
+                    i iframe img ins li nav noscript ol p pre q s small span strong sub sup svg tbody td textarea tfoot th thead \
+                    tr u ul";
+/// HTML elements whose names may well be those of JSON members too.
+const AMBIGUOUS_TAGS: &str = "address area audio base body canvas caption center cite code col data details dialog embed figure font footer \
+                     form frame head header html input label legend link main map mark menu meta meter object option output path \
+                     picture progress samp script search section select source style summary table template time title track \
+                     var video";
+
+/// A compiled CSS selector.
+#[derive(Clone, Debug)]
+pub struct Css {
+    /// For `> a > b c`: down to the item's children that match `a`, and to theirs that match `b`.
+    steps: Vec<Matcher>,
+    /// What is sought below the steps. Without one, it is those elements themselves.
+    matcher: Option<Matcher>,
+    /// The name of the attribute to take, in lower case.
+    pub attribute: Option<String>,
+}
+
+impl Css {
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:.".contains(c));
+        let (css, attribute) = match text.rsplit_once('@') {
+            Some((css, name)) if is_name(name) && !css.ends_with('\\') => (css.trim(), Some(name.to_ascii_lowercase())),
+            _ => (text, None),
+        };
+        if css == "." || css.is_empty() && attribute.is_some() {
+            return Ok(Self { steps: Vec::new(), matcher: None, attribute });
+        }
+        let mut steps = Vec::new();
+        let mut rest = css.strip_prefix(":scope").filter(|rest| rest.starts_with([' ', '>'])).unwrap_or(css).trim();
+        while let Some(child) = rest.strip_prefix('>').map(str::trim) {
+            let end = outside_brackets(child, |c| c.is_whitespace() || ">+~,".contains(c)).unwrap_or(child.len());
+            steps.push(matcher(&child[..end])?);
+            rest = child[end..].trim();
+        }
+        if rest.contains(":scope")
+            || !steps.is_empty() && (rest.starts_with(['+', '~']) || outside_brackets(rest, |c| c == ',').is_some())
+        {
+            return Err("a selector can start from its item only as `> a`, `> a > b` or `> a b`".into());
+        }
+        let matcher = if steps.is_empty() || !rest.is_empty() { Some(matcher(rest)?) } else { None };
+        Ok(Self { steps, matcher, attribute })
+    }
+
+    /// The elements below `item` that match, hidden or not. It searches no further than it is asked to.
+    ///
+    /// With an attribute the item may match too, as `a@href` does where the items are links.
+    pub fn elements<'a: 's, 's>(
+        &'s self,
+        item: NodeRef<'a>,
+        caches: &'s RefCell<SelectorCaches>,
+    ) -> Box<dyn Iterator<Item = NodeRef<'a>> + 's> {
+        let fits = |matcher: &'s Matcher| {
+            move |node: &NodeRef<'_>| {
+                node.is_element() && matcher.match_element_with_caches(node, &mut caches.borrow_mut())
+            }
+        };
+        let mut roots = vec![item];
+        for step in &self.steps {
+            roots = roots.iter().flat_map(NodeRef::element_children).filter(fits(step)).collect();
+        }
+        let Some(matcher) = &self.matcher else { return Box::new(roots.into_iter().filter(NodeRef::is_element)) };
+        let ids = roots.into_iter().flat_map(|root| root.tree.descendant_ids_of_it(&root.id));
+        let mut below = ids.map(move |id| NodeRef::new(id, item.tree)).filter(fits(matcher));
+        let itself = || (self.attribute.is_some() && self.steps.is_empty()).then_some(item).filter(fits(matcher));
+        Box::new(below.next().or_else(itself).into_iter().chain(below))
+    }
+}
+
+/// Whether `name` is that of an HTML element.
+pub(super) fn is_tag(name: &str) -> bool {
+    TAGS.split(' ').chain(AMBIGUOUS_TAGS.split(' ')).any(|tag| tag == name)
+}
+
+/// Whether `name` is that of an HTML element, and unlikely to be that of a JSON member.
+pub(super) fn is_only_a_tag(name: &str) -> bool {
+    TAGS.split(' ').any(|tag| tag == name)
+}
+
+fn matcher(css: &str) -> Result<Matcher, String> {
+    // CSS closes what is left open at the end, which would hide a slip.
+    let is_open =
+        |(open, close)| css.matches(open).count() > css.matches(close).count() && !css.contains(['"', '\'', '\\']);
+    match Matcher::new(css) {
+        Ok(matcher) if ![('[', ']'), ('(', ')')].into_iter().any(is_open) => Ok(matcher),
+        _ if css.contains("::") => {
+            Err("not a CSS selector; text is taken by default, and an attribute is written a@href".into())
+        }
+        _ if css.starts_with('/') => Err("not a CSS selector; XPath is not understood".into()),
+        _ => Err("not a CSS selector, such as `div.price` or `a@href`".into()),
+    }
+}
