@@ -21,6 +21,7 @@ pub type KnownPages = HashMap<PageId, KnownPage>;
 /// What a monitor remembers of one page.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct KnownPage {
     pub parent: Option<PageId>,
     /// The seed that it descends from.

@@ -149,6 +149,7 @@ impl RequestMeta {
 /// the page before. Pages and keys are held as short hashes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are stored as they are")]
 pub struct PaginationState {
     /// A hash of the listing's first request. A listing that was begun in store format 1 has none.
     pub listing: Option<u64>,

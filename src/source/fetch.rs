@@ -16,6 +16,7 @@ use crate::parse::bounded::Limits;
 /// The settings of `[fetch]`: how requests are made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a setting")]
 pub struct Fetch {
     pub concurrency: usize,
     pub per_host: usize,

@@ -58,18 +58,7 @@ pub async fn download(
     if let Some(snapshot) = &snapshot {
         http_request.headers = conditional_headers(&snapshot.validators);
     }
-    let mut response = match (&context.replay, &context.archive) {
-        (None, None) => client.perform(&http_request, attempt.spent).await?,
-        // Boxed, since they would make every task larger.
-        (Some(replay), _) => Box::pin(replay.response(&http_request, &attempt)).await?,
-        (None, Some(writer)) => {
-            let download =
-                source.archive.as_ref().filter(|_| !any_type).map(|archive| (archive, &*resources.is_streaming));
-            let limits = Limits { max_body: context.body_limit(&attempt.request), download };
-            let recorder = Recorder { source, secrets: &context.secrets, writer };
-            Box::pin(recorder.exchange(client, &http_request, CaptureKind::Page, attempt.spent, limits)).await?
-        }
-    };
+    let mut response = send(context, client, &http_request, &attempt, any_type, resources).await?;
     let http_status = response.status();
     let challenge = wall::challenge_header(|name| response.header(name))
         .map(|why| Failure::new(Reason::Challenge, why).with_status(http_status));
@@ -107,7 +96,7 @@ pub async fn download(
             return Ok(DownloadResult::Refetch(comparison));
         }
     }
-    let mut download = Download {
+    let download = Download {
         attempt,
         http_status,
         content_type: response.header(CONTENT_TYPE).into_owned(),
@@ -119,19 +108,52 @@ pub async fn download(
         rendered: None,
     };
     if source.renders(rule) {
-        let rendering = Box::pin(render(context, client, &http_request, &response, &download)).await;
-        match rendering.map_err(|error| error.map_failure(|failure| failure.with_status(http_status)))? {
-            Some(Rendering::Page { html, doubt }) => {
-                download.body = Body::Whole(html.into(), Codings::default());
-                download.rendered = Some(Rendered { doubt });
-            }
-            Some(Rendering::Moved(to)) => {
-                let to = context.fetcher.variables().conceal_url(to, &target);
-                let hop = check_redirect(context, client, &download.attempt, &response, to)?;
-                return Ok(DownloadResult::Redirect(hop));
-            }
-            None => {}
+        return Box::pin(render_or_follow(context, client, &http_request, &response, download)).await;
+    }
+    Ok(DownloadResult::Page(download))
+}
+
+/// Gets the response: from the site, from the site by way of the archive, or from an earlier job's archive.
+async fn send(
+    context: &JobContext,
+    client: &OriginClient,
+    request: &HttpRequest<'_>,
+    attempt: &Attempt,
+    needs_any_body: bool,
+    resources: &RequestResources,
+) -> Result<Response, FetchError> {
+    // The rarer futures are boxed, since they would make every task larger.
+    if let Some(replay) = &context.replay {
+        return Box::pin(replay.response(request, attempt)).await;
+    }
+    let Some(writer) = &context.archive else { return client.perform(request, attempt.spent).await };
+    let source = &*context.source;
+    let download =
+        source.archive.as_ref().filter(|_| !needs_any_body).map(|archive| (archive, &*resources.is_streaming));
+    let limits = Limits { max_body: context.body_limit(&attempt.request), download };
+    let recorder = Recorder { source, secrets: &context.secrets, writer };
+    Box::pin(recorder.exchange(client, request, CaptureKind::Page, attempt.spent, limits)).await
+}
+
+/// Replaces a page's body with what the browser makes of it, or follows where its scripts have led.
+async fn render_or_follow(
+    context: &JobContext,
+    client: &OriginClient,
+    request: &HttpRequest<'_>,
+    response: &Response,
+    mut download: Download,
+) -> Result<DownloadResult, FetchError> {
+    let rendering = render(context, client, request, response, &download).await;
+    match rendering.map_err(|error| error.map_failure(|failure| failure.with_status(download.http_status)))? {
+        Some(Rendering::Page { html, doubt }) => {
+            download.body = Body::Whole(html.into(), Codings::default());
+            download.rendered = Some(Rendered { doubt });
         }
+        Some(Rendering::Moved(to)) => {
+            let to = context.fetcher.variables().conceal_url(to, download.attempt.target());
+            return Ok(DownloadResult::Redirect(check_redirect(context, client, &download.attempt, response, to)?));
+        }
+        None => {}
     }
     Ok(DownloadResult::Page(download))
 }

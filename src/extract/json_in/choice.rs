@@ -20,6 +20,7 @@ const VARIANT_CODES: [&str; 10] =
 
 /// How well a value fits a rule. Earlier members count for more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 struct Fit {
     /// It has some field, and if it is boilerplate, a specific one.
     is_relevant: bool,

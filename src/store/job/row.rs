@@ -14,6 +14,7 @@ use crate::store::db::{Cause, Result, Tx, values};
 
 /// A row of `jobs`.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a column")]
 pub struct Job {
     pub id: JobId,
     pub name: String,

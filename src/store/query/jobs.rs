@@ -24,6 +24,7 @@ use crate::store::results::omissions::{self, OmissionView};
 use crate::store::verdict::findings::examples;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a member of the JSON output")]
 pub struct JobView {
     pub id: JobId,
     pub source: String,

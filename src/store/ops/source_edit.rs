@@ -1,0 +1,121 @@
+//! Which of a job's requests an edit of its source could give another outcome.
+
+use crate::model::failure::Reason;
+use crate::model::job::JobStats;
+use crate::model::request::{RequestKind, State};
+use crate::model::scope::Follow;
+use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
+use crate::source::Source;
+use crate::store::frontier::request_rows::RequestRow;
+
+/// A job's source before and after an edit.
+pub struct SourceEdit<'a> {
+    old: &'a Source,
+    new: &'a Source,
+    /// A rule that has been failing is taken to be under repair, so only its failed pages are fetched again.
+    failing_rules: Vec<String>,
+    /// Whether the rules, or the rendering that they depend on, have changed.
+    pub changes_rules: bool,
+    /// Whether links are followed, and there is a new start URL whose directory is now in scope.
+    adds_starts: bool,
+    /// Whether a link that was out of scope may now be in it.
+    widens_scope: bool,
+}
+
+impl<'a> SourceEdit<'a> {
+    pub fn new(old: &'a Source, new: &'a Source, stats: &JobStats) -> Self {
+        let adds_starts = new.scope.follow != Follow::Nothing && new.start.iter().any(|url| !old.start.contains(url));
+        Self {
+            old,
+            new,
+            failing_rules: stats.failing_rules().cloned().collect(),
+            changes_rules: old.rules != new.rules
+                || old.fetch.browser != new.fetch.browser
+                || old.fetch.wait_for != new.fetch.wait_for,
+            adds_starts,
+            widens_scope: adds_starts
+                || new.scope.may_exceed(&old.scope)
+                || new.has_own_links() && new.scope.loosens(&old.scope),
+        }
+    }
+
+    /// Whether the job's requests need to be looked at.
+    pub fn affects_requests(&self) -> bool {
+        self.old.scope != self.new.scope
+            || self.adds_starts
+            || self.changes_rules
+            || self.changes_robots()
+            || self.changes_limits()
+            || self.wants_more_of_each_page()
+    }
+
+    pub fn changes_robots(&self) -> bool {
+        self.old.fetch.robots != self.new.fetch.robots || self.old.fetch.user_agent != self.new.fetch.user_agent
+    }
+
+    /// Whether a request that is in the new scope is worth fetching again.
+    pub fn could_change_outcome(&self, url: &CanonicalUrl, row: &RequestRow) -> bool {
+        let Self { old, new, .. } = self;
+        match row.state {
+            State::Fetched | State::Redirected if self.wants_more_of_each_page() => true,
+            State::Fetched if row.kind == RequestKind::Requisite => false,
+            State::Fetched if row.kind == RequestKind::Sitemap => self.admits_other_urls(),
+            State::Fetched if self.changes_rules && self.reads_otherwise(url, row) => true,
+            State::Fetched => {
+                self.widens_scope && row.has_links && new.scope.max_depth.is_none_or(|max| row.depth < max)
+            }
+            State::Dead(reason) | State::Failed(reason, _) if reason.is_rule_failure() => self.changes_rules,
+            State::Redirected => new.scope.follow > old.scope.follow && row.kind.is_required(),
+            State::Skipped(Reason::OutOfScope) | State::Dead(Reason::OutOfScope) => {
+                self.widens_scope || self.admits_other_urls()
+            }
+            State::Skipped(Reason::PageLimit) => new.scope.allows_more_pages(&old.scope),
+            State::Skipped(Reason::Trap) => new.scope.follow_traps && url.as_str().len() <= MAX_URL_BYTES,
+            State::Skipped(Reason::RobotsDenied) | State::Dead(Reason::RobotsDenied | Reason::RobotsUnavailable) => {
+                self.changes_robots()
+            }
+            State::Dead(Reason::TooLarge) => {
+                new.fetch.max_body > old.fetch.max_body || download_limit(new) > download_limit(old)
+            }
+            State::Dead(Reason::TooComplex) => new.fetch.max_body > old.fetch.max_body,
+            State::Dead(Reason::Tls) => new.fetch.certificates != old.fetch.certificates,
+            State::Dead(Reason::PrivateAddress) => new.fetch.allow_private && !old.fetch.allow_private,
+            _ => false,
+        }
+    }
+
+    fn changes_limits(&self) -> bool {
+        let Self { old, new, .. } = self;
+        old.fetch.max_body != new.fetch.max_body
+            || download_limit(old) != download_limit(new)
+            || old.fetch.certificates != new.fetch.certificates
+            || old.fetch.allow_private != new.fetch.allow_private
+    }
+
+    /// Whether pages must now be archived or rendered, which those fetched so far were not.
+    fn wants_more_of_each_page(&self) -> bool {
+        let Self { old, new, .. } = self;
+        new.archive.is_some() && old.archive.is_none()
+            || new.wants_requisites() && !old.wants_requisites()
+            || new.fetch.browser && !old.fetch.browser
+    }
+
+    fn admits_other_urls(&self) -> bool {
+        self.new.scope.excludes_less(&self.old.scope) || self.new.scope.include != self.old.scope.include
+    }
+
+    /// Whether a page now has another rule, or an edited one.
+    fn reads_otherwise(&self, url: &CanonicalUrl, row: &RequestRow) -> bool {
+        let named = row.meta.as_ref().and_then(|meta| meta.rule.as_deref());
+        let rule_in = |source: &'a Source| named.map_or_else(|| source.rule_for(url), |name| source.rule(name));
+        match (rule_in(self.old), rule_in(self.new)) {
+            (Some(old), Some(new)) if old.name == new.name => old != new && !self.failing_rules.contains(&new.name),
+            (_, new) => new.is_some(),
+        }
+    }
+}
+
+/// The size of the largest response that is archived.
+fn download_limit(source: &Source) -> Option<u64> {
+    source.archive.as_ref().map(|archive| archive.max_body)
+}
