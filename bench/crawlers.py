@@ -10,11 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from serving import HOLDFAST, PROJECT, WORKSHOP
+from serving import CACHE, CERTIFICATE, HOLDFAST, PROJECT
 from sites import OPENJDK, SHOP_FIELDS
 
 PEERS = PROJECT / "bench/peers"
-SPIDER, SCRAPY = WORKSHOP / "release/spider-peer", WORKSHOP / "scrapy/bin/scrapy"
+SPIDER, SCRAPY = CACHE / "release/spider-peer", CACHE / "scrapy/bin/scrapy"
 SCRAPY_SETTINGS = [
     "CONCURRENT_REQUESTS=64",
     "CONCURRENT_REQUESTS_PER_DOMAIN=64",
@@ -59,7 +59,7 @@ def install() -> None:
         subprocess.run([PROJECT / "scripts/install", "nginx-light", "wget2", "time", "openjdk-17-doc"], check=True)
     subprocess.run(["cargo", "build", "--release", "--locked", "--quiet"], cwd=PROJECT, check=True)
     subprocess.run(
-        ["cargo", "build", "--release", "--quiet", "--target-dir", WORKSHOP], cwd=PEERS / "spider", check=True
+        ["cargo", "build", "--release", "--quiet", "--target-dir", CACHE], cwd=PEERS / "spider", check=True
     )
     if not SCRAPY.exists():
         subprocess.run([sys.executable, "-m", "venv", SCRAPY.parent.parent], check=True)

@@ -10,16 +10,35 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import Enum
 from pathlib import Path
 from typing import cast
 
 PROJECT = Path(__file__).resolve().parent.parent
 HOLDFAST = PROJECT / "target/release/holdfast"
 # Peers and generated sites are kept here between runs.
-WORKSHOP = PROJECT / "target/bench"
+CACHE = PROJECT / "target/bench"
+CERTIFICATE, KEY = CACHE / "tls/certificate.pem", CACHE / "tls/key.pem"
 LATENCY = 0.1
 PAGE = "<!doctype html><title>Item</title>" + "<p>Some words about the item." * 100
 ANSWER = f"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Length: {len(PAGE)}\r\n\r\n{PAGE}".encode()
+
+
+class Transport(Enum):
+    """How a site is served. Over TLS, pages are gzipped in advance, as a CDN holds them."""
+
+    PLAIN = "plain HTTP"
+    TLS = "TLS and gzip, HTTP/1.1"
+    HTTP2 = "TLS and gzip, HTTP/2"
+
+
+def make_certificate() -> None:
+    """Makes a certificate for 127.0.0.1, which the crawlers are told to trust."""
+    CERTIFICATE.parent.mkdir(parents=True, exist_ok=True)
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", str(KEY)]
+    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    command = ["openssl", "req", "-x509", "-subj", "/CN=127.0.0.1", *key, *extensions, "-out", str(CERTIFICATE)]
+    subprocess.run(command, check=True, capture_output=True)
 
 
 def free_port() -> int:
@@ -28,7 +47,7 @@ def free_port() -> int:
 
 
 @contextmanager
-def nginx(root: Path | None, log: Path | None = None) -> Iterator[str]:
+def nginx(root: Path | None, log: Path | None = None, transport: Transport = Transport.PLAIN) -> Iterator[str]:
     """Serves a directory from core 1, or with none the same page at every path. Gives its origin."""
     address = f"127.0.0.1:{free_port()}"
     with tempfile.TemporaryDirectory() as directory:
@@ -38,17 +57,22 @@ def nginx(root: Path | None, log: Path | None = None) -> Iterator[str]:
             if root
             else f"default_type text/html; location = /robots.txt {{ return 404; }} location / {{ return 200 '{PAGE}'; }}"
         )
+        protocols = {Transport.PLAIN: "", Transport.TLS: "ssl", Transport.HTTP2: "ssl http2"}[transport]
+        if protocols:
+            make_certificate()
+            content += f" ssl_certificate {CERTIFICATE}; ssl_certificate_key {KEY}; ssl_protocols TLSv1.3;"
+            content += " gzip_static on;"
         config.write_text(
             f"user {getpass.getuser()}; pid {directory}/pid; events {{ worker_connections 4096; }} http {{"
             " types { text/html html; } default_type application/octet-stream;"
             f" log_format paths $uri; access_log {f'{log} paths' if log else 'off'};"
             " log_not_found off; sendfile on; keepalive_requests 1000000;"
-            f" server {{ listen {address} backlog=4096; {content} }} }}"
+            f" server {{ listen {address} {protocols} backlog=4096; {content} }} }}"
         )
         command = ["nginx", "-e", f"{directory}/errors", "-c", str(config)]
         subprocess.run(["taskset", "-c", "1", *command], check=True)
         try:
-            yield f"http://{address}"
+            yield f"{'https' if protocols else 'http'}://{address}"
         finally:
             subprocess.run([*command, "-s", "stop"], check=True)
 

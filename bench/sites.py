@@ -1,13 +1,15 @@
 """The sites that are crawled, and what a crawl of each must find."""
 
+import gzip
 import random
 import re
+import shutil
 from collections.abc import Mapping
 from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
-from serving import WORKSHOP
+from serving import CACHE
 
 OPENJDK = Path("/usr/share/doc/openjdk-17-doc/api")
 SHOP_FIELDS = ["--field", "name=h1", "--field", "price:number=.price", "--field", "sku=.sku"]
@@ -62,7 +64,7 @@ def read_files(root: Path, start: str) -> dict[str, str | None]:
 
 def shop(pages: int) -> Path:
     """Pages of 20 KB with 20 links each: two that make a tree of them, and the rest at random."""
-    root, rng = WORKSHOP / f"shop-{pages}", random.Random(1)
+    root, rng = CACHE / f"shop-{pages}", random.Random(1)
     if (root / "index.html").exists():
         return root
     (root / "p").mkdir(parents=True, exist_ok=True)
@@ -87,6 +89,17 @@ def shop(pages: int) -> Path:
             html += rng.choice(reviews)
         (root / shop_path(number)[1:]).write_text(html + "</main><footer>The shop</footer></body></html>")
     return root
+
+
+def with_gzip(root: Path) -> Path:
+    """A copy of a site in which each page has a compressed twin, for nginx to send as it is."""
+    copy = CACHE / f"{root.name}-gzip"
+    if not (copy / "done").exists():
+        shutil.copytree(root, copy, dirs_exist_ok=True, ignore_dangling_symlinks=True)
+        for page in list(copy.rglob("*.html")):
+            page.with_name(f"{page.name}.gz").write_bytes(gzip.compress(page.read_bytes(), 6))
+        (copy / "done").touch()
+    return copy
 
 
 def shop_path(number: int) -> str:
