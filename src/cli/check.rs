@@ -33,9 +33,10 @@ const RECORDS_SHOWN: usize = 20;
     after_help = "Examples:\n  holdfast check offers.toml\n  holdfast check offers.toml --file page.html --rule offer"
 )]
 pub struct Args {
+    /// The source file whose rules to try
     #[arg(value_name = "SOURCE.toml")]
     source: PathBuf,
-    /// The page, or with --file where that came from [default: the source's first URL]
+    /// The URL of the page to fetch. With --file, the URL that the file came from [default: the source's first URL]
     #[arg(long)]
     url: Option<String>,
     /// Read the page from this file instead of fetching it
@@ -214,7 +215,10 @@ fn show(
     }
     out.line(match (result, first_loss(inspection, verify)) {
         (Ok(_), Some(omission)) => {
-            format!("failed as {}: a crawl would keep its records, and be degraded", omission.loss)
+            format!(
+                "failed as {}: a crawl would keep this page's records, but the job would be degraded",
+                omission.loss
+            )
         }
         (Ok(page), None) => {
             let further =

@@ -7,6 +7,7 @@ use tracing::{info, warn};
 
 use super::exit::{Error, Exit};
 use super::global::Global;
+use super::parsers::at_least;
 use super::print::print;
 use crate::durable::{self, IfTaken};
 use crate::export::Destination;
@@ -16,20 +17,28 @@ use crate::store::{Backup, Cause, Location, OpenMode, Prunable, Store, StoreErro
 /// Check, back up, restore or prune the store
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Read all of the store, and exit with 1 if anything in it is damaged or does not add up
+    /// Check the whole store. The exit code is 1 if anything in it is damaged or inconsistent
     #[command(after_help = "Example:\n  holdfast db check")]
     Check,
     /// Copy the store, as it is at one moment, to a new SQLite file that `--db` can open
     #[command(after_help = "Example:\n  holdfast db backup monday.db")]
-    Backup { file: PathBuf },
-    /// Check a backup, and make it the store. A SQLite store is kept beside it; a PostgreSQL store must be empty
+    Backup {
+        /// The file to write. It must not exist yet
+        file: PathBuf,
+    },
+    /// Check a backup, and restore the store from it. An existing SQLite store is kept under another name. A PostgreSQL
+    /// store must be empty
     #[command(after_help = "Example:\n  holdfast db restore monday.db")]
-    Restore { file: PathBuf },
-    /// Delete old jobs. Unfinished ones stay, and so does each source's last verified one. A dry run without --apply
+    Restore {
+        /// A file that `db backup` has written
+        file: PathBuf,
+    },
+    /// Delete old jobs. Unfinished jobs and each source's last verified job are kept. Without --apply, this is a dry
+    /// run
     #[command(after_help = "Example:\n  holdfast db prune --keep 5 --apply")]
     Prune {
         /// How many of each source's latest jobs to keep
-        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        #[arg(long, value_name = "N", value_parser = at_least(1_u32))]
         keep: u32,
         /// Make the changes
         #[arg(long)]
@@ -77,7 +86,9 @@ fn back_up(file: &Path, global: &Global) -> Result<(), Error> {
     let shown = file.display();
     // SQLite would apply the write-ahead log of an older store of that name to the backup.
     if ["", "-wal"].iter().any(|suffix| Path::new(&format!("{shown}{suffix}")).exists()) {
-        return Err(Error::Usage(format!("{shown} or its log exists, and is never overwritten; name a new file")));
+        return Err(Error::Usage(format!(
+            "{shown} or its -wal file exists, and a backup never overwrites a file; name a new one"
+        )));
     }
     let failed = |error: &dyn std::fmt::Display| {
         Error::Broken(format!("cannot write {shown}: {error}; check its directory and the free space"))
@@ -154,7 +165,7 @@ fn prune(keep: u32, apply: bool, global: &Global) -> Result<(), Error> {
     if jobs.is_empty() {
         info!("there is nothing to prune");
     } else if apply {
-        info!("deleted {number}; the store will use that room again");
+        info!("deleted {number}; the store will reuse the space");
     } else {
         info!("this was a dry run; --apply deletes {number}");
     }

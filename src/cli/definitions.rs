@@ -20,7 +20,9 @@ pub fn load_all(
         if all.iter().any(|other| other.name == definition.name) {
             let path = path.display();
             let name = definition.name;
-            return Err(Error::Usage(format!("{path} is named {name}, as another is; give it a `name` of its own")));
+            return Err(Error::Usage(format!(
+                "{path} has the same name as another source, {name}; give it a `name` of its own"
+            )));
         }
         warn_of_pitfalls(&definition);
         all.push(definition);
@@ -46,7 +48,10 @@ fn check(definition @ Definition { source, .. }: &Definition) -> Result<(), Stri
 
 fn warn_of_pitfalls(Definition { name, source, .. }: &Definition) {
     if !source.is_monitor() && !source.notify.is_empty() {
-        warn!("{name} has no [watch], so workers run it as a crawl, and its [[notify]] hears of stalls but of no news");
+        warn!(
+            "{name} has no [watch], so workers run it as a crawl; its [[notify]] gets alerts about stalls, but not \
+               about new items"
+        );
     }
     if !source.is_monitor() {
         return;

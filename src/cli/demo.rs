@@ -25,7 +25,7 @@ use crate::store::{OpenOptions, ReconnectPolicy};
 #[cfg_attr(feature = "web", command(mut_arg("listen", |arg| arg.requires("serve"))))]
 #[cfg_attr(feature = "web", command(mut_arg("allow_host", |arg| arg.requires("serve"))))]
 pub struct Args {
-    /// Show the dashboard, with a slower crawl and a monitor, until it is stopped
+    /// Also serve the dashboard, with a slower crawl and a monitor to look at. Ctrl-C stops it
     #[cfg_attr(feature = "web", arg(long, conflicts_with_all = ["output", "format"]))]
     #[cfg_attr(not(feature = "web"), arg(skip))]
     serve: bool,

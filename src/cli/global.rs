@@ -92,8 +92,8 @@ impl JobArg {
         }
         let list = global.suggest("jobs list");
         Err(Error::Usage(match wanted {
-            JobRef::Id(id) => format!("there is no job {id}; `{list}` shows those that there are"),
-            JobRef::Source(name) => format!("there is no source named {name}; `{list}` shows those that there are"),
+            JobRef::Id(id) => format!("there is no job {id}; `{list}` shows the jobs"),
+            JobRef::Source(name) => format!("there is no source named {name}; `{list}` shows each job's source"),
             JobRef::Latest => "the store has no jobs yet; start one with `holdfast crawl`".into(),
         }))
     }

@@ -15,12 +15,12 @@ start = [START]
 # no records and degrades the job.
 [[page]]
 name = "page"
-# require = ["footer"]            # must be there, or the page is not whole
-# items = "article"               # one record for each; without it, one for the page
-# empty = ".no-results"           # proof that no items is the truth
+# require = ["footer"]            # the page fails without this element
+# items = "article"               # one record for each match, instead of one for the page
+# empty = ".no-results"           # the element that shows a listing is really empty
 # next = "a[rel=next]"            # the listing's next page
-# last = ".pager .last"           # proof that a page without one is the last
-# total = ".result-count"         # or the number of items in all, which proves it too
+# last = ".pager .last"           # the element that shows a page is the last
+# total = ".result-count"         # or the number of items in the whole listing
 
 [page.fields]
 title = "title"                   # a CSS selector; the text is required

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::exit::{Error, Exit};
 use super::global::{Global, JobArg};
-use super::parsers::one_of;
+use super::parsers::{at_least, one_of};
 use super::print::{Out, moment, print};
 use crate::model::failure::Reason;
 use crate::model::history::Event;
@@ -32,7 +32,7 @@ pub enum Command {
         #[arg(long, value_name = "DATE")]
         since: Option<Timestamp>,
         /// At most this many
-        #[arg(long, value_name = "N")]
+        #[arg(long, value_name = "N", value_parser = at_least(0_usize))]
         limit: Option<usize>,
     },
     /// Show one job in full
@@ -47,10 +47,11 @@ pub enum Command {
     /// Stop a job for good. Its records are kept
     #[command(after_help = "Example:\n  holdfast jobs cancel 3")]
     Cancel(NamedJob),
-    /// Stop a degraded job from needing attention
+    /// Acknowledge a degraded job, so that `status` no longer says that it needs attention
     #[command(after_help = "Example:\n  holdfast jobs ack 3")]
     Ack(NamedJob),
-    /// Take stalled and orphaned jobs from their workers, so that they can be resumed. A dry run without --apply
+    /// Free jobs that have stalled or lost their worker, so that they can be resumed. Without --apply, this is a dry
+    /// run
     #[command(after_help = "Example:\n  holdfast jobs recover --no-progress 30m --apply")]
     Recover(super::recover::Args),
 }
@@ -135,7 +136,7 @@ impl Command {
 
 pub fn table(out: &mut Out, jobs: &[&JobView]) -> Result<(), Error> {
     if jobs.is_empty() {
-        tracing::info!("there are no such jobs");
+        tracing::info!("no jobs match");
         return Ok(());
     }
     let heading =
@@ -229,7 +230,7 @@ fn describe_omission(omission: &OmissionView) -> String {
 pub fn remarks_on_records(job: &JobView) -> Vec<String> {
     let mut remarks = Vec::new();
     if job.incomplete > 0 {
-        remarks.push(format!("{} held back for want of a detail page", counted(job.incomplete, "record")));
+        remarks.push(format!("{} held back until a detail page is read", counted(job.incomplete, "record")));
     }
     for omission in &job.omissions {
         if !job.reasons.iter().any(|finding| finding.is_about(omission.reason)) {

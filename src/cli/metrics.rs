@@ -14,7 +14,7 @@ use crate::supervise::{Overview, metrics};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast metrics -o /var/lib/prometheus/node-exporter/holdfast.prom")]
 pub struct Args {
-    /// Replace this file, whole or not at all
+    /// Write the metrics to this file, replacing it atomically
     #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
     output: PathBuf,
 }

@@ -64,9 +64,21 @@ Examples:
   holdfast demo
   holdfast crawl https://example.com/docs/ -o pages.jsonl
 
+Terms:
+  source    What to crawl and what to extract, given as flags or in a TOML file
+  job       One run of a source. A monitor's job is called a cycle
+  store     The database that holds jobs, requests and records
+  dead      A request that has failed and will not be retried
+  verified  A finished job that passed all its checks
+  degraded  A finished job that did not, so its records may be incomplete
+
 Exit codes:
-  0 done, and a job verified    1 the store, disk or output failed    2 wrong usage
-  3 degraded    4 unfinished, so run it again    130, 143 stopped by a signal";
+  0         Success. For a crawl, the job is verified
+  1         The store, the disk or the output failed
+  2         The command line is wrong, or a list or a source file cannot be used
+  3         The job is degraded
+  4         The job is unfinished. Run the same command again
+  130, 143  Stopped by a signal";
 
 #[derive(Subcommand)]
 enum Command {

@@ -30,24 +30,28 @@ pub enum Command {
         #[arg(long, value_parser = one_of::<MessageStatus>())]
         status: Option<MessageStatus>,
     },
-    /// Try every pending message now. Exits with 4 if any is still pending, else with 3 if any has failed
+    /// Send every pending message now. The exit code is 4 if any is still pending, or else 3 if any has failed
     #[command(after_help = "Example:\n  holdfast outbox send")]
     Send,
     /// Make failed messages pending again, for `outbox send`, `watch` or a worker to send
     #[command(after_help = "Example:\n  holdfast outbox retry 3")]
     Retry {
         /// Only this one [default: all that have failed]
+        #[arg(value_parser = parse_id)]
         id: Option<i64>,
     },
-    /// Delete a message that has not been sent. Its news is then never announced
+    /// Delete a message that has not been sent. The changes that it reports will not be sent again
     #[command(after_help = "Example:\n  holdfast outbox drop 3")]
     Drop {
-        /// From `outbox list`
+        /// The message's id, as `outbox list` shows it
+        #[arg(value_parser = parse_id)]
         id: i64,
     },
-    /// Send a made-up digest to each of a source's destinations. It stores nothing, and exits with 3 if one refuses
+    /// Send a test message to each [[notify]] destination of a source file. Nothing is stored. The exit code is 3 if
+    /// any of them fails
     #[command(after_help = "Example:\n  holdfast outbox test offers.toml")]
     Test {
+        /// The source file whose destinations to test
         #[arg(value_name = "SOURCE.toml")]
         source: PathBuf,
     },
@@ -57,7 +61,7 @@ impl Command {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let unknown = |id| {
             Error::Usage(format!(
-                "there is no unsent message {id}; `{}` shows those that there are",
+                "there is no unsent message {id}; `{}` shows the messages",
                 global.suggest("outbox list")
             ))
         };
@@ -72,7 +76,7 @@ impl Command {
                     (0, Some(id)) => return Err(unknown(id)),
                     (0, None) => info!("no message has failed"),
                     _ => info!(
-                        "made {} pending again; `{}` tries now, or `watch` if you have mended the source file",
+                        "made {} pending again; run `{}` to send now, or `watch` if you have changed the source file",
                         counted(requeued, "message"),
                         global.suggest("outbox send")
                     ),
@@ -100,7 +104,7 @@ fn list(status: Option<MessageStatus>, global: &Global) -> Result<(), Error> {
     let now = store.now()?;
     let mut messages = store.messages(status).peekable();
     if messages.peek().is_none() {
-        info!("there are no such messages");
+        info!("no messages match");
         return Ok(());
     }
     if global.json {
@@ -191,4 +195,8 @@ fn test(file: &SourceFile, global: &Global) -> Result<Exit, Error> {
         }
     }
     Ok(exit)
+}
+
+fn parse_id(text: &str) -> Result<i64, &'static str> {
+    text.parse().map_err(|_| "write a message's number, as `holdfast outbox list` shows it")
 }

@@ -6,6 +6,7 @@ use tracing::info;
 
 use super::exit::{Error, Exit};
 use super::global::Global;
+use super::parsers::at_least;
 use super::print::print;
 use super::watchdog::{log_next_steps, log_step};
 use crate::model::history::EventKind;
@@ -20,14 +21,14 @@ pub struct Args {
     /// Only jobs that were started at least this long ago
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     older_than: Option<Duration>,
-    /// Only jobs in which nothing has finished for this long. It stands in for their `stall_after`
+    /// Only jobs in which nothing has finished for this long. This overrides their `stall_after`
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     no_progress: Option<Duration>,
     /// Only jobs of this source
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
-    /// At most this many of those that pass the filters, oldest first
-    #[arg(long, value_name = "N")]
+    /// Recover at most this many jobs, oldest first
+    #[arg(long, value_name = "N", value_parser = at_least(0_usize))]
     limit: Option<usize>,
     /// Make the changes
     #[arg(long)]
@@ -59,9 +60,9 @@ impl Args {
         log_next_steps(&mut store, &results)?;
         store.close()?;
         if results.is_empty() {
-            info!("no such job is stalled or orphaned");
+            info!("no matching job is stalled or orphaned");
         } else if !self.apply {
-            info!("this was a dry run; --apply recovers");
+            info!("this was a dry run; add --apply to recover");
         }
         if global.json {
             print(|out| out.json_lines(&results))?;

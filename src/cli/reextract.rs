@@ -11,14 +11,14 @@ use crate::model::job::{Order, Series};
 use crate::source::{Definition, Inputs, Origin, Source, SourceFile};
 use crate::store::{JobView, OpenMode, Store};
 
-/// Run rules over an archived job's pages, with no network. It makes a new job, with its own verdict
+/// Extract records again from a job's WARC archive, with no network. The result is a new job
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast reextract offers --source offers.toml -o offers.csv")]
 #[command(mut_arg("again", |arg| arg.hide(true)), mut_arg("retry_now", |arg| arg.hide(true)))]
 pub struct Args {
     #[command(flatten)]
     job: JobArg,
-    /// Take the rules and the checks from this file, and the seeds and the scope too if it has seeds [default: the
+    /// Use the rules and checks of this source file. If it has seeds, use its seeds and scope too [default: the
     /// job's own]
     #[arg(long, value_name = "SOURCE.toml")]
     source: Option<PathBuf>,

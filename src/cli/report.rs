@@ -9,7 +9,7 @@ use crate::model::units::{count, counted, roughly, size};
 use crate::store::OpenMode;
 use crate::supervise::report::{Line, Report};
 
-/// Show where a job's time, bytes and failures went, and what is to blame
+/// Show where a job's time, bytes and failures went, and suggest settings to change
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast report 3")]
 pub struct Args {
@@ -35,12 +35,12 @@ fn show(
     out.line(format!("job {job} ({source}): {}{basis}", counted(*requests, "request")))?;
     for (title, lines) in [("CLASS", classes), ("FAMILY", families)] {
         out.line("")?;
-        let heading = ["REQUESTS", "QUEUED", "FAILURES", "SIZE", "TIME", "EACH", title].map(String::from);
+        let heading = ["REQUESTS", "QUEUED", "FAILURES", "SIZE", "TIME", "MEAN", title].map(String::from);
         out.table([heading].into_iter().chain(lines.iter().map(row)))?;
     }
     out.line("")?;
     if diagnosis.is_empty() {
-        out.line("nothing stands out; where pages come quickly, the pace is set by `delay` and `per_host`")?;
+        out.line("no problem was found; if the site answers quickly, `delay` and `per_host` set the crawl's speed")?;
     }
     for cause in diagnosis {
         out.line(&cause.message)?;

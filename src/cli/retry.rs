@@ -33,7 +33,7 @@ impl Args {
         } else if job.status.is_finished() && !after.status.is_finished() {
             tracing::info!("job {} is open again, with {} to go", job.id, counted(after.stats.left(), "request"));
         } else {
-            tracing::info!("job {} has no such dead requests", job.id);
+            tracing::info!("job {} has no dead requests that match", job.id);
         }
         if let Some(next_step) = next_step {
             tracing::warn!("job {}: {}", job.id, next_step.message);

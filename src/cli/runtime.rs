@@ -15,13 +15,13 @@ use crate::store::{Durability, OpenMode, ReconnectPolicy, Store};
 
 #[derive(clap::Args)]
 pub struct EngineArgs {
-    /// normal loses nothing to a kill; full loses nothing to a power cut either
+    /// With `normal`, saved work survives a crash or a kill. With `full`, it also survives a power cut
     #[arg(long, default_value_t, value_name = "LEVEL", value_parser = one_of::<Durability>(), hide_possible_values = true)]
     durability: Durability,
     /// How long this process may be frozen or cut off before another takes over its hosts
     #[arg(long, default_value = "20s", value_name = "DURATION", value_parser = parse_lease)]
     pub lease: Duration,
-    /// Pause while the disk of a SQLite store or of an archive has less room than this
+    /// Pause while the disk of a SQLite store or of an archive has less free space than this
     #[arg(long, default_value = "128MiB", value_name = "SIZE", env = "HOLDFAST_MIN_FREE", value_parser = parse_size)]
     min_free: u64,
 }

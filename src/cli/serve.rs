@@ -21,10 +21,11 @@ const SHORTEST_SAFE_TOKEN: usize = 16;
 #[command(after_help = "Examples:\n  holdfast serve\n  HOLDFAST_TOKEN=… holdfast serve --listen 0.0.0.0:7878")]
 #[group(skip)]
 pub struct Args {
-    /// Off loopback, or if you set a token, reading needs the token too
+    /// The address and port to listen on. If it is not loopback, or if `HOLDFAST_TOKEN` is set, viewing needs the token
+    /// as well as acting
     #[arg(long, default_value = "127.0.0.1:7878", value_name = "ADDRESS", value_parser = parse_address)]
     listen: SocketAddr,
-    /// Answer to this host name, which is a proxy's. Reading then needs the token
+    /// Also accept this host name, for use behind a reverse proxy. Viewing then needs the token
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
 }

@@ -44,7 +44,7 @@ impl Signals {
         *self.listener.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
         async {
             let Ok(signal) = receiver.await else { return std::future::pending().await };
-            tracing::info!("stopping; a second signal stops at once, and loses nothing either");
+            tracing::info!("stopping; press Ctrl-C again to stop at once, which is also safe");
             signal
         }
     }

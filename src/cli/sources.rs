@@ -16,7 +16,7 @@ use crate::supervise::sync::{self, Action, Step};
 /// Register source files, for workers to run on their schedules
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show how the registry differs from these files, and with --apply make it agree
+    /// Show how the registered sources differ from these files. With --apply, update them to match
     #[command(after_help = "Example:\n  holdfast sources sync sources/ --apply")]
     Sync {
         /// A source file, or a directory of them
@@ -68,7 +68,8 @@ fn sync(paths: &[PathBuf], apply: bool, prune: bool, global: &Global) -> Result<
         ));
     }
     let definitions = load_all(&files, |Definition { source, .. }| {
-        let why = "has a password or a secret written out, which is not stored, so workers would lack it; write it as ${VARIABLE}";
+        let why = "has a password or a secret written out, which is not stored, so workers could not use it; write it \
+                   as ${VARIABLE}";
         if source.has_unstored_secret() { Err(why.into()) } else { Ok(()) }
     })?;
     let mut store =

@@ -45,7 +45,7 @@ impl Args {
         let filter = self.filter.with_status(self.status);
         let mut requests = store.requests(job.id, &filter).peekable();
         if requests.peek().is_none() {
-            tracing::info!("job {} has no such requests", job.id);
+            tracing::info!("job {} has no requests that match", job.id);
         }
         print(|out| {
             for request in requests {

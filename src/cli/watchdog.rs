@@ -6,6 +6,7 @@ use tracing::{info, warn};
 
 use super::exit::{Error, Exit};
 use super::global::Global;
+use super::parsers::{at_least, between};
 use super::print::print;
 use super::runtime::Runtime;
 use crate::model::units::{above_zero, parse_duration};
@@ -15,42 +16,44 @@ use crate::store::{OpenMode, ReconnectPolicy, Store};
 use crate::supervise::watchdog::{self, BlockerResult, Mode, Outcome, Pass, PassOptions, StepResult};
 use crate::supervise::{NextStep, drill};
 
-/// Recover stalled and orphaned jobs, within limits
+/// Recover jobs that have stalled or lost their worker
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Let `watchdog run --apply` act on this store
     #[command(after_help = "Example:\n  holdfast watchdog enable")]
     Enable,
-    /// Stop it from acting, from its next pass on
+    /// Stop the watchdog from acting, starting with its next pass
     #[command(after_help = "Example:\n  holdfast watchdog disable")]
     Disable,
     /// Say what needs recovering, and with --apply recover it
     #[command(after_help = "Example:\n  holdfast watchdog run --apply --every 1m")]
     Run {
-        /// Act, if the watchdog is enabled
+        /// Recover the jobs. This needs `watchdog enable` first
         #[arg(long)]
         apply: bool,
         /// Keep running, with this long between passes
         #[arg(long, value_name = "DURATION", value_parser = |text: &str| above_zero(parse_duration(text)?))]
         every: Option<Duration>,
         /// While fewer jobs than this are running, have workers start more, beyond their --jobs
-        #[arg(long, value_name = "N", default_value_t = 0)]
+        #[arg(long, value_name = "N", default_value_t = 0, value_parser = at_least(0_usize))]
         min_running: usize,
         #[command(flatten)]
         thresholds: Thresholds,
     },
-    /// Show what it would do about made-up troubles among the real jobs. It opens the store read-only
+    /// Show what the watchdog would do about simulated problems, such as a stalled job. The store is not changed
     #[command(after_help = "Example:\n  holdfast watchdog drill")]
     Drill(Thresholds),
 }
 
 #[derive(clap::Args)]
 pub struct Thresholds {
-    /// How long work may be due with none finishing [default: each job's own `stall_after`]
+    /// Treat a job as stalled when work is due and no request has finished for this long [default: each job's own
+    /// `stall_after`]
     #[arg(long, value_name = "DURATION", value_parser = |text: &str| above_zero(parse_duration(text)?))]
     stall_after: Option<Duration>,
     /// The most recoveries of one job in 24 hours
-    #[arg(long, value_name = "N", default_value_t = Limits::default().max_recoveries, value_parser = clap::value_parser!(u32).range(..=100))]
+    #[arg(long, value_name = "N", value_parser = between(0_u32, 100))]
+    #[arg(default_value_t = Limits::default().max_recoveries)]
     max_recoveries: u32,
 }
 
@@ -119,7 +122,7 @@ fn run(options: PassOptions, every: Option<Duration>, global: &Global) -> Result
 fn log_pass(Pass { mode, blocker, frozen_watchdog, steps, enabled }: &Pass, global: &Global) {
     if let Some(frozen) = frozen_watchdog {
         let effect = if *mode == Mode::Applied { ", so this one has acted in its place" } else { "" };
-        warn!("another watchdog has frozen in its pass{effect}; end {frozen}");
+        warn!("another watchdog is frozen{effect}; kill {frozen}");
     }
     match blocker {
         Some(BlockerResult { pid, outcome: Outcome::Done, .. }) => {
@@ -138,12 +141,12 @@ fn log_pass(Pass { mode, blocker, frozen_watchdog, steps, enabled }: &Pass, glob
         log_step(step);
     }
     match mode {
-        Mode::DryRun if *enabled => info!("this was a dry run; --apply acts"),
+        Mode::DryRun if *enabled => info!("this was a dry run; add --apply to act"),
         Mode::DryRun => {
             info!("this was a dry run; to act, run `{}` and add --apply", global.suggest("watchdog enable"))
         }
         Mode::Disabled => warn!(
-            "the watchdog is disabled, so it has recovered nothing; `{}` changes that",
+            "the watchdog is disabled, so it has recovered nothing; enable it with `{}`",
             global.suggest("watchdog enable")
         ),
         Mode::Busy => warn!("another watchdog is acting on this store, so this one has recovered nothing"),
@@ -167,11 +170,11 @@ pub fn log_step(StepResult { step, outcome }: &StepResult) {
     let reason = &step.reason;
     match (step.action, outcome) {
         (Action::Start, Outcome::Done) => info!("started {job}: {reason}"),
-        (Action::Start, Outcome::Failed) => warn!("{job} is put ahead, but no worker has taken it"),
+        (Action::Start, Outcome::Failed) => warn!("{job} was given priority, but no worker has taken it"),
         (Action::Start, _) => info!("would start {job}: {reason}"),
         (_, Outcome::Planned) => warn!("would recover {job}: {reason}"),
         (_, Outcome::Done) => warn!("recovered {job}: {reason}"),
-        (_, Outcome::Needless) => info!("{job} has come right by itself"),
+        (_, Outcome::Needless) => info!("{job} no longer needs recovering"),
         (_, Outcome::HeldBack) => warn!("not recovering {job}: {reason}"),
         (_, Outcome::Failed) => warn!("{job} is stuck again after its recovery: {reason}"),
     }

@@ -17,14 +17,15 @@ use crate::model::text::shell_word;
 use crate::model::url::CanonicalUrl;
 use crate::store::{JobView, OpenMode, RequestHistory};
 
-/// Say where a URL was found and what became of it, or what kept it out
+/// Show where a URL was found and what happened to it, or why it was not crawled
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast why https://example.com/docs/intro")]
 pub struct Args {
+    /// The URL to look up
     url: String,
     #[command(flatten)]
     job: JobArg,
-    /// Write the response that failed to this file, or to stdout for -, to try with `check --file`
+    /// Save the failed response to this file (- for stdout), so that you can try it with `check --file`
     #[arg(short, long, value_name = "FILE", aliases = ["save", "evidence"])]
     output: Option<PathBuf>,
 }
@@ -49,7 +50,7 @@ impl Args {
         if let Some(path) = &self.output {
             let missing = || {
                 Error::Usage(format!(
-                    "no response is kept for {url}: only the first 50 that fail a check in each job are"
+                    "no response is kept for {url}; a job keeps only the first 50 responses that fail a check"
                 ))
             };
             let evidence = store.evidence(job.id, answer.request.id)?.filter(|_| answer.has_evidence);
@@ -101,7 +102,7 @@ fn explain_absence(job: &JobView, roots: &Roots, url: &CanonicalUrl) -> String {
     }
     let within = scope.max_depth.map(|depth| format!(" within --max-depth {depth}")).unwrap_or_default();
     let so_far = if job.status.is_finished() { "" } else { " so far" };
-    format!("it is in scope, but no page fetched{so_far} links to it{within}")
+    format!("it is in scope, but none of the pages fetched{so_far} links to it{within}")
 }
 
 fn rows(history: &RequestHistory, job: &JobView) -> Vec<[String; 2]> {

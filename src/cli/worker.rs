@@ -6,6 +6,7 @@ use tracing::{info, warn};
 
 use super::exit::{Error, Exit};
 use super::global::{Global, LogFormat};
+use super::parsers::between;
 use super::progress::{ProgressDisplay, log_status};
 use super::runtime::{EngineArgs, Runtime, announce, thread_error};
 use super::signals::Signals;
@@ -17,14 +18,15 @@ use crate::model::units::{count, counted};
 use crate::store::{JobSnapshot, OpenMode, ReconnectPolicy, Store};
 use crate::supervise::{Ending, Maintenance, Worker, WorkerEvent};
 
-/// Run the store's unfinished jobs, its registered sources and its outbox, together with any other workers
+/// Run unfinished jobs and registered sources, and send pending messages. Several workers can share a store
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast worker --db postgres://crawler@db.internal/crawls")]
 pub struct Args {
     /// Work on at most this many jobs at once
-    #[arg(long, default_value_t = 4, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    #[arg(long, default_value_t = 4, value_name = "N", value_parser = between(1_u16, 1000))]
     jobs: u16,
-    /// Exit when no job has work due within its --max-wait; with 3 if any was degraded, or 4 if any is left unfinished
+    /// Exit when no job has work due within its --max-wait. The exit code is 3 if a job was degraded, or 4 if one is
+    /// left unfinished
     #[arg(long)]
     until_idle: bool,
     #[command(flatten)]
@@ -42,7 +44,7 @@ impl Args {
             Maintenance::spawn(store, runtime.handle(), self.engine.lease, global.environment([]), !self.until_idle)
                 .map_err(thread_error)?;
         let engine = self.engine.start(global, global.environment([]), ReconnectPolicy::Service, role)?;
-        info!("working for {}, on up to {} at once", global.location()?, counted(self.jobs.into(), "job"));
+        info!("working on the store {}, with up to {} at once", global.location()?, counted(self.jobs.into(), "job"));
         let mut progress_log = ProgressLog { global: global.clone(), displays: BTreeMap::new() };
         let signal = signals.next();
         let stop = async move {
@@ -87,7 +89,7 @@ fn idle_exit(started_at: Timestamp, unfinished: u64, pending: u64, global: &Glob
     if unfinished > 0 {
         let jobs = counted(unfinished, "job");
         let status = global.suggest("status");
-        warn!("leaving {jobs} unfinished, with nothing that can be done here soon; see `{status}`");
+        warn!("leaving {jobs} unfinished, because no work is due soon that this worker can do; see `{status}`");
         exits.push(Exit::Unfinished);
     } else if pending > 0 {
         warn!("leaving {} pending; see `{}`", counted(pending, "message"), global.suggest("outbox list"));

@@ -28,7 +28,11 @@ pub fn wording(notice: &Notice, context: MessageContext<'_>) -> (MessageKind, &'
             }
         }
         Notice::Recovered { cycles, since, problems } => {
-            let rest = if problems.is_empty() { "" } else { " What follows still fails, as the source file allows." };
+            let rest = if problems.is_empty() {
+                ""
+            } else {
+                " The problems below remain, but the source file tolerates them."
+            };
             let since = context.local_time(*since);
             let opening = format!("It works again, after {} that went wrong since {since}.{rest}", checks(cycles));
             (MessageKind::Recovered, "the monitor has recovered", with_problems(opening, problems))
@@ -69,12 +73,12 @@ pub fn wording(notice: &Notice, context: MessageContext<'_>) -> (MessageKind, &'
             (MessageKind::Gap, "a possible gap in the news", vec![text])
         }
         Notice::BrokenSource { error, is_running: true } => {
-            let opening = "The source file cannot be used as it is now, so the last good version runs on. Mend it, and \
-                           try it with `holdfast check`. The error:";
+            let opening = "The source file cannot be used as it is now, so the last good version is still in use. \
+                           Fix it, and try it with `holdfast check`. The error:";
             (MessageKind::BrokenSource, "its source file has an error", vec![opening.into(), error.clone()])
         }
         Notice::BrokenSource { error, is_running: false } => {
-            let opening = "`holdfast watch` cannot start. Nothing is checked and no news is sent until this is mended:";
+            let opening = "`holdfast watch` cannot start. Nothing is checked and no news is sent until this is fixed:";
             (MessageKind::BrokenSource, "the monitor cannot start", vec![opening.into(), error.clone()])
         }
         Notice::Undelivered(failed) => {
@@ -84,10 +88,13 @@ pub fn wording(notice: &Notice, context: MessageContext<'_>) -> (MessageKind, &'
 }
 
 pub fn describe_undelivered(Undelivered { count, destination, subject, error }: &Undelivered) -> String {
-    let others =
-        if *count > 1 { format!(" Nor could {}.", counted(count - 1, "other message")) } else { String::new() };
+    let others = if *count > 1 {
+        format!(" {} could not be delivered either.", counted(count - 1, "other message"))
+    } else {
+        String::new()
+    };
     format!(
-        "An earlier message, \"{subject}\", could not be delivered to {destination}: {error}.{others} Once the cause \
-         is mended, `holdfast outbox retry` sends what was missed."
+        "An earlier message, \"{subject}\", could not be delivered to {destination}: {error}.{others} Once the \
+             cause is fixed, `holdfast outbox retry` sends what was missed."
     )
 }

@@ -222,8 +222,8 @@ fn judge_listings(survey: &mut CycleSurvey<'_>, tails: &HashMap<PageId, Tail>, a
             continue;
         }
         let text = format!(
-            "A listing that had {} pages or more now stops at {}, which is full and leads no further. Its `next` may no \
-             longer fit, so the items beyond are not watched. If the listing really is shorter, {ACCEPT}",
+            "A listing that had {} pages or more now stops at {}, which is full but has no next page. Its `next` may \
+             no longer match, so the items beyond are not watched. If the listing really is shorter, {ACCEPT}",
             before.pages,
             clip(&url, 300)
         );

@@ -142,8 +142,8 @@ impl FieldHistory {
     fn describe(&self, url: Option<&str>) -> String {
         format!(
             "The field `{}` is now empty for every item{}, though {} of {} had a value before. Its selector probably \
-             no longer fits, so changes to it go unseen. Mend it in the source file. If the values really have \
-             gone, {ACCEPT}",
+             no longer matches, so changes to it go unseen. Fix it in the source file. If the values really have gone, \
+             {ACCEPT}",
             self.name,
             url.map(|url| format!(" of {}", clip(url, 300))).unwrap_or_default(),
             count(self.filled),

@@ -214,7 +214,7 @@ fn describe_failure(request: &CycleRequest, reason: Reason, is_tolerated: bool) 
                     "Look up its new address, and put that in the source file."
                 }
                 _ if request.data.detail.is_some() => "Check whether the listing's links still work in a browser.",
-                _ if is_tolerated => "Only the site can mend the link that leads there.",
+                _ if is_tolerated => "Only the site can fix the link that leads there.",
                 _ => "If broken links are normal on that site, add \"not_found\" to `tolerate`.",
             },
         ),
@@ -225,7 +225,7 @@ fn describe_failure(request: &CycleRequest, reason: Reason, is_tolerated: bool) 
         Reason::Tls => ("the secure connection failed", "If the site has a certificate of its own, set `ca_file`."),
         Reason::CheckFailed | Reason::InvalidRecord | Reason::NoRule => (
             "it does not look as the source file expects",
-            "If the site has changed, mend the source file, and try it with `holdfast check`.",
+            "If the site has changed, update the source file, and try it with `holdfast check`.",
         ),
         Reason::HandlerFailed => ("your handler failed", "Try it with `holdfast check`."),
         Reason::BrowserFailed => ("the browser failed", "Try the page with `holdfast check`."),

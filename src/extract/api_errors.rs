@@ -35,7 +35,8 @@ pub fn check(
     let describe = |name: &str, value: &Value| format!("the reply has `{name}` as {}", clip(&value.to_string(), 200));
     if !extraction.records.is_empty() || !extraction.new_requests.is_empty() {
         if let Some((name, value)) = reply.iter().find(|(name, value)| shows_a_gap(rule, name, value)) {
-            let why = format!("{}; if the rest is enough, tolerate reported_error", describe(name, value));
+            let why =
+                format!("{}; to accept the partial results, add reported_error to `tolerate`", describe(name, value));
             extraction.omissions.push(Omission::new(OmissionReason::ReportedError, 1, why));
         }
         return;
@@ -47,8 +48,8 @@ pub fn check(
     let names_it = |empty: String| empty.contains("error") || empty.contains(name.as_str());
     let is_expected = rule.empty.as_ref().is_some_and(|empty| names_it(empty.to_string()))
         || context.meta.pagination.as_ref().is_some_and(|pagination| pagination.may_find_nothing(is_counter));
-    let remedy = "if it only means that there are none, make `empty` select it";
-    let why = || format!("{}, so its lack of items proves nothing; {remedy}", describe(name, value));
+    let remedy = "if that only means that there are no results, make `empty` select it";
+    let why = || format!("{}, so it may be an error and not an empty listing; {remedy}", describe(name, value));
     checks.expect(is_expected, || "errors".into(), why);
 }
 

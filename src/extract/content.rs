@@ -49,7 +49,7 @@ impl Content {
                     let reason = if is_cut_off { Reason::Truncated } else { Reason::CheckFailed };
                     return Err(wrong_format(
                         reason,
-                        format!("it is not JSON ({error}); it starts with \"{}\"", start()),
+                        format!("it is not JSON ({}); it starts with \"{}\"", json::describe_error(&error), start()),
                     ));
                 }
             },

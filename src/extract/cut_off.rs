@@ -33,7 +33,7 @@ pub fn check(rule: &Rule, items: &[Node<'_>], html: &str) -> Result<(), Failure>
     for element in read.chain([*item]).filter(|element| last_ids.contains(&element.id)).take(MAX_CANDIDATES) {
         if let Some(name) = element.node_name().filter(|name| is_left_open(&element, name, &last_path, html)) {
             let why =
-                format!("the page stops inside a <{name}> that its rule reads; try again once its server is well");
+                format!("the page stops inside a <{name}> that its rule reads; it seems truncated, so try again later");
             return Err(Failure::new(Reason::Truncated, why));
         }
     }

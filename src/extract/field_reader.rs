@@ -123,7 +123,8 @@ impl<'a> FieldReader<'a> {
         if is_listing || first_route != route {
             let href = clip(href, 100);
             return Err(format!(
-                "{href} is told apart only by its route after #, which cannot be fetched; remove `detail`"
+                "{href} differs from its page only after the #, so it cannot be fetched as a page of its own; remove \
+                 `detail`"
             ));
         }
         Ok(())
@@ -135,7 +136,9 @@ impl<'a> FieldReader<'a> {
         if self.items_read.is_multiple_of(ITEMS_PER_TIME_CHECK)
             && self.allowance.is_spent_despite(std::mem::take(&mut self.extra_time))
         {
-            return Err(too_complex("its items take too long to read, as if they were inside each other"));
+            return Err(too_complex(
+                "its items take too long to read; check that `items` does not match elements inside each other",
+            ));
         }
         Ok(())
     }
@@ -215,7 +218,7 @@ mod tests {
         for html in
             ["<a href='#/1'></a>", "<a href='/app#/1'></a><a href='/app#/2'></a>", "<a href=/a#b></a><a href=/a#c></a>"]
         {
-            assert!(read(rule, html).failure.unwrap().contains("only by its route"), "{html}");
+            assert!(read(rule, html).failure.unwrap().contains("only after the #"), "{html}");
         }
         assert_eq!(read(rule, "<a href='/p/1#/red'></a><a href='/p/2#/red'></a>").failure, None);
     }

@@ -74,8 +74,11 @@ fn count_items(
         _ if count < least && hidden > 0 => {
             format!("there are {count}, and {hidden} that are hidden; to read those, give the rule `hidden = true`")
         }
-        (0, Some(empty)) => format!("there are none, and no {empty} to show that this is the truth"),
-        (0, None) => "there are none; if that can be the truth, give the rule an `empty` to prove it".into(),
+        (0, Some(empty)) => format!("there are none, and the page has no {empty} to show that it is really empty"),
+        (0, None) => {
+            "there are none; check the selector, or if the listing can be empty, give the rule an `empty` selector"
+                .into()
+        }
         _ if count < least => format!("there are {count}, and min_items is {least}"),
         _ => format!("there are {count}, and max_items is {}", rule.max_items.unwrap_or(0)),
     };

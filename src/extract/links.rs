@@ -31,7 +31,7 @@ pub fn follow(
     extraction.omissions.extend(Omission::of_all(OmissionReason::ScriptLink, &scripts, |href| {
         let selector = &link.select;
         let href = clip(href, 100);
-        format!("`links` {selector} fits \"{href}\", which works only in a browser; narrow it, or use a handler")
+        format!("`links` {selector} matches \"{href}\", which works only in a browser; narrow it, or use a handler")
     }));
     let urls = resolve_all(link, addresses.into_iter().filter(|href| is_address(href)), context, extraction);
     let is_usable = urls.iter().any(|url| matches!((context.admits)(url), Ok(()) | Err(ScopeRejection::Excluded(_))));
@@ -66,7 +66,10 @@ fn resolve_all<'a>(
     extraction.omissions.extend(Omission::of_all(OmissionReason::UnusableEntry, &malformed, |href| {
         let selector = &link.select;
         let href = clip(href, 100);
-        format!("`links` {selector} fits \"{href}\", which is not a URL; narrow it, or tolerate unusable_entry")
+        format!(
+            "`links` {selector} matches \"{href}\", which is not a URL; narrow it, or add unusable_entry to \
+                 `tolerate`"
+        )
     }));
     urls
 }

@@ -57,7 +57,7 @@ pub fn extract(
         checks.expect(parsed.has(selector), || format!("require {selector}"), || "it is missing".into());
     }
     for selector in &rule.forbid {
-        checks.expect(!parsed.shows(selector), || format!("forbid {selector}"), || "it is there".into());
+        checks.expect(!parsed.shows(selector), || format!("forbid {selector}"), || "it is on the page".into());
     }
     // A page that is plainly the wrong one is not worth the handler's time.
     let output = match runner {

@@ -71,8 +71,8 @@ pub fn read(field: &Field, node: &Node<'_>, text: &str, context: &NumberContext<
         Node::Json(Value::Number(number)) if field.regex.is_none() => return bounded(field, number.clone()),
         Node::Json(Value::Number(_)) => hints.decimal = Some('.'),
         Node::Element(element) if text.len() < MAX_PRICE_BYTES && joins_two_numbers(element, text) => {
-            let why =
-                "its elements hold two numbers, or cents without a mark; select one, or an attribute that has it whole";
+            let why = "its elements hold two numbers, or cents with no decimal mark; select one element, or an \
+                       attribute that holds the full number";
             return Err(why.into());
         }
         _ => {}

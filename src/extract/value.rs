@@ -136,7 +136,7 @@ impl ValueReader<'_, '_> {
 
     fn json(&self, text: &str) -> Result<Value, String> {
         self.context.source.fetch.limits().check_json(text.as_bytes()).map_err(|failure| failure.detail)?;
-        json::whole(text).map_err(|error| format!("it is not JSON: {error}"))
+        json::whole(text).map_err(|error| format!("it is not JSON: {}", json::describe_error(&error)))
     }
 }
 

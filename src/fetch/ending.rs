@@ -99,17 +99,14 @@ impl Comparison {
         if self.fetches < MAX_FETCHES {
             return Ok(false);
         }
-        let why = "the body has no length, and stops in another place each time; try again once its server is well";
+        let why = "the response has no Content-Length, and is cut off at a different place each time; try again later";
         Err(Failure::new(Reason::Truncated, why))
     }
 }
 
 /// The failure of a body that has no length and stops in mid-document.
 pub fn cut_short() -> Failure {
-    Failure::new(
-        Reason::Truncated,
-        "the body has no length, and stops in mid-document; try again once its server is well",
-    )
+    Failure::new(Reason::Truncated, "the response has no Content-Length, and stops in mid-document; try again later")
 }
 
 /// Whether it opens with `<html>` and has neither `</body>` nor `</html>`. A fragment does not open so.

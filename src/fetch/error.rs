@@ -3,6 +3,8 @@
 use std::error::Error;
 use std::io;
 
+use rustls::CertificateError;
+
 use super::resolve::ResolveError;
 use crate::model::failure::{Failure, Reason};
 
@@ -41,21 +43,14 @@ impl FetchError {
     /// Classifies an error of reqwest's. `otherwise` is the reason for a connection that broke at this stage of the
     /// exchange.
     pub(super) fn classify(error: &reqwest::Error, otherwise: Reason) -> Self {
-        let detail = causes(error).last().map(ToString::to_string).unwrap_or_default();
+        let detail = describe(error);
         let failure = |reason| Failure::new(reason, &detail);
         if let Some(error) = find::<ResolveError>(error) {
             error.into()
         } else if causes(error).filter_map(|cause| cause.downcast_ref()).any(is_exhaustion) {
             exhausted(&detail)
         } else if let Some(tls) = find::<rustls::Error>(error).filter(|_| error.is_connect()) {
-            let remedy = match tls {
-                rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
-                    "; to trust its issuer, use --ca-file"
-                }
-                rustls::Error::InvalidMessage(_) => "; the server may speak only http://",
-                _ => "",
-            };
-            Failure::new(Reason::Tls, format!("{tls}{remedy}")).into()
+            Failure::new(Reason::Tls, describe_tls_error(tls)).into()
         } else if error.is_builder() {
             failure(Reason::InvalidUrl).into()
         } else if error.is_connect() {
@@ -77,6 +72,39 @@ impl From<&ResolveError> for FetchError {
             ResolveError::Lookup(..) => Failure::new(Reason::Dns, error.to_string()).into(),
             ResolveError::Forbidden(..) => Failure::new(Reason::PrivateAddress, error.to_string()).into(),
         }
+    }
+}
+
+/// Says what went wrong: in plain words for the common faults, and otherwise in the words of the innermost cause.
+fn describe(error: &reqwest::Error) -> String {
+    let is_hyper = |is_kind: fn(&hyper::Error) -> bool| find::<hyper::Error>(error).is_some_and(is_kind);
+    let is_cut_off = causes(error)
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|cause| cause.kind() == io::ErrorKind::UnexpectedEof);
+    if is_cut_off && error.is_connect() {
+        "the server closed the connection during the handshake".into()
+    } else if is_cut_off || is_hyper(hyper::Error::is_incomplete_message) {
+        "the server closed the connection before the response was complete".into()
+    } else if is_hyper(hyper::Error::is_parse) {
+        "the response is not valid HTTP".into()
+    } else {
+        causes(error).last().map(ToString::to_string).unwrap_or_default()
+    }
+}
+
+fn describe_tls_error(error: &rustls::Error) -> String {
+    match error {
+        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+            "the server's certificate is from an unknown issuer; to trust that issuer, use --ca-file".into()
+        }
+        rustls::Error::InvalidCertificate(CertificateError::Expired | CertificateError::ExpiredContext { .. }) => {
+            "the server's certificate has expired".into()
+        }
+        rustls::Error::InvalidCertificate(
+            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+        ) => "the server's certificate is for another host name".into(),
+        rustls::Error::InvalidMessage(_) => "the server did not answer in TLS; it may speak only http://".into(),
+        other => format!("the TLS handshake failed: {other}"),
     }
 }
 

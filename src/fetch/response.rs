@@ -239,7 +239,8 @@ impl Response {
                     Ok(0) => Ok(None),
                     Ok(_) => Ok(Some(chunk.into())),
                     Err(error) if self.head.archived_at.is_some() => {
-                        Err(Failure::new(Reason::NotArchived, format!("its record cannot be read: {error}")).into())
+                        Err(Failure::new(Reason::NotArchived, format!("its WARC record cannot be read: {error}"))
+                            .into())
                     }
                     Err(error) => Err(FetchError::Local(format!("a download cannot be read back: {error}"))),
                 }

@@ -118,7 +118,7 @@ impl Landing {
             _ if arrivals.is_asked_for => Some("which the job asks for as another page"),
             _ if self.is_related => None,
             _ if arrivals.names > 1 => Some("as other URLs do"),
-            Relation::Substitute => Some("which stands in for it under another name"),
+            Relation::Substitute => Some("which seems to be a substitute with a different name"),
             _ => is_unlike.then_some("which is unlike the rule's other pages"),
         }
     }

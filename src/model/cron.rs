@@ -3,6 +3,7 @@
 //! croner parses a pattern and finds its times on a plain calendar. What happens when the clocks change is decided here.
 
 use croner::Cron;
+use croner::errors::CronError;
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -32,7 +33,7 @@ impl CronSchedule {
             CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).dom_and_dow(needs_both_days);
         let cron = parser.build().parse(pattern);
         Ok(Self {
-            cron: cron.map_err(|error| format!("{error}; write five fields, such as \"0 7 * * *\""))?,
+            cron: cron.map_err(|error| describe_error(&error))?,
             zone: TimeZone::get(zone).map_err(|error| error.to_string())?,
             is_fixed_time: !is_wildcard,
         })
@@ -73,6 +74,15 @@ impl CronSchedule {
     fn local_time_after(&self, after: DateTime) -> Option<DateTime> {
         self.cron.find_next_occurrence(&after, false).ok()
     }
+}
+
+fn describe_error(error: &CronError) -> String {
+    let fault = match error {
+        CronError::ComponentError(_) => "a field has a value, a range or a step that is not allowed",
+        CronError::IllegalCharacters(_) => "it has a character that is not allowed",
+        _ => "it is not a cron pattern",
+    };
+    format!("{fault}; write five fields (minute, hour, day, month, weekday), such as \"0 7 * * *\"")
 }
 
 #[cfg(test)]

@@ -267,7 +267,7 @@ impl PaginationState {
     pub fn unmet_statement(&self) -> Option<String> {
         let pages = u64::from(self.page_number()?) + u64::from(self.stale);
         if let Some(stated) = self.stated_pages.filter(|&stated| pages < stated) {
-            return Some(format!("it ends at page {pages}, yet its pages have shown {stated}"));
+            return Some(format!("it ends at page {pages}, but the site showed that there are {stated} pages"));
         }
         let stated = self.stated_items?;
         let missing = stated.saturating_sub(self.distinct + self.reported_items);
@@ -276,7 +276,7 @@ impl PaginationState {
         if missing == 0 || is_excused {
             return None;
         }
-        Some(format!("it ends after {} items, yet has stated {stated}", self.distinct))
+        Some(format!("it ends after {} items, but the site stated a total of {stated}", self.distinct))
     }
 
     /// Whether the items so far exceed `total` by more than advertisements among them could explain.

@@ -89,7 +89,7 @@ impl std::fmt::Display for Cadence {
 fn occurrence(pattern: &str, zone: &str, after: Timestamp) -> Result<Timestamp, String> {
     let schedule = CronSchedule::parse(pattern, zone)?;
     let after = jiff::Timestamp::from_second(after.0.div_euclid(1000)).map_err(|error| error.to_string())?;
-    let next = schedule.next_after(after).ok_or("that time never comes")?;
+    let next = schedule.next_after(after).ok_or("no date ever matches it")?;
     Ok(Timestamp(next.as_millisecond()))
 }
 

@@ -63,27 +63,30 @@ impl Trend {
     pub fn judge(&self, max_drop: Allowance) -> Vec<Finding> {
         let mut findings = Vec::new();
         let mut report = |code, what: String| {
-            findings.push(Finding { code, message: format!("{what}; if that is real, add --accept") });
+            findings.push(Finding { code, message: format!("{what}; if the site really has changed, add --accept") });
         };
         if let Some((previous, current)) = self.records
             && has_dropped(previous, current, max_drop)
         {
             let records = counted(current, "record");
             let previous = count(previous);
-            report(Code::RecordsDropped, format!("{records}, down from {previous} and past max_drop of {max_drop}"));
+            report(
+                Code::RecordsDropped,
+                format!("{records}, down from {previous}, which is a larger drop than max_drop of {max_drop} allows"),
+            );
         } else if let Some(ShortListing { url, pages, earlier_pages }) = &self.short_listing {
             let url = clip(url, 200);
             let pages = counted((*pages).into(), "page");
             let what = format!(
-                "a listing had {earlier_pages} pages, and now ends after {pages} on a full one, {url}, so its `next` \
-                 may no longer fit"
+                "a listing had {earlier_pages} pages, but now ends after {pages} at {url}, which is full, so \
+                         its `next` may no longer match"
             );
             report(Code::PagesDropped, what);
         }
         for field in self.empty_fields.iter().filter(|field| field.is_dropped()) {
             let what = format!(
                 "field `{}` is null in all {}, and the last verified job filled {} of {}, so its selector may no \
-                 longer fit",
+                 longer match",
                 field.name,
                 counted(field.records, "record"),
                 count(field.earlier_filled),

@@ -59,7 +59,7 @@ pub enum BadUrl {
     Credentials,
     #[error("longer than {MAX_URL_BYTES} bytes")]
     TooLong,
-    #[error("its route after # is not sent to the server, so another page would be read; leave the route out")]
+    #[error("the route after its # is never sent to the server, so the wrong page would be read; remove that part")]
     Route,
 }
 

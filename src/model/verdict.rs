@@ -146,7 +146,7 @@ impl Case<'_> {
             Some(StopReason::Deadline(age)) => {
                 report(Code::Deadline, format!("the job reached its deadline of {} with {left} to go", duration(*age)))
             }
-            None if stats.pages() == 0 => report(Code::NothingSucceeded, "no page was fetched and read".into()),
+            None if stats.pages() == 0 => report(Code::NothingSucceeded, "no page was read successfully".into()),
             None => {}
         }
         let links = stats.discovered.saturating_sub(stats.skipped_as(Reason::PageLimit));
@@ -182,7 +182,10 @@ impl Case<'_> {
         }
         if self.records < verify.min_records && self.halt.is_none() && !self.is_submitted {
             let records = counted(self.records, "record");
-            report(Code::TooFewRecords, format!("{records}, and min_records is {}", count(verify.min_records)));
+            report(
+                Code::TooFewRecords,
+                format!("the job has {records}, but min_records is {}", count(verify.min_records)),
+            );
         }
         if !has_failures {
             findings.extend(self.trend.judge(verify.max_drop));

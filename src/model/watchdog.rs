@@ -72,7 +72,7 @@ impl Case {
         let idle = roughly(now.since(self.vitals.active_at));
         match self.vitals.health(now)? {
             Health::Orphaned => {
-                Some(format!("it is orphaned: no worker of it is alive, and nothing has finished for {idle}"))
+                Some(format!("it is orphaned: none of its workers is alive, and nothing has finished for {idle}"))
             }
             Health::Stalled => Some(format!("it is stalled: nothing has finished for {idle}")),
             Health::Progressing | Health::Waiting | Health::Slow => None,
@@ -109,8 +109,10 @@ pub fn plan(cases: &[Case], limits: Limits, now: Timestamp) -> Vec<Step> {
     // Jobs that are urgent already come first, so that each pass does not start further ones.
     ready.sort_by_key(|case| !case.is_urgent);
     for case in ready.into_iter().take(limits.min_running.saturating_sub(running)) {
-        let reason =
-            format!("it is {}, and {running} of at least {} jobs are running", case.vitals.status, limits.min_running);
+        let reason = format!(
+            "it is {}, and the number of running jobs is {running}, below --min-running {}",
+            case.vitals.status, limits.min_running
+        );
         steps.push(case.step(Action::Start, reason));
     }
     steps

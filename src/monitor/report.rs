@@ -112,7 +112,7 @@ impl Report {
         let caller = std::thread::current();
         Some(runtime.spawn(async move {
             if let Err(why) = ping(&url, certificates).await {
-                warn!("{name}: the heartbeat was not taken: {why}");
+                warn!("{name}: the heartbeat ping failed: {why}");
             }
             caller.unpark();
         }))

@@ -45,7 +45,7 @@ impl<'a> SourceFile<'a> {
             if edited.name == name {
                 Ok(edited)
             } else {
-                Err(format!("its `name` has changed to {}; start `holdfast watch` again to take that up", edited.name))
+                Err(format!("its `name` has changed to {}; restart `holdfast watch` to use the new name", edited.name))
             }
         });
         self.is_usable = result.is_ok();

@@ -154,7 +154,7 @@ impl Mailer {
 
     async fn encrypt(&self, socket: TcpStream) -> Result<tokio_rustls::client::TlsStream<TcpStream>, String> {
         let name =
-            self.server.host.clone().try_into().map_err(|_| "the mail server's name cannot be in a certificate")?;
+            self.server.host.clone().try_into().map_err(|_| "the mail server's host name is not valid for TLS")?;
         let failed = |error| {
             format!("TLS with the mail server failed: {error}; check smtp:// against smtps://, the port, and ca_file")
         };
@@ -196,7 +196,7 @@ impl SmtpFailure {
         let detail = match error.status() {
             Some(code) => format!("the mail server answered {code} {shown}"),
             None if error.is_client() => format!("the mail server cannot be used: {shown}"),
-            None => format!("the mail server broke off: {shown}"),
+            None => format!("the connection to the mail server failed: {shown}"),
         };
         Self { detail, quota: error.status().and_then(|_| quota_extent(&cause)) }
     }

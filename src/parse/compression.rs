@@ -50,7 +50,10 @@ impl Codings {
             codings.retain(|&coding| coding != Coding::Unknown);
         }
         if codings.len() > MAX_LAYERS {
-            return Err(Failure::new(Reason::BadEncoding, format!("compressed more than {MAX_LAYERS} times over")));
+            return Err(Failure::new(
+                Reason::BadEncoding,
+                format!("the body has more than {MAX_LAYERS} layers of compression"),
+            ));
         }
         Ok(Self(codings))
     }

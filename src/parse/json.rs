@@ -13,6 +13,12 @@ pub fn whole(text: &str) -> serde_json::Result<Value> {
         .or_else(|_| serde_json::from_slice(&quote_big_integers(repair(text).as_bytes())))
 }
 
+/// Says where some text stops being JSON, for a message to the user.
+pub fn describe_error(error: &serde_json::Error) -> String {
+    let what = if error.is_eof() { "it ends too early," } else { "parsing failed" };
+    format!("{what} at line {}, column {}", error.line(), error.column())
+}
+
 /// Puts quotes round each integer that does not fit in 64 bits, which `serde_json` would round to a float.
 pub fn quote_big_integers(json: &[u8]) -> Cow<'_, [u8]> {
     let mut quoted = Vec::new();

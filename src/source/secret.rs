@@ -34,8 +34,8 @@ pub enum SecretError {
     #[error("with a `token_command` there is no password; write smtp://user@host:587")]
     PasswordAndToken,
     #[error(
-        "its password or secret is written out in the source file, and so is not stored; run `holdfast watch` on \
-         that, or write it as ${{VARIABLE}}"
+        "its password or secret is written out in the source file, and so is not stored; run `holdfast watch` with \
+             that file, or write the secret as ${{VARIABLE}}"
     )]
     NotStored,
 }

@@ -36,7 +36,7 @@ impl Blocker {
             before == Some(process) && (matches!(process.state, 'T' | 't') || has_lapsed && process.state != 'D')
         };
         let objection = if !os::runs_our_program(pid) && workers.iter().all(|worker| worker.state == Liveness::Dead) {
-            Some("it cannot be shown to be holdfast")
+            Some("it could not be identified as a holdfast process")
         } else if !process.is_some_and(is_frozen) {
             Some("it is not frozen, and may finish its write")
         } else {
@@ -49,7 +49,7 @@ impl Blocker {
     pub fn end(&self, store: &mut Store) -> Result<std::result::Result<(), String>> {
         let is_unchanged = store.blocker()? == Some(self.pid) && os::inspect_process(self.pid) == self.process;
         if !is_unchanged || self.objection.is_some() {
-            return Ok(Err(self.objection.unwrap_or("it has moved since it was looked at").into()));
+            return Ok(Err(self.objection.unwrap_or("it has been active since it was last checked").into()));
         }
         Ok(match os::kill(self.pid) {
             Err(error) => Err(format!("it cannot be ended: {error}")),

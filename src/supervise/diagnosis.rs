@@ -116,7 +116,7 @@ fn no_answer(job: &JobView, activity: &Activity) -> Option<Diagnosis> {
     let Some(oldest) = activity.in_flight.first().filter(|_| health != Health::Orphaned) else {
         return Some(Diagnosis {
             code: Cause::NoAnswer,
-            message: format!("the job is {health}, with no request out; see `holdfast status`"),
+            message: format!("the job is {health}, with no request in flight; see `holdfast status`"),
             suggestions: Vec::new(),
         });
     };
@@ -179,7 +179,7 @@ fn trap(job: &JobView, all: &Group<'_>, examples: &BTreeMap<Reason, Example>) ->
         .and_then(|example| Some((Family::of(&CanonicalUrl::typed(&example.url, &[]).ok()?), example)));
     let (family, message) = if let Some((family, example)) = cut {
         let message = format!(
-            "{family} is a trap, and {} cut off: {}",
+            "{family} is a trap, so the crawl skipped {}: {}",
             counted(job.stats.skipped_as(Reason::Trap), "link"),
             example.detail
         );
@@ -234,8 +234,8 @@ fn frontier(all: &Group<'_>) -> Option<Diagnosis> {
     let by_family =
         || files.by(|request| Family::of(&request.url)).into_iter().max_by_key(|(_, group)| group.len())?.0.regex();
     let message = format!(
-        "the crawl is taken up by {what}: files that are not pages make {of_requests}% of its requests, and \
-         {of_time}% of its time"
+        "much of the crawl goes on {what}: files that are not pages make up {of_requests}% of its requests, \
+                 and {of_time}% of its time"
     );
     Some(Diagnosis {
         code,

@@ -35,7 +35,7 @@ impl NextStep {
             (None, None) => "it is unfinished and nothing is running it".into(),
         };
         let run = Self::to_run_job(store, job)?;
-        let condition = if job.refusal.is_some() { "mend that, and " } else { "" };
+        let condition = if job.refusal.is_some() { "fix that, and " } else { "" };
         Ok(Some(Self { message: format!("{why}; {condition}{}", run.message), command: run.command }))
     }
 
@@ -49,7 +49,7 @@ impl NextStep {
         let mut message = format!("it is paused{effect}; resume it with `{command}`");
         if job.unattended {
             let run = Self::to_run_job(store, job)?;
-            message = format!("{message}. Nothing is running it, so then {}", run.message);
+            message = format!("{message}. Nothing is running it, so after that, {}", run.message);
         }
         Ok(Self { message, command })
     }

@@ -20,7 +20,7 @@ pub fn give(store: &mut Store, JobView { id, .. }: &JobView, order: Order) -> Re
     if before != after {
         Ok(if order == Order::Resume { format!("job {id} is resumed") } else { format!("job {id} is {after}") })
     } else if before.is_over() && (order, before) != (Order::Cancel, JobStatus::Cancelled) {
-        Err(OrderError::Refused(format!("job {id} is over: it is {before}; `crawl --again` starts a new one")))
+        Err(OrderError::Refused(format!("job {id} has already ended as {before}; `crawl --again` starts a new one")))
     } else {
         Ok(format!("job {id} is {before} already"))
     }
@@ -41,8 +41,8 @@ pub fn retry_refusal(
     Ok(if settings.is_monitor() {
         Some(format!("job {id} is a monitor's cycle, which is never reopened; the next cycle tries everything again"))
     } else if store.latest_job(source, settings.series())? != Some(*id) {
-        let remedy = if *is_submitted { "post its dead URLs again" } else { "retry that instead" };
-        Some(format!("{source} has a later job than {id}, and only its latest is ever reopened; {remedy}"))
+        let remedy = if *is_submitted { "post its dead URLs again" } else { "retry that job instead" };
+        Some(format!("{source} has a later job than {id}, and only the latest job can be retried; {remedy}"))
     } else if *status == JobStatus::Cancelled {
         Some(format!("job {id} is cancelled; start a new one with `crawl --again`"))
     } else {

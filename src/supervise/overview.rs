@@ -207,11 +207,11 @@ impl Overview {
 
     fn check_disk_and_watchdog(&mut self) {
         if self.workers_lacking_disk() > 0 {
-            let text = "work is paused, since the disk is nearly full; make room on it";
+            let text = "work is paused, since the disk is nearly full; free some space";
             self.alerts.push(Alert::new(Concern::Disk, text.into()));
         }
         if let Some(frozen) = &self.watchdog.frozen {
-            let text = format!("a watchdog has frozen in its pass; end {frozen}");
+            let text = format!("a watchdog is frozen; kill {frozen}");
             self.alerts.push(Alert::new(Concern::Watchdog, text));
         }
     }
@@ -239,7 +239,7 @@ impl Overview {
         let problem = format!("the source {name} was due {} ago", roughly(late));
         let is_reported = self.monitors.iter().any(|monitor| monitor.source == name && monitor.silent);
         let problem = match refusal {
-            Some(why) => format!("{problem}, and a worker has left it to others: {why}; mend that, and "),
+            Some(why) => format!("{problem}, and a worker has left it to others: {why}; fix that, and "),
             None if is_reported => return Ok(()),
             None => format!("{problem}, and no worker has started it; "),
         };
@@ -256,11 +256,13 @@ pub fn describe_problem(job: &JobView) -> String {
         }
         Some(Health::Orphaned) => "its worker has died, and no other has taken it over yet".into(),
         _ if !job.seeded => "its list was not read to the end; run its command again".into(),
-        Some(_) => "work is due and none is finishing; `holdfast report` says where, \
-                    and `jobs recover` takes it from its worker"
-            .into(),
-        None => "it is unfinished and nothing is running it, since the workers are full; \
-                 start another, or raise their --jobs"
+        Some(_) => {
+            "requests are due but none is finishing; `holdfast report` shows where it is stuck, and `jobs recover` \
+             frees it from its worker"
+                .into()
+        }
+        None => "it is unfinished and nothing is running it, since every worker is at its limit of jobs; start \
+                 another, or raise their --jobs"
             .into(),
     }
 }

@@ -63,7 +63,7 @@ pub fn plan<'a>(mut store: Option<&mut Store>, definitions: &'a [Definition], pr
     }
     for RegisteredSource { definition: Definition { name, .. }, revision, open_job, .. } in registry {
         if definitions.iter().all(|definition| definition.name != name) {
-            let note = open_job.filter(|_| prune).map(|job| format!("job {job} runs to its end"));
+            let note = open_job.filter(|_| prune).map(|job| format!("job {job} will still run to its end"));
             let action = if prune { Action::Remove } else { Action::Extra };
             steps.push(Step {
                 source: name,
@@ -106,7 +106,7 @@ impl Step<'_> {
 fn changes(old: &Definition, new: &Definition) -> Vec<String> {
     let mut changes = new.source.changes_from(&old.source);
     if old.inputs != new.inputs {
-        changes.push("the lists or the cookie file are others".into());
+        changes.push("the lists or the cookie file have changed".into());
     }
     changes
 }
@@ -114,7 +114,7 @@ fn changes(old: &Definition, new: &Definition) -> Vec<String> {
 fn describe(effect: &RevisionEffect) -> Option<(JobId, String)> {
     match effect {
         RevisionEffect::NoJob => None,
-        RevisionEffect::Taken(job) => Some((*job, format!("job {job} takes it up as it runs"))),
+        RevisionEffect::Taken(job) => Some((*job, format!("job {job} is running, and switches to the new settings"))),
         RevisionEffect::Replaced(job) => Some((*job, format!("cycle {job} is cancelled, and another takes its place"))),
         RevisionEffect::Refused(job, why) => Some((*job, format!("job {job} keeps its old settings, since {why}"))),
     }

@@ -134,8 +134,8 @@ impl Access {
             return Ok(());
         }
         let remedy = format!(
-            "this needs the token: the one in {TOKEN_VARIABLE}, or else in the link that `holdfast serve` printed; \
-             a program sends it as `Authorization: Bearer TOKEN`"
+            "this needs the token, which is in {TOKEN_VARIABLE} or in the link that `holdfast serve` printed; \
+                     a program sends it as `Authorization: Bearer TOKEN`"
         );
         Err(Problem::new(StatusCode::UNAUTHORIZED, remedy))
     }

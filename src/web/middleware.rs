@@ -48,8 +48,9 @@ pub async fn guard(State(app): Shared, mut request: Request, next: Next) -> Resp
         }
         access.authorize(&request, credential?)?;
         request.extensions_mut().insert(may_write);
-        let timed_out =
-            |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this took too long; the store may be locked or away");
+        let timed_out = |_| {
+            Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this took too long; the store may be locked or unreachable")
+        };
         tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await.map_err(timed_out)
     };
     let response = add_error_body(answer.await.into_response(), &app, is_page.then_some(may_write)).await;
@@ -76,7 +77,7 @@ async fn add_error_body(response: Response, app: &App, page_for: Option<MayWrite
     let message = match (head.extensions.remove::<Problem>(), status) {
         (Some(problem), _) => problem.message,
         (None, StatusCode::METHOD_NOT_ALLOWED) => {
-            "this address does not take that method; /api/openapi.json lists those that it does".into()
+            "this HTTP method is not allowed here; /api/openapi.json lists the methods of each endpoint".into()
         }
         (None, StatusCode::PAYLOAD_TOO_LARGE) => {
             format!("the body is over {}; send it in parts", crate::model::units::size(MAX_BODY_BYTES as u64))

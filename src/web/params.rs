@@ -12,6 +12,7 @@ use http::request::Parts;
 
 use super::problem::{Problem, Result};
 use crate::model::scope::Pattern;
+use crate::parse::json::describe_error;
 use crate::store::{JobFilter, RequestFilter, Window};
 
 const MAX_LIMIT: usize = 1000;
@@ -36,8 +37,13 @@ impl Params {
         if !body.trim_ascii_start().starts_with(b"{") {
             return Ok(self.with_form(body));
         }
-        let members: HashMap<String, Option<String>> = serde_json::from_slice(body)
-            .map_err(|error| Problem::bad(format!("the body must be an object of texts: {error}")))?;
+        let members: HashMap<String, Option<String>> = serde_json::from_slice(body).map_err(|error| {
+            Problem::bad(if error.is_data() {
+                "each value in the body's JSON object must be a string or null".into()
+            } else {
+                format!("the body is not JSON ({})", describe_error(&error))
+            })
+        })?;
         self.0.extend(members.into_iter().filter_map(|(name, value)| Some((name, value?))));
         Ok(self)
     }
@@ -68,8 +74,9 @@ impl Params {
 
     /// The page of a list that `after` and `limit` ask for. The search for it may take `search_time`.
     pub fn window(&self, default_limit: usize, search_time: Duration) -> Result<Window> {
-        let limit = match self.parse::<std::num::NonZero<usize>>("limit")? {
-            Some(limit) => limit.get().min(MAX_LIMIT),
+        let limit = match self.text("limit").map(str::parse::<std::num::NonZero<usize>>) {
+            Some(Ok(limit)) => limit.get().min(MAX_LIMIT),
+            Some(Err(_)) => return Err(Problem::bad("cannot use this `limit`: write a whole number, 1 or more")),
             None => default_limit,
         };
         Ok(Window { after: self.parse("after")?, limit, patience: search_time })

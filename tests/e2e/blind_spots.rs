@@ -281,7 +281,7 @@ fn a_field_that_breaks_on_every_start_url_degrades() {
 fn a_window_that_loses_its_pager_is_degraded() {
     let board = Board::new(Sandbox::on_sqlite(), "watch.window = true");
     assert_eq!([board.list(0..70).news(), board.news()], [NOTHING; 2]);
-    assert_one(&mails(board.list(0..10), 3, 3), &["is full and leads no further"]);
+    assert_one(&mails(board.list(0..10), 3, 3), &["is full but has no next page"]);
 }
 
 #[test]

@@ -298,7 +298,7 @@ fn an_empty_page_proves_nothing_if_its_data_was_refused_and_a_full_one_is_counte
         sandbox
             .run(&format!("holdfast {command}"))
             .exits(3)
-            .says("proves nothing, since it asks for")
+            .says("may be incomplete, since its request for")
             .says("1 part left out as doubtful_render");
     }
 }

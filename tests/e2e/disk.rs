@@ -21,7 +21,7 @@ fn work_pauses_while_the_disk_is_nearly_full_and_then_goes_on() {
     sandbox.run("holdfast status --check").exits(3).prints("the disk is nearly full");
     assert_eq!(site.hits().len(), 0);
     std::fs::remove_file(sandbox.path("ballast")).unwrap();
-    crawl.wait().exits(0).says("going on");
+    crawl.wait().exits(0).says("resuming, since");
     assert_eq!(sandbox.titles(), tree_titles(20));
 }
 
@@ -35,7 +35,7 @@ fn a_program_that_is_not_holdfast_is_never_ended() {
     other.wait_to_say("locked");
     other.freeze();
     sandbox.run("holdfast watchdog enable").exits(0);
-    sandbox.run("holdfast watchdog run --apply").exits(3).says("cannot be shown to be holdfast");
+    sandbox.run("holdfast watchdog run --apply").exits(3).says("could not be identified as a holdfast process");
     assert!(other.is_running());
 }
 

@@ -62,7 +62,7 @@ fn items_that_differ_only_in_their_routes_are_kept_apart_without_a_secret() {
 fn a_listed_url_with_a_route_is_not_taken_for_the_page_without_it() {
     let (site, sandbox) = serving("<title>App</title>".into(), "");
     sandbox.list(["/a#top", "/b#/", "/#/item/1"].map(|path| site.url(path)));
-    sandbox.crawl("urls.txt").exits(3).says("leave the route out");
+    sandbox.crawl("urls.txt").exits(3).says("remove that part");
     assert_eq!(sandbox.records().len(), 2);
 }
 

@@ -30,7 +30,7 @@ fn a_handler_that_crashes_hangs_or_prints_rubbish_costs_one_attempt_and_is_resta
         ("raise ValueError('no price')", "ValueError: no price"),
         ("time.sleep(3600)", "no answer within 3s"),
         ("print('debugging')", "which is not an answer"),
-        ("print(json.dumps(dict(url=page['url'], record=[])))", "unknown field `record`"),
+        ("print(json.dumps(dict(url=page['url'], record=[])))", "unknown member `record`"),
         (
             "[print(json.dumps(dict(url=page['url'], records=[dict(n=n)]))) or time.sleep(0.05) for n in (1, 2)]",
             "several answers",

@@ -109,7 +109,7 @@ fn an_optional_feed_that_fails_keeps_its_items_and_a_required_one_degrades() {
     assert_eq!(report["cycle"]["feeds"], json!({"primary": "ok", "personal": "failed"}));
     assert_eq!(numbers(&board.unread()[0].text), [4, 2]);
     let report = serve(None, Some(vec![51])).once(3);
-    assert!(report["cycle"]["reasons"][0]["message"].as_str().unwrap().contains("would outlast max_wait"));
+    assert!(report["cycle"]["reasons"][0]["message"].as_str().unwrap().contains("longer than max_wait"));
     assert_eq!(numbers(&board.unread()[0].text), [51, 50]);
     assert_eq!(serve(Some(vec![1, 4]), Some(vec![51])).news(), [3]);
 }

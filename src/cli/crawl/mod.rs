@@ -24,17 +24,18 @@ use crate::source::{Proxy, Rule, Source, parse_name};
 use settings::SettingArgs;
 use targets::Targets;
 
-/// Run a job to its end. The same command resumes it, however it was stopped
+/// Crawl URLs, a list or a source file. If it is interrupted, the same command resumes it
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   holdfast crawl https://example.com/docs/ -o pages.jsonl
   holdfast crawl products.xlsx --keep sku --field price:number=.price -o prices.csv
   holdfast crawl offers.toml -o offers.csv")]
 pub struct Args {
-    /// A URL, whose directory is crawled; a list of URLs, as text, CSV, JSON or xlsx; - for stdin; or a source file
+    /// What to crawl: a URL (and the pages under its directory), a list of URLs (text, CSV, JSON or xlsx; - for stdin),
+    /// or a source file (.toml)
     #[arg(required_unless_present = "sitemap", value_name = "TARGET")]
     targets: Vec<OsString>,
-    /// Crawl the pages of this sitemap, or of those that this robots.txt names
+    /// Crawl the pages in this sitemap. For a robots.txt, use the sitemaps that it names
     #[arg(long, value_name = "URL")]
     sitemap: Vec<String>,
     /// The name or number of the column that holds a list's URLs
@@ -46,10 +47,10 @@ pub struct Args {
     /// The sheet of a workbook that holds the list
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
-    /// The source's name, by which its job is resumed [default: made from the targets]
+    /// A name for this crawl. The same name resumes the same job [default: made from the targets]
     #[arg(long, value_parser = parse_name)]
     name: Option<String>,
-    /// Only seed the job, and leave it to `holdfast worker`
+    /// Queue the start URLs and exit, so that `holdfast worker` runs the job
     #[arg(long, conflicts_with_all = ["output", "format", "partial"])]
     detach: bool,
     #[command(flatten)]
@@ -76,7 +77,7 @@ impl Args {
         }
         if self.detach && source.fetch.proxy.as_ref().is_some_and(Proxy::has_unstored_password) {
             return Err(Error::Usage(
-                "a proxy's password is not stored, so workers would lack it; write it as '${VARIABLE}'".into(),
+                "a proxy's password is not stored, so workers could not use it; write it as '${VARIABLE}'".into(),
             ));
         }
         if !source.rules.is_empty() && !source.rules.iter().any(Rule::gives_records) {

@@ -26,13 +26,13 @@ const SEEDING_WAIT: Duration = Duration::from_millis(500);
 pub struct RunArgs {
     #[command(flatten)]
     pub output: OutputArgs,
-    /// Start a new job if the last one has finished, and wait out every retry
+    /// Start a new job if the last one has finished. Also wait for every retry, however long that takes
     #[arg(long)]
     again: bool,
-    /// Let the job be verified though it has far fewer records than the last
+    /// Accept a large drop in records since the last job, instead of ending as degraded
     #[arg(long)]
     accept: bool,
-    /// Make scheduled retries due at once. A server's Retry-After still holds
+    /// Make scheduled retries due at once. A server's Retry-After is still obeyed
     #[arg(long)]
     retry_now: bool,
     #[command(flatten)]

@@ -3,10 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::value_parser;
-
 use crate::cli::exit::Error;
-use crate::cli::parsers::one_of;
+use crate::cli::parsers::{at_least, between, one_of};
 use crate::model::retry::Backoff;
 use crate::model::scope::{Follow, Pattern, Scope};
 use crate::model::units::{above_zero, parse_duration, parse_size};
@@ -33,10 +31,11 @@ pub struct RuleArgs {
     /// Make a record of each element that matches, instead of one for the page
     #[arg(long, value_name = "SELECTOR", value_parser = parse_css, requires = "field")]
     items: Option<Selector>,
-    /// Take a field: title=h2, url:url=a@href, or for an optional one 'price:number?=.price'
+    /// Extract a field, such as title=h2. A type follows a colon (url:url=a@href), and ? makes the field optional
+    /// ('price:number?=.price')
     #[arg(long, value_name = "NAME=SELECTOR", value_parser = parse_field)]
     field: Vec<Field>,
-    /// The fields that identify a record; _url is its page [default: url]
+    /// The fields that identify a record. _url stands for the URL of its page [default: url]
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "field")]
     key: Vec<String>,
 }
@@ -44,7 +43,7 @@ pub struct RuleArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Scope")]
 struct ScopeArgs {
-    /// Follow links from list entries too
+    /// Also follow links on the pages that a list names
     #[arg(long, overrides_with = "no_follow")]
     follow: bool,
     /// Fetch only the targets themselves
@@ -56,14 +55,14 @@ struct ScopeArgs {
     /// Leave out URLs that match
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     exclude: Vec<Pattern>,
-    /// Drop this query parameter, beside well-known tracking and session ids
+    /// Remove this query parameter from URLs. Well-known tracking and session ids are removed already
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     strip_param: Vec<String>,
     /// Go at most this many links from a target
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = at_least(0_u32))]
     max_depth: Option<u32>,
     /// End the job after this many pages
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = at_least(1_u64))]
     max_pages: Option<u64>,
     /// Follow links even into what looks like an endless trap
     #[arg(long)]
@@ -73,25 +72,25 @@ struct ScopeArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Fetching")]
 struct FetchArgs {
-    /// Requests in flight in all [default: 64]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=10_000))]
+    /// The most requests at once, over all hosts [default: 64]
+    #[arg(long, value_name = "N", value_parser = between(1_u16, 10_000))]
     concurrency: Option<u16>,
-    /// Requests in flight on one host [default: 2]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=10_000))]
+    /// The most requests at once to one host [default: 2]
+    #[arg(long, value_name = "N", value_parser = between(1_u16, 10_000))]
     per_host: Option<u16>,
-    /// Between request starts on one host [default: 250ms, and none on loopback]
+    /// The time between the starts of two requests to one host [default: 250ms, and none on loopback]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     delay: Option<Duration>,
-    /// For a whole request, its body included [default: 30s]
+    /// The time limit for a request, including the download of its body [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = |text: &str| above_zero(parse_duration(text)?))]
     timeout: Option<Duration>,
-    /// The largest page, after decompression [default: 32MiB]
+    /// The size limit for a page, after decompression [default: 32MiB]
     #[arg(long, value_name = "SIZE", value_parser = |text: &str| above_zero(parse_size(text)?))]
     max_body: Option<u64>,
     /// Send 'Name: value' to the targets' origins. Write a secret as '${VARIABLE}', and it is not stored
     #[arg(short = 'H', long)]
     header: Vec<String>,
-    /// Its first word is the name looked for in robots.txt [default: holdfast/VERSION]
+    /// The User-Agent header. Its first word is the name to look for in robots.txt [default: holdfast/VERSION]
     #[arg(long, value_name = "TEXT")]
     user_agent: Option<String>,
     #[arg(
@@ -109,16 +108,16 @@ struct FetchArgs {
     /// Let a crawl of public hosts reach private, loopback and link-local addresses
     #[arg(long)]
     allow_private: bool,
-    /// Do not read robots.txt. For sites that are yours
+    /// Do not read robots.txt. Use this only on your own sites
     #[arg(long)]
     no_robots: bool,
     /// Render pages in Chromium, which is found on the PATH or named in `HOLDFAST_CHROMIUM`
     #[arg(long)]
     browser: bool,
-    /// Take a rendered page once it has this element
+    /// With --browser, wait for this element before reading the page
     #[arg(long, value_name = "SELECTOR", value_parser = parse_css)]
     wait_for: Option<Selector>,
-    /// Keep every response in WARC files here, with what each page needs to replay
+    /// Save every response as WARC files in this directory, with the images, styles and scripts of each page
     #[arg(long, value_name = "DIR")]
     warc: Option<PathBuf>,
 }
@@ -129,13 +128,13 @@ struct VerdictArgs {
     /// The wait before each retry, or none [default: 5s,1m,5m,15m,1h]
     #[arg(long, value_name = "DURATIONS")]
     backoff: Option<Backoff>,
-    /// Exit with 4 rather than wait longer than this for a retry [default: 90s]
+    /// The longest wait for a retry. If the next one is further off, exit with code 4 [default: 90s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     max_wait: Option<Duration>,
-    /// Dead requests that a verified job may have: a count, or a share such as 1% [default: 0]
+    /// How many requests may fail for good before the job is degraded: a count, or a share such as 1% [default: 0]
     #[arg(long, value_name = "N")]
     max_dead: Option<Allowance>,
-    /// Report what is dead or left out for this reason, but do not count it
+    /// Do not degrade the job for failures or omissions with this reason. They are still reported
     #[arg(long, value_name = "REASON", value_delimiter = ',', value_parser = one_of::<Problem>(), hide_possible_values = true)]
     tolerate: Vec<Problem>,
 }
@@ -176,7 +175,9 @@ impl RuleArgs {
             return Err(Error::Usage(format!("--field {} is given twice; give each field its own name", twice.name)));
         }
         if let Some(unknown) = key.iter().find(|name| !is_known(name)) {
-            return Err(Error::Usage(format!("--key {unknown} is no --field; name one of those, or {PAGE_URL}")));
+            return Err(Error::Usage(format!(
+                "--key {unknown} does not name a --field; use the name of a field, or {PAGE_URL}"
+            )));
         }
         if !fields.is_empty() {
             source.rules = vec![Rule { name: "page1".into(), items, key, fields, ..Rule::default() }];
@@ -261,7 +262,7 @@ impl FetchArgs {
 fn parse_css(text: &str) -> Result<Selector, String> {
     let selector: Selector = text.parse()?;
     if selector.is_json() {
-        return Err("JSON is read by the rules of a source file".into());
+        return Err("a flag cannot select from JSON; write a rule in a source file instead".into());
     }
     Ok(selector)
 }

@@ -28,15 +28,17 @@ pub fn log_start(job: &JobView, opening: &OpenedJob, is_seeded: bool) {
         info!("  changed: {change}");
     }
     if opening.is_mended && job.records > 0 {
-        warn!("pages that passed a rule before it was mended stay as they are; --again reads every page afresh");
+        warn!("pages that passed the old rules are not read again; to read every page with the new rules, add --again");
     }
 }
 
 pub fn log_end(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Example>, was_stopped: bool) {
     let JobView { id, stats, .. } = job;
+    let elapsed = roughly(job.as_of.since(before.as_of));
     let took = match job.records.saturating_sub(before.records) {
         0 => String::new(),
-        new => format!(" ({} new, in {})", count(new), roughly(job.as_of.since(before.as_of))),
+        _ if before.records == 0 => format!(" in {elapsed}"),
+        added => format!(" ({} from this run, which took {elapsed})", count(added)),
     };
     let done = count(stats.done());
     let total = count(stats.total());
@@ -59,7 +61,8 @@ pub fn log_end(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Exam
     }
     if job.collisions > job.records {
         warn!(
-            "most records had the key of another; if they are different items, give the rule a `key` that tells them apart"
+            "most records were dropped as duplicates, because another had the same key; if they are different items, \
+               give the rule a `key` that tells them apart"
         );
     }
     let mut unremarked = stats.dead.clone();
@@ -82,7 +85,7 @@ pub fn log_detached(job: &JobView, global: &Global) {
     } else if job.status.is_runnable() {
         info!("job {} is left to the workers that are running", job.id);
     } else if job.status == JobStatus::Verified {
-        info!("job {} is verified; to crawl it afresh as a new job, add --again", job.id);
+        info!("job {} is verified; to crawl again as a new job, add --again", job.id);
     } else {
         warn!("job {} is {}; see `{}`", job.id, job.status, global.suggest(format_args!("jobs show {}", job.id)));
     }
@@ -93,31 +96,34 @@ pub fn log_next_steps(before: &JobView, job: &JobView, has_output: bool, global:
     let id = job.id;
     match job.status {
         JobStatus::Paused => {
-            return info!("to carry on: {}, and then this command", global.suggest(format_args!("jobs resume {id}")));
+            return info!(
+                "to continue, run `{}` and then this command again",
+                global.suggest(format_args!("jobs resume {id}"))
+            );
         }
-        JobStatus::Cancelled => return info!("to crawl it afresh as a new job, add --again"),
+        JobStatus::Cancelled => return info!("to crawl again as a new job, add --again"),
         _ => {}
     }
     if job.stats.skipped_as(Reason::Trap) > 0 {
-        info!("if what was skipped as a trap is real, `crawl --follow-traps` goes on into it");
+        info!("if the URLs that were skipped as a trap are real pages, run `crawl --follow-traps` to fetch them");
     }
     if job.stats.evidence > 0 && job.status == JobStatus::Degraded {
-        info!("to see what a page really said: {}", global.suggest(format_args!("why URL {id} -o page.html")));
+        info!("to save the response of a failed page: {}", global.suggest(format_args!("why URL {id} -o page.html")));
     }
     if job.settings.archive.is_some() && job.stats.dead.keys().any(|reason| reason.is_rule_failure()) {
         info!(
-            "to try mended rules on the archive: {}",
+            "to try corrected rules on the archive: {}",
             global.suggest(format_args!("reextract {id} --source SOURCE.toml"))
         );
     }
     if job.status == JobStatus::Degraded && job.stats.left() > 0 {
-        return info!("mend the source, trying it with `holdfast check`, and run the same command to carry on");
+        return info!("fix the source file and test it with `holdfast check`, then run the same command to carry on");
     }
     if job.counts.dead > 0 {
         info!("to list the dead requests: {}", global.suggest(format_args!("urls {id} --status dead")));
         // A re-extraction would only read the same archive again.
         if job.settings.origin.is_none() {
-            info!("to try them again: {}, and then this command", global.suggest(format_args!("retry {id}")));
+            info!("to retry them, run `{}` and then this command again", global.suggest(format_args!("retry {id}")));
         }
     }
     if !job.status.is_finished() {
@@ -132,6 +138,6 @@ pub fn log_next_steps(before: &JobView, job: &JobView, has_output: bool, global:
         info!("to get the records: {}", global.suggest(format_args!("export {id} -o pages.csv")));
     }
     if before.finished_at == job.finished_at {
-        info!("nothing was fetched; to crawl it afresh as a new job, add --again");
+        info!("nothing was fetched, because this job had already finished; to crawl again as a new job, add --again");
     }
 }

@@ -106,7 +106,9 @@ impl Targets {
             lists.push(open_list(path, &options, &file.source).map_err(Error::Usage)?);
         }
         if lists.is_empty() && *flags != ListOptions::default() {
-            return Err(Error::Usage("--column, --keep and --sheet are for lists, and there is none".into()));
+            return Err(Error::Usage(
+                "--column, --keep and --sheet are for lists, but none of the targets is a list".into(),
+            ));
         }
         for list in &lists {
             file.source.keep(&list.kept);

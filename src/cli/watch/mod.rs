@@ -28,19 +28,22 @@ use crate::outbox::Sender;
 use crate::source::Definition;
 use crate::store::{Cause, OpenMode, ReconnectPolicy, Store, StoreError};
 
-/// Check listings on their schedules, and announce what is new, and whatever keeps them from being read
+/// Monitor listings on a schedule. Send an alert when items are new, or when pages cannot be read
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  holdfast watch offers.toml jobs.toml\n  holdfast watch offers.toml --once")]
 pub struct Args {
+    /// The source files to monitor
     #[arg(required = true, value_name = "SOURCE.toml")]
     sources: Vec<PathBuf>,
-    /// Run one cycle of each now, and exit: with 4 if a message is still pending, else with 3 if one is degraded or a message has failed
+    /// Check each source once and exit. The exit code is 4 if a message is still pending, or else 3 if a check is
+    /// degraded or a message has failed
     #[arg(long)]
     once: bool,
-    /// Run a cycle now, and take a fall in items, a shorter listing or an emptied field as real
+    /// Check now, and accept fewer items, a shorter listing or an emptied field as a real change on the site
     #[arg(long)]
     accept: bool,
-    /// Run nothing, and stop `status --check` from expecting these monitors' cycles. It takes their names too
+    /// Retire these monitors, so that `status --check` no longer expects them to run. Give their source files or their
+    /// names
     #[arg(long, conflicts_with_all = ["once", "accept"])]
     retire: bool,
     #[command(flatten)]
@@ -55,7 +58,7 @@ impl Args {
         let prepare = |Definition { source, .. }: &mut Definition| {
             source.watch.get_or_insert_default();
             if source.schedule.cadence.is_none() && !self.once {
-                return Err("does not say when; give it a [schedule] with `every` or `cron`, or add --once".into());
+                return Err("has no schedule; give it a [schedule] with `every` or `cron`, or add --once".into());
             }
             Ok(())
         };
@@ -117,7 +120,7 @@ fn notify_failed_start(paths: &[PathBuf], error: &Error, global: &Global) {
         Ok::<_, Error>(store.close()?)
     };
     if let Err(error) = notify() {
-        warn!("its destinations could not be told: {}", error.message());
+        warn!("the alert about this error could not be sent: {}", error.message());
     }
 }
 
@@ -194,7 +197,7 @@ fn retire(sources: &[PathBuf], global: &Global) -> Result<Exit, Error> {
         if !store.retire(name)? {
             return Err(Error::Usage(format!("{name} has not been watched with this store")));
         }
-        info!("{name} is retired, and keeps its baseline; watching it again takes it up from there");
+        info!("{name} is retired; its baseline is kept, and will be used if you watch it again");
     }
     store.close()?;
     Ok(Exit::Done)

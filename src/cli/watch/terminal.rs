@@ -64,7 +64,7 @@ impl Listener for Terminal<'_> {
             Ok(())
         });
         if let Err(error) = &printed {
-            warn!("{name}: its news is kept for the next cycle: {}", error.message());
+            warn!("{name}: the changes could not be printed, and are kept for the next cycle: {}", error.message());
         }
         printed.is_ok()
     }

@@ -55,7 +55,7 @@ impl Replay {
             None => request.status != RequestStatus::Succeeded,
         };
         if history.is_some_and(|history| is_in_doubt(&history.request)) {
-            let why = format!("job {job} has only a body that may have been cut; crawl it again");
+            let why = format!("the body that job {job} archived may be truncated; crawl the page again");
             return Err(Failure::new(Reason::Truncated, why).into());
         }
         Ok(())
@@ -125,5 +125,5 @@ fn not_archived(job: JobId, then: Option<RequestView>, limits: Limits, done: &st
 }
 
 fn unreadable(error: &dyn std::fmt::Display) -> Failure {
-    Failure::new(Reason::NotArchived, format!("its record cannot be read: {error}"))
+    Failure::new(Reason::NotArchived, format!("its WARC record cannot be read: {error}"))
 }

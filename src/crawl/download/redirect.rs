@@ -22,7 +22,7 @@ pub fn check_redirect(
     let request = &attempt.request;
     let http_status = response.status();
     let refuse = |reason, why: String| {
-        let how = if http_status < 300 { "in the browser it moves".into() } else { format!("HTTP {http_status}") };
+        let how = if http_status < 300 { "in the browser it navigates".into() } else { format!("HTTP {http_status}") };
         let detail = format!("{how} to {}, but {why}", clip(exact.as_str(), 200));
         Failure::new(reason, detail).with_status(http_status)
     };

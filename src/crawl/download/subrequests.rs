@@ -89,12 +89,12 @@ impl<'a> Subrequests<'a> {
     pub fn into_doubt(self) -> Result<Option<String>, FetchError> {
         let State { errors, doubts, .. } = &mut *self.state();
         let describe =
-            |url: &str, failure: &Failure| format!("it asks for {}, which gave: {}", clip(url, 200), failure.detail);
+            |url: &str, failure: &Failure| format!("its request for {} failed: {}", clip(url, 200), failure.detail);
         let Some((url, error)) = errors.pop_first() else {
             return Ok(doubts.first_key_value().map(|(url, failure)| describe(url, failure)));
         };
         Err(error.map_failure(|failure| {
-            let detail = format!("{}; if it can do without, exclude that URL", describe(&url, &failure));
+            let detail = format!("{}; if the page works without that URL, exclude it", describe(&url, &failure));
             Failure { detail: self.context.secrets.conceal_message(&detail), ..failure }
         }))
     }

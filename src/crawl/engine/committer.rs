@@ -221,7 +221,7 @@ impl StoreSession {
             let until = Instant::now() + self.lease;
             answer.renewal = Some(match store.renew(worker, self.lease, jobs, *max_new_hosts, activity)? {
                 Some(holdings) => Renewal::Granted { until, holdings, clock: Clock::starting_at(store.now()?) },
-                None => Renewal::Lost("it was taken for dead, and its hosts were given to others".into()),
+                None => Renewal::Lost("other workers assumed that it had died, and took over its hosts".into()),
             });
         }
         if !batch.claim_requests.is_empty() {

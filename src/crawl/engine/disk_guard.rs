@@ -33,10 +33,11 @@ impl DiskGuard {
             let least = size(self.min_free);
             let detail = if is_short {
                 format!(
-                    "paused, since the disk has {free} free and --min-free is {least}; it goes on once there is room"
+                    "paused, since the disk has {free} free and --min-free is {least}; the crawl resumes when \
+                         there is more space"
                 )
             } else {
-                format!("going on, since the disk has {free} free")
+                format!("resuming, since the disk has {free} free")
             };
             tracing::warn!("{detail}");
             store.note_disk(worker, is_short, &detail)?;

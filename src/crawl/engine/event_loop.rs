@@ -379,7 +379,9 @@ impl Engine {
             }
         }
         for host in receipt.fenced {
-            tracing::debug!("host {host} has been taken over; its last outcomes were refused");
+            tracing::debug!(
+                "host {host} has been taken over by another worker, so this worker's last results for it were not saved"
+            );
             self.tasks.abort(|in_flight| in_flight.lease.host == host);
             self.scheduler.forget(host);
             self.close_unused_connections();

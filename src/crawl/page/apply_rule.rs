@@ -111,7 +111,11 @@ impl Download {
     ) {
         let Some((rule, extraction)) = rule.zip(extraction) else {
             if self.attempt.request.kind == RequestKind::Linked && !context.source.rules.is_empty() {
-                page.omissions.push(Omission::new(OmissionReason::UnmatchedPage, 1, "no rule's `match` fits it"));
+                page.omissions.push(Omission::new(
+                    OmissionReason::UnmatchedPage,
+                    1,
+                    "its URL matches no rule's `match`",
+                ));
             }
             return;
         };
@@ -150,7 +154,7 @@ fn cut_by_depth(new_requests: &[NewRequest], rule: &Rule, max_depth: u32) -> Opt
         let of_total = pagination.total.map(|total| format!(" of {total}")).unwrap_or_default();
         let why = format!(
             "max_depth of {max_depth} ends the listing after {}{of_total} items, since each next page is one link \
-             deeper; raise it, or take it out",
+             deeper; raise max_depth, or remove it",
             pagination.distinct
         );
         return Some(Omission::new(OmissionReason::NextPage, 1, why));

@@ -182,7 +182,8 @@ impl Download {
             && is_empty
         {
             let why = format!(
-                "rule `{}` finds no items, which proves nothing, since {doubt}; if it can do without, exclude that URL",
+                "rule `{}` finds no items, but the page may be incomplete, since {doubt}; if the page works without \
+                 that URL, exclude it",
                 rule.name
             );
             return Err(Failure::new(Reason::CheckFailed, why));

@@ -46,7 +46,9 @@ impl Download {
             return Ok(());
         }
         if self.attempt.request.depth >= MAX_NESTING {
-            page.note = Some(format!("what it needs was not fetched, since it is {MAX_NESTING} steps from its page"));
+            page.note = Some(format!(
+                "the files that it loads were not fetched, since it is already {MAX_NESTING} levels below its page"
+            ));
             return Ok(());
         }
         let (text, encoding) = charset::decode(bytes, Hints { content_type: &self.content_type, ..Hints::default() });

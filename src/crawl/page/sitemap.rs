@@ -42,7 +42,7 @@ impl Download {
         }
         page.has_links = true;
         if found.unusable > 0 {
-            let why = "some of its entries are not URLs; if the site cannot mend them, tolerate unusable_entry";
+            let why = "some of its entries are not URLs; to accept that, add unusable_entry to `tolerate`";
             page.omissions.push(Omission::new(OmissionReason::UnusableEntry, found.unusable, why));
         }
         Ok(())

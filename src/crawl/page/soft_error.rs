@@ -151,8 +151,9 @@ impl Download {
         let url = self.attempt.url();
         let first = self.redirected_from(context);
         let heading = extraction.and_then(|extraction| heading(rule, extraction));
-        let failure =
-            |reason, why| Failure::new(reason, format!("{why}; if it is not, give the rule a `require` that it meets"));
+        let failure = |reason, why| {
+            Failure::new(reason, format!("{why}; if this is the right page, give the rule a `require` that it meets"))
+        };
         if let Some(first) = &first
             && error_page::is_error_path(&self.redirect(first, heading.as_deref().or(title)))
         {
@@ -160,7 +161,7 @@ impl Download {
         }
         title.into_iter().chain(heading.as_deref()).find_map(|title| {
             let reason = error_page::reason_for_title(title, url, first.is_some())?;
-            Some(failure(reason, format!("its title is \"{}\", that of an error page", clip(title, 100))))
+            Some(failure(reason, format!("its title is \"{}\", which looks like an error page", clip(title, 100))))
         })
     }
 
@@ -197,7 +198,7 @@ impl Download {
         let to = refresh.filter(|to| to.path() != self.attempt.url().path())?;
         Some(Failure::new(
             Reason::NoRule,
-            format!("it only refreshes to {}; ask for that instead", clip(to.as_str(), 200)),
+            format!("it only refreshes to {}; crawl that URL instead", clip(to.as_str(), 200)),
         ))
     }
 

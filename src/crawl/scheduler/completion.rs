@@ -63,7 +63,10 @@ impl Completion<'_> {
                 self.follow(attempt, hop);
             }
             Reply::Refetch(comparison) => {
-                tracing::debug!("{}: its body has no length and may have been cut; fetching it again", attempt.url());
+                tracing::debug!(
+                    "{}: the response has no Content-Length and may be truncated; fetching it again",
+                    attempt.url()
+                );
                 attempt.comparison = comparison;
                 self.host_queue.resume(attempt, self.now);
             }
@@ -192,7 +195,7 @@ impl Completion<'_> {
                 let limit = self.throttle.limit();
                 let gap = roughly(self.host_queue.delay() + self.throttle.politeness.penalty);
                 let text = format!(
-                    "{} shows strain ({}); using fewer connections: {limit}, and {gap} apart",
+                    "{} seems overloaded ({}); using fewer connections: {limit} at once, with {gap} between requests",
                     self.host_queue.origin.host(),
                     failure.reason
                 );
@@ -217,7 +220,11 @@ impl Completion<'_> {
                     "giving up on {} and all that is queued for it",
                     self.host_queue.origin.origin()
                 );
-                let cause = if after_probes { "its host failed every probe" } else { "its host cannot be crawled" };
+                let cause = if after_probes {
+                    "its host stayed down through every retry"
+                } else {
+                    "its host cannot be crawled"
+                };
                 let detail = format!("{cause}: {}", failure.detail);
                 self.host_queue.report().abandon = Some(Failure::new(failure.reason, detail));
             }

@@ -47,7 +47,7 @@ pub struct SeedSources {
 pub enum SeedError {
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("cannot read the rest of {0}: {1}; mend it and run this again to carry on")]
+    #[error("cannot read the rest of {0}: {1}; fix it and run this again to carry on")]
     List(String, io::Error),
     #[error("the thread that reads the lists has crashed; run this again to carry on")]
     Crashed,

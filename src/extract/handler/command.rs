@@ -157,21 +157,7 @@ impl Process {
         if answer.len() as u64 == MAX_ANSWER_BYTES {
             return Err("its answer for one page is over 64 MiB".into());
         }
-        let invalid = |why: &dyn std::fmt::Display| {
-            format!(
-                "it printed \"{}\", which is not an answer: {why}",
-                clip(String::from_utf8_lossy(&answer).trim(), 80)
-            )
-        };
-        let mut members: serde_json::Map<_, _> =
-            serde_json::from_slice(&crate::parse::json::quote_big_integers(&answer))
-                .map_err(|error| invalid(&error))?;
-        // The echo is what keeps a stray line from pinning one page's records on the next.
-        if members.remove("url").is_none_or(|echo| echo != page.url) {
-            return Err(invalid(&"it must repeat the page's `url`"));
-        }
-        members.retain(|_, value| !value.is_null());
-        let answer = serde_json::from_value(members.into()).map_err(|error| invalid(&error))?;
+        let answer = Answer::parse(&answer, &page.url)?;
         self.wait_until_done(deadline)?;
         Ok(answer)
     }
@@ -190,7 +176,7 @@ impl Process {
                 Err(_) => return Ok(()),
             }
             if Instant::now() >= deadline {
-                return Err("it answered, and then neither read the next page nor ended".into());
+                return Err("it answered, but then did not read the next page or exit within the timeout".into());
             }
         }
     }

@@ -14,28 +14,16 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use crate::model::failure::{Failure, Reason};
+use crate::model::text::clip;
 use crate::source::HandlerRef;
 use command::Command;
-use protocol::{Rejection, handler_failed, timeout_message};
+use protocol::{ALLOWED_REASONS, Rejection, allowed_reasons, handler_failed, timeout_message};
 
 pub(super) use protocol::Answer;
 pub use protocol::{Output, Page};
 
 /// The most handler calls that may run at once. A thread cannot be stopped, so those that hang are left behind.
 const MAX_THREADS: usize = 256;
-
-/// The failure reasons that a handler may give: those that a page's content can show.
-const ALLOWED_REASONS: [Reason; 9] = [
-    Reason::CheckFailed,
-    Reason::InvalidRecord,
-    Reason::Truncated,
-    Reason::Challenge,
-    Reason::LoginRequired,
-    Reason::Forbidden,
-    Reason::NotFound,
-    Reason::RateLimited,
-    Reason::ServerError,
-];
 
 pub type Function = dyn Fn(&Page, &mut Output) -> Result<(), Box<dyn std::error::Error + Send + Sync>> + Send + Sync;
 
@@ -79,7 +67,11 @@ impl Runner {
             Some(Rejection::Plain(message)) => Err(Failure::new(Reason::CheckFailed, message)),
             Some(Rejection::WithReason { message, reason }) => match reason.unwrap_or(Reason::CheckFailed) {
                 reason if ALLOWED_REASONS.contains(&reason) => Err(Failure::new(reason, message)),
-                reason => Err(handler_failed(format!("`{reason}` is not a reason that a handler may give: {message}"))),
+                reason => Err(handler_failed(format!(
+                    "it failed the page as `{reason}` ({}), but a handler's `reason` must be one of {}",
+                    clip(&message, 200),
+                    allowed_reasons()
+                ))),
             },
         }
     }

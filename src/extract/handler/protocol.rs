@@ -10,7 +10,23 @@ use crate::extract::extraction::Extraction;
 use crate::extract::links;
 use crate::model::failure::{Failure, Reason};
 use crate::model::request_data::Object;
+use crate::model::text::clip;
 use crate::model::units::duration;
+use crate::parse::json;
+use crate::source::unknown;
+
+/// The failure reasons that a handler may give: those that a page's content can show.
+pub(super) const ALLOWED_REASONS: [Reason; 9] = [
+    Reason::CheckFailed,
+    Reason::InvalidRecord,
+    Reason::Truncated,
+    Reason::Challenge,
+    Reason::LoginRequired,
+    Reason::Forbidden,
+    Reason::NotFound,
+    Reason::RateLimited,
+    Reason::ServerError,
+];
 
 /// A page that has passed its rule's `require` and `forbid`. To test a handler, fill in a default one.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -53,13 +69,11 @@ pub struct Page {
 pub struct Output(pub(super) Answer);
 
 /// A handler's output for one page, as a program prints it.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Answer {
     pub(crate) records: Vec<Value>,
     pub(crate) links: Vec<Link>,
     pub(crate) next: Option<String>,
-    #[serde(rename = "empty")]
     pub(crate) is_empty: bool,
     pub(super) failure: Option<Rejection>,
 }
@@ -117,6 +131,56 @@ impl Output {
 }
 
 impl Answer {
+    /// Reads the line that a program has printed for the page at `url`. The error names the member that is wrong.
+    pub(super) fn parse(line: &[u8], url: &str) -> Result<Self, String> {
+        let not_an_answer = |why: &str| {
+            let line = String::from_utf8_lossy(line);
+            format!("it printed \"{}\", which is not an answer: {why}", clip(line.trim(), 80))
+        };
+        let Ok(mut members) = serde_json::from_slice::<Object>(&json::quote_big_integers(line)) else {
+            return Err(not_an_answer("print one JSON object on one line, and send anything else to stderr"));
+        };
+        // The echo is what keeps a stray line from pinning one page's records on the next.
+        if members.remove("url").is_none_or(|echo| echo != url) {
+            return Err(not_an_answer("it must repeat the page's `url`"));
+        }
+        let mut answer = Self::default();
+        for (name, value) in members {
+            answer.set_member(&name, value).map_err(|why| format!("its answer is not valid: {why}"))?;
+        }
+        Ok(answer)
+    }
+
+    fn set_member(&mut self, name: &str, value: Value) -> Result<(), String> {
+        match (name, value) {
+            (_, Value::Null) => {}
+            ("records", Value::Array(records)) => self.records = records,
+            ("records", other) => return Err(wrong_shape(name, &other, "a list of objects")),
+            ("links", Value::Array(links)) => {
+                for (index, link) in links.iter().enumerate() {
+                    let shapes = r#"a URL as a string, or {"url": "…", "page": "RULE"}"#;
+                    let wrong = |_| wrong_shape(&format!("links[{index}]"), link, shapes);
+                    self.links.push(Link::deserialize(link).map_err(wrong)?);
+                }
+            }
+            ("links", other) => return Err(wrong_shape(name, &other, "a list of URLs")),
+            ("next", Value::String(url)) => self.next = Some(url),
+            ("next", other) => return Err(wrong_shape(name, &other, "a URL as a string")),
+            ("empty", Value::Bool(is_empty)) => self.is_empty = is_empty,
+            ("empty", other) => return Err(wrong_shape(name, &other, "true or false")),
+            ("failure", failure) => {
+                let Ok(rejection) = Rejection::deserialize(&failure) else {
+                    let shapes = r#"a string, or {"message": "…", "reason": "…"}"#;
+                    let why = wrong_shape(name, &failure, shapes);
+                    return Err(format!("{why}; the reason is one of {}", allowed_reasons()));
+                };
+                self.failure = Some(rejection);
+            }
+            _ => return Err(unknown("member", name, &["url", "records", "links", "next", "empty", "failure"])),
+        }
+        Ok(())
+    }
+
     pub(crate) fn request_links(&self, context: &PageContext<'_>, extraction: &mut Extraction) -> Result<(), Failure> {
         let mut urls = Vec::new();
         for link in &self.links {
@@ -124,8 +188,8 @@ impl Answer {
                 Link::Plain(url) => (url, None),
                 Link::ForRule { url, page } => (url, page.as_deref()),
             };
-            if let Some(unknown) = rule.filter(|rule| context.source.rule(rule).is_none()) {
-                return Err(handler_failed(format!("it gave a link for `{unknown}`, and there is no such rule")));
+            if let Some(name) = rule.filter(|rule| context.source.rule(rule).is_none()) {
+                return Err(handler_failed(format!("it gave a link for the rule `{name}`, but there is no such rule")));
             }
             if let Some(url) = context.resolve(href) {
                 urls.push((url, rule));
@@ -153,10 +217,52 @@ impl Page {
     }
 }
 
+fn wrong_shape(member: &str, value: &Value, shapes: &str) -> String {
+    format!("`{member}` is {}, but must be {shapes}", clip(&value.to_string(), 80))
+}
+
+pub(super) fn allowed_reasons() -> String {
+    ALLOWED_REASONS.map(|reason| reason.to_string()).join(", ")
+}
+
 pub(super) fn handler_failed(why: String) -> Failure {
     Failure::new(Reason::HandlerFailed, why)
 }
 
 pub(super) fn timeout_message(timeout: Duration) -> String {
     format!("it gave no answer within {}", duration(timeout))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(members: &str) -> Result<Answer, String> {
+        Answer::parse(format!(r#"{{"url": "u", {members}}}"#).as_bytes(), "u")
+    }
+
+    #[test]
+    fn an_answer_is_read_like_the_output_of_a_function() {
+        let members = r#""links": ["/a", {"url": "/b", "page": "r"}], "next": "/2", "empty": true, "records": null"#;
+        let expected = Output::default().link("/a").link_for("/b", "r").next_page("/2").empty().clone();
+        assert_eq!(parse(members), Ok(expected.0));
+    }
+
+    #[test]
+    fn a_bad_answer_names_the_wrong_member_and_its_shapes() {
+        let cases = [
+            (r#""links": ["/a", {"href": "/b"}]"#, r#"`links[1]` is {"href":"/b"}, but must be a URL as a string, or"#),
+            (r#""links": "/a""#, r#"`links` is "/a", but must be a list of URLs"#),
+            (r#""records": {}"#, "`records` is {}, but must be a list of objects"),
+            (r#""next": 2"#, "`next` is 2, but must be a URL"),
+            (r#""empty": "yes""#, "must be true or false"),
+            (r#""failure": {"message": "m", "reason": "x"}"#, "the reason is one of check_failed, invalid_record"),
+            (r#""record": []"#, "unknown member `record`; did you mean `records`?"),
+            ("oops", "print one JSON object on one line"),
+        ];
+        for (members, expected) in cases {
+            let error = parse(members).unwrap_err();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
 }

@@ -84,7 +84,7 @@ pub fn record(
     let used = record.as_ref().unwrap_or(chosen);
     if let Some(text) = broken.iter().find(|text| may_fit_better(rule, text, used, fit)) {
         let remedy = "if it does not, narrow `json_in` or `ignore` its element";
-        return Err(format!("JSON that cannot be read may hold the record: {}; {remedy}", start_of(text)));
+        return Err(format!("the record may be in JSON that cannot be read: {}; {remedy}", start_of(text)));
     }
     if record.is_some() || std::ptr::eq(chosen, &raw const documents[0]) {
         return Ok(record);

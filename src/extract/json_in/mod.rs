@@ -53,7 +53,7 @@ pub fn read(
         let suspects: Vec<_> = unrelated.extract_if(.., |text| may_hold_items(rule, items, text)).collect();
         if let Some(first) = suspects.first() {
             let remedy = "if it holds none, narrow `json_in` or `ignore` its element";
-            let detail = format!("JSON that cannot be read may hold items: {}; {remedy}", start_of(first));
+            let detail = format!("items may be in JSON that cannot be read: {}; {remedy}", start_of(first));
             embedded.omissions.push(Omission::new(OmissionReason::UnreadableJson, suspects.len() as u64, detail));
         }
     } else if rule.handler.is_none() && !rule.fields.is_empty() {

@@ -124,12 +124,12 @@ impl Listing<'_> {
         };
         match (next_step, kind) {
             (NextStep::Script(action), _) if pagination.outlook != MorePages::End => Some(lost(format!(
-                "`next` fits \"{action}\", which is no URL and needs a script; name the parameter that this sets, as \
-                 in `next = {{ param = \"page\" }}`, or {END_ADVICE}"
+                "`next` matches \"{action}\", which needs a script and is not a URL; name the query parameter that the \
+                 script sets, as in `next = {{ param = \"page\" }}`, or {END_ADVICE}"
             ))),
             (_, PageKind::New) if is_firm && self.rule.next.is_some() => {
                 let omission = lost(format!(
-                    "`next` finds no way on, yet the page has {}; mend `next`, or {END_ADVICE}",
+                    "`next` finds no next page, but the page has {}; fix `next`, or {END_ADVICE}",
                     hints.what
                 ));
                 Some(match &hints.url {
@@ -150,12 +150,13 @@ impl Listing<'_> {
             {
                 Some(missing_page("it has no new items, yet the page before showed that there are more"))
             }
-            (NextStep::Request(..), PageKind::Blank) if is_api && pagination.stale >= MAX_EMPTY_PAGES => {
-                Some(lost(format!("it leads on after {} pages with no items; {END_ADVICE}", pagination.stale)))
-            }
-            (NextStep::Request(..), PageKind::Shifted) if !self.may_have_ended(pagination) => {
-                Some(lost(format!("it leads on after {} pages with nothing new; {END_ADVICE}", pagination.stale)))
-            }
+            (NextStep::Request(..), PageKind::Blank) if is_api && pagination.stale >= MAX_EMPTY_PAGES => Some(lost(
+                format!("it still has a next page after {} pages with no items; {END_ADVICE}", pagination.stale),
+            )),
+            (NextStep::Request(..), PageKind::Shifted) if !self.may_have_ended(pagination) => Some(lost(format!(
+                "it still has a next page after {} pages with nothing new; {END_ADVICE}",
+                pagination.stale
+            ))),
             _ => None,
         }
     }
@@ -196,7 +197,7 @@ fn missing_page(why: &str) -> Omission {
 
 fn check_last_and_total(rule: &Rule, pagination: &PaginationState, shows_last: bool, checks: &mut Checklist<'_>) {
     if let Some(last) = &rule.last {
-        let otherwise = || "the page leads to no next one, yet does not show that it is the last".into();
+        let otherwise = || "there is no next page, but this page does not show that it is the last".into();
         checks.expect(shows_last || pagination.outlook == MorePages::Last, || format!("last {last}"), otherwise);
     }
     if let Some(selector) = &rule.total
@@ -204,7 +205,7 @@ fn check_last_and_total(rule: &Rule, pagination: &PaginationState, shows_last: b
         && !pagination.is_partial
     {
         let distinct = pagination.distinct;
-        let found = || format!("the page leads to no next one, yet only {distinct} of {total} items have been seen");
+        let found = || format!("there is no next page, but only {distinct} of {total} items have been seen");
         checks.expect(distinct >= total, || format!("all of total {selector}"), found);
     }
 }

@@ -140,7 +140,12 @@ impl Listing<'_> {
             && goes_on
             && pagination.is_far_past(total)
         {
-            let found = || format!("it says {total}, and the pages still go on after {} items", pagination.distinct);
+            let found = || {
+                format!(
+                    "the stated total is {total}, but there are still more pages after {} items",
+                    pagination.distinct
+                )
+            };
             checks.expect(false, || "total".into(), found);
         }
     }

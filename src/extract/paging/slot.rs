@@ -47,7 +47,8 @@ pub fn with_value(context: &PageContext<'_>, rule: &str, slot: &Slot, value: &Va
     match (slot, &mut payload) {
         (Slot::Param(name), _) => {
             let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-            url = (context.canonical)(with_parameter(url.as_url(), name, &text)).ok_or("it makes no URL")?;
+            url = (context.canonical)(with_parameter(url.as_url(), name, &text))
+                .ok_or("the result is not a valid URL")?;
         }
         (Slot::Body(pointer), Some(Payload::Json(body) | Payload::Form(body))) => put(body, pointer, value.clone())?,
         (Slot::Body(_), None) => return Err(NO_BODY.into()),
@@ -82,6 +83,6 @@ fn put(body: &mut Value, pointer: &str, value: Value) -> Result<(), String> {
         Value::Object(_) | Value::Null => Some(&mut parent[name.replace("~1", "/").replace("~0", "~")]),
         _ => None,
     });
-    *slot.ok_or_else(|| format!("the request's body has no place for {pointer}"))? = value;
+    *slot.ok_or_else(|| format!("{pointer} cannot be set in the request's body"))? = value;
     Ok(())
 }

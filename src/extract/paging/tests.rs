@@ -213,7 +213,7 @@ fn rows(ids: Range<usize>, more: &Value) -> String {
 #[test]
 fn an_api_is_held_to_the_total_that_it_states() {
     for (header, more, given, expected) in [
-        ("", json!({"total": 18}), 8, "after 8 items, yet has stated 18"),
+        ("", json!({"total": 18}), 8, "after 8 items, but the site stated a total of 18"),
         ("", json!({"meta": {"pagination": {"total_count": 18}}}), 16, "next_page"),
         ("x-total-count: 18\n", json!({}), 8, "next_page"),
         ("x-wp-totalpages: 5\n", json!({}), 8, "next_page"),

@@ -9,7 +9,7 @@ use crate::parse::bounded::Limits;
 use crate::parse::json;
 
 pub fn entries(text: &str, limits: Limits) -> Result<Vec<Entry>, String> {
-    let feed = json::whole(text).map_err(|error| error.to_string())?;
+    let feed = json::whole(text).map_err(|error| json::describe_error(&error))?;
     let is_feed = feed["version"].as_str().is_some_and(|version| version.contains("jsonfeed.org/version/1"));
     match feed["items"].as_array() {
         Some(items) if is_feed => items.iter().map(|item| entry(item, limits)).collect(),

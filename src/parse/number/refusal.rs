@@ -3,15 +3,15 @@
 /// Why a text was not read as a number, and what its user can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("it holds no number; if that can be the truth, match it with `null_if`")]
+    #[error("it holds no number; if such a value is normal, match it with `null_if`")]
     NoNumber,
     #[error("it holds more than one number; take one with `regex`")]
     SeveralNumbers,
-    #[error("its digits are not grouped as one number's are; take one number with `regex`")]
+    #[error("its digits are not grouped like a single number; take one number with `regex`")]
     BadGrouping,
     #[error("its digits do not fit `decimal = \"{0}\"`; change or remove that")]
     OtherDecimal(char),
-    #[error("its \"{0}\" may be a decimal mark or part thousands; set `decimal` to \".\" or \",\"")]
+    #[error("its \"{0}\" could be a decimal mark or a thousands separator; set `decimal` to \".\" or \",\"")]
     Ambiguous(char),
     #[error(
         "a word beside its digits may change the amount; read it as text, or match that word outside the group of a \

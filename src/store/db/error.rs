@@ -36,15 +36,18 @@ pub enum Cause {
     #[error("is not a holdfast store, and was left untouched; name another with --db")]
     Foreign,
     #[error(
-        "is damaged ({0}); put a backup in its place with `holdfast db restore FILE`, or move it away to start afresh"
+        "is damaged ({0}); put a backup in its place with `holdfast db restore FILE`, or move it away to start \
+             with an empty store"
     )]
     Damaged(String),
     #[error(
-        "is in use by process {0}, and cannot be replaced; stop all that uses it, then run `holdfast db restore FILE`"
+        "is in use by process {0}, and cannot be replaced; stop every process that uses it, then run `holdfast db \
+             restore FILE`"
     )]
     InUse(u32),
     #[error(
-        "is not empty, and was left untouched; stop all that uses it and rename or drop its schema, or name a new one with ?schema="
+        "is not empty, and was left untouched; stop every process that uses it and rename or drop its schema, or \
+             name a new one with ?schema="
     )]
     NotEmpty,
     #[error(
@@ -56,11 +59,14 @@ pub enum Cause {
         "has format {found}, from a newer holdfast, and was left untouched; this one reads up to {known}, so upgrade it"
     )]
     Newer { found: i64, known: i64 },
-    #[error("has format {0}, and an older holdfast is at work on it; stop that, and this one will upgrade it")]
+    #[error(
+        "has format {0}, and an older holdfast is still using it; stop that process, and this version will upgrade \
+             the store"
+    )]
     Older(i64),
     #[error("cannot be written ({0}); check for a full disk or a file-size limit, then run this again to carry on")]
     Full(String),
-    #[error("cannot be opened for this ({0}); check that its directory exists and that you may write there")]
+    #[error("cannot be opened ({0}); check that its directory exists and that you may write there")]
     Inaccessible(String),
     #[error("has been locked by another process for too long; end that process, then run this again to carry on")]
     Locked,

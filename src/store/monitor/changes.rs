@@ -77,7 +77,7 @@ impl<'a> ChangeWriter<'a> {
     pub fn note_slid_in(&mut self, count: u64) {
         self.slid_in = (count > 0).then(|| {
             format!(
-                "{} came into view after the oldest known one. That is taken for old, and is not listed here. \
+                "{} appeared after the oldest known one. Such items are assumed to be old, and are not listed here. \
                  `holdfast export {} --seen` ends with the latest arrivals.",
                 counted(count, "unknown item"),
                 self.job.name

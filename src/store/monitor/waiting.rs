@@ -67,8 +67,11 @@ fn end(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, waiters: &[WaitingRequest],
             (None, Some((reason, detail))) => (*reason, format!("its host is paused: {detail}")),
             (None, None) => (Reason::RateLimited, format!("its host has asked to be left alone until {due:.0}")),
         };
-        let why =
-            if waiter.is_excused { String::new() } else { format!("; waiting would outlast max_wait of {max_wait}") };
+        let why = if waiter.is_excused {
+            String::new()
+        } else {
+            format!("; the wait would be longer than max_wait of {max_wait}")
+        };
         let row = requests
             .get(waiter.request)
             .ok_or_else(|| Cause::Damaged("a request cannot be found by its identity".into()))?;

@@ -109,7 +109,7 @@ pub fn assign(tx: &mut Tx<'_>, worker: WorkerId, jobs: &[JobId]) -> Result<(), C
             let pid = row.take::<u32>()?;
             history::record(tx, job, EventKind::Started, &format!("by worker {worker}, process {pid} on {machine}"))?;
             if row.take()? {
-                history::record(tx, job, EventKind::Disk, "paused, since its worker's disk is short of room")?;
+                history::record(tx, job, EventKind::Disk, "paused, since its worker's disk is nearly full")?;
             }
             // The others' shares have shrunk.
             tx.database.notify_workers()?;

@@ -16,6 +16,7 @@ use crate::model::address::Zone;
 use crate::model::request::RequestKind;
 use crate::model::request_data::{NewRequest, Object, RequestDataFields};
 use crate::model::url::CanonicalUrl;
+use crate::parse::json::{describe_error, quote_big_integers};
 use crate::source::Source;
 use crate::store::{LostCursor, Seeds, Store, Submitted};
 use crate::web::app::Shared;
@@ -40,8 +41,7 @@ struct PostedUrl {
 
 /// Adds the posted URLs to the source's open job, or starts a job for them.
 pub async fn submit(State(app): Shared, Path(name): Path<String>, body: Bytes) -> Result<Response> {
-    let entries: Vec<PostedUrl> = serde_json::from_slice(&crate::parse::json::quote_big_integers(&body))
-        .map_err(|error| Problem::bad(format!(r#"the body must be like [{{"url": "…", "data": {{…}}}}]: {error}"#)))?;
+    let entries = parse_entries(&body).map_err(Problem::bad)?;
     if entries.len() > MAX_URLS {
         return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("post at most {MAX_URLS} URLs at a time")));
     }
@@ -65,7 +65,7 @@ pub async fn submit(State(app): Shared, Path(name): Path<String>, body: Bytes) -
             && let Some(first) = rejected.first()
         {
             let why = format!(
-                "no URL can be used; the first is {}, and {}",
+                "no URL can be used; the first, {}, was rejected: {}",
                 first["url"],
                 first["error"].as_str().unwrap_or("")
             );
@@ -82,6 +82,34 @@ pub async fn submit(State(app): Shared, Path(name): Path<String>, body: Bytes) -
         Ok(json!({ "job": job, "added": added, "known": accepted - added, "rejected": rejected }))
     };
     Ok(Json(app.writers.run(submit).await?).into_response())
+}
+
+/// Reads the body of a submission. The error says which entry is wrong, and how.
+fn parse_entries(body: &[u8]) -> std::result::Result<Vec<PostedUrl>, String> {
+    let body = quote_big_integers(body);
+    serde_json::from_slice(&body).map_err(|_| {
+        let fault = match serde_json::from_slice::<Value>(&body) {
+            Ok(Value::Array(entries)) => describe_bad_entry(&entries),
+            Ok(_) => "it is not a list".into(),
+            Err(error) => format!("it is not JSON ({})", describe_error(&error)),
+        };
+        format!(r#"the body must be like [{{"url": "…", "data": {{…}}}}], but {fault}"#)
+    })
+}
+
+fn describe_bad_entry(entries: &[Value]) -> String {
+    for (index, entry) in entries.iter().enumerate() {
+        let Some(members) = entry.as_object() else {
+            return format!("the entry at index {index} is not an object");
+        };
+        if let Some(name) = members.keys().find(|name| !matches!(name.as_str(), "url" | "data")) {
+            return format!("the entry at index {index} has the unknown member `{name}`");
+        }
+        if !entry["url"].is_string() {
+            return format!("the entry at index {index} has no `url` that is a string");
+        }
+    }
+    "an entry has the same member twice".into()
 }
 
 /// Turns a posted URL and its data into a request, or says why it is rejected.
@@ -147,7 +175,8 @@ pub async fn results(State(app): Shared, Path(name): Path<String>, params: Param
                 "records after this cursor have been pruned; start again without one, and raise `keep` in [schedule]"
             }
             LostCursor::Ahead => {
-                "this cursor is from another source or store, or from after its backup; start again without one"
+                "this cursor is from another source or store, or is newer than the backup that was restored; start \
+                 again without one"
             }
         };
         Problem::new(StatusCode::GONE, why)

@@ -50,7 +50,7 @@ fn its_lists_are_those_of_the_command_line_and_every_page_renders() {
     server.page(&format!("/jobs/5/urls/{}", dead["id"])).is(200).has("&lt;b&gt;Keep out");
     server.page("/jobs/5/records?q=page+13").is(200).has("Page 13");
     server.page("/jobs/5/report").is(200).has("is blocking the crawl");
-    server.page("/outbox").is(200).has("no such messages");
+    server.page("/outbox").is(200).has("No messages match");
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn each_action_does_what_its_command_does() {
     assert_eq!(statuses, ["retryable", "paused", "retryable"]);
     assert_eq!(server.post("/api/jobs/1/retry", json!({ "reason": "forbidden" })).json()["requeued"], 1);
     sandbox.crawl(&command).exits(3);
-    act("cancel").is(409).has("is over");
+    act("cancel").is(409).has("has already ended");
     assert_eq!(act("ack").json()["needs_attention"], false);
     assert_eq!(act("retry").json()["requeued"], 1);
     assert_eq!(act("cancel").json()["status"], "cancelled");

@@ -67,7 +67,7 @@ fn resume_recover_and_retry_leave_an_alert_until_something_runs_the_job() {
     assert_eq!(act("pause")["needs_attention"], false);
     server.page("/jobs/1").has("jobs resume 1").has("Nothing is running it");
     assert_eq!(act("resume")["needs_attention"], true);
-    server.page("/jobs/1/urls").has("will not go on by itself").has("-o out.csv");
+    server.page("/jobs/1/urls").has("will not continue until you act").has("-o out.csv");
 
     sandbox.crawl(format!("{} --retry-now -o out.csv", site.url("/"))).exits(3);
     act("retry");
@@ -113,7 +113,7 @@ fn a_job_behind_a_full_worker_is_flagged_only_after_stall_after_though_its_host_
     sandbox.source(&site.url("/b/"), "verify.stall_after = '2s'");
     sandbox.crawl("s.toml --detach").exits(0);
     sandbox.wait_for_job(|job| job["needs_attention"] == true);
-    sandbox.run("holdfast status --check").exits(3).prints("the workers are full");
+    sandbox.run("holdfast status --check").exits(3).prints("every worker is at its limit");
 }
 
 #[test]
@@ -207,7 +207,7 @@ fn a_watchdog_that_freezes_in_its_pass_is_reported_and_stood_in_for() {
     let sandbox = new_sandbox();
     let site = Site::new(|_| Reply::silence());
     let worker = sandbox.start("holdfast worker --lease 1h");
-    worker.wait_to_say("working for");
+    worker.wait_to_say("working on the store");
     eventually("it has joined", || sandbox.json("status")[0]["workers"].get(0).cloned());
     sandbox.freeze(&worker);
     sandbox.crawl(format!("{} --detach", site.url("/"))).exits(0);
@@ -217,7 +217,7 @@ fn a_watchdog_that_freezes_in_its_pass_is_reported_and_stood_in_for() {
     eventually("it is in its pass", || sandbox.history("1").contains(&"urged".into()).then_some(()));
     sandbox.freeze(&frozen);
 
-    sandbox.run("holdfast status --check").exits(3).prints("a watchdog has frozen in its pass; end process");
+    sandbox.run("holdfast status --check").exits(3).prints("a watchdog is frozen; kill process");
     sandbox.run("holdfast watchdog run --apply --json").exits(3).says("in its place").prints(r#""mode":"applied""#);
     drop(frozen.kill());
     eventually("its lock is gone", || alerts(&sandbox).is_empty().then_some(()));

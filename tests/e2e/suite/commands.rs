@@ -137,7 +137,7 @@ fn a_bad_flag_is_refused_with_its_remedy() {
     let cases = [
         ("--delay 5", "with its unit"),
         ("--timeout 0", "more than zero"),
-        ("--per-host 0", "1..=10000"),
+        ("--per-host 0", "from 1 to 10000"),
         ("--include '('", "unclosed group"),
         ("--tolerate notfound", "not_found"),
         ("--encoding klingon", "such as utf-8"),

@@ -180,8 +180,8 @@ fn a_running_monitor_takes_up_an_edit_and_outlives_a_broken_one() {
 fn a_broken_file_under_cron_says_when_its_store_cannot_be_opened_but_not_when_there_is_none() {
     let sandbox = new_sandbox();
     sandbox.write("s.toml", "start = ");
-    assert!(!sandbox.run("holdfast watch s.toml --once").exits(2).stderr.contains("could not be told"));
-    sandbox.run("holdfast watch s.toml --once --db s.toml").exits(2).says("could not be told");
+    assert!(!sandbox.run("holdfast watch s.toml --once").exits(2).stderr.contains("could not be sent"));
+    sandbox.run("holdfast watch s.toml --once --db s.toml").exits(2).says("could not be sent");
 }
 
 #[test]

@@ -113,7 +113,8 @@ fn why_names_the_rule_that_kept_a_url_out() {
     let site = Site::new(|_| Reply::page("Docs", ["old", "/blog"]));
     let sandbox = new_sandbox();
     sandbox.crawl(format!("{} --exclude old", site.url("/docs/"))).exits(0);
-    for (path, why) in [("/docs/old", "--exclude 'old'"), ("/blog", "not under a start URL"), ("/docs/new", "no page")]
+    for (path, why) in
+        [("/docs/old", "--exclude 'old'"), ("/blog", "not under a start URL"), ("/docs/new", "none of the pages")]
     {
         assert!(text(&sandbox.why(&site.url(path))["kept_out"]).contains(why), "{path}");
     }

@@ -70,7 +70,7 @@ fn what_is_out_of_scope_is_refused_and_an_unchosen_host_gets_no_header() {
     server
         .post("/api/sources/q/urls", json!([{ "url": site.url("/"), "command": ["sh"] }]))
         .is(400)
-        .has("unknown field");
+        .has("unknown member");
     server.post("/api/sources/new/urls", "[]").is(404).has("sources sync");
     sandbox.run("holdfast worker --until-idle").exits(0);
     assert_eq!((site.paths(), site.hits()[1].header("x-key"), other.hits().len()), (vec!["/a".into()], "secret", 0));

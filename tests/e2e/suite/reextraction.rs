@@ -128,7 +128,7 @@ fn a_damaged_record_is_never_read_as_a_page() {
     let mut bytes = std::fs::read(&file).unwrap();
     bytes[100_000] ^= 1;
     std::fs::write(file, bytes).unwrap();
-    sandbox.run("holdfast reextract").exits(3).says("its record cannot be read");
+    sandbox.run("holdfast reextract").exits(3).says("its WARC record cannot be read");
 }
 
 #[test]

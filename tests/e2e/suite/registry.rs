@@ -60,7 +60,7 @@ fn a_scope_fix_reaches_a_running_job() {
     site.wait_for("/video/1");
     assert_eq!(sandbox.job()["revision"], 1);
     sandbox.source(&site.url("/"), &format!("{settings}\nscope.exclude = 'video'"));
-    sandbox.run("holdfast sources sync s.toml --apply").exits(0).prints("job 1 takes it up");
+    sandbox.run("holdfast sources sync s.toml --apply").exits(0).prints("switches to the new settings");
     gate.open();
     sandbox.wait_for_job(|job| job["status"] == "verified");
     sandbox

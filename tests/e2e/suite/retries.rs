@@ -30,7 +30,7 @@ fn each_failure_has_its_reason_and_only_transient_ones_are_retried() {
     ];
     let sandbox = new_sandbox();
     sandbox.list(cases.iter().map(|(path, ..)| site.url(path)));
-    sandbox.crawl("urls.txt --backoff 10ms,10ms --timeout 1s").exits(3).says("no page was fetched");
+    sandbox.crawl("urls.txt --backoff 10ms,10ms --timeout 1s").exits(3).says("no page was read");
     for (path, reason, attempts) in cases {
         let request = sandbox.why(&site.url(path));
         assert_eq!((text(&request["status"]), text(&request["reason"])), ("dead".into(), reason.into()), "{path}");

@@ -38,7 +38,7 @@ fn a_record_is_exported_only_once_its_detail_page_has_completed_it() {
     });
     let sandbox = new_sandbox();
     sandbox.source(&site.url("/"), &with_details());
-    sandbox.crawl("s.toml").exits(3).says("1 record held back for want of a detail page");
+    sandbox.crawl("s.toml").exits(3).says("1 record held back until a detail page is read");
     assert_eq!(sandbox.titles(), ["Item 0", "Item 2"]);
 
     mended.open();

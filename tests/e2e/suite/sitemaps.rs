@@ -83,7 +83,7 @@ fn a_sitemap_that_is_not_whole_or_not_one_is_never_taken_for_an_empty_one() {
             .exits(3)
             .says(&format!("dead as {reason}"));
     }
-    new_sandbox().crawl(format!("--sitemap {}", site.url("/empty"))).exits(3).says("no page was fetched");
+    new_sandbox().crawl(format!("--sitemap {}", site.url("/empty"))).exits(3).says("no page was read");
 }
 
 #[test]

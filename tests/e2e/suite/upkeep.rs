@@ -15,7 +15,7 @@ fn a_backup_of_a_running_crawl_resumes_to_the_same_result() {
     let crawl = sandbox.start_crawl(site.url("/"));
     site.wait_for("/page/20");
     sandbox.run("holdfast db backup copy.db").exits(0);
-    sandbox.run("holdfast db backup copy.db").exits(2).says("never overwritten");
+    sandbox.run("holdfast db backup copy.db").exits(2).says("never overwrites");
     gate.open();
     crawl.wait().exits(0);
     sandbox.crawl(format!("{} --db copy.db", site.url("/"))).exits(0).says("resuming job 1");

@@ -37,7 +37,7 @@ fn an_idle_worker_takes_up_new_work_and_stops_on_a_signal() {
     let sandbox = new_sandbox();
     // With so long a lease, a worker on PostgreSQL does not poll in time, and must be notified of new work.
     let worker = sandbox.start("holdfast worker --lease 1h");
-    worker.wait_to_say("working for");
+    worker.wait_to_say("working on the store");
     eventually("it has joined", || (hosts_held(&sandbox) == [0]).then_some(()));
     sandbox.run("holdfast status").prints(env!("CARGO_PKG_VERSION")).prints("alive");
 

@@ -73,9 +73,9 @@ pub fn describe_unsent(paused: &Value, is_navigation: bool) -> Option<String> {
     let url = clip(request["url"].as_str()?, 200);
     let is_for_data = matches!(paused["resourceType"].as_str()?, "XHR" | "Fetch" | "EventSource");
     if is_navigation {
-        Some(format!("it submits a form to {url}, which was not sent"))
+        Some(format!("it tries to submit a form to {url}, which holdfast does not allow"))
     } else if is_for_data && (request["headers"]["Accept"] == "text/event-stream" || request["hasPostData"] == true) {
-        Some(format!("it opens a stream to {url}, which was not done"))
+        Some(format!("it tries to open a stream to {url}, which holdfast does not allow"))
     } else {
         None
     }

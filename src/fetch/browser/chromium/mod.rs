@@ -55,7 +55,10 @@ impl Browser {
             |name: &Path| crate::os::find_program(name, Path::new(".")).and_then(|path| std::path::absolute(path).ok());
         let program = match named {
             Some(name) => find(&name).ok_or_else(|| {
-                format!("{} is not a program; name Chromium's in {PROGRAM_VARIABLE} or `chromium`", name.display())
+                format!(
+                    "{} is not a program; give the path of Chromium in {PROGRAM_VARIABLE} or `chromium`",
+                    name.display()
+                )
             })?,
             None => PROGRAM_NAMES.iter().find_map(|name| find(name.as_ref())).ok_or_else(|| {
                 let remedy = "install it (on Debian, `apt install chromium`), or name it";

@@ -94,7 +94,7 @@ impl Chromium {
         let stderr = child.stderr.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
         let cleanup = shell(CLEANUP_SCRIPT)?.arg(id.to_string()).arg(profile.path()).spawn()?;
         drop(profile.keep());
-        let last_error = Arc::new(Mutex::new("it ended without a word".into()));
+        let last_error = Arc::new(Mutex::new("it exited without an error message".into()));
         tokio::spawn(read_stderr(stderr, last_error.clone()));
         Ok(Self { connection: Connection::new(commands, replies), child, _cleanup: cleanup, last_error })
     }

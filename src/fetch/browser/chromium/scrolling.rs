@@ -64,7 +64,7 @@ impl Scrolling {
         if has_ended || self.has_next && self.batches > MAX_BATCHES_PER_PAGE {
             Ok(true)
         } else if now >= self.time {
-            fail("it was still loading items as it was scrolled, so raise --timeout if they have an end")
+            fail("it was still loading items as it was scrolled; unless the list is endless, raise --timeout")
         } else {
             Ok(false)
         }

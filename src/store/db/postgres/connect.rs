@@ -60,7 +60,7 @@ async fn connect_to(server: &Config, address: &Address) -> Result<(Client, Conne
             if second == Negotiation::Disable {
                 tracing::warn!(
                     topic = "sslmode",
-                    "connected to the store without TLS ({why}); sslmode=require would refuse to"
+                    "connected to the store without TLS ({why}); set sslmode=require to forbid that"
                 );
             }
             Ok(connected)

@@ -45,7 +45,7 @@ impl LivenessLock {
             let taken = tokio::select! {
                 taken = take => taken.map_err(Cause::from),
                 () = listen(&mut connection, &notifier) => Err(Cause::Away("the connection was closed".into())),
-                () = tokio::time::sleep(DEADLINE) => Err(Cause::Away("it gave no lock in time".into())),
+                () = tokio::time::sleep(DEADLINE) => Err(Cause::Away("it did not grant a lock in time".into())),
             };
             let is_held = taken.is_ok();
             let _ = report.send(taken);

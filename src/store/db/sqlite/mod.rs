@@ -332,7 +332,7 @@ fn from_sqlite(value: ValueRef<'_>) -> Result<Value<'static>, Cause> {
             String::from_utf8(text.into()).map_err(|error| Cause::Damaged(error.to_string()))?.into()
         }
         ValueRef::Blob(bytes) => Value::Blob(bytes.to_vec().into()),
-        ValueRef::Real(_) => return Err(Cause::Damaged("a fraction where none belongs".into())),
+        ValueRef::Real(_) => return Err(Cause::Damaged("a column holds a fraction instead of a whole number".into())),
     })
 }
 

@@ -38,7 +38,7 @@ pub(super) fn connect(path: &Path, purpose: OpenMode) -> Result<Connection, Caus
     let had_wal = wal.exists();
     match size_of(path) {
         0 if size_of(&wal) > 0 && size_of(path) == 0 => {
-            return Err(Cause::Damaged("it is empty, but its log is not".into()));
+            return Err(Cause::Damaged("it is empty, but its -wal file is not".into()));
         }
         1..SMALLEST_DATABASE => return Err(Cause::Foreign),
         _ => {}
