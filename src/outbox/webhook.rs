@@ -21,7 +21,7 @@ use crate::source::{Fetch, Route, Webhook, signing_keys, web_address};
 
 /// Enough of a page to tell whether it asks for a login.
 const RESULT_PAGE_BYTES: u64 = 256 << 10;
-const MOVED_ADVICE: &str = "; a redirect is not followed and proves no delivery, so give the URL that it leads to";
+const MOVED_ADVICE: &str = "; a redirect is not followed, so the message may not have arrived; give the URL that it leads to";
 const SIGN_IN_ADVICE: &str = " to a sign-in page; let anyone post to the webhook, or give it `headers` that sign in";
 
 pub struct WebhookClient {

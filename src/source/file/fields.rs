@@ -74,7 +74,7 @@ fn field(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>, is_jso
     }
     if matches!(item.key, "detail" | "next") {
         item.unchecked_table()?
-            .forbid(&["url", "page", "param", "body"], "is no key of a field; move this line above `[page.fields]`")?;
+            .forbid(&["url", "page", "param", "body"], "is not a setting of a field; move this line above `[page.fields]`")?;
     }
     let table = item.table()?;
     let select = match table.item("select") {

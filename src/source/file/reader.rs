@@ -191,7 +191,7 @@ pub fn unknown(kind: &str, name: &str, known: &[&str]) -> String {
     match known.iter().min_by_key(distance).filter(|nearest| distance(nearest) <= 1 + name.len() / 4) {
         Some(nearest) => format!("unknown {kind} `{name}`; did you mean `{nearest}`?"),
         None if known.is_empty() => format!("unknown {kind} `{name}`; there are none"),
-        None => format!("unknown {kind} `{name}`; here it can be {}", known.join(", ")),
+        None => format!("unknown {kind} `{name}`; use one of: {}", known.join(", ")),
     }
 }
 

@@ -241,7 +241,7 @@ fn next(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>) -> Resu
         _ => return Err(item.refuse("`next` needs one of `param` and `body`")),
     };
     if let Some(from) = table.get("from", selector)? {
-        table.forbid(&["start", "step"], "is for counting, not for `from`")?;
+        table.forbid(&["start", "step"], "applies to a page counter, and cannot be used with `from`")?;
         return Ok(Next::Cursor { slot, from });
     }
     let step = table.get("step", Item::integer)?.unwrap_or(1);

@@ -43,7 +43,7 @@ fn schedule(item: Item<'_>) -> Result<Schedule> {
     let zone = table.get("timezone", |item| item.read(parse_zone))?.unwrap_or("UTC".into());
     let cron = table.get("cron", |item| item.read(|text| Cadence::cron(text, &zone, SystemTime::now().into())))?;
     match cron {
-        Some(_) => table.forbid(&["every"], "and `cron` cannot both say when")?,
+        Some(_) => table.forbid(&["every"], "and `cron` cannot be used together")?,
         None => table.forbid(&["timezone"], "needs `cron`")?,
     }
     let every = table.get("every", |item| item.read(|text| above_zero(parse_duration(text)?)))?;

@@ -74,7 +74,7 @@ impl Selector {
         match Self::json(text) {
             Ok(path) if !looks_like_css => Ok(path),
             Err(error) if text.starts_with('$') || Css::parse(text).is_err() => Err(error),
-            _ => Err("it looks like CSS, but with `json_in` items and fields are JSONPath; if it is that, start it with `$.`".into()),
+            _ => Err("it looks like CSS, but with `json_in` items and fields are JSONPath; if you meant JSONPath, start it with `$.`".into()),
         }
     }
 
