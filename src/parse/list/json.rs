@@ -11,7 +11,7 @@ use super::entry::{Bytes, Entries, Entry, ListOptions, SAMPLE_ROWS, invalid_list
 use super::lines::{self, Lines, MAX_LINE_BYTES};
 use super::table::{self, Row};
 use crate::parse::bounded;
-use crate::parse::json::quote_big_integers;
+use crate::parse::json::{describe_error, quote_big_integers};
 
 /// The limit on a file that is one object with the array inside it. Such a file is read whole.
 const MAX_WRAPPED_BYTES: u64 = 64 << 20;
@@ -67,7 +67,7 @@ impl ArrayReader {
         let value = skipped.and_then(|_| serde_json::from_slice(&quote_big_integers(&element.bytes)));
         value.map_err(|error| match element.input.limit() {
             0 => invalid_list(format!("element {number} is over 1 MiB")),
-            _ => invalid_list(format!("element {number} is not JSON: {error}")),
+            _ => invalid_list(format!("element {number} is not JSON: {}", describe_error(&error))),
         })
     }
 }
@@ -108,7 +108,7 @@ pub fn read_objects(bytes: Bytes, sample: &[u8], options: &ListOptions) -> io::R
         .map_err(|error| if error.kind() == io::ErrorKind::FileTooLarge { too_much(&error) } else { error })?;
     bounded::check_json(&whole).map_err(|failure| too_much(&failure.detail))?;
     let whole: Value = serde_json::from_slice(&quote_big_integers(&whole))
-        .map_err(|error| invalid_list(format!("it is not JSON: {error}")))?;
+        .map_err(|error| invalid_list(format!("it is not JSON: {}", describe_error(&error))))?;
     match arrays_of_entries(&whole).as_slice() {
         [(name, _), ..] if has_own_url(&whole) => Err(invalid_list(format!(
             "it has a URL of its own, and more in `{name}`; save just that array, or put the whole in [ ] as one entry"
@@ -134,7 +134,7 @@ fn parse_line(number: u64, line: io::Result<Vec<u8>>) -> Option<io::Result<Eleme
     let value = if line.len() > MAX_LINE_BYTES {
         Err("it is over 1 MiB".into())
     } else {
-        serde_json::from_slice(&quote_big_integers(&line)).map_err(|error| format!("not JSON: {error}"))
+        serde_json::from_slice(&quote_big_integers(&line)).map_err(|error| format!("not JSON: {}", describe_error(&error)))
     };
     Some(Ok((number, value)))
 }
