@@ -20,7 +20,7 @@ use crate::parse::cldr::Language;
 use crate::parse::list::{List, ListOptions};
 use crate::parse::page::Document;
 use crate::parse::robots::Robots;
-use crate::parse::{dom, feed, json, number, requisites, script, sitemap, wall};
+use crate::parse::{block_page, dom, feed, json, number, requisites, script, sitemap};
 use crate::source::{Source, SourceFile};
 
 pub type Target = fn(&[u8]);
@@ -87,8 +87,8 @@ fn links(input: &[u8]) {
         requisites::of_page(&html, is_xml);
     }
     requisites::of_style(&html);
-    wall::challenge(&html);
-    wall::is_sign_in(&html, &base_url);
+    block_page::challenge(&html);
+    block_page::is_sign_in(&html, &base_url);
     for html in [&html, &dom::xhtml_as_html(&html)] {
         if let Ok(tree) = dom::parse(html) {
             assert!(!dom::text(&tree.root()).contains("  "));

@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use crate::crawl::{
-    Engine, Files, Launch, SeedSources, Setup, WaitPolicy, WorkerEnvironment, check_setup, load_definition, run_to_end,
-    tidy,
+    Engine, InputFiles, JobLaunch, SeedSources, WaitPolicy, WorkerConfig, WorkerEnvironment, check_setup,
+    close_unused_files, load_definition, run_to_end,
 };
 use crate::extract::handler::Registry;
 use crate::model::job::JobStatus;
@@ -106,7 +106,7 @@ fn run(handlers: &Registry, path: &Path, store: &OsStr) -> Result<Job, Cause> {
     if !definition.has_seeds() {
         return Err(format!("{} has nothing to fetch; give it `start`, `lists` or `sitemaps`", path.display()).into());
     }
-    let Files { lists, cookies } = Files::open(&definition)?;
+    let InputFiles { lists, cookies } = InputFiles::open(&definition)?;
     let Definition { name, source, .. } = definition;
     let source = Source { watch: None, ..source };
     let proxies = source.fetch.proxy.iter().cloned().collect();
@@ -116,14 +116,21 @@ fn run(handlers: &Registry, path: &Path, store: &OsStr) -> Result<Job, Cause> {
     let open = || Store::open(&location, OpenMode::Create(Durability::Normal));
     let mut store = open()?;
     let seed_sources = SeedSources { lists, listed_in: None };
-    let role = Role::for_job(&name, source.series());
+    let role = Role::for_job(&name, source.job_kind());
     store.announce(&role, None)?;
     let options = OpenOptions { again: true, accept: false };
-    let (opening, seeder) = Launch { name, source, seed_sources, cookies }.begin(&mut store, open()?, options)?;
-    let sockets = Setup::sockets_allowed();
+    let (opening, seeder) = JobLaunch { name, source, seed_sources, cookies }.begin(&mut store, open()?, options)?;
+    let sockets = WorkerConfig::sockets_allowed();
     let engine = Engine::new(
         open()?,
-        Setup { lease: LEASE, min_free: MIN_FREE, sockets, local, patience: ReconnectPolicy::Command, role },
+        WorkerConfig {
+            lease: LEASE,
+            min_free: MIN_FREE,
+            sockets,
+            environment: local,
+            reconnect_policy: ReconnectPolicy::Command,
+            role,
+        },
     )?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let waits = WaitPolicy { max_wait: None, through_pause: false };
@@ -133,7 +140,7 @@ fn run(handlers: &Registry, path: &Path, store: &OsStr) -> Result<Job, Cause> {
     runtime.shutdown_background();
     ending??;
     let view = store.with_reconnect(ReconnectPolicy::Command, |store, _| {
-        tidy(store, opening.job).and_then(|()| store.job(opening.job))
+        close_unused_files(store, opening.job).and_then(|()| store.job(opening.job))
     })?;
     Ok(Job { store, view })
 }

@@ -4,7 +4,7 @@ use crate::model::url::Fingerprint;
 
 /// The part of a file that is known to be whole.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Extent {
+pub struct FileExtent {
     pub name: String,
     pub length: u64,
     /// The last bytes of that part. They are a gzip checksum, so they tell the file from another of the same name.
@@ -24,8 +24,8 @@ pub struct Capture {
 
 /// The records that were appended to one file since the last commit.
 #[derive(Clone, Debug)]
-pub struct Deposit {
-    pub extent: Extent,
+pub struct AppendedRecords {
+    pub extent: FileExtent,
     pub captures: Vec<Capture>,
     /// Whether the file has reached its limit, so that nothing more will be added.
     pub is_full: bool,

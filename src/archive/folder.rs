@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use super::capture::Extent;
+use super::capture::FileExtent;
 use super::error::ArchiveError;
 use super::index;
 use crate::durable::{self, IfTaken};
@@ -26,7 +26,7 @@ pub struct Folder {
 
 /// Whether a file has been finished and indexed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Condition {
+pub enum FileState {
     Closed,
     /// It is being written, or its writer has died.
     Open,
@@ -86,7 +86,7 @@ impl Folder {
     }
 
     /// Checks that a file holds all that the store says it does, and tells whether it is closed.
-    pub fn inspect(&self, Extent { name, length, tail }: &Extent) -> Result<Condition, ArchiveError> {
+    pub fn inspect(&self, FileExtent { name, length, tail }: &FileExtent) -> Result<FileState, ArchiveError> {
         let path = self.path.join(name);
         let read_tail_and_size = || {
             let mut file = File::open(&path)?;
@@ -97,8 +97,8 @@ impl Folder {
         };
         match read_tail_and_size() {
             Ok((found, _)) if found != *tail => Err(ArchiveError::Lost(path, "is not the one that was written")),
-            Ok((_, size)) if size == *length && index_of(&path).exists() => Ok(Condition::Closed),
-            Ok(_) => Ok(Condition::Open),
+            Ok((_, size)) if size == *length && index_of(&path).exists() => Ok(FileState::Closed),
+            Ok(_) => Ok(FileState::Open),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
                 Err(ArchiveError::Lost(path, "is missing"))
             }

@@ -13,12 +13,12 @@ mod record;
 mod spool;
 mod writer;
 
-pub use capture::{Deposit, Extent};
+pub use capture::{AppendedRecords, FileExtent};
 pub use error::ArchiveError;
-pub use folder::{Condition, Folder};
+pub use folder::{FileState, Folder};
 #[cfg(any(test, fuzzing))]
 pub use reader::read_member;
 pub use reader::{Archived, read};
-pub use record::{Exchange, RecordGroup, Rendition, Truncation};
+pub use record::{Exchange, RecordGroup, RenderedPage, Truncation};
 pub use spool::Spool;
-pub use writer::{Synced, Writer};
+pub use writer::{SyncedRecords, Writer};

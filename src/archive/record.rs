@@ -56,7 +56,7 @@ pub enum Truncation {
 }
 
 /// The outcome of rendering a page in a browser, apart from its markup.
-pub struct Rendition {
+pub struct RenderedPage {
     pub key: Fingerprint,
     pub url: Url,
     pub at: Timestamp,
@@ -133,7 +133,10 @@ impl<'a> RecordGroup<'a> {
         Ok(Self { request: Some(request), main, key: *key, index })
     }
 
-    pub fn of_rendition(Rendition { key, url, at, leads_to, doubt }: &Rendition, html: &'a Spool) -> io::Result<Self> {
+    pub fn of_rendition(
+        RenderedPage { key, url, at, leads_to, doubt }: &RenderedPage,
+        html: &'a Spool,
+    ) -> io::Result<Self> {
         // Under its own URL, a replay would show it in place of the page and run its scripts a second time.
         let url = format!("urn:rendered:{url}");
         let digest = digest(b"", Some(html))?;

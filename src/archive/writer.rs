@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use flate2::Compression;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::capture::{Capture, Deposit, Extent};
+use super::capture::{AppendedRecords, Capture, FileExtent};
 use super::error::ArchiveError;
 use super::folder::Folder;
 use super::record::{Record, RecordGroup};
@@ -37,7 +37,7 @@ pub struct Writer {
 #[derive(Default)]
 struct State {
     /// What has been appended since the last sync, by file. Holding a file keeps it locked until the commit.
-    unsynced: Vec<(Arc<File>, Deposit)>,
+    unsynced: Vec<(Arc<File>, AppendedRecords)>,
     /// The first write error. Nothing can be appended after one, since the file may end in half a record.
     write_error: Option<String>,
     is_closed: bool,
@@ -46,13 +46,13 @@ struct State {
 /// A WARC file that is being appended to.
 struct OpenFile {
     file: Arc<File>,
-    extent: Extent,
+    extent: FileExtent,
     captures: usize,
 }
 
 /// Deposits that are ready to be committed. Their files stay locked for as long as this is kept.
-pub struct Synced {
-    pub deposits: Vec<Deposit>,
+pub struct SyncedRecords {
+    pub deposits: Vec<AppendedRecords>,
     _files: Vec<Arc<File>>,
 }
 
@@ -123,7 +123,7 @@ impl Writer {
             }
             None => state.unsynced.push((
                 open_file.file.clone(),
-                Deposit { extent: open_file.extent.clone(), captures: vec![capture], is_full },
+                AppendedRecords { extent: open_file.extent.clone(), captures: vec![capture], is_full },
             )),
         }
         if !is_full {
@@ -145,7 +145,7 @@ impl Writer {
         let (name, file) = self.folder.add_file(now)?;
         let info = Record::warcinfo(&name, now, &self.info_fields)?;
         let mut open_file =
-            OpenFile { file: Arc::new(file), extent: Extent { name, length: 0, tail: Vec::new() }, captures: 0 };
+            OpenFile { file: Arc::new(file), extent: FileExtent { name, length: 0, tail: Vec::new() }, captures: 0 };
         open_file.extend(|out| info.write_to(out, LEVEL))?;
         Ok(open_file)
     }
@@ -156,7 +156,7 @@ impl Writer {
     }
 
     /// Puts on disk all that has been appended so far.
-    pub fn sync(&self) -> Result<Synced, ArchiveError> {
+    pub fn sync(&self) -> Result<SyncedRecords, ArchiveError> {
         let mut state = self.state.lock();
         let unsynced = std::mem::take(&mut state.unsynced);
         let write_error = state.write_error.clone();
@@ -177,7 +177,7 @@ impl Writer {
             }
         }
         let (files, deposits) = unsynced.into_iter().unzip();
-        Ok(Synced { deposits, _files: files })
+        Ok(SyncedRecords { deposits, _files: files })
     }
 
     /// Releases the files and refuses further records.

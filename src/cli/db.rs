@@ -12,7 +12,7 @@ use super::print::print;
 use crate::durable::{self, IfTaken};
 use crate::export::Destination;
 use crate::model::units::{count, counted, size};
-use crate::store::{Backup, Cause, Location, OpenMode, Prunable, Store, StoreError};
+use crate::store::{Backup, DbError, Location, OpenMode, Prunable, Store, StoreError};
 
 /// Check, back up, restore or prune the store
 #[derive(clap::Subcommand)]
@@ -125,10 +125,10 @@ fn restore(file: &Path, global: &Global) -> Result<(), Error> {
         return Err(Error::Usage(format!("{shown} is the store itself; name a backup, or another store with --db")));
     }
     let unusable = |error: StoreError| match error.cause {
-        Cause::Damaged(how) => {
+        DbError::Damaged(how) => {
             Error::Usage(format!("{shown} is damaged ({how}); nothing was changed, so try an older backup"))
         }
-        Cause::Foreign => Error::Usage(format!("{shown} is not a backup of a holdfast store; nothing was changed")),
+        DbError::Foreign => Error::Usage(format!("{shown} is not a backup of a holdfast store; nothing was changed")),
         _ => error.into(),
     };
     let kept = Backup::open(file, &location).map_err(unusable)?.restore()?;

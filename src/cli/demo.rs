@@ -10,7 +10,7 @@ use super::global::Global;
 use super::runtime::{Runtime, announce};
 use super::signals::Signals;
 use super::watch;
-use crate::crawl::{Launch, SeedSources, WorkerEnvironment, seed_unattended};
+use crate::crawl::{JobLaunch, SeedSources, WorkerEnvironment, seed_unattended};
 use crate::demo::{self, FailureMode, OFFERS_HOST, OFFERS_SOURCE, SHOP_HOST};
 use crate::model::role::Role;
 use crate::model::scope::{Follow, Scope};
@@ -62,7 +62,7 @@ impl Args {
         tracing::info!("Kill the crawl whenever you like, even with kill -9, and run it again.");
         let environment = pinned(SHOP_HOST, address);
         let output = self.run.output.resolve(global, &[])?;
-        let launch = Launch { name: "demo".into(), source, seed_sources: SeedSources::default(), cookies: None };
+        let launch = JobLaunch { name: "demo".into(), source, seed_sources: SeedSources::default(), cookies: None };
         Plan { launch, environment, output }.run(&self.run, global, signals)
     }
 
@@ -80,7 +80,7 @@ impl Args {
         #[cfg(feature = "web")]
         self.dashboard.start(global, &runtime)?;
         let crawl = Definition { name: "demo-shop".into(), source, inputs: Inputs::default() };
-        let role = Role::for_job(&crawl.name, crawl.source.series());
+        let role = Role::for_job(&crawl.name, crawl.source.job_kind());
         announce(&mut store, &role, global)?;
         let job = store.open_job(&crawl.name, &crawl.source, OpenOptions { again: true, accept: true })?.job;
         seed_unattended(&mut store, &crawl, job)?;

@@ -7,7 +7,7 @@ use crate::export::ExportError;
 use crate::fetch::SetupError;
 use crate::model::job::JobStatus;
 use crate::os::Signal;
-use crate::store::{Cause, StoreError};
+use crate::store::{DbError, StoreError};
 use crate::supervise::orders::OrderError;
 
 /// How a command has ended. Each variant has its own exit code.
@@ -82,7 +82,7 @@ impl Error {
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error.cause {
-            Cause::RecordsDiffer(..) | Cause::CookiesExpired(_) => Self::Usage(error.to_string()),
+            DbError::RecordsDiffer(..) | DbError::CookiesExpired(_) => Self::Usage(error.to_string()),
             _ => Self::Broken(error.to_string()),
         }
     }

@@ -8,7 +8,7 @@ use super::parsers::{at_least, one_of};
 use super::print::{Out, moment, print};
 use crate::model::failure::Reason;
 use crate::model::history::Event;
-use crate::model::job::{JobStatus, Order};
+use crate::model::job::{JobCommand, JobStatus};
 use crate::model::time::Timestamp;
 use crate::model::units::{count, counted, relative};
 use crate::model::verdict::Example;
@@ -84,7 +84,7 @@ impl NamedJob {
         if global.json { print(|out| out.json(&job)) } else { Ok(()) }
     }
 
-    fn order(&self, order: Order, global: &Global) -> Result<(), Error> {
+    fn order(&self, order: JobCommand, global: &Global) -> Result<(), Error> {
         self.act(global, |store, job| orders::give(store, job, order))
     }
 }
@@ -126,9 +126,9 @@ impl Command {
             }
             Self::Ack(job) => job.act(global, orders::acknowledge)?,
             Self::Recover(args) => return args.run(global),
-            Self::Pause(job) => job.order(Order::Pause, global)?,
-            Self::Resume(job) => job.order(Order::Resume, global)?,
-            Self::Cancel(job) => job.order(Order::Cancel, global)?,
+            Self::Pause(job) => job.order(JobCommand::Pause, global)?,
+            Self::Resume(job) => job.order(JobCommand::Resume, global)?,
+            Self::Cancel(job) => job.order(JobCommand::Cancel, global)?,
         }
         Ok(Exit::Done)
     }

@@ -38,11 +38,11 @@ pub struct Args {
 impl Args {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let mut store = global.open(if self.apply { OpenMode::Write } else { OpenMode::Read })?;
-        let (mut cases, now) = store.cases(self.no_progress)?;
+        let (mut cases, now) = store.watched_jobs(self.no_progress)?;
         cases.retain(|case| {
             self.source.as_ref().is_none_or(|source| is_shown_as(&case.source, source))
                 && self.older_than.is_none_or(|age| now.since(case.started_at) >= age)
-                && self.no_progress.is_none_or(|idle| now.since(case.vitals.active_at) >= idle)
+                && self.no_progress.is_none_or(|idle| now.since(case.job_progress.active_at) >= idle)
         });
         let steps = cases.iter().filter_map(|case| Some(case.step(Action::Recover, case.stuck_reason(now)?)));
         let mut results = Vec::new();

@@ -6,9 +6,9 @@ use super::crawl::{Plan, RuleArgs, RunArgs};
 use super::exit::{Error, Exit};
 use super::global::{Global, JobArg};
 use super::signals::Signals;
-use crate::crawl::{Files, Launch, SeedSources, check_setup, tidy};
-use crate::model::job::{Order, Series};
-use crate::source::{Definition, Inputs, Origin, Source, SourceFile};
+use crate::crawl::{InputFiles, JobLaunch, SeedSources, check_setup, close_unused_files};
+use crate::model::job::{JobCommand, JobKind};
+use crate::source::{ArchiveOrigin, Definition, Inputs, Source, SourceFile};
 use crate::store::{JobView, OpenMode, Store};
 
 /// Extract records again from a job's WARC archive, with no network. The result is a new job
@@ -49,7 +49,7 @@ impl Args {
             Some(SourceFile { source: new, lists, .. }) if new.seeds().next().is_some() || !lists.is_empty() => {
                 let definition =
                     Definition { name: String::new(), source: new, inputs: Inputs { lists, cookies: None } };
-                seed_sources.lists = Files::open(&definition).map_err(Error::Usage)?.lists;
+                seed_sources.lists = InputFiles::open(&definition).map_err(Error::Usage)?.lists;
                 source = definition.source;
                 for list in &seed_sources.lists {
                     source.keep(&list.kept);
@@ -77,19 +77,19 @@ impl Args {
         let output = self.run.output.resolve(global, &Vec::from_iter(self.source))?;
 
         // The same settings resume the last re-extraction. Others cancel it and start over, which fetches nothing.
-        if let Some(last) = store.latest_job(&archived.source, Series::Reextraction)?
+        if let Some(last) = store.latest_job(&archived.source, JobKind::Reextraction)?
             && *store.job(last)?.settings != source
         {
-            store.order(last, Order::Cancel)?;
+            store.order(last, JobCommand::Cancel)?;
         }
         store.close()?;
         tracing::info!("reading the archive of job {}", archived.id);
-        let launch = Launch { name: archived.source, source, seed_sources, cookies: None };
+        let launch = JobLaunch { name: archived.source, source, seed_sources, cookies: None };
         Plan { launch, environment, output }.run(&self.run.afresh(), global, signals)
     }
 
     /// Finds the job's archive, and checks that it can be read.
-    fn origin(&self, store: &mut Store, job: &JobView) -> Result<Origin, Error> {
+    fn origin(&self, store: &mut Store, job: &JobView) -> Result<ArchiveOrigin, Error> {
         let Some((mut folder, extents)) = store.archive_of(job.id)? else {
             return Err(Error::Usage(format!(
                 "job {} has no archive; crawl with --warc DIR, or with [archive] in the source",
@@ -103,12 +103,12 @@ impl Args {
                     folder.inspect(extent).map_err(|error| Error::Broken(error.to_string()))?;
                 }
             }
-            None => tidy(store, job.id)?,
+            None => close_unused_files(store, job.id)?,
         }
         if !job.status.is_finished() {
             tracing::warn!("job {} is {}, so the pages that it has not fetched will be missing", job.id, job.status);
         }
-        Ok(Origin {
+        Ok(ArchiveOrigin {
             job: job.id,
             dir: folder.path,
             strip_params: job.settings.scope.strip_params.clone(),

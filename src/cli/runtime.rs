@@ -8,7 +8,7 @@ use super::exit::Error;
 use super::global::Global;
 use super::parsers::one_of;
 use super::rerun;
-use crate::crawl::{Engine, Setup, WorkerEnvironment};
+use crate::crawl::{Engine, WorkerConfig, WorkerEnvironment};
 use crate::model::role::{Role, RoleKind};
 use crate::model::units::{parse_duration, parse_size};
 use crate::store::{Durability, OpenMode, ReconnectPolicy, Store};
@@ -50,13 +50,13 @@ impl EngineArgs {
         reconnect: ReconnectPolicy,
         role: Role,
     ) -> Result<Engine, Error> {
-        let sockets = Setup::sockets_allowed();
-        let setup = Setup {
+        let sockets = WorkerConfig::sockets_allowed();
+        let setup = WorkerConfig {
             lease: self.lease,
             min_free: self.min_free,
             sockets,
-            local: environment,
-            patience: reconnect,
+            environment,
+            reconnect_policy: reconnect,
             role,
         };
         Ok(Engine::new(self.open(global)?, setup)?)

@@ -10,7 +10,7 @@ use super::global::Global;
 use super::print::{Out, print};
 use crate::model::units::{counted, relative};
 use crate::source::Definition;
-use crate::store::{Cause, Durability, OpenMode, RegisteredSource, Store, StoreError};
+use crate::store::{DbError, Durability, OpenMode, RegisteredSource, Store, StoreError};
 use crate::supervise::sync::{self, Action, Step};
 
 /// Register source files, for workers to run on their schedules
@@ -75,7 +75,7 @@ fn sync(paths: &[PathBuf], apply: bool, prune: bool, global: &Global) -> Result<
     let mut store =
         match Store::open(&global.location()?, if apply { OpenMode::Create(Durability::Full) } else { OpenMode::Read })
         {
-            Err(StoreError { cause: Cause::Missing, .. }) if !apply => None,
+            Err(StoreError { cause: DbError::Missing, .. }) if !apply => None,
             store => Some(store?),
         };
     let mut steps = sync::plan(store.as_mut(), &definitions, prune)?;

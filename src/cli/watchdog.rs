@@ -10,7 +10,7 @@ use super::parsers::{at_least, between};
 use super::print::print;
 use super::runtime::Runtime;
 use crate::model::units::{above_zero, parse_duration};
-use crate::model::watchdog::{Action, Limits};
+use crate::model::watchdog::{Action, RecoveryLimits};
 use crate::outbox::Sender;
 use crate::store::{OpenMode, ReconnectPolicy, Store};
 use crate::supervise::watchdog::{self, BlockerResult, Mode, Outcome, Pass, PassOptions, StepResult};
@@ -53,7 +53,7 @@ pub struct Thresholds {
     stall_after: Option<Duration>,
     /// The most recoveries of one job in 24 hours
     #[arg(long, value_name = "N", value_parser = between(0_u32, 100))]
-    #[arg(default_value_t = Limits::default().max_recoveries)]
+    #[arg(default_value_t = RecoveryLimits::default().max_recoveries)]
     max_recoveries: u32,
 }
 
@@ -74,9 +74,11 @@ impl Command {
                 }
                 Ok(Exit::Done)
             }
-            Self::Run { apply, every, min_running, thresholds: Thresholds { stall_after, max_recoveries } } => {
-                run(PassOptions { apply, stall_after, limits: Limits { max_recoveries, min_running } }, every, global)
-            }
+            Self::Run { apply, every, min_running, thresholds: Thresholds { stall_after, max_recoveries } } => run(
+                PassOptions { apply, stall_after, limits: RecoveryLimits { max_recoveries, min_running } },
+                every,
+                global,
+            ),
             Self::Drill(thresholds) => drill(&thresholds, global),
         }
     }
@@ -182,8 +184,11 @@ pub fn log_step(StepResult { step, outcome }: &StepResult) {
 
 fn drill(Thresholds { stall_after, max_recoveries }: &Thresholds, global: &Global) -> Result<Exit, Error> {
     let mut store = global.open(OpenMode::Read)?;
-    let results =
-        drill::run(&mut store, Limits { max_recoveries: *max_recoveries, ..Limits::default() }, *stall_after)?;
+    let results = drill::run(
+        &mut store,
+        RecoveryLimits { max_recoveries: *max_recoveries, ..RecoveryLimits::default() },
+        *stall_after,
+    )?;
     print(|out| {
         if global.json {
             return out.json_lines(&results);

@@ -16,7 +16,7 @@ use crate::model::role::Role;
 use crate::model::time::Timestamp;
 use crate::model::units::{count, counted};
 use crate::store::{JobSnapshot, OpenMode, ReconnectPolicy, Store};
-use crate::supervise::{Ending, Maintenance, Worker, WorkerEvent};
+use crate::supervise::{Maintenance, Worker, WorkerEvent, WorkerExit};
 
 /// Run unfinished jobs and registered sources, and send pending messages. Several workers can share a store
 #[derive(clap::Args)]
@@ -57,11 +57,11 @@ impl Args {
             Worker::new(engine, self.jobs.into()).run(self.until_idle, stop, move |event| progress_log.record(event));
         let ending = runtime.run(async { Ok(work.await?) })?;
         let pending = maintenance
-            .end(matches!(ending, Ending::Stopped(_)))
+            .end(matches!(ending, WorkerExit::Stopped(_)))
             .map_err(|_| Error::Broken("a bug in holdfast ended the outbox".into()))??;
         let unfinished = match ending {
-            Ending::Stopped(signal) => return Ok(signal.map_or(Exit::Broken, Exit::Stopped)),
-            Ending::Idle { unfinished } => unfinished,
+            WorkerExit::Stopped(signal) => return Ok(signal.map_or(Exit::Broken, Exit::Stopped)),
+            WorkerExit::Idle { unfinished } => unfinished,
         };
         idle_exit(started_at, unfinished, pending, global)
     }

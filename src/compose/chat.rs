@@ -4,7 +4,7 @@ use super::body::MessageBody;
 use super::item::DigestItem;
 use super::renderer::Renderer;
 use crate::chat::ChatService;
-use crate::model::message::Content;
+use crate::model::message::MessageContent;
 use crate::source::Templates;
 
 /// How much of a message is reserved for its subject.
@@ -22,7 +22,7 @@ impl Renderer for ChatRenderer {
         self.0.length(&self.render_item(item))
     }
 
-    fn render(&self, body: &MessageBody<'_>, _: Option<&Templates>, content: &mut Content) -> Option<String> {
+    fn render(&self, body: &MessageBody<'_>, _: Option<&Templates>, content: &mut MessageContent) -> Option<String> {
         let mut text = match self.0.subject_header() {
             Some(_) => String::new(),
             None => self.escape_and_clip(&body.subject(), SUBJECT_SIZE),

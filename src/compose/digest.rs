@@ -11,7 +11,7 @@ use crate::model::cycle::Undelivered;
 use crate::model::diff::Change;
 use crate::model::message::MessageKind;
 use crate::model::units::counted;
-use crate::source::{Medium, Notify, Route};
+use crate::source::{Channel, Notify, Route};
 
 /// How many changes are made into messages at a time.
 const BATCH_SIZE: usize = 2000;
@@ -103,7 +103,7 @@ impl<'a> Digest<'a> {
 impl Destination<'_> {
     /// The items to show this destination, in the order of their sections.
     fn select<'c>(&mut self, changes: &'c [Change], context: MessageContext<'_>) -> Vec<DigestItem<'c>> {
-        let is_json_hook = matches!(&self.route.medium, Medium::Webhook(hook) if hook.format == HookFormat::Json);
+        let is_json_hook = matches!(&self.route.medium, Channel::Webhook(hook) if hook.format == HookFormat::Json);
         let mut items = Vec::new();
         for change in changes.iter().filter(|change| self.notify.wants(&change.fields)) {
             self.after_edit += u64::from(change.follows_edit && !is_json_hook);

@@ -12,9 +12,9 @@ use super::notice;
 use super::renderer::Renderer;
 use crate::model::cycle::Notice;
 use crate::model::mask::mask_keys;
-use crate::model::message::{Content, MessageKind};
+use crate::model::message::{MessageContent, MessageKind};
 use crate::model::url::Fingerprint;
-use crate::source::{Medium, Route, Templates};
+use crate::source::{Channel, Route, Templates};
 
 const NOTE_CHARS: usize = 1200;
 
@@ -23,7 +23,7 @@ pub struct Draft<'a> {
     pub route: &'a Route,
     pub kind: MessageKind,
     pub items: usize,
-    pub content: Content,
+    pub content: MessageContent,
     /// Why the user's template was not used.
     pub fault: Option<String>,
 }
@@ -78,16 +78,17 @@ impl MessageBody<'_> {
         let MessageContext { name, job, now, .. } = self.context;
         let unique = Fingerprint::of(format!("{name} {job:?} {now} {}", fastrand::u128(..)).as_bytes());
         let id = format!("{:032x}", u128::from_be_bytes(unique.0));
-        let mut content = Content { id, written_at: now, subject: self.subject(), body: String::new(), html: None };
+        let mut content =
+            MessageContent { id, written_at: now, subject: self.subject(), body: String::new(), html: None };
         let fault = renderer_for(&route.medium).render(self, templates, &mut content);
         Draft { route, kind: self.kind, items: self.items.len(), content, fault }
     }
 }
 
-fn renderer_for(medium: &Medium) -> Box<dyn Renderer + '_> {
+fn renderer_for(medium: &Channel) -> Box<dyn Renderer + '_> {
     match medium {
-        Medium::Mail(mail) => Box::new(MailRenderer(mail)),
-        Medium::Webhook(hook) => match hook.format.chat_service() {
+        Channel::Mail(mail) => Box::new(MailRenderer(mail)),
+        Channel::Webhook(hook) => match hook.format.chat_service() {
             Some(service) => Box::new(ChatRenderer(service)),
             None => Box::new(JsonRenderer),
         },

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::model::diff::{Change, Event};
 use crate::model::mask::mask_keys;
 use crate::model::text::{clip, steers_terminal};
-use crate::source::{Field, Kind, Source};
+use crate::source::{Field, FieldType, Source};
 
 const TITLE_CHARS: usize = 200;
 const VALUE_CHARS: usize = 300;
@@ -54,7 +54,8 @@ impl<'a> DigestItem<'a> {
                 .filter_map(|(name, value)| Some((name.as_str(), value.as_str().filter(|text| !text.is_empty())?)))
         };
         let named = |wanted: &str| texts().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
-        let is_url = |name: &str| declared_fields(source).any(|field| field.name == name && field.kind == Kind::Url);
+        let is_url =
+            |name: &str| declared_fields(source).any(|field| field.name == name && field.kind == FieldType::Url);
         let address = |(name, text)| {
             Some((name, url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?))
         };
@@ -151,11 +152,11 @@ pub fn example(source: &Source) -> Change {
     const PAGE: &str = "https://example.com/";
     let field = |field: &Field| {
         let value = match field.kind {
-            Kind::Text | Kind::Html | Kind::Json => json!(format!("Example {}", field.name)),
-            Kind::Integer | Kind::Number => json!(42),
-            Kind::Url => json!(PAGE),
-            Kind::Date => json!("2026-01-31"),
-            Kind::Bool => json!(true),
+            FieldType::Text | FieldType::Html | FieldType::Json => json!(format!("Example {}", field.name)),
+            FieldType::Integer | FieldType::Number => json!(42),
+            FieldType::Url => json!(PAGE),
+            FieldType::Date => json!("2026-01-31"),
+            FieldType::Bool => json!(true),
         };
         (field.name.clone(), if field.is_list { json!([value]) } else { value })
     };

@@ -6,7 +6,7 @@ use super::body::MessageBody;
 use super::item::DigestItem;
 use super::renderer::Renderer;
 use crate::model::diff::Event;
-use crate::model::message::Content;
+use crate::model::message::MessageContent;
 use crate::source::Templates;
 
 /// The most bytes of items in one message. It is under the 100 kB that common web frameworks accept by default.
@@ -23,7 +23,7 @@ impl Renderer for JsonRenderer {
         to_json(item).to_string().len() + 1
     }
 
-    fn render(&self, body: &MessageBody<'_>, _: Option<&Templates>, content: &mut Content) -> Option<String> {
+    fn render(&self, body: &MessageBody<'_>, _: Option<&Templates>, content: &mut MessageContent) -> Option<String> {
         content.body = write(body, &content.id);
         None
     }

@@ -8,7 +8,7 @@ use super::body::{EDIT_NOTE, MessageBody};
 use super::item::{DigestItem, one_line};
 use super::renderer::Renderer;
 use crate::model::diff::Event;
-use crate::model::message::Content;
+use crate::model::message::MessageContent;
 use crate::model::text::steers_terminal;
 use crate::source::{Mail, Templates};
 
@@ -35,14 +35,24 @@ impl Renderer for MailRenderer<'_> {
         MARKUP_PER_ITEM + item.title.len() + item.link.len() + facts
     }
 
-    fn render(&self, body: &MessageBody<'_>, templates: Option<&Templates>, content: &mut Content) -> Option<String> {
+    fn render(
+        &self,
+        body: &MessageBody<'_>,
+        templates: Option<&Templates>,
+        content: &mut MessageContent,
+    ) -> Option<String> {
         write(body, self.0, templates, content)
     }
 }
 
 /// Renders a mail into `content`. If the user's template fails, the built-in one is used so that no alert is lost, and
 /// the error is returned and added to the notes.
-fn write(body: &MessageBody<'_>, mail: &Mail, custom: Option<&Templates>, content: &mut Content) -> Option<String> {
+fn write(
+    body: &MessageBody<'_>,
+    mail: &Mail,
+    custom: Option<&Templates>,
+    content: &mut MessageContent,
+) -> Option<String> {
     let domain = mail.from.parse::<lettre::message::Mailbox>().map(|from| from.email.domain().to_owned());
     content.id = format!(
         "{}@{}",
@@ -102,7 +112,7 @@ fn variables(body: &MessageBody<'_>, notes: &[String]) -> Value {
     })
 }
 
-fn render_into(templates: &Templates, variables: &Value, content: &mut Content) -> Result<(), minijinja::Error> {
+fn render_into(templates: &Templates, variables: &Value, content: &mut MessageContent) -> Result<(), minijinja::Error> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.set_fuel(Some(FUEL));

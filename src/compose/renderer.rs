@@ -2,7 +2,7 @@
 
 use super::body::MessageBody;
 use super::item::DigestItem;
-use crate::model::message::Content;
+use crate::model::message::MessageContent;
 use crate::source::Templates;
 
 /// Writes messages for one kind of destination.
@@ -13,5 +13,10 @@ pub trait Renderer {
     fn size(&self, item: &DigestItem<'_>) -> usize;
 
     /// Renders a body that fits into `content`. If the user's template could not be used, it returns why.
-    fn render(&self, body: &MessageBody<'_>, templates: Option<&Templates>, content: &mut Content) -> Option<String>;
+    fn render(
+        &self,
+        body: &MessageBody<'_>,
+        templates: Option<&Templates>,
+        content: &mut MessageContent,
+    ) -> Option<String>;
 }

@@ -7,7 +7,7 @@ use super::context::{JobContext, WorkerEnvironment};
 use super::download::{DownloadResult, ParseLimiter, download, fetch_robots};
 use super::page::{CheckReport, Download, rule_for};
 use super::scheduler::Attempt;
-use crate::fetch::{Body, CookieFile, FetchError, Jar, Route, SetupError};
+use crate::fetch::{Body, CookieFile, FetchError, Jar, OriginAccess, SetupError};
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::{Page, Request};
 use crate::model::request_data::NewRequest;
@@ -84,12 +84,12 @@ impl Inspector {
         loop {
             let url = attempt.url().clone();
             let mut resources = parse_limiter.resources(false);
-            let route = Route {
+            let route = OriginAccess {
                 reach: context.reach_for(&url),
                 named: url.origin() == attempt.request.url.origin(),
                 http1_only: false,
             };
-            let client = context.fetcher.channel(url.as_url(), route, self.jar.clone());
+            let client = context.fetcher.client_for(url.as_url(), route, self.jar.clone());
             if settings.robots && rules.as_ref().is_none_or(|(origin, _)| origin != url.origin()) {
                 rules = Some((url.origin().to_owned(), fetch_robots(context, &client, &url, &mut resources).await?));
             }

@@ -1,6 +1,6 @@
 //! Opening a source's job, for a process that is about to crawl it.
 
-use super::archiving::tidy;
+use super::archiving::close_unused_files;
 use super::engine::EngineError;
 use super::seed::{SeedSources, Seeder};
 use crate::fetch::CookieFile;
@@ -8,14 +8,14 @@ use crate::source::Source;
 use crate::store::{OpenOptions, OpenedJob, Store};
 
 /// Everything that is needed to start or resume a job.
-pub struct Launch {
+pub struct JobLaunch {
     pub name: String,
     pub source: Source,
     pub seed_sources: SeedSources,
     pub cookies: Option<CookieFile>,
 }
 
-impl Launch {
+impl JobLaunch {
     /// Starts the job or resumes it, and starts seeding it through the second connection.
     pub fn begin(
         &mut self,
@@ -28,7 +28,7 @@ impl Launch {
         }
         let opening = store.open_job(&self.name, &self.source, options)?;
         self.source.archive.clone_from(&store.job(opening.job)?.settings.archive);
-        tidy(store, opening.job)?;
+        close_unused_files(store, opening.job)?;
         store.prune(&self.name, &self.source)?;
         let seeder = Seeder::spawn(for_seeds, opening.job, &self.source, std::mem::take(&mut self.seed_sources))?;
         Ok((opening, seeder))

@@ -39,13 +39,13 @@ mod seed;
 #[cfg(test)]
 mod simulation;
 
-pub use archiving::tidy;
+pub use archiving::close_unused_files;
 pub use context::{WorkerEnvironment, check_setup};
-pub use engine::{Engine, EngineError, Progress, Setup};
+pub use engine::{Engine, EngineError, Progress, WorkerConfig};
 pub use inspect::{Inspection, Inspector};
-pub use launch::Launch;
+pub use launch::JobLaunch;
 pub use page::CheckReport;
 pub use run::{WaitPolicy, run_jobs, run_to_end};
 pub use seed::{
-    Files, NamedList, SeedError, SeedSources, Seeder, column_name, load_definition, open_list, seed_unattended,
+    InputFiles, NamedList, SeedError, SeedSources, Seeder, column_name, load_definition, open_list, seed_unattended,
 };

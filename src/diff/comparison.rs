@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::coverage::{Absence, PageId};
 use super::fields::BrokenFields;
-use super::found::Found;
+use super::found::FoundItem;
 use super::item::Item;
 use super::survey::CycleSurvey;
 use crate::model::diff::{Change, Event, Stamp};
@@ -35,7 +35,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// Gives what the baseline is to hold for an item that was found, and its event.
-    pub fn found(&mut self, found: &Found) -> (Item, Option<Change>) {
+    pub fn found(&mut self, found: &FoundItem) -> (Item, Option<Change>) {
         let CycleSurvey { source, coverage, with_gaps, .. } = &self.survey;
         let mut item = found.item.clone().unwrap_or_default();
         let mut version = found.to_version(source);
@@ -78,7 +78,7 @@ impl<'a> Comparison<'a> {
 
     /// Updates the pages that list an item. Tells whether its primary page was not read and another shows it unchanged,
     /// in which case its stored values stay.
-    fn update_pages(&self, item: &mut Item, found: &Found) -> bool {
+    fn update_pages(&self, item: &mut Item, found: &FoundItem) -> bool {
         let CycleSurvey { source, coverage, .. } = &self.survey;
         let mut pages: Vec<(PageId, Stamp)> = Vec::new();
         for sighting in &found.sightings {

@@ -54,12 +54,12 @@ pub struct KnownPage {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub reading: Stamp,
-    pub keying: Stamp,
+    pub key_stamp: Stamp,
 }
 
 impl Settings {
     pub fn of(source: &Source) -> Self {
-        Self { reading: source.reading(), keying: source.keying() }
+        Self { reading: source.extraction_stamp(), key_stamp: source.key_stamp() }
     }
 }
 
@@ -297,7 +297,7 @@ impl Coverage {
     }
 
     pub(super) fn is_rekeyed(&self, id: PageId) -> bool {
-        self.nearest_asked(id).is_some_and(|id| self.pages[&id].known.settings.keying != self.settings.keying)
+        self.nearest_asked(id).is_some_and(|id| self.pages[&id].known.settings.key_stamp != self.settings.key_stamp)
     }
 
     pub fn has_pages_of_format_1(&self) -> bool {

@@ -12,7 +12,7 @@ use crate::model::request_data::Object;
 use crate::model::text::clip;
 use crate::model::trend::{EmptyField, has_value};
 use crate::model::units::count;
-use crate::model::verdict::Code;
+use crate::model::verdict::FindingCode;
 use crate::source::{Rule, Source};
 
 /// The position of a feed, or `None` for all feeds together, which may each have only one item.
@@ -99,7 +99,7 @@ impl<'a> FieldCounts<'a> {
                         let text = next.describe(start.map(|start| start.url.as_str()));
                         let identity = json!(["field", id, rule.name, field.name]);
                         let is_excused = feed.is_some_and(|feed| feed.is_optional);
-                        problems.push(Problem::general(&identity, Code::FieldDropped, text, is_excused));
+                        problems.push(Problem::general(&identity, FindingCode::FieldDropped, text, is_excused));
                     }
                     is_reported = true;
                 }

@@ -12,7 +12,7 @@ use crate::source::Source;
 
 /// An item on one page of a cycle.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct ItemOccurrence {
     pub request: RequestId,
     pub page: String,
     pub rule: Option<String>,
@@ -32,31 +32,31 @@ pub struct Sighting {
 
 /// An item that a cycle has met.
 #[derive(Debug)]
-pub struct Found {
+pub struct FoundItem {
     pub key: Fingerprint,
     /// What the baseline has under that key.
     pub item: Option<Item>,
     /// Where it was found. There is at least one, and the first gives its values.
-    pub sightings: Vec<Sighting>,
+    pub sightings: Vec<ItemOccurrence>,
     /// Its detail page's fields and when that was fetched, if this cycle has read it.
     pub detail: Option<(Object, Timestamp)>,
 }
 
-impl Found {
+impl FoundItem {
     /// The sighting that gives the item's values.
-    pub fn best(&self) -> &Sighting {
+    pub fn best(&self) -> &ItemOccurrence {
         &self.sightings[0]
     }
 
     /// The item's values in this cycle. If its detail page was not read, it keeps the baseline's detail.
     pub(super) fn to_version(&self, source: &Source) -> Version {
-        let Sighting { page, rule, listed, detail, row, .. } = self.best();
+        let ItemOccurrence { page, rule, listed, detail, row, .. } = self.best();
         let (fields, detail_at) = self.detail.clone().unzip();
         let mut version = Version {
             page: page.clone(),
             rule: rule.clone(),
             listed: listed.clone(),
-            terms: source.terms(rule.as_deref(), detail.is_some()),
+            terms: source.watched_fields(rule.as_deref(), detail.is_some()),
             row: *row,
             lacks_detail: detail.is_some() && fields.is_none(),
             detail: fields,

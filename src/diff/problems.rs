@@ -12,7 +12,7 @@ use crate::model::omission::OmissionReason;
 use crate::model::request::RequestKind;
 use crate::model::text::clip;
 use crate::model::units::counted;
-use crate::model::verdict::{Code, Example, Finding};
+use crate::model::verdict::{Example, Finding, FindingCode};
 use crate::source::Source;
 
 /// The most problems of single pages to track. More than that are one outage, and need not be told apart.
@@ -27,7 +27,7 @@ pub struct Problem {
     /// Identifies the problem from one cycle to the next.
     pub id: Stamp,
     pub page: Option<PageId>,
-    pub code: Code,
+    pub code: FindingCode,
     pub text: String,
     /// The source allows it, so it does not degrade the cycle.
     pub is_excused: bool,
@@ -88,14 +88,14 @@ impl Problems {
         let has_cause = findings.len() > 1 || !self.all.is_empty();
         let mut explained: Vec<Finding> = Vec::new();
         for Finding { code, message } in findings {
-            let code = if code == Code::Omitted(OmissionReason::UnreadableItem) {
-                Code::Dead(Reason::InvalidRecord)
+            let code = if code == FindingCode::Omitted(OmissionReason::UnreadableItem) {
+                FindingCode::Dead(Reason::InvalidRecord)
             } else {
                 code
             };
             // Each rule that has met no page is a finding of its own.
-            let identity = json!([code, (code == Code::RuleUnmet).then_some(&message)]);
-            if code != Code::RuleUnmet && explained.iter().any(|finding| finding.code == code) {
+            let identity = json!([code, (code == FindingCode::RuleUnmet).then_some(&message)]);
+            if code != FindingCode::RuleUnmet && explained.iter().any(|finding| finding.code == code) {
                 continue;
             }
             let mut causes =
@@ -103,9 +103,9 @@ impl Problems {
             let message = match (causes.next(), causes.count() as u64) {
                 (Some(first), 0) => first.text.clone(),
                 (Some(first), more) => format!("{} There {} like it.", first.text, there_are(more)),
-                (None, _) if code == Code::NothingSucceeded && has_cause => "No page could be read.".into(),
+                (None, _) if code == FindingCode::NothingSucceeded && has_cause => "No page could be read.".into(),
                 (None, _) => {
-                    let text = if code == Code::StoppedEarly { STOPPED.into() } else { sentence(&message) };
+                    let text = if code == FindingCode::StoppedEarly { STOPPED.into() } else { sentence(&message) };
                     self.extend([Problem::general(&identity, code, text.clone(), false)]);
                     text
                 }
@@ -122,7 +122,7 @@ fn there_are(more: u64) -> String {
 
 impl Problem {
     /// A problem that belongs to no single page. `identity` must be the same in each cycle that has it.
-    pub(super) fn general(identity: &Value, code: Code, text: String, is_excused: bool) -> Self {
+    pub(super) fn general(identity: &Value, code: FindingCode, text: String, is_excused: bool) -> Self {
         Self { id: Stamp::of(identity), page: None, code, text, is_excused, urgency: Urgency::IfItLasts }
     }
 
@@ -137,7 +137,7 @@ impl Problem {
         Some(Self {
             id: Stamp::of(&json!([request.identity.short(), reason])),
             page: Some(page),
-            code: Code::Dead(reason),
+            code: FindingCode::Dead(reason),
             text: format!(
                 "The page {name} could not be read: {}",
                 describe_failure(request, reason, source.verify.tolerates(reason))
@@ -157,12 +157,12 @@ impl Problem {
             clip(request.url.as_str(), 300),
             describe_failure(request, reason, false)
         );
-        Some(Self::general(&json!(["detail", reason]), Code::Dead(reason), text, true))
+        Some(Self::general(&json!(["detail", reason]), FindingCode::Dead(reason), text, true))
     }
 
     pub(super) fn of_omission(page: Option<PageId>, loss: OmissionReason, example: &Example, is_excused: bool) -> Self {
         let text = format!("Not all of {} could be read. {}", clip(&example.url, 300), sentence(&example.detail));
-        Self { page, ..Self::general(&json!([page, loss]), Code::Omitted(loss), text, is_excused) }
+        Self { page, ..Self::general(&json!([page, loss]), FindingCode::Omitted(loss), text, is_excused) }
     }
 
     pub(super) fn of_item(page: PageId, url: &str, item: &InvalidItem, is_excused: bool) -> Self {
@@ -188,7 +188,7 @@ impl Problem {
         Self {
             id: Stamp::of(&json!([identity, item.check])),
             page: Some(page),
-            code: Code::Dead(Reason::InvalidRecord),
+            code: FindingCode::Dead(Reason::InvalidRecord),
             text,
             is_excused,
             urgency: if item.is_tolerated { Urgency::OnlyOnce } else { Urgency::AtOnce },

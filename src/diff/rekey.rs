@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 use serde_json::{Value, json};
 
-use super::found::Found;
+use super::found::FoundItem;
 use super::item::Item;
 use super::survey::CycleSurvey;
 use super::version::Version;
@@ -13,7 +13,7 @@ use crate::model::diff::Stamp;
 use crate::model::request::Record;
 use crate::model::request_data::Object;
 use crate::model::url::{CanonicalUrl, Fingerprint};
-use crate::source::{Key, Kind, PAGE_URL, Rule, Source};
+use crate::source::{FieldType, Key, PAGE_URL, Rule, Source};
 
 /// What an unknown item and a missing one may have in common. An earlier variant is better evidence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +38,7 @@ struct Candidates {
 
 /// Pairs the items that a cycle has missed with those that it has met and does not know.
 #[derive(Debug, Default)]
-pub struct Matcher {
+pub struct KeyMatcher {
     by_match: BTreeMap<(MatchBy, Stamp), Candidates>,
     /// The fields of the missing items.
     old_fields: BTreeSet<String>,
@@ -46,7 +46,7 @@ pub struct Matcher {
     are_keys_intact: bool,
 }
 
-impl Matcher {
+impl KeyMatcher {
     /// Adds an item that the cycle has not found. All of these must come before any call of [`Self::add_found`].
     pub fn add_missing(&mut self, survey: &CycleSurvey<'_>, key: Fingerprint, item: &Item) {
         let coverage = &survey.coverage;
@@ -66,7 +66,7 @@ impl Matcher {
         }
     }
 
-    pub fn add_found(&mut self, survey: &CycleSurvey<'_>, found: &Found) {
+    pub fn add_found(&mut self, survey: &CycleSurvey<'_>, found: &FoundItem) {
         let coverage = &survey.coverage;
         let version = found.to_version(survey.source);
         if found.item.is_none()
@@ -171,7 +171,7 @@ fn own_fields(source: &Source, rule: &Rule, fields: &Object) -> Object {
     let mut own = Object::new();
     for (name, value) in fields.iter().filter(|(name, _)| !source.kept.contains(name)) {
         let field = rule.fields.iter().find(|field| field.name == *name);
-        let url = value.as_str().filter(|_| field.is_some_and(|field| field.kind == Kind::Url));
+        let url = value.as_str().filter(|_| field.is_some_and(|field| field.kind == FieldType::Url));
         if field.is_some() || rule.fields.is_empty() {
             own.insert(name.clone(), url.and_then(|url| canonical(url, source)).map_or(value.clone(), Value::from));
         }

@@ -19,7 +19,7 @@ use crate::model::request::{RequestKind, RequestStatus};
 use crate::model::request_data::RequestMeta;
 use crate::model::text::clip;
 use crate::model::url::Fingerprint;
-use crate::model::verdict::{Code, Example};
+use crate::model::verdict::{Example, FindingCode};
 use crate::source::Source;
 
 /// What a cycle has read and what it could not, built up from its requests, omissions and listings.
@@ -215,7 +215,7 @@ impl<'a> CycleSurvey<'a> {
             "There are now more pages than `max_pages` of {max_pages} allows, so what lies beyond is not watched. Raise \
              it in the source file."
         );
-        self.problems.extend([Problem::general(&json!("max_pages"), Code::Dead(Reason::PageLimit), text, true)]);
+        self.problems.extend([Problem::general(&json!("max_pages"), FindingCode::Dead(Reason::PageLimit), text, true)]);
     }
 
     /// Marks every seed as unreliable, so that no missing item counts as removed.

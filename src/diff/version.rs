@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::diff::{Change, Difference, Event, Terms, with_detail};
+use crate::model::diff::{Change, Difference, Event, WatchedFields, with_detail};
 use crate::model::misreading;
 use crate::model::request_data::Object;
 use crate::model::time::{Timestamp, millis};
@@ -20,7 +20,7 @@ pub struct Version {
     pub rule: Option<String>,
     /// The fields from that page, and the kept columns.
     pub listed: Object,
-    pub terms: Terms,
+    pub terms: WatchedFields,
     /// See [`crate::model::request::Record::row`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub row: Option<(u64, u32)>,
@@ -43,7 +43,7 @@ impl Version {
     }
 
     /// Whether its detail still goes with an item that is now listed like this.
-    pub fn detail_fits(&self, listed: &Object, terms: &Terms) -> bool {
+    pub fn detail_fits(&self, listed: &Object, terms: &WatchedFields) -> bool {
         let is_same =
             |(name, value): (&String, &Value)| terms.of(name).is_none() || self.listed.get(name) == Some(value);
         self.detail.is_some() && !self.lacks_detail && self.terms.detail == terms.detail && listed.iter().all(is_same)
@@ -148,13 +148,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::diff::{Reading, Stamp};
+    use crate::model::diff::{FieldStamp, Stamp};
 
     /// Each field is read from a place that is named by its first letter.
     fn version(fields: &Value) -> Version {
         let listed = fields.as_object().unwrap().clone();
-        let reading = |name: &String| (name.clone(), Some(Reading { place: Stamp(name.as_bytes()[0].into()) }));
-        let terms = Terms { declared: listed.keys().map(reading).collect(), ..Terms::default() };
+        let reading = |name: &String| (name.clone(), Some(FieldStamp { place: Stamp(name.as_bytes()[0].into()) }));
+        let terms = WatchedFields { declared: listed.keys().map(reading).collect(), ..WatchedFields::default() };
         Version { listed, terms, ..Version::default() }
     }
 

@@ -6,14 +6,14 @@ use super::record::{PROVENANCE, SEEN};
 use super::selection::Selection;
 use crate::extract::SUMMARY_FIELDS;
 use crate::model::request_data::Object;
-use crate::source::{Kind, Source};
+use crate::source::{FieldType, Source};
 use crate::store::{JobView, Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
     pub name: String,
     /// The type that the source's rules declare. It is `None` if they declare none, or more than one.
-    pub kind: Option<Kind>,
+    pub kind: Option<FieldType>,
 }
 
 /// Every field that any record may have, in the order declared.
@@ -50,7 +50,7 @@ impl Columns {
         // A detail page's fields come after the listing's, wherever its rule stands in the file.
         let (named, others): (Vec<_>, Vec<_>) = source.rules.iter().partition(|rule| rule.is_named_only);
         for field in others.into_iter().chain(named).flat_map(|rule| &rule.fields) {
-            let kind = Some(if field.is_list { Kind::Json } else { field.kind });
+            let kind = Some(if field.is_list { FieldType::Json } else { field.kind });
             let column = columns.get_or_add(&field.name, kind);
             if column.kind != kind {
                 column.kind = None;
@@ -65,7 +65,7 @@ impl Columns {
         }
     }
 
-    fn get_or_add(&mut self, name: &str, kind: Option<Kind>) -> &mut Column {
+    fn get_or_add(&mut self, name: &str, kind: Option<FieldType>) -> &mut Column {
         if !self.positions.contains_key(name) {
             self.positions.insert(name.into(), self.in_order.len());
             self.in_order.push(Column { name: name.into(), kind });
@@ -95,6 +95,6 @@ mod tests {
         let source = SourceFile::of_text(text, ".".as_ref(), "").unwrap().source;
         let columns = Columns::declared_by(&source).in_order;
         let columns: Vec<_> = columns.iter().map(|column| (column.name.as_str(), column.kind)).collect();
-        assert_eq!(columns, [("url", Some(Kind::Url)), ("price", None), ("tags", Some(Kind::Json))]);
+        assert_eq!(columns, [("url", Some(FieldType::Url)), ("price", None), ("tags", Some(FieldType::Json))]);
     }
 }

@@ -3,9 +3,9 @@
 use serde_json::{Map, Value};
 
 use super::checklist::Checklist;
-use super::content::Content;
 use super::context::PageContext;
 use super::extraction::Extraction;
+use super::parsed_page::ParsedPage;
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::text::clip;
 use crate::source::{Format, Next, Rule, Selector};
@@ -23,7 +23,7 @@ const MAX_DEPTH: usize = 3;
 /// Fails a reply that reports an error and has no items. With items, the error is an omission.
 pub fn check(
     rule: &Rule,
-    parsed: &Content,
+    parsed: &ParsedPage,
     context: &PageContext<'_>,
     extraction: &mut Extraction,
     checks: &mut Checklist<'_>,

@@ -8,9 +8,9 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::select::{Node, TreeCache, elements, flatten_arrays};
-use super::value::{Reading, ValueReader};
+use super::value::{MatchValue, ValueReader};
 use crate::parse::visibility::{self, Visibility};
-use crate::source::{Field, Kind};
+use crate::source::{Field, FieldType};
 
 /// What template languages put where a value is to go.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
@@ -21,7 +21,7 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Default)]
 pub struct Matches {
     /// The values in page order. For a field that is not a list, they end at the first that is not blank.
-    readings: Vec<Reading>,
+    readings: Vec<MatchValue>,
     /// Something matched that is hidden, is not blank, and was not read.
     has_hidden: bool,
     /// The values of those, as far as they are not among the readings.
@@ -47,7 +47,7 @@ pub fn read(
     let mut matches = Matches::default();
     for element in elements(*item, &field.select, cache).filter(|element| !cache.is_hidden_within(item, element)) {
         matches.read_element(reader, &element, hidden)?;
-        if matches.readings.last().is_some_and(|last| !matches!(last, Reading::Blank)) {
+        if matches.readings.last().is_some_and(|last| !matches!(last, MatchValue::Blank)) {
             return Ok(matches);
         }
     }
@@ -63,16 +63,16 @@ fn read_first_hidden(
 ) -> Result<Matches, String> {
     let mut matches = Matches::default();
     for (element, visibility) in classified(reader.field, item, cache) {
-        let mut reading = Ok(Reading::Blank);
+        let mut reading = Ok(MatchValue::Blank);
         if is_read(visibility, hidden) {
             reading = reader.read_element(&element, reader.field.hidden == Some(true));
         }
-        if matches!(reading, Ok(Reading::Blank)) {
+        if matches!(reading, Ok(MatchValue::Blank)) {
             let with_hidden_text = reader.read_element(&element, true);
             if hidden == Some(true) { reading = with_hidden_text } else { matches.skip_hidden(with_hidden_text) }
         }
         matches.readings.push(reading?);
-        if matches.readings.last().is_some_and(|last| !matches!(last, Reading::Blank)) {
+        if matches.readings.last().is_some_and(|last| !matches!(last, MatchValue::Blank)) {
             matches.hidden_values.clear();
             break;
         }
@@ -95,12 +95,12 @@ fn read_list(
             matches.skip_hidden(reader.read_element(&element, true));
             // The cells after it must stay in their columns.
             if hidden.is_none() && (element.has_name("td") || element.has_name("th")) {
-                matches.readings.push(Reading::Blank);
+                matches.readings.push(MatchValue::Blank);
             }
         }
     }
     if !matches.hidden_values.is_empty() {
-        let read: HashSet<_> = matches.readings.iter().filter_map(Reading::value).collect();
+        let read: HashSet<_> = matches.readings.iter().filter_map(MatchValue::value).collect();
         matches.hidden_values.retain(|value| !read.contains(value));
     }
     Ok(matches)
@@ -141,11 +141,11 @@ pub fn is_placeholder(value: &Value) -> bool {
 }
 
 impl Matches {
-    fn of(field: &Field, readings: impl Iterator<Item = Result<Reading, String>>) -> Result<Self, String> {
+    fn of(field: &Field, readings: impl Iterator<Item = Result<MatchValue, String>>) -> Result<Self, String> {
         let mut matches = Self::default();
         for reading in readings {
             let reading = reading?;
-            let is_enough = !field.is_list && !matches!(reading, Reading::Blank);
+            let is_enough = !field.is_list && !matches!(reading, MatchValue::Blank);
             matches.readings.push(reading);
             if is_enough {
                 break;
@@ -163,7 +163,8 @@ impl Matches {
     ) -> Result<(), String> {
         let field = reader.field;
         let mut reading = reader.read_element(element, field.hidden == Some(true))?;
-        let is_plain_text = field.kind == Kind::Text && !field.select.has_attribute() && field.hidden != Some(true);
+        let is_plain_text =
+            field.kind == FieldType::Text && !field.select.has_attribute() && field.hidden != Some(true);
         if is_plain_text && reading.value().is_some() && visibility::has_folded_text(element) {
             let whole = reader.read_element(element, true)?;
             if hidden == Some(true) {
@@ -177,11 +178,11 @@ impl Matches {
     }
 
     /// Notes a hidden match that is not read, so that it can be reported.
-    fn skip_hidden(&mut self, reading: Result<Reading, String>) {
+    fn skip_hidden(&mut self, reading: Result<MatchValue, String>) {
         match reading {
-            Ok(Reading::Blank | Reading::Null) => {}
-            Ok(Reading::Value(value)) if is_placeholder(&value) => {}
-            Ok(Reading::Value(value)) => {
+            Ok(MatchValue::Blank | MatchValue::Null) => {}
+            Ok(MatchValue::Value(value)) if is_placeholder(&value) => {}
+            Ok(MatchValue::Value(value)) => {
                 self.has_hidden = true;
                 self.hidden_values.push(value);
             }
@@ -191,7 +192,7 @@ impl Matches {
 
     /// Whether a match has given a value, or has said by `null_if` that there is none.
     fn has_value(&self) -> bool {
-        self.readings.iter().any(|reading| !matches!(reading, Reading::Blank))
+        self.readings.iter().any(|reading| !matches!(reading, MatchValue::Blank))
     }
 
     /// The field's value. In a list, a match without one keeps its position as null. The error says what is wrong.
@@ -209,8 +210,8 @@ impl Matches {
             });
         }
         let mut values = self.readings.into_iter().map(|reading| match reading {
-            Reading::Value(value) => value,
-            Reading::Null | Reading::Blank => Value::Null,
+            MatchValue::Value(value) => value,
+            MatchValue::Null | MatchValue::Blank => Value::Null,
         });
         Ok(if field.is_list { values.collect() } else { values.next_back().unwrap_or(Value::Null) })
     }

@@ -16,7 +16,7 @@ use crate::model::failure::Failure;
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request_data::Object;
 use crate::model::text::clip;
-use crate::parse::bounded::{Allowance, too_complex};
+use crate::parse::bounded::{CpuBudget, too_complex};
 use crate::source::{Field, Rule};
 
 /// The time allowed for one field of one item. Nested items can each have all the rest searched, which needs a limit.
@@ -37,7 +37,7 @@ pub struct FieldReader<'a> {
     columns: Vec<Column<'a>>,
     /// The route that each detail page has been named with.
     detail_routes: HashMap<String, String>,
-    allowance: Allowance,
+    allowance: CpuBudget,
     /// Time that has been granted for the page's size and its items, and not yet added to `allowance`.
     extra_time: Duration,
     items_read: usize,
@@ -74,7 +74,7 @@ impl<'a> FieldReader<'a> {
             cache,
             columns: rule.fields.iter().map(column).collect(),
             detail_routes: HashMap::new(),
-            allowance: Allowance::new(context.source.fetch.limits()),
+            allowance: CpuBudget::new(context.source.fetch.limits()),
             extra_time: times(TIME_PER_PAGE_BYTE, context.text.len()),
             items_read: 0,
         }

@@ -20,7 +20,7 @@ use crate::model::text::clip;
 use crate::model::url::Fingerprint;
 use crate::parse::dom;
 use crate::parse::visibility::{Visibility, name_words};
-use crate::source::{Kind, Rule, Selector};
+use crate::source::{FieldType, Rule, Selector};
 
 /// A hidden item with one of these words in its class or id is a pattern for a script, unless other items have one too.
 const TEMPLATE_WORDS: [&str; 4] = ["template", "prototype", "skeleton", "placeholder"];
@@ -169,7 +169,7 @@ fn classify(rule: &Rule, fields: Object, errors: &FieldErrors<'_>, context: &Pag
         return HiddenItem::Template;
     }
     if !errors.is_empty() {
-        let title = rule.fields.iter().find(|field| field.kind == Kind::Text && field.is_required);
+        let title = rule.fields.iter().find(|field| field.kind == FieldType::Text && field.is_required);
         let is_unnamed = errors
             .iter()
             .any(|(field, _)| Some(*field) == title || rule.is_in_key(field) && !rule.is_keyed_by_content());

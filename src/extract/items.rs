@@ -1,11 +1,11 @@
 //! Finding a page's items, checking their number, and reading them as records.
 
 use super::checklist::Checklist;
-use super::content::Content;
 use super::context::PageContext;
 use super::extraction::Extraction;
 use super::handler::Answer;
 use super::hidden_items::{self, Selection};
+use super::parsed_page::ParsedPage;
 use super::select::Node;
 use super::{cut_off, records};
 use crate::model::failure::Failure;
@@ -26,7 +26,7 @@ pub struct Items {
 /// the page shows a sign of having none.
 pub fn read(
     rule: &Rule,
-    parsed: &Content,
+    parsed: &ParsedPage,
     answer: Option<&Answer>,
     claims_empty: bool,
     context: &PageContext<'_>,

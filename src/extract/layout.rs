@@ -2,7 +2,7 @@
 
 use dom_query::NodeRef;
 
-use super::content::Content;
+use super::parsed_page::ParsedPage;
 use super::select::Node;
 use crate::model::clue::Layout;
 use crate::model::url::{CanonicalUrl, Fingerprint};
@@ -13,7 +13,7 @@ const LIST_LENGTH: usize = 2;
 const MATCHES_COMPARED: usize = 50;
 
 /// The layout of a page, or `None` unless the rule takes one record from an HTML page.
-pub fn of(rule: &Rule, content: &Content, url: &CanonicalUrl) -> Option<Layout> {
+pub fn of(rule: &Rule, content: &ParsedPage, url: &CanonicalUrl) -> Option<Layout> {
     if rule.is_listing() {
         return None;
     }

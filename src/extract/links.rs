@@ -1,10 +1,10 @@
 //! The further pages that a rule's `links`, or its handler, ask for.
 
 use super::checklist::Checklist;
-use super::content::Content;
 use super::context::PageContext;
 use super::extraction::Extraction;
 use super::paging::is_address;
+use super::parsed_page::ParsedPage;
 use super::select::Node;
 use crate::model::failure::Failure;
 use crate::model::omission::{Omission, OmissionReason};
@@ -17,7 +17,7 @@ use crate::source::LinkRule;
 /// items, and so needs no links.
 pub fn follow(
     link: &LinkRule,
-    parsed: &Content,
+    parsed: &ParsedPage,
     may_be_none: bool,
     context: &PageContext<'_>,
     extraction: &mut Extraction,
@@ -75,7 +75,7 @@ fn resolve_all<'a>(
 }
 
 /// For each match that has no address of its own, the `onclick` or `data-href` by which it stands for some page.
-fn click_handlers(link: &LinkRule, parsed: &Content) -> Vec<String> {
+fn click_handlers(link: &LinkRule, parsed: &ParsedPage) -> Vec<String> {
     // Any other attribute is the address itself.
     let elements = match link.select.attribute() {
         None if !link.select.is_json() => parsed.select(&link.select),

@@ -1,6 +1,6 @@
 //! Applying a page rule to a response, to get records and further requests.
 //!
-//! The caller passes a [`PageContext`] and a [`Checklist`] to [`extract`]. That parses the page (`content`), checks
+//! The caller passes a [`PageContext`] and a [`Checklist`] to [`extract`]. That parses the page (`parsed_page`), checks
 //! `require` and `forbid`, runs the rule's `handler`, reads the `items` as `records`, follows `links`, and finds the
 //! next page (`paging`). The [`Extraction`] counts only if the checklist has no failure, so a page passes whole or
 //! gives nothing. Whatever a passing page leaves out is reported as an omission. Nothing here fetches or stores.
@@ -8,7 +8,6 @@
 mod api_errors;
 mod checklist;
 mod column;
-mod content;
 mod context;
 mod cut_off;
 mod extraction;
@@ -24,6 +23,7 @@ mod links;
 mod number;
 mod paging;
 mod paging_headers;
+mod parsed_page;
 mod records;
 mod select;
 mod summary;
@@ -34,9 +34,9 @@ mod value;
 use crate::model::failure::Failure;
 use crate::parse::bounded::Limits;
 use crate::source::{Rule, Selector};
-use content::Content;
 use handler::{Page, Runner};
 use items::Items;
+use parsed_page::ParsedPage;
 
 pub use checklist::{Check, Checklist};
 pub use context::PageContext;
@@ -52,7 +52,7 @@ pub fn extract(
     context: &PageContext<'_>,
     checks: &mut Checklist<'_>,
 ) -> Result<Extraction, Failure> {
-    let parsed = Content::read(rule, context, checks)?;
+    let parsed = ParsedPage::read(rule, context, checks)?;
     for selector in &rule.require {
         checks.expect(parsed.has(selector), || format!("require {selector}"), || "it is missing".into());
     }

@@ -8,9 +8,9 @@ use serde_json::{Number, Value};
 use super::select::Node;
 use crate::model::scope::Pattern;
 use crate::parse::cldr::Language;
-use crate::parse::dom::{self, Piece};
+use crate::parse::dom::{self, TextPiece};
 use crate::parse::number::{self, Hints, Refusal};
-use crate::source::{Field, Kind};
+use crate::source::{Field, FieldType};
 
 /// The longest text, including the words around a price, that is checked for joining two numbers.
 const MAX_PRICE_BYTES: usize = 1000;
@@ -63,7 +63,7 @@ pub fn read(field: &Field, node: &Node<'_>, text: &str, context: &NumberContext<
     let mut hints = Hints {
         decimal: field.decimal,
         language: context.language_of(node),
-        is_integer: field.kind == Kind::Integer,
+        is_integer: field.kind == FieldType::Integer,
         is_data: !matches!(node, Node::Element(_)),
         field_decimal: &|symbol| context.decimal(symbol),
     };
@@ -102,12 +102,12 @@ fn joins_two_numbers(element: &dom_query::NodeRef<'_>, text: &str) -> bool {
     let mut is_separated = false;
     let mut joins = false;
     dom::for_pieces(element, |piece| match piece {
-        Piece::Edge(name) => {
+        TextPiece::Edge(name) => {
             is_at_edge = true;
             is_separated |= dom::is_block(name) || ["s", "del", "strike", "ins", "sup"].contains(&name);
         }
-        Piece::Text(more) if more.trim().is_empty() => {}
-        Piece::Text(more) => {
+        TextPiece::Text(more) if more.trim().is_empty() => {}
+        TextPiece::Text(more) => {
             let more = number::normalize(more);
             let more = more.trim();
             let right = &more[..more.len() - more.trim_start_matches(is_digit).len()];
@@ -141,7 +141,7 @@ fn bounded(field: &Field, number: Number) -> Result<Value, String> {
     let whole =
         if number.is_f64() { value.to_string().parse::<i64>().ok().map(Number::from) } else { Some(number.clone()) };
     match (field.min, field.max) {
-        _ if field.kind == Kind::Integer && whole.is_none() => {
+        _ if field.kind == FieldType::Integer && whole.is_none() => {
             Err("it is not a whole number; set `type = \"number\"`".into())
         }
         (Some(min), _) if value < min => Err(format!("it is below the minimum of {min}")),

@@ -126,7 +126,7 @@ impl<'a> Node<'a> {
     pub fn text(&self) -> Option<String> {
         let text = match self {
             Self::Element(element) => dom::text(element),
-            Self::Attribute(text) | Self::Json(Value::String(text)) => dom::fold(text),
+            Self::Attribute(text) | Self::Json(Value::String(text)) => dom::collapse_whitespace(text),
             Self::Json(scalar @ (Value::Number(_) | Value::Bool(_))) => scalar.to_string(),
             Self::Json(_) => return None,
         };

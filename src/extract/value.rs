@@ -12,7 +12,7 @@ use super::select::Node;
 use crate::model::text::clip;
 use crate::model::url::{fragment, route};
 use crate::parse::{address, dom, json};
-use crate::source::{Field, Kind};
+use crate::source::{Field, FieldType};
 
 /// The zone names that are accepted in an e-mail date. RFC 5322 takes any other for UTC, which is wrong for `CEST`.
 const ZONES: [&str; 12] = ["UT", "UTC", "GMT", "Z", "EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT"];
@@ -22,7 +22,7 @@ const BOOLEAN_ATTRIBUTES: &str = "allowfullscreen async autofocus autoplay check
                                   playsinline readonly required reversed selected";
 
 /// What one match of a field gives.
-pub enum Reading {
+pub enum MatchValue {
     Value(Value),
     /// The match fits `null_if`. That is a valid value, even for a required field.
     Null,
@@ -30,7 +30,7 @@ pub enum Reading {
     Blank,
 }
 
-impl Reading {
+impl MatchValue {
     pub fn value(&self) -> Option<&Value> {
         if let Self::Value(value) = self { Some(value) } else { None }
     }
@@ -46,30 +46,30 @@ pub struct ValueReader<'a, 'c> {
 
 impl ValueReader<'_, '_> {
     /// Reads an element that the field's selector has matched, or the attribute of it that the selector names.
-    pub fn read_element(&self, element: &NodeRef<'_>, with_hidden_text: bool) -> Result<Reading, String> {
+    pub fn read_element(&self, element: &NodeRef<'_>, with_hidden_text: bool) -> Result<MatchValue, String> {
         let field = self.field;
         let Some(name) = field.select.attribute() else {
             return self.read(&Node::Element(*element), with_hidden_text);
         };
         let value = Node::attribute_of(element, name);
-        let is_boolean = matches!(field.kind, Kind::Bool | Kind::Text)
+        let is_boolean = matches!(field.kind, FieldType::Bool | FieldType::Text)
             && field.regex.is_none()
             && BOOLEAN_ATTRIBUTES.split(' ').any(|boolean| boolean == name);
         match value {
-            _ if is_boolean => Ok(Reading::Value(value.is_some().into())),
-            Some(flag) if field.kind == Kind::Bool && flag.text().is_none() && self.column.is_a_bare_flag() => {
-                Ok(Reading::Value(true.into()))
+            _ if is_boolean => Ok(MatchValue::Value(value.is_some().into())),
+            Some(flag) if field.kind == FieldType::Bool && flag.text().is_none() && self.column.is_a_bare_flag() => {
+                Ok(MatchValue::Value(true.into()))
             }
             Some(value) => self.read(&value, false),
-            None => Ok(Reading::Blank),
+            None => Ok(MatchValue::Blank),
         }
     }
 
-    pub fn read(&self, node: &Node<'_>, with_hidden_text: bool) -> Result<Reading, String> {
+    pub fn read(&self, node: &Node<'_>, with_hidden_text: bool) -> Result<MatchValue, String> {
         let field = self.field;
         let text = match (field.kind, node) {
             (_, Node::Json(Value::Null)) => None,
-            (Kind::Json, Node::Json(value)) => return Ok(Reading::Value((*value).clone())),
+            (FieldType::Json, Node::Json(value)) => return Ok(MatchValue::Value((*value).clone())),
             (_, Node::Json(Value::Number(number)))
                 if number.is_f64() && number.as_f64().is_some_and(|number| number.abs() >= 9e18) =>
             {
@@ -79,11 +79,11 @@ impl ValueReader<'_, '_> {
             (_, Node::Json(Value::Object(_))) => {
                 return Err("it is an object; select inside it, or set `type = \"json\"`".into());
             }
-            (Kind::Html, Node::Element(element)) => {
+            (FieldType::Html, Node::Element(element)) => {
                 dom::inner_html(element).map(|html| html.trim().to_owned()).filter(|html| !html.is_empty())
             }
-            (Kind::Html, Node::Json(Value::String(html))) => Some(html.clone()),
-            (Kind::Url, _) => {
+            (FieldType::Html, Node::Json(Value::String(html))) => Some(html.clone()),
+            (FieldType::Url, _) => {
                 node.href().or_else(|| node.text().filter(|text| text.contains("://") || field.regex.is_some()))
             }
             (_, Node::Element(element)) if with_hidden_text => {
@@ -91,23 +91,23 @@ impl ValueReader<'_, '_> {
             }
             _ => node.text(),
         };
-        let Some(whole) = text else { return Ok(Reading::Blank) };
+        let Some(whole) = text else { return Ok(MatchValue::Blank) };
         if field.null_if.as_ref().is_some_and(|pattern| pattern.matches(&whole)) {
-            return Ok(Reading::Null);
+            return Ok(MatchValue::Null);
         }
         let captured = field.regex.as_ref().map_or(Some(&*whole), |regex| regex.capture(&whole));
         let Some(text) = captured.map(str::trim).filter(|text| !text.is_empty()) else {
-            return Ok(Reading::Blank);
+            return Ok(MatchValue::Blank);
         };
         let value = match field.kind {
-            Kind::Text | Kind::Html => Ok(text.into()),
-            Kind::Integer | Kind::Number => number::read(field, node, text, self.numbers),
-            Kind::Url => self.url(node, text),
-            Kind::Date => date(text, &field.formats),
-            Kind::Bool => boolean(text),
-            Kind::Json => self.json(text),
+            FieldType::Text | FieldType::Html => Ok(text.into()),
+            FieldType::Integer | FieldType::Number => number::read(field, node, text, self.numbers),
+            FieldType::Url => self.url(node, text),
+            FieldType::Date => date(text, &field.formats),
+            FieldType::Bool => boolean(text),
+            FieldType::Json => self.json(text),
         };
-        value.map(Reading::Value).map_err(|why| format!("cannot use \"{}\": {why}", clip(text, 60)))
+        value.map(MatchValue::Value).map_err(|why| format!("cannot use \"{}\": {why}", clip(text, 60)))
     }
 
     fn url(&self, node: &Node<'_>, href: &str) -> Result<Value, String> {

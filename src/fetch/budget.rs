@@ -32,7 +32,7 @@ pub struct Budget {
 
 /// One download's part of the budget, given back when dropped.
 #[derive(Debug)]
-pub struct Share {
+pub struct BudgetShare {
     budget: Budget,
     size: usize,
     bytes: Option<OwnedSemaphorePermit>,
@@ -46,12 +46,12 @@ impl Default for Budget {
 }
 
 impl Budget {
-    pub fn share(&self) -> Share {
-        Share { budget: self.clone(), size: 0, bytes: None, overdraft: None }
+    pub fn share(&self) -> BudgetShare {
+        BudgetShare { budget: self.clone(), size: 0, bytes: None, overdraft: None }
     }
 }
 
-impl Meter for Share {
+impl Meter for BudgetShare {
     async fn grow(&mut self, bytes: usize) {
         self.size += bytes;
         if self.size <= ALLOWANCE || self.overdraft.is_some() {
@@ -75,7 +75,7 @@ mod tests {
 
     use super::*;
 
-    fn grows_at_once(share: &mut Share, bytes: usize) -> bool {
+    fn grows_at_once(share: &mut BudgetShare, bytes: usize) -> bool {
         std::pin::pin!(share.grow(bytes)).poll(&mut Context::from_waker(Waker::noop())).is_ready()
     }
 

@@ -76,12 +76,12 @@ impl Ending {
 
 /// What the fetches of one doubtful body have shown so far.
 #[derive(Clone, Debug, Default)]
-pub struct Comparison {
+pub struct RefetchCheck {
     fetches: u8,
     longest: Option<Box<Ending>>,
 }
 
-impl Comparison {
+impl RefetchCheck {
     pub fn has_begun(&self) -> bool {
         self.fetches > 0
     }
@@ -212,7 +212,7 @@ mod tests {
             (&["[1, 2", "[1, 2"], false),
         ];
         for (bodies, is_taken) in cases {
-            let mut comparison = Comparison::default();
+            let mut comparison = RefetchCheck::default();
             let mut confirm = |body: &str| comparison.confirms(Ending::of(body.as_bytes(), Framing::Close).unwrap());
             let (last, earlier) = bodies.split_last().unwrap();
             assert!(earlier.iter().all(|body| confirm(body) == Ok(false)), "{bodies:?}");

@@ -12,7 +12,7 @@ pub struct HttpRequest<'a> {
     pub url: &'a Url,
     /// Headers that replace the client's own. Cookies are added to the jar's, and replace those of the same name.
     pub headers: HeaderMap,
-    pub content: Content<'a>,
+    pub content: RequestBody<'a>,
     /// What to ask for, unless the user or `headers` give an `Accept` header.
     pub accept: Accept,
 }
@@ -42,7 +42,7 @@ impl Accept {
 }
 
 /// The body of a request.
-pub enum Content<'a> {
+pub enum RequestBody<'a> {
     None,
     Payload(&'a Payload),
     /// Raw bytes, with the content type to send if no header gives one.
@@ -51,17 +51,17 @@ pub enum Content<'a> {
 
 impl<'a> HttpRequest<'a> {
     /// Makes a GET, or a POST if there is content.
-    pub fn new(url: &'a Url, content: Content<'a>) -> Self {
-        let method = if matches!(content, Content::None) { Method::GET } else { Method::POST };
+    pub fn new(url: &'a Url, content: RequestBody<'a>) -> Self {
+        let method = if matches!(content, RequestBody::None) { Method::GET } else { Method::POST };
         Self { method, url, headers: HeaderMap::new(), content, accept: Accept::Html }
     }
 
     pub fn get(url: &'a Url) -> Self {
-        Self::new(url, Content::None)
+        Self::new(url, RequestBody::None)
     }
 }
 
-impl Content<'_> {
+impl RequestBody<'_> {
     /// Returns the content type and the bytes to send, with variables filled in.
     pub fn encode(&self, variables: &Variables) -> Option<(Option<&'static str>, Vec<u8>)> {
         match self {

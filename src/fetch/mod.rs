@@ -19,12 +19,12 @@ mod response;
 mod spooling;
 pub mod tls;
 
-pub use budget::{Budget, Meter, Share, Unmetered};
+pub use budget::{Budget, BudgetShare, Meter, Unmetered};
 pub use cookies::{Cookie, CookieFile, Jar, StoredCookie, cookie_pairs, site_of};
-pub use ending::{Comparison, cut_short};
+pub use ending::{RefetchCheck, cut_short};
 pub use error::FetchError;
-pub use http_request::{Accept, Content, HttpRequest};
-pub use origin_client::{Fetcher, OriginClient, Route, SetupError};
+pub use http_request::{Accept, HttpRequest, RequestBody};
+pub use origin_client::{Fetcher, OriginAccess, OriginClient, SetupError};
 pub use resolve::zone_of;
 pub use response::{Body, Head, Response};
-pub use spooling::Limits;
+pub use spooling::SpoolLimits;

@@ -65,7 +65,7 @@ pub struct Fetcher {
 
 /// How one origin may be reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Route {
+pub struct OriginAccess {
     pub reach: Reach,
     /// Whether the user named this origin. Only such an origin is sent the user's headers and variables.
     pub named: bool,
@@ -127,7 +127,7 @@ impl Fetcher {
     }
 
     /// Makes a client for the origin of `url`. If the address guard forbids that origin, all its requests fail.
-    pub fn channel(&self, url: &Url, route: Route, jar: Arc<Jar>) -> OriginClient {
+    pub fn client_for(&self, url: &Url, route: OriginAccess, jar: Arc<Jar>) -> OriginClient {
         let zone = Zone::of_literal(url);
         let proxy = match &self.proxy {
             Some(proxy) => Some(proxy.to_string()),
@@ -163,7 +163,7 @@ impl Fetcher {
         Some(proxy.uri().to_string())
     }
 
-    fn client(&self, route: Route, proxied: bool) -> reqwest::Result<reqwest::Client> {
+    fn client(&self, route: OriginAccess, proxied: bool) -> reqwest::Result<reqwest::Client> {
         let mut tls = self.tls.clone();
         tls.alpn_protocols =
             if route.http1_only { vec![b"http/1.1".into()] } else { vec![b"h2".into(), b"http/1.1".into()] };

@@ -22,7 +22,7 @@ const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The limits on a body that is downloaded for an archive.
 #[derive(Clone, Copy)]
-pub struct Limits<'a> {
+pub struct SpoolLimits<'a> {
     /// The size limit for a page. A page also keeps its request's deadline.
     pub max_body: u64,
     /// The limits for any other file, and a flag that is set when one starts to download. With `None`, every body is a
@@ -35,7 +35,7 @@ impl Response {
     /// fails.
     pub async fn spool(
         &mut self,
-        limits: Limits<'_>,
+        limits: SpoolLimits<'_>,
         writer: &Arc<Writer>,
     ) -> Result<(Spool, Option<Truncation>), FetchError> {
         let mut spool = Spool::default();
@@ -61,7 +61,7 @@ impl Response {
     async fn fill_whole(
         &mut self,
         spool: &mut Spool,
-        limits: Limits<'_>,
+        limits: SpoolLimits<'_>,
         writer: &Arc<Writer>,
     ) -> Result<(), FetchError> {
         let media = Media::of(&self.header(CONTENT_TYPE));

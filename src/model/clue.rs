@@ -11,7 +11,7 @@ use super::url::Fingerprint;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Clue {
-    Landing(Landing),
+    Landing(RedirectTarget),
     ListingEnd(ListingEnd),
     /// Some pages that repeat earlier items were at the listing's end, and so not stale.
     /// This is a hash of the listing, of how far it had come, and of what was repeated.
@@ -63,22 +63,22 @@ pub struct Layout {
 
 /// A redirect to a page with another name, from which a record was taken. It may be a soft 404.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Landing {
+pub struct RedirectTarget {
     pub rule: String,
     pub url: String,
     /// The name of the page that was asked for.
     pub asked: String,
-    /// The new name may be an edit of the old one. Each [`Relation::SameName`] is that too.
+    /// The new name may be an edit of the old one. Each [`RedirectEvidence::SameName`] is that too.
     pub is_related: bool,
     #[serde(default)]
-    pub relation: Relation,
+    pub relation: RedirectEvidence,
     pub layout: Layout,
 }
 
 /// What a redirect itself shows about the page that it leads to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Relation {
+pub enum RedirectEvidence {
     #[default]
     Unknown,
     /// Its URL or its heading has the name or the number that was asked for.
@@ -100,7 +100,7 @@ pub struct RedirectStats {
     pub is_asked_for: bool,
 }
 
-impl Landing {
+impl RedirectTarget {
     /// Why this is not the page that was asked for, if it is not.
     ///
     /// `usual` are the layouts of the rule's pages that were where they were asked for.
@@ -111,14 +111,14 @@ impl Landing {
         let is_unlike = !usual.is_empty() && (!has_usual_markup || is_higher_up && !self.is_related);
         let is_odd_list = is_list && !usual.iter().any(|other| other.is_list);
         match self.relation {
-            Relation::Category => Some("which is a category or a search"),
+            RedirectEvidence::Category => Some("which is a category or a search"),
             _ if is_odd_list && (is_unlike || !self.is_related) => Some("which lists several things"),
-            Relation::SameName => None,
-            Relation::Alias if has_usual_markup && !is_unlike => None,
+            RedirectEvidence::SameName => None,
+            RedirectEvidence::Alias if has_usual_markup && !is_unlike => None,
             _ if arrivals.is_asked_for => Some("which the job asks for as another page"),
             _ if self.is_related => None,
             _ if arrivals.names > 1 => Some("as other URLs do"),
-            Relation::Substitute => Some("which seems to be a substitute with a different name"),
+            RedirectEvidence::Substitute => Some("which seems to be a substitute with a different name"),
             _ => is_unlike.then_some("which is unlike the rule's other pages"),
         }
     }
@@ -162,7 +162,7 @@ mod tests {
 
     #[test]
     fn a_landing_is_judged_by_its_name_its_layout_and_what_else_leads_to_it() {
-        use Relation::*;
+        use RedirectEvidence::*;
         let alone = RedirectStats { names: 1, is_asked_for: false };
         let several = RedirectStats { names: 2, ..alone };
         let asked_for = RedirectStats { is_asked_for: true, ..alone };
@@ -186,7 +186,7 @@ mod tests {
         ];
         for (layout, is_related, relation, usual, arrivals, is_wrong, case) in cases {
             let [rule, url, asked] = Default::default();
-            let landing = Landing { rule, url, asked, is_related, relation, layout };
+            let landing = RedirectTarget { rule, url, asked, is_related, relation, layout };
             assert_eq!(landing.fault(&usual.iter().copied().collect(), arrivals).is_some(), is_wrong, "{case}");
         }
     }

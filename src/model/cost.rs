@@ -12,7 +12,7 @@ pub struct Cost {
     pub time: Duration,
     /// The size of the body. If that was not downloaded, it is the size that the server announced.
     pub bytes: u64,
-    pub class: Option<Class>,
+    pub class: Option<ContentClass>,
 }
 
 /// A broad kind of content, by which costs are summed.
@@ -31,7 +31,7 @@ pub struct Cost {
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Class {
+pub enum ContentClass {
     /// Pages, and the JSON and XML that stand in for them.
     Html,
     Asset,
@@ -40,14 +40,14 @@ pub enum Class {
     Media,
 }
 
-const EXTENSIONS: [(Class, &str); 4] = [
-    (Class::Asset, "avif bmp css eot gif ico jpeg jpg js map mjs otf png svg tif tiff ttf wasm webp woff woff2"),
-    (Class::Document, "csv doc docx epub odp ods odt pdf ppt pptx ps rtf txt xls xlsx"),
-    (Class::Archive, "7z apk bin bz2 deb dmg exe gz img iso jar msi rar rpm tar tgz xz zip zst"),
-    (Class::Media, "aac avi flac flv m4a m4v mkv mov mp3 mp4 mpeg mpg oga ogg ogv opus wav webm wmv"),
+const EXTENSIONS: [(ContentClass, &str); 4] = [
+    (ContentClass::Asset, "avif bmp css eot gif ico jpeg jpg js map mjs otf png svg tif tiff ttf wasm webp woff woff2"),
+    (ContentClass::Document, "csv doc docx epub odp ods odt pdf ppt pptx ps rtf txt xls xlsx"),
+    (ContentClass::Archive, "7z apk bin bz2 deb dmg exe gz img iso jar msi rar rpm tar tgz xz zip zst"),
+    (ContentClass::Media, "aac avi flac flv m4a m4v mkv mov mp3 mp4 mpeg mpg oga ogg ogv opus wav webm wmv"),
 ];
 
-impl Class {
+impl ContentClass {
     /// The class of a media type, or `None` for one that says nothing, such as `application/octet-stream`.
     pub fn of_type(essence: &str) -> Option<Self> {
         let has = |words: &[&str]| words.iter().any(|word| essence.contains(word));
@@ -83,7 +83,7 @@ pub fn extension(url: &CanonicalUrl) -> Option<String> {
 
 /// URLs that are likely to be made by the same code: those under one directory, or one page's with parameters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Family {
+pub struct UrlFamily {
     pub host: String,
     /// The first segments of the path, at most two. A segment that holds a number is `None`.
     segments: Vec<Option<String>>,
@@ -91,7 +91,7 @@ pub struct Family {
     parameter: Option<String>,
 }
 
-impl Family {
+impl UrlFamily {
     pub fn of(url: &CanonicalUrl) -> Self {
         let mut segments: Vec<_> = url.path().split('/').skip(1).collect();
         let parameter = url.query().split(['=', '&']).next().filter(|name| !name.is_empty() && segments.len() <= 2);
@@ -119,7 +119,7 @@ impl Family {
     }
 }
 
-impl std::fmt::Display for Family {
+impl std::fmt::Display for UrlFamily {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.host)?;
         for segment in &self.segments {
@@ -148,7 +148,7 @@ mod tests {
         ];
         for (path, name) in cases {
             let url = url(&format!("http://a.example{path}"));
-            let family = Family::of(&url);
+            let family = UrlFamily::of(&url);
             assert_eq!(family.to_string(), format!("a.example{name}"));
             assert_eq!(
                 family.regex().map(|pattern| regex::Regex::new(&pattern).unwrap().is_match(url.as_str())),

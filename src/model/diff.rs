@@ -20,25 +20,25 @@ impl Stamp {
 
 /// Which of an item's fields are watched, and how they were read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Terms {
+pub struct WatchedFields {
     /// `None` for a field that is not watched.
-    pub declared: BTreeMap<String, Option<Reading>>,
+    pub declared: BTreeMap<String, Option<FieldStamp>>,
     /// For the fields of a handler that declares none.
-    pub undeclared: Option<Reading>,
+    pub undeclared: Option<FieldStamp>,
     /// Of the rule for its detail page, if it has one.
     pub detail: Option<Stamp>,
 }
 
 /// How one watched field was read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct FieldStamp {
     /// Where on the page the value is found. A renamed field is recognised by this.
     pub place: Stamp,
 }
 
-impl Terms {
+impl WatchedFields {
     /// How a field was read, or `None` if it is not watched.
-    pub fn of(&self, field: &str) -> Option<Reading> {
+    pub fn of(&self, field: &str) -> Option<FieldStamp> {
         self.declared.get(field).copied().unwrap_or(self.undeclared)
     }
 }

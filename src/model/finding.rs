@@ -52,15 +52,15 @@ impl VariantNames for Problem {
 /// One reason why a job is degraded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    pub code: Code,
+    pub code: FindingCode,
     pub message: String,
 }
 
 impl Finding {
     pub fn is_about(&self, problem: impl Into<Problem>) -> bool {
         match problem.into() {
-            Problem::Dead(reason) => self.code == Code::Dead(reason),
-            Problem::Omitted(loss) => self.code == Code::Omitted(loss),
+            Problem::Dead(reason) => self.code == FindingCode::Dead(reason),
+            Problem::Omitted(loss) => self.code == FindingCode::Omitted(loss),
         }
     }
 }
@@ -69,8 +69,7 @@ impl Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-#[schemars(rename = "FindingCode")]
-pub enum Code {
+pub enum FindingCode {
     NothingSucceeded,
     LinksMissing,
     BadListLines,

@@ -153,8 +153,8 @@ mod tests {
             ("its pause has cost nothing yet", JobProgress { pause_overdue_at: Some(Timestamp(11)), ..paused }, false),
             ("its pause has cost a run", JobProgress { pause_overdue_at: Some(Timestamp(10)), ..paused }, true),
         ];
-        for (name, vitals, expected) in cases {
-            assert_eq!(vitals.needs_attention(Timestamp(10)), expected, "{name}");
+        for (name, job_progress, expected) in cases {
+            assert_eq!(job_progress.needs_attention(Timestamp(10)), expected, "{name}");
         }
     }
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::chart::AttemptCounts;
 use super::clue::Layout;
 use super::failure::{Failure, Reason};
 use super::omission::OmissionReason;
-use super::pulse::AttemptCounts;
-use super::request::{RequestKind, RequestStatus, State};
+use super::request::{RequestKind, RequestState, RequestStatus};
 use super::text::clip;
 use super::time::Timestamp;
 use super::url::CanonicalUrl;
@@ -46,7 +46,7 @@ pub enum JobStatus {
 /// The kind of a job. A job resumes, follows and is compared with only those of its source that are of the same kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum Series {
+pub enum JobKind {
     Crawl,
     Cycle,
     Reextraction,
@@ -54,7 +54,7 @@ pub enum Series {
 
 /// What an operator can tell a job to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum JobCommand {
     Pause,
     Resume,
     Cancel,
@@ -76,11 +76,11 @@ impl JobStatus {
     }
 
     /// The status that an order leads to, if it changes anything.
-    pub fn after(self, order: Order) -> Option<Self> {
+    pub fn after(self, order: JobCommand) -> Option<Self> {
         match order {
-            Order::Pause => self.is_runnable().then_some(Self::Paused),
-            Order::Resume => (self == Self::Paused).then_some(Self::Retryable),
-            Order::Cancel => (!self.is_over()).then_some(Self::Cancelled),
+            JobCommand::Pause => self.is_runnable().then_some(Self::Paused),
+            JobCommand::Resume => (self == Self::Paused).then_some(Self::Retryable),
+            JobCommand::Cancel => (!self.is_over()).then_some(Self::Cancelled),
         }
     }
 }
@@ -139,12 +139,12 @@ pub struct Requisites {
 }
 
 impl Requisites {
-    fn counter(&mut self, state: State, kind: RequestKind) -> Option<&mut u64> {
+    fn counter(&mut self, state: RequestState, kind: RequestKind) -> Option<&mut u64> {
         match state {
             _ if kind != RequestKind::Requisite => None,
-            State::Fetched => Some(&mut self.fetched),
-            State::Failed(..) | State::Dead(_) => Some(&mut self.troubled),
-            State::Skipped(Reason::NotFound) => Some(&mut self.missing),
+            RequestState::Fetched => Some(&mut self.fetched),
+            RequestState::Failed(..) | RequestState::Dead(_) => Some(&mut self.troubled),
+            RequestState::Skipped(Reason::NotFound) => Some(&mut self.missing),
             _ => None,
         }
     }
@@ -213,9 +213,9 @@ impl Counts {
 
 impl JobStats {
     /// Counts a request in this state.
-    pub fn add(&mut self, state: State, kind: RequestKind) {
+    pub fn add(&mut self, state: RequestState, kind: RequestKind) {
         *self.counter(state) += 1;
-        if state == State::Fetched && kind == RequestKind::Sitemap {
+        if state == RequestState::Fetched && kind == RequestKind::Sitemap {
             self.sitemaps += 1;
         }
         if matches!(kind, RequestKind::Discovered | RequestKind::Mapped) {
@@ -227,9 +227,9 @@ impl JobStats {
     }
 
     /// Undoes [`Self::add`].
-    pub fn remove(&mut self, state: State, kind: RequestKind) {
+    pub fn remove(&mut self, state: RequestState, kind: RequestKind) {
         self.subtract(state, 1);
-        if state == State::Fetched && kind == RequestKind::Sitemap {
+        if state == RequestState::Fetched && kind == RequestKind::Sitemap {
             self.sitemaps = self.sitemaps.saturating_sub(1);
         }
         if matches!(kind, RequestKind::Discovered | RequestKind::Mapped) {
@@ -241,7 +241,7 @@ impl JobStats {
     }
 
     /// Notes that `count` requests went from one state to another.
-    pub fn shift(&mut self, from: State, to: State, count: u64) {
+    pub fn shift(&mut self, from: RequestState, to: RequestState, count: u64) {
         *self.counter(to) += count;
         self.subtract(from, count);
     }
@@ -249,12 +249,13 @@ impl JobStats {
     /// Notes that a request which was waiting is now being processed.
     pub fn claim(&mut self, has_failed: bool, kind: RequestKind) {
         // Neither the reason nor the time is counted.
-        let waiting = if has_failed { State::Failed(Reason::Timeout, Timestamp::EPOCH) } else { State::Queued };
+        let waiting =
+            if has_failed { RequestState::Failed(Reason::Timeout, Timestamp::EPOCH) } else { RequestState::Queued };
         self.remove(waiting, kind);
-        self.add(State::Processing, kind);
+        self.add(RequestState::Processing, kind);
     }
 
-    fn subtract(&mut self, state: State, count: u64) {
+    fn subtract(&mut self, state: RequestState, count: u64) {
         let counter = self.counter(state);
         debug_assert!(*counter >= count, "the job's stats have lost track of {state:?}");
         *counter = counter.saturating_sub(count);
@@ -262,15 +263,15 @@ impl JobStats {
         self.skipped.retain(|_, count| *count > 0);
     }
 
-    fn counter(&mut self, state: State) -> &mut u64 {
+    fn counter(&mut self, state: RequestState) -> &mut u64 {
         match state {
-            State::Queued => &mut self.queued,
-            State::Processing => &mut self.processing,
-            State::Failed(..) => &mut self.failed,
-            State::Fetched => &mut self.fetched,
-            State::Redirected => &mut self.redirected,
-            State::Dead(reason) => self.dead.entry(reason).or_default(),
-            State::Skipped(reason) => self.skipped.entry(reason).or_default(),
+            RequestState::Queued => &mut self.queued,
+            RequestState::Processing => &mut self.processing,
+            RequestState::Failed(..) => &mut self.failed,
+            RequestState::Fetched => &mut self.fetched,
+            RequestState::Redirected => &mut self.redirected,
+            RequestState::Dead(reason) => self.dead.entry(reason).or_default(),
+            RequestState::Skipped(reason) => self.skipped.entry(reason).or_default(),
         }
     }
 

@@ -61,7 +61,7 @@ pub enum MessageStatus {
 
 /// All that a message says. It is fixed when the message is made, so every attempt says the same.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Content {
+pub struct MessageContent {
     /// Its Message-ID, or its idempotency key.
     pub id: String,
     pub written_at: Timestamp,
@@ -73,7 +73,7 @@ pub struct Content {
 /// Why a message was not accepted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeliveryError {
-    pub extent: Extent,
+    pub extent: ErrorScope,
     pub detail: String,
     pub retry_after: Option<Duration>,
     /// Whether the destination has said that a quota is used up.
@@ -82,7 +82,7 @@ pub struct DeliveryError {
 
 /// What a delivery error applies to, and whether it may pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extent {
+pub enum ErrorScope {
     /// This message, for good.
     Permanent,
     /// This message, for now.
@@ -92,7 +92,7 @@ pub enum Extent {
 }
 
 impl DeliveryError {
-    pub fn new(extent: Extent, detail: impl AsRef<str>) -> Self {
+    pub fn new(extent: ErrorScope, detail: impl AsRef<str>) -> Self {
         Self { extent, detail: super::text::clip(detail.as_ref(), 500).into(), retry_after: None, is_quota: false }
     }
 
@@ -107,7 +107,7 @@ impl DeliveryError {
         let step = BACKOFF[(attempts.saturating_sub(1) as usize).min(BACKOFF.len() - 1)];
         let wait = Duration::from_secs(step).mul_f64(0.8 + 0.4 * fastrand::f64());
         let is_exhausted = attempts >= MIN_ATTEMPTS && tried_for >= give_up_after;
-        if self.extent == Extent::Permanent || is_exhausted {
+        if self.extent == ErrorScope::Permanent || is_exhausted {
             return None;
         }
         Some(now + self.retry_after.unwrap_or_default().max(wait))

@@ -74,7 +74,7 @@ pub fn is_of_another_block(old: &Object, new: &Object) -> bool {
 }
 
 /// A loose hash of a key, which two keys share if one [`explains`] the other.
-pub fn blur(key: &Value) -> Fingerprint {
+pub fn loose_hash(key: &Value) -> Fingerprint {
     fn write(value: &Value, text: &mut String) {
         match value {
             Value::Null | Value::Bool(_) => {}
@@ -146,7 +146,7 @@ mod tests {
         ];
         for (old, new) in misread {
             assert!(explains(&old, &new), "{old} {new}");
-            assert_eq!(blur(&old), blur(&new), "{old} {new}");
+            assert_eq!(loose_hash(&old), loose_hash(&new), "{old} {new}");
         }
         let changed = [
             (json!(1.249), json!(1199)),

@@ -8,6 +8,8 @@
 
 pub mod address;
 mod allowance;
+pub mod cached_page;
+pub mod chart;
 pub mod clue;
 pub mod cost;
 pub mod cron;
@@ -25,7 +27,6 @@ pub mod mask;
 pub mod message;
 pub mod misreading;
 pub mod omission;
-pub mod pulse;
 pub mod request;
 pub mod request_data;
 mod request_kind;
@@ -33,7 +34,6 @@ pub mod retry;
 pub mod role;
 pub mod schedule;
 pub mod scope;
-pub mod snapshot;
 pub mod text;
 pub mod time;
 pub mod trap;

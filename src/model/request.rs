@@ -6,16 +6,16 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use url::Url;
 
+use super::cached_page::CachedPage;
 use super::clue::{Clue, Layout};
-use super::cost::{Class, Cost};
+use super::cost::{ContentClass, Cost};
 use super::failure::{Failure, Reason, RetryDecision};
 use super::id::RequestId;
 use super::omission::Omission;
 use super::request_data::{NewRequest, Object, RequestData, RequestMeta};
 use super::scope::Root;
-use super::snapshot::Snapshot;
 use super::time::Timestamp;
-use super::trap::Sighting;
+use super::trap::PageSignature;
 use super::url::{CanonicalUrl, Fingerprint};
 
 pub use super::link::Link;
@@ -62,7 +62,7 @@ pub enum RequestStatus {
 
 /// A request's status, together with the reason and the retry time where it has them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum RequestState {
     Queued,
     Processing,
     /// A retry is due at this time.
@@ -75,7 +75,7 @@ pub enum State {
     Skipped(Reason),
 }
 
-impl State {
+impl RequestState {
     pub fn status(self) -> RequestStatus {
         match self {
             Self::Queued => RequestStatus::Queued,
@@ -117,9 +117,9 @@ impl State {
 
 /// The URLs of a redirect chain in order, exactly as the servers gave them. The last is the one to fetch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Chain(pub Vec<Url>);
+pub struct RedirectChain(pub Vec<Url>);
 
-impl Chain {
+impl RedirectChain {
     /// The longest chain, as in browsers.
     const MAX_HOPS: usize = 20;
     /// How often one URL may occur. A page may redirect to itself to set a cookie, and then again to check it.
@@ -151,13 +151,13 @@ pub struct Request {
     /// How many retries it has used up.
     pub retries: u32,
     /// Empty unless a redirect from another origin led here.
-    pub chain: Chain,
+    pub chain: RedirectChain,
     /// Whether workers have died more than once while they held it, so that it may be the cause.
     pub suspect: bool,
     pub data: RequestData,
     pub meta: Option<Arc<RequestMeta>>,
     /// The cached page from its monitor's last verified cycle, for a conditional request.
-    pub snapshot: Option<Arc<Snapshot>>,
+    pub snapshot: Option<Arc<CachedPage>>,
     /// The time and bytes that this attempt has taken so far.
     pub cost: Cost,
 }
@@ -171,7 +171,7 @@ impl Request {
             kind,
             depth: 0,
             retries: 0,
-            chain: Chain::default(),
+            chain: RedirectChain::default(),
             suspect: false,
             data,
             meta,
@@ -191,7 +191,7 @@ impl Request {
 pub enum Outcome {
     Page(Page),
     /// It redirects to another origin, whose own queue must take it from here, or to another of the job's requests.
-    Moved(Move),
+    Moved(Redirect),
     Failed {
         failure: Failure,
         decision: RetryDecision,
@@ -226,7 +226,7 @@ pub struct Page {
     /// Whether it has links at all, so that a wider scope could find more in it.
     pub has_links: bool,
     /// What trap detection needs, if the page links to more pages like itself.
-    pub sighting: Option<Sighting>,
+    pub sighting: Option<PageSignature>,
     /// Directories that the scope gains because a start URL has moved.
     pub roots: Vec<Root>,
     /// Something unusual that is not a failure.
@@ -240,9 +240,9 @@ pub struct Page {
     pub clues: Vec<Clue>,
     /// Where its whole-page record was found, if the page is the one that was asked for by name.
     pub layout: Option<Layout>,
-    pub snapshot: Option<Box<Snapshot>>,
+    pub snapshot: Option<Box<CachedPage>>,
     pub bytes: u64,
-    pub class: Option<Class>,
+    pub class: Option<ContentClass>,
 }
 
 impl Page {
@@ -271,9 +271,9 @@ impl Page {
 
 /// A redirect that ends one request and hands over to another.
 #[derive(Debug)]
-pub struct Move {
+pub struct Redirect {
     pub to: NewRequest,
-    pub chain: Chain,
+    pub chain: RedirectChain,
     pub http_status: u16,
     pub roots: Vec<Root>,
 }

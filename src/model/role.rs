@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::job::Series;
+use super::job::JobKind;
 
 /// The kind of process, named after the command that starts it.
 #[derive(
@@ -47,9 +47,9 @@ pub struct Role {
 #[derive(Clone, Copy, Debug)]
 pub enum Work<'a> {
     /// Running a source's unfinished job.
-    Job { source: &'a str, series: Series },
+    Job { source: &'a str, series: JobKind },
     /// Starting a source's next job.
-    Schedule { source: &'a str, series: Series, is_registered: bool },
+    Schedule { source: &'a str, series: JobKind, is_registered: bool },
     /// Sending a source's messages.
     Messages { source: &'a str },
 }
@@ -64,7 +64,7 @@ impl Role {
     }
 
     /// The role of a command that runs one job of this source.
-    pub fn for_job(source: &str, series: Series) -> Self {
+    pub fn for_job(source: &str, series: JobKind) -> Self {
         Self { kind: RoleKind::for_series(series), sources: vec![source.into()], is_once: true }
     }
 
@@ -81,7 +81,7 @@ impl Role {
         match work {
             Work::Job { source, series } => is_worker || serves(RoleKind::for_series(series), source),
             Work::Schedule { source, series, is_registered } => {
-                is_worker && is_registered || series == Series::Cycle && serves(RoleKind::Watch, source)
+                is_worker && is_registered || series == JobKind::Cycle && serves(RoleKind::Watch, source)
             }
             Work::Messages { source } => is_worker || serves(RoleKind::Watch, source),
         }
@@ -89,11 +89,11 @@ impl Role {
 }
 
 impl RoleKind {
-    pub fn for_series(series: Series) -> Self {
+    pub fn for_series(series: JobKind) -> Self {
         match series {
-            Series::Crawl => Self::Crawl,
-            Series::Cycle => Self::Watch,
-            Series::Reextraction => Self::Reextract,
+            JobKind::Crawl => Self::Crawl,
+            JobKind::Cycle => Self::Watch,
+            JobKind::Reextraction => Self::Reextract,
         }
     }
 }
@@ -118,20 +118,20 @@ mod tests {
             ("until-idle", Role::worker(true)),
             ("watch", Role::watch([&name], false)),
             ("once", Role::watch([&name], true)),
-            ("crawl", Role::for_job("a", Series::Crawl)),
-            ("reextract", Role::for_job("a", Series::Reextraction)),
+            ("crawl", Role::for_job("a", JobKind::Crawl)),
+            ("reextract", Role::for_job("a", JobKind::Reextraction)),
             ("sender", Role::default()),
         ];
         let schedule = |source, series, is_registered| Work::Schedule { source, series, is_registered };
         let cases = [
-            (Work::Job { source: "a", series: Series::Crawl }, "worker until-idle crawl"),
-            (Work::Job { source: "a", series: Series::Cycle }, "worker until-idle watch once"),
-            (Work::Job { source: "a", series: Series::Reextraction }, "worker until-idle reextract"),
-            (Work::Job { source: "b", series: Series::Crawl }, "worker until-idle"),
-            (schedule("a", Series::Cycle, false), "watch"),
-            (schedule("a", Series::Cycle, true), "worker watch"),
-            (schedule("a", Series::Crawl, true), "worker"),
-            (schedule("b", Series::Cycle, false), ""),
+            (Work::Job { source: "a", series: JobKind::Crawl }, "worker until-idle crawl"),
+            (Work::Job { source: "a", series: JobKind::Cycle }, "worker until-idle watch once"),
+            (Work::Job { source: "a", series: JobKind::Reextraction }, "worker until-idle reextract"),
+            (Work::Job { source: "b", series: JobKind::Crawl }, "worker until-idle"),
+            (schedule("a", JobKind::Cycle, false), "watch"),
+            (schedule("a", JobKind::Cycle, true), "worker watch"),
+            (schedule("a", JobKind::Crawl, true), "worker"),
+            (schedule("b", JobKind::Cycle, false), ""),
             (Work::Messages { source: "a" }, "worker until-idle watch once"),
             (Work::Messages { source: "b" }, "worker until-idle"),
         ];

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::allowance::Allowance;
-use super::finding::{Code, Finding};
+use super::finding::{Finding, FindingCode};
 use super::text::clip;
 use super::units::{count, counted};
 
@@ -71,7 +71,7 @@ impl Trend {
             let records = counted(current, "record");
             let previous = count(previous);
             report(
-                Code::RecordsDropped,
+                FindingCode::RecordsDropped,
                 format!("{records}, down from {previous}, which is a larger drop than max_drop of {max_drop} allows"),
             );
         } else if let Some(ShortListing { url, pages, earlier_pages }) = &self.short_listing {
@@ -81,7 +81,7 @@ impl Trend {
                 "a listing had {earlier_pages} pages, but now ends after {pages} at {url}, which is full, so \
                          its `next` may no longer match"
             );
-            report(Code::PagesDropped, what);
+            report(FindingCode::PagesDropped, what);
         }
         for field in self.empty_fields.iter().filter(|field| field.is_dropped()) {
             let what = format!(
@@ -92,7 +92,7 @@ impl Trend {
                 count(field.earlier_filled),
                 count(field.earlier_records)
             );
-            report(Code::FieldDropped, what);
+            report(FindingCode::FieldDropped, what);
         }
         findings
     }

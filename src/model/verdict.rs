@@ -16,7 +16,7 @@ use super::trend::Trend;
 use super::units::{count, counted, duration};
 
 pub use super::allowance::Allowance;
-pub use super::finding::{Code, Finding, Problem};
+pub use super::finding::{Finding, FindingCode, Problem};
 
 /// The fewest links for which a majority of broken ones degrades a job. With fewer, that could be chance.
 const ENOUGH_LINKS_TO_JUDGE: u64 = 20;
@@ -69,7 +69,7 @@ impl fmt::Display for Example {
 
 /// One check of one rule, and the pages that fail it.
 #[derive(Clone, Debug)]
-pub struct Fault {
+pub struct FailedCheck {
     pub reason: Reason,
     pub check: String,
     pub pages: u64,
@@ -105,11 +105,11 @@ impl Verify {
 }
 
 /// All that a job is judged on.
-pub struct Case<'a> {
+pub struct JobResults<'a> {
     pub stats: &'a JobStats,
     pub bad_lines: &'a BadLines,
     pub examples: BTreeMap<Reason, Example>,
-    pub faults: Vec<Fault>,
+    pub faults: Vec<FailedCheck>,
     /// Dead requests that are reported and not counted, since their start URL is optional or they are a cycle's details.
     pub excused: BTreeMap<Reason, u64>,
     /// Rules with a `match` that no page has met.
@@ -124,14 +124,14 @@ pub struct Case<'a> {
     pub is_submitted: bool,
 }
 
-impl Case<'_> {
+impl JobResults<'_> {
     /// The reasons against the job. With none, it is verified.
     pub fn judge(&self, verify: &Verify) -> Vec<Finding> {
         let Self { stats, bad_lines, .. } = self;
         let mut findings = self.failures(verify);
         for Omitted { loss, count, example } in self.omitted.iter().filter(|omitted| !verify.tolerates(omitted.loss)) {
             let message = format!("{}, such as on {example}", loss.describe(*count));
-            findings.push(Finding { code: Code::Omitted(*loss), message });
+            findings.push(Finding { code: FindingCode::Omitted(*loss), message });
         }
         let has_failures = !findings.is_empty() || self.halt.is_some();
         let is_explained = has_failures || !self.excused.is_empty();
@@ -140,14 +140,15 @@ impl Case<'_> {
         match &self.halt {
             Some(StopReason::Rule { name, streak }) => {
                 report(
-                    Code::StoppedEarly,
+                    FindingCode::StoppedEarly,
                     format!("rule `{name}` failed on {streak} pages in a row, so the job stopped with {left} to go"),
                 );
             }
-            Some(StopReason::Deadline(age)) => {
-                report(Code::Deadline, format!("the job reached its deadline of {} with {left} to go", duration(*age)))
-            }
-            None if stats.pages() == 0 => report(Code::NothingSucceeded, "no page was read successfully".into()),
+            Some(StopReason::Deadline(age)) => report(
+                FindingCode::Deadline,
+                format!("the job reached its deadline of {} with {left} to go", duration(*age)),
+            ),
+            None if stats.pages() == 0 => report(FindingCode::NothingSucceeded, "no page was read successfully".into()),
             None => {}
         }
         let links = stats.discovered.saturating_sub(stats.skipped_as(Reason::PageLimit));
@@ -155,7 +156,7 @@ impl Case<'_> {
         if links >= ENOUGH_LINKS_TO_JUDGE && missing * 2 > links {
             let example = such_as(self.examples.get(&Reason::NotFound));
             report(
-                Code::LinksMissing,
+                FindingCode::LinksMissing,
                 format!("{} of {} discovered links were missing{example}", count(missing), count(links)),
             );
         } else if let (entries, missing @ 2..) = self.sitemap_entries
@@ -167,24 +168,24 @@ impl Case<'_> {
             let example = such_as(self.examples.get(&Reason::NotFound));
             let remedy = "if the sitemap is only out of date, add --tolerate not_found";
             report(
-                Code::LinksMissing,
+                FindingCode::LinksMissing,
                 format!("{missing} of {entries} sitemap entries were missing{example}; {remedy}"),
             );
         }
         if bad_lines.count > 0 {
             let bad = counted(bad_lines.count, "list line");
-            report(Code::BadListLines, format!("{bad} could not be used{}", such_as(bad_lines.first.as_ref())));
+            report(FindingCode::BadListLines, format!("{bad} could not be used{}", such_as(bad_lines.first.as_ref())));
         }
         // Where pages have failed, a rule that was never reached is only their consequence.
         if !is_explained {
             for (name, pattern) in &self.unmet_rules {
-                report(Code::RuleUnmet, format!("rule `{name}` met no page: no URL matched `{pattern}`"));
+                report(FindingCode::RuleUnmet, format!("rule `{name}` met no page: no URL matched `{pattern}`"));
             }
         }
         if self.records < verify.min_records && self.halt.is_none() && !self.is_submitted {
             let records = counted(self.records, "record");
             report(
-                Code::TooFewRecords,
+                FindingCode::TooFewRecords,
                 format!("the job has {records}, but min_records is {}", count(verify.min_records)),
             );
         }
@@ -211,7 +212,7 @@ impl Case<'_> {
         let faults: Vec<_> =
             self.faults.iter().filter(|fault| self.halt.is_some() || dead.contains_key(&fault.reason)).collect();
         let mut findings = Vec::new();
-        for Fault { reason, check, pages, example } in &faults {
+        for FailedCheck { reason, check, pages, example } in &faults {
             let detail = match example.detail.strip_prefix(check.as_str()) {
                 Some(rest) => rest.trim_start_matches(": "),
                 None => &example.detail,
@@ -219,14 +220,14 @@ impl Case<'_> {
             let example = Example { url: example.url.clone(), detail: detail.into() };
             let message =
                 format!("{check} failed on {}, as {reason}{}", counted(*pages, "page"), such_as(Some(example)));
-            findings.push(Finding { code: Code::Dead(*reason), message });
+            findings.push(Finding { code: FindingCode::Dead(*reason), message });
         }
         for (reason, requests) in dead {
             let reported: u64 = faults.iter().filter(|fault| fault.reason == reason).map(|fault| fault.pages).sum();
             if requests > reported {
                 let example = such_as(self.examples.get(&reason));
                 let message = format!("{} dead as {reason}{example}", counted(requests, "request"));
-                findings.push(Finding { code: Code::Dead(reason), message });
+                findings.push(Finding { code: FindingCode::Dead(reason), message });
             }
         }
         findings
@@ -241,8 +242,8 @@ fn such_as(example: Option<impl fmt::Display>) -> String {
 mod tests {
     use super::*;
 
-    fn codes(verify: &Verify, stats: &JobStats) -> Vec<Code> {
-        let case = Case {
+    fn codes(verify: &Verify, stats: &JobStats) -> Vec<FindingCode> {
+        let case = JobResults {
             is_submitted: false,
             stats,
             bad_lines: &BadLines::default(),
@@ -268,16 +269,19 @@ mod tests {
             tolerate: tolerate.iter().copied().map(Problem::Dead).collect(),
             ..Verify::default()
         };
-        assert_eq!(codes(&verify("2", &[]), &stats), [Code::Dead(Reason::NotFound), Code::Dead(Reason::Tls)]);
+        assert_eq!(
+            codes(&verify("2", &[]), &stats),
+            [FindingCode::Dead(Reason::NotFound), FindingCode::Dead(Reason::Tls)]
+        );
         assert_eq!(codes(&verify("1.5%", &[]), &stats), []);
-        assert_eq!(codes(&verify("0.4%", &[Reason::NotFound]), &stats), [Code::Dead(Reason::Tls)]);
+        assert_eq!(codes(&verify("0.4%", &[Reason::NotFound]), &stats), [FindingCode::Dead(Reason::Tls)]);
         assert_eq!(codes(&verify("1", &[Reason::NotFound]), &stats), []);
     }
 
     #[test]
     fn redirects_alone_are_not_success() {
         let stats = JobStats { redirected: 3, ..JobStats::default() };
-        assert_eq!(codes(&Verify::default(), &stats), [Code::NothingSucceeded]);
+        assert_eq!(codes(&Verify::default(), &stats), [FindingCode::NothingSucceeded]);
     }
 
     #[test]
@@ -288,7 +292,7 @@ mod tests {
             skipped: [(Reason::NotFound, missing)].into(),
             ..JobStats::default()
         };
-        assert_eq!(codes(&Verify::default(), &stats(20, 11)), [Code::LinksMissing]);
+        assert_eq!(codes(&Verify::default(), &stats(20, 11)), [FindingCode::LinksMissing]);
         assert_eq!(codes(&Verify::default(), &stats(20, 10)), []);
         assert_eq!(codes(&Verify::default(), &stats(19, 19)), []);
     }

@@ -10,18 +10,18 @@ use super::job::JobStatus;
 use super::time::Timestamp;
 use super::units::{counted, roughly};
 
-/// The period over which [`Limits::max_recoveries`] is counted.
+/// The period over which [`RecoveryLimits::max_recoveries`] is counted.
 pub const CAP_PERIOD: Duration = Duration::from_hours(24);
 /// After so many recoveries with no progress in between, another would not help.
 const MAX_FRUITLESS_RECOVERIES: u32 = 2;
 
 /// What the watchdog knows about one unfinished job.
 #[derive(Clone, Debug)]
-pub struct Case {
+pub struct WatchedJob {
     pub job: JobId,
     pub source: String,
     pub started_at: Timestamp,
-    pub vitals: JobProgress,
+    pub job_progress: JobProgress,
     /// How often the watchdog has recovered it within [`CAP_PERIOD`].
     pub recoveries: u32,
     /// How often the watchdog has recovered it since its last progress.
@@ -33,12 +33,12 @@ pub struct Case {
 
 /// The watchdog's settings.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct RecoveryLimits {
     pub max_recoveries: u32,
     pub min_running: usize,
 }
 
-impl Default for Limits {
+impl Default for RecoveryLimits {
     fn default() -> Self {
         Self { max_recoveries: 3, min_running: 0 }
     }
@@ -66,11 +66,11 @@ pub struct Step {
     pub reason: String,
 }
 
-impl Case {
+impl WatchedJob {
     /// What is wrong with it, if it is running and needs recovering.
     pub fn stuck_reason(&self, now: Timestamp) -> Option<String> {
-        let idle = roughly(now.since(self.vitals.active_at));
-        match self.vitals.health(now)? {
+        let idle = roughly(now.since(self.job_progress.active_at));
+        match self.job_progress.health(now)? {
             Health::Orphaned => {
                 Some(format!("it is orphaned: none of its workers is alive, and nothing has finished for {idle}"))
             }
@@ -84,7 +84,7 @@ impl Case {
         if let Some(problem) = self.stuck_reason(now) {
             return Some(problem);
         }
-        if self.is_abandoned && self.vitals.needs_attention(now) {
+        if self.is_abandoned && self.job_progress.needs_attention(now) {
             return Some("it has lost its worker, and no other has taken it up".into());
         }
         None
@@ -95,14 +95,15 @@ impl Case {
     }
 }
 
-/// Decides which jobs to recover, and which to start. `cases` must be oldest first.
-pub fn plan(cases: &[Case], limits: Limits, now: Timestamp) -> Vec<Step> {
+/// Decides which jobs to recover, and which to start. `watched_jobs` must be oldest first.
+pub fn plan(cases: &[WatchedJob], limits: RecoveryLimits, now: Timestamp) -> Vec<Step> {
     let mut steps: Vec<_> = cases.iter().filter_map(|case| recovery_step(case, limits, now)).collect();
 
-    let is_running = |case: &&Case| case.vitals.status == JobStatus::Running && case.stuck_reason(now).is_none();
-    let is_ready = |case: &&Case| {
-        matches!(case.vitals.status, JobStatus::Queued | JobStatus::Retryable)
-            && case.vitals.due_at.is_some_and(|due| due <= now)
+    let is_running =
+        |case: &&WatchedJob| case.job_progress.status == JobStatus::Running && case.stuck_reason(now).is_none();
+    let is_ready = |case: &&WatchedJob| {
+        matches!(case.job_progress.status, JobStatus::Queued | JobStatus::Retryable)
+            && case.job_progress.due_at.is_some_and(|due| due <= now)
     };
     let running = cases.iter().filter(is_running).count();
     let mut ready: Vec<_> = cases.iter().filter(is_ready).collect();
@@ -111,7 +112,7 @@ pub fn plan(cases: &[Case], limits: Limits, now: Timestamp) -> Vec<Step> {
     for case in ready.into_iter().take(limits.min_running.saturating_sub(running)) {
         let reason = format!(
             "it is {}, and the number of running jobs is {running}, below --min-running {}",
-            case.vitals.status, limits.min_running
+            case.job_progress.status, limits.min_running
         );
         steps.push(case.step(Action::Start, reason));
     }
@@ -119,7 +120,7 @@ pub fn plan(cases: &[Case], limits: Limits, now: Timestamp) -> Vec<Step> {
 }
 
 /// The step for a job that is stalled or orphaned. Any other job has none.
-fn recovery_step(case: &Case, limits: Limits, now: Timestamp) -> Option<Step> {
+fn recovery_step(case: &WatchedJob, limits: RecoveryLimits, now: Timestamp) -> Option<Step> {
     let problem = case.stuck_reason(now)?;
     if case.recoveries >= limits.max_recoveries {
         let recoveries = counted(case.recoveries.into(), "recovery");

@@ -10,4 +10,4 @@ mod watcher;
 
 pub use report::{Mode, Report, ReportedCycle, event_lines, health_file};
 pub use source_file::{SourceFile, file_key};
-pub use watcher::{Ending, Listener, Monitor, Options, Watcher};
+pub use watcher::{CycleExit, Listener, Monitor, Options, Watcher};

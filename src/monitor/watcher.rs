@@ -18,7 +18,7 @@ use crate::model::time::Timestamp;
 use crate::model::units::roughly;
 use crate::outbox::Sender;
 use crate::source::Definition;
-use crate::store::{self, JobSnapshot, Readiness, ReconnectPolicy, Start, Store};
+use crate::store::{self, CycleOptions, JobSnapshot, NextCycle, ReconnectPolicy, Store};
 
 /// The longest wait before the schedule is read again. Another process may move a cycle, and a machine may sleep.
 const MAX_SLEEP: Duration = Duration::from_secs(30);
@@ -60,7 +60,7 @@ struct MonitorState<'a> {
     monitor: Definition,
     file: Option<SourceFile<'a>>,
     phase: Phase,
-    start: Start,
+    start: CycleOptions,
     /// Messages that are accepted from this time on count for its next report.
     counts_from: Option<Timestamp>,
     status: Option<JobStatus>,
@@ -84,7 +84,7 @@ pub struct Watcher<'a> {
 
 /// How `--once` has ended.
 #[derive(Debug, Default)]
-pub struct Ending {
+pub struct CycleExit {
     pub statuses: Vec<JobStatus>,
     pub pending_messages: u64,
     pub has_undelivered_news: bool,
@@ -113,7 +113,7 @@ impl<'a> Watcher<'a> {
                 own_thread.unpark();
             }
         }));
-        let start = Start { is_forced: is_once || options.accept, accept: options.accept };
+        let start = CycleOptions { is_forced: is_once || options.accept, accept: options.accept };
         let initial_state = |Monitor { definition, file }| MonitorState {
             monitor: definition,
             file,
@@ -131,7 +131,11 @@ impl<'a> Watcher<'a> {
     }
 
     /// Runs until every monitor has had its one cycle, or for ever; or until it `is_stopped`.
-    pub fn run(mut self, is_stopped: impl Fn() -> bool, listener: &mut impl Listener) -> Result<Ending, EngineError> {
+    pub fn run(
+        mut self,
+        is_stopped: impl Fn() -> bool,
+        listener: &mut impl Listener,
+    ) -> Result<CycleExit, EngineError> {
         let reconnect =
             if self.options.mode == Mode::Once { ReconnectPolicy::Command } else { ReconnectPolicy::Service };
         reconnect.retry(|_| self.prepare())?;
@@ -146,7 +150,7 @@ impl<'a> Watcher<'a> {
         drop(jobs);
         sender.stop(&mut store)?;
         runtime.block_on(engine).map_err(std::io::Error::from)??;
-        let mut ending = Ending::default();
+        let mut ending = CycleExit::default();
         for MonitorState { monitor, status, is_undelivered, .. } in &watched {
             ending.statuses.extend(status);
             ending.has_undelivered_news |= is_undelivered;
@@ -252,14 +256,14 @@ impl<'a> Watcher<'a> {
         let MonitorState { monitor, file, start, counts_from, status, .. } = &mut self.watched[index];
         let now = self.store.now()?;
         let job = match self.store.open_cycle(&monitor.name, &monitor.source, *start)? {
-            Readiness::NotBefore(due) => {
+            NextCycle::NotBefore(due) => {
                 if status.is_none() && counts_from.take().is_some() {
                     info!("{}: the next cycle is due at {due:.0} (in {})", monitor.name, roughly(due.since(now)));
                 }
                 return Ok(Phase::Waiting { until: Instant::now() + due.since(now).min(MAX_SLEEP) });
             }
-            Readiness::Open { job, is_resumed: false } => job,
-            Readiness::Open { job, is_resumed: true } => {
+            NextCycle::Open { job, is_resumed: false } => job,
+            NextCycle::Open { job, is_resumed: true } => {
                 if self.store.job(job)?.status == JobStatus::Paused {
                     warn!(
                         "{}: cycle {job} is paused, and no other starts until it is resumed or cancelled",
@@ -279,7 +283,7 @@ impl<'a> Watcher<'a> {
             warn!("{}: it was last run from {other}; if that is another monitor, give each a `name`", monitor.name);
         }
         seed_unattended(&mut self.store, monitor, job)?;
-        *start = Start::default();
+        *start = CycleOptions::default();
         counts_from.get_or_insert(now);
         // There is room for one job of each monitor. If the engine has ended, the loop is about to say why.
         let _ = self.jobs.try_send(job);

@@ -11,7 +11,7 @@ mod types;
 use std::path::{Path, PathBuf};
 
 pub use system::*;
-pub use types::{Process, ServiceNews, Signal};
+pub use types::{Process, ServiceStatus, Signal};
 
 /// The program that a shell in `directory` would run for this name or path.
 pub fn find_program(name: &Path, directory: &Path) -> Option<PathBuf> {

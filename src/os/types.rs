@@ -9,7 +9,7 @@ pub enum Signal {
 
 /// What a service manager is told.
 #[derive(Clone, Copy, Debug)]
-pub enum ServiceNews {
+pub enum ServiceStatus {
     Ready,
     Alive,
 }

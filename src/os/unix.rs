@@ -12,7 +12,7 @@ use rustix::process::{self, Flock, FlockType, Pid};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{self as signals, SignalKind};
 
-use super::types::{Process, ServiceNews, Signal};
+use super::types::{Process, ServiceStatus, Signal};
 
 /// A file's device and inode, which tell it from another file that has taken its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,10 +149,10 @@ pub fn watchdog_timeout() -> Option<Duration> {
     sd_notify::watchdog_enabled()
 }
 
-pub fn tell_service_manager(news: ServiceNews) -> io::Result<()> {
+pub fn tell_service_manager(news: ServiceStatus) -> io::Result<()> {
     let state = match news {
-        ServiceNews::Ready => NotifyState::Ready,
-        ServiceNews::Alive => NotifyState::Watchdog,
+        ServiceStatus::Ready => NotifyState::Ready,
+        ServiceStatus::Alive => NotifyState::Watchdog,
     };
     sd_notify::notify(&[state])
 }

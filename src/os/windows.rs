@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
 
-use super::types::{Process, ServiceNews, Signal};
+use super::types::{Process, ServiceStatus, Signal};
 
 const FILE_SHARE_READ: u32 = 0x1;
 const FILE_SHARE_DELETE: u32 = 0x4;
@@ -121,7 +121,7 @@ pub fn watchdog_timeout() -> Option<Duration> {
     None
 }
 
-pub fn tell_service_manager(_: ServiceNews) -> io::Result<()> {
+pub fn tell_service_manager(_: ServiceStatus) -> io::Result<()> {
     Ok(())
 }
 

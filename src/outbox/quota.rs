@@ -3,7 +3,7 @@
 //! Many servers give these a 5xx code, which otherwise means "never". They share no enhanced code either, so the words
 //! count too. A wrong guess costs only some needless attempts.
 
-use crate::model::message::Extent;
+use crate::model::message::ErrorScope;
 
 /// The enhanced codes of a quota: Gmail's daily limit, a full mailbox or mail system, and Microsoft's limits for a
 /// sender, a tenant or a recipient.
@@ -20,7 +20,7 @@ const SIZE_PHRASES: &str = "message size|too large|too big|toobig|line length";
 const PERMANENT_PHRASES: &str = "sendasdenied|invalidrecipient|invalidlicense";
 
 /// If a reply is about a quota, gives which messages it holds up. `text` is what follows the three digits.
-pub fn quota_extent(text: &str) -> Option<Extent> {
+pub fn quota_extent(text: &str) -> Option<ErrorScope> {
     let text = text.to_ascii_lowercase();
     // An address or a link may hold any word.
     let words: Vec<_> = text.split_whitespace().filter(|word| !word.contains('@') && !word.contains("://")).collect();
@@ -29,14 +29,14 @@ pub fn quota_extent(text: &str) -> Option<Extent> {
     let mentions = |phrases: &str| phrases.split('|').any(|phrase| sentence.contains(phrase));
 
     if QUOTA_CODES.contains(&code) {
-        Some(Extent::Destination)
+        Some(ErrorScope::Destination)
     } else if PERMANENT_CODES.contains(&code) || mentions(SIZE_PHRASES) || mentions(PERMANENT_PHRASES) {
         None
     } else if mentions(QUOTA_PHRASES) {
-        Some(Extent::Destination)
+        Some(ErrorScope::Destination)
     } else {
         // It may be about this message alone, which must then not hold up the others.
-        (code == AMBIGUOUS_CODE).then_some(Extent::Message)
+        (code == AMBIGUOUS_CODE).then_some(ErrorScope::Message)
     }
 }
 
@@ -46,8 +46,8 @@ mod tests {
 
     #[test]
     fn quotas_are_told_from_lasting_refusals() {
-        let all = Some(Extent::Destination);
-        let one = Some(Extent::Message);
+        let all = Some(ErrorScope::Destination);
+        let one = Some(ErrorScope::Message);
         for (text, expected) in [
             ("5.4.5 Daily user sending limit exceeded.", all),
             ("5.4.5", all),

@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::parse::wall::looks_like_sign_in;
+use crate::parse::block_page::looks_like_sign_in;
 
 /// Words in the host or path of a sign-in service, in addition to those that [`looks_like_sign_in`] knows.
 const GATEWAY_WORDS: &str = "account accounts auth authorize oauth oauth2 openid saml servicelogin session sessions";

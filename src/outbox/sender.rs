@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use tracing::{info, warn};
 
 use super::transport::Transport;
-use crate::model::message::{DeliveryError, Extent};
+use crate::model::message::{DeliveryError, ErrorScope};
 use crate::model::units::roughly;
 use crate::model::{MessageId, WorkerId};
 use crate::source::Route;
@@ -200,7 +200,7 @@ impl Sender {
             if outcome.is_none()
                 && let Some(received) = answer.now_or_never()
             {
-                let crashed = |_| Err(DeliveryError::new(Extent::Message, "a bug in holdfast ended the attempt"));
+                let crashed = |_| Err(DeliveryError::new(ErrorScope::Message, "a bug in holdfast ended the attempt"));
                 *outcome = Some(received.unwrap_or_else(crashed));
             }
             let Some(outcome) = outcome else { continue };

@@ -20,7 +20,7 @@ use super::smtp_login::{Login, LoginError};
 use super::smtp_stream::SmtpStream;
 use super::token::TokenSource;
 use crate::fetch::tls;
-use crate::model::message::{Content, DeliveryError, Extent};
+use crate::model::message::{DeliveryError, ErrorScope, MessageContent};
 use crate::model::time::Timestamp;
 use crate::source::{Mail, MailServer, Route, Security, mailbox};
 
@@ -57,25 +57,26 @@ impl Mailer {
         let Some(token_source) = &self.token_source else {
             return Ok(self.server.password.clone().map(|password| Login::Password { user, password }));
         };
-        let token = token_source.fetch().await.map_err(|why| DeliveryError::new(Extent::Destination, why))?;
+        let token = token_source.fetch().await.map_err(|why| DeliveryError::new(ErrorScope::Destination, why))?;
         Ok(Some(Login::Token { user, token }))
     }
 
-    pub async fn send(&self, login: Option<&Login>, content: &Content) -> Result<(), DeliveryError> {
-        let message = self
-            .message(content)
-            .map_err(|error| DeliveryError::new(Extent::Permanent, format!("it cannot be written as mail: {error}")))?;
+    pub async fn send(&self, login: Option<&Login>, content: &MessageContent) -> Result<(), DeliveryError> {
+        let message = self.message(content).map_err(|error| {
+            DeliveryError::new(ErrorScope::Permanent, format!("it cannot be written as mail: {error}"))
+        })?;
         // Whatever goes wrong before the message is offered is no fault of the message, and a person can mend it.
-        let mut connection = self.connect().await.map_err(|error| error.into_delivery_error(Extent::Destination))?;
+        let mut connection =
+            self.connect().await.map_err(|error| error.into_delivery_error(ErrorScope::Destination))?;
         if let Some(login) = login {
             let logged_in = login.perform(&mut connection).await;
-            logged_in.map_err(|error| login_failure(error, login).into_delivery_error(Extent::Destination))?;
+            logged_in.map_err(|error| login_failure(error, login).into_delivery_error(ErrorScope::Destination))?;
         }
         let sent = connection.send(message.envelope(), &message.formatted()).await;
         let reply = sent.map_err(|error| self.refusal(&error, login))?;
         if !reply.has_code(250) {
             return Err(DeliveryError::new(
-                Extent::Message,
+                ErrorScope::Message,
                 format!("the server answered {} and not 250", reply.code()),
             ));
         }
@@ -94,7 +95,7 @@ impl Mailer {
     }
 
     /// Builds the mail. The same content always gives the same bytes, so a repeated send is an exact duplicate.
-    fn message(&self, content: &Content) -> Result<Message, lettre::error::Error> {
+    fn message(&self, content: &MessageContent) -> Result<Message, lettre::error::Error> {
         let part = |kind, body: &str| {
             SinglePart::builder().header(kind).header(ContentTransferEncoding::QuotedPrintable).body(body.to_owned())
         };
@@ -185,7 +186,7 @@ fn subject(text: &str) -> HeaderValue {
 struct SmtpFailure {
     detail: String,
     /// Which messages are held up, if the server has said that a quota is used up.
-    quota: Option<Extent>,
+    quota: Option<ErrorScope>,
 }
 
 impl SmtpFailure {
@@ -201,7 +202,7 @@ impl SmtpFailure {
         Self { detail, quota: error.status().and_then(|_| quota_extent(&cause)) }
     }
 
-    fn into_delivery_error(self, extent: Extent) -> DeliveryError {
+    fn into_delivery_error(self, extent: ErrorScope) -> DeliveryError {
         DeliveryError { is_quota: self.quota.is_some(), ..DeliveryError::new(extent, self.detail) }
     }
 }
@@ -224,13 +225,13 @@ fn login_failure(error: LoginError, login: &Login) -> SmtpFailure {
 }
 
 /// Tells which messages are held up by the server's refusal of one.
-fn extent(error: &Error) -> Extent {
+fn extent(error: &Error) -> ErrorScope {
     match error.status().map(u16::from) {
         // It wants a login, or is shutting down.
-        Some(421 | 530) => Extent::Destination,
-        Some(500..) => Extent::Permanent,
-        Some(_) => Extent::Message,
-        None if error.is_client() => Extent::Permanent,
-        None => Extent::Destination,
+        Some(421 | 530) => ErrorScope::Destination,
+        Some(500..) => ErrorScope::Permanent,
+        Some(_) => ErrorScope::Message,
+        None if error.is_client() => ErrorScope::Permanent,
+        None => ErrorScope::Destination,
     }
 }

@@ -1,9 +1,9 @@
 //! Delivering one message by mail or by webhook, within its route's timeout.
 
 use super::{smtp, webhook};
-use crate::model::message::{Content, DeliveryError, Extent};
+use crate::model::message::{DeliveryError, ErrorScope, MessageContent};
 use crate::model::units::duration;
-use crate::source::{Medium, Route};
+use crate::source::{Channel, Route};
 
 /// A route that is ready to send on, with its secrets resolved.
 pub struct Transport {
@@ -20,14 +20,14 @@ impl Transport {
     /// Prepares a route. The error says what this process lacks, such as an environment variable.
     pub fn new(route: &Route) -> Result<Self, String> {
         let client = match &route.medium {
-            Medium::Mail(mail) => Client::Mail(smtp::Mailer::new(mail, route)?.into()),
-            Medium::Webhook(hook) => Client::Webhook(webhook::WebhookClient::new(hook, route)?.into()),
+            Channel::Mail(mail) => Client::Mail(smtp::Mailer::new(mail, route)?.into()),
+            Channel::Webhook(hook) => Client::Webhook(webhook::WebhookClient::new(hook, route)?.into()),
         };
         Ok(Self { client, timeout: route.timeout })
     }
 
     /// Makes one attempt to deliver a message. It succeeds only if the other side confirms that it has the message.
-    pub async fn deliver(&self, content: &Content) -> Result<(), DeliveryError> {
+    pub async fn deliver(&self, content: &MessageContent) -> Result<(), DeliveryError> {
         let _points = crate::crash::around("send");
         match &self.client {
             Client::Mail(mailer) => {
@@ -46,7 +46,7 @@ impl Transport {
         match tokio::time::timeout(self.timeout, attempt).await {
             Ok(result) => result,
             Err(_) => {
-                Err(DeliveryError::new(Extent::Destination, format!("no answer within {}", duration(self.timeout))))
+                Err(DeliveryError::new(ErrorScope::Destination, format!("no answer within {}", duration(self.timeout))))
             }
         }
     }

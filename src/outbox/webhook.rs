@@ -14,14 +14,15 @@ use crate::chat::ChatService;
 use crate::fetch::{self, FetchError, Fetcher, HttpRequest, OriginClient, Response, Unmetered};
 use crate::model::address::Reach;
 use crate::model::failure::{Reason, RetryClass};
-use crate::model::message::{Content, DeliveryError, Extent};
+use crate::model::message::{DeliveryError, ErrorScope, MessageContent};
 use crate::model::time::Timestamp;
-use crate::parse::wall;
+use crate::parse::block_page;
 use crate::source::{Fetch, Route, Webhook, signing_keys, web_address};
 
 /// Enough of a page to tell whether it asks for a login.
 const RESULT_PAGE_BYTES: u64 = 256 << 10;
-const MOVED_ADVICE: &str = "; a redirect is not followed, so the message may not have arrived; give the URL that it leads to";
+const MOVED_ADVICE: &str =
+    "; a redirect is not followed, so the message may not have arrived; give the URL that it leads to";
 const SIGN_IN_ADVICE: &str = " to a sign-in page; let anyone post to the webhook, or give it `headers` that sign in";
 
 pub struct WebhookClient {
@@ -60,7 +61,7 @@ impl WebhookClient {
         })
     }
 
-    pub async fn send(&self, Content { id, subject, body, .. }: &Content) -> Result<(), DeliveryError> {
+    pub async fn send(&self, MessageContent { id, subject, body, .. }: &MessageContent) -> Result<(), DeliveryError> {
         let now = (Timestamp::from(SystemTime::now()).0 / 1000).to_string();
         let signatures: Vec<_> = self.keys.iter().map(|key| sign(key, id, &now, body)).collect();
         let mut fields = vec![("webhook-id", id.clone()), ("idempotency-key", id.clone()), ("webhook-timestamp", now)];
@@ -91,7 +92,11 @@ pub async fn ping(url: &str, certificates: Option<String>) -> Result<(), String>
 /// Makes a client for a webhook. The user has named its URL, so the address guard does not apply.
 fn client_for(url: &Url, settings: &Fetch) -> Result<OriginClient, String> {
     let fetcher = Fetcher::new(settings, None).map_err(|error| error.to_string())?;
-    Ok(fetcher.channel(url, fetch::Route { reach: Reach::Anywhere, named: true, http1_only: true }, Arc::default()))
+    Ok(fetcher.client_for(
+        url,
+        fetch::OriginAccess { reach: Reach::Anywhere, named: true, http1_only: true },
+        Arc::default(),
+    ))
 }
 
 /// Sends one request, and judges from the response whether it was delivered.
@@ -104,8 +109,8 @@ async fn call(
     body: Option<(&'static str, String)>,
 ) -> Result<(), DeliveryError> {
     let content = match body {
-        Some((content_type, body)) => fetch::Content::Bytes(Some(content_type), body.into()),
-        None => fetch::Content::None,
+        Some((content_type, body)) => fetch::RequestBody::Bytes(Some(content_type), body.into()),
+        None => fetch::RequestBody::None,
     };
     let request = HttpRequest { headers, ..HttpRequest::new(url, content) };
     let response = client.perform(&request, Duration::ZERO).await.map_err(connection_error)?;
@@ -123,7 +128,7 @@ async fn call(
         Redirect::SignIn => SIGN_IN_ADVICE,
         Redirect::SeeOther | Redirect::Moved => MOVED_ADVICE,
     };
-    Err(DeliveryError::new(Extent::Permanent, format!("HTTP {status}{remark}")))
+    Err(DeliveryError::new(ErrorScope::Permanent, format!("HTTP {status}{remark}")))
 }
 
 /// Fetches the page that a 303 names, since a login gateway answers a POST with 303 too.
@@ -137,23 +142,23 @@ async fn check_result_page(client: &OriginClient, url: &Url) -> Result<Redirect,
         _ => {}
     }
     let start = response.start(RESULT_PAGE_BYTES, &mut Unmetered).await.map_err(connection_error)?;
-    let asks_for_login = wall::is_sign_in(&String::from_utf8_lossy(&start), url);
+    let asks_for_login = block_page::is_sign_in(&String::from_utf8_lossy(&start), url);
     Ok(if asks_for_login { Redirect::SignIn } else { Redirect::Delivered })
 }
 
 fn connection_error(error: FetchError) -> DeliveryError {
-    DeliveryError::new(Extent::Destination, error.into_failure().to_string())
+    DeliveryError::new(ErrorScope::Destination, error.into_failure().to_string())
 }
 
 fn status_error(response: &Response) -> DeliveryError {
     let status = response.status();
     let retry_after = response.redirect().err().and_then(|failure| failure.retry_after);
     let extent = if (300..400).contains(&status) || Reason::of_status(status).retry_class() != RetryClass::Scheduled {
-        Extent::Permanent
+        ErrorScope::Permanent
     } else if status == 429 || retry_after.is_some() {
-        Extent::Destination
+        ErrorScope::Destination
     } else {
-        Extent::Message
+        ErrorScope::Message
     };
     DeliveryError { retry_after, is_quota: status == 429, ..DeliveryError::new(extent, format!("HTTP {status}")) }
 }

@@ -100,12 +100,12 @@ pub fn count_json_values(json: &[u8]) -> usize {
 }
 
 /// A budget of this thread's CPU time, for work that some inputs make quadratic. It grows as the work progresses.
-pub struct Allowance {
+pub struct CpuBudget {
     limits: Limits,
     until: Option<Duration>,
 }
 
-impl Allowance {
+impl CpuBudget {
     const BASE: Duration = Duration::from_secs(1);
 
     pub fn new(limits: Limits) -> Self {

@@ -10,7 +10,7 @@ use html5ever::QualName;
 use html5ever::serialize::{AttrRef, HtmlSerializer, Serialize, SerializeOpts, Serializer, TraversalScope};
 use regex::{Captures, Regex};
 
-use super::bounded::{Allowance, Limits, too_complex};
+use super::bounded::{CpuBudget, Limits, too_complex};
 pub use super::element::{NOT_TEXT, template_contents};
 use super::tree::{Builder, TooManyAttributes};
 use super::visibility::hides_itself;
@@ -38,7 +38,7 @@ static SELF_CLOSING_TAG: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"<([a-zA-Z][-:.a-zA-Z0-9]*)((?:\s(?:[^<>"']|"[^<"]*"|'[^<']*')*)?)/>"#).unwrap());
 
 /// A run of text, or where an element with this name starts or ends.
-pub enum Piece<'a> {
+pub enum TextPiece<'a> {
     Text(&'a str),
     Edge(&'a str),
 }
@@ -63,7 +63,7 @@ pub fn parse(html: &str) -> Result<Document, Failure> {
 pub fn parse_within(html: &str, limits: Limits) -> Result<Document, Failure> {
     let max_attributes = limits.scale(MAX_ATTRIBUTES);
     let mut builder = Builder::new(html, max_attributes);
-    let mut allowance = Allowance::new(limits);
+    let mut allowance = CpuBudget::new(limits);
     while builder.at < html.len() {
         let start = builder.at;
         while builder.at < html.len().min(start + PIECE_BYTES) {
@@ -165,17 +165,17 @@ pub fn start_of_text(node: &NodeRef<'_>, max_nodes: usize, max_chars: usize) -> 
             pending.extend(node.first_child());
         }
     }
-    fold(&text).chars().take(max_chars).collect()
+    collapse_whitespace(&text).chars().take(max_chars).collect()
 }
 
 fn joined_text(node: &NodeRef<'_>, with_hidden: bool) -> String {
     let mut text = String::new();
     visit_pieces(node, with_hidden, |piece| match piece {
-        Piece::Text(more) => text.push_str(more),
-        Piece::Edge(name) if is_block(name) => text.push(' '),
-        Piece::Edge(_) => {}
+        TextPiece::Text(more) => text.push_str(more),
+        TextPiece::Edge(name) if is_block(name) => text.push(' '),
+        TextPiece::Edge(_) => {}
     });
-    fold(&text)
+    collapse_whitespace(&text)
 }
 
 pub fn is_block(name: &str) -> bool {
@@ -183,19 +183,19 @@ pub fn is_block(name: &str) -> bool {
 }
 
 /// Calls `visit` for each run of visible text inside a node, and for each start and end of an element.
-pub fn for_pieces(node: &NodeRef<'_>, visit: impl FnMut(Piece<'_>)) {
+pub fn for_pieces(node: &NodeRef<'_>, visit: impl FnMut(TextPiece<'_>)) {
     visit_pieces(node, false, visit);
 }
 
-fn visit_pieces(node: &NodeRef<'_>, with_hidden: bool, mut visit: impl FnMut(Piece<'_>)) {
+fn visit_pieces(node: &NodeRef<'_>, with_hidden: bool, mut visit: impl FnMut(TextPiece<'_>)) {
     let mut stack: Vec<_> = node.children_it(true).map(|child| (child, false)).collect();
     while let Some((node, is_end)) = stack.pop() {
         if node.is_text() {
-            visit(Piece::Text(&node.text()));
+            visit(TextPiece::Text(&node.text()));
         } else if let Some(name) = node.node_name()
             && (is_end || !NOT_TEXT.contains(&&*name) && (with_hidden || !hides_itself(&node)))
         {
-            visit(Piece::Edge(&name));
+            visit(TextPiece::Edge(&name));
             if !is_end {
                 stack.push((node, true));
                 stack.extend(node.children_it(true).map(|child| (child, false)));
@@ -205,7 +205,7 @@ fn visit_pieces(node: &NodeRef<'_>, with_hidden: bool, mut visit: impl FnMut(Pie
 }
 
 /// Collapses each run of white space to one space, and removes soft hyphens and zero-width spaces.
-pub fn fold(text: &str) -> String {
+pub fn collapse_whitespace(text: &str) -> String {
     let text = text.replace(['\u{ad}', '\u{200b}', '\u{feff}'], "");
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -5,6 +5,7 @@
 //! links straight from the tokenizer, and `dom` builds a tree for rules to select from.
 
 pub mod address;
+pub mod block_page;
 pub mod bounded;
 pub mod charset;
 pub mod cldr;
@@ -26,4 +27,3 @@ mod tokens;
 mod tree;
 pub mod user_text;
 pub mod visibility;
-pub mod wall;

@@ -10,7 +10,7 @@ use super::bounded::{Limits, too_complex};
 use super::tokens::{Name, Tag, Token, Tokens};
 use crate::model::failure::{Failure, Reason};
 use crate::model::text::clip;
-use crate::model::trap::Content;
+use crate::model::trap::VisibleContent;
 use crate::model::units::size;
 
 /// The default limit on a page's distinct links. It grows with [`Limits`], as the limit on their bytes does.
@@ -134,17 +134,17 @@ impl<'a> Document<'a> {
         let mut script = 0;
         for content in self.content() {
             match content {
-                Content::Text(more) | Content::LinkText(more) => text += more.trim_ascii().len(),
-                Content::Script("") => script += EXTERNAL_SCRIPT_BYTES,
-                Content::Script(more) => script += more.len(),
-                Content::Embedded(_) => {}
+                VisibleContent::Text(more) | VisibleContent::LinkText(more) => text += more.trim_ascii().len(),
+                VisibleContent::Script("") => script += EXTERNAL_SCRIPT_BYTES,
+                VisibleContent::Script(more) => script += more.len(),
+                VisibleContent::Embedded(_) => {}
             }
         }
         script > if text < 500 { text } else { 20 * text }
     }
 
     /// What a reader sees, in order.
-    pub fn content(&self) -> impl Iterator<Item = Content<'a>> + Clone {
+    pub fn content(&self) -> impl Iterator<Item = VisibleContent<'a>> + Clone {
         let mut in_link = false;
         self.tokens.clone().filter_map(move |token| match token {
             Token::Start(Tag { name: Name::A, .. }) | Token::End(Name::A) => {
@@ -152,11 +152,11 @@ impl<'a> Document<'a> {
                 None
             }
             Token::Start(tag) if matches!(tag.name, Name::Img | Name::Iframe | Name::Media) => {
-                ["data-src", "src", "data"].iter().find_map(|name| tag.attribute(name)).map(Content::Embedded)
+                ["data-src", "src", "data"].iter().find_map(|name| tag.attribute(name)).map(VisibleContent::Embedded)
             }
-            Token::Raw(Name::Script, script) => Some(Content::Script(script)),
-            Token::Text(text) if in_link => Some(Content::LinkText(text)),
-            Token::Text(text) | Token::Raw(Name::Title, text) => Some(Content::Text(text)),
+            Token::Raw(Name::Script, script) => Some(VisibleContent::Script(script)),
+            Token::Text(text) if in_link => Some(VisibleContent::LinkText(text)),
+            Token::Text(text) | Token::Raw(Name::Title, text) => Some(VisibleContent::Text(text)),
             _ => None,
         })
     }

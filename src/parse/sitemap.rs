@@ -186,7 +186,7 @@ fn read_feed(text: impl Read, url: &Url, sitemap: &mut Sitemap) -> Result<(), Fa
         _ => inflate_failure(&error),
     })?;
     let text = String::from_utf8_lossy(&bytes);
-    let start = || clip(&super::dom::fold(&clip(&text, 200)), 60).into_owned();
+    let start = || clip(&super::dom::collapse_whitespace(&clip(&text, 200)), 60).into_owned();
     // A sitemap's limits do not depend on `max_body`.
     feed::check_size(&text, Limits::default())
         .map_err(|_| Failure::new(Reason::TooComplex, "the feed has too many entries or tags to be a sitemap"))?;

@@ -35,7 +35,7 @@ impl Default for Archive {
 
 /// The archived job that a re-extraction reads instead of the network.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct ArchiveOrigin {
     pub job: JobId,
     pub dir: PathBuf,
     /// The archived job's own setting, as `max_pages` is.

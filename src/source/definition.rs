@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::archive::{Archive, Origin};
+use super::archive::{Archive, ArchiveOrigin};
 use super::fetch::{Fetch, Retry};
-use super::notify::{Medium, Notify, Route};
+use super::notify::{Channel, Notify, Route};
 use super::rule::Rule;
 use super::secret::{Proxy, Secret};
 use super::watch::Watch;
 use crate::model::address::Zone;
-use crate::model::job::Series;
+use crate::model::job::JobKind;
 use crate::model::mask::OwnKeys;
 use crate::model::request::RequestKind;
 use crate::model::request_data::{NewRequest, Payload, RequestDataFields, RequestMeta};
@@ -26,7 +26,7 @@ use crate::parse::list::ListOptions;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Source {
-    pub start: Vec<Start>,
+    pub start: Vec<StartUrl>,
     pub sitemaps: Vec<CanonicalUrl>,
     /// The names, in records, of the columns that are kept from its lists.
     pub kept: Vec<String>,
@@ -41,7 +41,7 @@ pub struct Source {
     pub notify: Vec<Notify>,
     pub archive: Option<Archive>,
     /// Set if the job is a re-extraction.
-    pub origin: Option<Origin>,
+    pub origin: Option<ArchiveOrigin>,
 }
 
 /// A source with all that it takes to start a job of it unattended.
@@ -68,7 +68,7 @@ impl Definition {
 
 /// A start URL, with its options.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Start {
+pub struct StartUrl {
     pub url: CanonicalUrl,
     pub name: Option<String>,
     /// Whether its failures, and those of the pages that its rules lead to, are only reported and do not degrade the
@@ -77,18 +77,18 @@ pub struct Start {
     pub payload: Option<Payload>,
 }
 
-impl From<CanonicalUrl> for Start {
+impl From<CanonicalUrl> for StartUrl {
     fn from(url: CanonicalUrl) -> Self {
         Self { url, name: None, is_optional: false, payload: None }
     }
 }
 
 impl Source {
-    pub fn series(&self) -> Series {
+    pub fn job_kind(&self) -> JobKind {
         match (&self.origin, &self.watch) {
-            (Some(_), _) => Series::Reextraction,
-            (None, Some(_)) => Series::Cycle,
-            (None, None) => Series::Crawl,
+            (Some(_), _) => JobKind::Reextraction,
+            (None, Some(_)) => JobKind::Cycle,
+            (None, None) => JobKind::Crawl,
         }
     }
 
@@ -133,8 +133,8 @@ impl Source {
     /// Whether it has a password that only a process which has read its file can know.
     pub fn has_unstored_secret(&self) -> bool {
         let mut secrets = self.routes().filter_map(|route| match &route.medium {
-            Medium::Mail(mail) => Some(&mail.server),
-            Medium::Webhook(hook) => hook.secret.as_ref(),
+            Channel::Mail(mail) => Some(&mail.server),
+            Channel::Webhook(hook) => hook.secret.as_ref(),
         });
         secrets.any(Secret::is_unstored) || self.fetch.proxy.as_ref().is_some_and(Proxy::has_unstored_password)
     }

@@ -21,15 +21,15 @@ mod stamps;
 mod variables;
 mod watch;
 
-pub use archive::{Archive, Origin};
+pub use archive::{Archive, ArchiveOrigin};
 pub use definition::{Definition, Inputs, Source};
 pub use fetch::{Fetch, Retry};
 pub use file::{
     MAX_NAME_CHARS, SourceFile, json_schema, parse_encoding, parse_name, read_certificates, signing_keys, unknown,
     web_address,
 };
-pub use notify::{Mail, Medium, Notify, Route, Templates, TokenCommand, Webhook};
-pub use rule::{DetailRule, Field, Format, HandlerRef, Key, Kind, LinkRule, Next, PAGE_URL, Rule, Slot};
+pub use notify::{Channel, Mail, Notify, Route, Templates, TokenCommand, Webhook};
+pub use rule::{DetailRule, Field, FieldType, Format, HandlerRef, Key, LinkRule, Next, PAGE_URL, Rule, Slot};
 pub use secret::{Header, Proxy, SecretError, expand};
 pub use selector::{Query, Selector};
 pub use smtp::{MailServer, Security, mailbox};

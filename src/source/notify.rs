@@ -28,7 +28,7 @@ pub struct Notify {
 /// How to reach one destination. Its variables are expanded only when a message is sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Route {
-    pub medium: Medium,
+    pub medium: Channel,
     pub certificates: Option<String>,
     pub timeout: Duration,
     pub give_up_after: Duration,
@@ -37,7 +37,7 @@ pub struct Route {
 /// The channel that a message is sent over.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Medium {
+pub enum Channel {
     Mail(Mail),
     Webhook(Webhook),
 }
@@ -138,30 +138,30 @@ impl Route {
     /// The recipient or the URL, as written.
     pub fn address(&self) -> &str {
         match &self.medium {
-            Medium::Mail(mail) => &mail.to,
-            Medium::Webhook(hook) => &hook.url,
+            Channel::Mail(mail) => &mail.to,
+            Channel::Webhook(hook) => &hook.url,
         }
     }
 
     /// The address in a normal form, which is the same for two routes that reach one inbox or one channel.
     pub fn recipient(&self) -> String {
         match &self.medium {
-            Medium::Mail(mail) => mailbox(&mail.to).map_or(mail.to.clone(), |to| to.email.to_string().to_lowercase()),
-            Medium::Webhook(hook) => hook.url.clone(),
+            Channel::Mail(mail) => mailbox(&mail.to).map_or(mail.to.clone(), |to| to.email.to_string().to_lowercase()),
+            Channel::Webhook(hook) => hook.url.clone(),
         }
     }
 
     /// The recipient or the URL, without whatever in a URL may be a token. Two destinations may therefore look alike.
     pub fn destination(&self) -> String {
         match &self.medium {
-            Medium::Mail(mail) => mail.to.clone(),
-            Medium::Webhook(hook) => hook.masked_url(),
+            Channel::Mail(mail) => mail.to.clone(),
+            Channel::Webhook(hook) => hook.masked_url(),
         }
     }
 
     /// The route in `new` that replaces this one from `old`, after an edit of the source.
     pub fn successor<'a>(&self, old: &[Notify], new: &'a [Notify]) -> Option<&'a Self> {
-        let format = |route: &Self| if let Medium::Webhook(hook) = &route.medium { Some(hook.format) } else { None };
+        let format = |route: &Self| if let Channel::Webhook(hook) = &route.medium { Some(hook.format) } else { None };
         let alike = |notify: &'a Notify| notify.routes.iter().filter(|route| format(route) == format(self));
         let same = || new.iter().flat_map(alike);
         if let Some(unchanged) = same().find(|route| *route == self) {

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::archive::Origin;
+use super::archive::ArchiveOrigin;
 use super::definition::Source;
 use super::fetch::{Fetch, Retry};
 use crate::model::retry::Backoff;
 
 impl Source {
     /// The same scope, rules and checks, with nothing that concerns a network, a schedule or a destination.
-    pub fn offline(self, origin: Origin) -> Self {
+    pub fn offline(self, origin: ArchiveOrigin) -> Self {
         let Self { start, sitemaps, kept, scope, fetch, verify, rules, .. } = self;
         let has_cookie_file = fetch.has_credentials();
         let Fetch { max_body, timeout, encoding, browser, wait_for, .. } = fetch;

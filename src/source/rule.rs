@@ -117,7 +117,7 @@ impl HandlerRef {
 pub struct Field {
     pub name: String,
     pub select: Selector,
-    pub kind: Kind,
+    pub kind: FieldType,
     pub is_required: bool,
     /// Whether the value is a list of every match, and not the first match.
     pub is_list: bool,
@@ -139,7 +139,7 @@ pub struct Field {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Kind {
+pub enum FieldType {
     Text,
     Integer,
     Number,
@@ -176,7 +176,7 @@ impl Field {
         Self {
             name: name.into(),
             select,
-            kind: Kind::Text,
+            kind: FieldType::Text,
             is_required: true,
             is_list: false,
             is_watched: true,

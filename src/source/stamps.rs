@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::definition::Source;
 use super::fetch::Fetch;
-use super::rule::{Field, HandlerRef, Kind, Rule};
-use crate::model::diff::{Reading, Stamp, Terms};
+use super::rule::{Field, FieldType, HandlerRef, Rule};
+use crate::model::diff::{FieldStamp, Stamp, WatchedFields};
 
 fn stamp(mut settings: Value) -> Stamp {
     leave_out_defaults(&mut settings);
@@ -48,23 +48,23 @@ fn as_in_format_1(fields: &[Field]) -> Vec<Field> {
 
 impl Source {
     /// How the records of a rule are read.
-    pub fn terms(&self, rule: Option<&str>, has_detail: bool) -> Terms {
+    pub fn watched_fields(&self, rule: Option<&str>, has_detail: bool) -> WatchedFields {
         let Some(rule) = rule.and_then(|name| self.rule(name)) else {
-            return Terms { undeclared: Some(Reading::default()), ..Terms::default() };
+            return WatchedFields { undeclared: Some(FieldStamp::default()), ..WatchedFields::default() };
         };
         let detail = rule.detail.as_ref().filter(|_| has_detail).and_then(|detail| self.rule(&detail.page));
         let rules = || [rule].into_iter().chain(detail);
         let reading = |name: &String| {
             let fields = || rules().flat_map(|rule| &rule.fields).filter(|field| field.name == *name);
             let place = fields().map(|field| json!([field.select, rule.ignore, hidden(field, rule)])).collect();
-            fields().all(|field| field.is_watched).then(|| Reading { place: stamp(place) })
+            fields().all(|field| field.is_watched).then(|| FieldStamp { place: stamp(place) })
         };
-        Terms {
+        WatchedFields {
             declared: rules()
                 .flat_map(|rule| &rule.fields)
                 .map(|field| (field.name.clone(), reading(&field.name)))
                 .collect(),
-            undeclared: rules().any(|rule| rule.fields.is_empty()).then(Reading::default),
+            undeclared: rules().any(|rule| rule.fields.is_empty()).then(FieldStamp::default),
             detail: detail.map(|rule| stamp(json!([as_in_format_1(&rule.fields), rule.ignore, handler_words(rule)]))),
         }
     }
@@ -72,12 +72,12 @@ impl Source {
     /// The settings that turn a field's text into its value.
     fn value_settings(&self, field: &Field) -> Value {
         let Field { kind, is_list, regex, null_if, decimal, formats, .. } = field;
-        let stripped = (*kind == Kind::Url).then_some(&self.scope.strip_params);
+        let stripped = (*kind == FieldType::Url).then_some(&self.scope.strip_params);
         json!([kind, is_list, regex, null_if, decimal.unwrap_or('.'), formats, stripped, self.fetch.encoding])
     }
 
     /// A stamp of all settings that decide an item's key.
-    pub fn keying(&self) -> Stamp {
+    pub fn key_stamp(&self) -> Stamp {
         let of_rule = |rule: &Rule| {
             let fields = rule
                 .fields
@@ -92,7 +92,7 @@ impl Source {
     }
 
     /// A stamp of all settings that could make the same seeds give other items or values.
-    pub fn reading(&self) -> Stamp {
+    pub fn extraction_stamp(&self) -> Stamp {
         let Fetch { headers, browser, wait_for, encoding, robots, .. } = &self.fetch;
         let handlers: Vec<_> = self.rules.iter().map(handler_words).collect();
         // A handler's directory changes when its source is moved.
@@ -102,7 +102,7 @@ impl Source {
     }
 
     /// A stamp of all settings that could change a server's answer, or how that is read.
-    pub fn asking(&self) -> Stamp {
+    pub fn request_stamp(&self) -> Stamp {
         stamp(json!([self.rules, self.fetch.headers, self.fetch.user_agent]))
     }
 }

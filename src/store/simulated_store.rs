@@ -10,7 +10,7 @@ use crate::model::WorkerId;
 use crate::model::time::Timestamp;
 use crate::store::db::sql::Database;
 use crate::store::db::{
-    Access, Bulk, Cause, Disk, Durability, Location, OpenMode, Result, StatementResult, Store, Value, WorkNotifier,
+    Access, Bulk, DbError, Disk, Durability, Location, OpenMode, Result, StatementResult, Store, Value, WorkNotifier,
 };
 
 #[derive(Clone)]
@@ -90,7 +90,7 @@ impl SimulatedStore {
 }
 
 impl Shared {
-    fn control(&mut self, statements: &[&str]) -> Result<(), Cause> {
+    fn control(&mut self, statements: &[&str]) -> Result<(), DbError> {
         for sql in statements {
             self.database.run(sql, &[])?;
         }
@@ -100,17 +100,17 @@ impl Shared {
 
 impl Connection {
     /// Counts a statement, and fails it if the planned fault is due.
-    fn step(&self, is_commit: bool) -> Result<MutexGuard<'_, Shared>, Cause> {
+    fn step(&self, is_commit: bool) -> Result<MutexGuard<'_, Shared>, DbError> {
         let mut shared = self.simulated_store.lock();
         if let Some((left, _)) = &mut shared.fault {
             *left = left.saturating_sub(1);
         }
         match shared.fault.take_if(|&mut (left, fault)| left == 0 && (fault == StoreFault::LostReply) == is_commit) {
             None => Ok(shared),
-            Some((_, StoreFault::Death)) => Err(Cause::Other("it has died".into())),
+            Some((_, StoreFault::Death)) => Err(DbError::Other("it has died".into())),
             Some((_, StoreFault::LostConnection | StoreFault::LostReply)) => {
                 shared.present.remove(&self.number);
-                Err(Cause::Away("the connection was lost".into()))
+                Err(DbError::Away("the connection was lost".into()))
             }
         }
     }
@@ -125,19 +125,19 @@ impl Drop for Connection {
 }
 
 impl Database for Connection {
-    fn begin(&mut self, _: Access) -> Result<Timestamp, Cause> {
+    fn begin(&mut self, _: Access) -> Result<Timestamp, DbError> {
         let mut shared = self.simulated_store.lock();
         self.is_in_transaction = true;
         shared.control(&["SAVEPOINT t"]).map(|()| shared.now)
     }
 
-    fn commit(&mut self) -> Result<(), Cause> {
+    fn commit(&mut self) -> Result<(), DbError> {
         self.is_in_transaction = false;
         self.simulated_store.lock().control(&["RELEASE t"])?;
         self.step(true).map(drop)
     }
 
-    fn rollback(&mut self) -> Result<(), Cause> {
+    fn rollback(&mut self) -> Result<(), DbError> {
         self.simulated_store.lock().control(if std::mem::take(&mut self.is_in_transaction) {
             &["ROLLBACK TO t", "RELEASE t"]
         } else {
@@ -145,7 +145,7 @@ impl Database for Connection {
         })
     }
 
-    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<StatementResult>, Cause> {
+    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<StatementResult>, DbError> {
         let mut shared = self.step(false)?;
         let fenceless = sql
             .strip_suffix(" AND epoch = $2 AND owner = $3")
@@ -153,7 +153,7 @@ impl Database for Connection {
         shared.database.run_each(fenceless.unwrap_or(sql), rows)
     }
 
-    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<StatementResult, Cause> {
+    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<StatementResult, DbError> {
         if statement == Bulk::InsertRequests && self.simulated_store.lock().sabotage == Some(FaultInjector::SplitCommit)
         {
             self.simulated_store.lock().control(&["RELEASE t", "SAVEPOINT t"])?;
@@ -161,32 +161,32 @@ impl Database for Connection {
         self.step(false)?.database.run_bulk(statement, rows)
     }
 
-    fn hold_liveness_lock(&mut self, worker: WorkerId, _: &Arc<WorkNotifier>) -> Result<(), Cause> {
+    fn hold_liveness_lock(&mut self, worker: WorkerId, _: &Arc<WorkNotifier>) -> Result<(), DbError> {
         self.simulated_store.lock().present.insert(self.number, worker);
         Ok(())
     }
 
-    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, Cause> {
+    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, DbError> {
         let shared = self.simulated_store.lock();
         Ok(workers.iter().map(|worker| shared.present.values().any(|present| present == worker)).collect())
     }
 
-    fn drop_liveness_lock(&mut self, worker: WorkerId) -> Result<(), Cause> {
+    fn drop_liveness_lock(&mut self, worker: WorkerId) -> Result<(), DbError> {
         self.simulated_store.lock().present.retain(|_, present| *present != worker);
         Ok(())
     }
 
-    fn disk(&mut self) -> Result<Disk, Cause> {
+    fn disk(&mut self) -> Result<Disk, DbError> {
         Ok(Disk { store_bytes: 0, free_bytes: None })
     }
 
-    fn lock_store(&mut self) -> Result<(), Cause> {
+    fn lock_store(&mut self) -> Result<(), DbError> {
         Ok(())
     }
 
     fn limit_stalls(&mut self, _: Duration) {}
 
-    fn up_since(&mut self) -> Result<Timestamp, Cause> {
+    fn up_since(&mut self) -> Result<Timestamp, DbError> {
         Ok(Timestamp::EPOCH)
     }
 
@@ -194,15 +194,15 @@ impl Database for Connection {
         false
     }
 
-    fn notify_workers(&mut self) -> Result<(), Cause> {
+    fn notify_workers(&mut self) -> Result<(), DbError> {
         Ok(())
     }
 
-    fn check_integrity(&mut self) -> Result<Vec<String>, Cause> {
+    fn check_integrity(&mut self) -> Result<Vec<String>, DbError> {
         Ok(Vec::new())
     }
 
-    fn close(self: Box<Self>) -> Result<(), Cause> {
+    fn close(self: Box<Self>) -> Result<(), DbError> {
         Ok(())
     }
 
@@ -210,35 +210,35 @@ impl Database for Connection {
         self.simulated_store.lock().database.migrations()
     }
 
-    fn schema_version(&mut self) -> Result<i64, Cause> {
+    fn schema_version(&mut self) -> Result<i64, DbError> {
         self.simulated_store.lock().database.schema_version()
     }
 
-    fn apply(&mut self, _: &str, _: i64) -> Result<(), Cause> {
+    fn apply(&mut self, _: &str, _: i64) -> Result<(), DbError> {
         unreachable!()
     }
 
-    fn note(&mut self, _: &str) -> Result<Option<String>, Cause> {
+    fn note(&mut self, _: &str) -> Result<Option<String>, DbError> {
         unreachable!()
     }
 
-    fn set_note(&mut self, _: &str, _: &str) -> Result<(), Cause> {
+    fn set_note(&mut self, _: &str, _: &str) -> Result<(), DbError> {
         unreachable!()
     }
 
-    fn lock_watchdog(&mut self, _: bool) -> Result<bool, Cause> {
+    fn lock_watchdog(&mut self, _: bool) -> Result<bool, DbError> {
         unreachable!()
     }
 
-    fn is_watchdog_locked(&mut self) -> Result<bool, Cause> {
+    fn is_watchdog_locked(&mut self) -> Result<bool, DbError> {
         unreachable!()
     }
 
-    fn blocker(&mut self) -> Result<Option<u32>, Cause> {
+    fn blocker(&mut self) -> Result<Option<u32>, DbError> {
         unreachable!()
     }
 
-    fn copy_to(&mut self, _: &std::path::Path) -> Result<(), Cause> {
+    fn copy_to(&mut self, _: &std::path::Path) -> Result<(), DbError> {
         unreachable!()
     }
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::next_step::NextStep;
 use super::overview::describe_problem;
 use super::sample::{Group, class};
-use crate::model::cost::{Class, Family, extension};
+use crate::model::cost::{ContentClass, UrlFamily, extension};
 use crate::model::failure::Reason;
 use crate::model::health::Health;
 use crate::model::job::JobStatus;
@@ -26,8 +26,7 @@ const MIN_REQUESTS: u64 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[schemars(rename = "DiagnosisCode")]
-pub enum Cause {
+pub enum DiagnosisCode {
     NoAnswer,
     BlockingHost,
     FailingHost,
@@ -42,7 +41,7 @@ pub enum Cause {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Diagnosis {
-    pub code: Cause,
+    pub code: DiagnosisCode,
     pub message: String,
     /// Lines for the source file.
     pub suggestions: Vec<String>,
@@ -68,7 +67,7 @@ pub(super) fn of(
 }
 
 impl Diagnosis {
-    fn without_suggestions(code: Cause, message: String) -> Self {
+    fn without_suggestions(code: DiagnosisCode, message: String) -> Self {
         Self { code, message, suggestions: Vec::new() }
     }
 }
@@ -77,14 +76,16 @@ impl Diagnosis {
 fn failures(job: &JobView, examples: &BTreeMap<Reason, Example>) -> Vec<Diagnosis> {
     let mut found = Vec::new();
     for finding in &job.reasons {
-        found
-            .push(Diagnosis::without_suggestions(Cause::Degraded, format!("the job is degraded: {}", finding.message)));
+        found.push(Diagnosis::without_suggestions(
+            DiagnosisCode::Degraded,
+            format!("the job is degraded: {}", finding.message),
+        ));
     }
     if !job.status.is_finished() {
         for (reason, &dead) in &job.stats.dead {
             let example = examples.get(reason).map(|example| format!(", such as {example}")).unwrap_or_default();
             let message = format!("{} dead as {reason}{example}", counted(dead, "request"));
-            found.push(Diagnosis::without_suggestions(Cause::DeadRequests, message));
+            found.push(Diagnosis::without_suggestions(DiagnosisCode::DeadRequests, message));
         }
     }
     found
@@ -99,7 +100,7 @@ fn not_running(job: &JobView, next_step: Option<NextStep>) -> Option<Diagnosis> 
         None if job.needs_attention && job.status.is_runnable() && job.health.is_none() => describe_problem(job),
         None => return None,
     };
-    Some(Diagnosis::without_suggestions(Cause::NotRunning, message))
+    Some(Diagnosis::without_suggestions(DiagnosisCode::NotRunning, message))
 }
 
 /// The setting that excludes URLs which match `pattern`.
@@ -117,7 +118,7 @@ fn no_answer(job: &JobView, activity: &Activity) -> Option<Diagnosis> {
     let health = job.health.filter(|health| matches!(health, Health::Slow | Health::Stalled | Health::Orphaned))?;
     let Some(oldest) = activity.in_flight.first().filter(|_| health != Health::Orphaned) else {
         return Some(Diagnosis {
-            code: Cause::NoAnswer,
+            code: DiagnosisCode::NoAnswer,
             message: format!("the job is {health}, with no request in flight; see `holdfast status`"),
             suggestions: Vec::new(),
         });
@@ -127,7 +128,7 @@ fn no_answer(job: &JobView, activity: &Activity) -> Option<Diagnosis> {
     let timeout =
         format!("fetch.timeout = '{}'", duration(job.settings.fetch.timeout.min(job.settings.verify.stall_after) / 3));
     Some(Diagnosis {
-        code: Cause::NoAnswer,
+        code: DiagnosisCode::NoAnswer,
         message,
         suggestions: vec![timeout, exclude(&format!("^{}$", regex::escape(&oldest.url)))],
     })
@@ -157,14 +158,14 @@ fn bad_host(job: &JobView, all: &Group<'_>) -> Option<Diagnosis> {
     let longer_delay = (4 * job.settings.fetch.delay_for(url)).max(Duration::from_secs(1));
     let (code, verb, suggestions) = match reason {
         Reason::LoginRequired => {
-            (Cause::BlockingHost, "is blocking the crawl", vec!["fetch.cookies = 'cookies.txt'".into()])
+            (DiagnosisCode::BlockingHost, "is blocking the crawl", vec!["fetch.cookies = 'cookies.txt'".into()])
         }
         _ if is_refusal(reason) => (
-            Cause::BlockingHost,
+            DiagnosisCode::BlockingHost,
             "is blocking the crawl",
             vec![format!("fetch.delay = '{}'", duration(longer_delay)), "fetch.per_host = 1".into()],
         ),
-        _ => (Cause::FailingHost, "is failing", vec!["fetch.per_host = 1".into()]),
+        _ => (DiagnosisCode::FailingHost, "is failing", vec!["fetch.per_host = 1".into()]),
     };
     Some(Diagnosis {
         code,
@@ -175,10 +176,10 @@ fn bad_host(job: &JobView, all: &Group<'_>) -> Option<Diagnosis> {
 
 /// Finds a family of URLs that was cut off as a trap, or that looks like one.
 fn trap(job: &JobView, all: &Group<'_>, examples: &BTreeMap<Reason, Example>) -> Option<Diagnosis> {
-    let families = all.by(|request| Family::of(&request.url));
+    let families = all.by(|request| UrlFamily::of(&request.url));
     let cut = examples
         .get(&Reason::Trap)
-        .and_then(|example| Some((Family::of(&CanonicalUrl::typed(&example.url, &[]).ok()?), example)));
+        .and_then(|example| Some((UrlFamily::of(&CanonicalUrl::typed(&example.url, &[]).ok()?), example)));
     let (family, message) = if let Some((family, example)) = cut {
         let message = format!(
             "{family} is a trap, so the crawl skipped {}: {}",
@@ -188,7 +189,7 @@ fn trap(job: &JobView, all: &Group<'_>, examples: &BTreeMap<Reason, Example>) ->
         (family, message)
     } else {
         // Pagination by a rule's `next` goes as deep, and is intended.
-        let is_endless = |(_, group): &(Family, Group<'_>)| {
+        let is_endless = |(_, group): &(UrlFamily, Group<'_>)| {
             let has_paging = job.settings.rules.iter().any(|rule| rule.next.is_some());
             !has_paging
                 && group.len() * 2 >= all.len()
@@ -203,18 +204,18 @@ fn trap(job: &JobView, all: &Group<'_>, examples: &BTreeMap<Reason, Example>) ->
         (family, message)
     };
     // Suggest excluding the family only if few of its pages are near the start, since those are probably real.
-    let members = all.only(|request| Family::of(&request.url) == family);
+    let members = all.only(|request| UrlFamily::of(&request.url) == family);
     let is_all_trap = members.only(|request| request.depth < SHALLOW_DEPTH).len() * 4 <= members.len();
     let suggestion = match family.regex() {
         Some(pattern) if is_all_trap => exclude(&pattern),
         _ => "scope.max_depth = 20".into(),
     };
-    Some(Diagnosis { code: Cause::Trap, message, suggestions: vec![suggestion] })
+    Some(Diagnosis { code: DiagnosisCode::Trap, message, suggestions: vec![suggestion] })
 }
 
 /// Finds a crawl that is mostly spent on media or downloads instead of pages.
 fn frontier(all: &Group<'_>) -> Option<Diagnosis> {
-    let files = all.only(|request| class(request) != Class::Html && request.depth > 0);
+    let files = all.only(|request| class(request) != ContentClass::Html && request.depth > 0);
     let left = all.queued();
     let of_requests = percent(files.len().into(), all.len().into());
     let of_time = percent(files.time().as_millis(), all.time().as_millis());
@@ -224,17 +225,17 @@ fn frontier(all: &Group<'_>) -> Option<Diagnosis> {
         return None;
     }
     let (kind, _) = files.by(class).into_iter().max_by_key(|(_, group)| group.len())?;
-    let (code, what) = if matches!(kind, Class::Media | Class::Asset) {
-        (Cause::MediaFrontier, "media")
+    let (code, what) = if matches!(kind, ContentClass::Media | ContentClass::Asset) {
+        (DiagnosisCode::MediaFrontier, "media")
     } else {
-        (Cause::DownloadFrontier, "downloads")
+        (DiagnosisCode::DownloadFrontier, "downloads")
     };
-    let named = files.only(|request| Class::of_url(&request.url) != Class::Html);
+    let named = files.only(|request| ContentClass::of_url(&request.url) != ContentClass::Html);
     let extensions: BTreeSet<_> = named.0.iter().filter_map(|request| extension(&request.url)).collect();
     let by_name = (named.len() * 2 >= files.len())
         .then(|| format!(r"(?i)\.({})(\?|$)", extensions.into_iter().collect::<Vec<_>>().join("|")));
     let by_family =
-        || files.by(|request| Family::of(&request.url)).into_iter().max_by_key(|(_, group)| group.len())?.0.regex();
+        || files.by(|request| UrlFamily::of(&request.url)).into_iter().max_by_key(|(_, group)| group.len())?.0.regex();
     let message = format!(
         "much of the crawl goes on {what}: files that are not pages make up {of_requests}% of its requests, \
                  and {of_time}% of its time"
@@ -248,9 +249,9 @@ fn frontier(all: &Group<'_>) -> Option<Diagnosis> {
 
 /// Finds slow pages that take at least half of the job's time.
 fn slow_pages(job: &JobView, all: &Group<'_>) -> Option<Diagnosis> {
-    let pages = all.only(|request| class(request) == Class::Html && request.reason.is_none());
+    let pages = all.only(|request| class(request) == ContentClass::Html && request.reason.is_none());
     let slow: BTreeMap<_, _> = pages
-        .by(|request| Family::of(&request.url))
+        .by(|request| UrlFamily::of(&request.url))
         .into_iter()
         .filter(|(_, group)| group.mean() >= SLOW_PAGE)
         .collect();
@@ -265,7 +266,7 @@ fn slow_pages(job: &JobView, all: &Group<'_>) -> Option<Diagnosis> {
         suggestions.push(exclude(&pattern));
     }
     Some(Diagnosis {
-        code: Cause::SlowPages,
+        code: DiagnosisCode::SlowPages,
         message: format!("slow pages take {share}% of the time; those of {family} take {} each", roughly(group.mean())),
         suggestions,
     })

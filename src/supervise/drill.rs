@@ -9,7 +9,7 @@ use crate::model::health::{JobProgress, Liveness};
 use crate::model::job::JobStatus;
 use crate::model::time::{Timestamp, millis};
 use crate::model::verdict::Verify;
-use crate::model::watchdog::{Action, Case, Limits, plan};
+use crate::model::watchdog::{Action, RecoveryLimits, WatchedJob, plan};
 use crate::store::{Result, Store};
 
 /// The id of the made-up job, which no real job has.
@@ -26,12 +26,12 @@ pub struct ScenarioResult {
     pub passed: bool,
 }
 
-pub fn run(store: &mut Store, limits: Limits, stall_after: Option<Duration>) -> Result<Vec<ScenarioResult>> {
-    let (real, now) = store.cases(stall_after)?;
+pub fn run(store: &mut Store, limits: RecoveryLimits, stall_after: Option<Duration>) -> Result<Vec<ScenarioResult>> {
+    let (real, now) = store.watched_jobs(stall_after)?;
     let stall_after =
-        stall_after.or(real.last().map(|case| case.vitals.stall_after)).unwrap_or(Verify::default().stall_after);
+        stall_after.or(real.last().map(|case| case.job_progress.stall_after)).unwrap_or(Verify::default().stall_after);
     let long_ago = Timestamp(now.0 - 2 * millis(stall_after));
-    let vitals = JobProgress {
+    let job_progress = JobProgress {
         status: JobStatus::Running,
         workers: Liveness::Alive,
         active_at: long_ago,
@@ -42,32 +42,37 @@ pub fn run(store: &mut Store, limits: Limits, stall_after: Option<Duration>) -> 
         is_left_for_later: false,
         pause_overdue_at: None,
     };
-    let stalled = Case {
+    let stalled = WatchedJob {
         job: FAKE_JOB,
         source: "drill".into(),
         started_at: long_ago,
-        vitals,
+        job_progress,
         recoveries: 0,
         fruitless: 0,
         is_urgent: true,
         is_abandoned: false,
     };
-    let with = |vitals| Case { vitals, ..stalled.clone() };
-    let underfilled = Limits { min_running: real.len() + 1, ..limits };
+    let with = |job_progress| WatchedJob { job_progress, ..stalled.clone() };
+    let underfilled = RecoveryLimits { min_running: real.len() + 1, ..limits };
     let recovery = Some(if limits.max_recoveries == 0 { Action::Capped } else { Action::Recover });
     let scenarios = [
         ("a stall", stalled.clone(), limits, recovery),
-        ("an orphan", with(JobProgress { workers: Liveness::Dead, active_at: now, ..vitals }), limits, recovery),
-        ("a long backoff", with(JobProgress { due_at: Some(now + stall_after), ..vitals }), limits, None),
-        ("a spent cap", Case { recoveries: limits.max_recoveries, ..stalled.clone() }, limits, Some(Action::Capped)),
+        ("an orphan", with(JobProgress { workers: Liveness::Dead, active_at: now, ..job_progress }), limits, recovery),
+        ("a long backoff", with(JobProgress { due_at: Some(now + stall_after), ..job_progress }), limits, None),
+        (
+            "a spent cap",
+            WatchedJob { recoveries: limits.max_recoveries, ..stalled.clone() },
+            limits,
+            Some(Action::Capped),
+        ),
         (
             "an underfilled queue",
-            with(JobProgress { status: JobStatus::Queued, workers: Liveness::Dead, ..vitals }),
+            with(JobProgress { status: JobStatus::Queued, workers: Liveness::Dead, ..job_progress }),
             underfilled,
             Some(Action::Start),
         ),
     ];
-    let recovered = |cases: &[Case], limits| {
+    let recovered = |cases: &[WatchedJob], limits| {
         plan(cases, limits, now)
             .into_iter()
             .filter(|step| step.job != FAKE_JOB && step.action == Action::Recover)

@@ -10,13 +10,13 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 
-use crate::crawl::{Files, WorkerEnvironment, check_setup, seed_unattended};
+use crate::crawl::{InputFiles, WorkerEnvironment, check_setup, seed_unattended};
 use crate::model::health::Liveness;
-use crate::model::watchdog::Case;
+use crate::model::watchdog::WatchedJob;
 use crate::monitor::{Mode, Report, event_lines};
 use crate::outbox::Sender;
 use crate::source::Definition;
-use crate::store::{Readiness, ReconnectPolicy, RegisteredSource, Result, Start, Store};
+use crate::store::{CycleOptions, NextCycle, ReconnectPolicy, RegisteredSource, Result, Store};
 
 const STALL_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a job may stay unseeded before this worker seeds it, in case its seeder has died. Seeding twice does no
@@ -128,8 +128,8 @@ impl MaintenanceLoop {
     /// Queues notices for stalled and paused jobs. It skips a job whose worker is dead or past its lease, since that is
     /// about to be taken over.
     fn announce_stalls(&mut self) -> Result<()> {
-        let (cases, now) = self.store.cases(None)?;
-        let is_stuck = |case: &&Case| case.is_abandoned || case.vitals.workers == Liveness::Alive;
+        let (cases, now) = self.store.watched_jobs(None)?;
+        let is_stuck = |case: &&WatchedJob| case.is_abandoned || case.job_progress.workers == Liveness::Alive;
         for case in cases.iter().filter(is_stuck).filter(|case| case.alarm(now).is_some()) {
             self.store.announce_stall(case.job, None, None)?;
         }
@@ -187,9 +187,9 @@ impl MaintenanceLoop {
                 continue;
             }
             let job = if source.is_monitor() {
-                match self.store.open_cycle(name, source, Start::default())? {
-                    Readiness::Open { job, .. } => Some(job),
-                    Readiness::NotBefore(_) => None,
+                match self.store.open_cycle(name, source, CycleOptions::default())? {
+                    NextCycle::Open { job, .. } => Some(job),
+                    NextCycle::NotBefore(_) => None,
                 }
             } else {
                 self.store.open_recurring_crawl(name)?
@@ -208,6 +208,6 @@ impl MaintenanceLoop {
         if let Err(error) = check_setup(&definition.source, &self.environment, false) {
             return Some(error.to_string());
         }
-        Files::open(definition).err()
+        InputFiles::open(definition).err()
     }
 }

@@ -21,5 +21,5 @@ mod worker;
 
 pub use maintenance::Maintenance;
 pub use next_step::NextStep;
-pub use overview::{Alert, Concern, JobOverview, Overview, describe_problem};
-pub use worker::{Ending, Worker, WorkerEvent};
+pub use overview::{Alert, AlertSubject, JobOverview, Overview, describe_problem};
+pub use worker::{Worker, WorkerEvent, WorkerExit};

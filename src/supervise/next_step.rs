@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::health::Health;
-use crate::model::job::{JobStatus, Series};
+use crate::model::job::{JobKind, JobStatus};
 use crate::model::units::{counted, relative};
 use crate::store::{JobView, MonitorView, Result, Store, UnattendedMessages};
 
@@ -57,7 +57,7 @@ impl NextStep {
 
     /// How to run a job: by the command that last ran it if that is known, since that also writes its output.
     fn to_run_job(store: &mut Store, job: &JobView) -> Result<Self> {
-        let series = job.settings.series();
+        let series = job.settings.job_kind();
         let registered = store.registered(&job.source)?;
         if registered.is_some_and(|registered| registered.open_job == Some(job.id)) || job.is_submitted {
             return Ok(Self::run(store.command("worker")));
@@ -66,9 +66,9 @@ impl NextStep {
             return Ok(Self::run(command));
         }
         let own = match series {
-            Series::Crawl => "crawl",
-            Series::Cycle => "watch",
-            Series::Reextraction => "reextract",
+            JobKind::Crawl => "crawl",
+            JobKind::Cycle => "watch",
+            JobKind::Reextraction => "reextract",
         };
         if !job.seeded {
             // No worker can read the rest of its list.
@@ -84,7 +84,7 @@ impl NextStep {
         if store.registered(&monitor.source)?.is_some() {
             return Ok(Self::run(store.command("worker")));
         }
-        let last = store.last_command(&monitor.source, Series::Cycle)?;
+        let last = store.last_command(&monitor.source, JobKind::Cycle)?;
         let command = last.unwrap_or_else(|| store.command("watch SOURCE.toml"));
         Ok(Self { message: format!("run `{command}`, or stop expecting it with `watch --retire`"), command })
     }

@@ -1,6 +1,6 @@
 //! What an operator can ask for, by the command line or the dashboard, and why it may be refused.
 
-use crate::model::job::{JobStatus, Order};
+use crate::model::job::{JobCommand, JobStatus};
 use crate::store::{JobView, RequestFilter, Store, StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -15,11 +15,11 @@ pub enum OrderError {
 type Result<T> = std::result::Result<T, OrderError>;
 
 /// Pauses, resumes or cancels a job. Returns a message that says what has happened.
-pub fn give(store: &mut Store, JobView { id, .. }: &JobView, order: Order) -> Result<String> {
+pub fn give(store: &mut Store, JobView { id, .. }: &JobView, order: JobCommand) -> Result<String> {
     let (before, after) = store.order(*id, order)?;
     if before != after {
-        Ok(if order == Order::Resume { format!("job {id} is resumed") } else { format!("job {id} is {after}") })
-    } else if before.is_over() && (order, before) != (Order::Cancel, JobStatus::Cancelled) {
+        Ok(if order == JobCommand::Resume { format!("job {id} is resumed") } else { format!("job {id} is {after}") })
+    } else if before.is_over() && (order, before) != (JobCommand::Cancel, JobStatus::Cancelled) {
         Err(OrderError::Refused(format!("job {id} has already ended as {before}; `crawl --again` starts a new one")))
     } else {
         Ok(format!("job {id} is {before} already"))
@@ -40,7 +40,7 @@ pub fn retry_refusal(
 ) -> std::result::Result<Option<String>, StoreError> {
     Ok(if settings.is_monitor() {
         Some(format!("job {id} is a monitor's cycle, which is never reopened; the next cycle tries everything again"))
-    } else if store.latest_job(source, settings.series())? != Some(*id) {
+    } else if store.latest_job(source, settings.job_kind())? != Some(*id) {
         let remedy = if *is_submitted { "post its dead URLs again" } else { "retry that job instead" };
         Some(format!("{source} has a later job than {id}, and only the latest job can be retried; {remedy}"))
     } else if *status == JobStatus::Cancelled {

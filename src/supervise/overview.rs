@@ -41,7 +41,7 @@ pub struct Overview {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Alert {
     #[serde(flatten)]
-    pub concern: Concern,
+    pub concern: AlertSubject,
     #[serde(rename = "message")]
     pub text: String,
     /// A shell command that gets the work going, if that is what it lacks.
@@ -49,12 +49,12 @@ pub struct Alert {
 }
 
 impl Alert {
-    fn new(concern: Concern, text: String) -> Self {
+    fn new(concern: AlertSubject, text: String) -> Self {
         Self { concern, text, command: None }
     }
 
     /// An alert whose text is `problem` and then the step's advice.
-    fn with_step(concern: Concern, problem: &str, step: NextStep) -> Self {
+    fn with_step(concern: AlertSubject, problem: &str, step: NextStep) -> Self {
         Self { concern, text: format!("{problem}{}", step.message), command: Some(step.command) }
     }
 }
@@ -62,7 +62,7 @@ impl Alert {
 /// What an alert is about.
 #[derive(Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(tag = "about", content = "which", rename_all = "snake_case")]
-pub enum Concern {
+pub enum AlertSubject {
     Job(JobId),
     Monitor(String),
     Source(String),
@@ -106,7 +106,7 @@ impl Overview {
     /// Reads the overview of `only` one job and its source. Without that, it covers each source's latest job, and any
     /// other that is unfinished or needs attention.
     pub fn take(store: &mut Store, only: Option<JobId>) -> Result<Self> {
-        let (cases, now) = store.cases(None)?;
+        let (cases, now) = store.watched_jobs(None)?;
         let mut jobs = match only {
             Some(job) => vec![store.job(job)?],
             None => store.jobs(&JobFilter { latest: true, ..JobFilter::default() })?,
@@ -149,7 +149,7 @@ impl Overview {
     /// How many schedules will not run until someone acts, though none needs attention for that yet.
     pub fn schedules_on_hold(&self) -> usize {
         let paused = self.jobs.iter().filter(|one| one.job.holds_schedule && !one.job.needs_attention);
-        let is_schedule = |alert: &&Alert| matches!(alert.concern, Concern::Monitor(_) | Concern::Source(_));
+        let is_schedule = |alert: &&Alert| matches!(alert.concern, AlertSubject::Monitor(_) | AlertSubject::Source(_));
         paused.count() + self.on_hold.iter().filter(is_schedule).count()
     }
 
@@ -159,7 +159,7 @@ impl Overview {
 
     fn check_jobs(&mut self) {
         for JobOverview { job, next_step, .. } in &self.jobs {
-            let concern = Concern::Job(job.id);
+            let concern = AlertSubject::Job(job.id);
             let heading = format!("job {} needs attention: ", job.id);
             match (job.needs_attention, next_step.clone()) {
                 (true, Some(step)) => self.alerts.push(Alert::with_step(concern, &heading, step)),
@@ -173,7 +173,7 @@ impl Overview {
     fn check_monitors(&mut self, store: &mut Store) -> Result<()> {
         for monitor in self.monitors.iter().filter(|monitor| monitor.silent || monitor.unattended) {
             let name = &monitor.source;
-            let concern = Concern::Monitor(name.clone());
+            let concern = AlertSubject::Monitor(name.clone());
             let due_at = monitor.next_cycle_at.unwrap_or(self.as_of);
             let step = NextStep::for_monitor(store, monitor)?;
             if monitor.silent {
@@ -193,17 +193,17 @@ impl Overview {
         if self.outbox.failed > 0 {
             let failed = counted(self.outbox.failed, "message");
             let text = format!("{failed} could not be delivered; see `holdfast outbox list`");
-            self.alerts.push(Alert::new(Concern::Outbox, text));
+            self.alerts.push(Alert::new(AlertSubject::Outbox, text));
         }
         if let Some(since) = self.outbox.late_since(self.as_of) {
             let age = roughly(self.as_of.since(since));
             let text = format!("a message has been pending for {age}; see `holdfast outbox list`");
-            self.alerts.push(Alert::new(Concern::Outbox, text));
+            self.alerts.push(Alert::new(AlertSubject::Outbox, text));
         }
         let unattended = store.unattended_messages(source)?;
         if let Some(step) = NextStep::for_messages(store, unattended) {
             let list = if unattended.due + unattended.refused > 0 { &mut self.alerts } else { &mut self.on_hold };
-            list.push(Alert::with_step(Concern::Outbox, "", step));
+            list.push(Alert::with_step(AlertSubject::Outbox, "", step));
         }
         Ok(())
     }
@@ -211,11 +211,11 @@ impl Overview {
     fn check_disk_and_watchdog(&mut self) {
         if self.workers_lacking_disk() > 0 {
             let text = "work is paused, since the disk is nearly full; free some space";
-            self.alerts.push(Alert::new(Concern::Disk, text.into()));
+            self.alerts.push(Alert::new(AlertSubject::Disk, text.into()));
         }
         if let Some(frozen) = &self.watchdog.frozen {
             let text = format!("a watchdog is frozen; kill {frozen}");
-            self.alerts.push(Alert::new(Concern::Watchdog, text));
+            self.alerts.push(Alert::new(AlertSubject::Watchdog, text));
         }
     }
 
@@ -223,13 +223,13 @@ impl Overview {
     fn check_source(&mut self, store: &mut Store, registered: RegisteredSource) -> Result<()> {
         let RegisteredSource { definition, due_at, open_job: None, refusal, .. } = registered else { return Ok(()) };
         let Some(due_at) = due_at else { return Ok(()) };
-        let is_unattended = store.is_source_unattended(&definition.name, definition.source.series())?;
+        let is_unattended = store.is_source_unattended(&definition.name, definition.source.job_kind())?;
         let name = definition.name;
         let step = NextStep::run(store.command("worker"));
         if due_at > self.as_of {
             if is_unattended && !definition.source.is_monitor() {
                 let problem = format!("no worker is running, and {name} is due {}; ", relative(due_at, self.as_of));
-                self.on_hold.push(Alert::with_step(Concern::Source(name), &problem, step));
+                self.on_hold.push(Alert::with_step(AlertSubject::Source(name), &problem, step));
             }
             return Ok(());
         }
@@ -246,7 +246,7 @@ impl Overview {
             None if is_reported => return Ok(()),
             None => format!("{problem}, and no worker has started it; "),
         };
-        self.alerts.push(Alert::with_step(Concern::Source(name), &problem, step));
+        self.alerts.push(Alert::with_step(AlertSubject::Source(name), &problem, step));
         Ok(())
     }
 }

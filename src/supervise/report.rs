@@ -10,7 +10,7 @@ use super::diagnosis::{self, Diagnosis};
 use super::next_step::NextStep;
 use super::sample::{Group, class};
 use crate::model::JobId;
-use crate::model::cost::Family;
+use crate::model::cost::UrlFamily;
 use crate::model::request::RequestStatus;
 use crate::store::{JobView, Result, Store};
 
@@ -55,7 +55,7 @@ impl Report {
         };
         let line = |name: String, group: &Group<'_>| Line::of(group, name, scale);
         let mut families: Vec<_> = all
-            .by(|request| Family::of(&request.url))
+            .by(|request| UrlFamily::of(&request.url))
             .iter()
             .map(|(family, group)| line(family.to_string(), group))
             .collect();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::cost::Class;
+use crate::model::cost::ContentClass;
 use crate::model::request::RequestStatus;
 use crate::store::SampledRequest;
 
@@ -12,8 +12,8 @@ use crate::store::SampledRequest;
 pub(super) struct Group<'a>(pub Vec<&'a SampledRequest>);
 
 /// A request's class of content: that of its response, or else a guess from its URL.
-pub(super) fn class(request: &SampledRequest) -> Class {
-    request.cost.class.unwrap_or_else(|| Class::of_url(&request.url))
+pub(super) fn class(request: &SampledRequest) -> ContentClass {
+    request.cost.class.unwrap_or_else(|| ContentClass::of_url(&request.url))
 }
 
 impl Group<'_> {

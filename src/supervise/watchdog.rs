@@ -9,7 +9,7 @@ use super::blocker::Blocker;
 use crate::model::JobId;
 use crate::model::history::EventKind;
 use crate::model::job::JobStatus;
-use crate::model::watchdog::{Action, Limits, Step, plan};
+use crate::model::watchdog::{Action, RecoveryLimits, Step, plan};
 use crate::store::{PassInfo, Result, Store};
 
 /// How long workers have to start a job that has been marked urgent.
@@ -19,7 +19,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct PassOptions {
     pub apply: bool,
     pub stall_after: Option<Duration>,
-    pub limits: Limits,
+    pub limits: RecoveryLimits,
 }
 
 /// Whether a pass has acted, and if not, why.
@@ -111,7 +111,7 @@ fn pass(
         Some(blocker) => Some(unblock(store, &blocker, mode)?),
         None => None,
     };
-    let (cases, now) = store.cases(stall_after)?;
+    let (cases, now) = store.watched_jobs(stall_after)?;
     let mut pass = Pass { enabled, mode, blocker, frozen_watchdog: None, steps: Vec::new() };
     let may_write = mode != Mode::DryRun && !pass.is_blocked();
     for step in plan(&cases, limits, now) {
@@ -144,7 +144,7 @@ pub fn recover(store: &mut Store, job: JobId, stall_after: Option<Duration>, kin
     if !store.recover(job, stall_after, kind)? {
         return Ok(Outcome::Needless);
     }
-    let (cases, now) = store.cases(None)?;
+    let (cases, now) = store.watched_jobs(None)?;
     Ok(if cases.iter().any(|case| case.job == job && case.stuck_reason(now).is_some()) {
         Outcome::Failed
     } else {

@@ -33,7 +33,7 @@ pub enum WorkerEvent<'a> {
     Refused(JobId, &'a SetupError),
 }
 
-pub enum Ending<S> {
+pub enum WorkerExit<S> {
     Idle { unfinished: u64 },
     Stopped(S),
 }
@@ -49,12 +49,12 @@ impl Worker {
         until_idle: bool,
         stop: impl Future<Output = S>,
         mut on_event: impl FnMut(WorkerEvent<'_>),
-    ) -> Result<Ending<S>, EngineError> {
+    ) -> Result<WorkerExit<S>, EngineError> {
         let mut stop = std::pin::pin!(stop);
         let ending = loop {
             let progress = tokio::select! {
                 biased;
-                signal = &mut stop => break Ending::Stopped(signal),
+                signal = &mut stop => break WorkerExit::Stopped(signal),
                 progress = self.engine.advance() => progress?,
             };
             self.release_stopped_jobs(&progress, &mut on_event);
@@ -62,7 +62,7 @@ impl Worker {
             let offers: Vec<_> = all.iter().filter(|offer| !self.refused.contains_key(&offer.job)).collect();
             self.take_jobs(&offers, &progress, &mut on_event);
             if until_idle && offers.iter().all(|offer| self.is_idle(offer, &progress)) {
-                break Ending::Idle { unfinished: all.len() as u64 };
+                break WorkerExit::Idle { unfinished: all.len() as u64 };
             }
         };
         self.engine.stop().await?;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::pulse::{ChartBucket, Reading, beats};
+use crate::model::chart::{ChartBucket, Reading, beats};
 use crate::model::time::Timestamp;
 use crate::model::units::{rate, roughly};
 

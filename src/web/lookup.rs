@@ -3,7 +3,7 @@
 use super::problem::{Problem, Result};
 use crate::model::request_data::Object;
 use crate::model::{JobId, RequestId};
-use crate::store::{JobRef, JobView, Listing, RequestHistory, Store, StoredRecord};
+use crate::store::{JobRef, JobView, Paged, RequestHistory, Store, StoredRecord};
 
 /// Finds a job by the id in a URL's path, or fails with a 404.
 pub fn find_job(store: &mut Store, id: &str) -> Result<JobView> {
@@ -17,11 +17,11 @@ pub fn find_job(store: &mut Store, id: &str) -> Result<JobView> {
 pub fn find_request(store: &mut Store, job: &JobView, id: &str) -> Result<RequestHistory> {
     let missing = || Problem::missing(format!("job {} has no request {id}", job.id));
     let number = id.parse().map_err(|_| missing())?;
-    store.story(job.id, RequestId(number))?.ok_or_else(missing)
+    store.request_history(job.id, RequestId(number))?.ok_or_else(missing)
 }
 
 /// Gives records as an export would, but with the keys of the job's own start URLs masked.
-pub fn masked_records(records: Listing<StoredRecord>, job: &JobView) -> Result<Listing<Object>> {
+pub fn masked_records(records: Paged<StoredRecord>, job: &JobView) -> Result<Paged<Object>> {
     let own_keys = job.settings.own_keys();
     let mut records = exported_records(records)?;
     for value in records.items.iter_mut().flat_map(|record| record.values_mut()) {
@@ -31,6 +31,6 @@ pub fn masked_records(records: Listing<StoredRecord>, job: &JobView) -> Result<L
 }
 
 /// Converts records to the form that an export gives them.
-pub fn exported_records(records: Listing<StoredRecord>) -> Result<Listing<Object>> {
+pub fn exported_records(records: Paged<StoredRecord>) -> Result<Paged<Object>> {
     records.try_map(|record| crate::export::as_object(&record)).map_err(Problem::bug)
 }

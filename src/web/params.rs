@@ -13,7 +13,7 @@ use http::request::Parts;
 use super::problem::{Problem, Result};
 use crate::model::scope::Pattern;
 use crate::parse::json::describe_error;
-use crate::store::{JobFilter, RequestFilter, Window};
+use crate::store::{JobFilter, PageRequest, RequestFilter};
 
 const MAX_LIMIT: usize = 1000;
 const API_DEFAULT_LIMIT: usize = 100;
@@ -73,17 +73,17 @@ impl Params {
     }
 
     /// The page of a list that `after` and `limit` ask for. The search for it may take `search_time`.
-    pub fn window(&self, default_limit: usize, search_time: Duration) -> Result<Window> {
+    pub fn window(&self, default_limit: usize, search_time: Duration) -> Result<PageRequest> {
         let limit = match self.text("limit").map(str::parse::<std::num::NonZero<usize>>) {
             Some(Ok(limit)) => limit.get().min(MAX_LIMIT),
             Some(Err(_)) => return Err(Problem::bad("cannot use this `limit`: write a whole number, 1 or more")),
             None => default_limit,
         };
-        Ok(Window { after: self.parse("after")?, limit, patience: search_time })
+        Ok(PageRequest { after: self.parse("after")?, limit, patience: search_time })
     }
 
     /// [`Self::window`] with the API's defaults.
-    pub fn api_window(&self) -> Result<Window> {
+    pub fn api_window(&self) -> Result<PageRequest> {
         self.window(API_DEFAULT_LIMIT, API_SEARCH_TIME)
     }
 

@@ -3,7 +3,7 @@
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 
-use crate::store::{Cause, StoreError};
+use crate::store::{DbError, StoreError};
 use crate::supervise::orders::OrderError;
 
 pub type Result<T> = std::result::Result<T, Problem>;
@@ -41,7 +41,7 @@ impl Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        if let Cause::Pruned(job) = error.cause {
+        if let DbError::Pruned(job) = error.cause {
             return Self::missing(format!("job {job} has just been pruned"));
         }
         tracing::warn!(topic = "the store", "{error}");

@@ -17,7 +17,7 @@ pub use settings::{RuleArgs, archive_dir};
 use super::exit::{Error, Exit};
 use super::global::Global;
 use super::signals::Signals;
-use crate::crawl::{Launch, SeedSources, check_setup};
+use crate::crawl::{JobLaunch, SeedSources, check_setup};
 use crate::fetch::{CookieFile, zone_of};
 use crate::parse::list::ListOptions;
 use crate::source::{Proxy, Rule, Source, parse_name};
@@ -90,7 +90,7 @@ impl Args {
         let inputs = file.lists.into_iter().map(|(path, _)| path).chain(file.cookies).chain(targets.source_file());
         let output = self.run.output.resolve(global, &inputs.collect::<Vec<_>>())?;
         let plan = Plan {
-            launch: Launch { name, source, seed_sources: SeedSources { lists, listed_in: None }, cookies },
+            launch: JobLaunch { name, source, seed_sources: SeedSources { lists, listed_in: None }, cookies },
             environment,
             output,
         };

@@ -11,7 +11,7 @@ use crate::cli::print::print;
 use crate::cli::progress::{ProgressDisplay, log_status};
 use crate::cli::runtime::{EngineArgs, Runtime, announce};
 use crate::cli::signals::Signals;
-use crate::crawl::{Launch, Seeder, WaitPolicy, WorkerEnvironment, run_to_end, tidy};
+use crate::crawl::{JobLaunch, Seeder, WaitPolicy, WorkerEnvironment, close_unused_files, run_to_end};
 use crate::model::job::JobStatus;
 use crate::model::role::Role;
 use crate::os::Signal;
@@ -48,7 +48,7 @@ impl RunArgs {
 
 /// A job whose inputs have been checked, and where its records are to go.
 pub struct Plan {
-    pub launch: Launch,
+    pub launch: JobLaunch,
     pub environment: WorkerEnvironment,
     pub output: Option<Output>,
 }
@@ -109,7 +109,7 @@ impl Plan {
     }
 
     fn role(&self) -> Role {
-        Role::for_job(&self.launch.name, self.launch.source.series())
+        Role::for_job(&self.launch.name, self.launch.source.job_kind())
     }
 
     fn begin(&mut self, store: &mut Store, args: &RunArgs, global: &Global) -> Result<(OpenedJob, Seeder), Error> {
@@ -141,7 +141,7 @@ impl Plan {
             },
         };
         if signal.is_none() {
-            store.with_reconnect(ReconnectPolicy::Command, |store, _| tidy(store, job.id))?;
+            store.with_reconnect(ReconnectPolicy::Command, |store, _| close_unused_files(store, job.id))?;
         }
         let ours = &self.launch.source.scope;
         let theirs = &job.settings.scope;

@@ -10,7 +10,8 @@ use crate::model::scope::{Follow, Pattern, Scope};
 use crate::model::units::{above_zero, parse_duration, parse_size};
 use crate::model::verdict::{Allowance, Problem};
 use crate::source::{
-    Fetch, Field, Header, Kind, PAGE_URL, Proxy, Rule, Selector, Source, parse_encoding, read_certificates, unknown,
+    Fetch, Field, FieldType, Header, PAGE_URL, Proxy, Rule, Selector, Source, parse_encoding, read_certificates,
+    unknown,
 };
 
 #[derive(clap::Args)]
@@ -273,6 +274,6 @@ fn parse_field(text: &str) -> Result<Field, String> {
         text.split_once('=').filter(|(name, _)| is_name(name)).ok_or("write NAME=SELECTOR, such as title=h2")?;
     let (name, is_required) = name.strip_suffix('?').map_or((name, true), |name| (name, false));
     let (name, kind) = name.split_once(':').unwrap_or((name, "text"));
-    let kind = kind.parse().map_err(|_| unknown("type", kind, <Kind as strum::VariantNames>::VARIANTS))?;
+    let kind = kind.parse().map_err(|_| unknown("type", kind, <FieldType as strum::VariantNames>::VARIANTS))?;
     Ok(Field { kind, is_required, ..Field::text(name.trim(), parse_css(selector)?) })
 }

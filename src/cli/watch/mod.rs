@@ -20,13 +20,13 @@ use super::progress::ProgressDisplay;
 use super::runtime::{EngineArgs, Runtime, announce};
 use super::signals::Signals;
 use crate::crawl::{WorkerEnvironment, check_setup};
-use crate::model::job::Series;
+use crate::model::job::JobKind;
 use crate::model::role::Role;
 use crate::model::units::counted;
-use crate::monitor::{Ending, Listener, Mode, Monitor, Options, Report, SourceFile, Watcher, file_key, health_file};
+use crate::monitor::{CycleExit, Listener, Mode, Monitor, Options, Report, SourceFile, Watcher, file_key, health_file};
 use crate::outbox::Sender;
 use crate::source::Definition;
-use crate::store::{Cause, OpenMode, ReconnectPolicy, Store, StoreError};
+use crate::store::{DbError, OpenMode, ReconnectPolicy, Store, StoreError};
 
 /// Monitor listings on a schedule. Send an alert when items are new, or when pages cannot be read
 #[derive(clap::Args)]
@@ -106,13 +106,13 @@ fn notify_failed_start(paths: &[PathBuf], error: &Error, global: &Global) {
     let notify = || {
         let mut store = match Store::open(&global.location()?, OpenMode::Write) {
             // Without a store, no monitor has run that could be missed.
-            Err(StoreError { cause: Cause::Missing, .. }) => return Ok(()),
+            Err(StoreError { cause: DbError::Missing, .. }) => return Ok(()),
             opened => opened?,
         };
         let mut routes = HashMap::new();
         for path in paths {
             let Some(name) = store.announce_broken_source(&file_key(path), error.message(), false)? else { continue };
-            let Some(cycle) = store.latest_job(&name, Series::Cycle)? else { continue };
+            let Some(cycle) = store.latest_job(&name, JobKind::Cycle)? else { continue };
             routes.insert(name, store.job(cycle)?.settings.routes().cloned().collect());
         }
         let runtime = Runtime::new()?;
@@ -169,7 +169,7 @@ impl WatchRun<'_> {
 }
 
 /// The exit code of `--once`: the worst among its cycles and its messages.
-fn exit_for(ending: Ending, global: &Global) -> Exit {
+fn exit_for(ending: CycleExit, global: &Global) -> Exit {
     if ending.pending_messages > 0 {
         let pending = counted(ending.pending_messages, "message");
         warn!("{pending} still to be sent; run this again, or `{}`", global.suggest("outbox send"));

@@ -12,4 +12,4 @@ mod writers;
 pub use capture_key::CaptureKind;
 pub use recorder::Recorder;
 pub use replay::Replay;
-pub use writers::{ArchiveWriters, Writers, close_abandoned_files, tidy};
+pub use writers::{ArchiveWriters, Writers, close_abandoned_files, close_unused_files};

@@ -8,10 +8,10 @@ use http::HeaderValue;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 
 use super::capture_key::{CaptureKind, capture_key};
-use crate::archive::{Exchange, RecordGroup, Rendition, Spool, Writer};
+use crate::archive::{Exchange, RecordGroup, RenderedPage, Spool, Writer};
 use crate::crawl::blocking::run_blocking;
 use crate::fetch::browser::Rendering;
-use crate::fetch::{FetchError, HttpRequest, Limits, OriginClient, Response};
+use crate::fetch::{FetchError, HttpRequest, OriginClient, Response, SpoolLimits};
 use crate::parse::compression::Codings;
 use crate::source::{Source, Variables};
 
@@ -30,7 +30,7 @@ impl Recorder<'_> {
         http_request: &HttpRequest<'_>,
         capture_kind: CaptureKind,
         spent: Duration,
-        limits: Limits<'_>,
+        limits: SpoolLimits<'_>,
     ) -> Result<Response, FetchError> {
         let source = self.source;
         let secrets = self.secrets.clone();
@@ -71,7 +71,7 @@ impl Recorder<'_> {
             Rendering::Moved(to) => (Spool::default(), Some(secrets.conceal_url(to.clone(), to)), None),
         };
         let key = capture_key(http_request, CaptureKind::Rendered, &self.source.scope.strip_params);
-        let rendition = Rendition { key, url: http_request.url.clone(), at, leads_to, doubt };
+        let rendition = RenderedPage { key, url: http_request.url.clone(), at, leads_to, doubt };
         self.write(move |writer| writer.append(&RecordGroup::of_rendition(&rendition, &html)?)).await
     }
 

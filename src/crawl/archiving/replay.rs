@@ -12,12 +12,12 @@ use crate::model::JobId;
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::RequestStatus;
 use crate::model::scope::Scope;
-use crate::source::Origin;
+use crate::source::ArchiveOrigin;
 use crate::store::{Location, OpenMode, Pool, RequestView, StoreError};
 
 /// The archive that a re-extraction reads from.
 pub struct Replay {
-    origin: Origin,
+    origin: ArchiveOrigin,
     store: Pool,
     limits: Limits,
 }
@@ -30,7 +30,7 @@ struct Limits {
 }
 
 impl Replay {
-    pub fn new(origin: Origin, scope: &Scope, location: &Location) -> std::io::Result<Self> {
+    pub fn new(origin: ArchiveOrigin, scope: &Scope, location: &Location) -> std::io::Result<Self> {
         let limits = Limits {
             pages: scope.max_pages.is_some() && scope.max_pages <= origin.max_pages,
             traps: !scope.follow_traps,

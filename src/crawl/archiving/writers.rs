@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::archive::{ArchiveError, Condition, Folder, Synced, Writer};
+use crate::archive::{ArchiveError, FileState, Folder, SyncedRecords, Writer};
 use crate::model::JobId;
-use crate::store::{Cause, Result, Store, StoreError};
+use crate::store::{DbError, Result, Store, StoreError};
 
 pub type Writers = Vec<(JobId, Arc<Writer>)>;
 
@@ -18,10 +18,10 @@ pub struct ArchiveWriters {
 
 impl ArchiveWriters {
     /// Takes in any new writers, and puts on disk all that has been written.
-    pub fn sync(&mut self, store: &mut Store, wanted: &Writers) -> Result<Vec<(JobId, Synced)>> {
+    pub fn sync(&mut self, store: &mut Store, wanted: &Writers) -> Result<Vec<(JobId, SyncedRecords)>> {
         for (job, writer) in wanted {
             if !holds(&self.open, writer) {
-                self.note(*job, tidy(store, *job))?;
+                self.note(*job, close_unused_files(store, *job))?;
                 self.open.push((*job, writer.clone()));
             }
         }
@@ -36,7 +36,12 @@ impl ArchiveWriters {
     }
 
     /// Closes the files that have filled, and all those of writers that are no longer wanted.
-    pub fn after_commit(&mut self, store: &mut Store, committed: Vec<(JobId, Synced)>, wanted: &Writers) -> Result<()> {
+    pub fn after_commit(
+        &mut self,
+        store: &mut Store,
+        committed: Vec<(JobId, SyncedRecords)>,
+        wanted: &Writers,
+    ) -> Result<()> {
         for (job, synced) in committed {
             for deposit in synced.deposits {
                 if deposit.is_full
@@ -50,7 +55,7 @@ impl ArchiveWriters {
         while let Some(index) = self.open.iter().position(|(_, writer)| !holds(wanted, writer)) {
             let (job, writer) = self.open[index].clone();
             writer.close();
-            self.note(job, tidy(store, job))?;
+            self.note(job, close_unused_files(store, job))?;
             self.open.remove(index);
         }
         Ok(())
@@ -64,8 +69,8 @@ impl ArchiveWriters {
     /// Records an archive's error as a failure of its own job only. Errors of the store are passed on.
     fn note(&mut self, job: JobId, result: Result<()>) -> Result<()> {
         match result {
-            Err(StoreError { cause: Cause::Archive(error), .. }) => self.failures.push((job, error)),
-            Err(StoreError { cause: Cause::Pruned(_), .. }) => {}
+            Err(StoreError { cause: DbError::Archive(error), .. }) => self.failures.push((job, error)),
+            Err(StoreError { cause: DbError::Pruned(_), .. }) => {}
             result => result?,
         }
         Ok(())
@@ -77,12 +82,12 @@ fn holds(writers: &Writers, wanted: &Arc<Writer>) -> bool {
 }
 
 /// Checks that a job's archive is all there, and closes each of its files that has no living writer.
-pub fn tidy(store: &mut Store, job: JobId) -> Result<()> {
+pub fn close_unused_files(store: &mut Store, job: JobId) -> Result<()> {
     let Some((folder, extents)) = store.archive_of(job)? else { return Ok(()) };
     let survey = || {
         let mut open = std::collections::BTreeSet::new();
         for extent in extents {
-            if folder.inspect(&extent)? == Condition::Open {
+            if folder.inspect(&extent)? == FileState::Open {
                 open.insert(extent.name);
             }
         }
@@ -90,7 +95,7 @@ pub fn tidy(store: &mut Store, job: JobId) -> Result<()> {
         open.extend(folder.unindexed()?);
         Ok(open)
     };
-    let open = survey().map_err(|error| store.error(Cause::Archive(error)))?;
+    let open = survey().map_err(|error| store.error(DbError::Archive(error)))?;
     for name in &open {
         close(store, job, &folder, name)?;
     }
@@ -100,8 +105,8 @@ pub fn tidy(store: &mut Store, job: JobId) -> Result<()> {
 /// Closes what was left open by workers that died after their job's last commit.
 pub fn close_abandoned_files(store: &mut Store) -> Result<()> {
     for job in store.jobs_with_unindexed_files()? {
-        match tidy(store, job) {
-            Err(error) if matches!(error.cause, Cause::Archive(_) | Cause::Pruned(_)) => {
+        match close_unused_files(store, job) {
+            Err(error) if matches!(error.cause, DbError::Archive(_) | DbError::Pruned(_)) => {
                 tracing::debug!("job {job}: {error}")
             }
             result => result?,
@@ -111,12 +116,12 @@ pub fn close_abandoned_files(store: &mut Store) -> Result<()> {
 }
 
 fn close(store: &mut Store, job: JobId, folder: &Folder, name: &str) -> Result<()> {
-    let Some(file) = folder.lock(name).map_err(|error| store.error(Cause::Archive(error)))? else { return Ok(()) };
+    let Some(file) = folder.lock(name).map_err(|error| store.error(DbError::Archive(error)))? else { return Ok(()) };
     // The file's stored length is final only once its lock is held.
     let closed = match store.archive_file(job, name)? {
         Some((extent, lines)) => folder.inspect(&extent).and_then(|_| file.close(extent.length, lines)),
         None => file.remove(),
     };
-    closed.map_err(|error| store.error(Cause::Archive(error)))?;
+    closed.map_err(|error| store.error(DbError::Archive(error)))?;
     store.note_indexed(job, name)
 }

@@ -7,7 +7,7 @@ use http::header::{CACHE_CONTROL, SET_COOKIE, VARY};
 use parking_lot::Mutex;
 use url::Url;
 
-use crate::fetch::browser::Answer;
+use crate::fetch::browser::SubrequestResponse;
 
 const MAX_BYTES: usize = 32 << 20;
 const MAX_ENTRIES: usize = 2000;
@@ -23,18 +23,18 @@ struct CachedResponse {
     /// The origin of the page that asked, since a response may say which origin is allowed to read it.
     origin: String,
     expiry: Instant,
-    answer: Answer,
+    answer: SubrequestResponse,
 }
 
 impl RenderCache {
-    pub fn get(&self, url: &Url, origin: &str) -> Option<Answer> {
+    pub fn get(&self, url: &Url, origin: &str) -> Option<SubrequestResponse> {
         let entries = self.0.lock();
         let found = entries.iter().rev().find(|entry| entry.url == *url && entry.origin == origin);
         found.filter(|entry| entry.expiry > Instant::now()).map(|entry| entry.answer.clone())
     }
 
     /// Caches a response, if its size and its headers allow that.
-    pub fn offer(&self, url: &Url, origin: &str, answer: &Answer) {
+    pub fn offer(&self, url: &Url, origin: &str, answer: &SubrequestResponse) {
         let Some(lifetime) = lifetime(answer) else { return };
         if answer.body.len() > MAX_BYTES / 4 {
             return;
@@ -57,7 +57,7 @@ impl RenderCache {
     }
 }
 
-fn lifetime(Answer { status, headers, .. }: &Answer) -> Option<Duration> {
+fn lifetime(SubrequestResponse { status, headers, .. }: &SubrequestResponse) -> Option<Duration> {
     let words = |name| {
         let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
         values.flat_map(|value| value.split(',')).map(|word| word.trim().to_ascii_lowercase()).collect::<Vec<_>>()

@@ -14,13 +14,15 @@ use crate::crawl::page::{Download, Rendered, is_style_sheet, may_be_past_the_end
 use crate::crawl::scheduler::{Attempt, Hop};
 use crate::extract::PagingHeaders;
 use crate::fetch::browser::Rendering;
-use crate::fetch::{Accept, Body, Comparison, Content, FetchError, HttpRequest, Limits, OriginClient, Response};
+use crate::fetch::{
+    Accept, Body, FetchError, HttpRequest, OriginClient, RefetchCheck, RequestBody, Response, SpoolLimits,
+};
+use crate::model::cached_page::Validators;
 use crate::model::failure::{Evidence, Failure, Reason};
 use crate::model::request::RequestKind;
-use crate::model::snapshot::Validators;
 use crate::model::time::Timestamp;
+use crate::parse::block_page;
 use crate::parse::compression::Codings;
-use crate::parse::wall;
 use crate::source::{Format, Rule};
 
 /// How much of an error response is read, to tell whether it is a challenge.
@@ -32,7 +34,7 @@ const ERROR_BODY_TIMEOUT: Duration = Duration::from_millis(500);
 pub enum DownloadResult {
     Redirect(Hop),
     /// The body may have been cut, so it is to be fetched again and compared.
-    Refetch(Comparison),
+    Refetch(RefetchCheck),
     Page(Download),
 }
 
@@ -53,20 +55,21 @@ pub async fn download(
     let snapshot = attempt.request.snapshot.clone().filter(|snapshot| is_conditional && snapshot.url == *attempt.url());
     let target = attempt.target().clone();
     let mut any_type = needs_any_body(rule, &attempt);
-    let mut http_request = HttpRequest::new(&target, data.payload.as_ref().map_or(Content::None, Content::Payload));
+    let mut http_request =
+        HttpRequest::new(&target, data.payload.as_ref().map_or(RequestBody::None, RequestBody::Payload));
     http_request.accept = accept_for(rule, attempt.request.kind);
     if let Some(snapshot) = &snapshot {
         http_request.headers = conditional_headers(&snapshot.validators);
     }
     let mut response = send(context, client, &http_request, &attempt, any_type, resources).await?;
     let http_status = response.status();
-    let challenge = wall::challenge_header(|name| response.header(name))
+    let challenge = block_page::challenge_header(|name| response.header(name))
         .map(|why| Failure::new(Reason::Challenge, why).with_status(http_status));
     if let Some(snapshot) = snapshot
         && http_status == 304
         && challenge.is_none()
     {
-        return Ok(DownloadResult::Page(Download::from_snapshot(attempt, &snapshot, now + response.spent())?));
+        return Ok(DownloadResult::Page(Download::from_cached_page(attempt, &snapshot, now + response.spent())?));
     }
     let redirect = match challenge {
         Some(failure) => Err(failure),
@@ -130,7 +133,7 @@ async fn send(
     let source = &*context.source;
     let download =
         source.archive.as_ref().filter(|_| !needs_any_body).map(|archive| (archive, &*resources.is_streaming));
-    let limits = Limits { max_body: context.body_limit(&attempt.request), download };
+    let limits = SpoolLimits { max_body: context.body_limit(&attempt.request), download };
     let recorder = Recorder { source, secrets: &context.secrets, writer };
     Box::pin(recorder.exchange(client, request, CaptureKind::Page, attempt.spent, limits)).await
 }
@@ -192,7 +195,7 @@ async fn inspect_error_response(
         return failure;
     };
     if failure.reason != Reason::Challenge
-        && let Some(why) = wall::challenge(&String::from_utf8_lossy(&body))
+        && let Some(why) = block_page::challenge(&String::from_utf8_lossy(&body))
     {
         failure = Failure::new(Reason::Challenge, format!("HTTP {http_status}, and {why}"));
     }

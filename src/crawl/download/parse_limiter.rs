@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task;
 
-use crate::fetch::{Budget, Meter, Share};
+use crate::fetch::{Budget, BudgetShare, Meter};
 
 /// How much a suspect may download before it is isolated, since a longer download may itself be what kills.
 ///
@@ -41,7 +41,7 @@ pub struct Isolation {
 /// One request's share of the [`ParseLimiter`].
 pub struct RequestResources {
     parse_limiter: ParseLimiter,
-    share: Share,
+    share: BudgetShare,
     /// For a suspect, how much it has downloaded.
     suspect: Option<usize>,
     isolation: Option<Isolation>,

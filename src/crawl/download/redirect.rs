@@ -8,7 +8,7 @@ use crate::fetch::{OriginClient, Response};
 use crate::model::failure::{Failure, Reason};
 use crate::model::text::clip;
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
-use crate::parse::wall;
+use crate::parse::block_page;
 
 /// Checks a redirect against the job's scope.
 pub fn check_redirect(
@@ -32,7 +32,7 @@ pub fn check_redirect(
     let to = CanonicalUrl::new(exact.clone(), &scope.strip_params)
         .map_err(|error| refuse(Reason::OutOfScope, format!("that is {error}")))?;
     let first = attempt.first(&scope.strip_params);
-    let is_sign_in = wall::looks_like_sign_in(&exact) && !wall::looks_like_sign_in(first.as_url());
+    let is_sign_in = block_page::looks_like_sign_in(&exact) && !block_page::looks_like_sign_in(first.as_url());
     if to != request.url && to != first {
         let admitted = scope.admits_hop(&context.roots(), request.kind, &first, &to);
         // Skipping it as a stray link would hide that a session has run out.

@@ -10,13 +10,13 @@ use super::subrequests::Subrequests;
 use crate::crawl::archiving::Recorder;
 use crate::crawl::context::JobContext;
 use crate::crawl::page::{Download, rule_for};
-use crate::fetch::browser::{Listing, RenderRequest, Rendering};
+use crate::fetch::browser::{RenderRequest, Rendering, ScrollTarget};
 use crate::fetch::{Body, FetchError, HttpRequest, OriginClient, Response};
 use crate::model::failure::{Evidence, Failure, Reason};
 use crate::model::request::RequestKind;
+use crate::parse::block_page;
 use crate::parse::charset::{self, Hints};
 use crate::parse::media::Media;
-use crate::parse::wall;
 use crate::source::{Format, Rule, Source};
 
 /// The least time that a page gets in the browser, even if downloading it used up the timeout.
@@ -45,7 +45,7 @@ pub async fn render(
     };
     let (text, encoding) = charset::decode(&bytes, hints);
     // Running a bot check's script would be an attempt to get round it.
-    if let Some(why) = wall::interstitial(&text) {
+    if let Some(why) = block_page::interstitial(&text) {
         let evidence =
             Evidence::new(attempt.url(), None, &context.secrets.conceal(Evidence::start_of(&bytes)), bytes.len());
         return Err(Failure { evidence: Some(evidence.into()), ..Failure::new(Reason::Challenge, why) }.into());
@@ -88,7 +88,7 @@ pub async fn render(
 }
 
 /// The listing that the browser must scroll through, if any. A monitor with a window wants only its start.
-fn listing_of<'a>(rule: Option<&'a Rule>, source: &Source) -> Option<Listing<'a>> {
+fn listing_of<'a>(rule: Option<&'a Rule>, source: &Source) -> Option<ScrollTarget<'a>> {
     let rule = rule.filter(|rule| rule.format == Format::Html && !source.is_window())?;
-    Some(Listing { items: rule.items.as_ref()?.css(), has_next: rule.next.is_some() })
+    Some(ScrollTarget { items: rule.items.as_ref()?.css(), has_next: rule.next.is_some() })
 }

@@ -7,9 +7,9 @@ use url::Url;
 
 use super::parse_limiter::RequestResources;
 use crate::crawl::context::JobContext;
-use crate::fetch::{FetchError, HttpRequest, OriginClient, Response, Route};
+use crate::fetch::{FetchError, HttpRequest, OriginAccess, OriginClient, Response};
 use crate::model::failure::{Failure, Reason, RetryClass};
-use crate::model::request::Chain;
+use crate::model::request::RedirectChain;
 use crate::model::url::CanonicalUrl;
 use crate::parse::robots::{MAX_BYTES, Robots};
 
@@ -40,7 +40,7 @@ async fn follow(
     resources: &mut RequestResources,
 ) -> Result<Robots, FetchError> {
     let settings = &context.source.fetch;
-    let mut chain = Chain::default();
+    let mut chain = RedirectChain::default();
     loop {
         let next = match response.redirect() {
             Ok(None) => {
@@ -68,8 +68,8 @@ async fn follow(
         response = if canonical.origin() == home.origin() {
             client.perform(&HttpRequest::get(&next), spent).await?
         } else {
-            let route = Route { reach: context.reach_for(&canonical), named: false, http1_only: true };
-            let elsewhere = context.fetcher.channel(&next, route, Arc::default());
+            let route = OriginAccess { reach: context.reach_for(&canonical), named: false, http1_only: true };
+            let elsewhere = context.fetcher.client_for(&next, route, Arc::default());
             let at = |failure: Failure| {
                 Failure::new(failure.reason, format!("it redirects to {canonical}: {}", failure.detail))
             };

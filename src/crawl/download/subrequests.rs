@@ -11,15 +11,15 @@ use url::Url;
 
 use crate::crawl::archiving::{CaptureKind, Recorder};
 use crate::crawl::context::{JobContext, RenderCache};
-use crate::fetch::browser::{Answer, Kind, Network, Subrequest};
+use crate::fetch::browser::{Network, Subrequest, SubrequestKind, SubrequestResponse};
 use crate::fetch::{
-    Body, Comparison, Content, Cookie, FetchError, Head, HttpRequest, Limits, OriginClient, Response, Route, Unmetered,
-    cookie_pairs, cut_short, site_of,
+    Body, Cookie, FetchError, Head, HttpRequest, OriginAccess, OriginClient, RefetchCheck, RequestBody, Response,
+    SpoolLimits, Unmetered, cookie_pairs, cut_short, site_of,
 };
 use crate::model::failure::{Failure, Reason, RetryClass};
 use crate::model::text::clip;
 use crate::model::url::CanonicalUrl;
-use crate::parse::wall;
+use crate::parse::block_page;
 
 const MAX_ORIGINS: usize = 64;
 /// The headers that may be archived. Any other that a script sets may be a token.
@@ -101,7 +101,7 @@ impl<'a> Subrequests<'a> {
     }
 
     /// Records how a request ended. It replaces any earlier failure, so a page's own retry can succeed.
-    fn note(&self, url: &CanonicalUrl, kind: Kind, is_same_site: bool, error: Option<FetchError>) {
+    fn note(&self, url: &CanonicalUrl, kind: SubrequestKind, is_same_site: bool, error: Option<FetchError>) {
         let State { errors, doubts, is_scrolling, .. } = &mut *self.state();
         let key = url.to_string();
         errors.remove(&key);
@@ -119,9 +119,9 @@ impl<'a> Subrequests<'a> {
             || matches!(failure.reason, Reason::Challenge | Reason::TooLarge);
         if is_same_site && kind.may_be_needed() && is_serious {
             errors.insert(key, failure.into());
-        } else if is_same_site && kind == Kind::Data && *is_scrolling {
+        } else if is_same_site && kind == SubrequestKind::Data && *is_scrolling {
             errors.insert(key, Failure { reason: Reason::CheckFailed, ..failure }.into());
-        } else if kind == Kind::Data || is_same_site && kind.may_be_needed() {
+        } else if kind == SubrequestKind::Data || is_same_site && kind.may_be_needed() {
             doubts.insert(key, failure);
         }
     }
@@ -132,9 +132,9 @@ impl<'a> Subrequests<'a> {
         if let Some(client) = clients.get(url.origin()) {
             return client.clone();
         }
-        let route = Route { reach: self.context.reach_for(url), named: false, http1_only: false };
+        let route = OriginAccess { reach: self.context.reach_for(url), named: false, http1_only: false };
         let jar = if is_same_site { self.client.jar() } else { Arc::default() };
-        let client = Arc::new(self.context.fetcher.channel(url.as_url(), route, jar));
+        let client = Arc::new(self.context.fetcher.client_for(url.as_url(), route, jar));
         if clients.len() < MAX_ORIGINS {
             clients.insert(url.origin().into(), client.clone());
         }
@@ -142,7 +142,7 @@ impl<'a> Subrequests<'a> {
     }
 
     /// The browser's headers to send on: those that the client does not set, and the cookies that scripts have set.
-    fn forwarded(&self, mut headers: HeaderMap, kind: Kind) -> HeaderMap {
+    fn forwarded(&self, mut headers: HeaderMap, kind: SubrequestKind) -> HeaderMap {
         let held = headers.get(COOKIE).map_or(&b""[..], HeaderValue::as_bytes);
         let by_scripts: Vec<_> =
             cookie_pairs(held).filter(|pair| !self.state().shared_cookies.contains(*pair)).collect();
@@ -153,7 +153,7 @@ impl<'a> Subrequests<'a> {
         for (name, value) in &mut headers {
             value.set_sensitive(!HARMLESS.contains(name));
         }
-        if kind == Kind::Decoration {
+        if kind == SubrequestKind::Decoration {
             // An archive needs the whole of a video, and not one range.
             headers.remove(header::RANGE);
         } else if headers.contains_key(header::RANGE) {
@@ -173,15 +173,15 @@ impl<'a> Subrequests<'a> {
         &self,
         client: &OriginClient,
         http_request: &HttpRequest<'_>,
-        kind: Kind,
+        kind: SubrequestKind,
     ) -> Result<(Response, Body), FetchError> {
         let context = self.context;
         let max_body = context.source.fetch.max_body;
-        let mut comparison = Comparison::default();
+        let mut comparison = RefetchCheck::default();
         loop {
             let mut response = match &context.archive {
                 Some(writer) => {
-                    let limits = Limits { max_body, download: None };
+                    let limits = SpoolLimits { max_body, download: None };
                     let recorder = Recorder { source: &context.source, secrets: &context.secrets, writer };
                     recorder.exchange(client, http_request, CaptureKind::Subrequest, Duration::ZERO, limits).await?
                 }
@@ -201,9 +201,13 @@ impl<'a> Subrequests<'a> {
     }
 
     /// Sends a request. Returns the response, and the failure that it stands for if it is an error or a challenge.
-    async fn send(&self, client: &OriginClient, request: Subrequest) -> Result<(Answer, Option<Failure>), FetchError> {
+    async fn send(
+        &self,
+        client: &OriginClient,
+        request: Subrequest,
+    ) -> Result<(SubrequestResponse, Option<Failure>), FetchError> {
         let Subrequest { kind, method, url, headers, body } = request;
-        let content = body.map_or(Content::None, |body| Content::Bytes(None, body));
+        let content = body.map_or(RequestBody::None, |body| RequestBody::Bytes(None, body));
         let http_request =
             HttpRequest { method, headers: self.forwarded(headers, kind), ..HttpRequest::new(&url, content) };
         let (response, body) = self.download(client, &http_request, kind).await?;
@@ -212,9 +216,9 @@ impl<'a> Subrequests<'a> {
             Body::Unread { .. } => Vec::new(),
         };
         let is_error = response.status() >= 400;
-        let mut challenge = wall::challenge_header(|name| response.header(name));
+        let mut challenge = block_page::challenge_header(|name| response.header(name));
         if challenge.is_none() && is_error {
-            challenge = wall::interstitial(&String::from_utf8_lossy(&body[..body.len().min(128 << 10)]));
+            challenge = block_page::interstitial(&String::from_utf8_lossy(&body[..body.len().min(128 << 10)]));
         }
         let failure = match challenge {
             Some(why) => Some(Failure::new(Reason::Challenge, why)),
@@ -226,13 +230,13 @@ impl<'a> Subrequests<'a> {
 }
 
 impl Network for Subrequests<'_> {
-    async fn fetch(&self, request: Subrequest) -> Option<Answer> {
+    async fn fetch(&self, request: Subrequest) -> Option<SubrequestResponse> {
         let source = &self.context.source;
         let kind = request.kind;
         let exact = request.url.clone();
         let url = CanonicalUrl::new(exact.clone(), &[]).ok().filter(|url| source.scope.not_excluded(url).is_ok())?;
-        let is_cacheable = kind != Kind::Data && request.method == Method::GET;
-        if kind == Kind::Decoration && self.context.archive.is_none() {
+        let is_cacheable = kind != SubrequestKind::Data && request.method == Method::GET;
+        if kind == SubrequestKind::Decoration && self.context.archive.is_none() {
             return None;
         }
         if is_cacheable && let Some(answer) = self.cache.get(&exact, self.page.origin()) {
@@ -275,10 +279,10 @@ impl Network for Subrequests<'_> {
 }
 
 /// Builds the browser's response from a decoded body, without the headers that describe its encoding.
-pub fn answer(head: &Head, body: Vec<u8>) -> Answer {
+pub fn answer(head: &Head, body: Vec<u8>) -> SubrequestResponse {
     let mut headers = head.headers.clone();
     for name in [header::CONTENT_ENCODING, header::CONTENT_LENGTH, header::TRANSFER_ENCODING] {
         headers.remove(name);
     }
-    Answer { status: head.status, headers, body: body.into() }
+    SubrequestResponse { status: head.status, headers, body: body.into() }
 }

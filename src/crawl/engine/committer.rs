@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::disk_guard::DiskGuard;
-use super::setup::Setup;
+use super::worker_config::WorkerConfig;
 use crate::archive::ArchiveError;
 use crate::crawl::archiving::{ArchiveWriters, Writers, close_abandoned_files};
 use crate::crawl::clock::Clock;
@@ -87,11 +87,11 @@ pub struct StoreSession {
 }
 
 impl Committer {
-    pub fn spawn(mut store: Store, setup: &Setup, notifier: Arc<WorkNotifier>) -> std::io::Result<Self> {
-        let lease = setup.lease;
-        let min_free = setup.min_free;
-        let reconnect_policy = setup.patience;
-        let role = setup.role.clone();
+    pub fn spawn(mut store: Store, config: &WorkerConfig, notifier: Arc<WorkNotifier>) -> std::io::Result<Self> {
+        let lease = config.lease;
+        let min_free = config.min_free;
+        let reconnect_policy = config.reconnect_policy;
+        let role = config.role.clone();
         let (batches, inbox) = mpsc::channel::<(CommitBatch, oneshot::Sender<_>)>();
         let (report_close, closed) = oneshot::channel();
         std::thread::Builder::new().name("committer".into()).spawn(move || {
@@ -239,7 +239,7 @@ impl StoreSession {
         answer.lacks_disk = self.disk_guard.check(store, worker, self.archive_writers.least_free_space())?;
         answer.halted = std::mem::take(&mut self.archive_writers.failures);
         if batch.lists_offers {
-            answer.offers = Some(store.offers()?);
+            answer.offers = Some(store.runnable_jobs()?);
         }
         Ok(answer)
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use crate::crawl::context::JobContext;
 use crate::crawl::scheduler::InFlightRequest;
-use crate::fetch::{Jar, OriginClient, Route, StoredCookie, site_of};
+use crate::fetch::{Jar, OriginAccess, OriginClient, StoredCookie, site_of};
 use crate::model::{JobId, QueueId};
 use crate::protocol::{HeldQueue, QueueReport};
 
@@ -20,7 +20,7 @@ struct QueueConnection {
     site: String,
     jar: Arc<Jar>,
     /// The client, with the route and the connection epoch that it was opened for.
-    client: Option<((Route, u32), Arc<OriginClient>)>,
+    client: Option<((OriginAccess, u32), Arc<OriginClient>)>,
 }
 
 impl Connections {
@@ -44,10 +44,14 @@ impl Connections {
     pub fn client(&mut self, in_flight: &InFlightRequest, context: &JobContext) -> Option<Arc<OriginClient>> {
         let QueueConnection { jar, client, .. } = self.queues.get_mut(&in_flight.queue)?;
         let url = &in_flight.attempt.request.url;
-        let route = Route { reach: context.reach_for(url), named: in_flight.named, http1_only: in_flight.http1_only };
+        let route =
+            OriginAccess { reach: context.reach_for(url), named: in_flight.named, http1_only: in_flight.http1_only };
         client.take_if(|(old, _)| *old != (route, in_flight.connection_epoch));
         let open = || {
-            ((route, in_flight.connection_epoch), Arc::new(context.fetcher.channel(url.as_url(), route, jar.clone())))
+            (
+                (route, in_flight.connection_epoch),
+                Arc::new(context.fetcher.client_for(url.as_url(), route, jar.clone())),
+            )
         };
         Some(client.get_or_insert_with(open).1.clone())
     }

@@ -13,8 +13,8 @@ use super::connections::Connections;
 use super::heartbeat;
 use super::heartbeat::Heartbeat;
 use super::request_tasks::{CommitGuards, RequestTasks};
-use super::setup::Setup;
 use super::systemd::Systemd;
+use super::worker_config::WorkerConfig;
 use crate::crawl::clock::Clock;
 use crate::crawl::scheduler::{InFlightRequest, RecoveryStep, Scheduler};
 use crate::fetch::SetupError;
@@ -72,7 +72,7 @@ enum Phase {
 
 /// A worker. It runs only while [`Engine::advance`] is awaited, so a worker that hangs also stops its heartbeat.
 pub struct Engine {
-    setup: Setup,
+    config: WorkerConfig,
     phase: Phase,
     active_jobs: ActiveJobs,
     scheduler: Scheduler,
@@ -89,15 +89,15 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(mut store: Store, setup: Setup) -> Result<Self, EngineError> {
+    pub fn new(mut store: Store, config: WorkerConfig) -> Result<Self, EngineError> {
         let notifier = Arc::<WorkNotifier>::default();
         Ok(Self {
             clock: Clock::starting_at(store.now()?),
-            heartbeat: Heartbeat::new(setup.lease, store.can_notify()),
-            committer: Committer::spawn(store, &setup, notifier.clone())?,
+            heartbeat: Heartbeat::new(config.lease, store.can_notify()),
+            committer: Committer::spawn(store, &config, notifier.clone())?,
             lacks_disk: false,
             systemd: Systemd::announce_ready(),
-            setup,
+            config,
             phase: Phase::Working,
             active_jobs: ActiveJobs::default(),
             scheduler: Scheduler::new(fastrand::Rng::new()),
@@ -214,7 +214,7 @@ impl Engine {
                 let jobs: BTreeSet<_> = aborted.iter().map(|in_flight| in_flight.job).collect();
                 for job in jobs {
                     aborted.extend(self.tasks.abort(|in_flight| in_flight.job == job));
-                    if let Err(error) = self.active_jobs.restart(job, &self.setup.local) {
+                    if let Err(error) = self.active_jobs.restart(job, &self.config.environment) {
                         tracing::warn!("job {job} keeps its old handlers, since {error}");
                     }
                 }
@@ -294,16 +294,19 @@ impl Engine {
             claim_requests: self.scheduler.claim_requests(now),
             jobs: self.active_jobs.cursors(),
             writers: self.active_jobs.writers(),
-            lists_offers: is_beat && self.setup.patience == ReconnectPolicy::Service,
+            lists_offers: is_beat && self.config.reconnect_policy == ReconnectPolicy::Service,
         }
     }
 
     fn renewal_request(&self, now: Timestamp) -> RenewalRequest {
-        let capacity = if self.phase == Phase::Working { self.active_jobs.capacity(self.setup.sockets) } else { 0 };
+        let capacity = if self.phase == Phase::Working { self.active_jobs.capacity(self.config.sockets) } else { 0 };
         RenewalRequest {
             jobs: self.active_jobs.working(),
             max_new_hosts: capacity.saturating_sub(self.scheduler.host_count()),
-            activity: WorkerActivity::new(self.tasks.waits(now), self.setup.patience == ReconnectPolicy::Command),
+            activity: WorkerActivity::new(
+                self.tasks.waits(now),
+                self.config.reconnect_policy == ReconnectPolicy::Command,
+            ),
         }
     }
 
@@ -414,7 +417,7 @@ impl Engine {
 
     /// Starts or stops a job as its snapshot requires. Returns the error if this worker cannot run it.
     fn apply_job_snapshot(&mut self, job_snapshot: &JobSnapshot) -> Option<SetupError> {
-        match self.active_jobs.update(job_snapshot, &self.setup.local)? {
+        match self.active_jobs.update(job_snapshot, &self.config.environment)? {
             Change::Started => {
                 self.scheduler.add_job(job_snapshot.job, job_snapshot.source.clone());
                 self.heartbeat.next = Instant::now();

@@ -13,11 +13,11 @@ mod event_loop;
 mod freeze;
 mod heartbeat;
 mod request_tasks;
-mod setup;
 mod systemd;
+mod worker_config;
 
 pub use event_loop::{Engine, EngineError, Progress};
-pub use setup::Setup;
+pub use worker_config::WorkerConfig;
 // The simulation replaces the event loop, and drives the rest itself.
 #[cfg(test)]
 pub use {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::os::{self, ServiceNews};
+use crate::os::{self, ServiceStatus};
 
 pub struct Systemd {
     /// The unit's `WatchdogSec`, if it has one.
@@ -12,19 +12,19 @@ pub struct Systemd {
 
 impl Systemd {
     pub fn announce_ready() -> Self {
-        notify(ServiceNews::Ready);
+        notify(ServiceStatus::Ready);
         Self { watchdog_timeout: os::watchdog_timeout(), last: Instant::now() }
     }
 
     pub fn ping_watchdog(&mut self) {
         if self.watchdog_timeout.is_some_and(|watchdog_timeout| self.last.elapsed() >= watchdog_timeout / 4) {
-            notify(ServiceNews::Alive);
+            notify(ServiceStatus::Alive);
             self.last = Instant::now();
         }
     }
 }
 
-fn notify(news: ServiceNews) {
+fn notify(news: ServiceStatus) {
     if let Err(error) = os::tell_service_manager(news) {
         tracing::warn!(topic = "systemd", "cannot reach systemd: {error}");
     }

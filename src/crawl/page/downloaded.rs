@@ -6,8 +6,8 @@ use crate::crawl::context::JobContext;
 use crate::crawl::scheduler::Attempt;
 use crate::extract::PagingHeaders;
 use crate::fetch::Body;
+use crate::model::cached_page::{CachedPage, Validators};
 use crate::model::failure::Failure;
-use crate::model::snapshot::{Snapshot, Validators};
 use crate::parse::compression::Codings;
 use crate::parse::media::Media;
 use crate::parse::page::Document;
@@ -47,8 +47,8 @@ pub struct ParsedBody<'a> {
 
 impl Download {
     /// Rebuilds a download from its stored snapshot, after a 304.
-    pub fn from_snapshot(attempt: Attempt, snapshot: &Snapshot, fetched_at: Timestamp) -> Result<Self, Failure> {
-        let Snapshot { http_status, content_type, refresh, body, .. } = snapshot.clone();
+    pub fn from_cached_page(attempt: Attempt, snapshot: &CachedPage, fetched_at: Timestamp) -> Result<Self, Failure> {
+        let CachedPage { http_status, content_type, refresh, body, .. } = snapshot.clone();
         let body = Body::Whole(body, Codings::parse("zstd")?);
         Ok(Self {
             attempt,
@@ -64,16 +64,16 @@ impl Download {
     }
 
     /// The snapshot to keep for conditional requests, if any. A page that shows a user's secret is not stored.
-    pub(super) fn snapshot(&self, bytes: &[u8], context: &JobContext) -> Option<Box<Snapshot>> {
+    pub(super) fn snapshot(&self, bytes: &[u8], context: &JobContext) -> Option<Box<CachedPage>> {
         let validators = self.validators.as_deref()?;
         if context.secrets.conceal(bytes) != bytes {
             return None;
         }
         let body = zstd::bulk::compress(bytes, 3).ok()?;
-        if body.len() > Snapshot::MAX_BYTES {
+        if body.len() > CachedPage::MAX_BYTES {
             return None;
         }
-        Some(Box::new(Snapshot {
+        Some(Box::new(CachedPage {
             url: self.attempt.url().clone(),
             validators: validators.clone(),
             http_status: self.http_status,

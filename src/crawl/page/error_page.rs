@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::redirect_clue::{Redirect, slug, words};
+use super::redirect_clue::{FollowedRedirect, slug, words};
 use crate::model::failure::Reason;
 use crate::model::url::CanonicalUrl;
 
@@ -61,7 +61,7 @@ fn phrase(text: &str) -> String {
 }
 
 /// Whether a redirect has led to a path that is named as an error page.
-pub fn is_error_path(redirect: &Redirect<'_>) -> bool {
+pub fn is_error_path(redirect: &FollowedRedirect<'_>) -> bool {
     let name = plain(slug(redirect.to));
     // `/products/404` is a product, if it was asked for by that number or by the name in its heading.
     let is_asked_for = words(redirect.from).contains(&name)
@@ -110,7 +110,7 @@ mod tests {
     #[test]
     fn an_error_page_is_known_by_its_path() {
         let is_error = |from, to, heading| {
-            is_error_path(&Redirect { from: &url(from), to: &url(to), is_temporary: true, heading })
+            is_error_path(&FollowedRedirect { from: &url(from), to: &url(to), is_temporary: true, heading })
         };
         for path in ["/404.html", "/errors/404", "/p/404", "/en/page-not-found/", "/Error.aspx?from=x"] {
             assert!(is_error("/p/lamp", path, "Oops"), "{path}");

@@ -134,7 +134,7 @@ impl Links<'_> {
         if !scope.follow_traps && is_new.contains(&true) {
             let growth = trap::mark_similar_links(&page.url, &mut page.links);
             if page.links.iter().zip(&is_new).any(|(link, &is_new)| link.sequel && is_new) {
-                page.sighting = Some(trap::sight(&page.url, growth, &page.links, self.document.content()));
+                page.sighting = Some(trap::page_signature(&page.url, growth, &page.links, self.document.content()));
             }
         }
         page.links = page.links.drain(..).zip(is_new).filter_map(|(link, is_new)| is_new.then_some(link)).collect();

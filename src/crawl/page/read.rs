@@ -11,7 +11,7 @@ use super::rules::{NO_CONTENT, is_counter, may_be_past_the_end, needs_any_body, 
 use crate::crawl::context::JobContext;
 use crate::extract::{Checklist, Extraction, Summary, end_without_a_page};
 use crate::fetch::Body;
-use crate::model::cost::Class;
+use crate::model::cost::ContentClass;
 use crate::model::failure::{Evidence, Failure, Reason};
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request::{Page, RequestKind};
@@ -97,7 +97,7 @@ impl Download {
             }
         }
         page.bytes = length.unwrap_or(0);
-        page.class = content_type.as_deref().and_then(Class::of_type);
+        page.class = content_type.as_deref().and_then(ContentClass::of_type);
         if context.source.rules.is_empty()
             && !matches!(self.attempt.request.kind, RequestKind::Sitemap | RequestKind::Requisite)
         {

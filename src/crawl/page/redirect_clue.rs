@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::clue::{Landing, Layout, Relation};
+use crate::model::clue::{Layout, RedirectEvidence, RedirectTarget};
 use crate::model::url::CanonicalUrl;
 
 /// Path segments under which sites keep their listings.
@@ -10,7 +10,7 @@ const LISTING_SECTIONS: &str = "c cat category categories kategorie categorie ca
                                 product-category tag tags search suche catalogsearch";
 
 /// A redirect that has ended in a page.
-pub struct Redirect<'a> {
+pub struct FollowedRedirect<'a> {
     pub from: &'a CanonicalUrl,
     pub to: &'a CanonicalUrl,
     pub is_temporary: bool,
@@ -42,9 +42,9 @@ fn directory(url: &CanonicalUrl) -> &str {
     url.path().trim_end_matches('/').rsplit_once('/').map_or("", |(directory, _)| directory)
 }
 
-impl Redirect<'_> {
+impl FollowedRedirect<'_> {
     /// The clue to judge when the job ends. `None` if the page has kept its name, and has only moved.
-    pub fn clue(&self, rule: &str, layout: Layout) -> Option<Landing> {
+    pub fn clue(&self, rule: &str, layout: Layout) -> Option<RedirectTarget> {
         let before = words(self.from);
         let after = words(self.to);
         let enters_a_section = self.enters_a_listing_section();
@@ -64,18 +64,18 @@ impl Redirect<'_> {
         let is_related = (has_same_name || is_edited) && !is_above && !enters_a_section;
         let relation = if enters_a_section {
             // Under its own name it may be a category that has moved, which its layout will tell.
-            if before == after { Relation::Unknown } else { Relation::Category }
+            if before == after { RedirectEvidence::Unknown } else { RedirectEvidence::Category }
         } else if is_related {
-            if has_same_name { Relation::SameName } else { Relation::Unknown }
+            if has_same_name { RedirectEvidence::SameName } else { RedirectEvidence::Unknown }
         } else if !self.is_temporary && is_an_id && !has_another_number {
-            Relation::Alias
+            RedirectEvidence::Alias
         } else if self.is_temporary && is_sibling && (has_another_number || !is_an_id) {
-            Relation::Substitute
+            RedirectEvidence::Substitute
         } else {
-            Relation::Unknown
+            RedirectEvidence::Unknown
         };
         let asked = before.iter().map(String::as_str).collect::<Vec<_>>().join(" ");
-        Some(Landing { rule: rule.into(), url: self.to.to_string(), asked, is_related, relation, layout })
+        Some(RedirectTarget { rule: rule.into(), url: self.to.to_string(), asked, is_related, relation, layout })
     }
 
     /// Whether the page's heading has every word of the name that was asked for. A number alone may be there by chance.
@@ -96,7 +96,7 @@ impl Redirect<'_> {
 
 #[test]
 fn a_redirect_is_known_by_its_two_names_and_its_status() {
-    use Relation::*;
+    use RedirectEvidence::*;
     let url = |path: &str| crate::model::url::url(&format!("http://a.example{path}"));
     for (from, to, is_temporary, expected) in [
         ("/p/lamp", "/en/products/lamp/", true, None),
@@ -117,7 +117,7 @@ fn a_redirect_is_known_by_its_two_names_and_its_status() {
         ("/c/lamps", "/c/lamps-2", false, Some((true, SameName))),
         ("/p/7", "/collections/lamps/products/lamp-7", false, Some((true, SameName))),
     ] {
-        let redirect = Redirect { from: &url(from), to: &url(to), is_temporary, heading: "Brass kettle" };
+        let redirect = FollowedRedirect { from: &url(from), to: &url(to), is_temporary, heading: "Brass kettle" };
         let landing = redirect.clue("", Layout { paths: 0, is_list: false, depth: None });
         assert_eq!(landing.map(|landing| (landing.is_related, landing.relation)), expected, "{from} {to}");
     }

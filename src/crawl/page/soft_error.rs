@@ -4,20 +4,20 @@
 
 use super::downloaded::{Download, ParsedBody};
 use super::error_page;
-use super::redirect_clue::Redirect;
+use super::redirect_clue::FollowedRedirect;
 use crate::crawl::context::JobContext;
 use crate::extract::Extraction;
-use crate::model::clue::Landing;
+use crate::model::clue::RedirectTarget;
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::RequestKind;
 use crate::model::request_data::Object;
 use crate::model::text::clip;
 use crate::model::url::CanonicalUrl;
 use crate::parse::page::Document;
-use crate::source::{Kind, Rule};
+use crate::source::{FieldType, Rule};
 
+use crate::parse::block_page;
 use crate::parse::media::Media;
-use crate::parse::wall;
 
 const LANGUAGES: &str = "ar bg cs da de el en es et fi fr gb he hi hr hu id it ja ko lt lv nb nl no pl pt ro ru sk sl sr sv \
                          th tr uk us vi zh";
@@ -43,7 +43,9 @@ impl Confidence {
     fn of(rule: &Rule, extraction: &Extraction) -> Self {
         let required: Vec<_> = rule.fields.iter().filter(|field| field.is_required).collect();
         let has_own_fields = required.len() > 1
-            || required.iter().any(|field| matches!(field.kind, Kind::Integer | Kind::Number | Kind::Date));
+            || required
+                .iter()
+                .any(|field| matches!(field.kind, FieldType::Integer | FieldType::Number | FieldType::Date));
         if rule.items.is_some() && !extraction.records.is_empty() {
             Self::Items
         } else if !rule.require.is_empty() || has_own_fields && !extraction.records.is_empty() {
@@ -70,7 +72,7 @@ impl Download {
             _ => Confidence::None,
         };
         let could_be_a_block =
-            document.anchors <= wall::MOST_LINKS || wall::looks_like_sign_in(self.attempt.url().as_url());
+            document.anchors <= block_page::MOST_LINKS || block_page::looks_like_sign_in(self.attempt.url().as_url());
         if *media != Media::Other && could_be_a_block {
             let confidence = if extracted.is_err() { Confidence::RuleFailed } else { confidence };
             if let Some(failure) = self.detect_block(text, confidence, context) {
@@ -172,7 +174,7 @@ impl Download {
         title: Option<&str>,
         extraction: &Extraction,
         context: &JobContext,
-    ) -> Option<Landing> {
+    ) -> Option<RedirectTarget> {
         let is_required = self.attempt.request.kind > RequestKind::Discovered;
         let first = self.redirected_from(context)?;
         if !is_required || !Self::lacks_own_check(rule) {
@@ -181,9 +183,9 @@ impl Download {
         self.redirect(&first, heading(rule, extraction).as_deref().or(title)).clue(&rule.name, extraction.layout?)
     }
 
-    fn redirect<'a>(&'a self, from: &'a CanonicalUrl, heading: Option<&'a str>) -> Redirect<'a> {
+    fn redirect<'a>(&'a self, from: &'a CanonicalUrl, heading: Option<&'a str>) -> FollowedRedirect<'a> {
         let is_temporary = self.attempt.has_temporary_redirect;
-        Redirect { from, to: self.attempt.url(), is_temporary, heading: heading.unwrap_or("") }
+        FollowedRedirect { from, to: self.attempt.url(), is_temporary, heading: heading.unwrap_or("") }
     }
 
     /// Detects a page that only refreshes to another, which is how a static host redirects.
@@ -209,15 +211,15 @@ impl Download {
         let challenge = |why| Failure::new(Reason::Challenge, why);
         match confidence {
             Confidence::Items => return None,
-            Confidence::RequirementsMet if first.is_none() || !wall::looks_like_sign_in(url.as_url()) => {
-                return wall::interstitial(html).map(challenge);
+            Confidence::RequirementsMet if first.is_none() || !block_page::looks_like_sign_in(url.as_url()) => {
+                return block_page::interstitial(html).map(challenge);
             }
             _ => {}
         }
-        let is_unasked = !wall::looks_like_sign_in(first.as_ref().unwrap_or(url).as_url());
+        let is_unasked = !block_page::looks_like_sign_in(first.as_ref().unwrap_or(url).as_url());
         let is_suspect =
             first.is_some() || confidence == Confidence::RuleFailed || context.source.fetch.has_credentials();
-        if is_unasked && is_suspect && wall::is_sign_in(html, url.as_url()) {
+        if is_unasked && is_suspect && block_page::is_sign_in(html, url.as_url()) {
             let subject = if first.is_some() {
                 format!("it redirects to {}, which is", clip(url.as_str(), 200))
             } else {
@@ -228,7 +230,7 @@ impl Download {
                 format!("{subject} a sign-in form; give the source fresh cookies or headers"),
             ));
         }
-        wall::challenge(html).map(challenge)
+        block_page::challenge(html).map(challenge)
     }
 }
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use url::Url;
 
-use crate::fetch::Comparison;
+use crate::fetch::RefetchCheck;
 use crate::model::failure::Failure;
 use crate::model::host::Lease;
-use crate::model::request::{Chain, Page, Request};
+use crate::model::request::{Page, RedirectChain, Request};
 use crate::model::request_data::RequestData;
 use crate::model::scope::Root;
 use crate::model::time::{Timestamp, millis};
@@ -19,7 +19,7 @@ use crate::parse::robots::Robots;
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub request: Request,
-    pub chain: Chain,
+    pub chain: RedirectChain,
     /// Where the redirects followed since it was claimed have led.
     pub led_to: Option<CanonicalUrl>,
     /// How much of its timeout those redirects used.
@@ -30,7 +30,7 @@ pub struct Attempt {
     pub has_temporary_redirect: bool,
     pub failed_over_http2: bool,
     /// The fetches so far of a body that may have been cut.
-    pub comparison: Comparison,
+    pub comparison: RefetchCheck,
     /// How often it has been sent again because this process was frozen.
     pub freezes: u8,
 }
@@ -45,7 +45,7 @@ impl Attempt {
             has_lost_payload: false,
             has_temporary_redirect: false,
             failed_over_http2: false,
-            comparison: Comparison::default(),
+            comparison: RefetchCheck::default(),
             freezes: 0,
         }
     }
@@ -58,7 +58,7 @@ impl Attempt {
         self.has_temporary_redirect |= !matches!(hop.http_status, 301 | 308);
         self.led_to = Some(hop.to);
         self.spent = hop.spent;
-        self.comparison = Comparison::default();
+        self.comparison = RefetchCheck::default();
         Ok(())
     }
 
@@ -126,7 +126,7 @@ pub enum Reply {
     Page(Page),
     Redirect(Hop),
     /// The body may have been cut, so it is to be fetched again and compared.
-    Refetch(Comparison),
+    Refetch(RefetchCheck),
 }
 
 /// A redirect that is within the job's scope.

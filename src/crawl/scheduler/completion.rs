@@ -7,7 +7,7 @@ use super::host_recovery::RecoveryStep;
 use super::throttle::{SendConditions, Throttle};
 use crate::fetch::FetchError;
 use crate::model::failure::{Failure, Reason, RetryClass};
-use crate::model::request::{Move, Outcome, Request, RequestKind};
+use crate::model::request::{Outcome, Redirect, Request, RequestKind};
 use crate::model::request_data::NewRequest;
 use crate::model::retry::RetryDecision;
 use crate::model::scope::Root;
@@ -107,7 +107,7 @@ impl Completion<'_> {
             tracing::info!(topic = "move", "{} has moved to {url}{caveat}", request.url);
         }
         let to = NewRequest { url, kind: request.kind, data, meta: request.meta.clone() };
-        self.host_queue.report().outcomes.push((request, Outcome::Moved(Move { to, chain, http_status, roots })));
+        self.host_queue.report().outcomes.push((request, Outcome::Moved(Redirect { to, chain, http_status, roots })));
     }
 
     /// Sends a request again after an HTTP/2 error, and falls back to HTTP/1.1 if it is the request's second.

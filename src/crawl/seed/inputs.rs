@@ -14,15 +14,15 @@ use crate::model::url::Fingerprint;
 use crate::model::verdict::BadLines;
 use crate::parse::list::{List, ListOptions};
 use crate::source::{Definition, Inputs, Source, SourceFile};
-use crate::store::{self, Cause, Store};
+use crate::store::{self, DbError, Store};
 
 /// The files that a source names, opened.
-pub struct Files {
+pub struct InputFiles {
     pub lists: Vec<NamedList>,
     pub cookies: Option<CookieFile>,
 }
 
-impl Files {
+impl InputFiles {
     pub fn open(Definition { source, inputs, .. }: &Definition) -> Result<Self, String> {
         // Opening a pipe may block for ever, and it could be read only once.
         let mut paths = inputs.lists.iter().map(|(path, _)| path).chain(&inputs.cookies);
@@ -49,7 +49,7 @@ pub fn load_definition(path: &Path) -> Result<Definition, String> {
     let seeds: Vec<_> = source.seeds().collect();
     source.trust_private_hosts(seeds.iter().map(|seed| &seed.url), zone_of);
     let mut definition = Definition { name: name.unwrap_or_default(), source, inputs: Inputs { lists, cookies } };
-    let files = Files::open(&definition)?;
+    let files = InputFiles::open(&definition)?;
     for list in &files.lists {
         definition.source.keep(&list.kept);
     }
@@ -58,8 +58,8 @@ pub fn load_definition(path: &Path) -> Result<Definition, String> {
 
 /// Seeds a job that no user is watching. A file that cannot be read degrades the job, so that it is noticed.
 pub fn seed_unattended(store: &mut Store, definition: &Definition, job: JobId) -> store::Result<()> {
-    let problem = match Files::open(definition) {
-        Ok(Files { lists, cookies }) => {
+    let problem = match InputFiles::open(definition) {
+        Ok(InputFiles { lists, cookies }) => {
             let imported = match &cookies {
                 Some(file) => store.import_cookies(&definition.name, file).map_err(SeedError::Store),
                 None => Ok(()),
@@ -67,13 +67,15 @@ pub fn seed_unattended(store: &mut Store, definition: &Definition, job: JobId) -
             let seeds = definition.source.seeds().collect();
             match imported.and_then(|()| seed_now(store, job, seeds, lists)) {
                 Ok(()) => return Ok(()),
-                Err(SeedError::Store(error)) if !matches!(error.cause, Cause::CookiesExpired(_)) => return Err(error),
+                Err(SeedError::Store(error)) if !matches!(error.cause, DbError::CookiesExpired(_)) => {
+                    return Err(error);
+                }
                 Err(error) => error.to_string(),
             }
         }
         Err(problem) => problem,
     };
-    store.seal(job, &BadLines { count: 1, first: Some(problem) }, None)
+    store.finish_seeding(job, &BadLines { count: 1, first: Some(problem) }, None)
 }
 
 /// Opens a list from a file or stdin. It reads the first entry, so that an empty or unreadable list is refused now.

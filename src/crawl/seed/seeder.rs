@@ -198,7 +198,7 @@ fn seed(
     };
     flush(&mut seeds)?;
     let stamp = end?;
-    Ok(store.with_reconnect(ReconnectPolicy::Command, |store, _| store.seal(job, &bad_lines, stamp))?)
+    Ok(store.with_reconnect(ReconnectPolicy::Command, |store, _| store.finish_seeding(job, &bad_lines, stamp))?)
 }
 
 fn is_public(url: &CanonicalUrl, known_private: &mut HashSet<String>) -> bool {

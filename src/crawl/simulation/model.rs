@@ -125,7 +125,7 @@ impl Model {
             let start = some(&mut rng, 3);
             let urls = start.iter().map(|seed| NewRequest::plain(url(seed), RequestKind::Listed)).collect();
             store.seed(job, &Seeds { urls, any_public: true, is_unnamed: false, stamp: None }).unwrap();
-            store.seal(job, &BadLines::default(), None).unwrap();
+            store.finish_seeding(job, &BadLines::default(), None).unwrap();
             seeds.insert(job, start);
         }
         Self { rng, fetch, hosts, pages, seeds, failures: BTreeMap::new(), committed: BTreeSet::new() }

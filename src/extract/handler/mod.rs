@@ -33,11 +33,11 @@ pub struct Registry(pub HashMap<String, Arc<Function>>);
 
 /// One rule's handler, ready to run. It blocks.
 pub struct Runner {
-    code: Code,
+    code: HandlerCode,
     timeout: Duration,
 }
 
-enum Code {
+enum HandlerCode {
     Function(Arc<Function>),
     Command(Command),
 }
@@ -46,11 +46,11 @@ impl Runner {
     /// Prepares a handler. The error says what this machine lacks to run it.
     pub fn new(handler: &HandlerRef, registry: &Registry, timeout: Duration) -> Result<Self, String> {
         let code = match handler {
-            HandlerRef::Named(name) => Code::Function(registry.0.get(name).cloned().ok_or_else(|| {
+            HandlerRef::Named(name) => HandlerCode::Function(registry.0.get(name).cloned().ok_or_else(|| {
                 format!("this program has no handler named `{name}`; run the job with the program that registers it")
             })?),
             HandlerRef::Command { arguments, directory, files } => {
-                Code::Command(Command::new(arguments, directory, files)?)
+                HandlerCode::Command(Command::new(arguments, directory, files)?)
             }
         };
         Ok(Self { code, timeout })
@@ -58,8 +58,8 @@ impl Runner {
 
     pub(super) fn run(&self, page: Page) -> Result<Answer, Failure> {
         let result = match &self.code {
-            Code::Function(function) => call(function.clone(), page, self.timeout),
-            Code::Command(command) => command.ask(&page, self.timeout),
+            HandlerCode::Function(function) => call(function.clone(), page, self.timeout),
+            HandlerCode::Command(command) => command.ask(&page, self.timeout),
         };
         let mut output = result.map_err(handler_failed)?;
         match output.failure.take() {

@@ -153,7 +153,7 @@ fn words(text: &str) -> HashSet<String> {
 
 fn name(value: &Value) -> Option<String> {
     let name = ["name", "headline", "title"].iter().find_map(|member| value.get(member)?.as_str())?;
-    Some(dom::fold(name).to_lowercase())
+    Some(dom::collapse_whitespace(name).to_lowercase())
 }
 
 /// Whether two values describe one thing, as a shop's block and a review widget's do, or two variants.

@@ -24,5 +24,5 @@ pub fn mentions(text: &str, path: &Selector) -> bool {
 
 /// The start of some JSON on one line, for a message.
 pub fn start_of(text: &str) -> String {
-    clip(&dom::fold(&clip(text, 300)), 80).into_owned()
+    clip(&dom::collapse_whitespace(&clip(text, 300)), 80).into_owned()
 }

@@ -24,7 +24,7 @@ use lookup::{find, mentions, start_of};
 
 /// What a rule makes of a page's documents.
 #[derive(Default)]
-pub struct Embedded {
+pub struct EmbeddedJson {
     /// The value that a whole-page record is read from, unless that is the first document.
     pub record: Option<Value>,
     pub omissions: Vec<Omission>,
@@ -36,7 +36,7 @@ pub fn read(
     containers: &[Node<'_>],
     page: Option<NodeRef<'_>>,
     context: &PageContext<'_>,
-) -> Result<(Vec<Value>, Embedded), Failure> {
+) -> Result<(Vec<Value>, EmbeddedJson), Failure> {
     let blocks = blocks::parse(rule, containers, context)?;
     let Blocks { documents, broken, .. } = &blocks;
     let refuse = |detail: String| Failure::new(Reason::CheckFailed, detail);
@@ -47,7 +47,7 @@ pub fn read(
             None => "it holds no JSON".into(),
         }));
     }
-    let mut embedded = Embedded::default();
+    let mut embedded = EmbeddedJson::default();
     let mut unrelated: Vec<_> = broken.iter().collect();
     if let Some(items) = &rule.items {
         let suspects: Vec<_> = unrelated.extract_if(.., |text| may_hold_items(rule, items, text)).collect();

@@ -75,7 +75,7 @@ impl<'a> Control<'a> {
         if self.element.has_name("input")
             && let Some(value) = self.element.attr("value")
         {
-            return dom::fold(&value);
+            return dom::collapse_whitespace(&value);
         }
         dom::start_of_text(&self.element, MAX_LABEL_NODES, MAX_LABEL_CHARS)
     }

@@ -88,7 +88,7 @@ impl Listing<'_> {
         for (control, region) in controls.iter().filter(|(control, _)| !control.is_disabled()) {
             pager.add_control(control, *region, hints);
         }
-        self.add_counts(&dom::fold(&text), pagination, hints);
+        self.add_counts(&dom::collapse_whitespace(&text), pagination, hints);
     }
 
     fn items_and_their_ancestors(&self) -> (HashSet<NodeId>, HashSet<NodeId>) {

@@ -1,7 +1,7 @@
 //! One page of a listing, as the other files of this folder see it.
 
-use crate::extract::content::Content;
 use crate::extract::context::PageContext;
+use crate::extract::parsed_page::ParsedPage;
 use crate::model::request_data::{NewRequest, PagePurpose};
 use crate::source::Rule;
 
@@ -15,7 +15,7 @@ pub const MAX_EMPTY_PAGES: u32 = 25;
 pub struct Listing<'a> {
     pub rule: &'a Rule,
     pub context: &'a PageContext<'a>,
-    pub content: &'a Content,
+    pub content: &'a ParsedPage,
     /// The number of this page's items.
     pub count: u64,
     /// The number that the rule's `total` has found on this page.

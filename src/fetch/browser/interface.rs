@@ -11,19 +11,19 @@ use crate::fetch::cookies::Cookie;
 pub struct RenderRequest<'a> {
     pub url: &'a Url,
     /// The page's response, which has already been downloaded.
-    pub document: Answer,
+    pub document: SubrequestResponse,
     /// CSS selectors to wait for. The page is ready once it matches any of them, or if there are none, once it is
     /// quiet.
     pub awaited: Vec<&'a str>,
     /// The listing to scroll until it has shown all its items, if any. Scrolling gets its own `time`.
-    pub listing: Option<Listing<'a>>,
+    pub listing: Option<ScrollTarget<'a>>,
     pub time: Duration,
     pub max_bytes: u64,
 }
 
 /// A list of items that may grow as its page is scrolled.
 #[derive(Clone, Copy)]
-pub struct Listing<'a> {
+pub struct ScrollTarget<'a> {
     /// The CSS selector of its items.
     pub items: &'a str,
     /// Whether its rule goes on to a next page.
@@ -40,7 +40,7 @@ pub enum Rendering {
 
 /// A request that a page makes.
 pub struct Subrequest {
-    pub kind: Kind,
+    pub kind: SubrequestKind,
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
@@ -49,7 +49,7 @@ pub struct Subrequest {
 
 /// What a page wants a subrequest for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum SubrequestKind {
     Script,
     /// What a script asks for.
     Data,
@@ -58,7 +58,7 @@ pub enum Kind {
     Decoration,
 }
 
-impl Kind {
+impl SubrequestKind {
     /// Whether the page's content could depend on it.
     pub fn may_be_needed(self) -> bool {
         matches!(self, Self::Script | Self::Data)
@@ -67,7 +67,7 @@ impl Kind {
 
 /// A response, with its body decoded.
 #[derive(Clone)]
-pub struct Answer {
+pub struct SubrequestResponse {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: bytes::Bytes,
@@ -76,7 +76,7 @@ pub struct Answer {
 /// Answers the requests that a page makes while it is rendered.
 pub trait Network: Sync {
     /// Performs a request. Returning `None` makes it fail in the page.
-    fn fetch(&self, request: Subrequest) -> impl Future<Output = Option<Answer>> + Send;
+    fn fetch(&self, request: Subrequest) -> impl Future<Output = Option<SubrequestResponse>> + Send;
 
     /// Whether something that the page needs has failed, so that waiting for it is of little use.
     fn has_errors(&self) -> bool;

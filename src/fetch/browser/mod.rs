@@ -10,4 +10,4 @@ mod driver;
 mod interface;
 
 pub use driver::Browser;
-pub use interface::{Answer, Kind, Listing, Network, RenderRequest, Rendering, Subrequest};
+pub use interface::{Network, RenderRequest, Rendering, ScrollTarget, Subrequest, SubrequestKind, SubrequestResponse};

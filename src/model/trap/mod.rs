@@ -57,7 +57,7 @@ impl TrapKind {
 
 /// A piece of what a reader sees on a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Content<'a> {
+pub enum VisibleContent<'a> {
     Text(&'a str),
     LinkText(&'a str),
     /// The address of an image, a video or the like.
@@ -68,7 +68,7 @@ pub enum Content<'a> {
 
 /// What trap detection knows about a page that links to more of its own family.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sighting {
+pub struct PageSignature {
     pub growth: TrapKind,
     pub family: String,
     /// A hash of its content, without whatever merely echoes its URL.
@@ -79,17 +79,17 @@ pub struct Sighting {
 
 /// The current run of stale pages in a family.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Run {
+pub struct StaleStreak {
     pub stale: u32,
     pub counting: u32,
 }
 
-impl Run {
+impl StaleStreak {
     /// Takes in a page, and names the trap if its sequels should not be followed.
     /// `is_new` tells whether a digest is met for the first time in the job.
     pub fn observe(
         &mut self,
-        page: &Sighting,
+        page: &PageSignature,
         gave_links: bool,
         mut is_new: impl FnMut(Fingerprint) -> bool,
     ) -> Option<String> {
@@ -130,12 +130,12 @@ pub fn mark_similar_links(page: &CanonicalUrl, links: &mut [Link]) -> TrapKind {
 }
 
 /// Describes a page whose links have been through [`mark_similar_links`].
-pub fn sight<'a>(
+pub fn page_signature<'a>(
     page: &CanonicalUrl,
     growth: TrapKind,
     links: &[Link],
-    content: impl Iterator<Item = Content<'a>> + Clone,
-) -> Sighting {
+    content: impl Iterator<Item = VisibleContent<'a>> + Clone,
+) -> PageSignature {
     let family = match growth {
         TrapKind::Recursion | TrapKind::Swelling => format!("{}/", page.host()),
         TrapKind::Calendar | TrapKind::Series => {
@@ -160,7 +160,7 @@ pub fn sight<'a>(
     let only_counts = growth == TrapKind::Calendar || sequels().all(|link| is_step(page, link, reach));
     let outline =
         only_counts.then(|| self::digest(&format!("outline {family}"), words(content).filter(|word| !has_digit(word))));
-    Sighting { growth, family, digest, outline }
+    PageSignature { growth, family, digest, outline }
 }
 
 fn digest<'a>(family: &str, parts: impl Iterator<Item = &'a str>) -> Fingerprint {
@@ -172,18 +172,21 @@ fn digest<'a>(family: &str, parts: impl Iterator<Item = &'a str>) -> Fingerprint
     Fingerprint::of(text.as_bytes())
 }
 
-fn words<'a>(content: impl Iterator<Item = Content<'a>>) -> impl Iterator<Item = &'a str> {
+fn words<'a>(content: impl Iterator<Item = VisibleContent<'a>>) -> impl Iterator<Item = &'a str> {
     content
-        .filter(|content| !matches!(content, Content::Script(_)))
+        .filter(|content| !matches!(content, VisibleContent::Script(_)))
         .filter_map(without_page_numbers)
         .flat_map(str::split_ascii_whitespace)
 }
 
 /// The text of a piece of content, unless it is a pager's number. Those change from page to page without being content.
-fn without_page_numbers(content: Content<'_>) -> Option<&str> {
+fn without_page_numbers(content: VisibleContent<'_>) -> Option<&str> {
     match content {
-        Content::LinkText(label) if label.trim().parse::<i64>().is_ok() => None,
-        Content::Text(text) | Content::LinkText(text) | Content::Embedded(text) | Content::Script(text) => Some(text),
+        VisibleContent::LinkText(label) if label.trim().parse::<i64>().is_ok() => None,
+        VisibleContent::Text(text)
+        | VisibleContent::LinkText(text)
+        | VisibleContent::Embedded(text)
+        | VisibleContent::Script(text) => Some(text),
     }
 }
 

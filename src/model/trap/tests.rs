@@ -11,7 +11,7 @@ fn crawl(start: &str, site: impl Fn(&str) -> (String, Vec<String>)) -> (usize, O
     let mut queue = VecDeque::from([url(&format!("http://h.example{start}"))]);
     let mut seen: HashSet<_> = queue.iter().cloned().collect();
     let mut digests = HashSet::new();
-    let mut runs = HashMap::<String, Run>::new();
+    let mut runs = HashMap::<String, StaleStreak>::new();
     let mut fetched = 0;
     let mut named = None;
     while let Some(page) = queue.pop_front() {
@@ -24,7 +24,7 @@ fn crawl(start: &str, site: impl Fn(&str) -> (String, Vec<String>)) -> (usize, O
         };
         let mut links: Vec<_> = hrefs.iter().map(link).collect();
         let growth = mark_similar_links(&page, &mut links);
-        let sighting = sight(&page, growth, &links, [Content::Text(&text)].into_iter());
+        let sighting = page_signature(&page, growth, &links, [VisibleContent::Text(&text)].into_iter());
         links.retain(|link| !seen.contains(&link.url));
         let gave_links = links.iter().any(|link| !link.sequel);
         let run = runs.entry(sighting.family.clone()).or_default();

@@ -66,7 +66,8 @@ pub fn entries(text: &str, url: &Url, limits: Limits) -> Result<Vec<Value>, Stri
 
 impl From<Entry> for Row {
     fn from(entry: Entry) -> Self {
-        let folded = |text: Option<String>| text.map(|text| dom::fold(&text)).filter(|text| !text.is_empty());
+        let folded =
+            |text: Option<String>| text.map(|text| dom::collapse_whitespace(&text)).filter(|text| !text.is_empty());
         let id = folded(entry.id);
         let title = folded(entry.title);
         let summary = folded(entry.summary);
@@ -108,7 +109,7 @@ impl Row {
         if self.url != other.url
             && let Some(url) = &self.url
         {
-            return dom::fold(url);
+            return dom::collapse_whitespace(url);
         }
         let values = json!([self.url, self.title, self.published, self.summary]).to_string();
         let digest = ring::digest::digest(&ring::digest::SHA256, values.as_bytes());

@@ -134,7 +134,8 @@ fn parse_line(number: u64, line: io::Result<Vec<u8>>) -> Option<io::Result<Eleme
     let value = if line.len() > MAX_LINE_BYTES {
         Err("it is over 1 MiB".into())
     } else {
-        serde_json::from_slice(&quote_big_integers(&line)).map_err(|error| format!("not JSON: {}", describe_error(&error)))
+        serde_json::from_slice(&quote_big_integers(&line))
+            .map_err(|error| format!("not JSON: {}", describe_error(&error)))
     };
     Some(Ok((number, value)))
 }

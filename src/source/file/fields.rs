@@ -5,12 +5,12 @@ use strum::VariantNames;
 use super::keys::ValueType::{Flag, Number, OneOf, Text};
 use super::keys::{Key, TEXTS, key};
 use super::reader::{Item, Result, Table, unknown};
-use crate::source::rule::{Field, Format, Kind, PAGE_URL, Rule};
+use crate::source::rule::{Field, FieldType, Format, PAGE_URL, Rule};
 use crate::source::selector::Selector;
 
 pub(super) const FIELD: &[Key] = &[
     key("select", Text, "The selector. In JSON, the default is the member of the field's name."),
-    key("type", OneOf(Kind::VARIANTS), "What the value is read as. By default, text."),
+    key("type", OneOf(FieldType::VARIANTS), "What the value is read as. By default, text."),
     key("required", Flag, "Whether a record without a value is invalid. By default it is."),
     key("all", Flag, "Whether to take every match, as a list."),
     key("regex", Text, "Takes the regex's first group from the text."),
@@ -23,8 +23,13 @@ pub(super) const FIELD: &[Key] = &[
     key("hidden", Flag, "Whether to read hidden values."),
 ];
 
-const FEED_FIELDS: [(&str, Kind); 5] =
-    [("id", Kind::Text), ("url", Kind::Url), ("title", Kind::Text), ("published", Kind::Date), ("summary", Kind::Text)];
+const FEED_FIELDS: [(&str, FieldType); 5] = [
+    ("id", FieldType::Text),
+    ("url", FieldType::Url),
+    ("title", FieldType::Text),
+    ("published", FieldType::Date),
+    ("summary", FieldType::Text),
+];
 
 pub(super) fn read(
     table: Table<'_>,
@@ -73,8 +78,10 @@ fn field(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>, is_jso
         return Ok(Field::text(item.key, selector(item)?));
     }
     if matches!(item.key, "detail" | "next") {
-        item.unchecked_table()?
-            .forbid(&["url", "page", "param", "body"], "is not a setting of a field; move this line above `[page.fields]`")?;
+        item.unchecked_table()?.forbid(
+            &["url", "page", "param", "body"],
+            "is not a setting of a field; move this line above `[page.fields]`",
+        )?;
     }
     let table = item.table()?;
     let select = match table.item("select") {
@@ -82,7 +89,7 @@ fn field(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>, is_jso
         _ => selector(table.need("select")?)?,
     };
     let mut field = Field::text(item.key, select);
-    field.kind = table.get("type", Item::one_of)?.unwrap_or(Kind::Text);
+    field.kind = table.get("type", Item::one_of)?.unwrap_or(FieldType::Text);
     field.regex = table.get("regex", Item::parse)?;
     field.null_if = table.get("null_if", Item::parse)?;
     field.min = table.get("min", Item::number)?;
@@ -97,13 +104,13 @@ fn field(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>, is_jso
             text.parse::<char>().ok().filter(|mark| ['.', ','].contains(mark)).ok_or("it is \".\" or \",\"")
         })
     })?;
-    if !matches!(field.kind, Kind::Integer | Kind::Number) {
+    if !matches!(field.kind, FieldType::Integer | FieldType::Number) {
         table.forbid(&["decimal", "min", "max"], "needs `type = \"number\"` or \"integer\"")?;
     }
     if is_json {
         table.forbid(&["hidden"], "is for HTML")?;
     }
-    if field.kind != Kind::Date {
+    if field.kind != FieldType::Date {
         table.forbid(&["formats"], "needs `type = \"date\"`")?;
     }
     Ok(field)

@@ -16,8 +16,8 @@ use super::watch::web_address;
 use crate::chat::HookFormat;
 use crate::model::units::{above_zero, parse_duration};
 use crate::parse::user_text;
-use crate::source::notify::{Condition, Mail, Medium, Notify, Route, Templates, TokenCommand, Webhook};
-use crate::source::rule::Kind;
+use crate::source::notify::{Channel, Condition, Mail, Notify, Route, Templates, TokenCommand, Webhook};
+use crate::source::rule::FieldType;
 use crate::source::secret::{Secret, expand};
 use crate::source::smtp::{MailServer, mailbox};
 
@@ -79,7 +79,7 @@ pub(super) fn read(top: Table<'_>, directory: &Path, file: &SourceFile) -> Resul
     })
 }
 
-fn mails(server: Item<'_>, table: Table<'_>, directory: &Path) -> Result<Vec<Medium>> {
+fn mails(server: Item<'_>, table: Table<'_>, directory: &Path) -> Result<Vec<Channel>> {
     let token_command = table.get("token_command", |item| token_command(item, directory))?;
     let has_token = token_command.is_some();
     server.read(|text| MailServer::parse(text, has_token))?;
@@ -89,8 +89,12 @@ fn mails(server: Item<'_>, table: Table<'_>, directory: &Path) -> Result<Vec<Med
     let to = table.need("to")?;
     let mut mails = Vec::new();
     for to in to.list(address)? {
-        let mail =
-            Medium::Mail(Mail { server: server.clone(), from: from.clone(), to, token_command: token_command.clone() });
+        let mail = Channel::Mail(Mail {
+            server: server.clone(),
+            from: from.clone(),
+            to,
+            token_command: token_command.clone(),
+        });
         if !mails.contains(&mail) {
             mails.push(mail);
         }
@@ -109,8 +113,8 @@ fn token_command(item: Item<'_>, directory: &Path) -> Result<TokenCommand> {
     Ok(TokenCommand { program: program.clone(), arguments: arguments.into(), directory: directory.into() })
 }
 
-fn webhook(url: Item<'_>, table: Table<'_>) -> Result<Vec<Medium>> {
-    Ok(vec![Medium::Webhook(Webhook {
+fn webhook(url: Item<'_>, table: Table<'_>) -> Result<Vec<Channel>> {
+    Ok(vec![Channel::Webhook(Webhook {
         url: url.read(web_address).and(url.string())?,
         format: table.get("format", Item::one_of)?.unwrap_or(HookFormat::Json),
         secret: table.get("secret", |item| item.read(|text| signing_keys(text).map(|_| Secret::whole(text))))?,
@@ -146,15 +150,16 @@ fn condition(item: Item<'_>, file: &SourceFile) -> Result<Condition> {
     if are_all_known && !known.contains(&item.key) {
         return Err(item.refuse(unknown("field", item.key, &known)));
     }
-    if fields().any(|field| field.name == item.key && !matches!(field.kind, Kind::Integer | Kind::Number | Kind::Json))
-    {
+    if fields().any(|field| {
+        field.name == item.key && !matches!(field.kind, FieldType::Integer | FieldType::Number | FieldType::Json)
+    }) {
         table.forbid(&["min", "max"], "needs a field with `type = \"number\"` or \"integer\"")?;
     }
-    let can_equal = |value: &Value, kind: Kind| match kind {
-        Kind::Json => true,
-        Kind::Integer | Kind::Number => value.is_number(),
-        Kind::Bool => value.is_boolean(),
-        Kind::Text | Kind::Html | Kind::Url | Kind::Date => value.is_string(),
+    let can_equal = |value: &Value, kind: FieldType| match kind {
+        FieldType::Json => true,
+        FieldType::Integer | FieldType::Number => value.is_number(),
+        FieldType::Bool => value.is_boolean(),
+        FieldType::Text | FieldType::Html | FieldType::Url | FieldType::Date => value.is_string(),
     };
     let kinds = || fields().filter(|field| field.name == item.key).map(|field| field.kind);
     match table.get("equals", Item::json)? {

@@ -11,7 +11,7 @@ use super::source_file::SourceFile;
 use crate::model::request_data::Payload;
 use crate::model::url::CanonicalUrl;
 use crate::parse::list::ListOptions;
-use crate::source::definition::{Source, Start};
+use crate::source::definition::{Source, StartUrl};
 use crate::source::secret::{expand, names_in};
 
 pub(super) const START: &[Key] = &[
@@ -46,7 +46,7 @@ pub(super) fn read(top: Table<'_>, directory: &Path, file: &mut SourceFile) -> R
     Ok(())
 }
 
-fn start(item: Item<'_>, source: &mut Source) -> Result<Start> {
+fn start(item: Item<'_>, source: &mut Source) -> Result<StartUrl> {
     if !item.is_table() {
         return Ok(url(item, source)?.into());
     }
@@ -73,7 +73,7 @@ fn start(item: Item<'_>, source: &mut Source) -> Result<Start> {
     }
     let name = table.get("name", Item::string)?;
     let is_optional = table.get("optional", Item::flag)? == Some(true);
-    Ok(Start { url: url(table.need("url")?, source)?, name, is_optional, payload })
+    Ok(StartUrl { url: url(table.need("url")?, source)?, name, is_optional, payload })
 }
 
 /// Reads a seed URL. Its host has to be stored, so variables up to the path are filled in now. The rest are filled in

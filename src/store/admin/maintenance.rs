@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::model::JobId;
 use crate::model::request::RequestStatus;
 use crate::store::db::sqlite::restore;
-use crate::store::db::{Cause, Disk, Result, Row, Store, StoreError, Tx, values};
+use crate::store::db::{DbError, Disk, Result, Row, Store, StoreError, Tx, values};
 use crate::store::job::row::Job;
 
 impl Store {
@@ -30,8 +30,8 @@ impl Store {
         if faults.is_empty() {
             for job in self.read(|tx| tx.rows("SELECT id FROM jobs ORDER BY id", &[], Row::take))? {
                 match self.read(|tx| check_job(tx, job)) {
-                    Err(StoreError { cause: Cause::Pruned(_), .. }) => {}
-                    Err(StoreError { cause: Cause::Damaged(how), .. }) => {
+                    Err(StoreError { cause: DbError::Pruned(_), .. }) => {}
+                    Err(StoreError { cause: DbError::Damaged(how), .. }) => {
                         faults.push(format!("job {job} cannot be read: {how}"))
                     }
                     found => faults.extend(found?),
@@ -43,7 +43,7 @@ impl Store {
 }
 
 /// Compares a job's stored totals with its rows, and describes each difference.
-fn check_job(tx: &mut Tx<'_>, id: JobId) -> Result<Vec<String>, Cause> {
+fn check_job(tx: &mut Tx<'_>, id: JobId) -> Result<Vec<String>, DbError> {
     let stats = Job::load(tx, id)?.stats;
     let job = values![id];
     let by_status: Vec<(RequestStatus, u64)> =

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::store::db::sqlite::{files, restore};
-use crate::store::db::{Cause, Durability, Location, OpenMode, Result, Store, StoreError};
+use crate::store::db::{DbError, Durability, Location, OpenMode, Result, Store, StoreError};
 
 /// A private copy of a backup, which has been checked and brought to the current format.
 pub struct Backup {
@@ -56,18 +56,18 @@ impl Backup {
         }
     }
 
-    fn check(&self) -> Result<(), Cause> {
+    fn check(&self) -> Result<(), DbError> {
         let check = || {
             let mut store = self.open_copy()?;
             let faults = store.check()?;
             store.close().map(|()| faults)
         };
         let faults = check().map_err(|error| match error.cause {
-            Cause::Missing => Cause::Foreign,
+            DbError::Missing => DbError::Foreign,
             cause => cause,
         })?;
         match faults.into_iter().next() {
-            Some(fault) => Err(Cause::Damaged(fault)),
+            Some(fault) => Err(DbError::Damaged(fault)),
             None => Ok(()),
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::store::db::postgres::Postgres;
 use crate::store::db::sqlite::Sqlite;
-use crate::store::db::{Cause, Location, OpenMode, Result, Store, StoreError};
+use crate::store::db::{DbError, Location, OpenMode, Result, Store, StoreError};
 use crate::store::fleet::liveness;
 
 impl Store {
@@ -18,7 +18,7 @@ impl Store {
         let mut store = Self::new(database, location.clone());
         match store.migrate(purpose) {
             // A reader upgrades it too, unless that would stop a worker of the older release.
-            Err(StoreError { cause: Cause::Older(_), .. }) if !store.read(liveness::any_alive)? => {
+            Err(StoreError { cause: DbError::Older(_), .. }) if !store.read(liveness::any_alive)? => {
                 drop(store);
                 Self::open(location, OpenMode::Write)?.close()?;
                 Self::open(location, purpose)

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::store::db::{Cause, Location, OpenMode, Result, Store, StoreError};
+use crate::store::db::{DbError, Location, OpenMode, Result, Store, StoreError};
 
 type Task = Box<dyn FnOnce(Result<&mut Store>) + Send>;
 
@@ -53,8 +53,8 @@ impl Pool {
                 let _ = reply.send(store.map_err(E::from).and_then(work));
             }
         }));
-        answer
-            .await
-            .map_err(|_| StoreError::new(&self.location, Cause::Other("a bug in holdfast has ended a thread".into())))?
+        answer.await.map_err(|_| {
+            StoreError::new(&self.location, DbError::Other("a bug in holdfast has ended a thread".into()))
+        })?
     }
 }

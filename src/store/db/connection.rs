@@ -1,6 +1,6 @@
 //! [`Store`], one connection to a store, and how it runs a transaction.
 
-use super::error::{Cause, Result, StoreError};
+use super::error::{DbError, Result, StoreError};
 use super::location::Location;
 use super::source_cache::SourceCache;
 use super::sql::{Access, Database, Tx};
@@ -29,16 +29,16 @@ impl Store {
         self.read(|tx| Ok(tx.now))
     }
 
-    pub fn error(&self, cause: Cause) -> StoreError {
+    pub fn error(&self, cause: DbError) -> StoreError {
         StoreError::new(&self.location, cause)
     }
 
-    pub(in crate::store) fn read<T>(&mut self, work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>) -> Result<T> {
+    pub(in crate::store) fn read<T>(&mut self, work: impl FnMut(&mut Tx<'_>) -> Result<T, DbError>) -> Result<T> {
         self.transact(Access::Read, work)
     }
 
     #[track_caller]
-    pub(in crate::store) fn write<T>(&mut self, work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>) -> Result<T> {
+    pub(in crate::store) fn write<T>(&mut self, work: impl FnMut(&mut Tx<'_>) -> Result<T, DbError>) -> Result<T> {
         self.transact(Access::Write, work)
     }
 
@@ -46,7 +46,7 @@ impl Store {
     pub(in crate::store) fn transact<T>(
         &mut self,
         access: Access,
-        work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>,
+        work: impl FnMut(&mut Tx<'_>) -> Result<T, DbError>,
     ) -> Result<T> {
         Tx::run(&mut *self.database, &mut self.sources, access, work)
             .map_err(|cause| StoreError::new(&self.location, cause))
@@ -55,7 +55,7 @@ impl Store {
     /// Uses the database outside any transaction.
     pub(in crate::store) fn without_transaction<T>(
         &mut self,
-        work: impl FnOnce(&mut dyn Database) -> Result<T, Cause>,
+        work: impl FnOnce(&mut dyn Database) -> Result<T, DbError>,
     ) -> Result<T> {
         work(&mut *self.database).map_err(|cause| StoreError::new(&self.location, cause))
     }

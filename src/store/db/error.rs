@@ -7,28 +7,28 @@ use crate::model::JobId;
 #[derive(Debug, thiserror::Error)]
 pub struct StoreError {
     location: String,
-    pub cause: Cause,
+    pub cause: DbError,
 }
 
 impl std::fmt::Display for StoreError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.cause {
-            Cause::Archive(error) => error.fmt(f),
-            cause @ Cause::CookiesExpired(_) => cause.fmt(f),
+            DbError::Archive(error) => error.fmt(f),
+            cause @ DbError::CookiesExpired(_) => cause.fmt(f),
             cause => write!(f, "the store {} {cause}", self.location),
         }
     }
 }
 
 impl StoreError {
-    pub(in crate::store) fn new(location: &Location, cause: Cause) -> Self {
+    pub(in crate::store) fn new(location: &Location, cause: DbError) -> Self {
         Self { location: location.to_string(), cause }
     }
 }
 
 /// Why a store has failed. Each message continues "the store NAME".
 #[derive(Debug, thiserror::Error)]
-pub enum Cause {
+pub enum DbError {
     #[error("does not exist; start a crawl first, or name another store with --db")]
     Missing,
     #[error("was deleted or replaced while it was in use; run this again to use what is there now")]
@@ -94,14 +94,14 @@ pub enum Cause {
     Other(String),
 }
 
-impl Cause {
+impl DbError {
     /// Whether the failure is transient, so that it is worth waiting and trying again.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Away(_) | Self::Locked | Self::Contended)
     }
 }
 
-impl From<serde_json::Error> for Cause {
+impl From<serde_json::Error> for DbError {
     fn from(error: serde_json::Error) -> Self {
         Self::Damaged(format!("unreadable JSON: {error}"))
     }

@@ -1,7 +1,7 @@
 //! Bringing a store's schema up to date.
 
 use super::connection::Store;
-use super::error::{Cause, Result};
+use super::error::{DbError, Result};
 use super::options::OpenMode;
 use super::sql::Tx;
 
@@ -27,14 +27,14 @@ impl Store {
     }
 }
 
-fn pending<'a>(tx: &mut Tx<'_>, scripts: &[&'a str], purpose: OpenMode) -> Result<Vec<(i64, &'a str)>, Cause> {
+fn pending<'a>(tx: &mut Tx<'_>, scripts: &[&'a str], purpose: OpenMode) -> Result<Vec<(i64, &'a str)>, DbError> {
     let found = tx.database.schema_version()?;
     let numbered = || (1..).zip(scripts.iter().copied());
     let known = numbered().last().map_or(0, |(version, _)| version);
     match purpose {
-        _ if found > known => Err(Cause::Newer { found, known }),
-        OpenMode::Read | OpenMode::Write if found == 0 => Err(Cause::Missing),
-        OpenMode::Read if found < known => Err(Cause::Older(found)),
+        _ if found > known => Err(DbError::Newer { found, known }),
+        OpenMode::Read | OpenMode::Write if found == 0 => Err(DbError::Missing),
+        OpenMode::Read if found < known => Err(DbError::Older(found)),
         _ => Ok(numbered().filter(|&(version, _)| version > found).collect()),
     }
 }

@@ -20,11 +20,11 @@ pub mod sqlite;
 pub mod value;
 
 pub(super) use connection::Store;
-pub(super) use error::{Cause, Result, StoreError};
+pub(super) use error::{DbError, Result, StoreError};
 pub(super) use location::Location;
 pub(super) use notifier::WorkNotifier;
 pub(super) use options::{Durability, OpenMode};
-pub(super) use paging::{BATCH_SIZE, Cursor, Listing, PAGE_SIZE, Window, paged};
+pub(super) use paging::{BATCH_SIZE, Cursor, PAGE_SIZE, PageRequest, Paged, paged};
 
 pub(super) use settings::parse_settings;
 pub(super) use sql::{Access, Bulk, Disk, StatementResult, Tx};

@@ -19,7 +19,7 @@ pub struct Cursor(pub(in crate::store) i64, pub(in crate::store) i64);
 
 /// Which page of a list to read, and how long a search for it may take.
 #[derive(Clone, Copy, Debug)]
-pub struct Window {
+pub struct PageRequest {
     pub after: Option<Cursor>,
     pub limit: usize,
     pub patience: Duration,
@@ -28,7 +28,7 @@ pub struct Window {
 /// One page of a list.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "{T}List")]
-pub struct Listing<T> {
+pub struct Paged<T> {
     pub items: Vec<T>,
     /// `None` at the end. There may be more though this page is short.
     pub next: Option<Cursor>,

@@ -7,14 +7,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::error::Cause;
+use super::error::DbError;
 
-pub fn parse_settings<T: DeserializeOwned + Serialize>(json: &str) -> Result<T, Cause> {
+pub fn parse_settings<T: DeserializeOwned + Serialize>(json: &str) -> Result<T, DbError> {
     let stored: Value = serde_json::from_str(json)?;
     // The JSON is whole, so what cannot be read is a value that a newer holdfast has added.
-    let settings = T::deserialize(&stored).map_err(|error| Cause::UnknownSetting(error.to_string()))?;
+    let settings = T::deserialize(&stored).map_err(|error| DbError::UnknownSetting(error.to_string()))?;
     match first_lost(&stored, &serde_json::to_value(&settings)?) {
-        Some(name) => Err(Cause::UnknownSetting(format!("`{name}`"))),
+        Some(name) => Err(DbError::UnknownSetting(format!("`{name}`"))),
         None => Ok(settings),
     }
 }
@@ -57,7 +57,7 @@ mod tests {
         ] {
             match (parse_settings::<Source>(&stored.to_string()), refused) {
                 (Ok(_), None) => {}
-                (Err(Cause::UnknownSetting(which)), Some(name)) => assert!(which.contains(name), "{which}"),
+                (Err(DbError::UnknownSetting(which)), Some(name)) => assert!(which.contains(name), "{which}"),
                 (result, _) => panic!("{stored} gave {result:?}"),
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::error::{Cause, Result};
+use super::error::{DbError, Result};
 use super::settings::parse_settings;
 use crate::source::Source;
 
@@ -14,7 +14,7 @@ pub struct SourceCache(HashMap<String, Arc<Source>>);
 impl SourceCache {
     const CAPACITY: usize = 256;
 
-    pub fn parse(&mut self, settings: String) -> Result<Arc<Source>, Cause> {
+    pub fn parse(&mut self, settings: String) -> Result<Arc<Source>, DbError> {
         if let Some(source) = self.0.get(&settings) {
             return Ok(source.clone());
         }

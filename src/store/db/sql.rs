@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 
-use super::error::{Cause, Result};
+use super::error::{DbError, Result};
 use super::notifier::WorkNotifier;
 use super::source_cache::SourceCache;
 use super::value::{FromValue, Row, Value};
@@ -63,17 +63,17 @@ impl StatementResult {
         self.changed += more.changed;
     }
 
-    pub fn read<T>(mut self, read: impl FnMut(&mut Row) -> Result<T, Cause>) -> Result<Vec<T>, Cause> {
+    pub fn read<T>(mut self, read: impl FnMut(&mut Row) -> Result<T, DbError>) -> Result<Vec<T>, DbError> {
         self.rows.iter_mut().map(read).collect()
     }
 
     /// The one row that must be there.
-    pub fn one(self) -> Result<Row, Cause> {
-        self.rows.into_iter().next().ok_or_else(|| Cause::Damaged("a row that others refer to is missing".into()))
+    pub fn one(self) -> Result<Row, DbError> {
+        self.rows.into_iter().next().ok_or_else(|| DbError::Damaged("a row that others refer to is missing".into()))
     }
 
     /// The first column of the first row, if there is one.
-    pub fn value<T: FromValue>(mut self) -> Result<Option<T>, Cause> {
+    pub fn value<T: FromValue>(mut self) -> Result<Option<T>, DbError> {
         self.rows.first_mut().map(Row::take).transpose()
     }
 }
@@ -82,58 +82,58 @@ impl StatementResult {
 /// locking clause is written `/*! FOR UPDATE */`, which is a comment to a database that has one writer at a time.
 pub trait Database: Send {
     /// Starts a transaction, and gives the time by the database's clock.
-    fn begin(&mut self, access: Access) -> Result<Timestamp, Cause>;
-    fn commit(&mut self) -> Result<(), Cause>;
-    fn rollback(&mut self) -> Result<(), Cause>;
+    fn begin(&mut self, access: Access) -> Result<Timestamp, DbError>;
+    fn commit(&mut self) -> Result<(), DbError>;
+    fn rollback(&mut self) -> Result<(), DbError>;
 
     /// Runs a statement once for each row of parameters, in order and in one round trip.
-    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<StatementResult>, Cause>;
-    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<StatementResult, Cause>;
-    fn run(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<StatementResult, Cause> {
+    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<StatementResult>, DbError>;
+    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<StatementResult, DbError>;
+    fn run(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<StatementResult, DbError> {
         Ok(self.run_each(sql, &[parameters])?.pop().unwrap_or_default())
     }
 
     /// Takes the store-wide lock until this transaction ends. It is for creating what has no row to lock yet.
-    fn lock_store(&mut self) -> Result<(), Cause>;
+    fn lock_store(&mut self) -> Result<(), DbError>;
     /// Keeps this connection from holding locks as long as `lease` if its process freezes, where that can be done.
     fn limit_stalls(&mut self, lease: Duration);
 
     /// The scripts that lead from each schema version to the next, starting from nothing.
     fn migrations(&self) -> &'static [&'static str];
-    fn schema_version(&mut self) -> Result<i64, Cause>;
+    fn schema_version(&mut self) -> Result<i64, DbError>;
     /// Runs a migration script, after which the schema is at `version`.
-    fn apply(&mut self, script: &str, version: i64) -> Result<(), Cause>;
+    fn apply(&mut self, script: &str, version: i64) -> Result<(), DbError>;
 
     /// Takes a lock that shows `worker` to be alive, and that its death releases at once.
-    fn hold_liveness_lock(&mut self, worker: WorkerId, notifier: &Arc<WorkNotifier>) -> Result<(), Cause>;
-    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, Cause>;
+    fn hold_liveness_lock(&mut self, worker: WorkerId, notifier: &Arc<WorkNotifier>) -> Result<(), DbError>;
+    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, DbError>;
     /// Does away with a worker's lock, whoever took it.
-    fn drop_liveness_lock(&mut self, worker: WorkerId) -> Result<(), Cause>;
+    fn drop_liveness_lock(&mut self, worker: WorkerId) -> Result<(), DbError>;
     /// When the server last started. Any liveness lock from before then was lost through no fault of its worker.
-    fn up_since(&mut self) -> Result<Timestamp, Cause>;
+    fn up_since(&mut self) -> Result<Timestamp, DbError>;
 
     fn can_notify(&self) -> bool;
     /// Notifies every worker when this transaction commits, if the backend can.
-    fn notify_workers(&mut self) -> Result<(), Cause>;
+    fn notify_workers(&mut self) -> Result<(), DbError>;
 
     /// Reads a small named value. Notes and the watchdog's lock are used outside any transaction, since they must work
     /// while a frozen process blocks every write.
-    fn note(&mut self, name: &str) -> Result<Option<String>, Cause>;
-    fn set_note(&mut self, name: &str, note: &str) -> Result<(), Cause>;
+    fn note(&mut self, name: &str) -> Result<Option<String>, DbError>;
+    fn set_note(&mut self, name: &str, note: &str) -> Result<(), DbError>;
     /// Takes or gives up a lock that dies with this process. Returns whether that was done.
-    fn lock_watchdog(&mut self, is_wanted: bool) -> Result<bool, Cause>;
+    fn lock_watchdog(&mut self, is_wanted: bool) -> Result<bool, DbError>;
     /// Whether any process holds that lock.
-    fn is_watchdog_locked(&mut self) -> Result<bool, Cause>;
+    fn is_watchdog_locked(&mut self) -> Result<bool, DbError>;
     /// The local process that keeps all others from writing, where one can.
-    fn blocker(&mut self) -> Result<Option<u32>, Cause>;
+    fn blocker(&mut self) -> Result<Option<u32>, DbError>;
 
-    fn disk(&mut self) -> Result<Disk, Cause>;
+    fn disk(&mut self) -> Result<Disk, DbError>;
     /// What the database finds wrong with its own pages.
-    fn check_integrity(&mut self) -> Result<Vec<String>, Cause>;
+    fn check_integrity(&mut self) -> Result<Vec<String>, DbError>;
     /// Copies what this transaction sees into an empty file, as a SQLite store.
-    fn copy_to(&mut self, path: &std::path::Path) -> Result<(), Cause>;
+    fn copy_to(&mut self, path: &std::path::Path) -> Result<(), DbError>;
 
-    fn close(self: Box<Self>) -> Result<(), Cause>;
+    fn close(self: Box<Self>) -> Result<(), DbError>;
 }
 
 /// An open transaction.
@@ -150,8 +150,8 @@ impl Tx<'_> {
         database: &mut dyn Database,
         sources: &mut SourceCache,
         access: Access,
-        mut work: impl FnMut(&mut Tx<'_>) -> Result<T, Cause>,
-    ) -> Result<T, Cause> {
+        mut work: impl FnMut(&mut Tx<'_>) -> Result<T, DbError>,
+    ) -> Result<T, DbError> {
         let mut conflicts = 0;
         loop {
             let now = database.begin(access)?;
@@ -166,7 +166,7 @@ impl Tx<'_> {
                 tracing::debug!("after an error, the store {error}");
             }
             match result {
-                Err(Cause::Contended) if conflicts < CONFLICT_RETRIES => conflicts += 1,
+                Err(DbError::Contended) if conflicts < CONFLICT_RETRIES => conflicts += 1,
                 result => return result,
             }
             tracing::debug!("running a transaction again after a deadlock or a long wait for a lock");
@@ -174,7 +174,7 @@ impl Tx<'_> {
     }
 
     /// Runs a statement, and returns the number of rows changed.
-    pub fn execute(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<u64, Cause> {
+    pub fn execute(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<u64, DbError> {
         Ok(self.database.run(sql, parameters)?.changed)
     }
 
@@ -182,8 +182,8 @@ impl Tx<'_> {
         &mut self,
         sql: &str,
         parameters: &[Value<'_>],
-        read: impl FnMut(&mut Row) -> Result<T, Cause>,
-    ) -> Result<Vec<T>, Cause> {
+        read: impl FnMut(&mut Row) -> Result<T, DbError>,
+    ) -> Result<Vec<T>, DbError> {
         self.database.run(sql, parameters)?.read(read)
     }
 
@@ -194,9 +194,9 @@ impl Tx<'_> {
         sql: &str,
         owner: Value<'_>,
         size: usize,
-        mut read: impl FnMut(&mut Row) -> Result<T, Cause>,
-        mut work: impl FnMut(&mut Self, Vec<T>) -> Result<(), Cause>,
-    ) -> Result<(), Cause> {
+        mut read: impl FnMut(&mut Row) -> Result<T, DbError>,
+        mut work: impl FnMut(&mut Self, Vec<T>) -> Result<(), DbError>,
+    ) -> Result<(), DbError> {
         let mut parameters = [owner, 0_i64.into(), size.into()];
         loop {
             let mut last = 0_i64;
@@ -214,17 +214,17 @@ impl Tx<'_> {
     }
 
     /// The first row, if there is one.
-    pub fn row(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Option<Row>, Cause> {
+    pub fn row(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Option<Row>, DbError> {
         Ok(self.database.run(sql, parameters)?.rows.into_iter().next())
     }
 
     /// The one row that must be there.
-    pub fn one(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Row, Cause> {
+    pub fn one(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Row, DbError> {
         self.database.run(sql, parameters)?.one()
     }
 
     /// The first column of the first row, if there is one.
-    pub fn value<T: FromValue>(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Option<T>, Cause> {
+    pub fn value<T: FromValue>(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Option<T>, DbError> {
         self.database.run(sql, parameters)?.value()
     }
 
@@ -233,7 +233,7 @@ impl Tx<'_> {
         &mut self,
         sql: &str,
         rows: impl IntoIterator<Item = [Value<'v>; N]>,
-    ) -> Result<Vec<StatementResult>, Cause> {
+    ) -> Result<Vec<StatementResult>, DbError> {
         let rows: Vec<_> = rows.into_iter().collect();
         if rows.is_empty() {
             return Ok(Vec::new());
@@ -245,7 +245,7 @@ impl Tx<'_> {
         &mut self,
         statement: Bulk,
         rows: impl IntoIterator<Item = [Value<'v>; N]>,
-    ) -> Result<StatementResult, Cause> {
+    ) -> Result<StatementResult, DbError> {
         let rows: Vec<_> = rows.into_iter().collect();
         if rows.is_empty() {
             return Ok(StatementResult::default());

@@ -7,15 +7,15 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::error::Cause;
+use super::error::DbError;
 use super::settings::parse_settings;
-use crate::model::cost::Class;
+use crate::model::cost::ContentClass;
 use crate::model::failure::Reason;
 use crate::model::history::EventKind;
-use crate::model::job::{JobStatus, Series};
+use crate::model::job::{JobKind, JobStatus};
 use crate::model::message::{MessageKind, MessageStatus};
 use crate::model::omission::OmissionReason;
-use crate::model::request::{Chain, RequestKind, RequestStatus, SeedStamp};
+use crate::model::request::{RedirectChain, RequestKind, RequestStatus, SeedStamp};
 use crate::model::request_data::{RequestData, RequestMeta};
 use crate::model::role::RoleKind;
 use crate::model::time::{Timestamp, millis};
@@ -49,8 +49,8 @@ impl Row {
         Self(values.into_iter())
     }
 
-    pub fn take<T: FromValue>(&mut self) -> Result<T, Cause> {
-        let unreadable = || Cause::Damaged(format!("a value that is not a {}", std::any::type_name::<T>()));
+    pub fn take<T: FromValue>(&mut self) -> Result<T, DbError> {
+        let unreadable = || DbError::Damaged(format!("a value that is not a {}", std::any::type_name::<T>()));
         self.0.next().and_then(T::from_value).ok_or_else(unreadable)
     }
 
@@ -58,12 +58,12 @@ impl Row {
         self.0.collect()
     }
 
-    pub fn json<T: DeserializeOwned>(&mut self) -> Result<T, Cause> {
+    pub fn json<T: DeserializeOwned>(&mut self) -> Result<T, DbError> {
         Ok(serde_json::from_str(&self.take::<String>()?)?)
     }
 
     /// Like [`Self::json`], for JSON that holds a user's settings.
-    pub fn settings<T: DeserializeOwned + Serialize>(&mut self) -> Result<T, Cause> {
+    pub fn settings<T: DeserializeOwned + Serialize>(&mut self) -> Result<T, DbError> {
         parse_settings(&self.take::<String>()?)
     }
 }
@@ -123,7 +123,7 @@ macro_rules! as_name {
 }
 
 as_name!(
-    Class,
+    ContentClass,
     RequestKind,
     EventKind,
     JobStatus,
@@ -132,7 +132,7 @@ as_name!(
     MessageStatus,
     Reason,
     RequestStatus,
-    Series
+    JobKind
 );
 as_name!(RoleKind);
 
@@ -178,13 +178,13 @@ impl FromValue for Fingerprint {
     }
 }
 
-impl From<&Chain> for Value<'_> {
-    fn from(chain: &Chain) -> Self {
+impl From<&RedirectChain> for Value<'_> {
+    fn from(chain: &RedirectChain) -> Self {
         (!chain.0.is_empty()).then(|| chain.0.iter().map(url::Url::as_str).collect::<Vec<_>>().join("\n")).into()
     }
 }
 
-impl FromValue for Chain {
+impl FromValue for RedirectChain {
     fn from_value(value: Value<'static>) -> Option<Self> {
         let lines = Option::<String>::from_value(value)?.unwrap_or_default();
         lines.lines().map(|url| url.parse().ok()).collect::<Option<_>>().map(Self)

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use super::liveness;
 use crate::model::health::Liveness;
-use crate::model::job::Series;
+use crate::model::job::JobKind;
 use crate::model::role::{Role, RoleKind, Work};
 use crate::model::time::{Timestamp, millis};
 use crate::model::{JobId, WorkerId};
-use crate::store::db::{Cause, Result, Row, Store, Tx, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, values};
 use crate::store::job::row::Job;
 
 /// How long a command that has announced itself is given to join the store.
@@ -66,7 +66,7 @@ impl Store {
     }
 
     /// The shell command that last ran this source's jobs of one series, if it is known.
-    pub fn last_command(&mut self, source: &str, series: Series) -> Result<Option<String>> {
+    pub fn last_command(&mut self, source: &str, series: JobKind) -> Result<Option<String>> {
         let kind = RoleKind::for_series(series);
         let commands = self.read(|tx| past_commands(tx, source))?;
         Ok(commands.into_iter().find(|command| command.role.kind == kind).and_then(|command| command.line))
@@ -78,7 +78,7 @@ impl Store {
     }
 
     /// Whether nothing will start the registered source's next job: no live process, and no cron job either.
-    pub fn is_source_unattended(&mut self, source: &str, series: Series) -> Result<bool> {
+    pub fn is_source_unattended(&mut self, source: &str, series: JobKind) -> Result<bool> {
         self.read(|tx| is_schedule_unattended(tx, source, series))
     }
 
@@ -112,7 +112,7 @@ impl Store {
 }
 
 /// The sources whose messages a live process is sending now.
-fn live_senders(tx: &mut Tx<'_>) -> Result<Vec<String>, Cause> {
+fn live_senders(tx: &mut Tx<'_>) -> Result<Vec<String>, DbError> {
     let sql = "SELECT DISTINCT owner, source FROM messages WHERE owner IS NOT NULL";
     let claims: Vec<(WorkerId, String)> = tx.rows(sql, &[], |row| Ok((row.take()?, row.take()?)))?;
     let states: BTreeMap<_, _> =
@@ -122,13 +122,13 @@ fn live_senders(tx: &mut Tx<'_>) -> Result<Vec<String>, Cause> {
 }
 
 /// Whether a live process will run this job, once it is runnable and the process has room.
-pub fn is_job_covered(tx: &mut Tx<'_>, job: &Job) -> Result<bool, Cause> {
-    is_covered(tx, Work::Job { source: &job.name, series: job.source.series() }, Some(job.id))
+pub fn is_job_covered(tx: &mut Tx<'_>, job: &Job) -> Result<bool, DbError> {
+    is_covered(tx, Work::Job { source: &job.name, series: job.source.job_kind() }, Some(job.id))
 }
 
 /// Whether a process that is alive, or is just starting, will take the work. Workers that have refused `job` do not
 /// count.
-pub fn is_covered(tx: &mut Tx<'_>, work: Work<'_>, job: Option<JobId>) -> Result<bool, Cause> {
+pub fn is_covered(tx: &mut Tx<'_>, work: Work<'_>, job: Option<JobId>) -> Result<bool, DbError> {
     let sql = "SELECT id, role FROM workers w WHERE expires_at >= $1 AND NOT EXISTS (
                    SELECT 1 FROM refusals WHERE worker_id = w.id AND job_id = $2 AND counts_from <= $1)";
     let roles: Vec<(WorkerId, Role)> = tx.rows(sql, &values![tx.now, job], |row| Ok((row.take()?, row.json()?)))?;
@@ -146,7 +146,7 @@ pub fn is_covered(tx: &mut Tx<'_>, work: Work<'_>, job: Option<JobId>) -> Result
 ///
 /// A schedule that `watch --once` or `worker --until-idle` has run last is taken to be cron's. No store can see cron,
 /// so such a schedule is missed only when it is well overdue, or when someone has asked for a run now.
-pub fn is_schedule_unattended(tx: &mut Tx<'_>, source: &str, series: Series) -> Result<bool, Cause> {
+pub fn is_schedule_unattended(tx: &mut Tx<'_>, source: &str, series: JobKind) -> Result<bool, DbError> {
     let registration = tx.row("SELECT synced_at, asked_at FROM sources WHERE name = $1", &values![source])?;
     let work = Work::Schedule { source, series, is_registered: registration.is_some() };
     if is_covered(tx, work, None)? {
@@ -164,7 +164,7 @@ pub fn is_schedule_unattended(tx: &mut Tx<'_>, source: &str, series: Series) -> 
 }
 
 /// The commands that have run this source, and the last worker. The latest comes first.
-fn past_commands(tx: &mut Tx<'_>, source: &str) -> Result<Vec<PastCommand>, Cause> {
+fn past_commands(tx: &mut Tx<'_>, source: &str) -> Result<Vec<PastCommand>, DbError> {
     let sql = "SELECT kind, is_once, line, started_at, is_starting FROM commands
                WHERE source IN ($1, '') ORDER BY started_at DESC";
     tx.rows(sql, &values![source], |row| {
@@ -183,24 +183,24 @@ fn keys(role: &Role) -> Vec<&str> {
     sources
 }
 
-pub fn end_announcement(tx: &mut Tx<'_>, role: &Role) -> Result<(), Cause> {
+pub fn end_announcement(tx: &mut Tx<'_>, role: &Role) -> Result<(), DbError> {
     let sql = "UPDATE commands SET is_starting = 0 WHERE source = $1 AND kind = $2";
     tx.each(sql, keys(role).into_iter().map(|source| values![source, role.kind])).map(drop)
 }
 
 /// Stops counting on the worker for this job, until it takes the job up.
-pub fn record_refusal(tx: &mut Tx<'_>, job: JobId, worker: WorkerId) -> Result<(), Cause> {
+pub fn record_refusal(tx: &mut Tx<'_>, job: JobId, worker: WorkerId) -> Result<(), DbError> {
     let now = tx.now;
     insert_refusal(tx, job, worker, now)
 }
 
 /// Stops counting on a worker from which the job has been recovered, unless it soon takes the job up again.
-pub fn expect_restart(tx: &mut Tx<'_>, job: JobId, worker: WorkerId) -> Result<(), Cause> {
+pub fn expect_restart(tx: &mut Tx<'_>, job: JobId, worker: WorkerId) -> Result<(), DbError> {
     let deadline = tx.now + TIME_TO_RESTART;
     insert_refusal(tx, job, worker, deadline)
 }
 
-fn insert_refusal(tx: &mut Tx<'_>, job: JobId, worker: WorkerId, counts_from: Timestamp) -> Result<(), Cause> {
+fn insert_refusal(tx: &mut Tx<'_>, job: JobId, worker: WorkerId, counts_from: Timestamp) -> Result<(), DbError> {
     let sql = "INSERT INTO refusals (worker_id, job_id, counts_from) VALUES ($1, $2, $3)
                ON CONFLICT (worker_id, job_id) DO UPDATE SET counts_from = $3";
     tx.execute(sql, &values![worker, job, counts_from]).map(drop)

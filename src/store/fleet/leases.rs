@@ -7,7 +7,7 @@
 use crate::model::host::{Lease, Outage, Politeness};
 use crate::model::{HostId, JobId, WorkerId};
 use crate::protocol::{HeldHost, HeldQueue, LEASE_AHEAD, LeaseUpdate};
-use crate::store::db::{Cause, Result, Row, Tx, values};
+use crate::store::db::{DbError, Result, Row, Tx, values};
 
 /// With more hosts due than this, every worker has all that it can hold, and shares do not matter.
 const ENOUGH_TO_SHARE: usize = 20_000;
@@ -19,7 +19,7 @@ pub fn take_share(
     job: JobId,
     room: usize,
     holdings: &mut LeaseUpdate,
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let soon = tx.now + LEASE_AHEAD;
     let others: usize = tx
         .one("SELECT count(*) FROM assignments WHERE job_id = $1 AND worker_id <> $2", &values![job, worker])?
@@ -59,7 +59,7 @@ pub fn take_share(
     Ok(())
 }
 
-fn acquire(tx: &mut Tx<'_>, worker: WorkerId, hosts: &[HostId]) -> Result<Vec<HeldHost>, Cause> {
+fn acquire(tx: &mut Tx<'_>, worker: WorkerId, hosts: &[HostId]) -> Result<Vec<HeldHost>, DbError> {
     let now = tx.now;
     // Whatever an unclean owner sent, it sent no later than now, so the next request waits one delay from now.
     let taken = tx.each(
@@ -85,14 +85,14 @@ fn acquire(tx: &mut Tx<'_>, worker: WorkerId, hosts: &[HostId]) -> Result<Vec<He
 }
 
 /// Withdraws the worker's requests for other workers' hosts. Locked rows are skipped, and left to the next heartbeat.
-pub fn cancel_host_requests(tx: &mut Tx<'_>, worker: WorkerId) -> Result<(), Cause> {
+pub fn cancel_host_requests(tx: &mut Tx<'_>, worker: WorkerId) -> Result<(), DbError> {
     let sql = "UPDATE hosts SET wanted_by = NULL
                WHERE id IN (SELECT id FROM hosts WHERE wanted_by = $1 /*! FOR UPDATE SKIP LOCKED */)";
     tx.execute(sql, &values![worker]).map(drop)
 }
 
 /// Asks for the next turn on hosts that have work due for this job, and an owner that does not run it.
-pub fn ask_for_hosts(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<(), Cause> {
+pub fn ask_for_hosts(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<(), DbError> {
     tx.execute(
         "UPDATE hosts SET wanted_by = $1 WHERE id IN (
              SELECT h.id FROM workers w CROSS JOIN hosts h CROSS JOIN queues q
@@ -106,7 +106,7 @@ pub fn ask_for_hosts(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<()
     Ok(())
 }
 
-pub fn held_queues(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<Vec<HeldQueue>, Cause> {
+pub fn held_queues(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<Vec<HeldQueue>, DbError> {
     tx.rows(
         "SELECT h.id, q.id, q.origin, q.due_at, q.probes, q.next_probe FROM hosts h CROSS JOIN queues q
          WHERE h.owner = $1 AND q.host_id = h.id AND q.job_id = $2 AND q.due_at IS NOT NULL",

@@ -6,7 +6,7 @@ use super::activity::WorkerActivity;
 use crate::model::health::Liveness;
 use crate::model::time::Timestamp;
 use crate::model::{JobId, WorkerId};
-use crate::store::db::{Cause, Result, Row, Tx, values};
+use crate::store::db::{DbError, Result, Row, Tx, values};
 
 /// Whether a worker is alive, and what it last reported.
 pub struct WorkerStatus {
@@ -18,12 +18,12 @@ pub struct WorkerStatus {
 }
 
 /// Extends a worker's lease. Returns `false` if the worker has been removed.
-pub fn extend_lease(tx: &mut Tx<'_>, worker: WorkerId, lease: Duration) -> Result<bool, Cause> {
+pub fn extend_lease(tx: &mut Tx<'_>, worker: WorkerId, lease: Duration) -> Result<bool, DbError> {
     Ok(tx.execute("UPDATE workers SET expires_at = $2 WHERE id = $1", &values![worker, tx.now + lease])? == 1)
 }
 
 /// The status of the workers on one job, or of all workers.
-pub fn worker_statuses(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<WorkerStatus>, Cause> {
+pub fn worker_statuses(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<WorkerStatus>, DbError> {
     let read = |row: &mut Row| {
         Ok(WorkerStatus {
             worker: row.take()?,
@@ -52,6 +52,6 @@ pub fn worker_statuses(tx: &mut Tx<'_>, job: Option<JobId>) -> Result<Vec<Worker
     Ok(statuses)
 }
 
-pub fn any_alive(tx: &mut Tx<'_>) -> Result<bool, Cause> {
+pub fn any_alive(tx: &mut Tx<'_>) -> Result<bool, DbError> {
     Ok(worker_statuses(tx, None)?.iter().any(|status| status.liveness == Liveness::Alive))
 }

@@ -13,7 +13,7 @@ use crate::model::health::Liveness;
 use crate::model::role::{Role, RoleKind};
 use crate::model::time::Timestamp;
 use crate::model::{JobId, WorkerId};
-use crate::store::db::{Cause, Result, Row, Store, Tx, WorkNotifier, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, WorkNotifier, values};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Worker")]
@@ -95,7 +95,7 @@ impl Store {
     }
 }
 
-pub fn jobs_of(tx: &mut Tx<'_>, worker: WorkerId) -> Result<BTreeSet<JobId>, Cause> {
+pub fn jobs_of(tx: &mut Tx<'_>, worker: WorkerId) -> Result<BTreeSet<JobId>, DbError> {
     Ok(tx
         .rows("SELECT job_id FROM assignments WHERE worker_id = $1", &values![worker], Row::take)?
         .into_iter()

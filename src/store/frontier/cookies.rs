@@ -2,7 +2,7 @@
 
 use crate::fetch::{CookieFile, StoredCookie};
 use crate::model::url::Fingerprint;
-use crate::store::db::{Cause, Result, Row, Store, Tx, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, values};
 
 impl Store {
     /// Replaces the source's jar with the file's cookies, unless that same file was imported last time. It fails if all
@@ -21,7 +21,7 @@ impl Store {
                 let sql = "SELECT cookie FROM cookies WHERE source = $1";
                 let jar: Vec<String> = tx.rows(sql, &values![source], Row::take)?;
                 if !jar.iter().any(|cookie| file.is_renewed_by(cookie)) {
-                    return Err(Cause::CookiesExpired(file.name.clone()));
+                    return Err(DbError::CookiesExpired(file.name.clone()));
                 }
             }
             Ok(())
@@ -30,7 +30,7 @@ impl Store {
 }
 
 /// Stores a site's changed cookies, and deletes those that have no value.
-pub fn save(tx: &mut Tx<'_>, source: &str, site: &str, cookies: &[StoredCookie]) -> Result<(), Cause> {
+pub fn save(tx: &mut Tx<'_>, source: &str, site: &str, cookies: &[StoredCookie]) -> Result<(), DbError> {
     let key = |cookie: &StoredCookie| Fingerprint::of(cookie.key.as_bytes());
     tx.each(
         "INSERT INTO cookies (source, site, key, name, cookie) VALUES ($1, $2, $3, $4, $5)

@@ -9,26 +9,26 @@ use foldhash::{HashMap, HashSet};
 
 use crate::model::cost::Cost;
 use crate::model::failure::Reason;
-use crate::model::request::{Chain, RequestKind, RequestStatus, SeedStamp, State};
+use crate::model::request::{RedirectChain, RequestKind, RequestState, RequestStatus, SeedStamp};
 use crate::model::request_data::{NewRequest, RequestData, RequestMeta};
 use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::model::{JobId, QueueId, RequestId};
 use crate::source::Source;
-use crate::store::db::{Bulk, Cause, Result, Row, Tx, values};
+use crate::store::db::{Bulk, DbError, Result, Row, Tx, values};
 use crate::store::job::row::Job;
 use crate::store::job::transaction::JobTransaction;
 
 /// The part of a request that changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RequestRow {
-    pub state: State,
+    pub state: RequestState,
     pub final_url: Option<String>,
     pub kind: RequestKind,
     pub depth: u32,
     pub retries: u32,
     pub http_status: Option<u16>,
     pub detail: Option<String>,
-    pub chain: Chain,
+    pub chain: RedirectChain,
     pub has_links: bool,
     pub crashes: CrashCounts,
     pub meta: Option<Arc<RequestMeta>>,
@@ -62,14 +62,14 @@ pub struct CrashCounts {
 impl RequestRow {
     fn queued(kind: RequestKind, depth: u32) -> Self {
         Self {
-            state: State::Queued,
+            state: RequestState::Queued,
             final_url: None,
             kind,
             depth,
             retries: 0,
             http_status: None,
             detail: None,
-            chain: Chain::default(),
+            chain: RedirectChain::default(),
             has_links: false,
             crashes: CrashCounts::default(),
             meta: None,
@@ -80,20 +80,20 @@ impl RequestRow {
         }
     }
 
-    fn read(row: &mut Row) -> Result<Self, Cause> {
+    fn read(row: &mut Row) -> Result<Self, DbError> {
         let status = row.take()?;
         let reason = row.take()?;
         let due_at = row.take()?;
         let final_url: Option<String> = row.take()?;
         let state = match (status, reason, due_at) {
-            (RequestStatus::Queued, ..) => State::Queued,
-            (RequestStatus::Processing, ..) => State::Processing,
-            (RequestStatus::Succeeded, ..) if final_url.is_some() => State::Redirected,
-            (RequestStatus::Succeeded, ..) => State::Fetched,
-            (RequestStatus::Failed, Some(reason), Some(due)) => State::Failed(reason, due),
-            (RequestStatus::Dead, Some(reason), _) => State::Dead(reason),
-            (RequestStatus::Skipped, Some(reason), _) => State::Skipped(reason),
-            _ => return Err(Cause::Damaged(format!("a {status} request without its reason or time"))),
+            (RequestStatus::Queued, ..) => RequestState::Queued,
+            (RequestStatus::Processing, ..) => RequestState::Processing,
+            (RequestStatus::Succeeded, ..) if final_url.is_some() => RequestState::Redirected,
+            (RequestStatus::Succeeded, ..) => RequestState::Fetched,
+            (RequestStatus::Failed, Some(reason), Some(due)) => RequestState::Failed(reason, due),
+            (RequestStatus::Dead, Some(reason), _) => RequestState::Dead(reason),
+            (RequestStatus::Skipped, Some(reason), _) => RequestState::Skipped(reason),
+            _ => return Err(DbError::Damaged(format!("a {status} request without its reason or time"))),
         };
         Ok(Self {
             state,
@@ -122,7 +122,7 @@ impl RequestRow {
 
     /// Ends it without an attempt.
     pub fn skip(&mut self, reason: Reason, why: String) {
-        self.state = State::Skipped(reason);
+        self.state = RequestState::Skipped(reason);
         self.detail = Some(why);
     }
 
@@ -134,11 +134,13 @@ impl RequestRow {
             || stronger
                 && (self.kind == RequestKind::Sitemap || self.kind == RequestKind::Listed && !source.rules.is_empty());
         let could_differ = match self.state {
-            State::Skipped(Reason::OutOfScope) | State::Redirected => stronger || shallower || is_read_otherwise,
-            State::Skipped(Reason::PageLimit) if source.is_monitor() => false,
-            State::Skipped(_) | State::Dead(Reason::OutOfScope) => stronger,
-            State::Fetched => shallower && self.has_links || is_read_otherwise,
-            State::Dead(reason) => reason.is_rule_failure() && is_read_otherwise,
+            RequestState::Skipped(Reason::OutOfScope) | RequestState::Redirected => {
+                stronger || shallower || is_read_otherwise
+            }
+            RequestState::Skipped(Reason::PageLimit) if source.is_monitor() => false,
+            RequestState::Skipped(_) | RequestState::Dead(Reason::OutOfScope) => stronger,
+            RequestState::Fetched => shallower && self.has_links || is_read_otherwise,
+            RequestState::Dead(reason) => reason.is_rule_failure() && is_read_otherwise,
             _ => false,
         };
         if could_differ {
@@ -192,7 +194,7 @@ pub struct RequestRows {
 
 impl RequestRows {
     /// Reads those of these requests that exist. Any other is afterwards taken to be new.
-    pub fn load(tx: &mut Tx<'_>, job: JobId, wanted: impl IntoIterator<Item = Fingerprint>) -> Result<Self, Cause> {
+    pub fn load(tx: &mut Tx<'_>, job: JobId, wanted: impl IntoIterator<Item = Fingerprint>) -> Result<Self, DbError> {
         Self::load_claimed(tx, job, [], wanted)
     }
 
@@ -202,7 +204,7 @@ impl RequestRows {
         job: JobId,
         ids: impl IntoIterator<Item = RequestId>,
         wanted: impl IntoIterator<Item = Fingerprint>,
-    ) -> Result<Self, Cause> {
+    ) -> Result<Self, DbError> {
         let mut requests = Self::default();
         requests.add_stored(tx.bulk(Bulk::FindRequestsById, ids.into_iter().map(|id| values![job, id]))?.rows)?;
         let mut wanted: Vec<_> =
@@ -215,7 +217,7 @@ impl RequestRows {
         Ok(requests)
     }
 
-    fn add_stored(&mut self, rows: Vec<Row>) -> Result<(), Cause> {
+    fn add_stored(&mut self, rows: Vec<Row>) -> Result<(), DbError> {
         self.stored.reserve(rows.len());
         for mut row in rows {
             let fingerprint = row.take()?;
@@ -266,7 +268,7 @@ impl RequestRows {
         }
         let Some(max) = source.scope.max_pages else { return };
         let is_page = |new: &&mut NewRow| {
-            new.current.state == State::Queued
+            new.current.state == RequestState::Queued
                 && !matches!(new.current.kind, RequestKind::Sitemap | RequestKind::Requisite)
                 && new.data.detail.is_none()
         };
@@ -279,7 +281,7 @@ impl RequestRows {
     }
 
     /// Deletes every request that was loaded, with its attempts.
-    pub fn delete(self, tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), Cause> {
+    pub fn delete(self, tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), DbError> {
         for StoredRow { as_read, .. } in self.stored.values() {
             job_tx.job.stats.remove(as_read.state, as_read.kind);
         }
@@ -290,7 +292,7 @@ impl RequestRows {
     }
 
     /// Writes the changed and new requests, and updates the job's totals and its queues' due times.
-    pub fn save(mut self, tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), Cause> {
+    pub fn save(mut self, tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), DbError> {
         self.admit(&mut job_tx.job);
         let job = job_tx.job.id;
         let now = tx.now;
@@ -378,7 +380,7 @@ pub fn queues_for<'a>(
     job: JobId,
     source: &Source,
     urls: impl Iterator<Item = &'a CanonicalUrl>,
-) -> Result<HashMap<&'a str, QueueId>, Cause> {
+) -> Result<HashMap<&'a str, QueueId>, DbError> {
     let mut queues = HashMap::default();
     let mut lacking = Vec::new();
     let mut distinct = HashSet::default();

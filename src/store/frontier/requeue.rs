@@ -2,19 +2,19 @@
 
 use super::request_rows::{RequestRow, RequestRows};
 use crate::model::RequestId;
-use crate::model::request::State;
+use crate::model::request::RequestState;
 use crate::model::url::{CanonicalUrl, Fingerprint};
-use crate::store::db::{BATCH_SIZE, Cause, Result, Row, Tx, values};
+use crate::store::db::{BATCH_SIZE, DbError, Result, Row, Tx, values};
 use crate::store::job::transaction::JobTransaction;
 
 /// Requeues those of these requests that have succeeded, and gives their number.
-pub fn read_again(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, requests: &[Fingerprint]) -> Result<u64, Cause> {
+pub fn read_again(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, requests: &[Fingerprint]) -> Result<u64, DbError> {
     let mut requeued = 0;
     for some in requests.chunks(BATCH_SIZE) {
         let mut rows = RequestRows::load(tx, job_tx.job.id, some.iter().copied())?;
         for &request in some {
             if let Some(row) = rows.get(request)
-                && matches!(row.state, State::Fetched | State::Redirected)
+                && matches!(row.state, RequestState::Fetched | RequestState::Redirected)
             {
                 row.requeue();
                 requeued += 1;
@@ -31,7 +31,7 @@ pub fn update_batch(
     job_tx: &mut JobTransaction,
     after: RequestId,
     mut change: impl FnMut(&CanonicalUrl, &mut RequestRow),
-) -> Result<Option<RequestId>, Cause> {
+) -> Result<Option<RequestId>, DbError> {
     let batch: Vec<(RequestId, _, CanonicalUrl)> = tx.rows(
         "SELECT id, fingerprint, url FROM requests WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3",
         &values![job_tx.job.id, after, BATCH_SIZE],
@@ -49,7 +49,7 @@ pub fn update_batch(
 
 /// Puts back every claimed request of the job, so that no outcome which is on its way is accepted.
 /// The hosts stay with their owners, who may have other jobs there.
-pub fn recall(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), Cause> {
+pub fn recall(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), DbError> {
     let sql = "SELECT r.fingerprint FROM hosts h CROSS JOIN queues q CROSS JOIN requests r
                WHERE h.owner IS NOT NULL AND q.host_id = h.id AND q.job_id = $1 AND r.queue_id = q.id
                  AND r.status = 'processing'";
@@ -57,7 +57,7 @@ pub fn recall(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), Cause>
     let mut rows = RequestRows::load(tx, job_tx.job.id, claimed.iter().copied())?;
     for request in claimed {
         if let Some(row) = rows.get(request) {
-            row.state = State::Queued;
+            row.state = RequestState::Queued;
             row.crashes.marked = false;
         }
     }

@@ -2,13 +2,13 @@
 
 use super::request_rows::{RequestReference, RequestRows, queues_for};
 use crate::model::failure::Reason;
-use crate::model::request::{RequestKind, SeedStamp, State};
+use crate::model::request::{RequestKind, RequestState, SeedStamp};
 use crate::model::request_data::NewRequest;
 use crate::model::scope::{Follow, Root, Roots};
 use crate::model::url::CanonicalUrl;
 use crate::model::{JobId, RequestId};
 use crate::source::Source;
-use crate::store::db::{Cause, PAGE_SIZE, Result, Row, Store, Tx, paged, values};
+use crate::store::db::{DbError, PAGE_SIZE, Result, Row, Store, Tx, paged, values};
 use crate::store::job::roots::add_roots;
 use crate::store::job::transaction::JobTransaction;
 
@@ -47,7 +47,7 @@ impl Store {
 }
 
 /// Queues these seeds and adds their scope roots. Returns how many were new.
-pub fn add(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, seeds: &Seeds) -> Result<u64, Cause> {
+pub fn add(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, seeds: &Seeds) -> Result<u64, DbError> {
     let references: Vec<_> = seeds.urls.iter().map(|seed| RequestReference::to(seed, 0, None)).collect();
     let job = job_tx.job.id;
     let source = job_tx.job.source.clone();
@@ -59,7 +59,7 @@ pub fn add(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, seeds: &Seeds) -> Resul
         if row.seeded_by != Some(SeedStamp::PERMANENT) {
             row.seeded_by = Some(seeds.stamp.unwrap_or(SeedStamp::PERMANENT));
         }
-        if row.state == State::Queued
+        if row.state == RequestState::Queued
             && let Err(rejection) = source.scope.admits(&Roots::default(), reference.url, row.kind, 0)
         {
             row.skip(Reason::OutOfScope, rejection.to_string());

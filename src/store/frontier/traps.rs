@@ -3,32 +3,36 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::model::JobId;
-use crate::model::trap::{Run, Sighting};
+use crate::model::trap::{PageSignature, StaleStreak};
 use crate::model::url::Fingerprint;
-use crate::store::db::{Bulk, Cause, Result, Row, Tx, values};
+use crate::store::db::{Bulk, DbError, Result, Row, Tx, values};
 
 pub struct Traps {
     job: JobId,
     /// Each family's run, as it was read and as it is now.
-    runs: BTreeMap<Fingerprint, (Run, Run)>,
+    runs: BTreeMap<Fingerprint, (StaleStreak, StaleStreak)>,
     met: HashSet<Fingerprint>,
     newly_met: Vec<Fingerprint>,
 }
 
 impl Traps {
     /// Reads what is needed to judge these sightings.
-    pub fn load<'a>(tx: &mut Tx<'_>, job: JobId, sightings: impl Iterator<Item = &'a Sighting>) -> Result<Self, Cause> {
+    pub fn load<'a>(
+        tx: &mut Tx<'_>,
+        job: JobId,
+        sightings: impl Iterator<Item = &'a PageSignature>,
+    ) -> Result<Self, DbError> {
         let mut runs = BTreeMap::new();
         let mut digests = HashSet::new();
         for sighting in sightings {
-            runs.insert(family_of(sighting), (Run::default(), Run::default()));
+            runs.insert(family_of(sighting), (StaleStreak::default(), StaleStreak::default()));
             digests.extend(sighting.outline.into_iter().chain([sighting.digest]));
         }
         for (family, runs) in &mut runs {
             if let Some(mut row) =
                 tx.row("SELECT stale, counting FROM families WHERE job_id = $1 AND family = $2", &values![job, family])?
             {
-                let run = Run { stale: row.take()?, counting: row.take()? };
+                let run = StaleStreak { stale: row.take()?, counting: row.take()? };
                 *runs = (run, run);
             }
         }
@@ -38,7 +42,7 @@ impl Traps {
     }
 
     /// Names the trap, if this page's sequels are not to be followed.
-    pub fn observe(&mut self, sighting: &Sighting, gave_links: bool) -> Option<String> {
+    pub fn observe(&mut self, sighting: &PageSignature, gave_links: bool) -> Option<String> {
         let (_, run) = self.runs.entry(family_of(sighting)).or_default();
         run.observe(sighting, gave_links, |digest| {
             let is_new = self.met.insert(digest);
@@ -49,7 +53,7 @@ impl Traps {
         })
     }
 
-    pub fn save(self, tx: &mut Tx<'_>) -> Result<(), Cause> {
+    pub fn save(self, tx: &mut Tx<'_>) -> Result<(), DbError> {
         for (family, (_, run)) in self.runs.iter().filter(|(_, (as_read, run))| as_read != run) {
             tx.execute(
                 "INSERT INTO families (job_id, family, stale, counting) VALUES ($1, $2, $3, $4)
@@ -62,6 +66,6 @@ impl Traps {
     }
 }
 
-fn family_of(sighting: &Sighting) -> Fingerprint {
+fn family_of(sighting: &PageSignature) -> Fingerprint {
     Fingerprint::of(format!("{} {}", sighting.growth.stored_name(), sighting.family).as_bytes())
 }

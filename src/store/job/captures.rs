@@ -2,14 +2,14 @@
 
 use super::row::Job;
 use super::transaction::JobTransaction;
-use crate::archive::{Deposit, Extent, Folder};
+use crate::archive::{AppendedRecords, FileExtent, Folder};
 use crate::model::JobId;
 use crate::model::url::Fingerprint;
-use crate::store::db::{Bulk, Cause, Result, Row, Store, Tx, values};
+use crate::store::db::{Bulk, DbError, Result, Row, Store, Tx, values};
 
 impl Store {
     /// The job's archive folder and the committed extent of each file. `None` if the job is not archived.
-    pub fn archive_of(&mut self, job: JobId) -> Result<Option<(Folder, Vec<Extent>)>> {
+    pub fn archive_of(&mut self, job: JobId) -> Result<Option<(Folder, Vec<FileExtent>)>> {
         self.read(|tx| {
             let Some(folder) = Job::load(tx, job)?.folder() else { return Ok(None) };
             Ok(Some((folder, extents(tx, job)?)))
@@ -18,7 +18,7 @@ impl Store {
 
     /// A file's committed length and the lines of its index. It locks the job, so as to wait for any commit that a dead
     /// writer has left in progress.
-    pub fn archive_file(&mut self, job: JobId, name: &str) -> Result<Option<(Extent, Vec<String>)>> {
+    pub fn archive_file(&mut self, job: JobId, name: &str) -> Result<Option<(FileExtent, Vec<String>)>> {
         self.write(|tx| {
             JobTransaction::open(tx, job)?;
             let sql = "SELECT name, length, tail FROM archive_files WHERE job_id = $1 AND name = $2";
@@ -47,17 +47,21 @@ impl Store {
     }
 }
 
-pub fn extents(tx: &mut Tx<'_>, job: JobId) -> Result<Vec<Extent>, Cause> {
+pub fn extents(tx: &mut Tx<'_>, job: JobId) -> Result<Vec<FileExtent>, DbError> {
     tx.rows("SELECT name, length, tail FROM archive_files WHERE job_id = $1 ORDER BY name", &values![job], read_extent)
 }
 
-fn read_extent(row: &mut Row) -> Result<Extent, Cause> {
-    Ok(Extent { name: row.take()?, length: row.take()?, tail: row.take()? })
+fn read_extent(row: &mut Row) -> Result<FileExtent, DbError> {
+    Ok(FileExtent { name: row.take()?, length: row.take()?, tail: row.take()? })
 }
 
 /// Records a file's new length and its new captures. This needs no fence, since only the holder of the file's lock can
 /// write to it.
-pub fn save(tx: &mut Tx<'_>, job: JobId, Deposit { extent, captures, .. }: &Deposit) -> Result<(), Cause> {
+pub fn save(
+    tx: &mut Tx<'_>,
+    job: JobId,
+    AppendedRecords { extent, captures, .. }: &AppendedRecords,
+) -> Result<(), DbError> {
     let sql = "INSERT INTO archive_files (job_id, name, length, tail) VALUES ($1, $2, $3, $4)
                ON CONFLICT (job_id, name) DO UPDATE SET length = $3, tail = $4 RETURNING id";
     let file: i64 = tx.one(sql, &values![job, extent.name.as_str(), extent.length, &extent.tail[..]])?.take()?;

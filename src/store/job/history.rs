@@ -3,7 +3,7 @@
 use crate::model::JobId;
 use crate::model::history::{Event, EventKind};
 use crate::model::time::Timestamp;
-use crate::store::db::{Cause, Result, Row, Store, Tx, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, values};
 
 /// How many events of each kind are kept. The limit is for each kind, so that a noisy one cannot crowd out the rest.
 const KEPT: usize = 100;
@@ -18,7 +18,7 @@ impl Store {
     }
 }
 
-pub fn record(tx: &mut Tx<'_>, job: JobId, kind: EventKind, detail: &str) -> Result<(), Cause> {
+pub fn record(tx: &mut Tx<'_>, job: JobId, kind: EventKind, detail: &str) -> Result<(), DbError> {
     tx.execute(
         "INSERT INTO events (job_id, at, kind, detail) VALUES ($1, $2, $3, $4)",
         &values![job, tx.now, kind, detail],
@@ -29,14 +29,14 @@ pub fn record(tx: &mut Tx<'_>, job: JobId, kind: EventKind, detail: &str) -> Res
 }
 
 /// Whether the job has lost a worker, been recovered or been given an order since a worker last took it up.
-pub fn is_disturbed(tx: &mut Tx<'_>, job: JobId) -> Result<bool, Cause> {
+pub fn is_disturbed(tx: &mut Tx<'_>, job: JobId) -> Result<bool, DbError> {
     let sql = "SELECT 1 FROM events
                WHERE job_id = $1 AND kind IN ('lost_worker', 'recovered', 'recovered_by_hand', 'ordered')
                  AND id > (SELECT coalesce(max(id), 0) FROM events WHERE job_id = $1 AND kind = 'started') LIMIT 1";
     Ok(tx.row(sql, &values![job])?.is_some())
 }
 
-pub fn count_since(tx: &mut Tx<'_>, job: JobId, kind: EventKind, since: Timestamp) -> Result<u32, Cause> {
+pub fn count_since(tx: &mut Tx<'_>, job: JobId, kind: EventKind, since: Timestamp) -> Result<u32, DbError> {
     tx.one("SELECT count(*) FROM events WHERE job_id = $1 AND kind = $2 AND at >= $3", &values![job, kind, since])?
         .take()
 }

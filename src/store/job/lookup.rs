@@ -2,11 +2,11 @@
 
 use super::row::Job;
 use crate::model::JobId;
-use crate::model::job::{JobStats, JobStatus, Series};
+use crate::model::job::{JobKind, JobStats, JobStatus};
 use crate::model::mask::{MASK, is_shown_as};
 use crate::model::verdict::BadLines;
 use crate::source::Source;
-use crate::store::db::{Cause, Result, Row, Store, Tx, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, values};
 
 /// How a user names a job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,12 +23,12 @@ impl Store {
         self.read(|tx| find(tx, wanted))
     }
 
-    pub fn latest_job(&mut self, name: &str, series: Series) -> Result<Option<JobId>> {
+    pub fn latest_job(&mut self, name: &str, series: JobKind) -> Result<Option<JobId>> {
         self.read(|tx| latest(tx, name, series))
     }
 }
 
-fn find(tx: &mut Tx<'_>, wanted: &JobRef) -> Result<Option<JobId>, Cause> {
+fn find(tx: &mut Tx<'_>, wanted: &JobRef) -> Result<Option<JobId>, DbError> {
     match wanted {
         JobRef::Id(id) => tx.value("SELECT id FROM jobs WHERE id = $1", &values![*id]),
         JobRef::Source(name) => {
@@ -41,7 +41,7 @@ fn find(tx: &mut Tx<'_>, wanted: &JobRef) -> Result<Option<JobId>, Cause> {
 
 /// Finds the real name of the latest source that is shown as `name`. A source that is named after its URL is shown with
 /// its keys masked.
-pub fn unmasked_name(tx: &mut Tx<'_>, name: &str) -> Result<String, Cause> {
+pub fn unmasked_name(tx: &mut Tx<'_>, name: &str) -> Result<String, DbError> {
     if !name.contains(MASK) {
         return Ok(name.into());
     }
@@ -50,19 +50,19 @@ pub fn unmasked_name(tx: &mut Tx<'_>, name: &str) -> Result<String, Cause> {
     Ok(names.into_iter().find(|real| is_shown_as(real, name)).unwrap_or_else(|| name.into()))
 }
 
-pub fn latest(tx: &mut Tx<'_>, name: &str, series: Series) -> Result<Option<JobId>, Cause> {
+pub fn latest(tx: &mut Tx<'_>, name: &str, series: JobKind) -> Result<Option<JobId>, DbError> {
     tx.value("SELECT id FROM jobs WHERE source = $1 AND series = $2 ORDER BY id DESC LIMIT 1", &values![name, series])
 }
 
 /// Reads the source's latest job in a series, without locking it.
-pub fn load_latest(tx: &mut Tx<'_>, name: &str, series: Series) -> Result<Option<Job>, Cause> {
+pub fn load_latest(tx: &mut Tx<'_>, name: &str, series: JobKind) -> Result<Option<Job>, DbError> {
     let Some(id) = latest(tx, name, series)? else { return Ok(None) };
     Job::load(tx, id).map(Some)
 }
 
-pub fn create(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<JobId, Cause> {
-    let is_followed =
-        tx.row("SELECT 1 FROM sources WHERE name = $1", &values![name])?.is_some() && source.series() == Series::Crawl;
+pub fn create(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<JobId, DbError> {
+    let is_followed = tx.row("SELECT 1 FROM sources WHERE name = $1", &values![name])?.is_some()
+        && source.job_kind() == JobKind::Crawl;
     let stats = JobStats { positions: is_followed.then_some(0), ..JobStats::default() };
     let bad_lines = serde_json::to_string(&BadLines::default())?;
     let stats = serde_json::to_string(&stats)?;
@@ -72,7 +72,7 @@ pub fn create(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<JobId, Cau
          VALUES ($1, $2, $3, $4, $5, '[]', $6, $6, $7, (SELECT revision FROM sources WHERE name = $1
            AND settings = $2))
          RETURNING id",
-        &values![name, serde_json::to_string(source)?, JobStatus::Queued, bad_lines, stats, tx.now, source.series()],
+        &values![name, serde_json::to_string(source)?, JobStatus::Queued, bad_lines, stats, tx.now, source.job_kind()],
     )?
     .take()
 }

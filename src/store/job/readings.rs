@@ -2,8 +2,8 @@
 
 use super::row::Job;
 use crate::model::JobId;
-use crate::model::pulse::{AttemptCounts, Reading, interval};
-use crate::store::db::{Cause, Result, Store, Tx, values};
+use crate::model::chart::{AttemptCounts, Reading, interval};
+use crate::store::db::{DbError, Result, Store, Tx, values};
 
 /// The most readings that are shown, which is about two weeks of them.
 const MAX_READINGS: usize = 5000;
@@ -32,7 +32,7 @@ impl Store {
 }
 
 /// Stores a reading, if one is due. Call it before a commit's outcomes are added to the job's totals.
-pub fn note(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), Cause> {
+pub fn note(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), DbError> {
     let now = tx.now;
     let AttemptCounts { attempts, failures } = job.stats.pulse;
     let interval = interval(now.since(job.started_at));

@@ -10,7 +10,7 @@ use crate::model::scope::Follow;
 use crate::model::time::Timestamp;
 use crate::model::verdict::{BadLines, Finding, StopReason};
 use crate::source::Source;
-use crate::store::db::{Cause, Result, Tx, values};
+use crate::store::db::{DbError, Result, Tx, values};
 
 /// A row of `jobs`.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,19 +43,19 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn load(tx: &mut Tx<'_>, id: JobId) -> Result<Self, Cause> {
+    pub fn load(tx: &mut Tx<'_>, id: JobId) -> Result<Self, DbError> {
         Self::select(tx, id, "")
     }
 
     /// Reads a job's row. `lock` is a locking clause, or is empty.
-    pub(super) fn select(tx: &mut Tx<'_>, id: JobId, lock: &str) -> Result<Self, Cause> {
+    pub(super) fn select(tx: &mut Tx<'_>, id: JobId, lock: &str) -> Result<Self, DbError> {
         let sql = format!(
             "SELECT source, settings, status, seeded, seeds_private, bad_lines, tally, findings,
                     started_at, resumed_at, last_progress_at, finished_at, refusal, halted, accepts_drop,
                     acknowledged_at, revision,
                     incarnation, is_urgent, is_submitted, retried_at FROM jobs WHERE id = $1 {lock}"
         );
-        let mut row = tx.row(&sql, &values![id])?.ok_or(Cause::Pruned(id))?;
+        let mut row = tx.row(&sql, &values![id])?.ok_or(DbError::Pruned(id))?;
         Ok(Self {
             id,
             name: row.take()?,
@@ -82,7 +82,7 @@ impl Job {
         })
     }
 
-    pub fn save(&self, tx: &mut Tx<'_>) -> Result<(), Cause> {
+    pub fn save(&self, tx: &mut Tx<'_>) -> Result<(), DbError> {
         tx.execute(
             "UPDATE jobs SET status = $2, seeded = $3, seeds_private = $4, bad_lines = $5, tally = $6, findings = $7,
                              resumed_at = $8, last_progress_at = $9, finished_at = $10, halted = $11,

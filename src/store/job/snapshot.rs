@@ -11,7 +11,7 @@ use crate::model::job::{JobStats, JobStatus};
 use crate::model::scope::{Follow, Root};
 use crate::model::time::Timestamp;
 use crate::source::Source;
-use crate::store::db::{Cause, Result, Store, Tx, values};
+use crate::store::db::{DbError, Result, Store, Tx, values};
 
 /// What a worker needs to know of a job from moment to moment.
 #[derive(Clone, Debug)]
@@ -67,7 +67,7 @@ impl Store {
         self.read(|tx| {
             let loaded = match Job::load(tx, job) {
                 // The job ended and was pruned while this worker was not looking.
-                Err(Cause::Pruned(_)) => return Ok(JobSnapshot::pruned(job)),
+                Err(DbError::Pruned(_)) => return Ok(JobSnapshot::pruned(job)),
                 job => job?,
             };
             let folder = loaded.folder();
@@ -93,7 +93,7 @@ impl Store {
 }
 
 /// See [`JobSnapshot::idle_until`].
-pub fn idle_until(tx: &mut Tx<'_>, job: JobId, stats: &JobStats) -> Result<Option<Timestamp>, Cause> {
+pub fn idle_until(tx: &mut Tx<'_>, job: JobId, stats: &JobStats) -> Result<Option<Timestamp>, DbError> {
     if stats.processing > 0 || stats.left() == 0 {
         return Ok(None);
     }

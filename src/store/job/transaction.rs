@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::row::Job;
 use crate::model::time::Timestamp;
 use crate::model::{JobId, QueueId};
-use crate::store::db::{Cause, Result, Tx, values};
+use crate::store::db::{DbError, Result, Tx, values};
 
 /// A locked job, and the changes made to it so far. They are saved only by `ops::finish::close_job`.
 pub struct JobTransaction {
@@ -18,7 +18,7 @@ pub struct JobTransaction {
 
 impl JobTransaction {
     /// Locks the job, and with it all its requests, queues and records.
-    pub fn open(tx: &mut Tx<'_>, id: JobId) -> Result<Self, Cause> {
+    pub fn open(tx: &mut Tx<'_>, id: JobId) -> Result<Self, DbError> {
         let job = Job::select(tx, id, "/*! FOR UPDATE */")?;
         Ok(Self { as_opened: job.clone(), job, wakes: BTreeMap::new() })
     }
@@ -38,7 +38,7 @@ impl JobTransaction {
     }
 
     /// Brings forward the due times of the queues that have gained a waiting request.
-    pub fn wake_queues(&self, tx: &mut Tx<'_>) -> Result<(), Cause> {
+    pub fn wake_queues(&self, tx: &mut Tx<'_>) -> Result<(), DbError> {
         let now = tx.now;
         let sql = "UPDATE queues SET due_at = least(due_at, $2), turn_at = least(turn_at, $3)
                    WHERE id = $1 AND (due_at IS NULL OR due_at > $2)";

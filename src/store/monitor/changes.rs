@@ -9,7 +9,7 @@ use crate::model::JobId;
 use crate::model::diff::{Change, Event};
 use crate::model::time::{Timestamp, millis};
 use crate::model::units::counted;
-use crate::store::db::{Cause, PAGE_SIZE, Result, Row, Store, Tx, paged, values};
+use crate::store::db::{DbError, PAGE_SIZE, Result, Row, Store, Tx, paged, values};
 use crate::store::job::row::Job;
 use crate::store::outbox::{post, undelivered};
 use crate::store::results::stored_records::StoredRecord;
@@ -58,8 +58,8 @@ impl Extend<Change> for ChangeWriter<'_> {
 }
 
 impl<'a> ChangeWriter<'a> {
-    pub fn new(tx: &mut Tx<'_>, job: &'a Job) -> Result<Self, Cause> {
-        let digest = Digest::new(job.context(tx.now), &undelivered::unmentioned(tx, job)?);
+    pub fn new(tx: &mut Tx<'_>, job: &'a Job) -> Result<Self, DbError> {
+        let digest = Digest::new(job.context(tx.now), &undelivered::unreported_failures(tx, job)?);
         Ok(Self { job, digest, unstored: Vec::new(), has_any: false, slid_in: None, summary: Summary::default() })
     }
 
@@ -86,7 +86,7 @@ impl<'a> ChangeWriter<'a> {
     }
 
     /// Writes the events so far to the history, and posts them too once they are many.
-    pub fn store(&mut self, tx: &mut Tx<'_>) -> Result<(), Cause> {
+    pub fn store(&mut self, tx: &mut Tx<'_>) -> Result<(), DbError> {
         let Job { id, name, source, .. } = self.job;
         let mut rows = Vec::new();
         for change in self.unstored.drain(..) {
@@ -119,7 +119,7 @@ impl<'a> ChangeWriter<'a> {
     }
 
     /// Posts the rest, with what the digest is to say of added seeds and of problems.
-    pub fn finish(mut self, tx: &mut Tx<'_>, added: &[String], problems: &[String]) -> Result<Summary, Cause> {
+    pub fn finish(mut self, tx: &mut Tx<'_>, added: &[String], problems: &[String]) -> Result<Summary, DbError> {
         let drafts = self.digest.finish(added, problems, self.slid_in.as_slice());
         self.post(tx, &drafts)?;
         let sql = "DELETE FROM changes WHERE source = $1 AND is_unprinted = 0 AND id < least(
@@ -129,7 +129,7 @@ impl<'a> ChangeWriter<'a> {
         Ok(self.summary)
     }
 
-    fn post(&mut self, tx: &mut Tx<'_>, drafts: &[Draft<'_>]) -> Result<(), Cause> {
+    fn post(&mut self, tx: &mut Tx<'_>, drafts: &[Draft<'_>]) -> Result<(), DbError> {
         self.summary.notes.extend(drafts.iter().find_map(|draft| draft.fault.clone()));
         post::post(tx, self.job.context(tx.now), drafts)
     }

@@ -6,13 +6,13 @@ use super::changes::ChangeWriter;
 use super::schedule::schedule;
 use super::state::{MonitorState, load_problems, save_problems};
 use super::upgrade::load_state;
-use super::{copy, corrections, items, pages, rekey, snapshots};
-use crate::diff::{Alerts, Comparison, CycleOutcome, CycleSurvey, Found, Item, ItemCounts, KnownPages, Windows};
+use super::{cached_pages, copy, corrections, items, pages, rekey};
+use crate::diff::{Alerts, Comparison, CycleOutcome, CycleSurvey, FoundItem, Item, ItemCounts, KnownPages, Windows};
 use crate::model::cycle::{Cycle, Notice};
 use crate::model::failure::Reason;
-use crate::model::verdict::{Code, Finding};
+use crate::model::verdict::{Finding, FindingCode};
 use crate::source::{Source, Watch};
-use crate::store::db::{Cause, Result, Tx, values};
+use crate::store::db::{DbError, Result, Tx, values};
 use crate::store::job::row::Job;
 use crate::store::outbox::post;
 
@@ -27,7 +27,7 @@ struct Compared<'a> {
 }
 
 /// Acts on a cycle that has ended. Its findings so far are those of any job, and this adds a monitor's own.
-pub fn conclude(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), Cause> {
+pub fn conclude(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), DbError> {
     let mut state = load_state(tx, &job.name)?;
     let (cycle, completed) = judge(tx, job, &mut state)?;
     job.findings.clone_from(&cycle.reasons);
@@ -35,9 +35,9 @@ pub fn conclude(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), Cause> {
     job.stats.records += completed;
     if !cycle.degraded {
         state.baseline = Some(job.id);
-        snapshots::trust(tx, job)?;
+        cached_pages::trust(tx, job)?;
     }
-    snapshots::discard(tx, &job.name)?;
+    cached_pages::discard(tx, &job.name)?;
     schedule(tx, job, state.trouble.cycles)?;
     state.save(tx, &job.name)?;
     tx.execute("UPDATE jobs SET cycle = $2 WHERE id = $1", &values![job.id, serde_json::to_string(&cycle)?]).map(drop)
@@ -49,7 +49,7 @@ pub fn conclude_early(
     unfinished: &mut Job,
     edited: &Source,
     state: &mut MonitorState,
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let old = &*unfinished.source;
     let watch = edited.watch.clone().map(|watch| Watch { window: old.is_window(), ..watch });
     let source = Arc::new(Source { notify: edited.notify.clone(), watch, ..old.clone() });
@@ -70,7 +70,7 @@ pub fn conclude_early(
 
 /// Compares the cycle with the baseline, and posts its news and alerts. Returns the cycle's report, and
 /// [`Compared::completed`].
-fn judge(tx: &mut Tx<'_>, job: &Job, state: &mut MonitorState) -> Result<(Cycle, u64), Cause> {
+fn judge(tx: &mut Tx<'_>, job: &Job, state: &mut MonitorState) -> Result<(Cycle, u64), DbError> {
     let mut survey = pages::survey(tx, job)?;
     let is_first = !state.has_baseline && survey.has_read_anything();
     let copied_from = if is_first { copy::copy_baseline(tx, job, &survey, state)? } else { None };
@@ -80,7 +80,9 @@ fn judge(tx: &mut Tx<'_>, job: &Job, state: &mut MonitorState) -> Result<(Cycle,
     state.has_baseline |= is_first;
     watch_page_limit(job, &mut survey, state, is_baseline);
     let mut reasons = survey.problems.explain(job.findings.clone());
-    if reasons.iter().any(|reason| matches!(reason.code, Code::TooFewRecords | Code::LinksMissing | Code::RuleUnmet)) {
+    if reasons.iter().any(|reason| {
+        matches!(reason.code, FindingCode::TooFewRecords | FindingCode::LinksMissing | FindingCode::RuleUnmet)
+    }) {
         survey.distrust_all();
     }
 
@@ -152,7 +154,7 @@ fn compare<'a>(
     known: &KnownPages,
     state: &mut MonitorState,
     news: &mut ChangeWriter<'_>,
-) -> Result<Compared<'a>, Cause> {
+) -> Result<Compared<'a>, DbError> {
     let mut old_items = corrections::correct(tx, job, state, &mut survey)?;
     rekey::move_items(tx, job, &survey, state)?;
     let (findings, broken_fields) =
@@ -202,7 +204,7 @@ fn compare<'a>(
     Ok(compared)
 }
 
-fn take_census<'a>(tx: &mut Tx<'_>, job: &Job, survey: &CycleSurvey<'a>) -> Result<ItemCounts<'a>, Cause> {
+fn take_census<'a>(tx: &mut Tx<'_>, job: &Job, survey: &CycleSurvey<'a>) -> Result<ItemCounts<'a>, DbError> {
     let mut census = ItemCounts::default();
     items::for_found(tx, job, |_, batch| {
         for found in batch {
@@ -223,8 +225,8 @@ fn take_census<'a>(tx: &mut Tx<'_>, job: &Job, survey: &CycleSurvey<'a>) -> Resu
 fn complete_records<'i>(
     tx: &mut Tx<'_>,
     job: &Job,
-    items: impl Iterator<Item = (&'i Found, &'i Item)>,
-) -> Result<u64, Cause> {
+    items: impl Iterator<Item = (&'i FoundItem, &'i Item)>,
+) -> Result<u64, DbError> {
     let mut rows = Vec::new();
     for (found, item) in items.filter(|(found, _)| found.best().detail.is_some() && found.detail.is_none()) {
         if let Some(told) = &item.told

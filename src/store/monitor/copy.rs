@@ -6,10 +6,10 @@ use super::items::BATCH;
 use super::pages;
 use super::state::{MonitorState, key_under};
 use super::upgrade::load_state;
-use crate::diff::{CycleSurvey, KnownPages, Sighting};
+use crate::diff::{CycleSurvey, ItemOccurrence, KnownPages};
 use crate::model::JobId;
 use crate::model::time::Timestamp;
-use crate::store::db::{Cause, Result, Row, Tx, values};
+use crate::store::db::{DbError, Result, Row, Tx, values};
 use crate::store::job::row::Job;
 use crate::store::outbox::post;
 
@@ -20,13 +20,13 @@ pub fn copy_baseline(
     job: &Job,
     survey: &CycleSurvey<'_>,
     state: &mut MonitorState,
-) -> Result<Option<String>, Cause> {
+) -> Result<Option<String>, DbError> {
     let seeds: HashSet<_> = survey.coverage.seeds().map(|(id, ..)| id).collect();
     let sql = "SELECT max(id) FROM jobs WHERE source <> $1 AND cycle IS NOT NULL GROUP BY source ORDER BY 1 DESC";
     for latest in tx.rows(sql, &values![job.name.as_str()], Row::take::<JobId>)? {
         let other = Job::load(tx, latest)?;
         let first_seed = |job: &Job| job.source.seeds().next().map(|seed| seed.identity());
-        if first_seed(&other) != first_seed(job) || other.source.reading() != job.source.reading() {
+        if first_seed(&other) != first_seed(job) || other.source.extraction_stamp() != job.source.extraction_stamp() {
             continue;
         }
         let theirs = load_state(tx, &other.name)?;
@@ -34,7 +34,7 @@ pub fn copy_baseline(
         if theirs.has_baseline && known.iter().all(|(id, page)| page.parent.is_some() || seeds.contains(id)) {
             state.has_baseline = true;
             state.fields = theirs.fields;
-            state.keying = theirs.keying;
+            state.key_stamp = theirs.key_stamp;
             state.former_names = [theirs.former_names, vec![other.name.clone()]].concat();
             copy_pages(tx, &job.name, &known)?;
             copy_items(tx, &other.name, &job.name)?;
@@ -46,12 +46,12 @@ pub fn copy_baseline(
     Ok(None)
 }
 
-fn copy_pages(tx: &mut Tx<'_>, name: &str, known: &KnownPages) -> Result<(), Cause> {
+fn copy_pages(tx: &mut Tx<'_>, name: &str, known: &KnownPages) -> Result<(), DbError> {
     let own = pages::load(tx, name)?;
     pages::save(tx, name, &own, known)
 }
 
-fn copy_items(tx: &mut Tx<'_>, from: &str, to: &str) -> Result<(), Cause> {
+fn copy_items(tx: &mut Tx<'_>, from: &str, to: &str) -> Result<(), DbError> {
     let sql = "SELECT id, key, item, is_open, first_seen, last_seen FROM items WHERE source = $1 AND id > $2
                ORDER BY id LIMIT $3";
     let read = |row: &mut Row| {
@@ -73,9 +73,9 @@ fn copy_items(tx: &mut Tx<'_>, from: &str, to: &str) -> Result<(), Cause> {
 }
 
 /// Gives the cycle's sightings the keys of the copied items. They were stored under this monitor's name alone.
-fn rekey_sightings(tx: &mut Tx<'_>, job: &Job, state: &MonitorState) -> Result<(), Cause> {
+fn rekey_sightings(tx: &mut Tx<'_>, job: &Job, state: &MonitorState) -> Result<(), DbError> {
     let sql = "SELECT id, id, sighting FROM sightings WHERE job_id = $1 AND id > 0 AND id > $2 ORDER BY id LIMIT $3";
-    let read = |row: &mut Row| Ok((row.take::<i64>()?, row.json::<Sighting>()?.record));
+    let read = |row: &mut Row| Ok((row.take::<i64>()?, row.json::<ItemOccurrence>()?.record));
     tx.in_batches(sql, job.id.into(), BATCH, read, |tx, batch| {
         let rows =
             batch.into_iter().filter_map(|(id, record)| Some(values![job.id, id, state.item_key(&job.name, record?)]));

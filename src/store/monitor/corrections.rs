@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use super::items::{self, BATCH};
 use super::state::MonitorState;
-use crate::diff::{CycleSurvey, Found, Item, Sighting, key_parts};
+use crate::diff::{CycleSurvey, FoundItem, Item, ItemOccurrence, key_parts};
 use crate::model::request_data::{Object, PagePurpose, RequestMeta};
 use crate::model::url::Fingerprint;
 use crate::model::{JobId, RequestId, misreading};
 use crate::source::{Format, Source};
-use crate::store::db::{BATCH_SIZE, Cause, Result, Row, Tx, values};
+use crate::store::db::{BATCH_SIZE, DbError, Result, Row, Tx, values};
 use crate::store::job::row::Job;
 
 /// The most old items with one blurred key that are compared with a new item.
@@ -37,7 +37,7 @@ pub fn correct(
     job: &Job,
     state: &MonitorState,
     survey: &mut CycleSurvey<'_>,
-) -> Result<HashSet<Fingerprint>, Cause> {
+) -> Result<HashSet<Fingerprint>, DbError> {
     let mut adopted = HashSet::default();
     if !survey.coverage.has_pages_of_format_1() || job.source.rules.is_empty() {
         return Ok(adopted);
@@ -55,7 +55,7 @@ pub fn correct(
             survey.coverage.page_of(found.best().request).is_some_and(|page| page.known.is_of_format_1)
         });
         for found in &batch {
-            let Sighting { request, rule, is_hidden, record, .. } = found.best();
+            let ItemOccurrence { request, rule, is_hidden, record, .. } = found.best();
             if record.is_none() {
                 begun_by_format_1.insert(*request);
             }
@@ -91,7 +91,7 @@ fn is_feed(source: &Source, rule: Option<&str>) -> bool {
     rule.and_then(|name| source.rule(name)).is_some_and(|rule| rule.format == Format::Feed)
 }
 
-fn old_items(tx: &mut Tx<'_>, job: &Job) -> Result<OldItems, Cause> {
+fn old_items(tx: &mut Tx<'_>, job: &Job) -> Result<OldItems, DbError> {
     let mut old = OldItems::default();
     let sql = "SELECT id, key, item FROM items WHERE source = $1 AND id > $2 ORDER BY id LIMIT $3";
     let read = |row: &mut Row| Ok((row.take::<Fingerprint>()?, row.json::<Item>()?));
@@ -100,7 +100,7 @@ fn old_items(tx: &mut Tx<'_>, job: &Job) -> Result<OldItems, Cause> {
             let Some(had) = item.latest() else { continue };
             old.filled.extend(had.listed.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name.clone()));
             if let Some(values) = key_values(&job.source, had.rule.as_deref(), &had.listed, &had.page) {
-                let candidates = old.keys.entry(misreading::blur(&values)).or_default();
+                let candidates = old.keys.entry(misreading::loose_hash(&values)).or_default();
                 if candidates.len() < MAX_CANDIDATES {
                     candidates.push((key, values));
                 }
@@ -113,10 +113,10 @@ fn old_items(tx: &mut Tx<'_>, job: &Job) -> Result<OldItems, Cause> {
 
 /// Gives an unknown item the place of the old one that it was read as, if that place is free.
 /// Returns whether it was one of several that were read as one.
-fn take_over_old_item(tx: &mut Tx<'_>, job: &Job, found: &Found, old: &OldItems) -> Result<bool, Cause> {
-    let Sighting { rule, listed, page, .. } = found.best();
+fn take_over_old_item(tx: &mut Tx<'_>, job: &Job, found: &FoundItem, old: &OldItems) -> Result<bool, DbError> {
+    let ItemOccurrence { rule, listed, page, .. } = found.best();
     let Some(values) = key_values(&job.source, rule.as_deref(), listed, page) else { return Ok(false) };
-    let candidates = old.keys.get(&misreading::blur(&values)).into_iter().flatten();
+    let candidates = old.keys.get(&misreading::loose_hash(&values)).into_iter().flatten();
     let mut was_merged = false;
     for (old_key, old_values) in candidates.filter(|(_, old)| misreading::explains(old, &values)) {
         let is_met = items::is_met(tx, job.id, *old_key)?;
@@ -129,11 +129,16 @@ fn take_over_old_item(tx: &mut Tx<'_>, job: &Job, found: &Found, old: &OldItems)
     Ok(was_merged && !is_feed(&job.source, rule.as_deref()))
 }
 
-fn correct_values(tx: &mut Tx<'_>, source: &Source, batch: &[Found], filled: &HashSet<String>) -> Result<(), Cause> {
+fn correct_values(
+    tx: &mut Tx<'_>,
+    source: &Source,
+    batch: &[FoundItem],
+    filled: &HashSet<String>,
+) -> Result<(), DbError> {
     let mut rows = Vec::new();
     for (found, item) in batch.iter().zip(items::load(tx, batch.iter().map(|found| found.key))?) {
         let Some(mut item) = item else { continue };
-        let Sighting { rule, listed, .. } = found.best();
+        let ItemOccurrence { rule, listed, .. } = found.best();
         let format = rule.as_deref().and_then(|rule| source.rule(rule)).map(|rule| &rule.format);
         let before = item.clone();
         for old in item.versions_mut().map(|version| &mut version.listed) {
@@ -156,7 +161,7 @@ fn correct_values(tx: &mut Tx<'_>, source: &Source, batch: &[Found], filled: &Ha
 
 /// The pages that lie beyond the baseline's last, if paging has got there in a way that format 1 did not know: by a
 /// hidden link, or further than a listing grows from one cycle to the next.
-fn unreached_pages(tx: &mut Tx<'_>, job: &Job, baseline: JobId) -> Result<HashSet<RequestId>, Cause> {
+fn unreached_pages(tx: &mut Tx<'_>, job: &Job, baseline: JobId) -> Result<HashSet<RequestId>, DbError> {
     let sql = "SELECT coalesce(max(depth), 0) FROM requests WHERE job_id = $1 AND brief IS NULL";
     let deepest: u32 = tx.one(sql, &values![baseline])?.take()?;
     let mut beyond = HashSet::default();

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::upgrade::load_state;
-use super::{items, pages, snapshots};
-use crate::diff::{Item, PageId, Settings, Sighting, Version};
+use super::{cached_pages, items, pages};
+use crate::diff::{Item, ItemOccurrence, PageId, Settings, Version};
 use crate::model::RequestId;
-use crate::model::diff::{Terms, with_detail};
+use crate::model::diff::{WatchedFields, with_detail};
 use crate::model::request::{Page, Record, Request};
 use crate::model::request_data::{NewRequest, PaginationState, RequestMeta};
 use crate::model::schedule::Cadence;
 use crate::model::url::Fingerprint;
 use crate::source::Source;
-use crate::store::db::{Cause, Result, Tx, values};
+use crate::store::db::{DbError, Result, Tx, values};
 use crate::store::job::row::Job;
 use crate::store::results::records::{Completed, CompletedRecords, rank};
 
@@ -42,7 +42,7 @@ impl BaselineLookup {
         tx: &mut Tx<'_>,
         job: &Job,
         pages: impl Iterator<Item = (&'a Request, &'a Page)>,
-    ) -> Result<Self, Cause> {
+    ) -> Result<Self, DbError> {
         let mut lookup = Self::default();
         let source = &*job.source;
         let pages: Vec<_> = pages.filter(|(request, _)| source.is_monitor() && request.data.detail.is_none()).collect();
@@ -58,7 +58,7 @@ impl BaselineLookup {
 
         let mut rows = Vec::new();
         for &(request, page) in &pages {
-            let terms = source.terms(page.rule.as_deref(), true);
+            let terms = source.watched_fields(page.rule.as_deref(), true);
             for record in &page.records {
                 let sighting = sighting(request, page, record)?;
                 let told = item(record).and_then(|item| item.told.as_ref());
@@ -78,7 +78,7 @@ impl BaselineLookup {
         let sql = "INSERT INTO sightings (job_id, key, rank, request_id, sighting) VALUES ($1, $2, $3, $4, $5)
                    ON CONFLICT (key, job_id, rank, request_id) DO UPDATE SET sighting = $5";
         tx.each(sql, rows)?;
-        snapshots::stage(tx, job, &pages)?;
+        cached_pages::stage(tx, job, &pages)?;
         Ok(lookup)
     }
 
@@ -97,8 +97,8 @@ impl BaselineLookup {
     }
 }
 
-fn sighting(request: &Request, page: &Page, record: &Record) -> Result<Sighting, Cause> {
-    Ok(Sighting {
+fn sighting(request: &Request, page: &Page, record: &Record) -> Result<ItemOccurrence, DbError> {
+    Ok(ItemOccurrence {
         request: request.id,
         page: page.url.to_string(),
         rule: page.rule.as_deref().map(String::from),
@@ -111,7 +111,13 @@ fn sighting(request: &Request, page: &Page, record: &Record) -> Result<Sighting,
 }
 
 /// Whether the item has a detail page, and this cycle need not read it.
-fn is_detail_current(told: &Version, sighting: &Sighting, terms: &Terms, key: Fingerprint, job: &Job) -> bool {
+fn is_detail_current(
+    told: &Version,
+    sighting: &ItemOccurrence,
+    terms: &WatchedFields,
+    key: Fingerprint,
+    job: &Job,
+) -> bool {
     let Source { watch: Some(watch), schedule, .. } = &*job.source else { return false };
     let next_cycle_in = if let Some(Cadence::Every(period)) = schedule.cadence { period } else { Duration::ZERO };
     sighting.detail.is_some()
@@ -121,7 +127,7 @@ fn is_detail_current(told: &Version, sighting: &Sighting, terms: &Terms, key: Fi
 
 /// Decides whether a page is the last of its window. A window ends at its second known page in a row, since the first
 /// may be full of pinned items.
-fn window_page(tx: &mut Tx<'_>, job: &Job, request: &Request, items: &[Option<&Item>]) -> Result<WindowPage, Cause> {
+fn window_page(tx: &mut Tx<'_>, job: &Job, request: &Request, items: &[Option<&Item>]) -> Result<WindowPage, DbError> {
     let pagination = request.meta.as_ref().and_then(|meta| meta.pagination.as_ref());
     let id = PageId(pagination.map_or(request.identity().short(), PaginationState::id));
     let number = match pagination {
@@ -142,7 +148,7 @@ fn window_page(tx: &mut Tx<'_>, job: &Job, request: &Request, items: &[Option<&I
 }
 
 /// Deletes a cycle's sightings of records that have been withdrawn.
-pub fn forget_sightings(tx: &mut Tx<'_>, job: &Job, records: impl Iterator<Item = Fingerprint>) -> Result<(), Cause> {
+pub fn forget_sightings(tx: &mut Tx<'_>, job: &Job, records: impl Iterator<Item = Fingerprint>) -> Result<(), DbError> {
     if !job.source.is_monitor() {
         return Ok(());
     }

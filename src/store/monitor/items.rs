@@ -1,22 +1,22 @@
 //! The rows of a monitor's items, and of a running cycle's sightings of them.
 
-use crate::diff::{Found, Item, Sighting};
+use crate::diff::{FoundItem, Item, ItemOccurrence};
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
 use crate::model::{JobId, RequestId};
-use crate::store::db::{Cause, Result, Row, Tx, values};
+use crate::store::db::{DbError, Result, Row, Tx, values};
 use crate::store::job::row::Job;
 
 /// How many items are read at a time. It is small because items can be large.
 pub const BATCH: usize = 500;
 
-pub fn load(tx: &mut Tx<'_>, keys: impl Iterator<Item = Fingerprint>) -> Result<Vec<Option<Item>>, Cause> {
+pub fn load(tx: &mut Tx<'_>, keys: impl Iterator<Item = Fingerprint>) -> Result<Vec<Option<Item>>, DbError> {
     let found = tx.each("SELECT item FROM items WHERE key = $1", keys.map(|key| values![key]))?;
     found.into_iter().map(|found| Ok(found.read(Row::json)?.pop())).collect()
 }
 
 /// Stores items that the cycle has met.
-pub fn save_found(tx: &mut Tx<'_>, job: &Job, items: &[(Fingerprint, Item)]) -> Result<(), Cause> {
+pub fn save_found(tx: &mut Tx<'_>, job: &Job, items: &[(Fingerprint, Item)]) -> Result<(), DbError> {
     let mut rows = Vec::new();
     for (key, item) in items {
         rows.push(values![key, job.name.as_str(), serde_json::to_string(item)?, job.id, tx.now]);
@@ -27,7 +27,7 @@ pub fn save_found(tx: &mut Tx<'_>, job: &Job, items: &[(Fingerprint, Item)]) -> 
     tx.each(sql, rows).map(drop)
 }
 
-pub fn update(tx: &mut Tx<'_>, items: &[(Fingerprint, Item)]) -> Result<(), Cause> {
+pub fn update(tx: &mut Tx<'_>, items: &[(Fingerprint, Item)]) -> Result<(), DbError> {
     let mut rows = Vec::new();
     for (key, item) in items {
         rows.push(values![key, serde_json::to_string(item)?, item.is_open()]);
@@ -36,17 +36,17 @@ pub fn update(tx: &mut Tx<'_>, items: &[(Fingerprint, Item)]) -> Result<(), Caus
 }
 
 /// Moves each item from one key to another, unless that is taken. Returns the number moved.
-pub fn rename(tx: &mut Tx<'_>, moves: &[(Fingerprint, Fingerprint)]) -> Result<u64, Cause> {
+pub fn rename(tx: &mut Tx<'_>, moves: &[(Fingerprint, Fingerprint)]) -> Result<u64, DbError> {
     let sql = "UPDATE items SET key = $2 WHERE key = $1 AND NOT EXISTS (SELECT 1 FROM items WHERE key = $2)";
     Ok(tx.each(sql, moves.iter().map(|(from, to)| values![from, to]))?.iter().map(|effect| effect.changed).sum())
 }
 
 /// Marks these items as seen although they are invalid, so that they do not count as missing.
-pub fn mark_met(tx: &mut Tx<'_>, job: JobId, keys: impl Iterator<Item = Fingerprint>) -> Result<(), Cause> {
+pub fn mark_met(tx: &mut Tx<'_>, job: JobId, keys: impl Iterator<Item = Fingerprint>) -> Result<(), DbError> {
     tx.each("UPDATE items SET met_by = $2 WHERE key = $1", keys.map(|key| values![key, job])).map(drop)
 }
 
-pub fn is_met(tx: &mut Tx<'_>, job: JobId, key: Fingerprint) -> Result<bool, Cause> {
+pub fn is_met(tx: &mut Tx<'_>, job: JobId, key: Fingerprint) -> Result<bool, DbError> {
     Ok(tx.row("SELECT 1 FROM sightings WHERE key = $1 AND job_id = $2 LIMIT 1", &values![key, job])?.is_some())
 }
 
@@ -54,8 +54,8 @@ pub fn is_met(tx: &mut Tx<'_>, job: JobId, key: Fingerprint) -> Result<bool, Cau
 pub fn for_found(
     tx: &mut Tx<'_>,
     job: &Job,
-    mut work: impl FnMut(&mut Tx<'_>, Vec<Found>) -> Result<(), Cause>,
-) -> Result<(), Cause> {
+    mut work: impl FnMut(&mut Tx<'_>, Vec<FoundItem>) -> Result<(), DbError>,
+) -> Result<(), DbError> {
     let sql = "SELECT id, key FROM sightings s WHERE job_id = $1 AND id > 0 AND id > $2
                AND id = (SELECT id FROM sightings WHERE key = s.key AND job_id = $1 ORDER BY rank, request_id LIMIT 1)
                ORDER BY id LIMIT $3";
@@ -65,14 +65,14 @@ pub fn for_found(
         let items = load(tx, keys.iter().copied())?;
         let mut batch = Vec::new();
         for ((key, item), sightings) in keys.into_iter().zip(items).zip(sightings) {
-            batch.push(Found { key, item, sightings: sightings.read(Row::json::<Sighting>)?, detail: None });
+            batch.push(FoundItem { key, item, sightings: sightings.read(Row::json::<ItemOccurrence>)?, detail: None });
         }
         attach_details(tx, job, &mut batch)?;
         work(tx, batch)
     })
 }
 
-fn attach_details(tx: &mut Tx<'_>, job: &Job, batch: &mut [Found]) -> Result<(), Cause> {
+fn attach_details(tx: &mut Tx<'_>, job: &Job, batch: &mut [FoundItem]) -> Result<(), DbError> {
     let wanting: Vec<_> = batch.iter_mut().filter(|found| found.best().detail.is_some()).collect();
     let sql = "SELECT fields, fetched_at FROM details WHERE job_id = $1 AND key = $2";
     let details = tx.each(sql, wanting.iter().map(|found| values![job.id, found.best().detail]))?;
@@ -87,8 +87,8 @@ fn attach_details(tx: &mut Tx<'_>, job: &Job, batch: &mut [Found]) -> Result<(),
 pub fn for_missing(
     tx: &mut Tx<'_>,
     job: &Job,
-    mut work: impl FnMut(&mut Tx<'_>, Vec<(Fingerprint, Item)>) -> Result<(), Cause>,
-) -> Result<(), Cause> {
+    mut work: impl FnMut(&mut Tx<'_>, Vec<(Fingerprint, Item)>) -> Result<(), DbError>,
+) -> Result<(), DbError> {
     let sql = "SELECT id, key, met_by FROM items WHERE source = $1 AND is_open = 1 AND id > $2 ORDER BY id LIMIT $3";
     let read = |row: &mut Row| Ok((row.take::<Fingerprint>()?, row.take::<JobId>()?));
     tx.in_batches(sql, job.name.as_str().into(), BATCH, read, |tx, mut open| {
@@ -97,7 +97,7 @@ pub fn for_missing(
                    AND NOT EXISTS (SELECT 1 FROM sightings WHERE key = $1 AND job_id = $2)";
         let rows =
             tx.each(sql, open.iter().map(|(key, _)| values![key, job.id]))?.into_iter().flat_map(|found| found.rows);
-        work(tx, rows.map(|mut row| Ok((row.take()?, row.json()?))).collect::<Result<_, Cause>>()?)
+        work(tx, rows.map(|mut row| Ok((row.take()?, row.json()?))).collect::<Result<_, DbError>>()?)
     })
 }
 
@@ -106,7 +106,7 @@ pub fn for_sightings(
     tx: &mut Tx<'_>,
     job: JobId,
     mut work: impl FnMut(RequestId, Fingerprint, Option<&Item>),
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let sql = "SELECT id, request_id, key FROM sightings WHERE job_id = $1 AND id > 0 AND id > $2 ORDER BY id LIMIT $3";
     let read = |row: &mut Row| Ok((row.take()?, row.take()?));
     tx.in_batches(sql, job.into(), BATCH, read, |tx, batch| {

@@ -7,6 +7,7 @@
 //! 3. In the transaction that gives its verdict, `conclude` runs [`crate::diff`] on those items, moves the baseline and
 //!    fills the outbox. So whichever worker ends a cycle does all of this, and a kill leaves all of it or none.
 
+pub mod cached_pages;
 pub mod changes;
 pub mod conclude;
 pub mod copy;
@@ -17,7 +18,6 @@ pub mod notices;
 pub mod pages;
 pub mod rekey;
 pub mod schedule;
-pub mod snapshots;
 pub mod state;
 pub mod upgrade;
 pub mod waiting;

@@ -3,9 +3,9 @@
 use crate::model::JobId;
 use crate::model::cycle::{Notice, REMIND_EVERY};
 use crate::model::history::EventKind;
-use crate::model::job::{JobStatus, Series};
+use crate::model::job::{JobKind, JobStatus};
 use crate::model::time::{Timestamp, millis};
-use crate::store::db::{Cause, Result, Row, Store, Tx, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, values};
 use crate::store::job::row::Job;
 use crate::store::job::transaction::JobTransaction;
 use crate::store::job::{history, lookup};
@@ -57,7 +57,7 @@ impl Store {
             let Some(name): Option<String> = tx.value(sql, &values![file])? else { return Ok(None) };
             let sql = "UPDATE monitors SET file_error = $2 WHERE source = $1 AND coalesce(file_error, '') <> $2";
             let is_new = tx.execute(sql, &values![name.as_str(), error])? == 1;
-            if let Some(latest) = lookup::latest(tx, &name, Series::Cycle)?
+            if let Some(latest) = lookup::latest(tx, &name, JobKind::Cycle)?
                 && is_new
             {
                 let job = Job::load(tx, latest)?;
@@ -68,7 +68,7 @@ impl Store {
     }
 }
 
-fn is_pause_news(tx: &mut Tx<'_>, job: &Job, due_at: Option<Timestamp>) -> Result<bool, Cause> {
+fn is_pause_news(tx: &mut Tx<'_>, job: &Job, due_at: Option<Timestamp>) -> Result<bool, DbError> {
     let is_in_the_way =
         due_at.is_some_and(|due_at| due_at <= tx.now) || tx.now.since(job.resumed_at) >= job.source.verify.stall_after;
     if job.status != JobStatus::Paused || job.source.notify.is_empty() || !is_in_the_way {

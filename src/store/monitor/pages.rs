@@ -3,22 +3,22 @@
 use crate::diff::{CycleRequest, CycleSurvey, KnownPage, KnownPages, PageId};
 use crate::model::clue::Clue;
 use crate::model::omission::OmissionReason;
-use crate::store::db::{BATCH_SIZE, Cause, Result, Row, Tx, values};
+use crate::store::db::{BATCH_SIZE, DbError, Result, Row, Tx, values};
 use crate::store::job::row::Job;
 use crate::store::results::{clues, omissions};
 
-pub fn load(tx: &mut Tx<'_>, name: &str) -> Result<KnownPages, Cause> {
+pub fn load(tx: &mut Tx<'_>, name: &str) -> Result<KnownPages, DbError> {
     let read = |row: &mut Row| Ok((PageId(row.take::<i64>()?.cast_unsigned()), row.json()?));
     Ok(tx.rows("SELECT page, known FROM monitor_pages WHERE source = $1", &values![name], read)?.into_iter().collect())
 }
 
-pub fn load_one(tx: &mut Tx<'_>, name: &str, page: PageId) -> Result<Option<KnownPage>, Cause> {
+pub fn load_one(tx: &mut Tx<'_>, name: &str, page: PageId) -> Result<Option<KnownPage>, DbError> {
     let sql = "SELECT known FROM monitor_pages WHERE source = $1 AND page = $2";
     Ok(tx.rows(sql, &values![name, page.0.cast_signed()], Row::json)?.pop())
 }
 
 /// Writes only what differs from `before`.
-pub fn save(tx: &mut Tx<'_>, name: &str, before: &KnownPages, pages: &KnownPages) -> Result<(), Cause> {
+pub fn save(tx: &mut Tx<'_>, name: &str, before: &KnownPages, pages: &KnownPages) -> Result<(), DbError> {
     let gone = before.keys().filter(|id| !pages.contains_key(id));
     tx.each(
         "DELETE FROM monitor_pages WHERE source = $1 AND page = $2",
@@ -38,7 +38,7 @@ pub fn save(tx: &mut Tx<'_>, name: &str, before: &KnownPages, pages: &KnownPages
 }
 
 /// Reads a cycle's requests, omissions and clues into a survey. The caller must still join it with the known pages.
-pub fn survey<'a>(tx: &mut Tx<'_>, job: &'a Job) -> Result<CycleSurvey<'a>, Cause> {
+pub fn survey<'a>(tx: &mut Tx<'_>, job: &'a Job) -> Result<CycleSurvey<'a>, DbError> {
     let mut survey = CycleSurvey::new(&job.name, &job.source);
     for_requests(tx, job, |request| survey.add_request(&request))?;
     for page in omissions::by_page(tx, job, |loss| loss.degrades() || loss == OmissionReason::DepthLimit)? {
@@ -53,7 +53,7 @@ pub fn survey<'a>(tx: &mut Tx<'_>, job: &'a Job) -> Result<CycleSurvey<'a>, Caus
 }
 
 /// Passes each of the cycle's requests to `work`, in the order that they were made, so each comes after its parent.
-pub fn for_requests(tx: &mut Tx<'_>, job: &Job, mut work: impl FnMut(CycleRequest)) -> Result<(), Cause> {
+pub fn for_requests(tx: &mut Tx<'_>, job: &Job, mut work: impl FnMut(CycleRequest)) -> Result<(), DbError> {
     let sql = "SELECT id, id, fingerprint, CASE WHEN seeded_by IS NULL THEN parent_id END, url, demand, brief,
                       place, chain IS NOT NULL, status, reason, coalesce(detail, '')
                FROM requests WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3";

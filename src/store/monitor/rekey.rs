@@ -2,21 +2,26 @@
 
 use super::items::{self, BATCH};
 use super::state::MonitorState;
-use crate::diff::{CycleSurvey, Item, Matcher, record_key};
+use crate::diff::{CycleSurvey, Item, KeyMatcher, record_key};
 use crate::model::url::Fingerprint;
-use crate::store::db::{Cause, Result, Row, Tx};
+use crate::store::db::{DbError, Result, Row, Tx};
 use crate::store::job::row::Job;
 
-pub fn move_items(tx: &mut Tx<'_>, job: &Job, survey: &CycleSurvey<'_>, state: &mut MonitorState) -> Result<(), Cause> {
-    let keying = job.source.keying();
-    if state.keying.replace(keying).is_some_and(|before| before != keying) {
+pub fn move_items(
+    tx: &mut Tx<'_>,
+    job: &Job,
+    survey: &CycleSurvey<'_>,
+    state: &mut MonitorState,
+) -> Result<(), DbError> {
+    let key_stamp = job.source.key_stamp();
+    if state.key_stamp.replace(key_stamp).is_some_and(|before| before != key_stamp) {
         work_out_keys(tx, job, state)?;
     }
     pair_items(tx, job, survey)
 }
 
 /// Moves each item whose new key follows from its fields, whether or not it is listed now.
-fn work_out_keys(tx: &mut Tx<'_>, job: &Job, state: &MonitorState) -> Result<(), Cause> {
+fn work_out_keys(tx: &mut Tx<'_>, job: &Job, state: &MonitorState) -> Result<(), DbError> {
     let sql = "SELECT id, key, item FROM items WHERE source = $1 AND id > $2 ORDER BY id LIMIT $3";
     let read = |row: &mut Row| Ok((row.take::<Fingerprint>()?, row.json::<Item>()?));
     tx.in_batches(sql, job.name.as_str().into(), BATCH, read, |tx, batch| {
@@ -33,8 +38,8 @@ fn work_out_keys(tx: &mut Tx<'_>, job: &Job, state: &MonitorState) -> Result<(),
 }
 
 /// Moves each missing item that resembles an unknown one.
-fn pair_items(tx: &mut Tx<'_>, job: &Job, survey: &CycleSurvey<'_>) -> Result<(), Cause> {
-    let mut matcher = Matcher::default();
+fn pair_items(tx: &mut Tx<'_>, job: &Job, survey: &CycleSurvey<'_>) -> Result<(), DbError> {
+    let mut matcher = KeyMatcher::default();
     items::for_missing(tx, job, |_, batch| {
         for (key, item) in batch {
             matcher.add_missing(survey, key, &item);

@@ -2,12 +2,12 @@
 
 use crate::model::failure::Reason;
 use crate::model::time::Timestamp;
-use crate::store::db::{Cause, Result, Tx, values};
+use crate::store::db::{DbError, Result, Tx, values};
 use crate::store::job::row::Job;
 
 /// Stores when the next cycle is due, and when the monitor counts as silent. `degraded` is the number of degraded
 /// cycles in a row.
-pub fn schedule(tx: &mut Tx<'_>, job: &Job, degraded: u32) -> Result<(), Cause> {
+pub fn schedule(tx: &mut Tx<'_>, job: &Job, degraded: u32) -> Result<(), DbError> {
     let Job { name, source, started_at, stats, .. } = job;
     let cadence = source.schedule.cadence.as_ref();
     let after =

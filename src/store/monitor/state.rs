@@ -8,7 +8,7 @@ use crate::diff::{DegradedStreak, FieldHistory, KnownProblems};
 use crate::model::JobId;
 use crate::model::diff::Stamp;
 use crate::model::url::Fingerprint;
-use crate::store::db::{Cause, Result, Row, Tx, values};
+use crate::store::db::{DbError, Result, Row, Tx, values};
 
 /// A start URL that a verified cycle had read.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -28,7 +28,7 @@ pub struct MonitorState {
     pub trouble: DegradedStreak,
     pub(super) fields: Vec<FieldHistory>,
     /// See [`crate::source::Source::keying`], as of the last cycle.
-    pub(super) keying: Option<Stamp>,
+    pub(super) key_stamp: Option<Stamp>,
     /// The page limit of the last cycle.
     pub(super) max_pages: Option<u64>,
     /// That limit has cut every cycle since it was set, so the user has chosen to see only part of the site.
@@ -44,12 +44,12 @@ pub struct MonitorState {
 
 impl MonitorState {
     /// Locks the monitor and reads its state as stored, which may be in format 1. Callers want `load_state`.
-    pub(super) fn lock(tx: &mut Tx<'_>, name: &str) -> Result<Self, Cause> {
+    pub(super) fn lock(tx: &mut Tx<'_>, name: &str) -> Result<Self, DbError> {
         let sql = "SELECT memory FROM monitors WHERE source = $1 /*! FOR UPDATE */";
         Ok(tx.rows(sql, &values![name], Row::json)?.pop().unwrap_or_default())
     }
 
-    pub(super) fn save(&self, tx: &mut Tx<'_>, name: &str) -> Result<(), Cause> {
+    pub(super) fn save(&self, tx: &mut Tx<'_>, name: &str) -> Result<(), DbError> {
         let row = values![name, serde_json::to_string(self)?];
         tx.execute("UPDATE monitors SET memory = $2 WHERE source = $1", &row).map(drop)
     }
@@ -65,11 +65,11 @@ pub fn key_under(key: Fingerprint, name: &str) -> Fingerprint {
     Fingerprint::of(&[&key.0, name.as_bytes()].concat())
 }
 
-pub fn load_problems(tx: &mut Tx<'_>, name: &str) -> Result<KnownProblems, Cause> {
+pub fn load_problems(tx: &mut Tx<'_>, name: &str) -> Result<KnownProblems, DbError> {
     tx.one("SELECT problems FROM monitors WHERE source = $1", &values![name])?.json()
 }
 
-pub fn save_problems(tx: &mut Tx<'_>, name: &str, problems: &KnownProblems) -> Result<(), Cause> {
+pub fn save_problems(tx: &mut Tx<'_>, name: &str, problems: &KnownProblems) -> Result<(), DbError> {
     let row = values![name, serde_json::to_string(problems)?];
     tx.execute("UPDATE monitors SET problems = $2 WHERE source = $1", &row).map(drop)
 }

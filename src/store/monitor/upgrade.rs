@@ -16,7 +16,7 @@ use crate::model::diff::Stamp;
 use crate::model::request_data::RequestMeta;
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
-use crate::store::db::{Cause, Result, Row, Tx};
+use crate::store::db::{DbError, Result, Row, Tx};
 use crate::store::job::row::Job;
 
 #[derive(Deserialize)]
@@ -44,7 +44,7 @@ struct PageIndex {
 }
 
 /// Locks a monitor and reads its state. A baseline that is still in format 1 is converted first.
-pub fn load_state(tx: &mut Tx<'_>, name: &str) -> Result<MonitorState, Cause> {
+pub fn load_state(tx: &mut Tx<'_>, name: &str) -> Result<MonitorState, DbError> {
     let mut state = MonitorState::lock(tx, name)?;
     if !state.feeds.is_empty() {
         convert(tx, name, &mut state)?;
@@ -53,7 +53,7 @@ pub fn load_state(tx: &mut Tx<'_>, name: &str) -> Result<MonitorState, Cause> {
     Ok(state)
 }
 
-fn convert(tx: &mut Tx<'_>, name: &str, state: &mut MonitorState) -> Result<(), Cause> {
+fn convert(tx: &mut Tx<'_>, name: &str, state: &mut MonitorState) -> Result<(), DbError> {
     let old_feeds = std::mem::take(&mut state.feeds);
     let Some(baseline) = state.baseline else { return Ok(()) };
     let job = Job::load(tx, baseline)?;
@@ -94,7 +94,7 @@ fn convert(tx: &mut Tx<'_>, name: &str, state: &mut MonitorState) -> Result<(), 
         }
     }
     state.has_baseline = true;
-    state.keying = Some(job.source.keying());
+    state.key_stamp = Some(job.source.key_stamp());
     pages::save(tx, name, &KnownPages::default(), &known)
 }
 
@@ -103,7 +103,7 @@ fn convert_items<'a>(
     name: &str,
     survey: &CycleSurvey<'a>,
     index: &PageIndex,
-) -> Result<ItemCounts<'a>, Cause> {
+) -> Result<ItemCounts<'a>, DbError> {
     let mut census = ItemCounts::default();
     let now = tx.now;
     let sql = "SELECT id, key, item, first_seen FROM items WHERE source = $1 AND id > $2 ORDER BY id LIMIT $3";

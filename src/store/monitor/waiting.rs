@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use crate::model::QueueId;
 use crate::model::failure::Reason;
-use crate::model::request::State;
+use crate::model::request::RequestState;
 use crate::model::request_data::RequestMeta;
 use crate::model::time::Timestamp;
 use crate::model::units::duration;
 use crate::model::url::Fingerprint;
-use crate::store::db::{BATCH_SIZE, Cause, Result, Tx, values};
+use crate::store::db::{BATCH_SIZE, DbError, Result, Tx, values};
 use crate::store::frontier::request_rows::RequestRows;
 use crate::store::job::snapshot;
 use crate::store::job::transaction::JobTransaction;
@@ -25,7 +25,7 @@ struct WaitingRequest {
 
 /// Marks a cycle's waiting requests as dead, when it has nothing else to do. If the wait would outlast `max_wait`, that
 /// is all of them. Otherwise it is the excused ones, once no other request is left.
-pub fn stop_waiting(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), Cause> {
+pub fn stop_waiting(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), DbError> {
     let job = &mut job_tx.job;
     let now = tx.now;
     if !(job.source.is_monitor() && job.status.is_runnable() && job.seeded) {
@@ -43,7 +43,7 @@ pub fn stop_waiting(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), 
     }
 }
 
-fn waiters(tx: &mut Tx<'_>, JobTransaction { job, .. }: &JobTransaction) -> Result<Vec<WaitingRequest>, Cause> {
+fn waiters(tx: &mut Tx<'_>, JobTransaction { job, .. }: &JobTransaction) -> Result<Vec<WaitingRequest>, DbError> {
     let sql = "SELECT r.fingerprint, q.id, r.brief, r.place, r.reason, r.detail FROM queues q CROSS JOIN requests r
                WHERE q.job_id = $1 AND r.queue_id = q.id AND r.due_at IS NOT NULL LIMIT $2";
     tx.rows(sql, &values![job.id, BATCH_SIZE], |row| {
@@ -56,7 +56,12 @@ fn waiters(tx: &mut Tx<'_>, JobTransaction { job, .. }: &JobTransaction) -> Resu
     })
 }
 
-fn end(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, waiters: &[WaitingRequest], due: Timestamp) -> Result<(), Cause> {
+fn end(
+    tx: &mut Tx<'_>,
+    job_tx: &mut JobTransaction,
+    waiters: &[WaitingRequest],
+    due: Timestamp,
+) -> Result<(), DbError> {
     let mut requests = RequestRows::load(tx, job_tx.job.id, waiters.iter().map(|waiter| waiter.request))?;
     let of_origin: HashMap<_, _> =
         waiters.iter().filter_map(|waiter| Some((waiter.queue, waiter.failure.as_ref()?))).collect();
@@ -74,8 +79,8 @@ fn end(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, waiters: &[WaitingRequest],
         };
         let row = requests
             .get(waiter.request)
-            .ok_or_else(|| Cause::Damaged("a request cannot be found by its identity".into()))?;
-        row.state = State::Dead(reason);
+            .ok_or_else(|| DbError::Damaged("a request cannot be found by its identity".into()))?;
+        row.state = RequestState::Dead(reason);
         row.detail = Some(detail + &why);
     }
     requests.save(tx, job_tx)

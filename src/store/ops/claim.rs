@@ -10,9 +10,9 @@ use crate::model::request::{Request, RequestStatus};
 use crate::model::time::Timestamp;
 use crate::model::{JobId, QueueId, RequestId, WorkerId};
 use crate::protocol::{Claim, ClaimRequest};
-use crate::store::db::{Access, Bulk, Cause, Result, Row, Store, Tx, values};
+use crate::store::db::{Access, Bulk, DbError, Result, Row, Store, Tx, values};
 use crate::store::job::transaction::JobTransaction;
-use crate::store::monitor::snapshots;
+use crate::store::monitor::cached_pages;
 
 /// How many worker deaths make a request a suspect. One is not enough, since any kill catches whatever is in flight.
 const DEATHS_TO_SUSPECT: u32 = 2;
@@ -56,7 +56,7 @@ fn take_requests(
     tx: &mut Tx<'_>,
     job_tx: &mut JobTransaction,
     pending_claims: &mut [PendingClaim<'_>],
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     if !job_tx.job.status.is_runnable() {
         return Ok(());
     }
@@ -95,13 +95,17 @@ fn take_requests(
             claim.requests.push(request);
         }
     }
-    snapshots::attach_snapshots(tx, &job_tx.job, pending_claims.iter_mut().flat_map(|(_, claim)| &mut claim.requests))?;
+    cached_pages::attach_cached_pages(
+        tx,
+        &job_tx.job,
+        pending_claims.iter_mut().flat_map(|(_, claim)| &mut claim.requests),
+    )?;
     let requests = pending_claims.iter().flat_map(|(_, claim)| &claim.requests);
     tx.bulk(Bulk::ClaimRequests, requests.map(|request| values![job, request.id, now]))?;
     Ok(())
 }
 
-fn read_request(row: &mut Row) -> Result<(Request, RequestStatus), Cause> {
+fn read_request(row: &mut Row) -> Result<(Request, RequestStatus), DbError> {
     let request = Request {
         id: row.take()?,
         url: row.take()?,
@@ -120,7 +124,7 @@ fn read_request(row: &mut Row) -> Result<(Request, RequestStatus), Cause> {
 
 /// The id from which to look for a probe. Probes are spread over the queue, so that one broken section of a site is not
 /// taken for all of it.
-fn probe_start(tx: &mut Tx<'_>, queue: QueueId, spot: u16) -> Result<RequestId, Cause> {
+fn probe_start(tx: &mut Tx<'_>, queue: QueueId, spot: u16) -> Result<RequestId, DbError> {
     let mut ends = tx.one(
         "SELECT coalesce((SELECT min(id) FROM requests WHERE queue_id = $1 AND due_at = 0), 0),
                 coalesce((SELECT max(id) FROM requests WHERE queue_id = $1 AND due_at = 0), 0)",
@@ -136,7 +140,7 @@ fn find_due_times(
     tx: &mut Tx<'_>,
     job_tx: &JobTransaction,
     pending_claims: &mut [PendingClaim<'_>],
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let found = tx.each(
         "SELECT due_at, (SELECT min(due_at) FROM requests WHERE queue_id = $1 AND due_at IS NOT NULL) FROM queues
          WHERE id = $1",
@@ -162,7 +166,7 @@ fn add_robots_and_cookies(
     tx: &mut Tx<'_>,
     job_tx: &JobTransaction,
     pending_claims: &mut [PendingClaim<'_>],
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let firsts: Vec<_> = pending_claims.iter_mut().filter(|(wanted, _)| wanted.first).collect();
     let found = tx.each(
         "SELECT rules, read_at FROM robots WHERE queue_id = $1",

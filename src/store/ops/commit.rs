@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use super::finish::close_job;
 use super::release::{self, LeaseEnd};
 use super::settle::settle;
-use crate::archive::Deposit;
+use crate::archive::AppendedRecords;
 use crate::model::failure::Failure;
 use crate::model::history::EventKind;
 use crate::model::host::Politeness;
-use crate::model::request::State;
+use crate::model::request::RequestState;
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
 use crate::model::{HostId, JobId, QueueId, WorkerId};
 use crate::protocol::{HostReport, QueueReport};
-use crate::store::db::{Access, BATCH_SIZE, Cause, Result, Row, Store, Tx, values};
+use crate::store::db::{Access, BATCH_SIZE, DbError, Result, Row, Store, Tx, values};
 use crate::store::frontier::cookies;
 use crate::store::job::transaction::JobTransaction;
 use crate::store::job::{captures, history};
@@ -40,7 +40,7 @@ impl Store {
         &mut self,
         worker: WorkerId,
         reports: &[HostReport],
-        deposits: &[(JobId, &Deposit)],
+        deposits: &[(JobId, &AppendedRecords)],
     ) -> Result<CommitReceipt> {
         self.transact(Access::Progress, |tx| {
             let mut receipt = CommitReceipt::default();
@@ -63,7 +63,7 @@ impl Store {
             }
             for (job, queues) in by_job {
                 let mut job_tx = match JobTransaction::open(tx, job) {
-                    Err(Cause::Pruned(_)) => continue,
+                    Err(DbError::Pruned(_)) => continue,
                     job_tx => job_tx?,
                 };
                 for (owner, deposit) in deposits {
@@ -84,7 +84,7 @@ impl Store {
 
 /// Saves each host's politeness, and returns for each whether its lease still stands. This is the commit's fence: a row
 /// changes only if the lease's epoch and owner match.
-fn save_politeness(tx: &mut Tx<'_>, worker: WorkerId, reports: &[HostReport]) -> Result<Vec<bool>, Cause> {
+fn save_politeness(tx: &mut Tx<'_>, worker: WorkerId, reports: &[HostReport]) -> Result<Vec<bool>, DbError> {
     let saved = tx.each(
         "UPDATE hosts SET last_start = $4, delay = $5, penalty = $6, held_until = $7, http1_until = $8
          WHERE id = $1 AND epoch = $2 AND owner = $3",
@@ -96,7 +96,7 @@ fn save_politeness(tx: &mut Tx<'_>, worker: WorkerId, reports: &[HostReport]) ->
     Ok(saved.iter().map(|saved| saved.changed == 1).collect())
 }
 
-fn save_queues(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, reports: &[&QueueReport]) -> Result<(), Cause> {
+fn save_queues(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, reports: &[&QueueReport]) -> Result<(), DbError> {
     let job = job_tx.job.id;
     let now = tx.now;
     tx.each(
@@ -115,7 +115,7 @@ fn save_queues(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, reports: &[&QueueRe
     tx.each(
         "INSERT INTO robots (queue_id, read_at, rules) VALUES ($1, $2, $3)
          ON CONFLICT (queue_id) DO UPDATE SET read_at = $2, rules = $3",
-        robots.collect::<Result<Vec<_>, Cause>>()?,
+        robots.collect::<Result<Vec<_>, DbError>>()?,
     )?;
     for adaptation in reports.iter().flat_map(|report| &report.adaptations).take(MAX_ADAPTATIONS) {
         history::record(tx, job, EventKind::Adapted, adaptation)?;
@@ -134,8 +134,8 @@ fn save_queues(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, reports: &[&QueueRe
 }
 
 /// Marks every request that waits in the queue as dead.
-fn abandon(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, queue: QueueId, failure: &Failure) -> Result<(), Cause> {
-    for state in [State::Queued, State::Failed(failure.reason, tx.now)] {
+fn abandon(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, queue: QueueId, failure: &Failure) -> Result<(), DbError> {
+    for state in [RequestState::Queued, RequestState::Failed(failure.reason, tx.now)] {
         // Work in batches, since a statement has a deadline and a queue can be of any length.
         loop {
             let died = tx.rows(
@@ -160,7 +160,7 @@ fn abandon(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, queue: QueueId, failure
             }
             for kind in died {
                 job_tx.job.stats.remove(state, kind);
-                job_tx.job.stats.add(State::Dead(failure.reason), kind);
+                job_tx.job.stats.add(RequestState::Dead(failure.reason), kind);
             }
         }
     }

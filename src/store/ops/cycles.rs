@@ -3,22 +3,22 @@
 use super::finish::close_job;
 use super::{control, membership};
 use crate::model::JobId;
-use crate::model::job::{JobStatus, Order, Series};
+use crate::model::job::{JobCommand, JobKind, JobStatus};
 use crate::model::time::Timestamp;
 use crate::source::Source;
-use crate::store::db::{Cause, Result, Store, Tx, values};
+use crate::store::db::{DbError, Result, Store, Tx, values};
 use crate::store::job::lookup;
 use crate::store::job::transaction::JobTransaction;
+use crate::store::monitor::cached_pages;
 use crate::store::monitor::conclude::conclude_early;
 use crate::store::monitor::schedule::schedule;
-use crate::store::monitor::snapshots;
 use crate::store::monitor::state::MonitorState;
 use crate::store::monitor::upgrade::load_state;
 use crate::store::verdict::redirects;
 
 /// The options for opening a cycle.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Start {
+pub struct CycleOptions {
     /// Start now whatever the schedule says, replacing an unfinished cycle that has other settings.
     pub is_forced: bool,
     /// Accept far fewer items than the baseline has.
@@ -27,18 +27,18 @@ pub struct Start {
 
 /// The cycle to run now, or the time at which the next one is due.
 #[derive(Clone, Copy, Debug)]
-pub enum Readiness {
+pub enum NextCycle {
     Open { job: JobId, is_resumed: bool },
     NotBefore(Timestamp),
 }
 
 impl Store {
     /// Resumes the source's unfinished cycle, or starts one if that is due.
-    pub fn open_cycle(&mut self, name: &str, source: &Source, start: Start) -> Result<Readiness> {
+    pub fn open_cycle(&mut self, name: &str, source: &Source, start: CycleOptions) -> Result<NextCycle> {
         self.write(membership::remove_dead_workers)?;
         self.write(|tx| {
             tx.database.lock_store()?;
-            if let Some(latest) = lookup::latest(tx, name, Series::Cycle)? {
+            if let Some(latest) = lookup::latest(tx, name, JobKind::Cycle)? {
                 let mut job_tx = JobTransaction::open(tx, latest)?;
                 let is_edited = *job_tx.job.source != *source;
                 // Two processes with two versions of a source must not keep cancelling each other's cycles.
@@ -47,7 +47,7 @@ impl Store {
                 {
                     job_tx.job.accepts_drop |= start.accept;
                     close_job(tx, job_tx)?;
-                    return Ok(Readiness::Open { job: latest, is_resumed: true });
+                    return Ok(NextCycle::Open { job: latest, is_resumed: true });
                 }
                 if is_edited {
                     replace(tx, job_tx, source)?;
@@ -62,22 +62,22 @@ impl Store {
                 && !is_asked
                 && !start.is_forced
             {
-                return Ok(Readiness::NotBefore(due_at));
+                return Ok(NextCycle::NotBefore(due_at));
             }
-            Ok(Readiness::Open { job: begin(tx, name, source, start)?, is_resumed: false })
+            Ok(NextCycle::Open { job: begin(tx, name, source, start)?, is_resumed: false })
         })
     }
 
     /// Whether the source's latest cycle had other settings.
     pub fn is_edited(&mut self, name: &str, source: &Source) -> Result<bool> {
         self.read(|tx| {
-            let latest = lookup::load_latest(tx, name, Series::Cycle)?;
+            let latest = lookup::load_latest(tx, name, JobKind::Cycle)?;
             Ok(latest.is_some_and(|job| *job.source != *source))
         })
     }
 }
 
-fn begin(tx: &mut Tx<'_>, name: &str, source: &Source, start: Start) -> Result<JobId, Cause> {
+fn begin(tx: &mut Tx<'_>, name: &str, source: &Source, start: CycleOptions) -> Result<JobId, DbError> {
     let job = lookup::create(tx, name, source)?;
     let mut job_tx = JobTransaction::open(tx, job)?;
     job_tx.job.accepts_drop = start.accept;
@@ -85,18 +85,18 @@ fn begin(tx: &mut Tx<'_>, name: &str, source: &Source, start: Start) -> Result<J
     tx.execute("INSERT INTO monitors (source, memory) VALUES ($1, $2) ON CONFLICT DO NOTHING", &values![name, state])?;
     // Schedule the next cycle already, in case this one is cancelled.
     schedule(tx, &job_tx.job, 0)?;
-    snapshots::discard(tx, name)?;
+    cached_pages::discard(tx, name)?;
     tx.database.notify_workers()?;
     close_job(tx, job_tx)?;
     Ok(job)
 }
 
 /// Cancels an unfinished cycle, because its source has been edited. The news that it has read is still announced.
-pub fn replace(tx: &mut Tx<'_>, mut job_tx: JobTransaction, edited: &Source) -> Result<(), Cause> {
+pub fn replace(tx: &mut Tx<'_>, mut job_tx: JobTransaction, edited: &Source) -> Result<(), DbError> {
     let mut state = load_state(tx, &job_tx.job.name)?;
     if state.has_baseline && edited.is_monitor() {
         redirects::review_redirects(tx, &mut job_tx)?;
         conclude_early(tx, &mut job_tx.job, edited, &mut state)?;
     }
-    control::apply_order(tx, job_tx, Order::Cancel).map(drop)
+    control::apply_order(tx, job_tx, JobCommand::Cancel).map(drop)
 }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::membership;
-use crate::model::message::{Content, DeliveryError, Extent, MessageStatus, QUOTA_RETRY_PERIOD};
+use crate::model::message::{DeliveryError, ErrorScope, MessageContent, MessageStatus, QUOTA_RETRY_PERIOD};
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
 use crate::model::{MessageId, WorkerId};
@@ -24,7 +24,12 @@ impl Store {
     }
 
     /// Claims a message and returns its content. `None` if another worker was first, or this one has been removed.
-    pub fn claim_message(&mut self, worker: WorkerId, lease: Duration, message: MessageId) -> Result<Option<Content>> {
+    pub fn claim_message(
+        &mut self,
+        worker: WorkerId,
+        lease: Duration,
+        message: MessageId,
+    ) -> Result<Option<MessageContent>> {
         self.write(|tx| {
             if !liveness::extend_lease(tx, worker, lease)? {
                 return Ok(None);
@@ -76,7 +81,7 @@ impl Store {
             if next.is_none() {
                 undelivered::announce(tx, due_message.id, &due_message.route)?;
             }
-            if delivery_error.extent == Extent::Destination {
+            if delivery_error.extent == ErrorScope::Destination {
                 // Postpone the lane's other messages too, since each would only fail in the same way.
                 let sql = "UPDATE messages SET next_attempt_at = $2, last_error = $3
                            WHERE next_attempt_at < $2 AND lane = $1";

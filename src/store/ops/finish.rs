@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use crate::model::QueueId;
 use crate::model::failure::Reason;
 use crate::model::job::JobStatus;
-use crate::model::request::State;
+use crate::model::request::RequestState;
 use crate::model::time::Timestamp;
 use crate::model::verdict::StopReason;
-use crate::store::db::{BATCH_SIZE, Cause, Result, Tx, values};
+use crate::store::db::{BATCH_SIZE, DbError, Result, Tx, values};
 use crate::store::frontier::requeue;
 use crate::store::job::row::Job;
 use crate::store::job::transaction::JobTransaction;
@@ -19,7 +19,7 @@ use crate::store::verdict::{findings, redirects};
 /// Ends a [`JobTransaction`]: finishes, halts or reopens the job as its totals require, and saves its row.
 ///
 /// Returns the queues that have gained a waiting request, each with the earliest due time gained.
-pub fn close_job(tx: &mut Tx<'_>, mut job_tx: JobTransaction) -> Result<BTreeMap<QueueId, Timestamp>, Cause> {
+pub fn close_job(tx: &mut Tx<'_>, mut job_tx: JobTransaction) -> Result<BTreeMap<QueueId, Timestamp>, DbError> {
     if job_tx.as_opened.is_sealed() && job_tx.job.status.is_finished() {
         return Ok(BTreeMap::new());
     }
@@ -65,7 +65,7 @@ fn needs_verdict(job_tx: &JobTransaction) -> bool {
 }
 
 /// Marks the job verified or degraded. One that had finished already keeps its time, and may get another verdict.
-fn give_verdict(tx: &mut Tx<'_>, job: &mut Job, halt: Option<StopReason>) -> Result<(), Cause> {
+fn give_verdict(tx: &mut Tx<'_>, job: &mut Job, halt: Option<StopReason>) -> Result<(), DbError> {
     job.is_halted = halt.is_some();
     job.stats.is_retrying_rules &= job.is_halted;
     omissions::resolve(tx, job)?;
@@ -79,7 +79,7 @@ fn give_verdict(tx: &mut Tx<'_>, job: &mut Job, halt: Option<StopReason>) -> Res
 }
 
 /// Skips a batch of queued requests, if the job has reached `max_pages`.
-fn enforce_page_limit(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), Cause> {
+fn enforce_page_limit(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), DbError> {
     let Some(max) = job.page_limit() else { return Ok(()) };
     if job.stats.queued == 0 || job.stats.pages_spent() < max {
         return Ok(());
@@ -91,6 +91,6 @@ fn enforce_page_limit(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), Cause> {
                                           WHERE q.job_id = $1 AND q.turn_at IS NOT NULL LIMIT $5)",
         &values![job.id, Reason::PageLimit, format!("the job reached --max-pages {max}"), tx.now, BATCH_SIZE],
     )?;
-    job.stats.shift(State::Queued, State::Skipped(Reason::PageLimit), skipped);
+    job.stats.shift(RequestState::Queued, RequestState::Skipped(Reason::PageLimit), skipped);
     Ok(())
 }

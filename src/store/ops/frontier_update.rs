@@ -2,12 +2,12 @@
 
 use crate::model::JobId;
 use crate::model::failure::Reason;
-use crate::model::request::{Chain, Move, Outcome, Page, Request, RequestKind, State};
+use crate::model::request::{Outcome, Page, Redirect, RedirectChain, Request, RequestKind, RequestState};
 use crate::model::request_data::{NewRequest, RequestData};
 use crate::model::retry::RetryDecision;
 use crate::model::url::{CanonicalUrl, Fingerprint, MAX_URL_BYTES};
 use crate::source::Source;
-use crate::store::db::{Cause, Result, Tx};
+use crate::store::db::{DbError, Result, Tx};
 use crate::store::frontier::request_rows::{CrashCounts, ReadConditions, RequestReference, RequestRow, RequestRows};
 use crate::store::frontier::traps::Traps;
 use crate::store::job::roots::add_roots;
@@ -28,7 +28,7 @@ impl<'a> FrontierUpdate<'a> {
         job: JobId,
         source: &'a Source,
         outcomes: &[&(Request, Outcome)],
-    ) -> Result<Self, Cause> {
+    ) -> Result<Self, DbError> {
         let own = outcomes.iter().map(|(request, _)| request.id);
         let others = outcomes.iter().flat_map(|(request, outcome)| affected_requests(request, outcome, source));
         Ok(Self { requests: RequestRows::load_claimed(tx, job, own, others)?, source, known: Vec::new() })
@@ -36,7 +36,7 @@ impl<'a> FrontierUpdate<'a> {
 
     /// The request's row, if it is still claimed.
     pub fn claimed_row(&mut self, request: &Request) -> Option<&mut RequestRow> {
-        self.requests.get(request.identity()).filter(|row| row.state == State::Processing)
+        self.requests.get(request.identity()).filter(|row| row.state == RequestState::Processing)
     }
 
     /// Queues what the outcomes lead to: redirects, next pages, requisites and links.
@@ -46,7 +46,7 @@ impl<'a> FrontierUpdate<'a> {
         job: JobId,
         outcomes: &[(&Request, &Outcome)],
         lookup: &BaselineLookup,
-    ) -> Result<(), Cause> {
+    ) -> Result<(), DbError> {
         let sightings = outcomes.iter().filter_map(|(_, outcome)| match outcome {
             Outcome::Page(page) => page.sighting.as_ref(),
             _ => None,
@@ -67,7 +67,7 @@ impl<'a> FrontierUpdate<'a> {
                 }
                 Outcome::Failed { failure, .. } if failure.reason == Reason::RedirectLoop => {
                     self.for_each_redirect(request, |row| {
-                        row.state = State::Dead(failure.reason);
+                        row.state = RequestState::Dead(failure.reason);
                         row.detail = Some(failure.detail.clone());
                     });
                 }
@@ -85,7 +85,7 @@ impl<'a> FrontierUpdate<'a> {
     }
 
     /// Writes the changes. Returns the pages and links that are now in the store for good, each with its depth.
-    pub fn save(self, tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<Vec<(Fingerprint, u32)>, Cause> {
+    pub fn save(self, tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<Vec<(Fingerprint, u32)>, DbError> {
         self.requests.save(tx, job_tx)?;
         Ok(self.known)
     }
@@ -109,7 +109,7 @@ impl<'a> FrontierUpdate<'a> {
             // It was read on this request's terms, which may not be all that it is wanted for.
             let is_shallower = self.source.scope.max_depth.is_some() && row.depth < *depth;
             let is_wanted_for_more = is_shallower || row.kind > *kind || row.meta != *meta;
-            if row.state != State::Processing && !(row.state.due_at(row.kind).is_some() && is_wanted_for_more) {
+            if row.state != RequestState::Processing && !(row.state.due_at(row.kind).is_some() && is_wanted_for_more) {
                 mark_fetched(row, page);
             }
         }
@@ -122,7 +122,7 @@ impl<'a> FrontierUpdate<'a> {
     fn for_each_redirect(&mut self, request: &Request, mut change: impl FnMut(&mut RequestRow)) {
         for hop in earlier_hops(request, self.source) {
             if let Some(row) = self.requests.get(hop)
-                && row.state == State::Redirected
+                && row.state == RequestState::Redirected
             {
                 change(row);
             }
@@ -130,12 +130,12 @@ impl<'a> FrontierUpdate<'a> {
     }
 
     /// Queues the next hop of a redirect on its own origin.
-    fn queue_redirect(&mut self, request: &Request, moved: &Move) {
+    fn queue_redirect(&mut self, request: &Request, moved: &Redirect) {
         let (row, is_new) =
             self.requests.add_or_upgrade(RequestReference::to(&moved.to, request.depth, Some(request.id)), self.source);
         // A hop that redirected before is taken again: with a new cookie it may now give a page, and if it
         // does not, the growing chain ends the loop.
-        if is_new || matches!(row.state, State::Redirected | State::Skipped(Reason::Trap)) {
+        if is_new || matches!(row.state, RequestState::Redirected | RequestState::Skipped(Reason::Trap)) {
             row.requeue();
             row.chain = moved.chain.clone();
         }
@@ -165,7 +165,10 @@ impl<'a> FrontierUpdate<'a> {
         let gave_links = page.links.iter().any(|link| !link.sequel && self.requests.get(link.fingerprint).is_none());
         let gave_sequels = page.links.iter().any(|link| {
             link.sequel
-                && self.requests.get(link.fingerprint).is_none_or(|row| row.state == State::Skipped(Reason::Trap))
+                && self
+                    .requests
+                    .get(link.fingerprint)
+                    .is_none_or(|row| row.state == RequestState::Skipped(Reason::Trap))
         });
         let trap = match &page.sighting {
             Some(sighting) if gave_sequels => traps.observe(sighting, gave_links),
@@ -194,10 +197,10 @@ impl<'a> FrontierUpdate<'a> {
             match why_trapped {
                 Some(trap) if is_new => row.skip(Reason::Trap, trap),
                 // A page that is not part of the trap vouches for it.
-                None if row.state == State::Skipped(Reason::Trap) => row.requeue(),
+                None if row.state == RequestState::Skipped(Reason::Trap) => row.requeue(),
                 _ => {}
             }
-            if row.state != State::Skipped(Reason::Trap) {
+            if row.state != RequestState::Skipped(Reason::Trap) {
                 self.known.push((link.fingerprint, row.depth));
             }
         }
@@ -245,7 +248,7 @@ fn set_outcome(row: &mut RequestRow, request: &Request, outcome: &Outcome) {
         row.was_read = true;
     }
     let mut redirected = |to, http_status| {
-        row.state = State::Redirected;
+        row.state = RequestState::Redirected;
         row.http_status = Some(http_status);
         row.detail = None;
         Some(to)
@@ -258,7 +261,7 @@ fn set_outcome(row: &mut RequestRow, request: &Request, outcome: &Outcome) {
             None
         }
         Outcome::Failed { failure, decision, led_to } => {
-            row.state = State::after(failure.reason, *decision);
+            row.state = RequestState::after(failure.reason, *decision);
             row.retries += u32::from(matches!(decision, RetryDecision::Retry(_)));
             row.http_status = failure.http_status;
             row.detail = Some(failure.detail.clone());
@@ -266,7 +269,7 @@ fn set_outcome(row: &mut RequestRow, request: &Request, outcome: &Outcome) {
             led_to.as_ref().filter(|&url| *url != request.url)
         }
         Outcome::Returned => {
-            row.state = State::Queued;
+            row.state = RequestState::Queued;
             row.crashes.marked = false;
             return;
         }
@@ -276,9 +279,9 @@ fn set_outcome(row: &mut RequestRow, request: &Request, outcome: &Outcome) {
 }
 
 fn mark_fetched(row: &mut RequestRow, page: &Page) {
-    row.state = State::Fetched;
+    row.state = RequestState::Fetched;
     row.final_url = None;
-    row.chain = Chain::default();
+    row.chain = RedirectChain::default();
     row.fault = None;
     row.http_status = Some(page.http_status);
     row.detail.clone_from(&page.note);

@@ -7,7 +7,7 @@ use crate::model::history::EventKind;
 use crate::model::job::JobStatus;
 use crate::model::time::Timestamp;
 use crate::model::{JobId, WorkerId};
-use crate::store::db::{Cause, Result, Row, Store, Tx, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, values};
 use crate::store::fleet::liveness::{WorkerStatus, worker_statuses};
 use crate::store::fleet::workers::jobs_of;
 use crate::store::job::history;
@@ -40,7 +40,7 @@ impl Store {
 }
 
 /// Removes every worker that has died or let its lease run out, and ends every job that has run out of time.
-pub fn remove_dead_workers(tx: &mut Tx<'_>) -> Result<(), Cause> {
+pub fn remove_dead_workers(tx: &mut Tx<'_>) -> Result<(), DbError> {
     for WorkerStatus { worker, expires_at, liveness, .. } in worker_statuses(tx, None)? {
         if liveness == Liveness::Alive {
             continue;
@@ -75,7 +75,7 @@ pub fn remove_dead_workers(tx: &mut Tx<'_>) -> Result<(), Cause> {
 }
 
 /// Frees the hosts, jobs and messages of a worker whose row has been deleted.
-fn release_all_of(tx: &mut Tx<'_>, worker: WorkerId, lease_end: LeaseEnd) -> Result<(), Cause> {
+fn release_all_of(tx: &mut Tx<'_>, worker: WorkerId, lease_end: LeaseEnd) -> Result<(), DbError> {
     let hosts =
         tx.rows("SELECT id FROM hosts WHERE owner = $1 ORDER BY id /*! FOR UPDATE */", &values![worker], Row::take)?;
     tx.execute("UPDATE hosts SET wanted_by = NULL WHERE wanted_by = $1", &values![worker])?;
@@ -88,7 +88,7 @@ fn release_all_of(tx: &mut Tx<'_>, worker: WorkerId, lease_end: LeaseEnd) -> Res
 }
 
 /// Puts the worker on those of these jobs that may run, and takes it off all others.
-pub fn assign(tx: &mut Tx<'_>, worker: WorkerId, jobs: &[JobId]) -> Result<(), Cause> {
+pub fn assign(tx: &mut Tx<'_>, worker: WorkerId, jobs: &[JobId]) -> Result<(), DbError> {
     let old = jobs_of(tx, worker)?;
     let new = jobs.iter().copied().collect();
     for &job in old.symmetric_difference(&new) {

@@ -34,7 +34,7 @@ impl Store {
         self.write(|tx| {
             tx.database.lock_store()?;
             tx.database.notify_workers()?;
-            let latest = load_latest(tx, name, source.series())?;
+            let latest = load_latest(tx, name, source.job_kind())?;
             let resumed = latest.filter(|job| !(options.again && job.status.is_over())).map(|job| job.id);
             let job = match resumed {
                 Some(job) => job,

@@ -9,20 +9,20 @@ use crate::model::health::Liveness;
 use crate::model::history::EventKind;
 use crate::model::job::JobStatus;
 use crate::model::time::{Timestamp, millis};
-use crate::model::watchdog::{CAP_PERIOD, Case};
+use crate::model::watchdog::{CAP_PERIOD, WatchedJob};
 use crate::model::{HostId, JobId};
-use crate::store::db::{Cause, Result, Row, Store, Tx, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, values};
 use crate::store::fleet::{coverage, liveness};
 use crate::store::frontier::requeue;
 use crate::store::job::history;
 use crate::store::job::row::Job;
 use crate::store::job::transaction::JobTransaction;
 use crate::store::outbox::post;
-use crate::store::query::vitals::vitals;
+use crate::store::query::job_progress::job_progress;
 
 impl Store {
     /// Every unfinished job, oldest first, and the time. `stall_after` stands in for each job's own.
-    pub fn cases(&mut self, stall_after: Option<Duration>) -> Result<(Vec<Case>, Timestamp)> {
+    pub fn watched_jobs(&mut self, stall_after: Option<Duration>) -> Result<(Vec<WatchedJob>, Timestamp)> {
         self.read(|tx| {
             let jobs = tx.rows(
                 "SELECT id FROM jobs WHERE status IN ('queued', 'running', 'retryable') ORDER BY id",
@@ -100,26 +100,26 @@ impl Store {
     }
 }
 
-fn case(tx: &mut Tx<'_>, job: &Job, stall_after: Option<Duration>) -> Result<Case, Cause> {
-    let mut vitals = vitals(tx, job)?;
+fn case(tx: &mut Tx<'_>, job: &Job, stall_after: Option<Duration>) -> Result<WatchedJob, DbError> {
+    let mut job_progress = job_progress(tx, job)?;
     let now = tx.now;
-    vitals.stall_after = stall_after.unwrap_or(vitals.stall_after);
+    job_progress.stall_after = stall_after.unwrap_or(job_progress.stall_after);
     let mut count = |kind, since| history::count_since(tx, job.id, kind, since);
-    Ok(Case {
+    Ok(WatchedJob {
         job: job.id,
         source: job.name.clone(),
         started_at: job.started_at,
-        vitals,
+        job_progress,
         recoveries: count(EventKind::Recovered, Timestamp(now.0 - millis(CAP_PERIOD)))?,
         fruitless: count(EventKind::Recovered, job.last_progress_at.unwrap_or_default())?,
         is_urgent: job.is_urgent,
-        is_abandoned: job.status == JobStatus::Retryable && count(EventKind::LostWorker, vitals.active_at)? > 0,
+        is_abandoned: job.status == JobStatus::Retryable && count(EventKind::LostWorker, job_progress.active_at)? > 0,
     })
 }
 
 /// Locks the hosts that the job's workers hold for it alone. A host on which another job has requests in flight stays
 /// with its owner.
-fn hosts_held_for_it_alone(tx: &mut Tx<'_>, job: JobId) -> Result<Vec<HostId>, Cause> {
+fn hosts_held_for_it_alone(tx: &mut Tx<'_>, job: JobId) -> Result<Vec<HostId>, DbError> {
     let sql = "SELECT h.id FROM assignments a CROSS JOIN hosts h WHERE a.job_id = $1 AND h.owner = a.worker_id
                  AND EXISTS (SELECT 1 FROM queues WHERE host_id = h.id AND job_id = $1)
                  AND NOT EXISTS (SELECT 1 FROM queues q CROSS JOIN requests r
@@ -130,12 +130,12 @@ fn hosts_held_for_it_alone(tx: &mut Tx<'_>, job: JobId) -> Result<Vec<HostId>, C
 }
 
 /// Whether the current stall has been announced. A stall lasts until the job makes progress or is resumed.
-fn is_announced(tx: &mut Tx<'_>, job: &Job) -> Result<bool, Cause> {
+fn is_announced(tx: &mut Tx<'_>, job: &Job) -> Result<bool, DbError> {
     let since = job.resumed_at.max(job.last_progress_at.unwrap_or_default());
     Ok(history::count_since(tx, job.id, EventKind::Stalled, since)? > 0)
 }
 
-fn announce(tx: &mut Tx<'_>, job: &Job, why: &str) -> Result<(), Cause> {
+fn announce(tx: &mut Tx<'_>, job: &Job, why: &str) -> Result<(), DbError> {
     if is_announced(tx, job)? {
         return Ok(());
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::finish::close_job;
 use crate::model::failure::Reason;
-use crate::model::request::State;
+use crate::model::request::RequestState;
 use crate::model::url::Fingerprint;
 use crate::model::{HostId, JobId};
-use crate::store::db::{Cause, Result, Tx, values};
+use crate::store::db::{DbError, Result, Tx, values};
 use crate::store::frontier::request_rows::{RequestRow, RequestRows};
 use crate::store::job::transaction::JobTransaction;
 
@@ -26,7 +26,7 @@ pub enum LeaseEnd {
 
 /// Ends the leases on these hosts, which the caller has locked, and puts their claimed requests back at no cost
 /// in attempts.
-pub fn release(tx: &mut Tx<'_>, hosts: &[HostId], lease_end: LeaseEnd) -> Result<(), Cause> {
+pub fn release(tx: &mut Tx<'_>, hosts: &[HostId], lease_end: LeaseEnd) -> Result<(), DbError> {
     let found = tx.each(
         "SELECT q.job_id, r.fingerprint FROM queues q CROSS JOIN requests r
          WHERE q.host_id = $1 AND r.queue_id = q.id AND r.status = 'processing'",
@@ -41,7 +41,7 @@ pub fn release(tx: &mut Tx<'_>, hosts: &[HostId], lease_end: LeaseEnd) -> Result
         let mut rows = RequestRows::load(tx, job, requests.iter().copied())?;
         for request in requests {
             // It may have been recalled while we waited for the job.
-            if let Some(row) = rows.get(request).filter(|row| row.state == State::Processing) {
+            if let Some(row) = rows.get(request).filter(|row| row.state == RequestState::Processing) {
                 put_back(row, lease_end);
             }
         }
@@ -73,10 +73,10 @@ fn put_back(row: &mut RequestRow, lease_end: LeaseEnd) {
         crashes.deaths += 1;
         crashes.strikes += u32::from(marked);
     }
-    row.state = State::Queued;
+    row.state = RequestState::Queued;
     if crashes.strikes >= MAX_STRIKES {
         let detail = format!("holdfast died {MAX_STRIKES} times in a row while handling this page and no other");
-        row.state = State::Dead(Reason::CrashesWorker);
+        row.state = RequestState::Dead(Reason::CrashesWorker);
         row.detail = Some(detail);
     }
 }

@@ -3,7 +3,7 @@
 use super::finish::close_job;
 use crate::model::history::EventKind;
 use crate::model::omission::OmissionReason;
-use crate::model::request::State;
+use crate::model::request::RequestState;
 use crate::model::{JobId, RequestId};
 use crate::store::db::{Result, Store, values};
 use crate::store::frontier::requeue::{read_again, update_batch};
@@ -28,7 +28,7 @@ impl Store {
                 job_tx.lift_halt();
                 let was_failing = job_tx.job.stats.failing_rules().next().is_some();
                 let cursor = update_batch(tx, &mut job_tx, after, |url, row| {
-                    if matches!(row.state, State::Dead(reason) if filter.passes(url.as_str(), Some(reason))) {
+                    if matches!(row.state, RequestState::Dead(reason) if filter.passes(url.as_str(), Some(reason))) {
                         row.requeue();
                         requeued += 1;
                     }

@@ -6,12 +6,12 @@ use super::source_edit::SourceEdit;
 use crate::model::failure::Reason;
 use crate::model::history::EventKind;
 use crate::model::omission::OmissionReason;
-use crate::model::request::State;
+use crate::model::request::RequestState;
 use crate::model::scope::Root;
 use crate::model::url::CanonicalUrl;
 use crate::model::{JobId, RequestId};
 use crate::source::Source;
-use crate::store::db::{Cause, Result, Tx, values};
+use crate::store::db::{DbError, Result, Tx, values};
 use crate::store::frontier::request_rows::RequestRow;
 use crate::store::frontier::requeue::{self, read_again, update_batch};
 use crate::store::job::roots::all_roots;
@@ -20,13 +20,13 @@ use crate::store::job::{captures, history};
 use crate::store::results::{evidence, omissions};
 
 /// Changes a job's settings, and returns those that it had.
-pub fn revise(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, source: &Source) -> Result<Arc<Source>, Cause> {
+pub fn revise(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, source: &Source) -> Result<Arc<Source>, DbError> {
     let job = job_tx.job.id;
     let old = job_tx.job.source.clone();
     // An archive that stopped halfway would be of no use, so a job that has one keeps it.
     let source = &Source { archive: source.archive.clone().or_else(|| old.archive.clone()), ..source.clone() };
     if let Some(change) = source.breaks_records_of(&old, &job_tx.job.stats) {
-        return Err(Cause::RecordsDiffer(job, change));
+        return Err(DbError::RecordsDiffer(job, change));
     }
     if *old == *source {
         return Ok(old);
@@ -53,7 +53,7 @@ pub fn revise(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, source: &Source) -> 
 
 /// Clears the delays that the job's hosts are waiting out, so that a corrected delay applies at once. Rows that others
 /// have locked are skipped.
-fn forget_delays(tx: &mut Tx<'_>, job: JobId) -> Result<(), Cause> {
+fn forget_delays(tx: &mut Tx<'_>, job: JobId) -> Result<(), DbError> {
     let parameters = values![job, tx.now];
     tx.execute(
         "UPDATE hosts SET delay = 0 WHERE id IN (
@@ -68,7 +68,7 @@ fn forget_delays(tx: &mut Tx<'_>, job: JobId) -> Result<(), Cause> {
 }
 
 /// Brings a job's requests in line with its source, which was `old` until now.
-pub fn rescope(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, old: &Source) -> Result<(), Cause> {
+pub fn rescope(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, old: &Source) -> Result<(), DbError> {
     let job = job_tx.job.id;
     let source = job_tx.job.source.clone();
     let edit = SourceEdit::new(old, &source, &job_tx.job.stats);
@@ -84,8 +84,13 @@ pub fn rescope(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, old: &Source) -> Re
     let mut roots = all_roots(tx, job)?;
     roots.extend(source.start.iter().map(|start| Root::of(&start.url)));
     let mut change = |url: &CanonicalUrl, row: &mut RequestRow| {
-        let can_be_skipped =
-            matches!(row.state, State::Queued | State::Failed(..) | State::Dead(_) | State::Skipped(Reason::PageLimit));
+        let can_be_skipped = matches!(
+            row.state,
+            RequestState::Queued
+                | RequestState::Failed(..)
+                | RequestState::Dead(_)
+                | RequestState::Skipped(Reason::PageLimit)
+        );
         match source.scope.admits(&roots, url, row.kind, row.depth) {
             Ok(()) if edit.could_change_outcome(url, row) => row.requeue(),
             Err(rejection) if can_be_skipped => row.skip(Reason::OutOfScope, rejection.to_string()),

@@ -28,7 +28,7 @@ impl Store {
 
     /// Says that the job has all its seeds, so that it ends when its queues do.
     /// With a `stamp`, the seeds that an earlier version of its source gave and this one did not are taken out.
-    pub fn seal(&mut self, job: JobId, bad_lines: &BadLines, stamp: Option<SeedStamp>) -> Result<()> {
+    pub fn finish_seeding(&mut self, job: JobId, bad_lines: &BadLines, stamp: Option<SeedStamp>) -> Result<()> {
         self.write(|tx| {
             let mut job_tx = JobTransaction::open(tx, job)?;
             // A cycle's next job reads its lists afresh.
@@ -41,7 +41,7 @@ impl Store {
             job_tx.job.seeded = true;
             job_tx.job.bad_lines.clone_from(bad_lines);
             let sql = "UPDATE sources SET asked_at = NULL WHERE name = $1 AND series = $2 AND asked_at IS NOT NULL";
-            tx.execute(sql, &values![job_tx.job.name.as_str(), job_tx.job.source.series()])?;
+            tx.execute(sql, &values![job_tx.job.name.as_str(), job_tx.job.source.job_kind()])?;
             close_job(tx, job_tx).map(drop)
         })
     }

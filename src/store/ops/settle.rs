@@ -5,7 +5,7 @@ use crate::model::failure::Failure;
 use crate::model::request::{Outcome, Page, Request};
 use crate::model::retry::RetryDecision;
 use crate::model::url::Fingerprint;
-use crate::store::db::{Bulk, Cause, Result, Tx, values};
+use crate::store::db::{Bulk, DbError, Result, Tx, values};
 use crate::store::job::readings;
 use crate::store::job::transaction::JobTransaction;
 use crate::store::monitor::intake::{self, BaselineLookup};
@@ -17,7 +17,7 @@ pub fn settle(
     tx: &mut Tx<'_>,
     job_tx: &mut JobTransaction,
     outcomes: &[&(Request, Outcome)],
-) -> Result<Vec<(Fingerprint, u32)>, Cause> {
+) -> Result<Vec<(Fingerprint, u32)>, DbError> {
     let job = job_tx.job.id;
     let source = &*job_tx.job.source.clone();
     let mut frontier = FrontierUpdate::load(tx, job, source, outcomes)?;
@@ -67,7 +67,7 @@ fn record_attempts(
     tx: &mut Tx<'_>,
     job_tx: &mut JobTransaction,
     outcomes: &[(&Request, &Outcome)],
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let now = tx.now;
     let mut failed = Vec::new();
     for (request, outcome) in outcomes {
@@ -110,7 +110,7 @@ fn note_failure(
     job_tx: &mut JobTransaction,
     request: &Request,
     failure: &Failure,
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let source = &job_tx.job.source;
     let is_excused = source.verify.tolerates(failure.reason) || source.excuses(&request.data, request.meta.as_deref());
     let is_counted = failure.reason.is_rule_failure() && !is_excused;

@@ -2,7 +2,7 @@
 
 use crate::model::failure::Reason;
 use crate::model::job::JobStats;
-use crate::model::request::{RequestKind, State};
+use crate::model::request::{RequestKind, RequestState};
 use crate::model::scope::Follow;
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
 use crate::source::Source;
@@ -57,29 +57,30 @@ impl<'a> SourceEdit<'a> {
     pub fn could_change_outcome(&self, url: &CanonicalUrl, row: &RequestRow) -> bool {
         let Self { old, new, .. } = self;
         match row.state {
-            State::Fetched | State::Redirected if self.wants_more_of_each_page() => true,
-            State::Fetched if row.kind == RequestKind::Requisite => false,
-            State::Fetched if row.kind == RequestKind::Sitemap => self.admits_other_urls(),
-            State::Fetched if self.changes_rules && self.reads_otherwise(url, row) => true,
-            State::Fetched => {
+            RequestState::Fetched | RequestState::Redirected if self.wants_more_of_each_page() => true,
+            RequestState::Fetched if row.kind == RequestKind::Requisite => false,
+            RequestState::Fetched if row.kind == RequestKind::Sitemap => self.admits_other_urls(),
+            RequestState::Fetched if self.changes_rules && self.reads_otherwise(url, row) => true,
+            RequestState::Fetched => {
                 self.widens_scope && row.has_links && new.scope.max_depth.is_none_or(|max| row.depth < max)
             }
-            State::Dead(reason) | State::Failed(reason, _) if reason.is_rule_failure() => self.changes_rules,
-            State::Redirected => new.scope.follow > old.scope.follow && row.kind.is_required(),
-            State::Skipped(Reason::OutOfScope) | State::Dead(Reason::OutOfScope) => {
+            RequestState::Dead(reason) | RequestState::Failed(reason, _) if reason.is_rule_failure() => {
+                self.changes_rules
+            }
+            RequestState::Redirected => new.scope.follow > old.scope.follow && row.kind.is_required(),
+            RequestState::Skipped(Reason::OutOfScope) | RequestState::Dead(Reason::OutOfScope) => {
                 self.widens_scope || self.admits_other_urls()
             }
-            State::Skipped(Reason::PageLimit) => new.scope.allows_more_pages(&old.scope),
-            State::Skipped(Reason::Trap) => new.scope.follow_traps && url.as_str().len() <= MAX_URL_BYTES,
-            State::Skipped(Reason::RobotsDenied) | State::Dead(Reason::RobotsDenied | Reason::RobotsUnavailable) => {
-                self.changes_robots()
-            }
-            State::Dead(Reason::TooLarge) => {
+            RequestState::Skipped(Reason::PageLimit) => new.scope.allows_more_pages(&old.scope),
+            RequestState::Skipped(Reason::Trap) => new.scope.follow_traps && url.as_str().len() <= MAX_URL_BYTES,
+            RequestState::Skipped(Reason::RobotsDenied)
+            | RequestState::Dead(Reason::RobotsDenied | Reason::RobotsUnavailable) => self.changes_robots(),
+            RequestState::Dead(Reason::TooLarge) => {
                 new.fetch.max_body > old.fetch.max_body || download_limit(new) > download_limit(old)
             }
-            State::Dead(Reason::TooComplex) => new.fetch.max_body > old.fetch.max_body,
-            State::Dead(Reason::Tls) => new.fetch.certificates != old.fetch.certificates,
-            State::Dead(Reason::PrivateAddress) => new.fetch.allow_private && !old.fetch.allow_private,
+            RequestState::Dead(Reason::TooComplex) => new.fetch.max_body > old.fetch.max_body,
+            RequestState::Dead(Reason::Tls) => new.fetch.certificates != old.fetch.certificates,
+            RequestState::Dead(Reason::PrivateAddress) => new.fetch.allow_private && !old.fetch.allow_private,
             _ => false,
         }
     }

@@ -8,7 +8,7 @@ use crate::model::request::{RequestKind, SeedStamp};
 use crate::model::request_data::RequestData;
 use crate::model::units::counted;
 use crate::model::url::{CanonicalUrl, Fingerprint};
-use crate::store::db::{BATCH_SIZE, Cause, Result, Row, Tx, values};
+use crate::store::db::{BATCH_SIZE, DbError, Result, Row, Tx, values};
 use crate::store::frontier::request_rows::RequestRows;
 use crate::store::frontier::requeue;
 use crate::store::frontier::seeds::root_of;
@@ -45,7 +45,7 @@ struct Removed {
 }
 
 impl StoredRequest {
-    fn read(row: &mut Row) -> Result<Self, Cause> {
+    fn read(row: &mut Row) -> Result<Self, DbError> {
         Ok(Self {
             id: row.take()?,
             identity: row.take()?,
@@ -70,7 +70,7 @@ impl StoredRequest {
 }
 
 /// Removes the seeds that `current` has not stamped. Pages that may share something with them are read again.
-pub fn remove_stale(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, current: SeedStamp) -> Result<(), Cause> {
+pub fn remove_stale(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, current: SeedStamp) -> Result<(), DbError> {
     let job = job_tx.job.id;
     let sql = "SELECT 1 FROM requests WHERE job_id = $1 AND seeded_by > 0 AND seeded_by <> $2 LIMIT 1";
     if tx.row(sql, &values![job, current])?.is_none() {
@@ -115,7 +115,7 @@ impl Removed {
     }
 }
 
-fn delete(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, requests: &[StoredRequest]) -> Result<(), Cause> {
+fn delete(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, requests: &[StoredRequest]) -> Result<(), DbError> {
     let reads = requests.iter().map(|request| EarlierRead {
         request: request.id,
         as_landing: None,
@@ -134,7 +134,7 @@ fn restore_remaining(
     job_tx: &mut JobTransaction,
     requests: &[StoredRequest],
     removed: &Removed,
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let job = job_tx.job.id;
     let source = job_tx.job.source.clone();
     let seeds = requests.iter().filter(|request| request.seeded_by.is_some());

@@ -11,7 +11,7 @@ use crate::model::message::{MessageKind, MessageStatus};
 use crate::model::time::Timestamp;
 use crate::model::{JobId, MessageId, WorkerId};
 use crate::source::{Route, Source};
-use crate::store::db::{Cause, Listing, PAGE_SIZE, Result, Row, Store, Window, paged, parse_settings, values};
+use crate::store::db::{DbError, PAGE_SIZE, PageRequest, Paged, Result, Row, Store, paged, parse_settings, values};
 use crate::store::job::lookup;
 
 const SELECT_VIEWS: &str = "SELECT id, source, kind, route, status, attempts, last_error, next_attempt_at, created_at,
@@ -133,14 +133,14 @@ impl Store {
         &mut self,
         source: Option<&str>,
         status: Option<MessageStatus>,
-        window: Window,
-    ) -> Result<Listing<MessageView>> {
+        window: PageRequest,
+    ) -> Result<Paged<MessageView>> {
         let sql = format!(
             "{SELECT_VIEWS} WHERE id < $1 AND status = coalesce($2, status) AND source = coalesce($4, source)
              ORDER BY id DESC LIMIT $3"
         );
         let parameters = values![window.after.map_or(i64::MAX, |after| after.0), status, window.limit + 1, source];
-        Ok(Listing::of(self.read(|tx| tx.rows(&sql, &parameters, read_view))?, window.limit, |message| message.id.0))
+        Ok(Paged::of(self.read(|tx| tx.rows(&sql, &parameters, read_view))?, window.limit, |message| message.id.0))
     }
 
     /// All messages, or those with one status, oldest first.
@@ -157,7 +157,7 @@ impl Store {
     /// Moves the source's unsent messages to its current routes, so that fixing a route also fixes them.
     pub fn reroute(&mut self, name: &str, source: &Source) -> Result<()> {
         self.write(|tx| {
-            let old = lookup::load_latest(tx, name, source.series())?;
+            let old = lookup::load_latest(tx, name, source.job_kind())?;
             let old = old.as_ref().map_or(&[][..], |job| &job.source.notify);
             let sql = "SELECT DISTINCT route FROM messages WHERE source = $1 AND sent_at IS NULL";
             for stored in tx.rows(sql, &values![name], Row::take::<String>)? {
@@ -175,7 +175,7 @@ impl Store {
     }
 }
 
-fn read_view(row: &mut Row) -> Result<MessageView, Cause> {
+fn read_view(row: &mut Row) -> Result<MessageView, DbError> {
     Ok(MessageView {
         id: row.take()?,
         source: row.take()?,

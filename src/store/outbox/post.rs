@@ -9,7 +9,7 @@ use crate::model::cycle::Notice;
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
 use crate::source::{Route, Source};
-use crate::store::db::{Cause, Result, Tx, values};
+use crate::store::db::{DbError, Result, Tx, values};
 
 /// The key that all messages from one source to one destination share.
 pub fn lane(source: &str, route: &Route) -> Fingerprint {
@@ -17,14 +17,14 @@ pub fn lane(source: &str, route: &Route) -> Fingerprint {
 }
 
 /// Gives the unsent messages of one source to another, as far as that has their destinations.
-pub fn take_over(tx: &mut Tx<'_>, from: &str, to: &str, source: &Source) -> Result<(), Cause> {
+pub fn take_over(tx: &mut Tx<'_>, from: &str, to: &str, source: &Source) -> Result<(), DbError> {
     let sql = "UPDATE messages SET source = $2, lane = $4, next_attempt_at = CASE WHEN status = 'pending' THEN CAST($5 AS bigint) END
                WHERE source = $1 AND sent_at IS NULL AND lane = $3";
     let now = tx.now;
     tx.each(sql, source.routes().map(|route| values![from, to, lane(from, route), lane(to, route), now])).map(drop)
 }
 
-pub fn post_notice(tx: &mut Tx<'_>, context: MessageContext<'_>, notice: &Notice) -> Result<(), Cause> {
+pub fn post_notice(tx: &mut Tx<'_>, context: MessageContext<'_>, notice: &Notice) -> Result<(), DbError> {
     post(tx, context, &context.notices(notice))
 }
 
@@ -33,7 +33,7 @@ pub fn post(
     tx: &mut Tx<'_>,
     MessageContext { name, job, now, .. }: MessageContext<'_>,
     drafts: &[Draft<'_>],
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let mut due_at = HashMap::new();
     for lane in drafts.iter().map(|draft| lane(name, draft.route)) {
         if let Entry::Vacant(entry) = due_at.entry(lane) {
@@ -61,14 +61,14 @@ pub fn post(
         "INSERT INTO messages (source, job_id, kind, lane, destination, route, items, content, status, attempts,
          next_attempt_at, trying_since, created_at)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'pending', 0, $10, $9, $9)",
-        drafts.iter().map(row).collect::<Result<Vec<_>, Cause>>()?,
+        drafts.iter().map(row).collect::<Result<Vec<_>, DbError>>()?,
     )
     .map(drop)
 }
 
 /// Makes a lane's waiting messages due as soon as the destination allows, so that they go before a new one. Returns
 /// that time.
-fn advance_lane(tx: &mut Tx<'_>, lane: Fingerprint) -> Result<Timestamp, Cause> {
+fn advance_lane(tx: &mut Tx<'_>, lane: Fingerprint) -> Result<Timestamp, DbError> {
     let sql = "SELECT max(held_until) FROM messages WHERE next_attempt_at > $2 AND lane = $1";
     let held_until: Option<Timestamp> = tx.one(sql, &values![lane, tx.now])?.take()?;
     let due_at = held_until.unwrap_or(tx.now).max(tx.now);
@@ -77,7 +77,7 @@ fn advance_lane(tx: &mut Tx<'_>, lane: Fingerprint) -> Result<Timestamp, Cause> 
 }
 
 /// Makes the messages that a worker had claimed pending again, since it is not known whether they arrived.
-pub fn release(tx: &mut Tx<'_>, worker: WorkerId) -> Result<(), Cause> {
+pub fn release(tx: &mut Tx<'_>, worker: WorkerId) -> Result<(), DbError> {
     let sql = "UPDATE messages SET status = 'pending', owner = NULL, next_attempt_at = $2 WHERE owner = $1";
     tx.execute(sql, &values![worker, tx.now]).map(drop)
 }

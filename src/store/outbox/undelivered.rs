@@ -5,12 +5,12 @@
 
 use super::post::{lane, post};
 use crate::model::cycle::{Notice, Undelivered};
-use crate::model::message::{Content, MessageKind};
+use crate::model::message::{MessageContent, MessageKind};
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
 use crate::model::{JobId, MessageId};
 use crate::source::Route;
-use crate::store::db::{Cause, Result, Store, Tx, values};
+use crate::store::db::{DbError, Result, Store, Tx, values};
 use crate::store::job::row::Job;
 
 impl Store {
@@ -30,13 +30,13 @@ impl Store {
 }
 
 /// Notes that a message has just failed, and tells the other destinations unless they know that this one is failing.
-pub fn announce(tx: &mut Tx<'_>, message: MessageId, route: &Route) -> Result<(), Cause> {
+pub fn announce(tx: &mut Tx<'_>, message: MessageId, route: &Route) -> Result<(), DbError> {
     let sql = "UPDATE messages SET failed_at = $2 WHERE id = $1 RETURNING source, kind, lane, content, last_error";
     let mut row = tx.one(sql, &values![message, tx.now])?;
     let name: String = row.take()?;
     let kind: MessageKind = row.take()?;
     let own_lane: Fingerprint = row.take()?;
-    let subject = row.json::<Content>()?.subject;
+    let subject = row.json::<MessageContent>()?.subject;
     let failure = Undelivered { count: 1, destination: route.destination(), subject, error: row.take()? };
 
     let sql = "SELECT 1 FROM messages WHERE source = $1 AND sent_at IS NULL AND lane = $2 AND id <> $3
@@ -57,7 +57,7 @@ pub fn announce(tx: &mut Tx<'_>, message: MessageId, route: &Route) -> Result<()
 }
 
 /// For each destination, the messages that have failed since its last digest was written.
-pub fn unmentioned<'a>(tx: &mut Tx<'_>, job: &'a Job) -> Result<Vec<(&'a Route, Undelivered)>, Cause> {
+pub fn unreported_failures<'a>(tx: &mut Tx<'_>, job: &'a Job) -> Result<Vec<(&'a Route, Undelivered)>, DbError> {
     let name = job.name.as_str();
     let mut all = Vec::new();
     let sql = "SELECT 1 FROM messages WHERE source = $1 AND sent_at IS NULL AND status = 'failed' LIMIT 1";
@@ -74,7 +74,7 @@ pub fn unmentioned<'a>(tx: &mut Tx<'_>, job: &'a Job) -> Result<Vec<(&'a Route, 
         if let Some(mut row) = tx.row(sql, &values![name, since])? {
             let count = row.take()?;
             let destination = row.take()?;
-            let subject = row.json::<Content>()?.subject;
+            let subject = row.json::<MessageContent>()?.subject;
             all.push((route, Undelivered { count, destination, subject, error: row.take()? }));
         }
     }

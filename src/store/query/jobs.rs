@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::vitals::vitals;
+use super::job_progress::job_progress;
 use crate::model::JobId;
 use crate::model::failure::Reason;
 use crate::model::health::Health;
@@ -16,7 +16,7 @@ use crate::model::scope::Roots;
 use crate::model::time::Timestamp;
 use crate::model::verdict::{Example, Finding};
 use crate::source::Source;
-use crate::store::db::{Cause, Listing, Result, Row, Store, Tx, Window, values};
+use crate::store::db::{DbError, PageRequest, Paged, Result, Row, Store, Tx, values};
 use crate::store::job::lookup::unmasked_name;
 use crate::store::job::roots::all_roots;
 use crate::store::job::row::Job;
@@ -125,9 +125,13 @@ impl Store {
         })
     }
 
-    pub fn find_jobs(&mut self, filter: JobFilter, Window { after, limit, .. }: Window) -> Result<Listing<JobView>> {
+    pub fn find_jobs(
+        &mut self,
+        filter: JobFilter,
+        PageRequest { after, limit, .. }: PageRequest,
+    ) -> Result<Paged<JobView>> {
         let filter = JobFilter { before: after.map(|after| JobId(after.0)), limit: Some(limit + 1), ..filter };
-        Ok(Listing::of(self.jobs(&filter)?, limit, |job| job.id.0))
+        Ok(Paged::of(self.jobs(&filter)?, limit, |job| job.id.0))
     }
 
     /// One request for each reason that has left some of the job's dead or skipped.
@@ -140,21 +144,21 @@ impl Store {
     }
 }
 
-pub fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
+pub fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, DbError> {
     let job = Job::load(tx, id)?;
-    let vitals = vitals(tx, &job)?;
+    let job_progress = job_progress(tx, &job)?;
     let omissions = omissions::summarize(tx, &job)?;
     let sql = "SELECT id FROM jobs WHERE source = $1 AND id > $2 AND status = 'verified' AND is_submitted = 0
                AND (series = 'cycle') = (CAST($3 AS text) = 'cycle') LIMIT 1";
     let acknowledged_at = job.acknowledged_at.filter(|&at| job.finished_at.is_some_and(|finished| finished <= at));
-    let needs_attention = vitals.needs_attention(tx.now)
+    let needs_attention = job_progress.needs_attention(tx.now)
         && acknowledged_at.is_none()
-        && tx.row(sql, &values![job.name.as_str(), id, job.source.series()])?.is_none();
+        && tx.row(sql, &values![job.name.as_str(), id, job.source.job_kind()])?.is_none();
     Ok(JobView {
         id,
         source: job.name,
         status: job.status,
-        health: vitals.health(tx.now),
+        health: job_progress.health(tx.now),
         reasons: job.findings,
         records: job.stats.records,
         incomplete: job.stats.partial,
@@ -168,10 +172,10 @@ pub fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, Cause> {
         started_at: job.started_at,
         last_progress_at: job.last_progress_at,
         finished_at: job.finished_at,
-        next_attempt_at: vitals.due_at.filter(|&due| due > tx.now && job.status.is_runnable()),
+        next_attempt_at: job_progress.due_at.filter(|&due| due > tx.now && job.status.is_runnable()),
         needs_attention,
-        unattended: vitals.is_unattended,
-        holds_schedule: vitals.pause_overdue_at.is_some(),
+        unattended: job_progress.is_unattended,
+        holds_schedule: job_progress.pause_overdue_at.is_some(),
         seeded: job.seeded,
         dead_by_reason: job.stats.dead.clone(),
         skipped_by_reason: job.stats.skipped.clone(),

@@ -4,10 +4,10 @@
 //! snapshot for long.
 
 pub mod activity;
+pub mod job_progress;
 pub mod jobs;
 pub mod monitors;
 pub mod offers;
 pub mod requests;
 pub mod sample;
 pub mod search;
-pub mod vitals;

@@ -8,9 +8,9 @@ use crate::diff::Version;
 use crate::model::JobId;
 use crate::model::cycle::Cycle;
 use crate::model::health::Health;
-use crate::model::job::{JobStatus, Series};
+use crate::model::job::{JobKind, JobStatus};
 use crate::model::time::Timestamp;
-use crate::store::db::{Cause, PAGE_SIZE, Result, Row, Store, Tx, paged, values};
+use crate::store::db::{DbError, PAGE_SIZE, Result, Row, Store, Tx, paged, values};
 use crate::store::fleet::coverage;
 use crate::store::job::lookup;
 use crate::store::monitor::state::MonitorState;
@@ -139,7 +139,7 @@ impl Store {
                 after = row.take()?;
                 let ItemValues { told, held } = row.json()?;
                 let latest = held.map(|(version, _)| version).or(told);
-                let latest = latest.ok_or_else(|| Cause::Damaged("an item has no values".into()))?;
+                let latest = latest.ok_or_else(|| DbError::Damaged("an item has no values".into()))?;
                 let fields = serde_json::to_string(&latest.fields())?;
                 let seen: [Timestamp; 2] = [row.take()?, row.take()?];
                 let fetched_at = latest.detail_at.unwrap_or(seen[1]);
@@ -151,12 +151,12 @@ impl Store {
 }
 
 /// Fills in a monitor's notes, and whether it is paused, unattended or silent.
-fn fill_in_status(tx: &mut Tx<'_>, monitor: &mut MonitorView, silent_at: Option<Timestamp>) -> Result<(), Cause> {
+fn fill_in_status(tx: &mut Tx<'_>, monitor: &mut MonitorView, silent_at: Option<Timestamp>) -> Result<(), DbError> {
     let sql = "SELECT cycle FROM jobs WHERE source = $1 AND cycle IS NOT NULL ORDER BY id DESC LIMIT 1";
     if let Some(cycle) = tx.rows(sql, &values![monitor.source.as_str()], Row::json::<Cycle>)?.pop() {
         monitor.notes = cycle.notes;
     }
-    let latest = match lookup::latest(tx, &monitor.source, Series::Cycle)? {
+    let latest = match lookup::latest(tx, &monitor.source, JobKind::Cycle)? {
         Some(job) => Some(job_view(tx, job)?),
         None => None,
     };
@@ -175,7 +175,7 @@ fn fill_in_status(tx: &mut Tx<'_>, monitor: &mut MonitorView, silent_at: Option<
         None => {
             let is_due = monitor.next_cycle_at.is_some_and(|at| at <= tx.now);
             monitor.unattended = monitor.next_cycle_at.is_some()
-                && coverage::is_schedule_unattended(tx, &monitor.source, Series::Cycle)?;
+                && coverage::is_schedule_unattended(tx, &monitor.source, JobKind::Cycle)?;
             monitor.silent = is_well_overdue || is_due && monitor.unattended;
         }
     }

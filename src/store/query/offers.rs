@@ -28,7 +28,7 @@ impl RunnableJob {
 
 impl Store {
     /// The jobs that are waiting for workers or have some, those that have waited longest first.
-    pub fn offers(&mut self) -> Result<Vec<RunnableJob>> {
+    pub fn runnable_jobs(&mut self) -> Result<Vec<RunnableJob>> {
         self.read(|tx| {
             let sql = "SELECT id, (SELECT count(*) FROM assignments WHERE job_id = j.id), tally,
                               (SELECT min(turn_at) FROM queues WHERE job_id = j.id

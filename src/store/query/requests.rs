@@ -11,7 +11,7 @@ use crate::model::scope::Pattern;
 use crate::model::time::Timestamp;
 use crate::model::url::CanonicalUrl;
 use crate::model::{JobId, RequestId};
-use crate::store::db::{Cause, PAGE_SIZE, Result, Row, StatementResult, Store, Tx, Value, paged, values};
+use crate::store::db::{DbError, PAGE_SIZE, Result, Row, StatementResult, Store, Tx, Value, paged, values};
 use crate::store::job::row::Job;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -94,7 +94,7 @@ impl Store {
             found.get_or_insert(request.id);
         }
         let Some(id) = found else { return Ok(None) };
-        self.story(job, id)
+        self.request_history(job, id)
     }
 
     fn exact_request(&mut self, job: JobId, url: &CanonicalUrl) -> Result<Option<RequestHistory>> {
@@ -107,7 +107,7 @@ impl Store {
         })
     }
 
-    pub fn story(&mut self, job: JobId, id: RequestId) -> Result<Option<RequestHistory>> {
+    pub fn request_history(&mut self, job: JobId, id: RequestId) -> Result<Option<RequestHistory>> {
         self.read(|tx| {
             let Some(request) = request_views(tx, job, "r.id = $2", [values![job, id]])?.pop() else { return Ok(None) };
             request_history(tx, job, request).map(Some)
@@ -128,7 +128,7 @@ impl Store {
     }
 }
 
-fn request_history(tx: &mut Tx<'_>, job: JobId, request: RequestView) -> Result<RequestHistory, Cause> {
+fn request_history(tx: &mut Tx<'_>, job: JobId, request: RequestView) -> Result<RequestHistory, DbError> {
     let sql = "SELECT at, reason, http_status, detail FROM attempts WHERE request_id = $1 ORDER BY id";
     let read = |row: &mut Row| {
         Ok(AttemptView { at: row.take()?, reason: row.take()?, http_status: row.take()?, error: row.take()? })
@@ -144,7 +144,7 @@ pub fn request_views<'v, const N: usize>(
     job: JobId,
     clause: &'static str,
     parameters: impl IntoIterator<Item = [Value<'v>; N]>,
-) -> Result<Vec<RequestView>, Cause> {
+) -> Result<Vec<RequestView>, DbError> {
     let max_retries = Job::load(tx, job)?.source.retry.backoff.steps().len();
     // A link is found on the page that its parent led to; that page itself is found on the parent.
     let sql = format!(

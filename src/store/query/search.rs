@@ -9,7 +9,7 @@ use crate::model::failure::Reason;
 use crate::model::request::RequestStatus;
 use crate::model::scope::Pattern;
 use crate::model::{JobId, RequestId};
-use crate::store::db::{Cause, Cursor, Listing, Result, Row, Store, Tx, Window, values};
+use crate::store::db::{Cursor, DbError, PageRequest, Paged, Result, Row, Store, Tx, values};
 use crate::store::results::stored_records::{StoredRecord, records_after};
 
 const ROWS_PER_BATCH: usize = 2000;
@@ -21,8 +21,8 @@ impl Store {
         &mut self,
         job: JobId,
         filter: &RequestFilter,
-        window: Window,
-    ) -> Result<Listing<RequestView>> {
+        window: PageRequest,
+    ) -> Result<Paged<RequestView>> {
         let found = search(window, |after, size| {
             let batch = self.read(|tx| candidates(tx, job, filter, RequestId(after.0), size))?;
             let is_wanted = |url: &str, status| {
@@ -35,7 +35,7 @@ impl Store {
         })?;
         let items =
             self.read(|tx| request_views(tx, job, "r.id = $2", found.items.iter().map(|&id| values![job, id])))?;
-        Ok(Listing { items, next: found.next })
+        Ok(Paged { items, next: found.next })
     }
 
     /// One page of a job's records whose URL or values match `pattern`.
@@ -43,8 +43,8 @@ impl Store {
         &mut self,
         job: JobId,
         pattern: Option<&Pattern>,
-        window: Window,
-    ) -> Result<Listing<StoredRecord>> {
+        window: PageRequest,
+    ) -> Result<Paged<StoredRecord>> {
         search(window, |after, size| {
             let batch = self.read(|tx| records_after(tx, job, after, size))?;
             Ok(batch
@@ -60,9 +60,9 @@ impl Store {
 /// Scans until a page is full, the rows end or the time is up. `read_batch` returns the rows after a cursor, each with
 /// its own cursor, and with its value if it matches.
 fn search<T>(
-    window: Window,
+    window: PageRequest,
     mut read_batch: impl FnMut(Cursor, usize) -> Result<Vec<(Cursor, Option<T>)>>,
-) -> Result<Listing<T>> {
+) -> Result<Paged<T>> {
     let started = Instant::now();
     let mut items = Vec::new();
     let mut after = window.after.unwrap_or_default();
@@ -72,7 +72,7 @@ fn search<T>(
         let is_last = rows.len() < size;
         for (at, item) in rows {
             if item.is_some() && items.len() == window.limit {
-                return Ok(Listing { items, next: Some(after) });
+                return Ok(Paged { items, next: Some(after) });
             }
             if let Some(item) = item {
                 items.push(item);
@@ -80,7 +80,7 @@ fn search<T>(
             after = at;
         }
         if is_last || started.elapsed() >= window.patience {
-            return Ok(Listing { items, next: (!is_last).then_some(after) });
+            return Ok(Paged { items, next: (!is_last).then_some(after) });
         }
         size = ROWS_PER_BATCH;
     }
@@ -93,7 +93,7 @@ fn candidates(
     filter: &RequestFilter,
     after: RequestId,
     size: usize,
-) -> Result<Vec<Candidate>, Cause> {
+) -> Result<Vec<Candidate>, DbError> {
     let read = |row: &mut Row| Ok((row.take()?, row.take()?, row.take()?));
     let with_reasons = [RequestStatus::Failed, RequestStatus::Dead, RequestStatus::Skipped];
     if filter.reason.is_none() && filter.status.is_none_or(|status| !with_reasons.contains(&status)) {
@@ -115,7 +115,7 @@ fn candidates(
         .into_iter()
         .flat_map(|found| found.rows)
         .map(|mut row| read(&mut row))
-        .collect::<Result<Vec<Candidate>, Cause>>()?;
+        .collect::<Result<Vec<Candidate>, DbError>>()?;
     all.sort_unstable_by_key(|&(id, ..)| id);
     all.truncate(size);
     Ok(all)
@@ -137,7 +137,7 @@ fn record_matches(record: &StoredRecord, pattern: &Pattern) -> bool {
     })
 }
 
-impl<T> Listing<T> {
+impl<T> Paged<T> {
     /// Makes a page from up to `limit + 1` rows of a list that is ordered by one id. The extra row shows that there are
     /// more.
     pub(in crate::store) fn of(mut items: Vec<T>, limit: usize, id: impl Fn(&T) -> i64) -> Self {
@@ -146,7 +146,7 @@ impl<T> Listing<T> {
         Self { next: items.last().filter(|_| has_more).map(|last| Cursor(id(last), 0)), items }
     }
 
-    pub fn try_map<U, E>(self, change: impl FnMut(T) -> Result<U, E>) -> Result<Listing<U>, E> {
-        Ok(Listing { items: self.items.into_iter().map(change).collect::<Result<_, _>>()?, next: self.next })
+    pub fn try_map<U, E>(self, change: impl FnMut(T) -> Result<U, E>) -> Result<Paged<U>, E> {
+        Ok(Paged { items: self.items.into_iter().map(change).collect::<Result<_, _>>()?, next: self.next })
     }
 }

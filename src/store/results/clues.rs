@@ -7,7 +7,7 @@ use crate::model::request_data::RequestData;
 use crate::model::trend::ShortListing;
 use crate::model::url::Fingerprint;
 use crate::model::{JobId, RequestId};
-use crate::store::db::{BATCH_SIZE, Cause, Result, Row, Tx, values};
+use crate::store::db::{BATCH_SIZE, DbError, Result, Row, Tx, values};
 use crate::store::job::row::Job;
 
 /// A clue, with the request that gave it.
@@ -20,7 +20,11 @@ pub struct StoredClue {
     pub has_succeeded: bool,
 }
 
-pub fn add<'a>(tx: &mut Tx<'_>, job: JobId, pages: impl Iterator<Item = (&'a Request, &'a Page)>) -> Result<(), Cause> {
+pub fn add<'a>(
+    tx: &mut Tx<'_>,
+    job: JobId,
+    pages: impl Iterator<Item = (&'a Request, &'a Page)>,
+) -> Result<(), DbError> {
     let mut rows = Vec::new();
     for (request, page) in pages {
         for clue in &page.clues {
@@ -30,7 +34,7 @@ pub fn add<'a>(tx: &mut Tx<'_>, job: JobId, pages: impl Iterator<Item = (&'a Req
     tx.each("INSERT INTO clues (job_id, request_id, key, clue) VALUES ($1, $2, $3, $4)", rows).map(drop)
 }
 
-pub fn remove(tx: &mut Tx<'_>, job: JobId, reads: &[EarlierRead]) -> Result<(), Cause> {
+pub fn remove(tx: &mut Tx<'_>, job: JobId, reads: &[EarlierRead]) -> Result<(), DbError> {
     let rows = reads.iter().map(|read| values![job, read.request]);
     tx.each("DELETE FROM clues WHERE job_id = $1 AND request_id = $2", rows).map(drop)
 }
@@ -39,8 +43,8 @@ pub fn remove(tx: &mut Tx<'_>, job: JobId, reads: &[EarlierRead]) -> Result<(), 
 pub fn for_batches(
     tx: &mut Tx<'_>,
     job: JobId,
-    work: impl FnMut(&mut Tx<'_>, Vec<StoredClue>) -> Result<(), Cause>,
-) -> Result<(), Cause> {
+    work: impl FnMut(&mut Tx<'_>, Vec<StoredClue>) -> Result<(), DbError>,
+) -> Result<(), DbError> {
     let sql = "SELECT c.id, c.clue, r.id, r.fingerprint, r.url, r.brief, r.status = 'succeeded'
                FROM clues c CROSS JOIN requests r
                WHERE c.job_id = $1 AND c.id > $2 AND r.job_id = $1 AND r.id = c.request_id ORDER BY c.id LIMIT $3";
@@ -63,14 +67,14 @@ pub fn with_keys(
     job: JobId,
     keys: impl Iterator<Item = Fingerprint>,
     limit: usize,
-) -> Result<Vec<Vec<Clue>>, Cause> {
+) -> Result<Vec<Vec<Clue>>, DbError> {
     let sql = "SELECT clue FROM clues WHERE job_id = $1 AND key = $2 LIMIT $3";
     let found = tx.each(sql, keys.map(|key| values![job, key, limit]))?;
     found.into_iter().map(|found| found.read(Row::json)).collect()
 }
 
 /// The first of the job's listings that has fewer pages than in the `earlier` job, and may have been cut short.
-pub fn short_listing(tx: &mut Tx<'_>, job: &Job, earlier: JobId) -> Result<Option<ShortListing>, Cause> {
+pub fn short_listing(tx: &mut Tx<'_>, job: &Job, earlier: JobId) -> Result<Option<ShortListing>, DbError> {
     let mut found = None;
     for_batches(tx, job.id, |tx, mut batch| {
         batch.retain(|stored| found.is_none() && matches!(stored.clue, Clue::ListingEnd(_)));
@@ -88,7 +92,7 @@ pub fn short_listing(tx: &mut Tx<'_>, job: &Job, earlier: JobId) -> Result<Optio
 }
 
 /// Calls `work` with each of a job's clues, with its request and that request's URL.
-pub fn for_each(tx: &mut Tx<'_>, job: JobId, mut work: impl FnMut(RequestId, String, Clue)) -> Result<(), Cause> {
+pub fn for_each(tx: &mut Tx<'_>, job: JobId, mut work: impl FnMut(RequestId, String, Clue)) -> Result<(), DbError> {
     for_batches(tx, job, |_, batch| {
         for stored in batch {
             work(stored.request, stored.url, stored.clue);

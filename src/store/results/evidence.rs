@@ -2,7 +2,7 @@
 
 use crate::model::failure::Evidence;
 use crate::model::{JobId, RequestId};
-use crate::store::db::{Cause, Result, Row, Store, Tx, Value, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, Value, values};
 use crate::store::job::transaction::JobTransaction;
 
 const MAX_PER_JOB: u64 = 50;
@@ -25,7 +25,7 @@ pub fn keep(
     job_tx: &mut JobTransaction,
     request: RequestId,
     evidence: &Evidence,
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let Evidence { url, rule, body, is_cut } = evidence;
     let row = values![job_tx.job.id, request, url.as_str(), rule.as_deref(), Value::Blob(body.into()), *is_cut];
     let kept = &mut job_tx.job.stats.evidence;
@@ -40,7 +40,7 @@ pub fn keep(
 }
 
 /// Deletes the evidence of requests that are no longer failing, to make room for more.
-pub fn sweep(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), Cause> {
+pub fn sweep(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), DbError> {
     let sql = "DELETE FROM evidence WHERE job_id = $1
                  AND (SELECT reason FROM requests WHERE job_id = $1 AND id = evidence.request_id) IS NULL";
     let kept = &mut job_tx.job.stats.evidence;

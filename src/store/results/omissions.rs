@@ -10,7 +10,7 @@ use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request_data::{RequestData, RequestMeta};
 use crate::model::url::Fingerprint;
 use crate::model::verdict::Example;
-use crate::store::db::{Cause, Result, Row, StatementResult, Tx, values};
+use crate::store::db::{DbError, Result, Row, StatementResult, Tx, values};
 use crate::store::job::row::Job;
 
 /// The page that a record or an omission came from.
@@ -47,7 +47,7 @@ pub fn add<'a>(
     tx: &mut Tx<'_>,
     job: &mut Job,
     omissions: impl IntoIterator<Item = (PageRef, &'a Omission)>,
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let mut rows = Vec::new();
     for (page, Omission { loss, count, detail, unless_found }) in omissions {
         job.stats.omit(*loss, *count);
@@ -59,7 +59,7 @@ pub fn add<'a>(
 }
 
 /// Takes deleted rows out of the totals. Each row is a loss and a count.
-pub fn subtract(job: &mut Job, deleted: Vec<StatementResult>) -> Result<(), Cause> {
+pub fn subtract(job: &mut Job, deleted: Vec<StatementResult>) -> Result<(), DbError> {
     for mut row in deleted.into_iter().flat_map(|effect| effect.rows) {
         job.stats.restore(row.take()?, row.take()?);
     }
@@ -68,7 +68,7 @@ pub fn subtract(job: &mut Job, deleted: Vec<StatementResult>) -> Result<(), Caus
 
 /// Deletes the omissions whose record or page the job has since found elsewhere. Only a job with nothing left to fetch
 /// can tell.
-pub fn resolve(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), Cause> {
+pub fn resolve(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), DbError> {
     const RECORD_FOUND: &str = "DELETE FROM omissions WHERE job_id = $1 AND loss = $2
         AND EXISTS (SELECT 1 FROM records WHERE job_id = $1 AND key = omissions.key) RETURNING loss, count";
     const PAGE_FOUND: &str = "DELETE FROM omissions WHERE job_id = $1 AND loss = $2
@@ -90,7 +90,7 @@ pub fn resolve(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), Cause> {
 }
 
 /// The job's totals, each with its first example.
-pub fn summarize(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<OmissionView>, Cause> {
+pub fn summarize(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<OmissionView>, DbError> {
     let examples = tx.each(
         "SELECT coalesce(r.final_url, r.url), o.detail FROM omissions o CROSS JOIN requests r
          WHERE o.job_id = $1 AND o.loss = $2 AND r.job_id = $1 AND r.id = o.request_id ORDER BY o.id LIMIT 1",
@@ -109,7 +109,7 @@ pub fn by_page(
     tx: &mut Tx<'_>,
     job: &Job,
     is_chosen: impl Fn(OmissionReason) -> bool,
-) -> Result<Vec<PageOmission>, Cause> {
+) -> Result<Vec<PageOmission>, DbError> {
     let losses = job.stats.omitted.keys().copied().filter(|&loss| is_chosen(loss));
     let found = tx.each(
         "SELECT o.loss, o.count, r.id, r.fingerprint, r.brief, r.place, r.url, o.detail

@@ -12,7 +12,7 @@ use crate::model::request_data::{NewRequest, RequestMeta};
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
-use crate::store::db::{Bulk, Cause, Result, Row, Tx, values};
+use crate::store::db::{Bulk, DbError, Result, Row, Tx, values};
 use crate::store::job::transaction::JobTransaction;
 
 /// A record with the detail that the baseline has for it.
@@ -82,7 +82,7 @@ impl<'a> Candidate<'a> {
 }
 
 impl KeyOwner {
-    fn read(row: &mut Row) -> Result<(Fingerprint, Self), Cause> {
+    fn read(row: &mut Row) -> Result<(Fingerprint, Self), DbError> {
         let key = row.take()?;
         let owner = Self {
             rank: row.take()?,
@@ -122,7 +122,7 @@ pub fn save<'a>(
     pages: impl Iterator<Item = (&'a Request, &'a Page)>,
     completed: &'a CompletedRecords,
     withdrawn: &Withdrawn,
-) -> Result<Vec<(&'a Request, &'a NewRequest)>, Cause> {
+) -> Result<Vec<(&'a Request, &'a NewRequest)>, DbError> {
     let job = job_tx.job.id;
     let all = pages.flat_map(|(request, page)| {
         page.records.iter().map(move |record| Candidate {
@@ -179,7 +179,7 @@ fn resolve_collisions<'a>(
     tx: &mut Tx<'_>,
     job_tx: &mut JobTransaction,
     mut candidates: Vec<Candidate<'a>>,
-) -> Result<Vec<Candidate<'a>>, Cause> {
+) -> Result<Vec<Candidate<'a>>, DbError> {
     let job = job_tx.job.id;
     let found = tx.bulk(Bulk::FindRecords, candidates.iter().map(|candidate| values![job, &candidate.record.key]))?;
     let mut owners: HashMap<_, _> = found.read(KeyOwner::read)?.into_iter().collect();
@@ -217,7 +217,7 @@ fn join_details(
     job_tx: &mut JobTransaction,
     mut details: Vec<Fingerprint>,
     withdrawn: &Withdrawn,
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let job = job_tx.job.id;
     let stats = &mut job_tx.job.stats;
     details.sort_unstable();

@@ -2,7 +2,7 @@
 
 use crate::model::JobId;
 use crate::model::time::Timestamp;
-use crate::store::db::{Cause, Cursor, PAGE_SIZE, Result, Row, Store, Tx, paged, values};
+use crate::store::db::{Cursor, DbError, PAGE_SIZE, Result, Row, Store, Tx, paged, values};
 use crate::store::job::row::Job;
 
 #[derive(Clone, Debug)]
@@ -33,7 +33,7 @@ pub fn records_after(
     job: JobId,
     after: Cursor,
     limit: usize,
-) -> Result<Vec<(Cursor, StoredRecord)>, Cause> {
+) -> Result<Vec<(Cursor, StoredRecord)>, DbError> {
     // Fail if the job has been pruned meanwhile, or it would just seem short.
     Job::load(tx, job)?;
     let sql = "SELECT request_id, id, url, rule, fetched_at, fields FROM records
@@ -43,6 +43,6 @@ pub fn records_after(
     })
 }
 
-pub fn read_record(row: &mut Row) -> Result<StoredRecord, Cause> {
+pub fn read_record(row: &mut Row) -> Result<StoredRecord, DbError> {
     Ok(StoredRecord { url: row.take()?, rule: row.take()?, fetched_at: row.take()?, fields: row.take()?, seen: None })
 }

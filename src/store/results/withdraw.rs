@@ -6,7 +6,7 @@ use super::omissions;
 use crate::model::RequestId;
 use crate::model::job::JobStats;
 use crate::model::url::Fingerprint;
-use crate::store::db::{Cause, Result, Row, StatementResult, Tx, values};
+use crate::store::db::{DbError, Result, Row, StatementResult, Tx, values};
 use crate::store::frontier::requeue;
 use crate::store::job::transaction::JobTransaction;
 
@@ -31,7 +31,7 @@ struct OldRecord {
 
 impl Withdrawn {
     /// Deletes the records, details and omissions of these reads.
-    pub fn take(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, reads: &[EarlierRead]) -> Result<Self, Cause> {
+    pub fn take(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, reads: &[EarlierRead]) -> Result<Self, DbError> {
         let job = job_tx.job.id;
         let requests = || reads.iter().map(|read| values![job, read.request]);
         let landings = || reads.iter().filter_map(|read| Some(values![job, read.as_landing?]));
@@ -67,7 +67,7 @@ impl Withdrawn {
         tx: &mut Tx<'_>,
         job_tx: &mut JobTransaction,
         details: &[Fingerprint],
-    ) -> Result<(), Cause> {
+    ) -> Result<(), DbError> {
         let job = job_tx.job.id;
         let keys = || details.iter().map(|key| values![job, key]);
         tx.each("DELETE FROM details WHERE job_id = $1 AND key = $2", keys())?;
@@ -82,7 +82,7 @@ impl Withdrawn {
         tx.each(sql, keys()).map(drop)
     }
 
-    fn remember(&mut self, row: &mut Row) -> Result<(), Cause> {
+    fn remember(&mut self, row: &mut Row) -> Result<(), DbError> {
         self.0.insert(row.take()?, OldRecord { fields: row.take()?, position: row.take()? });
         Ok(())
     }
@@ -98,7 +98,7 @@ impl Withdrawn {
     }
 
     /// Queues the pages whose own records were left out in favour of one that is now gone.
-    pub fn requeue_duplicates(&self, tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), Cause> {
+    pub fn requeue_duplicates(&self, tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), DbError> {
         let found = tx.each(
             "SELECT r.fingerprint FROM omissions o CROSS JOIN requests r
              WHERE o.job_id = $1 AND o.key = $2 AND o.loss IN ('duplicate', 'merged_record')

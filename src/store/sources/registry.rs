@@ -3,12 +3,12 @@
 use schemars::JsonSchema;
 
 use crate::model::JobId;
-use crate::model::job::{JobStatus, Series};
+use crate::model::job::{JobKind, JobStatus};
 use crate::model::role::Work;
 use crate::model::schedule::Cadence;
 use crate::model::time::Timestamp;
 use crate::source::{Definition, Source};
-use crate::store::db::{Cause, Result, Row, Store, Tx, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, values};
 use crate::store::fleet::coverage;
 use crate::store::job::lookup;
 use crate::store::job::row::Job;
@@ -113,12 +113,12 @@ impl Store {
         self.write(|tx| {
             tx.database.lock_store()?;
             let Some(RegisteredSource { definition, open_job, .. }) = registered(tx, Some(name))?.pop() else {
-                let latest = lookup::load_latest(tx, name, Series::Cycle)?;
+                let latest = lookup::load_latest(tx, name, JobKind::Cycle)?;
                 if let Some(cycle) = latest.filter(|cycle| !cycle.status.is_over()) {
                     return Ok(RunRequestResult::Unfinished(cycle.id));
                 }
                 // If no live `watch` will start the cycle, the monitor is silent from now on.
-                let work = Work::Schedule { source: name, series: Series::Cycle, is_registered: false };
+                let work = Work::Schedule { source: name, series: JobKind::Cycle, is_registered: false };
                 let silent_at = (!coverage::is_covered(tx, work, None)?).then_some(tx.now);
                 let sql = "UPDATE monitors SET due_at = least(due_at, $2), silent_at = least(silent_at, $3)
                            WHERE source = $1 AND due_at IS NOT NULL";
@@ -196,7 +196,7 @@ impl Store {
                     serde_json::to_string(inputs)?,
                     tx.now,
                     due_at,
-                    source.series()
+                    source.job_kind()
                 ],
             )?;
             tx.execute(
@@ -282,8 +282,8 @@ fn next_crawl(source: &Source, now: Timestamp) -> Option<Timestamp> {
     Some(next.due_at)
 }
 
-fn open_job(tx: &mut Tx<'_>, Definition { name, source, .. }: &Definition) -> Result<Option<Job>, Cause> {
-    let latest = lookup::load_latest(tx, name, source.series())?;
+fn open_job(tx: &mut Tx<'_>, Definition { name, source, .. }: &Definition) -> Result<Option<Job>, DbError> {
+    let latest = lookup::load_latest(tx, name, source.job_kind())?;
     Ok(latest.filter(|job| !job.status.is_over()))
 }
 
@@ -297,7 +297,7 @@ fn revision_effect(job: Option<&Job>, source: &Source) -> RevisionEffect {
     }
 }
 
-fn registered(tx: &mut Tx<'_>, name: Option<&str>) -> Result<Vec<RegisteredSource>, Cause> {
+fn registered(tx: &mut Tx<'_>, name: Option<&str>) -> Result<Vec<RegisteredSource>, DbError> {
     let sql = "SELECT name, settings, inputs, revision, synced_at,
                       least(asked_at, CASE WHEN s.due_at = 0 THEN coalesce((SELECT due_at FROM monitors
                       WHERE source = name), synced_at) ELSE s.due_at END),

@@ -6,13 +6,13 @@
 use std::time::Duration;
 
 use crate::model::JobId;
-use crate::model::job::Series;
-use crate::model::request::State;
+use crate::model::job::JobKind;
+use crate::model::request::RequestState;
 use crate::model::request_data::NewRequest;
 use crate::model::time::{Timestamp, millis};
 use crate::model::url::Fingerprint;
 use crate::source::Source;
-use crate::store::db::{Cause, Cursor, Listing, Result, Row, StatementResult, Store, Tx, Window, values};
+use crate::store::db::{Cursor, DbError, PageRequest, Paged, Result, Row, StatementResult, Store, Tx, values};
 use crate::store::frontier::request_rows::RequestRows;
 use crate::store::frontier::seeds::{self, Seeds};
 use crate::store::job::lookup;
@@ -85,13 +85,13 @@ impl Store {
 
     /// The source's records after a cursor. Its `next` is never `None`, and is to be given out only after
     /// [`Store::sync_results`].
-    pub fn results(&mut self, name: &str, window: Window) -> Result<Result<Listing<StoredRecord>, LostCursor>> {
+    pub fn results(&mut self, name: &str, window: PageRequest) -> Result<Result<Paged<StoredRecord>, LostCursor>> {
         self.read(|tx| {
             let sql =
                 "SELECT coalesce(max(pruned_job), 0), coalesce(max(pruned_position), 0) FROM sources WHERE name = $1";
             let mut pruned = tx.one(sql, &values![name])?;
             let pruned = Cursor(pruned.take()?, pruned.take()?);
-            let latest = lookup::latest(tx, name, Series::Crawl)?.map_or(0, |job| job.0).max(pruned.0);
+            let latest = lookup::latest(tx, name, JobKind::Crawl)?.map_or(0, |job| job.0).max(pruned.0);
             match window.after {
                 Some(after) if after < pruned => Ok(Err(LostCursor::Behind)),
                 Some(after) if after.0 > latest => Ok(Err(LostCursor::Ahead)),
@@ -108,14 +108,14 @@ impl Store {
 }
 
 /// Gives another try to those of these that have died in the open job, and counts them.
-fn requeue_dead(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, urls: &[NewRequest]) -> Result<u64, Cause> {
+fn requeue_dead(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, urls: &[NewRequest]) -> Result<u64, DbError> {
     if job_tx.job.stats.dead.is_empty() {
         return Ok(0);
     }
     let mut requests = RequestRows::load(tx, job_tx.job.id, urls.iter().map(NewRequest::identity))?;
     let mut revived = 0;
     for url in urls {
-        if let Some(row) = requests.get(url.identity()).filter(|row| matches!(row.state, State::Dead(_))) {
+        if let Some(row) = requests.get(url.identity()).filter(|row| matches!(row.state, RequestState::Dead(_))) {
             row.requeue();
             revived += 1;
         }
@@ -124,8 +124,8 @@ fn requeue_dead(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, urls: &[NewRequest
     Ok(revived)
 }
 
-fn open_or_start(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<JobTransaction, Cause> {
-    let latest = match lookup::latest(tx, name, Series::Crawl)? {
+fn open_or_start(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<JobTransaction, DbError> {
+    let latest = match lookup::latest(tx, name, JobKind::Crawl)? {
         Some(job) => Some(JobTransaction::open(tx, job)?),
         None => None,
     };
@@ -142,7 +142,7 @@ fn open_or_start(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<JobTran
     Ok(job_tx)
 }
 
-fn results_after(tx: &mut Tx<'_>, name: &str, mut at: Cursor, limit: usize) -> Result<Listing<StoredRecord>, Cause> {
+fn results_after(tx: &mut Tx<'_>, name: &str, mut at: Cursor, limit: usize) -> Result<Paged<StoredRecord>, DbError> {
     let mut items = Vec::new();
     loop {
         let sql = "SELECT id FROM jobs WHERE source = $1 AND id >= $2 AND series = 'crawl' ORDER BY id LIMIT $3";
@@ -156,17 +156,17 @@ fn results_after(tx: &mut Tx<'_>, name: &str, mut at: Cursor, limit: usize) -> R
                 read_record(row)
             })?);
             if items.len() == limit {
-                return Ok(Listing { items, next: Some(at) });
+                return Ok(Paged { items, next: Some(at) });
             }
         }
         if jobs.len() < JOB_BATCH_SIZE {
-            return Ok(Listing { items, next: Some(at) });
+            return Ok(Paged { items, next: Some(at) });
         }
     }
 }
 
 /// Records the last position of a job that is about to be deleted, so that a reader who is behind it can be told.
-pub fn note_pruned(tx: &mut Tx<'_>, job: JobId) -> Result<(), Cause> {
+pub fn note_pruned(tx: &mut Tx<'_>, job: JobId) -> Result<(), DbError> {
     let Job { name, .. } = Job::load(tx, job)?;
     let sql = "SELECT position FROM records WHERE job_id = $1 AND position IS NOT NULL
                ORDER BY position DESC LIMIT 1";

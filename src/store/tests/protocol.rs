@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::model::failure::{Failure, Reason};
 use crate::model::host::Politeness;
-use crate::model::job::{JobStatus, Order};
+use crate::model::job::{JobCommand, JobStatus};
 use crate::model::request::{Outcome, Page, Request, RequestKind, RequestStatus};
 use crate::model::request_data::NewRequest;
 use crate::model::retry::RetryDecision;
@@ -49,7 +49,7 @@ impl Fixture {
 
     fn new(seeds: &[&str]) -> Self {
         let mut fixture = Self::unsealed(seeds);
-        fixture.store.seal(fixture.job, &BadLines::default(), None).unwrap();
+        fixture.store.finish_seeding(fixture.job, &BadLines::default(), None).unwrap();
         fixture
     }
 
@@ -229,7 +229,7 @@ fn a_job_ends_only_when_it_is_both_seeded_and_empty() {
     let (want, requests) = worker.take();
     worker.commit(&report(want, [page(&requests[0], &[])]));
     assert_eq!(fixture.view().status, JobStatus::Running);
-    fixture.store.seal(fixture.job, &BadLines::default(), None).unwrap();
+    fixture.store.finish_seeding(fixture.job, &BadLines::default(), None).unwrap();
     assert_eq!(fixture.view().status, JobStatus::Verified);
 }
 
@@ -265,12 +265,12 @@ fn migrations_run_once_and_together_or_not_at_all() {
     let scripts = |more: &[&'static str]| [store.database.migrations(), more].concat();
     let good = scripts(&["CREATE TABLE later (id INTEGER)"]);
     let bad = scripts(&["CREATE TABLE later (id INTEGER)", "NONSENSE"]);
-    assert!(matches!(store.migrate_with(&good, OpenMode::Read).unwrap_err().cause, Cause::Older(_)));
+    assert!(matches!(store.migrate_with(&good, OpenMode::Read).unwrap_err().cause, DbError::Older(_)));
     assert!(store.migrate_with(&bad, OpenMode::Write).is_err());
     for _ in 0..2 {
         store.migrate_with(&good, OpenMode::Write).unwrap();
     }
-    assert!(matches!(store.migrate(OpenMode::Write).unwrap_err().cause, Cause::Newer { .. }));
+    assert!(matches!(store.migrate(OpenMode::Write).unwrap_err().cause, DbError::Newer { .. }));
     assert_eq!(fixture.view().counts.queued, 1);
 }
 
@@ -279,12 +279,12 @@ fn a_pause_takes_back_what_is_claimed_and_refuses_its_outcomes() {
     let mut fixture = Fixture::new(&[HOME]);
     let mut worker = fixture.worker();
     let (want, requests) = worker.take();
-    assert_eq!(fixture.store.order(fixture.job, Order::Pause).unwrap(), (JobStatus::Running, JobStatus::Paused));
+    assert_eq!(fixture.store.order(fixture.job, JobCommand::Pause).unwrap(), (JobStatus::Running, JobStatus::Paused));
     worker.commit(&report(want, [page(&requests[0], &[])]));
-    assert!(worker.claim(want).is_empty() && fixture.store.offers().unwrap().is_empty());
+    assert!(worker.claim(want).is_empty() && fixture.store.runnable_jobs().unwrap().is_empty());
     assert_eq!(fixture.view().counts.queued, 1);
 
-    fixture.store.order(fixture.job, Order::Resume).unwrap();
+    fixture.store.order(fixture.job, JobCommand::Resume).unwrap();
     assert_eq!(worker.claim(want).len(), 1);
 }
 
@@ -295,7 +295,7 @@ fn workers_that_race_for_two_jobs_on_the_same_hosts_keep_every_total_true() {
     let jobs = [fixture.job, fixture.store.open_job("other", &Source::default(), OpenOptions::default()).unwrap().job];
     let urls = seeds.iter().map(|seed| NewRequest::plain(url(seed), RequestKind::Start)).collect();
     fixture.store.seed(jobs[1], &Seeds { urls, any_public: true, is_unnamed: false, stamp: None }).unwrap();
-    fixture.store.seal(jobs[1], &BadLines::default(), None).unwrap();
+    fixture.store.finish_seeding(jobs[1], &BadLines::default(), None).unwrap();
 
     // Page n of each host links to page n + 1 of every host.
     let visit = |request: &Request| {

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use super::trend;
 use crate::model::failure::Reason;
 use crate::model::omission::OmissionReason;
-use crate::model::request::State;
+use crate::model::request::RequestState;
 use crate::model::request_data::RequestMeta;
 use crate::model::trend::Trend;
-use crate::model::verdict::{Case, Example, Fault, Finding, Omitted, StopReason};
+use crate::model::verdict::{Example, FailedCheck, Finding, JobResults, Omitted, StopReason};
 use crate::source::Rule;
-use crate::store::db::{Cause, Result, Row, Tx, values};
+use crate::store::db::{DbError, Result, Row, Tx, values};
 use crate::store::job::row::Job;
 use crate::store::results::omissions;
 
 const MAX_FAULTS: usize = 20;
 
-pub fn findings(tx: &mut Tx<'_>, job: &Job, halt: Option<StopReason>) -> Result<Vec<Finding>, Cause> {
+pub fn findings(tx: &mut Tx<'_>, job: &Job, halt: Option<StopReason>) -> Result<Vec<Finding>, DbError> {
     let is_cycle = job.source.is_monitor();
     let records = job.stats.records + if is_cycle { job.stats.partial } else { 0 };
     // A cycle is compared with its baseline instead.
@@ -26,7 +26,7 @@ pub fn findings(tx: &mut Tx<'_>, job: &Job, halt: Option<StopReason>) -> Result<
     // A cycle with no news fetches no details.
     let is_expected = |rule: &&Rule| !job.is_submitted && (!is_cycle || !job.source.is_detail(rule));
     let rules = job.source.rules.iter().filter(is_expected).filter(|rule| !job.stats.rules.contains_key(&rule.name));
-    let case = Case {
+    let case = JobResults {
         stats: &job.stats,
         bad_lines: &job.bad_lines,
         examples: examples(tx, job)?,
@@ -44,7 +44,7 @@ pub fn findings(tx: &mut Tx<'_>, job: &Job, halt: Option<StopReason>) -> Result<
 }
 
 /// The omissions that count: those that degrade, on pages whose failure would count too.
-fn omitted(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<Omitted>, Cause> {
+fn omitted(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<Omitted>, DbError> {
     let mut by_loss = BTreeMap::new();
     for page in omissions::by_page(tx, job, OmissionReason::degrades)? {
         if !job.source.excuses(&page.data, page.meta.as_deref()) {
@@ -55,8 +55,8 @@ fn omitted(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<Omitted>, Cause> {
     Ok(by_loss.into_values().collect())
 }
 
-/// See [`Case::sitemap_entries`].
-fn sitemap_entries(tx: &mut Tx<'_>, job: &Job) -> Result<(u64, u64), Cause> {
+/// See [`JobResults::sitemap_entries`].
+fn sitemap_entries(tx: &mut Tx<'_>, job: &Job) -> Result<(u64, u64), DbError> {
     if job.stats.sitemaps == 0 || job.stats.skipped_as(Reason::NotFound) == 0 {
         return Ok((0, 0));
     }
@@ -66,25 +66,25 @@ fn sitemap_entries(tx: &mut Tx<'_>, job: &Job) -> Result<(u64, u64), Cause> {
     Ok((row.take()?, row.take()?))
 }
 
-fn read_example(row: &mut Row) -> Result<Example, Cause> {
+fn read_example(row: &mut Row) -> Result<Example, DbError> {
     Ok(Example { url: row.take()?, detail: row.take()? })
 }
 
 /// An example for each reason that has left requests dead or skipped, a dead one if there is any.
-pub fn examples(tx: &mut Tx<'_>, job: &Job) -> Result<BTreeMap<Reason, Example>, Cause> {
-    let skipped = job.stats.skipped.keys().map(|&reason| State::Skipped(reason));
+pub fn examples(tx: &mut Tx<'_>, job: &Job) -> Result<BTreeMap<Reason, Example>, DbError> {
+    let skipped = job.stats.skipped.keys().map(|&reason| RequestState::Skipped(reason));
     let found = tx.each(
         "SELECT reason, url, coalesce(detail, '') FROM requests WHERE job_id = $1 AND reason = $2 AND status = $3
          ORDER BY id LIMIT 1",
         skipped
-            .chain(job.stats.dead.keys().map(|&reason| State::Dead(reason)))
+            .chain(job.stats.dead.keys().map(|&reason| RequestState::Dead(reason)))
             .map(|state| values![job.id, state.reason(), state.status()]),
     )?;
     found.into_iter().flat_map(|found| found.rows).map(|mut row| Ok((row.take()?, read_example(&mut row)?))).collect()
 }
 
 /// The checks that pages are failing, those that most fail first.
-fn faults(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<Fault>, Cause> {
+fn faults(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<FailedCheck>, DbError> {
     if job.stats.rules.values().all(|rule| rule.failed == 0) {
         return Ok(Vec::new());
     }
@@ -95,12 +95,14 @@ fn faults(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<Fault>, Cause> {
                GROUP BY reason, fault) f
          CROSS JOIN requests r WHERE r.job_id = $1 AND r.id = f.first_id ORDER BY f.pages DESC, f.first_id LIMIT $2",
         &values![job.id, MAX_FAULTS],
-        |row| Ok(Fault { reason: row.take()?, check: row.take()?, pages: row.take()?, example: read_example(row)? }),
+        |row| {
+            Ok(FailedCheck { reason: row.take()?, check: row.take()?, pages: row.take()?, example: read_example(row)? })
+        },
     )
 }
 
 /// The dead requests that are not counted.
-fn excused(tx: &mut Tx<'_>, job: &Job) -> Result<BTreeMap<Reason, u64>, Cause> {
+fn excused(tx: &mut Tx<'_>, job: &Job) -> Result<BTreeMap<Reason, u64>, DbError> {
     let mut excused = BTreeMap::new();
     if job.source.is_monitor() || job.source.start.iter().any(|start| start.is_optional) {
         let sql = "SELECT reason, brief, place FROM requests WHERE job_id = $1 AND reason IS NOT NULL

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::JobId;
-use crate::model::clue::{Clue, Landing, RedirectStats};
+use crate::model::clue::{Clue, RedirectStats, RedirectTarget};
 use crate::model::failure::Reason;
-use crate::model::request::{RequestKind, State};
+use crate::model::request::{RequestKind, RequestState};
 use crate::model::text::clip;
 use crate::model::url::{CanonicalUrl, Fingerprint};
-use crate::store::db::{Cause, Result, Tx, values};
+use crate::store::db::{DbError, Result, Tx, values};
 use crate::store::frontier::request_rows::RequestRows;
 use crate::store::job::transaction::JobTransaction;
 use crate::store::monitor::intake;
@@ -18,14 +18,14 @@ use crate::store::results::withdraw::{EarlierRead, Withdrawn};
 /// A request that was redirected to a page which is not its own.
 struct WrongRedirect<'a> {
     stored: &'a StoredClue,
-    landing: &'a Landing,
+    landing: &'a RedirectTarget,
     fault: &'static str,
     /// Another request was rightly redirected to that page.
     is_right_for_another: bool,
 }
 
 /// Fails the requests that were redirected to the wrong page, and takes back their records.
-pub fn review_redirects(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), Cause> {
+pub fn review_redirects(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), DbError> {
     // A page that is wanted in its own right is read again, and may then be the only one that shows the usual layout.
     // So the other redirects are judged after that.
     review(tx, job_tx, |arrivals| arrivals.is_asked_for)?;
@@ -35,7 +35,7 @@ pub fn review_redirects(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<
     review(tx, job_tx, |arrivals| !arrivals.is_asked_for)
 }
 
-fn review(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, is_chosen: fn(RedirectStats) -> bool) -> Result<(), Cause> {
+fn review(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, is_chosen: fn(RedirectStats) -> bool) -> Result<(), DbError> {
     let job = job_tx.job.id;
     for_batches(tx, job, |tx, mut batch| {
         batch.retain(|stored| stored.has_succeeded && matches!(stored.clue, Clue::Landing(_)));
@@ -62,7 +62,7 @@ fn arrivals(
     tx: &mut Tx<'_>,
     job: JobId,
     pages: &BTreeSet<Fingerprint>,
-) -> Result<BTreeMap<Fingerprint, (RedirectStats, Vec<Landing>)>, Cause> {
+) -> Result<BTreeMap<Fingerprint, (RedirectStats, Vec<RedirectTarget>)>, DbError> {
     /// The most redirects to one page that are read, which is enough to tell that there are several.
     const MAX_LANDINGS_READ: usize = 50;
     /// Finds whether a page is wanted in its own right: as a seed, or as the detail page of some record.
@@ -87,7 +87,7 @@ fn arrivals(
 }
 
 /// Fails or skips these requests, and deletes what their pages gave.
-fn reject(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, wrong: &[WrongRedirect<'_>]) -> Result<(), Cause> {
+fn reject(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, wrong: &[WrongRedirect<'_>]) -> Result<(), DbError> {
     let reads = wrong.iter().map(|WrongRedirect { stored, .. }| EarlierRead {
         request: stored.request,
         as_landing: None,
@@ -97,7 +97,7 @@ fn reject(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, wrong: &[WrongRedirect<'
 
     let mut landings = Vec::new();
     for WrongRedirect { stored, landing, .. } in wrong {
-        let url = CanonicalUrl::try_from(landing.url.clone()).map_err(|_| Cause::Damaged(landing.url.clone()))?;
+        let url = CanonicalUrl::try_from(landing.url.clone()).map_err(|_| DbError::Damaged(landing.url.clone()))?;
         landings.push(stored.data.identify(&url));
     }
     let identities = wrong.iter().map(|WrongRedirect { stored, .. }| stored.identity);
@@ -106,9 +106,9 @@ fn reject(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, wrong: &[WrongRedirect<'
         let Some(row) = requests.get(stored.identity) else { continue };
         // Sitemaps lag behind their sites.
         row.state = if row.kind == RequestKind::Mapped {
-            State::Skipped(Reason::NotFound)
+            RequestState::Skipped(Reason::NotFound)
         } else {
-            State::Dead(Reason::NoRule)
+            RequestState::Dead(Reason::NoRule)
         };
         row.detail = Some(format!(
             "it redirects to {}, {fault}; if that is the right page, give rule `{}` a `require` that it meets",
@@ -125,7 +125,7 @@ fn reject(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, wrong: &[WrongRedirect<'
     let mut removed = BTreeSet::new();
     let mut reads = Vec::new();
     for ((&landing, unwanted), wrong) in landings.iter().zip(unwanted).zip(wrong) {
-        let Some(row) = requests.get(landing).filter(|row| row.state == State::Fetched) else { continue };
+        let Some(row) = requests.get(landing).filter(|row| row.state == RequestState::Fetched) else { continue };
         match unwanted.value()? {
             Some(request) if !(wrong.is_right_for_another && wrong.stored.data.is_plain()) => {
                 removed.insert(landing);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::model::JobId;
 use crate::model::request_data::Object;
 use crate::model::trend::{EmptyField, Trend, has_value};
-use crate::store::db::{BATCH_SIZE, Cause, Cursor, Result, Tx, values};
+use crate::store::db::{BATCH_SIZE, Cursor, DbError, Result, Tx, values};
 use crate::store::job::row::Job;
 use crate::store::results::clues;
 use crate::store::results::stored_records::records_after;
@@ -13,7 +13,7 @@ use crate::store::results::stored_records::records_after;
 /// For each field, how many records have it, and how many of those have a value in it.
 type Fill<'a> = BTreeMap<&'a str, (u64, u64)>;
 
-pub fn of(tx: &mut Tx<'_>, job: &Job) -> Result<Trend, Cause> {
+pub fn of(tx: &mut Tx<'_>, job: &Job) -> Result<Trend, DbError> {
     let Some(earlier) = last_verified_crawl(tx, job)? else { return Ok(Trend::default()) };
     Ok(Trend {
         records: Some((Job::load(tx, earlier)?.stats.records, job.stats.records)),
@@ -22,14 +22,14 @@ pub fn of(tx: &mut Tx<'_>, job: &Job) -> Result<Trend, Cause> {
     })
 }
 
-fn last_verified_crawl(tx: &mut Tx<'_>, job: &Job) -> Result<Option<JobId>, Cause> {
+fn last_verified_crawl(tx: &mut Tx<'_>, job: &Job) -> Result<Option<JobId>, DbError> {
     let sql = "SELECT id FROM jobs
                WHERE source = $1 AND id < $2 AND status = 'verified' AND series = 'crawl' AND is_submitted = 0
                ORDER BY id DESC LIMIT 1";
     tx.value(sql, &values![job.name.as_str(), job.id])
 }
 
-fn empty_fields(tx: &mut Tx<'_>, job: &Job, earlier: JobId) -> Result<Vec<EmptyField>, Cause> {
+fn empty_fields(tx: &mut Tx<'_>, job: &Job, earlier: JobId) -> Result<Vec<EmptyField>, DbError> {
     let fields = job.source.rules.iter().flat_map(|rule| &rule.fields);
     let optional = fields.filter(|field| !field.is_required).map(|field| field.name.as_str());
     // Nearly always the first few records show that every field is filled.
@@ -51,7 +51,7 @@ fn count_values<'a>(
     job: JobId,
     names: impl Iterator<Item = &'a str>,
     is_enough: impl Fn(&Fill<'a>) -> bool,
-) -> Result<Fill<'a>, Cause> {
+) -> Result<Fill<'a>, DbError> {
     let mut fill: Fill<'a> = names.map(|name| (name, (0, 0))).collect();
     let mut after = Cursor::default();
     while !is_enough(&fill) {

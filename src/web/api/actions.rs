@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::responses::{Requeued, Retried, RunRequested};
 use crate::model::MessageId;
 use crate::model::history::EventKind;
-use crate::model::job::Order;
+use crate::model::job::JobCommand;
 use crate::model::message::MessageStatus;
 use crate::store::{RunRequestResult, Store};
 use crate::supervise::watchdog::{Outcome, recover};
@@ -51,9 +51,9 @@ pub async fn on_job(
 fn act(store: &mut Store, id: &str, action: Action, params: &Params) -> Result<Value> {
     let job = find_job(store, id)?;
     match action {
-        Action::Pause => drop(orders::give(store, &job, Order::Pause)?),
-        Action::Resume => drop(orders::give(store, &job, Order::Resume)?),
-        Action::Cancel => drop(orders::give(store, &job, Order::Cancel)?),
+        Action::Pause => drop(orders::give(store, &job, JobCommand::Pause)?),
+        Action::Resume => drop(orders::give(store, &job, JobCommand::Resume)?),
+        Action::Cancel => drop(orders::give(store, &job, JobCommand::Cancel)?),
         Action::Ack => drop(orders::acknowledge(store, &job)?),
         Action::Retry => {
             params.allow_only(&["reason", "match"])?;

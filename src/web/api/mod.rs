@@ -25,7 +25,7 @@ use super::lookup::{find_job, find_request, masked_records};
 use super::mask::unmasked;
 use super::params::Params;
 use super::problem::{Problem, Result};
-use crate::store::{JobRef, Listing, RegisteredSource, Store};
+use crate::store::{JobRef, Paged, RegisteredSource, Store};
 use crate::supervise::report::Report;
 use crate::supervise::{JobOverview, Overview, metrics};
 
@@ -119,10 +119,8 @@ async fn records(State(app): Shared, Path(id): Path<String>, params: Params) -> 
 }
 
 async fn sources(State(app): Shared) -> Result<Response> {
-    read(&app, |store| {
-        Ok(Listing { items: store.registry()?.iter().map(RegisteredSource::view).collect(), next: None })
-    })
-    .await
+    read(&app, |store| Ok(Paged { items: store.registry()?.iter().map(RegisteredSource::view).collect(), next: None }))
+        .await
 }
 
 async fn outbox(State(app): Shared, params: Params) -> Result<Response> {

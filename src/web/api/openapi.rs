@@ -13,7 +13,7 @@ use crate::model::job::JobStatus;
 use crate::model::message::MessageStatus;
 use crate::model::request::RequestStatus;
 use crate::model::time::Timestamp;
-use crate::store::{Listing, MessageView, RequestHistory, RequestView, SourceView};
+use crate::store::{MessageView, Paged, RequestHistory, RequestView, SourceView};
 use crate::supervise::report::Report;
 use crate::supervise::{JobOverview, Overview};
 
@@ -63,7 +63,7 @@ fn operations() -> Vec<Operation> {
             .query::<String>("match"),
         post::<JobOverview>("/api/jobs/{id}/recover", "Take a stalled or orphaned job from its workers"),
         post::<JobOverview>("/api/jobs/{id}/ack", "Stop a degraded job from needing attention"),
-        get::<Listing<SourceView>>("/api/sources", "The registered sources, all in one page"),
+        get::<Paged<SourceView>>("/api/sources", "The registered sources, all in one page"),
         Operation {
             status: "202",
             ..post::<RunRequested>("/api/sources/{name}/run", "Make its next job or cycle due now")
@@ -118,7 +118,7 @@ fn get<Response: JsonSchema>(path: &'static str, summary: &'static str) -> Opera
 
 /// An operation that gives a list one page at a time.
 fn list<Item: JsonSchema>(path: &'static str, summary: &'static str) -> Operation {
-    get::<Listing<Item>>(path, summary).query::<String>("after").query::<u32>("limit")
+    get::<Paged<Item>>(path, summary).query::<String>("after").query::<u32>("limit")
 }
 
 fn post<Response: JsonSchema>(path: &'static str, summary: &'static str) -> Operation {

@@ -38,7 +38,7 @@ async fn show_job(
         let job = find_job(store, &id)?;
         let mut context = gather(store, &job)?;
         context["bar_to_retry"] = json!(retry_refusal(store, &job)?);
-        context["series"] = json!(<&str>::from(job.settings.series()));
+        context["series"] = json!(<&str>::from(job.settings.job_kind()));
         context["job"] = json!(JobOverview::of(store, job)?);
         Ok(context)
     })

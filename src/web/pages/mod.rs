@@ -24,7 +24,7 @@ use super::render::segment;
 use crate::model::job::JobStatus;
 use crate::model::message::MessageStatus;
 use crate::store::{RegisteredSource, Store};
-use crate::supervise::{Alert, Concern, NextStep, Overview};
+use crate::supervise::{Alert, AlertSubject, NextStep, Overview};
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -47,12 +47,12 @@ async fn overview(State(app): Shared, viewer: Viewer) -> Page {
         overview.jobs.sort_by_key(|one| (!one.job.needs_attention, one.job.status.is_over()));
         let alert = |Alert { concern, text, .. }: &Alert| {
             let link = match concern {
-                Concern::Job(job) => Some(format!("/jobs/{job}")),
-                Concern::Monitor(name) => Some(format!("/monitors/{}", segment(name))),
-                Concern::Outbox => Some("/outbox".into()),
-                Concern::Source(_) | Concern::Disk | Concern::Watchdog => None,
+                AlertSubject::Job(job) => Some(format!("/jobs/{job}")),
+                AlertSubject::Monitor(name) => Some(format!("/monitors/{}", segment(name))),
+                AlertSubject::Outbox => Some("/outbox".into()),
+                AlertSubject::Source(_) | AlertSubject::Disk | AlertSubject::Watchdog => None,
             };
-            let job = overview.jobs.iter().find(|one| *concern == Concern::Job(one.job.id));
+            let job = overview.jobs.iter().find(|one| *concern == AlertSubject::Job(one.job.id));
             json!({ "text": text, "link": link, "job": job })
         };
         // Leave out cycles, which are shown with their monitors.

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::view::{Page, SEARCH_TIME, Viewer, show};
 use crate::model::units::counted;
-use crate::store::{PastCycle, Window};
+use crate::store::{PageRequest, PastCycle};
 use crate::supervise::NextStep;
 use crate::web::app::Shared;
 use crate::web::chart::Chart;
@@ -32,11 +32,11 @@ pub async fn monitor(State(app): Shared, viewer: Viewer, Path(name): Path<String
             _ => Default::default(),
         };
         let latest =
-            store.latest_job(&name, crate::model::job::Series::Cycle)?.map(|job| store.job(job)).transpose()?;
+            store.latest_job(&name, crate::model::job::JobKind::Cycle)?.map(|job| store.job(job)).transpose()?;
         // An item's link must still work, so only the monitor's own keys are masked in it.
         let mut changes = json!(store.changes(&name)?);
         latest.as_ref().map(|job| job.settings.own_keys()).unwrap_or_default().mask_json(&mut changes);
-        let window = Window { after: None, limit: MESSAGES, patience: SEARCH_TIME };
+        let window = PageRequest { after: None, limit: MESSAGES, patience: SEARCH_TIME };
         let mut next_step = match &latest {
             Some(cycle) => NextStep::for_job(store, cycle)?,
             None => None,

@@ -7,7 +7,7 @@ use axum::response::Html;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::store::{Listing, Store, Window};
+use crate::store::{PageRequest, Paged, Store};
 use crate::web::access::MayWrite;
 use crate::web::app::App;
 use crate::web::params::Params;
@@ -32,7 +32,7 @@ pub async fn show(
 }
 
 /// One page of a list, with the links to its neighbours.
-pub fn paged(Listing { items, next }: Listing<impl Serialize>, params: &Params, window: Window) -> Value {
+pub fn paged(Paged { items, next }: Paged<impl Serialize>, params: &Params, window: PageRequest) -> Value {
     json!({
         "rows": items,
         "next": next.map(|next| params.with_cursor(Some(next))),

@@ -5,7 +5,7 @@ use http::{HeaderName, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
-use crate::fetch::browser::interface::{Kind, Subrequest};
+use crate::fetch::browser::interface::{Subrequest, SubrequestKind};
 use crate::fetch::cookies::Cookie;
 use crate::model::text::clip;
 
@@ -32,10 +32,10 @@ pub fn cookie(described: &Value) -> Option<(Url, Cookie)> {
 pub fn subrequest(paused: &Value) -> Option<Subrequest> {
     let request = &paused["request"];
     let kind = match paused["resourceType"].as_str()? {
-        "Script" => Kind::Script,
-        "XHR" | "Fetch" | "Preflight" | "Other" => Kind::Data,
-        "Stylesheet" => Kind::Style,
-        "Image" | "Media" | "Font" | "TextTrack" => Kind::Decoration,
+        "Script" => SubrequestKind::Script,
+        "XHR" | "Fetch" | "Preflight" | "Other" => SubrequestKind::Data,
+        "Stylesheet" => SubrequestKind::Style,
+        "Image" | "Media" | "Font" | "TextTrack" => SubrequestKind::Decoration,
         _ => return None,
     };
     let header = |(name, value): (&String, &Value)| {
@@ -46,7 +46,7 @@ pub fn subrequest(paused: &Value) -> Option<Subrequest> {
         headers.get(http::header::ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(start.as_bytes()))
     };
     // The browser's own request for the site's icon has no type.
-    if accepts("text/event-stream") || kind == Kind::Data && accepts("image/") {
+    if accepts("text/event-stream") || kind == SubrequestKind::Data && accepts("image/") {
         return None;
     }
     let body = match request["postDataEntries"].as_array() {

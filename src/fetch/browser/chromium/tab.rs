@@ -17,7 +17,9 @@ use super::process::Chromium;
 use super::protocol::{CallError, Event};
 use super::readiness::{Readiness, Traffic};
 use super::scrolling::Scrolling;
-use crate::fetch::browser::interface::{Answer, Kind, Listing, Network, RenderRequest, Rendering};
+use crate::fetch::browser::interface::{
+    Network, RenderRequest, Rendering, ScrollTarget, SubrequestKind, SubrequestResponse,
+};
 use crate::fetch::cookies::{Cookie, site_of};
 use crate::model::failure::{Failure, Reason};
 use crate::model::text::clip;
@@ -52,7 +54,7 @@ struct BrowserContext<'a> {
 struct Requests {
     started: usize,
     /// The requests that have no response yet, by their number.
-    unanswered: BTreeMap<usize, (Url, Kind)>,
+    unanswered: BTreeMap<usize, (Url, SubrequestKind)>,
     /// A description of the last request that was not sent although the page's content may depend on it.
     unsent: Option<String>,
 }
@@ -224,11 +226,11 @@ impl<'a> Tab<'a> {
     }
 
     /// Gives a paused request its response, or fails it. The command is sent at once, even if the future is dropped.
-    fn answer(&self, id: &Value, answer: Option<&Answer>) -> impl Future<Output = ()> + use<> {
+    fn answer(&self, id: &Value, answer: Option<&SubrequestResponse>) -> impl Future<Output = ()> + use<> {
         let sent = match answer {
             // Unlike other errors, this one leaves the page in place if it was a navigation.
             None => self.call("Fetch.failRequest", json!({ "requestId": id, "errorReason": "Aborted" })),
-            Some(Answer { status, headers, body }) => {
+            Some(SubrequestResponse { status, headers, body }) => {
                 let headers: Vec<_> = headers
                     .iter()
                     .flat_map(|(name, value)| [name.as_ref(), &b": "[..], value.as_bytes(), b"\0"])
@@ -307,7 +309,7 @@ impl<'a> Tab<'a> {
         }
     }
 
-    async fn scroll_to_end(&self, listing: Listing<'_>, time: Duration) -> Result<(), RenderError> {
+    async fn scroll_to_end(&self, listing: ScrollTarget<'_>, time: Duration) -> Result<(), RenderError> {
         let mut scrolling = Scrolling::within(time, listing.has_next);
         let mut stopwatch = Stopwatch::start();
         let earlier_requests = self.requests().started;

@@ -12,7 +12,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::error;
 use crate::fetch::tls::{self, Check};
 use crate::parse::user_text;
-use crate::store::db::error::{Cause, Result};
+use crate::store::db::error::{DbError, Result};
 use crate::store::db::postgres_address::{Address, SslMode};
 
 const MAX_PEM_BYTES: u64 = 4 << 20;
@@ -30,8 +30,8 @@ pub type Connection = tokio_postgres::Connection<Socket, <MakeRustlsConnect as M
 
 /// Connects to the first server that accepts. The caller must drive the connection, and then call
 /// [`configure_session`].
-pub async fn connect(address: &Address) -> Result<(Client, Connection), Cause> {
-    let mut result = Err(Cause::Refused("it names no host".into()));
+pub async fn connect(address: &Address) -> Result<(Client, Connection), DbError> {
+    let mut result = Err(DbError::Refused("it names no host".into()));
     for server in &address.servers {
         result = connect_to(server, address).await;
         if result.is_ok() {
@@ -41,7 +41,7 @@ pub async fn connect(address: &Address) -> Result<(Client, Connection), Cause> {
     result
 }
 
-async fn connect_to(server: &Config, address: &Address) -> Result<(Client, Connection), Cause> {
+async fn connect_to(server: &Config, address: &Address) -> Result<(Client, Connection), DbError> {
     let (first, second) = match address.ssl_mode {
         _ if !matches!(server.get_hosts(), [Host::Tcp(_), ..]) => (Negotiation::Disable, None),
         SslMode::Disable => (Negotiation::Disable, None),
@@ -49,16 +49,16 @@ async fn connect_to(server: &Config, address: &Address) -> Result<(Client, Conne
         SslMode::Prefer => (Negotiation::Prefer, Some(Negotiation::Disable)),
         SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => (Negotiation::Require, None),
     };
-    let tls = MakeRustlsConnect::new(tls_config(address).map_err(Cause::Refused)?);
+    let tls = MakeRustlsConnect::new(tls_config(address).map_err(DbError::Refused)?);
     let deadline = server.get_connect_timeout().copied().unwrap_or_default() + LOGIN_DEADLINE;
     let attempt = async |negotiation| {
         let mut config = server.clone();
         let connected = tokio::time::timeout(deadline, config.ssl_mode(negotiation).connect(tls.clone())).await;
-        connected.map_err(|_| Cause::Away("it did not answer".into()))?.map_err(|error| error::at_login(&error))
+        connected.map_err(|_| DbError::Away("it did not answer".into()))?.map_err(|error| error::at_login(&error))
     };
     match (attempt(first).await, second) {
-        (Err(Cause::Refused(why)), Some(second)) => {
-            let connected = attempt(second).await.map_err(|_| Cause::Refused(why.clone()))?;
+        (Err(DbError::Refused(why)), Some(second)) => {
+            let connected = attempt(second).await.map_err(|_| DbError::Refused(why.clone()))?;
             if second == Negotiation::Disable {
                 tracing::warn!(
                     topic = "sslmode",

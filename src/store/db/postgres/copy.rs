@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::store::db::connection::Store;
-use crate::store::db::error::{Cause, Result};
+use crate::store::db::error::{DbError, Result};
 use crate::store::db::location::Location;
 use crate::store::db::options::{Durability, OpenMode};
 use crate::store::db::sql::{Access, Database};
@@ -18,7 +18,7 @@ struct Table {
 }
 
 impl Table {
-    fn all_in(sqlite: &mut dyn Database) -> Result<Vec<Self>, Cause> {
+    fn all_in(sqlite: &mut dyn Database) -> Result<Vec<Self>, DbError> {
         let names =
             sqlite.run("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'", &[])?;
         let mut tables = Vec::new();
@@ -30,7 +30,7 @@ impl Table {
     }
 
     /// Inserts rows into this table. `clause` goes before `VALUES`.
-    fn insert(&self, to: &mut dyn Database, clause: &str, rows: Vec<Row>) -> Result<(), Cause> {
+    fn insert(&self, to: &mut dyn Database, clause: &str, rows: Vec<Row>) -> Result<(), DbError> {
         let slots: Vec<_> = (1..=self.columns.len()).map(|slot| format!("${slot}")).collect();
         let columns = self.columns.join(", ");
         let slots = slots.join(", ");
@@ -40,7 +40,7 @@ impl Table {
     }
 }
 
-pub fn to_sqlite(from: &mut dyn Database, path: &Path) -> Result<(), Cause> {
+pub fn to_sqlite(from: &mut dyn Database, path: &Path) -> Result<(), DbError> {
     let purpose = OpenMode::Create(Durability::Normal);
     let mut copy = Store::new(Box::new(Sqlite::open(path, purpose)?), Location::Sqlite(path.into()));
     copy.migrate(purpose).map_err(|error| error.cause)?;
@@ -70,7 +70,7 @@ impl Store {
             tx.database.lock_store()?;
             for table in Table::all_in(from)? {
                 if tx.row(&format!("SELECT 1 FROM {} LIMIT 1", table.name), &[])?.is_some() {
-                    return Err(Cause::NotEmpty);
+                    return Err(DbError::NotEmpty);
                 }
                 copy_rows(&table, from, tx.database)?;
                 continue_ids(&table, from, tx.database)?;
@@ -82,7 +82,7 @@ impl Store {
 
 /// Copies a table in batches. It pages by the primary key, since not every table has a `rowid` and an offset would take
 /// quadratic time.
-fn copy_rows(table: &Table, from: &mut dyn Database, to: &mut dyn Database) -> Result<(), Cause> {
+fn copy_rows(table: &Table, from: &mut dyn Database, to: &mut dyn Database) -> Result<(), DbError> {
     let sql = "SELECT name FROM pragma_table_info($1) WHERE pk > 0 ORDER BY pk";
     let mut key: Vec<String> = from.run(sql, &values![table.name.as_str()])?.read(Row::take)?;
     if key.is_empty() {
@@ -110,7 +110,7 @@ fn copy_rows(table: &Table, from: &mut dyn Database, to: &mut dyn Database) -> R
 }
 
 /// Makes new rows take ids after all that the table has had.
-fn continue_ids(table: &Table, from: &mut dyn Database, to: &mut dyn Database) -> Result<(), Cause> {
+fn continue_ids(table: &Table, from: &mut dyn Database, to: &mut dyn Database) -> Result<(), DbError> {
     if table.columns.iter().all(|column| column != "id") {
         return Ok(());
     }

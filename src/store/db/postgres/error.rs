@@ -5,11 +5,11 @@ use std::io;
 
 use tokio_postgres::Error;
 
-use crate::store::db::error::Cause;
+use crate::store::db::error::DbError;
 use crate::store::db::postgres_address::describe;
 
 /// Classifies an error while logging in. Any that is not transient is a refusal, by the server or by us.
-pub fn at_login(error: &Error) -> Cause {
+pub fn at_login(error: &Error) -> DbError {
     let tls = error
         .source()
         .and_then(|source| source.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref::<rustls::Error>());
@@ -19,7 +19,7 @@ pub fn at_login(error: &Error) -> Cause {
         }
         _ => "",
     };
-    if is_transient(error) { Cause::Away(describe(error)) } else { Cause::Refused(describe(error) + remedy) }
+    if is_transient(error) { DbError::Away(describe(error)) } else { DbError::Refused(describe(error) + remedy) }
 }
 
 fn is_transient(error: &Error) -> bool {
@@ -34,7 +34,7 @@ fn is_transient(error: &Error) -> bool {
         || matches!(state, "25P03" | "25P04" | "53200" | "53300" | "25006")
 }
 
-impl From<Error> for Cause {
+impl From<Error> for DbError {
     fn from(error: Error) -> Self {
         let detail = describe(&error);
         match error.code().map_or("", |state| state.code()) {

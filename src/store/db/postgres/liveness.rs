@@ -12,7 +12,7 @@ use tokio_postgres::AsyncMessage;
 
 use super::connect::{Connection, configure_session, connect};
 use crate::model::WorkerId;
-use crate::store::db::error::{Cause, Result};
+use crate::store::db::error::{DbError, Result};
 use crate::store::db::notifier::WorkNotifier;
 use crate::store::db::postgres_address::Address;
 
@@ -25,7 +25,7 @@ pub struct LivenessLock {
 }
 
 impl LivenessLock {
-    pub fn hold(address: &Arc<Address>, worker: WorkerId, notifier: Arc<WorkNotifier>) -> Result<Self, Cause> {
+    pub fn hold(address: &Arc<Address>, worker: WorkerId, notifier: Arc<WorkNotifier>) -> Result<Self, DbError> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (stop, dropped) = oneshot::channel();
         let (report, outcome) = mpsc::channel();
@@ -43,9 +43,9 @@ impl LivenessLock {
                 client.batch_execute(&format!("LISTEN \"{schema}\"; SELECT pg_advisory_lock({space}, {worker})")).await
             };
             let taken = tokio::select! {
-                taken = take => taken.map_err(Cause::from),
-                () = listen(&mut connection, &notifier) => Err(Cause::Away("the connection was closed".into())),
-                () = tokio::time::sleep(DEADLINE) => Err(Cause::Away("it did not grant a lock in time".into())),
+                taken = take => taken.map_err(DbError::from),
+                () = listen(&mut connection, &notifier) => Err(DbError::Away("the connection was closed".into())),
+                () = tokio::time::sleep(DEADLINE) => Err(DbError::Away("it did not grant a lock in time".into())),
             };
             let is_held = taken.is_ok();
             let _ = report.send(taken);
@@ -59,7 +59,7 @@ impl LivenessLock {
             }
         };
         std::thread::Builder::new().name("presence".into()).spawn(move || runtime.block_on(attend))?;
-        outcome.recv().map_err(|_| Cause::Other("the thread that holds its lock has crashed".into()))??;
+        outcome.recv().map_err(|_| DbError::Other("the thread that holds its lock has crashed".into()))??;
         Ok(Self { worker, _stop: stop })
     }
 }

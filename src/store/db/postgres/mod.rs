@@ -15,7 +15,7 @@ mod types;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::error::{Cause, Result};
+use super::error::{DbError, Result};
 use super::notifier::WorkNotifier;
 use super::options::{Durability, OpenMode};
 use super::postgres_address::Address;
@@ -47,7 +47,7 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub fn open(address: Arc<Address>, purpose: OpenMode) -> Result<Self, Cause> {
+    pub fn open(address: Arc<Address>, purpose: OpenMode) -> Result<Self, DbError> {
         let durability = if let OpenMode::Create(durability) = purpose { durability } else { Durability::Full };
         let session = Some(Session::open(&address)?);
         Ok(Self {
@@ -61,18 +61,18 @@ impl Postgres {
         })
     }
 
-    fn connect(&mut self) -> Result<(), Cause> {
+    fn connect(&mut self) -> Result<(), DbError> {
         if self.session.is_none() {
             self.session = Some(Session::open(&self.address).map_err(as_transient)?);
         }
         Ok(())
     }
 
-    fn with_session<T>(&mut self, work: impl FnOnce(&mut Session) -> Result<T, Cause>) -> Result<T, Cause> {
-        let result = work(self.session.as_mut().ok_or_else(|| Cause::Away("the connection was lost".into()))?);
+    fn with_session<T>(&mut self, work: impl FnOnce(&mut Session) -> Result<T, DbError>) -> Result<T, DbError> {
+        let result = work(self.session.as_mut().ok_or_else(|| DbError::Away("the connection was lost".into()))?);
         match result {
-            Err(Cause::Away(_)) => self.session = None,
-            Err(Cause::Contended) => self.was_blocked = true,
+            Err(DbError::Away(_)) => self.session = None,
+            Err(DbError::Contended) => self.was_blocked = true,
             _ => {}
         }
         result
@@ -80,7 +80,7 @@ impl Postgres {
 
     /// Ends the sessions of other processes that have stalled while holding locks. The server ends a transaction that
     /// is idle for too long, but not one whose client stops in mid-statement.
-    fn evict_stalled_peers(&mut self) -> Result<(), Cause> {
+    fn evict_stalled_peers(&mut self) -> Result<(), DbError> {
         let sql = format!(
             "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
              WHERE usename = current_user AND application_name = current_setting('application_name')
@@ -98,18 +98,18 @@ impl Postgres {
         Ok(())
     }
 
-    fn script(&mut self, sql: &str) -> Result<Option<i64>, Cause> {
+    fn script(&mut self, sql: &str) -> Result<Option<i64>, DbError> {
         self.with_session(|session| session.script(sql))
     }
 }
 
 /// Treats a refusal as transient. A server that accepted us before and refuses now is probably under maintenance.
-fn as_transient(cause: Cause) -> Cause {
-    if let Cause::Refused(why) = cause { Cause::Away(why) } else { cause }
+fn as_transient(cause: DbError) -> DbError {
+    if let DbError::Refused(why) = cause { DbError::Away(why) } else { cause }
 }
 
 impl Database for Postgres {
-    fn begin(&mut self, access: Access) -> Result<Timestamp, Cause> {
+    fn begin(&mut self, access: Access) -> Result<Timestamp, DbError> {
         self.connect()?;
         // A worker that has heard nothing for so long has lost its lease anyway, and does better to reconnect.
         let deadline = if self.liveness.is_some() { 2 * self.stall_limit + LONGEST_STALL } else { LONGEST_STATEMENT };
@@ -141,26 +141,26 @@ impl Database for Postgres {
         if now.is_none() {
             self.session = None;
         }
-        now.map(Timestamp).ok_or(Cause::Pooled)
+        now.map(Timestamp).ok_or(DbError::Pooled)
     }
 
-    fn commit(&mut self) -> Result<(), Cause> {
+    fn commit(&mut self) -> Result<(), DbError> {
         self.script("COMMIT").map(drop)
     }
 
-    fn rollback(&mut self) -> Result<(), Cause> {
+    fn rollback(&mut self) -> Result<(), DbError> {
         if self.session.is_some() { self.script("ROLLBACK").map(drop) } else { Ok(()) }
     }
 
-    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<StatementResult>, Cause> {
+    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<StatementResult>, DbError> {
         self.with_session(|session| session.pipeline(sql, rows))
     }
 
-    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<StatementResult, Cause> {
+    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<StatementResult, DbError> {
         self.with_session(|session| session.by_columns(bulk::sql(statement), rows))
     }
 
-    fn lock_store(&mut self) -> Result<(), Cause> {
+    fn lock_store(&mut self) -> Result<(), DbError> {
         self.script(&format!("SELECT pg_advisory_xact_lock({}, 0)", self.address.lock_space())).map(drop)
     }
 
@@ -173,22 +173,22 @@ impl Database for Postgres {
         MIGRATIONS
     }
 
-    fn schema_version(&mut self) -> Result<i64, Cause> {
+    fn schema_version(&mut self) -> Result<i64, DbError> {
         let address = self.address.clone();
         let sql = "SELECT count(*), count(*) FILTER (WHERE relname = 'holdfast_format')
              FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE nspname::text = $1";
         let mut found = self.run(sql, &values![address.schema.as_str()])?.one()?;
         match (found.take::<u64>()?, found.take()?) {
             (0, _) => Ok(0),
-            (_, false) => Err(Cause::Foreign),
+            (_, false) => Err(DbError::Foreign),
             (_, true) => {
                 let version = self.script(&format!("SELECT version FROM \"{}\".holdfast_format", address.schema))?;
-                version.ok_or_else(|| Cause::Damaged("its format is not recorded".into()))
+                version.ok_or_else(|| DbError::Damaged("its format is not recorded".into()))
             }
         }
     }
 
-    fn apply(&mut self, script: &str, version: i64) -> Result<(), Cause> {
+    fn apply(&mut self, script: &str, version: i64) -> Result<(), DbError> {
         let schema = self.address.schema.clone();
         // Creating one takes a privilege on the database, even if it exists.
         if self.run("SELECT 1 FROM pg_namespace WHERE nspname::text = $1", &values![schema.as_str()])?.rows.is_empty() {
@@ -197,12 +197,12 @@ impl Database for Postgres {
         self.script(&format!("{script}; UPDATE holdfast_format SET version = {version}")).map(drop)
     }
 
-    fn hold_liveness_lock(&mut self, worker: WorkerId, notifier: &Arc<WorkNotifier>) -> Result<(), Cause> {
+    fn hold_liveness_lock(&mut self, worker: WorkerId, notifier: &Arc<WorkNotifier>) -> Result<(), DbError> {
         self.liveness = Some(LivenessLock::hold(&self.address, worker, notifier.clone()).map_err(as_transient)?);
         Ok(())
     }
 
-    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, Cause> {
+    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, DbError> {
         let sql = "SELECT NOT pg_try_advisory_xact_lock_shared($1::bigint::int, $2::bigint::int)";
         let rows: Vec<_> =
             workers.iter().map(|&worker| values![i64::from(self.address.lock_space()), worker]).collect();
@@ -211,12 +211,12 @@ impl Database for Postgres {
     }
 
     /// Only the server can end another worker's lock, and nothing looks at it once its row is gone.
-    fn drop_liveness_lock(&mut self, worker: WorkerId) -> Result<(), Cause> {
+    fn drop_liveness_lock(&mut self, worker: WorkerId) -> Result<(), DbError> {
         self.liveness.take_if(|liveness| liveness.worker == worker);
         Ok(())
     }
 
-    fn up_since(&mut self) -> Result<Timestamp, Cause> {
+    fn up_since(&mut self) -> Result<Timestamp, DbError> {
         Ok(Timestamp(
             self.script("SELECT floor(date_part('epoch', pg_postmaster_start_time()) * 1000)::bigint")?.unwrap_or(0),
         ))
@@ -226,39 +226,39 @@ impl Database for Postgres {
         true
     }
 
-    fn notify_workers(&mut self) -> Result<(), Cause> {
+    fn notify_workers(&mut self) -> Result<(), DbError> {
         self.script(&format!("NOTIFY \"{}\"", self.address.schema)).map(drop)
     }
 
-    fn note(&mut self, name: &str) -> Result<Option<String>, Cause> {
+    fn note(&mut self, name: &str) -> Result<Option<String>, DbError> {
         self.connect()?;
         self.run("SELECT note FROM notes WHERE name = $1", &values![name])?.value()
     }
 
-    fn set_note(&mut self, name: &str, note: &str) -> Result<(), Cause> {
+    fn set_note(&mut self, name: &str, note: &str) -> Result<(), DbError> {
         self.connect()?;
         self.run("INSERT INTO notes VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET note = $2", &values![name, note])
             .map(drop)
     }
 
-    fn lock_watchdog(&mut self, is_wanted: bool) -> Result<bool, Cause> {
+    fn lock_watchdog(&mut self, is_wanted: bool) -> Result<bool, DbError> {
         self.connect()?;
         let function = if is_wanted { "pg_try_advisory_lock" } else { "pg_advisory_unlock" };
         Ok(self.script(&format!("SELECT {function}({}, -1)::int", self.address.lock_space()))? == Some(1))
     }
 
-    fn is_watchdog_locked(&mut self) -> Result<bool, Cause> {
+    fn is_watchdog_locked(&mut self) -> Result<bool, DbError> {
         self.connect()?;
         let sql = format!("SELECT pg_try_advisory_xact_lock_shared({}, -1)::int", self.address.lock_space());
         Ok(self.script(&sql)? == Some(0))
     }
 
     /// The server ends the transaction of a frozen process by itself.
-    fn blocker(&mut self) -> Result<Option<u32>, Cause> {
+    fn blocker(&mut self) -> Result<Option<u32>, DbError> {
         Ok(None)
     }
 
-    fn disk(&mut self) -> Result<Disk, Cause> {
+    fn disk(&mut self) -> Result<Disk, DbError> {
         self.connect()?;
         // By the planner's figures, which need no lock.
         let sql = "SELECT (coalesce(sum(relpages), 0) * current_setting('block_size')::bigint)::bigint FROM pg_class
@@ -267,15 +267,15 @@ impl Database for Postgres {
     }
 
     /// Finds nothing, since checking pages is for the server's own tools.
-    fn check_integrity(&mut self) -> Result<Vec<String>, Cause> {
+    fn check_integrity(&mut self) -> Result<Vec<String>, DbError> {
         Ok(Vec::new())
     }
 
-    fn copy_to(&mut self, path: &std::path::Path) -> Result<(), Cause> {
+    fn copy_to(&mut self, path: &std::path::Path) -> Result<(), DbError> {
         copy::to_sqlite(self, path)
     }
 
-    fn close(self: Box<Self>) -> Result<(), Cause> {
+    fn close(self: Box<Self>) -> Result<(), DbError> {
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 use super::connect::connect;
-use crate::store::db::error::{Cause, Result};
+use crate::store::db::error::{DbError, Result};
 use crate::store::db::postgres_address::Address;
 
 /// How long to wait for a second session. A pooler in session mode may have none to spare, and then keeps a client
@@ -16,7 +16,7 @@ use crate::store::db::postgres_address::Address;
 const SECOND_SESSION_DEADLINE: Duration = Duration::from_secs(2);
 
 /// Returns the server process that is this client's own, or fails if it has none.
-pub async fn own_backend(client: &Client, address: &Address) -> Result<i64, Cause> {
+pub async fn own_backend(client: &Client, address: &Address) -> Result<i64, DbError> {
     let backend = backend_of(client).await?;
     if announced_backend(client).await == Some(backend) {
         return Ok(backend);
@@ -26,22 +26,22 @@ pub async fn own_backend(client: &Client, address: &Address) -> Result<i64, Caus
     let is_shared = matches!(second, Ok(Ok(other)) if other == backend);
     for _ in 0..2 {
         if is_shared || backend_of(client).await? != backend {
-            return Err(Cause::Pooled);
+            return Err(DbError::Pooled);
         }
     }
     Ok(backend)
 }
 
-async fn backend_of(client: &Client) -> Result<i64, Cause> {
+async fn backend_of(client: &Client) -> Result<i64, DbError> {
     let messages = client.simple_query("SELECT pg_backend_pid()").await?;
     let pid = messages.iter().find_map(|message| match message {
         SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
         _ => None,
     });
-    pid.ok_or_else(|| Cause::Other("it did not name its process".into()))
+    pid.ok_or_else(|| DbError::Other("it did not name its process".into()))
 }
 
-async fn backend_of_new_client(address: &Address) -> Result<i64, Cause> {
+async fn backend_of_new_client(address: &Address) -> Result<i64, DbError> {
     let (client, connection) = connect(address).await?;
     tokio::spawn(connection);
     backend_of(&client).await

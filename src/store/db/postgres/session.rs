@@ -13,7 +13,7 @@ use tokio_postgres::{Client, Error, SimpleQueryMessage, Statement};
 use super::connect::{configure_session, connect};
 use super::pooler::own_backend;
 use super::types::read_row;
-use crate::store::db::error::{Cause, Result};
+use crate::store::db::error::{DbError, Result};
 use crate::store::db::postgres_address::Address;
 use crate::store::db::sql::StatementResult;
 use crate::store::db::value::Value;
@@ -41,11 +41,11 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn open(address: &Address) -> Result<Self, Cause> {
+    pub fn open(address: &Address) -> Result<Self, DbError> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (client, connection) = runtime.block_on(connect(address))?;
         if !matches!(connection.parameter("server_encoding"), Some("UTF8" | "SQL_ASCII")) {
-            return Err(Cause::Refused(
+            return Err(DbError::Refused(
                 "its encoding cannot hold all text; use a database with ENCODING 'UTF8'".into(),
             ));
         }
@@ -64,7 +64,7 @@ impl Session {
     }
 
     /// Runs statements without parameters, and gives the last value selected if that is a number.
-    pub fn script(&mut self, sql: &str) -> Result<Option<i64>, Cause> {
+    pub fn script(&mut self, sql: &str) -> Result<Option<i64>, DbError> {
         let messages = self.wait(async |client| client.simple_query(sql).await)?;
         let last = messages
             .iter()
@@ -74,7 +74,7 @@ impl Session {
     }
 
     /// Sends a statement for every row before it waits for the first answer.
-    pub fn pipeline(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<StatementResult>, Cause> {
+    pub fn pipeline(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<StatementResult>, DbError> {
         let statement = self.prepare(sql)?;
         self.wait(async |client| {
             // All are awaited, so that the error given is the first and not one of those that it causes.
@@ -86,7 +86,7 @@ impl Session {
     }
 
     /// Runs a statement whose parameters are arrays, one for each column.
-    pub fn by_columns(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<StatementResult, Cause> {
+    pub fn by_columns(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<StatementResult, DbError> {
         let statement = self.prepare(sql)?;
         let mut total = StatementResult::default();
         for rows in rows.chunks(ROWS_PER_STATEMENT) {
@@ -98,7 +98,7 @@ impl Session {
         Ok(total)
     }
 
-    fn prepare(&mut self, sql: &str) -> Result<Statement, Cause> {
+    fn prepare(&mut self, sql: &str) -> Result<Statement, DbError> {
         if let Some(statement) = self.statements.get(sql) {
             return Ok(statement.clone());
         }
@@ -108,10 +108,10 @@ impl Session {
         Ok(statement)
     }
 
-    fn wait<T, E: Into<Cause>>(&mut self, work: impl AsyncFnOnce(&Client) -> Result<T, E>) -> Result<T, Cause> {
-        let client = self.client.as_ref().ok_or_else(|| Cause::Away("the connection is closed".into()))?;
+    fn wait<T, E: Into<DbError>>(&mut self, work: impl AsyncFnOnce(&Client) -> Result<T, E>) -> Result<T, DbError> {
+        let client = self.client.as_ref().ok_or_else(|| DbError::Away("the connection is closed".into()))?;
         let result = self.runtime.block_on(async { tokio::time::timeout(self.deadline, work(client)).await });
-        result.map_err(|_| Cause::Away("it has stopped answering".into()))?.map_err(Into::into)
+        result.map_err(|_| DbError::Away("it has stopped answering".into()))?.map_err(Into::into)
     }
 }
 

@@ -17,7 +17,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Statement};
 
-use super::error::{Cause, Result};
+use super::error::{DbError, Result};
 use super::notifier::WorkNotifier;
 use super::options::OpenMode;
 use super::sql::{Access, Bulk, Database, Disk, StatementResult, request_columns};
@@ -49,7 +49,7 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
-    pub fn open(path: &Path, purpose: OpenMode) -> Result<Self, Cause> {
+    pub fn open(path: &Path, purpose: OpenMode) -> Result<Self, DbError> {
         let path = open::locate(path, purpose)?;
         let mark = restore::prepare_to_open(&path)?;
         let connection = open::connect(&path, purpose)?;
@@ -68,20 +68,20 @@ impl Sqlite {
         })
     }
 
-    fn simple(&self, sql: &str) -> Result<(), Cause> {
+    fn simple(&self, sql: &str) -> Result<(), DbError> {
         self.connection.prepare_cached(sql)?.execute([])?;
         Ok(())
     }
 
     /// Copies the log into the database and empties it, unless other connections are in the way.
-    fn empty_wal(&mut self) -> Result<bool, Cause> {
+    fn empty_wal(&mut self) -> Result<bool, DbError> {
         self.connection.busy_timeout(READER_TIMEOUT)?;
         let blocked = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
         self.connection.busy_handler(Some(open::wait_for_lock))?;
         Ok(!blocked?)
     }
 
-    fn bound_wal(&mut self) -> Result<(), Cause> {
+    fn bound_wal(&mut self) -> Result<(), DbError> {
         let size = size_of(&self.wal);
         if size <= WAL_LIMIT || size > self.wal_limit && self.empty_wal()? {
             self.wal_limit = WAL_LIMIT;
@@ -98,17 +98,17 @@ impl Sqlite {
 }
 
 impl Database for Sqlite {
-    fn begin(&mut self, access: Access) -> Result<Timestamp, Cause> {
+    fn begin(&mut self, access: Access) -> Result<Timestamp, DbError> {
         // SQLite would go on with a file that nobody else can reach.
         if FileIdentity::of(&self.path).ok() != Some(self.identity) {
-            return Err(Cause::Replaced);
+            return Err(DbError::Replaced);
         }
         self.writing = access != Access::Read;
         self.simple(if self.writing { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
         Ok(SystemTime::now().into())
     }
 
-    fn commit(&mut self) -> Result<(), Cause> {
+    fn commit(&mut self) -> Result<(), DbError> {
         self.simple("COMMIT")?;
         if self.writing && !std::mem::replace(&mut self.wrote, true) {
             self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
@@ -116,25 +116,25 @@ impl Database for Sqlite {
         if self.writing { self.bound_wal() } else { Ok(()) }
     }
 
-    fn rollback(&mut self) -> Result<(), Cause> {
+    fn rollback(&mut self) -> Result<(), DbError> {
         // Some errors end the transaction by themselves.
         if self.connection.is_autocommit() { Ok(()) } else { self.simple("ROLLBACK") }
     }
 
-    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<StatementResult>, Cause> {
+    fn run_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<StatementResult>, DbError> {
         let mut effects = Vec::with_capacity(rows.len());
         run_for_each(&self.connection, sql, rows, |effect| effects.push(effect))?;
         Ok(effects)
     }
 
-    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<StatementResult, Cause> {
+    fn run_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<StatementResult, DbError> {
         let mut total = StatementResult::default();
         run_for_each(&self.connection, bulk_sql(statement), rows, |effect| total.extend(effect))?;
         Ok(total)
     }
 
     /// Every writer has the whole file to itself.
-    fn lock_store(&mut self) -> Result<(), Cause> {
+    fn lock_store(&mut self) -> Result<(), DbError> {
         Ok(())
     }
 
@@ -145,29 +145,29 @@ impl Database for Sqlite {
         MIGRATIONS
     }
 
-    fn schema_version(&mut self) -> Result<i64, Cause> {
+    fn schema_version(&mut self) -> Result<i64, DbError> {
         open::pragma(&self.connection, "user_version")
     }
 
-    fn apply(&mut self, script: &str, version: i64) -> Result<(), Cause> {
+    fn apply(&mut self, script: &str, version: i64) -> Result<(), DbError> {
         Ok(self.connection.execute_batch(&format!(
             "{script}; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {version}"
         ))?)
     }
 
-    fn hold_liveness_lock(&mut self, worker: WorkerId, _: &Arc<WorkNotifier>) -> Result<(), Cause> {
+    fn hold_liveness_lock(&mut self, worker: WorkerId, _: &Arc<WorkNotifier>) -> Result<(), DbError> {
         Ok(self.liveness.hold(worker)?)
     }
 
-    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, Cause> {
+    fn are_present(&mut self, workers: &[WorkerId]) -> Result<Vec<bool>, DbError> {
         workers.iter().map(|&worker| Ok(self.liveness.is_held(worker)?)).collect()
     }
 
-    fn drop_liveness_lock(&mut self, worker: WorkerId) -> Result<(), Cause> {
+    fn drop_liveness_lock(&mut self, worker: WorkerId) -> Result<(), DbError> {
         Ok(self.liveness.remove(worker)?)
     }
 
-    fn up_since(&mut self) -> Result<Timestamp, Cause> {
+    fn up_since(&mut self) -> Result<Timestamp, DbError> {
         Ok(Timestamp::EPOCH)
     }
 
@@ -175,49 +175,49 @@ impl Database for Sqlite {
         false
     }
 
-    fn notify_workers(&mut self) -> Result<(), Cause> {
+    fn notify_workers(&mut self) -> Result<(), DbError> {
         Ok(())
     }
 
-    fn note(&mut self, name: &str) -> Result<Option<String>, Cause> {
+    fn note(&mut self, name: &str) -> Result<Option<String>, DbError> {
         Ok(self.side_files.note(name)?)
     }
 
-    fn set_note(&mut self, name: &str, note: &str) -> Result<(), Cause> {
+    fn set_note(&mut self, name: &str, note: &str) -> Result<(), DbError> {
         Ok(self.side_files.set_note(name, note)?)
     }
 
-    fn lock_watchdog(&mut self, is_wanted: bool) -> Result<bool, Cause> {
+    fn lock_watchdog(&mut self, is_wanted: bool) -> Result<bool, DbError> {
         Ok(self.side_files.lock_watchdog(is_wanted)?)
     }
 
-    fn is_watchdog_locked(&mut self) -> Result<bool, Cause> {
+    fn is_watchdog_locked(&mut self) -> Result<bool, DbError> {
         Ok(self.side_files.is_watchdog_locked()?)
     }
 
-    fn blocker(&mut self) -> Result<Option<u32>, Cause> {
+    fn blocker(&mut self) -> Result<Option<u32>, DbError> {
         Ok(self.side_files.writer()?)
     }
 
-    fn disk(&mut self) -> Result<Disk, Cause> {
-        self.side_files.disk().map_err(|error| if self.path.exists() { error.into() } else { Cause::Replaced })
+    fn disk(&mut self) -> Result<Disk, DbError> {
+        self.side_files.disk().map_err(|error| if self.path.exists() { error.into() } else { DbError::Replaced })
     }
 
-    fn check_integrity(&mut self) -> Result<Vec<String>, Cause> {
+    fn check_integrity(&mut self) -> Result<Vec<String>, DbError> {
         let mut faults = self.run("PRAGMA integrity_check(20)", &[])?.read(Row::take::<String>)?;
         faults.retain(|fault| fault != "ok");
         Ok(faults)
     }
 
-    fn copy_to(&mut self, path: &Path) -> Result<(), Cause> {
+    fn copy_to(&mut self, path: &Path) -> Result<(), DbError> {
         // In one step, or each commit by another process would start it over.
         match rusqlite::backup::Backup::new(&self.connection, &mut Connection::open(path)?)?.step(-1)? {
             rusqlite::backup::StepResult::Done => Ok(()),
-            _ => Err(Cause::Locked),
+            _ => Err(DbError::Locked),
         }
     }
 
-    fn close(mut self: Box<Self>) -> Result<(), Cause> {
+    fn close(mut self: Box<Self>) -> Result<(), DbError> {
         if self.wrote {
             self.empty_wal()?;
         }
@@ -283,7 +283,7 @@ fn run_for_each(
     sql: &str,
     rows: &[&[Value<'_>]],
     mut take: impl FnMut(StatementResult),
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     let mut statement = connection.prepare_cached(sql)?;
     let positions = positions(&statement);
     let columns = statement.column_count();
@@ -291,7 +291,7 @@ fn run_for_each(
     for parameters in rows {
         for (slot, position) in (1_usize..).zip(&positions) {
             let value = position.and_then(|position| parameters.get(position));
-            let value = value.ok_or_else(|| Cause::Other(format!("a parameter is missing for: {sql}")))?;
+            let value = value.ok_or_else(|| DbError::Other(format!("a parameter is missing for: {sql}")))?;
             statement.raw_bind_parameter(slot, to_sqlite(value))?;
         }
         let mut results = statement.raw_query();
@@ -324,19 +324,21 @@ fn to_sqlite<'a>(value: &'a Value<'_>) -> ValueRef<'a> {
     }
 }
 
-fn from_sqlite(value: ValueRef<'_>) -> Result<Value<'static>, Cause> {
+fn from_sqlite(value: ValueRef<'_>) -> Result<Value<'static>, DbError> {
     Ok(match value {
         ValueRef::Null => Value::Null,
         ValueRef::Integer(integer) => Value::Integer(integer),
         ValueRef::Text(text) => {
-            String::from_utf8(text.into()).map_err(|error| Cause::Damaged(error.to_string()))?.into()
+            String::from_utf8(text.into()).map_err(|error| DbError::Damaged(error.to_string()))?.into()
         }
         ValueRef::Blob(bytes) => Value::Blob(bytes.to_vec().into()),
-        ValueRef::Real(_) => return Err(Cause::Damaged("a column holds a fraction instead of a whole number".into())),
+        ValueRef::Real(_) => {
+            return Err(DbError::Damaged("a column holds a fraction instead of a whole number".into()));
+        }
     })
 }
 
-impl From<rusqlite::Error> for Cause {
+impl From<rusqlite::Error> for DbError {
     fn from(error: rusqlite::Error) -> Self {
         let detail = error.to_string();
         match error.sqlite_error_code() {
@@ -352,7 +354,7 @@ impl From<rusqlite::Error> for Cause {
     }
 }
 
-impl From<std::io::Error> for Cause {
+impl From<std::io::Error> for DbError {
     fn from(error: std::io::Error) -> Self {
         match error.kind() {
             std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => Self::Full(error.to_string()),

@@ -10,7 +10,7 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, OpenFlags};
 
 use super::files::{self, APPLICATION_ID, MIGRATIONS, WAL_LIMIT, beside, size_of};
-use crate::store::db::error::{Cause, Result};
+use crate::store::db::error::{DbError, Result};
 use crate::store::db::options::{Durability, OpenMode};
 
 /// How many times to wait a millisecond for a lock. SQLite's own backoff grows until a busy writer starves the rest.
@@ -22,25 +22,25 @@ const SMALLEST_DATABASE: u64 = 512;
 const CHEAP_TO_CHECK: u64 = 64 << 20;
 
 /// Returns the file's real path, having created it if that is the purpose.
-pub(super) fn locate(path: &Path, purpose: OpenMode) -> Result<PathBuf, Cause> {
+pub(super) fn locate(path: &Path, purpose: OpenMode) -> Result<PathBuf, DbError> {
     if matches!(purpose, OpenMode::Create(_)) {
         create_privately(path)?;
     }
     // Every process must agree on where the files beside the store are, whatever link it came by.
     let path = path
         .canonicalize()
-        .map_err(|error| if error.kind() == ErrorKind::NotFound { Cause::Missing } else { error.into() })?;
-    if path.is_file() { Ok(path) } else { Err(Cause::Foreign) }
+        .map_err(|error| if error.kind() == ErrorKind::NotFound { DbError::Missing } else { error.into() })?;
+    if path.is_file() { Ok(path) } else { Err(DbError::Foreign) }
 }
 
-pub(super) fn connect(path: &Path, purpose: OpenMode) -> Result<Connection, Cause> {
+pub(super) fn connect(path: &Path, purpose: OpenMode) -> Result<Connection, DbError> {
     let wal = beside(path, "wal");
     let had_wal = wal.exists();
     match size_of(path) {
         0 if size_of(&wal) > 0 && size_of(path) == 0 => {
-            return Err(Cause::Damaged("it is empty, but its -wal file is not".into()));
+            return Err(DbError::Damaged("it is empty, but its -wal file is not".into()));
         }
-        1..SMALLEST_DATABASE => return Err(Cause::Foreign),
+        1..SMALLEST_DATABASE => return Err(DbError::Foreign),
         _ => {}
     }
 
@@ -52,7 +52,7 @@ pub(super) fn connect(path: &Path, purpose: OpenMode) -> Result<Connection, Caus
     let is_blank = inspect(&connection, path)?;
     match purpose {
         OpenMode::Read => connection.pragma_update(None, "query_only", true)?,
-        OpenMode::Write if is_blank => return Err(Cause::Missing),
+        OpenMode::Write if is_blank => return Err(DbError::Missing),
         OpenMode::Write => prepare_to_write(&connection, Durability::Full)?,
         OpenMode::Create(durability) => prepare_to_write(&connection, durability)?,
     }
@@ -67,7 +67,7 @@ pub(super) fn connect(path: &Path, purpose: OpenMode) -> Result<Connection, Caus
 }
 
 /// Creates the file if there is none, readable only by its owner, since a store holds cookies and headers.
-fn create_privately(path: &Path) -> Result<(), Cause> {
+fn create_privately(path: &Path) -> Result<(), DbError> {
     // Whoever deletes a store after a kill leaves its log, which is no part of the new one. The log is looked
     // for first, since one that a rival process has just made comes after its store.
     for log in [beside(path, "wal"), beside(path, "shm")] {
@@ -82,15 +82,15 @@ fn create_privately(path: &Path) -> Result<(), Cause> {
 }
 
 /// Refuses a file that is not a sound store, and tells whether it is blank.
-fn inspect(connection: &Connection, path: &Path) -> Result<bool, Cause> {
+fn inspect(connection: &Connection, path: &Path) -> Result<bool, DbError> {
     let snapshot = connection.unchecked_transaction()?;
     let objects: i64 = snapshot.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
     let known = MIGRATIONS.len().try_into().unwrap_or(i64::MAX);
     match (pragma(&snapshot, "application_id")?, pragma(&snapshot, "user_version")?) {
         (0, 0) if objects == 0 => return Ok(true),
-        (APPLICATION_ID, found) if found > known => return Err(Cause::Newer { found, known }),
+        (APPLICATION_ID, found) if found > known => return Err(DbError::Newer { found, known }),
         (APPLICATION_ID, _) => {}
-        _ => return Err(Cause::Foreign),
+        _ => return Err(DbError::Foreign),
     }
 
     // SQLite notices a short file by itself only when there is no log, since the rest may be in the log.
@@ -100,22 +100,22 @@ fn inspect(connection: &Connection, path: &Path) -> Result<bool, Cause> {
     let pages_are_sound =
         || snapshot.query_row("PRAGMA quick_check(1)", [], |row| Ok(row.get::<_, String>(0)? == "ok"));
     if missing > in_log || missing > 0 && expected <= CHEAP_TO_CHECK && !pages_are_sound()? {
-        return Err(Cause::Damaged("the file has been cut short".into()));
+        return Err(DbError::Damaged("the file has been cut short".into()));
     }
     Ok(false)
 }
 
-fn prepare_to_write(connection: &Connection, durability: Durability) -> Result<(), Cause> {
+fn prepare_to_write(connection: &Connection, durability: Durability) -> Result<(), DbError> {
     // When two processes switch a new file to WAL together, one is refused without being offered a wait.
     let mut waits = 0;
     let mode: String = loop {
-        match connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0)).map_err(Cause::from) {
-            Err(Cause::Locked) if waits < LOCK_WAITS_BEFORE_WARNING && wait_for_lock(waits) => waits += 1,
+        match connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0)).map_err(DbError::from) {
+            Err(DbError::Locked) if waits < LOCK_WAITS_BEFORE_WARNING && wait_for_lock(waits) => waits += 1,
             result => break result?,
         }
     };
     if mode != "wal" {
-        return Err(Cause::Inaccessible(
+        return Err(DbError::Inaccessible(
             "its file system cannot share memory between processes; use a local disk".into(),
         ));
     }
@@ -139,6 +139,6 @@ pub(super) fn wait_for_lock(waits: i32) -> bool {
     waits < LOCK_WAITS
 }
 
-pub(super) fn pragma(connection: &Connection, name: &str) -> Result<i64, Cause> {
+pub(super) fn pragma(connection: &Connection, name: &str) -> Result<i64, DbError> {
     Ok(connection.pragma_query_value(None, name, |row| row.get(0))?)
 }

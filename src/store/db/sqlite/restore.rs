@@ -17,18 +17,18 @@ use super::files::{APPLICATION_ID, beside, remove, size_of};
 use super::open;
 use crate::durable::{self, IfTaken};
 use crate::model::time::Timestamp;
-use crate::store::db::error::{Cause, Result};
+use crate::store::db::error::{DbError, Result};
 
 /// By SQLite's file format: the two bytes that are 1 without a log and 2 with one, and the application's id.
 const JOURNAL_VERSIONS: std::ops::Range<usize> = 18..20;
 const APPLICATION_ID_BYTES: std::ops::Range<usize> = 68..72;
 
 /// Marks a file that nothing has open as having no log. The first write to it undoes that.
-pub fn seal(path: &Path) -> Result<(), Cause> {
+pub fn seal(path: &Path) -> Result<(), DbError> {
     let connection = Connection::open(path)?;
     let mode: String = connection.query_row("PRAGMA journal_mode = DELETE", [], |row| row.get(0))?;
     if mode != "delete" {
-        return Err(Cause::Locked);
+        return Err(DbError::Locked);
     }
     connection.close().map_err(|(_, error)| error.into())
 }
@@ -37,7 +37,7 @@ pub fn seal(path: &Path) -> Result<(), Cause> {
 /// was one.
 ///
 /// After a crash at any point, `path` holds all of the old store or all of the new.
-pub fn replace(path: &Path, sealed: &Path) -> Result<Option<PathBuf>, Cause> {
+pub fn replace(path: &Path, sealed: &Path) -> Result<Option<PathBuf>, DbError> {
     let draft = File::options().write(true).open(sealed)?;
     let mut kept = None;
     if path.try_exists()? {
@@ -66,9 +66,9 @@ fn copy_whole(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Fails if another process has the store open. Every connection keeps a lock on its store's file.
-fn refuse_if_in_use(path: &Path) -> Result<(), Cause> {
+fn refuse_if_in_use(path: &Path) -> Result<(), DbError> {
     match crate::os::holder_of_any_lock(&File::open(path)?)? {
-        Some(process) => Err(Cause::InUse(process)),
+        Some(process) => Err(DbError::InUse(process)),
         None => Ok(()),
     }
 }
@@ -82,7 +82,7 @@ pub struct OpenMark {
 ///
 /// Closing any handle to a file drops all of a process's POSIX locks on it. So the file is looked at only while this
 /// process has no connection to it.
-pub fn prepare_to_open(path: &Path) -> Result<OpenMark, Cause> {
+pub fn prepare_to_open(path: &Path) -> Result<OpenMark, DbError> {
     static OPEN: Mutex<Vec<Weak<PathBuf>>> = Mutex::new(Vec::new());
     let mut open = OPEN.lock();
     open.retain(|mark| mark.strong_count() > 0);
@@ -95,7 +95,7 @@ pub fn prepare_to_open(path: &Path) -> Result<OpenMark, Cause> {
     Ok(OpenMark { _path: mark })
 }
 
-fn remove_stale_log(path: &Path) -> Result<(), Cause> {
+fn remove_stale_log(path: &Path) -> Result<(), DbError> {
     let wal = beside(path, "wal");
     // In this order, since a file is unsealed before its own log is begun.
     let is_stale = || Ok::<_, io::Error>(size_of(&wal) > 0 && is_sealed(path)?);
@@ -111,7 +111,7 @@ fn remove_stale_log(path: &Path) -> Result<(), Cause> {
     while let Err(error) = log.try_lock() {
         match error {
             TryLockError::WouldBlock if open::wait_for_lock(waits) => waits += 1,
-            TryLockError::WouldBlock => return Err(Cause::Locked),
+            TryLockError::WouldBlock => return Err(DbError::Locked),
             TryLockError::Error(error) => return Err(error.into()),
         }
     }

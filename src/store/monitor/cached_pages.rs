@@ -2,45 +2,45 @@
 
 use std::sync::Arc;
 
+use crate::model::cached_page::CachedPage;
 use crate::model::request::{Page, Request};
-use crate::model::snapshot::Snapshot;
-use crate::store::db::{Cause, Result, Tx, Value, values};
+use crate::store::db::{DbError, Result, Tx, Value, values};
 use crate::store::job::row::Job;
 
 /// Gives each of a cycle's requests the trusted snapshot of its page, if there is one.
-pub fn attach_snapshots<'a>(
+pub fn attach_cached_pages<'a>(
     tx: &mut Tx<'_>,
     job: &Job,
     requests: impl Iterator<Item = &'a mut Request>,
-) -> Result<(), Cause> {
+) -> Result<(), DbError> {
     if !job.source.is_monitor() {
         return Ok(());
     }
     let requests: Vec<_> = requests.filter(|request| request.data.detail.is_none()).collect();
-    let asking = asking(job);
+    let request_stamp = request_stamp(job);
     let found = tx.each(
         "SELECT head, body FROM snapshots WHERE source = $1 AND request = $2 AND is_trusted = 1 AND asking = $3",
-        requests.iter().map(|request| values![job.name.as_str(), request.identity(), asking.as_str()]),
+        requests.iter().map(|request| values![job.name.as_str(), request.identity(), request_stamp.as_str()]),
     )?;
     for (request, found) in requests.into_iter().zip(found) {
-        let read = found.read(|row| Ok((row.json::<Snapshot>()?, row.take()?)))?.pop();
-        request.snapshot = read.map(|(head, body)| Arc::new(Snapshot { body, ..head }));
+        let read = found.read(|row| Ok((row.json::<CachedPage>()?, row.take()?)))?.pop();
+        request.snapshot = read.map(|(head, body)| Arc::new(CachedPage { body, ..head }));
     }
     Ok(())
 }
 
-fn asking(job: &Job) -> String {
-    job.source.asking().0.to_string()
+fn request_stamp(job: &Job) -> String {
+    job.source.request_stamp().0.to_string()
 }
 
 /// Stores the snapshots of these pages as untrusted, until the cycle is verified.
-pub fn stage(tx: &mut Tx<'_>, job: &Job, pages: &[(&Request, &Page)]) -> Result<(), Cause> {
+pub fn stage(tx: &mut Tx<'_>, job: &Job, pages: &[(&Request, &Page)]) -> Result<(), DbError> {
     let mut rows = Vec::new();
-    let asking = asking(job);
+    let request_stamp = request_stamp(job);
     for (request, snapshot) in pages.iter().filter_map(|(request, page)| Some((request, page.snapshot.as_ref()?))) {
         let head = serde_json::to_string(snapshot)?;
         let body = Value::Blob((&snapshot.body).into());
-        rows.push(values![job.name.as_str(), request.identity(), asking.as_str(), head, body]);
+        rows.push(values![job.name.as_str(), request.identity(), request_stamp.as_str(), head, body]);
     }
     let sql = "INSERT INTO snapshots (source, request, is_trusted, asking, head, body)
                VALUES ($1, $2, 0, $3, $4, $5) ON CONFLICT DO NOTHING";
@@ -48,20 +48,20 @@ pub fn stage(tx: &mut Tx<'_>, job: &Job, pages: &[(&Request, &Page)]) -> Result<
 }
 
 /// Puts the staged snapshots in use, and deletes those that they replace or that this cycle did not need.
-pub fn trust(tx: &mut Tx<'_>, job: &Job) -> Result<(), Cause> {
+pub fn trust(tx: &mut Tx<'_>, job: &Job) -> Result<(), DbError> {
     tx.execute(
         "DELETE FROM snapshots WHERE source = $1 AND is_trusted = 1 AND (
              asking <> $3
              OR EXISTS (SELECT 1 FROM snapshots new WHERE new.source = $1 AND new.request = snapshots.request
                AND new.is_trusted = 0)
              OR NOT EXISTS (SELECT 1 FROM requests WHERE job_id = $2 AND fingerprint = snapshots.request))",
-        &values![job.name.as_str(), job.id, asking(job)],
+        &values![job.name.as_str(), job.id, request_stamp(job)],
     )?;
     tx.execute("UPDATE snapshots SET is_trusted = 1 WHERE source = $1 AND is_trusted = 0", &values![job.name.as_str()])
         .map(drop)
 }
 
 /// Deletes the snapshots that are still untrusted.
-pub fn discard(tx: &mut Tx<'_>, source: &str) -> Result<(), Cause> {
+pub fn discard(tx: &mut Tx<'_>, source: &str) -> Result<(), DbError> {
     tx.execute("DELETE FROM snapshots WHERE source = $1 AND is_trusted = 0", &values![source]).map(drop)
 }

@@ -3,9 +3,9 @@
 use super::activity::in_flight;
 use crate::model::health::{JobProgress, Liveness};
 use crate::model::history::EventKind;
-use crate::model::job::{JobStatus, Series};
+use crate::model::job::{JobKind, JobStatus};
 use crate::model::time::Timestamp;
-use crate::store::db::{Cause, Result, Row, Tx, values};
+use crate::store::db::{DbError, Result, Row, Tx, values};
 use crate::store::fleet::coverage;
 use crate::store::fleet::liveness::{self, WorkerStatus};
 use crate::store::job::row::Job;
@@ -23,12 +23,12 @@ struct Due {
     is_shared: bool,
 }
 
-pub fn vitals(tx: &mut Tx<'_>, job: &Job) -> Result<JobProgress, Cause> {
+pub fn job_progress(tx: &mut Tx<'_>, job: &Job) -> Result<JobProgress, DbError> {
     let status = job.status;
     let progress_at = job.last_progress_at.unwrap_or_default();
     let active_at = job.resumed_at.max(progress_at);
     let stall_after = job.source.verify.stall_after;
-    let mut vitals = JobProgress {
+    let mut job_progress = JobProgress {
         status,
         workers: Liveness::Dead,
         active_at,
@@ -40,36 +40,36 @@ pub fn vitals(tx: &mut Tx<'_>, job: &Job) -> Result<JobProgress, Cause> {
         pause_overdue_at: None,
     };
     if status == JobStatus::Paused {
-        vitals.is_unattended = !coverage::is_job_covered(tx, job)?;
-        vitals.pause_overdue_at = pause_overdue_at(tx, job)?;
+        job_progress.is_unattended = !coverage::is_job_covered(tx, job)?;
+        job_progress.pause_overdue_at = pause_overdue_at(tx, job)?;
     }
     if !status.is_runnable() {
-        return Ok(vitals);
+        return Ok(job_progress);
     }
     let mut worker_statuses = liveness::worker_statuses(tx, Some(job.id))?;
-    vitals.workers = worker_statuses.iter().map(|worker| worker.liveness).max().unwrap_or(Liveness::Dead);
+    job_progress.workers = worker_statuses.iter().map(|worker| worker.liveness).max().unwrap_or(Liveness::Dead);
     worker_statuses.retain(|worker| worker.liveness == Liveness::Alive);
     // Early, since whether a process lives is not part of the transaction's snapshot.
-    vitals.is_unattended = worker_statuses.is_empty() && !coverage::is_job_covered(tx, job)?;
+    job_progress.is_unattended = worker_statuses.is_empty() && !coverage::is_job_covered(tx, job)?;
     if worker_statuses.is_empty() || worker_statuses.iter().any(|worker| !worker.lacks_disk) {
-        vitals.due_at = due_at(tx, job, active_at, &worker_statuses)?;
+        job_progress.due_at = due_at(tx, job, active_at, &worker_statuses)?;
     }
-    vitals.lost_workers = history::count_since(tx, job.id, EventKind::LostWorker, progress_at)?;
-    if vitals.is_unattended && status == JobStatus::Retryable {
+    job_progress.lost_workers = history::count_since(tx, job.id, EventKind::LostWorker, progress_at)?;
+    if job_progress.is_unattended && status == JobStatus::Retryable {
         let is_waiting = snapshot::idle_until(tx, job.id, &job.stats)?.is_some_and(|until| until > tx.now);
-        vitals.is_left_for_later = is_waiting && !history::is_disturbed(tx, job.id)?;
+        job_progress.is_left_for_later = is_waiting && !history::is_disturbed(tx, job.id)?;
     }
-    Ok(vitals)
+    Ok(job_progress)
 }
 
 /// When a paused job has kept its source's next run from starting, or has been paused for `stall_after`.
 ///
 /// `None` unless it is a monitor's cycle or a job of a recurring crawl. Any other pause holds up nothing else.
-fn pause_overdue_at(tx: &mut Tx<'_>, job: &Job) -> Result<Option<Timestamp>, Cause> {
-    let sql = match job.source.series() {
-        Series::Cycle => "SELECT due_at FROM monitors WHERE source = $1",
-        Series::Crawl => "SELECT due_at FROM sources WHERE name = $1 AND series = 'crawl' AND due_at IS NOT NULL",
-        Series::Reextraction => return Ok(None),
+fn pause_overdue_at(tx: &mut Tx<'_>, job: &Job) -> Result<Option<Timestamp>, DbError> {
+    let sql = match job.source.job_kind() {
+        JobKind::Cycle => "SELECT due_at FROM monitors WHERE source = $1",
+        JobKind::Crawl => "SELECT due_at FROM sources WHERE name = $1 AND series = 'crawl' AND due_at IS NOT NULL",
+        JobKind::Reextraction => return Ok(None),
     };
     let Some(next_run_at) = tx.value::<Option<Timestamp>>(sql, &values![job.name.as_str()])? else { return Ok(None) };
     // The order to pause has set `resumed_at`.
@@ -79,7 +79,12 @@ fn pause_overdue_at(tx: &mut Tx<'_>, job: &Job) -> Result<Option<Timestamp>, Cau
 
 /// When the job's work became due. `None` if it waits for its turn on a host, or for its list. Work that no wait
 /// explains counts as due.
-fn due_at(tx: &mut Tx<'_>, job: &Job, active_at: Timestamp, live: &[WorkerStatus]) -> Result<Option<Timestamp>, Cause> {
+fn due_at(
+    tx: &mut Tx<'_>,
+    job: &Job,
+    active_at: Timestamp,
+    live: &[WorkerStatus],
+) -> Result<Option<Timestamp>, DbError> {
     const IS_SHARED: &str = "EXISTS (
         SELECT 1 FROM hosts o CROSS JOIN queues other CROSS JOIN requests r
         WHERE o.id = h.id AND o.owner IS NOT NULL AND other.host_id = o.id AND other.job_id <> $1

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::checklist::Checklist;
 use super::context::PageContext;
-use super::json_in::{self, Embedded};
+use super::json_in::{self, EmbeddedJson};
 use super::select::{Node, TreeCache, flatten_arrays, json_items, parse_page};
 use crate::model::failure::{Failure, Reason};
 use crate::model::omission::Omission;
@@ -16,19 +16,19 @@ use crate::source::{Format, Next, Rule, Selector};
 
 /// A parsed page: its HTML tree, its JSON documents, or both.
 #[derive(Default)]
-pub struct Content {
+pub struct ParsedPage {
     dom: Option<Document>,
     /// The page's JSON documents. With `json_in` there may be several.
     json: Vec<Value>,
     /// What a `json_in` rule takes from those.
-    embedded: Embedded,
+    embedded: EmbeddedJson,
 }
 
-impl Content {
+impl ParsedPage {
     /// Parses a page in its rule's format, and removes what the rule ignores.
     pub fn read(rule: &Rule, context: &PageContext<'_>, checks: &mut Checklist<'_>) -> Result<Self, Failure> {
         let mut wrong_format = |reason, detail: String| checks.name_failure(Failure::new(reason, detail), "format");
-        let start = || clip(&dom::fold(&clip(context.text, 200)), 60).into_owned();
+        let start = || clip(&dom::collapse_whitespace(&clip(context.text, 200)), 60).into_owned();
         let mut parsed = Self::default();
         let limits = context.source.fetch.limits();
         match rule.format {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::coverage::{Absence, PageId};
 use super::fields::{BrokenFields, FieldCounts, FieldHistory};
-use super::found::Found;
+use super::found::FoundItem;
 use super::item::Item;
 use super::problems::{ACCEPT, Problem};
 use super::survey::CycleSurvey;
@@ -15,7 +15,7 @@ use crate::model::clue::ListingEnd;
 use crate::model::text::clip;
 use crate::model::trend::has_dropped;
 use crate::model::units::{count, counted};
-use crate::model::verdict::{Code, Finding};
+use crate::model::verdict::{Finding, FindingCode};
 
 /// How many items one seed has led to in this cycle.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,7 +29,7 @@ struct SeedCount {
 
 /// The end of one listing. If its earlier last items are still there, it has shrunk and has not been cut short.
 #[derive(Debug, Default)]
-struct Tail {
+struct ListingTail {
     /// The number of its last page so far, and the first keys on that.
     number: u32,
     keys: Vec<u64>,
@@ -42,11 +42,11 @@ struct Tail {
 pub struct ItemCounts<'a> {
     seeds: HashMap<PageId, SeedCount>,
     fields: FieldCounts<'a>,
-    tails: HashMap<PageId, Tail>,
+    tails: HashMap<PageId, ListingTail>,
 }
 
 impl<'a> ItemCounts<'a> {
-    pub fn count_found(&mut self, survey: &CycleSurvey<'a>, found: &Found) {
+    pub fn count_found(&mut self, survey: &CycleSurvey<'a>, found: &FoundItem) {
         let coverage = &survey.coverage;
         let pages = found.sightings.iter().filter_map(|sighting| coverage.page_of(sighting.request));
         let mut seeds = BTreeSet::new();
@@ -149,7 +149,8 @@ impl<'a> ItemCounts<'a> {
             let now = count_of(id).met + count_of(id).unproven + count_of(id).moved;
             if has_dropped(page.known.items, now, max_drop) {
                 let text = fall(&format!("The page {} now gives", seed.label), page.known.items, now);
-                let problem = Problem::general(&json!(["drop", id]), Code::RecordsDropped, text, seed.is_optional);
+                let problem =
+                    Problem::general(&json!(["drop", id]), FindingCode::RecordsDropped, text, seed.is_optional);
                 problems.push(Problem { page: Some(id), ..problem });
                 dropped.push(id);
             } else {
@@ -159,7 +160,7 @@ impl<'a> ItemCounts<'a> {
         }
         if has_dropped(total_before, total_now, max_drop) {
             let text = fall("The watched pages now give", total_before, total_now);
-            problems.push(Problem::general(&json!("drop"), Code::RecordsDropped, text, false));
+            problems.push(Problem::general(&json!("drop"), FindingCode::RecordsDropped, text, false));
             survey.distrust_all();
         }
         let coverage = &mut survey.coverage;
@@ -172,7 +173,7 @@ impl<'a> ItemCounts<'a> {
     }
 }
 
-impl Tail {
+impl ListingTail {
     const MAX_KEYS: usize = 10;
 
     fn add(&mut self, key: u64, number: u32, earlier_keys: &[u64]) {
@@ -188,7 +189,7 @@ impl Tail {
 }
 
 /// Finds the listings that had more pages before, and now stop on a full one.
-fn judge_listings(survey: &mut CycleSurvey<'_>, tails: &HashMap<PageId, Tail>, accepts: bool) -> Vec<Problem> {
+fn judge_listings(survey: &mut CycleSurvey<'_>, tails: &HashMap<PageId, ListingTail>, accepts: bool) -> Vec<Problem> {
     let mut problems = Vec::new();
     // A window that stops before the end still shows that its listing has so many full pages.
     let ended: BTreeSet<_> = survey.ends.iter().map(|(id, ..)| *id).collect();
@@ -227,7 +228,7 @@ fn judge_listings(survey: &mut CycleSurvey<'_>, tails: &HashMap<PageId, Tail>, a
             before.pages,
             clip(&url, 300)
         );
-        let problem = Problem::general(&json!(["pages", id]), Code::PagesDropped, text, is_optional);
+        let problem = Problem::general(&json!(["pages", id]), FindingCode::PagesDropped, text, is_optional);
         problems.push(Problem { page: Some(id), ..problem });
     }
     problems

@@ -16,7 +16,7 @@ pub struct Validators {
 
 /// A cached response: a page as a monitor last saw it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Snapshot {
+pub struct CachedPage {
     /// The page's URL, after redirects.
     pub url: CanonicalUrl,
     pub validators: Validators,
@@ -28,7 +28,7 @@ pub struct Snapshot {
     pub body: Vec<u8>,
 }
 
-impl Snapshot {
+impl CachedPage {
     /// The largest page that is cached. A larger one is fetched whole every time.
     pub const MAX_BYTES: usize = 1 << 20;
 }
