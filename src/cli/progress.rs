@@ -85,7 +85,7 @@ impl ProgressDisplay {
         let allowed = source.scope.max_pages.map_or(u64::MAX, |max| max.saturating_sub(stats.pages_spent()));
         match (job_snapshot.idle_until.filter(|&until| until > now), self.time_per_request()) {
             _ if job_snapshot.status == JobStatus::Paused => {
-                parts.push(format!("paused until `holdfast jobs resume {}`", job_snapshot.job))
+                parts.push(format!("paused until `holdfast jobs resume {}`", job_snapshot.job));
             }
             (Some(until), _) => parts.push(format!("waiting {} to retry", whole_seconds(until.since(now)))),
             (None, Some(each)) => {

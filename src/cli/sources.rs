@@ -95,7 +95,7 @@ fn sync(paths: &[PathBuf], apply: bool, prune: bool, global: &Global) -> Result<
     match steps.iter().filter(|step| step.changes_anything()).count() as u64 {
         0 => info!("the registry agrees with these files"),
         changes if apply => {
-            info!("made {}; a worker runs each source that has a [schedule]", counted(changes, "change"))
+            info!("made {}; a worker runs each source that has a [schedule]", counted(changes, "change"));
         }
         changes => info!("this was a dry run; --apply makes {}", counted(changes, "change")),
     }

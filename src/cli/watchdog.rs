@@ -128,13 +128,13 @@ fn log_pass(Pass { mode, blocker, frozen_watchdog, steps, enabled }: &Pass, glob
     }
     match blocker {
         Some(BlockerResult { pid, outcome: Outcome::Done, .. }) => {
-            warn!("ended process {pid}, which had frozen while it held the store's write lock")
+            warn!("ended process {pid}, which had frozen while it held the store's write lock");
         }
         Some(BlockerResult { pid, reason: None, .. }) => {
-            warn!("would end process {pid}, which has frozen while it holds the store's write lock")
+            warn!("would end process {pid}, which has frozen while it holds the store's write lock");
         }
         Some(BlockerResult { pid, reason: Some(why), .. }) => {
-            warn!("process {pid} holds the store's write lock, and is left alone: {why}")
+            warn!("process {pid} holds the store's write lock, and is left alone: {why}");
         }
         None if steps.is_empty() => info!("no job needs recovering or starting"),
         None => {}
@@ -145,7 +145,7 @@ fn log_pass(Pass { mode, blocker, frozen_watchdog, steps, enabled }: &Pass, glob
     match mode {
         Mode::DryRun if *enabled => info!("this was a dry run; add --apply to act"),
         Mode::DryRun => {
-            info!("this was a dry run; to act, run `{}` and add --apply", global.suggest("watchdog enable"))
+            info!("this was a dry run; to act, run `{}` and add --apply", global.suggest("watchdog enable"));
         }
         Mode::Disabled => warn!(
             "the watchdog is disabled, so it has recovered nothing; enable it with `{}`",

@@ -51,7 +51,7 @@ impl Keys {
             _ if data.detail.is_some() => {}
             Key::Named(_) => {}
             Key::Url(_) => {
-                record_key.content = Some(Fingerprint::of(rule.watched_values(fields).to_string().as_bytes()))
+                record_key.content = Some(Fingerprint::of(rule.watched_values(fields).to_string().as_bytes()));
             }
             Key::Values(values) => {
                 let occurrence = self.occurrences.entry(item).or_default();

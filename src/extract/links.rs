@@ -55,7 +55,7 @@ fn resolve_all<'a>(
         match context.resolve(href) {
             Some(url) => urls.push(url),
             None if url::Url::parse(href).is_ok_and(|url| !url.scheme().starts_with("http")) => {
-                other_schemes.push(href)
+                other_schemes.push(href);
             }
             None => malformed.push(href),
         }

@@ -222,10 +222,10 @@ fn log_outcome(
     match (error, retry_in) {
         (None, _) => info!("{message} is sent"),
         (Some(error), Some(retry_in)) => {
-            warn!("{message} is pending, and due again in {}: {}", roughly(retry_in), error.detail)
+            warn!("{message} is pending, and due again in {}: {}", roughly(retry_in), error.detail);
         }
         (Some(error), None) => {
-            warn!("{message} has failed: {}; `holdfast outbox retry {id}` tries it again", error.detail)
+            warn!("{message} has failed: {}; `holdfast outbox retry {id}` tries it again", error.detail);
         }
     }
 }

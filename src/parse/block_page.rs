@@ -87,7 +87,7 @@ fn outline(html: &str) -> Option<Outline> {
                 outline.headlines.push(String::new());
             }
             Token::Start(tag) if tag.name == Name::Opaque => {
-                outline.has_message_box |= tag.attribute("name").is_some_and(|name| !name.contains("captcha"))
+                outline.has_message_box |= tag.attribute("name").is_some_and(|name| !name.contains("captcha"));
             }
             Token::End(Name::Heading) => in_heading = false,
             Token::Raw(Name::Title, title) => outline.headlines.push(title.into()),

@@ -132,10 +132,10 @@ impl<'a> Builder<'a> {
             match self.emit(Token::TagToken(tag)) {
                 TokenSinkResult::Plaintext => self.text(rest.len(), |text| text.into()),
                 TokenSinkResult::RawData(RawKind::Rcdata) => {
-                    self.text(raw_text_length(rest, written), |text| htmlize::unescape(text))
+                    self.text(raw_text_length(rest, written), |text| htmlize::unescape(text));
                 }
                 TokenSinkResult::RawData(RawKind::Rawtext) => {
-                    self.text(raw_text_length(rest, written), |text| text.into())
+                    self.text(raw_text_length(rest, written), |text| text.into());
                 }
                 TokenSinkResult::RawData(_) => self.text(script_length(rest), |text| text.into()),
                 _ => {}

@@ -69,10 +69,10 @@ impl Browser {
             match message["method"].as_str() {
                 None if message["id"] == self.last_id => return message["result"].take(),
                 Some("Runtime.exceptionThrown" | "Page.javascriptDialogOpening") => {
-                    self.complaints.push(message.to_string())
+                    self.complaints.push(message.to_string());
                 }
                 Some("Log.entryAdded") if message["params"]["entry"]["source"] == "security" => {
-                    self.complaints.push(message.to_string())
+                    self.complaints.push(message.to_string());
                 }
                 _ => {}
             }

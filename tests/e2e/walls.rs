@@ -67,7 +67,7 @@ fn a_jar_outlives_restarts_and_its_file_and_a_lost_session_is_login_required() {
         sandbox.write(
             "cookies.txt",
             format!("# Netscape\r\n#HttpOnly_127.0.0.1\tFALSE\t/\tFALSE\t0\tsession\t{value}\r\n"),
-        )
+        );
     };
     export("1");
     sandbox.source(&site.url("/offers/"), &("fetch.cookies = 'cookies.txt'\n".to_owned() + &listing_rule("")));

@@ -107,7 +107,7 @@ pub fn close_abandoned_files(store: &mut Store) -> Result<()> {
     for job in store.jobs_with_unindexed_files()? {
         match close_unused_files(store, job) {
             Err(error) if matches!(error.cause, DbError::Archive(_) | DbError::Pruned(_)) => {
-                tracing::debug!("job {job}: {error}")
+                tracing::debug!("job {job}: {error}");
             }
             result => result?,
         }

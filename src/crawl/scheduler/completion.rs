@@ -34,7 +34,7 @@ impl Completion<'_> {
             Ok(reply) => self.succeed(in_flight.attempt, reply),
             Err(FetchError::Local(_) | FetchError::Halted) => self.host_queue.resume(in_flight.attempt, self.now),
             Err(FetchError::Http2(failure)) if !in_flight.http1_only => {
-                self.fail_over_http2(in_flight.attempt, &failure)
+                self.fail_over_http2(in_flight.attempt, &failure);
             }
             Err(FetchError::Failed(failure) | FetchError::Http2(failure)) => self.fail(in_flight, &failure),
         }

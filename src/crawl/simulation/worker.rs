@@ -126,10 +126,10 @@ impl Worker {
         for (_, in_flight, mut result) in self.open_requests.extract_if(.., |(at, ..)| *at <= now) {
             match (&mut result, self.jobs.get_mut(&in_flight.job)) {
                 (Ok(Reply::Page(page)), Some(Some(seen))) => {
-                    page.links.retain(|link| seen.depth_of(link.fingerprint).is_none())
+                    page.links.retain(|link| seen.depth_of(link.fingerprint).is_none());
                 }
                 (Err(Failure { retry_after: Some(wait), .. }), _) => {
-                    self.waits.push((in_flight.attempt.url().clone(), now + *wait))
+                    self.waits.push((in_flight.attempt.url().clone(), now + *wait));
                 }
                 _ => {}
             }

@@ -164,7 +164,7 @@ fn condition(item: Item<'_>, file: &SourceFile) -> Result<Condition> {
     let kinds = || fields().filter(|field| field.name == item.key).map(|field| field.kind);
     match table.get("equals", Item::json)? {
         Some(Value::Array(_)) => {
-            table.forbid(&["equals"], "takes one value; for any of several, use `matches = '^(a|b)$'`")?
+            table.forbid(&["equals"], "takes one value; for any of several, use `matches = '^(a|b)$'`")?;
         }
         Some(value) if kinds().next().is_some() && !kinds().any(|kind| can_equal(&value, kind)) => {
             table.forbid(&["equals"], "is not of this field's `type`, so no item would pass")?;

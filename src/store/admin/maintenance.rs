@@ -32,7 +32,7 @@ impl Store {
                 match self.read(|tx| check_job(tx, job)) {
                     Err(StoreError { cause: DbError::Pruned(_), .. }) => {}
                     Err(StoreError { cause: DbError::Damaged(how), .. }) => {
-                        faults.push(format!("job {job} cannot be read: {how}"))
+                        faults.push(format!("job {job} cannot be read: {how}"));
                     }
                     found => faults.extend(found?),
                 }

@@ -16,7 +16,7 @@ fn changing(script: impl Fn(&Hit, bool) -> Reply + Send + Sync + 'static) -> (Si
     let has_changed = Arc::new(AtomicBool::new(false));
     let switch = has_changed.clone();
     (Site::new(move |hit| script(hit, has_changed.load(Ordering::SeqCst))), move || {
-        switch.store(true, Ordering::SeqCst)
+        switch.store(true, Ordering::SeqCst);
     })
 }
 
