@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use flate2::Compression;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::capture::{Capture, Deposit, Extent};
+use super::capture::{AppendedRecords, Capture, FileExtent};
 use super::error::ArchiveError;
 use super::folder::Folder;
 use super::record::{Record, RecordGroup};
@@ -36,7 +37,7 @@ pub struct Writer {
 #[derive(Default)]
 struct State {
     /// What has been appended since the last sync, by file. Holding a file keeps it locked until the commit.
-    unsynced: Vec<(Arc<File>, Deposit)>,
+    unsynced: Vec<(Arc<File>, AppendedRecords)>,
     /// The first write error. Nothing can be appended after one, since the file may end in half a record.
     write_error: Option<String>,
     is_closed: bool,
@@ -45,18 +46,14 @@ struct State {
 /// A WARC file that is being appended to.
 struct OpenFile {
     file: Arc<File>,
-    extent: Extent,
+    extent: FileExtent,
     captures: usize,
 }
 
 /// Deposits that are ready to be committed. Their files stay locked for as long as this is kept.
-pub struct Synced {
-    pub deposits: Vec<Deposit>,
+pub struct SyncedRecords {
+    pub deposits: Vec<AppendedRecords>,
     _files: Vec<Arc<File>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Writer {
@@ -104,7 +101,7 @@ impl Writer {
         group: &RecordGroup<'_>,
         write: impl FnOnce(&mut OpenFile) -> io::Result<Range<u64>>,
     ) -> io::Result<()> {
-        let mut slot = lock(slot);
+        let mut slot = slot.lock();
         self.usable_state().map(drop)?;
         let mut open_file = match slot.take() {
             Some(open_file) => open_file,
@@ -126,7 +123,7 @@ impl Writer {
             }
             None => state.unsynced.push((
                 open_file.file.clone(),
-                Deposit { extent: open_file.extent.clone(), captures: vec![capture], is_full },
+                AppendedRecords { extent: open_file.extent.clone(), captures: vec![capture], is_full },
             )),
         }
         if !is_full {
@@ -136,7 +133,7 @@ impl Writer {
     }
 
     fn usable_state(&self) -> io::Result<MutexGuard<'_, State>> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         if state.is_closed || state.write_error.is_some() {
             return Err(io::Error::other("the archive has been closed"));
         }
@@ -148,19 +145,19 @@ impl Writer {
         let (name, file) = self.folder.add_file(now)?;
         let info = Record::warcinfo(&name, now, &self.info_fields)?;
         let mut open_file =
-            OpenFile { file: Arc::new(file), extent: Extent { name, length: 0, tail: Vec::new() }, captures: 0 };
+            OpenFile { file: Arc::new(file), extent: FileExtent { name, length: 0, tail: Vec::new() }, captures: 0 };
         open_file.extend(|out| info.write_to(out, LEVEL))?;
         Ok(open_file)
     }
 
     /// Remembers a write error, which stops the archive. Callers report here a failure to spool a body for it.
     pub fn fail(&self, error: &io::Error) {
-        lock(&self.state).write_error.get_or_insert_with(|| error.to_string());
+        self.state.lock().write_error.get_or_insert_with(|| error.to_string());
     }
 
     /// Puts on disk all that has been appended so far.
-    pub fn sync(&self) -> Result<Synced, ArchiveError> {
-        let mut state = lock(&self.state);
+    pub fn sync(&self) -> Result<SyncedRecords, ArchiveError> {
+        let mut state = self.state.lock();
         let unsynced = std::mem::take(&mut state.unsynced);
         let write_error = state.write_error.clone();
         drop(state);
@@ -180,19 +177,19 @@ impl Writer {
             }
         }
         let (files, deposits) = unsynced.into_iter().unzip();
-        Ok(Synced { deposits, _files: files })
+        Ok(SyncedRecords { deposits, _files: files })
     }
 
     /// Releases the files and refuses further records.
     ///
     /// A large record that is being written keeps its file until it ends, and is then never committed.
     pub fn close(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.is_closed = true;
         state.unsynced = Vec::new();
         drop(state);
-        lock(&self.small).take();
-        if let Ok(mut large) = self.large.try_lock() {
+        self.small.lock().take();
+        if let Some(mut large) = self.large.try_lock() {
             *large = None;
         }
     }

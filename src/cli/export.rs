@@ -11,7 +11,7 @@ use crate::model::job::JobStatus;
 use crate::model::units::counted;
 use crate::store::{JobView, OpenMode, Store};
 
-/// Write a job's records, as JSON Lines on stdout unless told otherwise. With -o, it exits as `crawl` would
+/// Write a job's records, by default as JSON Lines on stdout. With -o, the exit code is the same as for `crawl`
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  holdfast export -o pages.csv")]
 pub struct Args {
@@ -19,7 +19,7 @@ pub struct Args {
     job: JobArg,
     #[command(flatten)]
     output: OutputArgs,
-    /// Write every item that a monitor has ever seen, with when it first and last did
+    /// Write every item that a monitor has ever seen, with when it was first and last seen
     #[arg(long)]
     seen: bool,
     /// Write a monitor's events of the last 30 days, or with a job's id those of that cycle
@@ -32,7 +32,7 @@ pub struct OutputArgs {
     /// Write the records to this file, or to stdout for -
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// [default: by the file's extension; jsonl without one]
+    /// The output format [default: by the file's extension; jsonl without one]
     #[arg(long, value_parser = one_of::<Format>())]
     format: Option<Format>,
     /// Write the output file even if the job is not verified, instead of NAME.partial.EXT
@@ -111,8 +111,8 @@ impl OutputArgs {
     }
 
     fn format_for(&self, path: &Path) -> Result<Format, Error> {
-        let refusal =
-            format!("{} cannot be written in that format; end its name in .jsonl, .json or .csv", path.display());
+        let known = <Format as strum::VariantNames>::VARIANTS.join(", .");
+        let refusal = format!("{} cannot be written in that format; end its name in one of .{known}", path.display());
         if Format::is_binary_name(path) {
             return Err(Error::Usage(format!("{refusal}, or pipe `-o -` into the program that makes such a file")));
         }

@@ -10,13 +10,13 @@ use super::global::Global;
 use super::print::{Out, print};
 use crate::model::units::{counted, relative};
 use crate::source::Definition;
-use crate::store::{Cause, Durability, OpenMode, RegisteredSource, Store, StoreError};
+use crate::store::{DbError, Durability, OpenMode, RegisteredSource, Store, StoreError};
 use crate::supervise::sync::{self, Action, Step};
 
 /// Register source files, for workers to run on their schedules
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show how the registry differs from these files, and with --apply make it agree
+    /// Show how the registered sources differ from these files. With --apply, update them to match
     #[command(after_help = "Example:\n  holdfast sources sync sources/ --apply")]
     Sync {
         /// A source file, or a directory of them
@@ -68,13 +68,14 @@ fn sync(paths: &[PathBuf], apply: bool, prune: bool, global: &Global) -> Result<
         ));
     }
     let definitions = load_all(&files, |Definition { source, .. }| {
-        let why = "has a password or a secret written out, which is not stored, so workers would lack it; write it as ${VARIABLE}";
+        let why = "has a password or a secret written out, which is not stored, so workers could not use it; write it \
+                   as ${VARIABLE}";
         if source.has_unstored_secret() { Err(why.into()) } else { Ok(()) }
     })?;
     let mut store =
         match Store::open(&global.location()?, if apply { OpenMode::Create(Durability::Full) } else { OpenMode::Read })
         {
-            Err(StoreError { cause: Cause::Missing, .. }) if !apply => None,
+            Err(StoreError { cause: DbError::Missing, .. }) if !apply => None,
             store => Some(store?),
         };
     let mut steps = sync::plan(store.as_mut(), &definitions, prune)?;
@@ -94,7 +95,7 @@ fn sync(paths: &[PathBuf], apply: bool, prune: bool, global: &Global) -> Result<
     match steps.iter().filter(|step| step.changes_anything()).count() as u64 {
         0 => info!("the registry agrees with these files"),
         changes if apply => {
-            info!("made {}; a worker runs each source that has a [schedule]", counted(changes, "change"))
+            info!("made {}; a worker runs each source that has a [schedule]", counted(changes, "change"));
         }
         changes => info!("this was a dry run; --apply makes {}", counted(changes, "change")),
     }

@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 
 use super::body::{EDIT_NOTE, MessageBody};
 use super::item::{DigestItem, one_line};
+use super::renderer::Renderer;
 use crate::model::diff::Event;
-use crate::model::message::Content;
+use crate::model::message::MessageContent;
 use crate::model::text::steers_terminal;
 use crate::source::{Mail, Templates};
 
 /// The most bytes of items in one mail. Gmail hides what comes after about 100 kB of HTML.
-pub const MAX_SIZE: usize = 80_000;
+const MAX_SIZE: usize = 80_000;
 const MARKUP_PER_ITEM: usize = 400;
 const MARKUP_PER_FACT: usize = 200;
 /// The most steps that a template may take. It runs inside a transaction, so it must end.
@@ -21,17 +22,37 @@ const FUEL: u64 = 2_000_000;
 const TEXT: &str = include_str!("digest.txt");
 const HTML: &str = include_str!("digest.html");
 
-/// Estimates the bytes that an item adds to a mail's HTML.
-pub fn size(item: &DigestItem<'_>) -> usize {
-    MARKUP_PER_ITEM
-        + item.title.len()
-        + item.link.len()
-        + item.facts().map(|fact| fact.len() + MARKUP_PER_FACT).sum::<usize>()
+pub struct MailRenderer<'a>(pub &'a Mail);
+
+impl Renderer for MailRenderer<'_> {
+    fn max_size(&self) -> usize {
+        MAX_SIZE
+    }
+
+    /// Estimates the bytes that an item adds to a mail's HTML.
+    fn size(&self, item: &DigestItem<'_>) -> usize {
+        let facts: usize = item.facts().map(|fact| fact.len() + MARKUP_PER_FACT).sum();
+        MARKUP_PER_ITEM + item.title.len() + item.link.len() + facts
+    }
+
+    fn render(
+        &self,
+        body: &MessageBody<'_>,
+        templates: Option<&Templates>,
+        content: &mut MessageContent,
+    ) -> Option<String> {
+        write(body, self.0, templates, content)
+    }
 }
 
 /// Renders a mail into `content`. If the user's template fails, the built-in one is used so that no alert is lost, and
 /// the error is returned and added to the notes.
-pub fn write(body: &MessageBody<'_>, mail: &Mail, custom: Option<&Templates>, content: &mut Content) -> Option<String> {
+fn write(
+    body: &MessageBody<'_>,
+    mail: &Mail,
+    custom: Option<&Templates>,
+    content: &mut MessageContent,
+) -> Option<String> {
     let domain = mail.from.parse::<lettre::message::Mailbox>().map(|from| from.email.domain().to_owned());
     content.id = format!(
         "{}@{}",
@@ -91,7 +112,7 @@ fn variables(body: &MessageBody<'_>, notes: &[String]) -> Value {
     })
 }
 
-fn render_into(templates: &Templates, variables: &Value, content: &mut Content) -> Result<(), minijinja::Error> {
+fn render_into(templates: &Templates, variables: &Value, content: &mut MessageContent) -> Result<(), minijinja::Error> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.set_fuel(Some(FUEL));
@@ -116,19 +137,24 @@ fn render_into(templates: &Templates, variables: &Value, content: &mut Content) 
 mod tests {
     use super::*;
     use crate::compose::testing::{NOW, after_edit, digest, items, mail_to, source, titled};
-    use crate::source::Medium;
+    use crate::source::Channel;
 
     fn templates(subject: Option<&str>, text: Option<&str>, html: Option<&str>) -> Templates {
         Templates { subject: subject.map(Into::into), text: text.map(Into::into), html: html.map(Into::into) }
     }
 
     /// Writes a mail about one new item. Returns it, and the templates' fault if they have one.
-    fn write_about(title: &str, templates: &Templates) -> (Content, Option<String>) {
+    fn write_about(title: &str, templates: &Templates) -> (MessageContent, Option<String>) {
         let source = source(&mail_to("a@example.org"));
-        let Medium::Mail(mail) = &source.notify[0].routes[0].medium else { panic!("it is not a mail") };
+        let Channel::Mail(mail) = &source.notify[0].routes[0].medium else { panic!("it is not a mail") };
         let changes = [titled(Event::New, title)];
-        let mut content =
-            Content { id: "id".into(), written_at: NOW, subject: "ours".into(), body: String::new(), html: None };
+        let mut content = MessageContent {
+            id: "id".into(),
+            written_at: NOW,
+            subject: "ours".into(),
+            body: String::new(),
+            html: None,
+        };
         let fault = write(&digest(&source, &items(&changes, &source)), mail, Some(templates), &mut content);
         (content, fault)
     }
@@ -144,10 +170,13 @@ mod tests {
         let (built_in, _) = write_about("Lamp", &Templates::default());
         let rendered = || "shop\nLamp".to_owned();
         for (templates, expected) in [
-            (templates(own, None, None), Content { subject: "shop Lamp".into(), ..built_in.clone() }),
-            (templates(None, own, None), Content { body: rendered(), html: None, ..built_in.clone() }),
-            (templates(None, None, own), Content { html: Some(rendered()), ..built_in.clone() }),
-            (templates(None, own, own), Content { body: rendered(), html: Some(rendered()), ..built_in.clone() }),
+            (templates(own, None, None), MessageContent { subject: "shop Lamp".into(), ..built_in.clone() }),
+            (templates(None, own, None), MessageContent { body: rendered(), html: None, ..built_in.clone() }),
+            (templates(None, None, own), MessageContent { html: Some(rendered()), ..built_in.clone() }),
+            (
+                templates(None, own, own),
+                MessageContent { body: rendered(), html: Some(rendered()), ..built_in.clone() },
+            ),
         ] {
             assert_eq!(write_about("Lamp", &templates), (expected, None), "{templates:?}");
         }

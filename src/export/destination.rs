@@ -124,7 +124,7 @@ fn locked_draft(directory: &Path) -> io::Result<NamedTempFile> {
             return Ok(draft);
         }
     }
-    Err(io::Error::other("another process keeps removing its draft"))
+    Err(io::Error::other("another process keeps removing its temporary file"))
 }
 
 /// Deletes the drafts that killed processes have left, which are those that nobody has locked. Each is locked while it

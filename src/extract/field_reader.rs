@@ -16,7 +16,7 @@ use crate::model::failure::Failure;
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request_data::Object;
 use crate::model::text::clip;
-use crate::parse::bounded::{Allowance, too_complex};
+use crate::parse::bounded::{CpuBudget, too_complex};
 use crate::source::{Field, Rule};
 
 /// The time allowed for one field of one item. Nested items can each have all the rest searched, which needs a limit.
@@ -37,7 +37,7 @@ pub struct FieldReader<'a> {
     columns: Vec<Column<'a>>,
     /// The route that each detail page has been named with.
     detail_routes: HashMap<String, String>,
-    allowance: Allowance,
+    allowance: CpuBudget,
     /// Time that has been granted for the page's size and its items, and not yet added to `allowance`.
     extra_time: Duration,
     items_read: usize,
@@ -74,7 +74,7 @@ impl<'a> FieldReader<'a> {
             cache,
             columns: rule.fields.iter().map(column).collect(),
             detail_routes: HashMap::new(),
-            allowance: Allowance::new(context.source.fetch.limits()),
+            allowance: CpuBudget::new(context.source.fetch.limits()),
             extra_time: times(TIME_PER_PAGE_BYTE, context.text.len()),
             items_read: 0,
         }
@@ -123,7 +123,8 @@ impl<'a> FieldReader<'a> {
         if is_listing || first_route != route {
             let href = clip(href, 100);
             return Err(format!(
-                "{href} is told apart only by its route after #, which cannot be fetched; remove `detail`"
+                "{href} differs from its page only after the #, so it cannot be fetched as a page of its own; remove \
+                 `detail`"
             ));
         }
         Ok(())
@@ -135,7 +136,9 @@ impl<'a> FieldReader<'a> {
         if self.items_read.is_multiple_of(ITEMS_PER_TIME_CHECK)
             && self.allowance.is_spent_despite(std::mem::take(&mut self.extra_time))
         {
-            return Err(too_complex("its items take too long to read, as if they were inside each other"));
+            return Err(too_complex(
+                "its items take too long to read; check that `items` does not match elements inside each other",
+            ));
         }
         Ok(())
     }
@@ -215,7 +218,7 @@ mod tests {
         for html in
             ["<a href='#/1'></a>", "<a href='/app#/1'></a><a href='/app#/2'></a>", "<a href=/a#b></a><a href=/a#c></a>"]
         {
-            assert!(read(rule, html).failure.unwrap().contains("only by its route"), "{html}");
+            assert!(read(rule, html).failure.unwrap().contains("only after the #"), "{html}");
         }
         assert_eq!(read(rule, "<a href='/p/1#/red'></a><a href='/p/2#/red'></a>").failure, None);
     }

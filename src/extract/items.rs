@@ -1,11 +1,11 @@
 //! Finding a page's items, checking their number, and reading them as records.
 
 use super::checklist::Checklist;
-use super::content::Content;
 use super::context::PageContext;
 use super::extraction::Extraction;
 use super::handler::Answer;
 use super::hidden_items::{self, Selection};
+use super::parsed_page::ParsedPage;
 use super::select::Node;
 use super::{cut_off, records};
 use crate::model::failure::Failure;
@@ -26,7 +26,7 @@ pub struct Items {
 /// the page shows a sign of having none.
 pub fn read(
     rule: &Rule,
-    parsed: &Content,
+    parsed: &ParsedPage,
     answer: Option<&Answer>,
     claims_empty: bool,
     context: &PageContext<'_>,
@@ -74,8 +74,11 @@ fn count_items(
         _ if count < least && hidden > 0 => {
             format!("there are {count}, and {hidden} that are hidden; to read those, give the rule `hidden = true`")
         }
-        (0, Some(empty)) => format!("there are none, and no {empty} to show that this is the truth"),
-        (0, None) => "there are none; if that can be the truth, give the rule an `empty` to prove it".into(),
+        (0, Some(empty)) => format!("there are none, and the page has no {empty} to show that it is really empty"),
+        (0, None) => {
+            "there are none; check the selector, or if the listing can be empty, give the rule an `empty` selector"
+                .into()
+        }
         _ if count < least => format!("there are {count}, and min_items is {least}"),
         _ => format!("there are {count}, and max_items is {}", rule.max_items.unwrap_or(0)),
     };

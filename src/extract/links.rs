@@ -1,10 +1,10 @@
 //! The further pages that a rule's `links`, or its handler, ask for.
 
 use super::checklist::Checklist;
-use super::content::Content;
 use super::context::PageContext;
 use super::extraction::Extraction;
 use super::paging::is_address;
+use super::parsed_page::ParsedPage;
 use super::select::Node;
 use crate::model::failure::Failure;
 use crate::model::omission::{Omission, OmissionReason};
@@ -17,7 +17,7 @@ use crate::source::LinkRule;
 /// items, and so needs no links.
 pub fn follow(
     link: &LinkRule,
-    parsed: &Content,
+    parsed: &ParsedPage,
     may_be_none: bool,
     context: &PageContext<'_>,
     extraction: &mut Extraction,
@@ -31,7 +31,7 @@ pub fn follow(
     extraction.omissions.extend(Omission::of_all(OmissionReason::ScriptLink, &scripts, |href| {
         let selector = &link.select;
         let href = clip(href, 100);
-        format!("`links` {selector} fits \"{href}\", which works only in a browser; narrow it, or use a handler")
+        format!("`links` {selector} matches \"{href}\", which works only in a browser; narrow it, or use a handler")
     }));
     let urls = resolve_all(link, addresses.into_iter().filter(|href| is_address(href)), context, extraction);
     let is_usable = urls.iter().any(|url| matches!((context.admits)(url), Ok(()) | Err(ScopeRejection::Excluded(_))));
@@ -55,7 +55,7 @@ fn resolve_all<'a>(
         match context.resolve(href) {
             Some(url) => urls.push(url),
             None if url::Url::parse(href).is_ok_and(|url| !url.scheme().starts_with("http")) => {
-                other_schemes.push(href)
+                other_schemes.push(href);
             }
             None => malformed.push(href),
         }
@@ -66,13 +66,16 @@ fn resolve_all<'a>(
     extraction.omissions.extend(Omission::of_all(OmissionReason::UnusableEntry, &malformed, |href| {
         let selector = &link.select;
         let href = clip(href, 100);
-        format!("`links` {selector} fits \"{href}\", which is not a URL; narrow it, or tolerate unusable_entry")
+        format!(
+            "`links` {selector} matches \"{href}\", which is not a URL; narrow it, or add unusable_entry to \
+                 `tolerate`"
+        )
     }));
     urls
 }
 
 /// For each match that has no address of its own, the `onclick` or `data-href` by which it stands for some page.
-fn click_handlers(link: &LinkRule, parsed: &Content) -> Vec<String> {
+fn click_handlers(link: &LinkRule, parsed: &ParsedPage) -> Vec<String> {
     // Any other attribute is the address itself.
     let elements = match link.select.attribute() {
         None if !link.select.is_json() => parsed.select(&link.select),

@@ -1,6 +1,6 @@
 //! Applying a page rule to a response, to get records and further requests.
 //!
-//! The caller passes a [`PageContext`] and a [`Checklist`] to [`extract`]. That parses the page (`content`), checks
+//! The caller passes a [`PageContext`] and a [`Checklist`] to [`extract`]. That parses the page (`parsed_page`), checks
 //! `require` and `forbid`, runs the rule's `handler`, reads the `items` as `records`, follows `links`, and finds the
 //! next page (`paging`). The [`Extraction`] counts only if the checklist has no failure, so a page passes whole or
 //! gives nothing. Whatever a passing page leaves out is reported as an omission. Nothing here fetches or stores.
@@ -8,7 +8,6 @@
 mod api_errors;
 mod checklist;
 mod column;
-mod content;
 mod context;
 mod cut_off;
 mod extraction;
@@ -24,6 +23,7 @@ mod links;
 mod number;
 mod paging;
 mod paging_headers;
+mod parsed_page;
 mod records;
 mod select;
 mod summary;
@@ -33,10 +33,10 @@ mod value;
 
 use crate::model::failure::Failure;
 use crate::parse::bounded::Limits;
-use crate::source::{Query, Rule, Selector};
-use content::Content;
+use crate::source::{Rule, Selector};
 use handler::{Page, Runner};
 use items::Items;
+use parsed_page::ParsedPage;
 
 pub use checklist::{Check, Checklist};
 pub use context::PageContext;
@@ -52,12 +52,12 @@ pub fn extract(
     context: &PageContext<'_>,
     checks: &mut Checklist<'_>,
 ) -> Result<Extraction, Failure> {
-    let parsed = Content::read(rule, context, checks)?;
+    let parsed = ParsedPage::read(rule, context, checks)?;
     for selector in &rule.require {
         checks.expect(parsed.has(selector), || format!("require {selector}"), || "it is missing".into());
     }
     for selector in &rule.forbid {
-        checks.expect(!parsed.shows(selector), || format!("forbid {selector}"), || "it is there".into());
+        checks.expect(!parsed.shows(selector), || format!("forbid {selector}"), || "it is on the page".into());
     }
     // A page that is plainly the wrong one is not worth the handler's time.
     let output = match runner {
@@ -107,10 +107,8 @@ pub fn check_awaited(
 ) -> Result<(), Failure> {
     let Some(wanted) = awaited.first() else { return Ok(()) };
     let page = select::parse_page(html, awaited.iter().copied(), limits)?;
-    let is_there = |selector: &&Selector| match &selector.query {
-        Query::Css { matcher: Some(matcher), .. } => page.select_single_matcher(matcher).exists(),
-        _ => false,
-    };
+    let cache = select::TreeCache::default();
+    let is_there = |selector: &&Selector| select::elements(page.root(), selector, &cache).next().is_some();
     checks.expect(
         awaited.iter().any(is_there),
         || format!("wait_for {wanted}"),

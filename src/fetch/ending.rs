@@ -76,12 +76,12 @@ impl Ending {
 
 /// What the fetches of one doubtful body have shown so far.
 #[derive(Clone, Debug, Default)]
-pub struct Comparison {
+pub struct RefetchCheck {
     fetches: u8,
     longest: Option<Box<Ending>>,
 }
 
-impl Comparison {
+impl RefetchCheck {
     pub fn has_begun(&self) -> bool {
         self.fetches > 0
     }
@@ -99,17 +99,14 @@ impl Comparison {
         if self.fetches < MAX_FETCHES {
             return Ok(false);
         }
-        let why = "the body has no length, and stops in another place each time; try again once its server is well";
+        let why = "the response has no Content-Length, and is cut off at a different place each time; try again later";
         Err(Failure::new(Reason::Truncated, why))
     }
 }
 
 /// The failure of a body that has no length and stops in mid-document.
 pub fn cut_short() -> Failure {
-    Failure::new(
-        Reason::Truncated,
-        "the body has no length, and stops in mid-document; try again once its server is well",
-    )
+    Failure::new(Reason::Truncated, "the response has no Content-Length, and stops in mid-document; try again later")
 }
 
 /// Whether it opens with `<html>` and has neither `</body>` nor `</html>`. A fragment does not open so.
@@ -215,7 +212,7 @@ mod tests {
             (&["[1, 2", "[1, 2"], false),
         ];
         for (bodies, is_taken) in cases {
-            let mut comparison = Comparison::default();
+            let mut comparison = RefetchCheck::default();
             let mut confirm = |body: &str| comparison.confirms(Ending::of(body.as_bytes(), Framing::Close).unwrap());
             let (last, earlier) = bodies.split_last().unwrap();
             assert!(earlier.iter().all(|body| confirm(body) == Ok(false)), "{bodies:?}");

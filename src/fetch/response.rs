@@ -17,8 +17,8 @@ use super::ending::{Ending, Framing};
 use super::error::FetchError;
 use super::rate_limit;
 use crate::archive::Archived;
+use crate::model::cached_page::Validators;
 use crate::model::failure::{Failure, Reason};
-use crate::model::snapshot::Validators;
 use crate::model::time::Timestamp;
 use crate::model::url::drop_unsent_parts;
 use crate::parse::compression::{Codings, too_large};
@@ -239,7 +239,8 @@ impl Response {
                     Ok(0) => Ok(None),
                     Ok(_) => Ok(Some(chunk.into())),
                     Err(error) if self.head.archived_at.is_some() => {
-                        Err(Failure::new(Reason::NotArchived, format!("its record cannot be read: {error}")).into())
+                        Err(Failure::new(Reason::NotArchived, format!("its WARC record cannot be read: {error}"))
+                            .into())
                     }
                     Err(error) => Err(FetchError::Local(format!("a download cannot be read back: {error}"))),
                 }

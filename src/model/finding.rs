@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
@@ -49,26 +50,26 @@ impl VariantNames for Problem {
 }
 
 /// One reason why a job is degraded.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    pub code: Code,
+    pub code: FindingCode,
     pub message: String,
 }
 
 impl Finding {
     pub fn is_about(&self, problem: impl Into<Problem>) -> bool {
         match problem.into() {
-            Problem::Dead(reason) => self.code == Code::Dead(reason),
-            Problem::Omitted(loss) => self.code == Code::Omitted(loss),
+            Problem::Dead(reason) => self.code == FindingCode::Dead(reason),
+            Problem::Omitted(loss) => self.code == FindingCode::Omitted(loss),
         }
     }
 }
 
 /// The kind of a [`Finding`], for programs to match on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Code {
+pub enum FindingCode {
     NothingSucceeded,
     LinksMissing,
     BadListLines,

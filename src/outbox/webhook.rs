@@ -10,37 +10,38 @@ use url::Url;
 
 use super::encoded_word::encoded_word;
 use super::redirect::Redirect;
+use crate::chat::ChatService;
 use crate::fetch::{self, FetchError, Fetcher, HttpRequest, OriginClient, Response, Unmetered};
 use crate::model::address::Reach;
 use crate::model::failure::{Reason, RetryClass};
-use crate::model::message::{Content, DeliveryError, Extent};
+use crate::model::message::{DeliveryError, ErrorScope, MessageContent};
 use crate::model::time::Timestamp;
-use crate::parse::wall;
-use crate::source::{Fetch, HookFormat, Route, Webhook, signing_keys, web_address};
+use crate::parse::block_page;
+use crate::source::{Fetch, Route, Webhook, signing_keys, web_address};
 
 /// Enough of a page to tell whether it asks for a login.
 const RESULT_PAGE_BYTES: u64 = 256 << 10;
-const MOVED_ADVICE: &str = "; a redirect is not followed and proves no delivery, so give the URL that it leads to";
+const MOVED_ADVICE: &str =
+    "; a redirect is not followed, so the message may not have arrived; give the URL that it leads to";
 const SIGN_IN_ADVICE: &str = " to a sign-in page; let anyone post to the webhook, or give it `headers` that sign in";
 
 pub struct WebhookClient {
     url: Url,
     client: OriginClient,
-    format: HookFormat,
+    content_type: &'static str,
     keys: Vec<Vec<u8>>,
-    has_own_title: bool,
+    /// The header in which a chat service takes the subject, unless the user has set that header.
+    subject_header: Option<&'static str>,
 }
 
 impl WebhookClient {
     pub fn new(hook: &Webhook, route: &Route) -> Result<Self, String> {
         let mut url = web_address(&hook.url)?;
-        // Without `wait`, Discord answers before it knows whether it has kept the message.
-        if hook.format == HookFormat::Discord
-            && url.path().starts_with("/api/")
-            && url.query_pairs().all(|(name, _)| name != "wait")
-        {
-            url.query_pairs_mut().append_pair("wait", "true");
+        let service = hook.format.chat_service();
+        if let Some(service) = service {
+            service.prepare_url(&mut url);
         }
+        let is_set = |name: &str| hook.headers.iter().any(|header| header.resolve().is_ok_and(|(own, _)| own == name));
         let secret = match &hook.secret {
             Some(secret) => Some(secret.template().map_err(|error| error.to_string())?),
             None => None,
@@ -54,22 +55,21 @@ impl WebhookClient {
         Ok(Self {
             client: client_for(&url, &settings)?,
             url,
-            format: hook.format,
+            content_type: service.map_or("application/json", ChatService::content_type),
             keys: secret.map_or(Ok(Vec::new()), signing_keys)?,
-            has_own_title: hook.headers.iter().any(|header| header.resolve().is_ok_and(|(name, _)| name == "title")),
+            subject_header: service.and_then(ChatService::subject_header).filter(|name| !is_set(name)),
         })
     }
 
-    pub async fn send(&self, Content { id, subject, body, .. }: &Content) -> Result<(), DeliveryError> {
+    pub async fn send(&self, MessageContent { id, subject, body, .. }: &MessageContent) -> Result<(), DeliveryError> {
         let now = (Timestamp::from(SystemTime::now()).0 / 1000).to_string();
         let signatures: Vec<_> = self.keys.iter().map(|key| sign(key, id, &now, body)).collect();
-        let is_ntfy = self.format == HookFormat::Ntfy;
         let mut fields = vec![("webhook-id", id.clone()), ("idempotency-key", id.clone()), ("webhook-timestamp", now)];
         if !signatures.is_empty() {
             fields.push(("webhook-signature", signatures.join(" ")));
         }
-        if is_ntfy && !self.has_own_title {
-            fields.push(("title", as_header(subject)));
+        if let Some(name) = self.subject_header {
+            fields.push((name, as_header(subject)));
         }
         let mut headers = HeaderMap::new();
         for (name, value) in fields {
@@ -77,8 +77,7 @@ impl WebhookClient {
                 headers.insert(HeaderName::from_static(name), value);
             }
         }
-        let kind = if is_ntfy { "text/plain; charset=utf-8" } else { "application/json" };
-        call(&self.client, &self.url, headers, Some((kind, body.clone()))).await
+        call(&self.client, &self.url, headers, Some((self.content_type, body.clone()))).await
     }
 }
 
@@ -93,7 +92,11 @@ pub async fn ping(url: &str, certificates: Option<String>) -> Result<(), String>
 /// Makes a client for a webhook. The user has named its URL, so the address guard does not apply.
 fn client_for(url: &Url, settings: &Fetch) -> Result<OriginClient, String> {
     let fetcher = Fetcher::new(settings, None).map_err(|error| error.to_string())?;
-    Ok(fetcher.channel(url, fetch::Route { reach: Reach::Anywhere, named: true, http1_only: true }, Arc::default()))
+    Ok(fetcher.client_for(
+        url,
+        fetch::OriginAccess { reach: Reach::Anywhere, named: true, http1_only: true },
+        Arc::default(),
+    ))
 }
 
 /// Sends one request, and judges from the response whether it was delivered.
@@ -106,8 +109,8 @@ async fn call(
     body: Option<(&'static str, String)>,
 ) -> Result<(), DeliveryError> {
     let content = match body {
-        Some((content_type, body)) => fetch::Content::Bytes(Some(content_type), body.into()),
-        None => fetch::Content::None,
+        Some((content_type, body)) => fetch::RequestBody::Bytes(Some(content_type), body.into()),
+        None => fetch::RequestBody::None,
     };
     let request = HttpRequest { headers, ..HttpRequest::new(url, content) };
     let response = client.perform(&request, Duration::ZERO).await.map_err(connection_error)?;
@@ -125,7 +128,7 @@ async fn call(
         Redirect::SignIn => SIGN_IN_ADVICE,
         Redirect::SeeOther | Redirect::Moved => MOVED_ADVICE,
     };
-    Err(DeliveryError::new(Extent::Permanent, format!("HTTP {status}{remark}")))
+    Err(DeliveryError::new(ErrorScope::Permanent, format!("HTTP {status}{remark}")))
 }
 
 /// Fetches the page that a 303 names, since a login gateway answers a POST with 303 too.
@@ -139,23 +142,23 @@ async fn check_result_page(client: &OriginClient, url: &Url) -> Result<Redirect,
         _ => {}
     }
     let start = response.start(RESULT_PAGE_BYTES, &mut Unmetered).await.map_err(connection_error)?;
-    let asks_for_login = wall::is_sign_in(&String::from_utf8_lossy(&start), url);
+    let asks_for_login = block_page::is_sign_in(&String::from_utf8_lossy(&start), url);
     Ok(if asks_for_login { Redirect::SignIn } else { Redirect::Delivered })
 }
 
 fn connection_error(error: FetchError) -> DeliveryError {
-    DeliveryError::new(Extent::Destination, error.into_failure().to_string())
+    DeliveryError::new(ErrorScope::Destination, error.into_failure().to_string())
 }
 
 fn status_error(response: &Response) -> DeliveryError {
     let status = response.status();
     let retry_after = response.redirect().err().and_then(|failure| failure.retry_after);
     let extent = if (300..400).contains(&status) || Reason::of_status(status).retry_class() != RetryClass::Scheduled {
-        Extent::Permanent
+        ErrorScope::Permanent
     } else if status == 429 || retry_after.is_some() {
-        Extent::Destination
+        ErrorScope::Destination
     } else {
-        Extent::Message
+        ErrorScope::Message
     };
     DeliveryError { retry_after, is_quota: status == 429, ..DeliveryError::new(extent, format!("HTTP {status}")) }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::secret::{Header, Secret, is_variable, names_in};
 use super::smtp::mailbox;
+use crate::chat::HookFormat;
 use crate::model::mask::{MASK, mask_keys};
 use crate::model::request_data::Object;
 use crate::model::scope::Pattern;
@@ -27,7 +28,7 @@ pub struct Notify {
 /// How to reach one destination. Its variables are expanded only when a message is sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Route {
-    pub medium: Medium,
+    pub medium: Channel,
     pub certificates: Option<String>,
     pub timeout: Duration,
     pub give_up_after: Duration,
@@ -36,7 +37,7 @@ pub struct Route {
 /// The channel that a message is sent over.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Medium {
+pub enum Channel {
     Mail(Mail),
     Webhook(Webhook),
 }
@@ -75,17 +76,6 @@ pub struct Webhook {
     pub format: HookFormat,
     pub secret: Option<Secret>,
     pub headers: Vec<Header>,
-}
-
-/// The shape of a webhook's body.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum HookFormat {
-    Json,
-    Slack,
-    Discord,
-    Ntfy,
 }
 
 /// The user's mail templates. Their text is stored, so that any worker can end a cycle.
@@ -137,9 +127,7 @@ impl Webhook {
         // A variable may stand for the scheme and the host together.
         let host_start = url.find("://").map_or(0, |at| at + 3);
         let Some((host, path)) = url[host_start..].split_once('/') else { return url.into() };
-        // Whoever knows an ntfy topic can read it and post to it, however short it is.
-        let is_ntfy = self.format == HookFormat::Ntfy || host.to_ascii_lowercase().starts_with("ntfy.");
-        let shortest_secret = if is_ntfy { 1 } else { SHORTEST_TOKEN };
+        let shortest_secret = if self.format.has_secret_path(host) { 1 } else { SHORTEST_TOKEN };
         let is_secret = |segment: &str| segment.len() >= shortest_secret && !is_variable(segment);
         let segments: Vec<_> = path.split('/').map(|segment| if is_secret(segment) { MASK } else { segment }).collect();
         mask_keys(&format!("{}{host}/{}", &url[..host_start], segments.join("/"))).into_owned()
@@ -150,30 +138,30 @@ impl Route {
     /// The recipient or the URL, as written.
     pub fn address(&self) -> &str {
         match &self.medium {
-            Medium::Mail(mail) => &mail.to,
-            Medium::Webhook(hook) => &hook.url,
+            Channel::Mail(mail) => &mail.to,
+            Channel::Webhook(hook) => &hook.url,
         }
     }
 
     /// The address in a normal form, which is the same for two routes that reach one inbox or one channel.
     pub fn recipient(&self) -> String {
         match &self.medium {
-            Medium::Mail(mail) => mailbox(&mail.to).map_or(mail.to.clone(), |to| to.email.to_string().to_lowercase()),
-            Medium::Webhook(hook) => hook.url.clone(),
+            Channel::Mail(mail) => mailbox(&mail.to).map_or(mail.to.clone(), |to| to.email.to_string().to_lowercase()),
+            Channel::Webhook(hook) => hook.url.clone(),
         }
     }
 
     /// The recipient or the URL, without whatever in a URL may be a token. Two destinations may therefore look alike.
     pub fn destination(&self) -> String {
         match &self.medium {
-            Medium::Mail(mail) => mail.to.clone(),
-            Medium::Webhook(hook) => hook.masked_url(),
+            Channel::Mail(mail) => mail.to.clone(),
+            Channel::Webhook(hook) => hook.masked_url(),
         }
     }
 
     /// The route in `new` that replaces this one from `old`, after an edit of the source.
     pub fn successor<'a>(&self, old: &[Notify], new: &'a [Notify]) -> Option<&'a Self> {
-        let format = |route: &Self| if let Medium::Webhook(hook) = &route.medium { Some(hook.format) } else { None };
+        let format = |route: &Self| if let Channel::Webhook(hook) = &route.medium { Some(hook.format) } else { None };
         let alike = |notify: &'a Notify| notify.routes.iter().filter(|route| format(route) == format(self));
         let same = || new.iter().flat_map(alike);
         if let Some(unchanged) = same().find(|route| *route == self) {

@@ -1,13 +1,14 @@
 //! What a person must do for work that will not go on by itself. Every command and page takes these words from here.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::health::Health;
-use crate::model::job::{JobStatus, Series};
+use crate::model::job::{JobKind, JobStatus};
 use crate::model::units::{counted, relative};
 use crate::store::{JobView, MonitorView, Result, Store, UnattendedMessages};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct NextStep {
     /// Why the work stands still, and what to do. It quotes the command.
     pub message: String,
@@ -35,7 +36,7 @@ impl NextStep {
             (None, None) => "it is unfinished and nothing is running it".into(),
         };
         let run = Self::to_run_job(store, job)?;
-        let condition = if job.refusal.is_some() { "mend that, and " } else { "" };
+        let condition = if job.refusal.is_some() { "fix that, and " } else { "" };
         Ok(Some(Self { message: format!("{why}; {condition}{}", run.message), command: run.command }))
     }
 
@@ -49,14 +50,14 @@ impl NextStep {
         let mut message = format!("it is paused{effect}; resume it with `{command}`");
         if job.unattended {
             let run = Self::to_run_job(store, job)?;
-            message = format!("{message}. Nothing is running it, so then {}", run.message);
+            message = format!("{message}. Nothing is running it, so after that, {}", run.message);
         }
         Ok(Self { message, command })
     }
 
     /// How to run a job: by the command that last ran it if that is known, since that also writes its output.
     fn to_run_job(store: &mut Store, job: &JobView) -> Result<Self> {
-        let series = job.settings.series();
+        let series = job.settings.job_kind();
         let registered = store.registered(&job.source)?;
         if registered.is_some_and(|registered| registered.open_job == Some(job.id)) || job.is_submitted {
             return Ok(Self::run(store.command("worker")));
@@ -65,9 +66,9 @@ impl NextStep {
             return Ok(Self::run(command));
         }
         let own = match series {
-            Series::Crawl => "crawl",
-            Series::Cycle => "watch",
-            Series::Reextraction => "reextract",
+            JobKind::Crawl => "crawl",
+            JobKind::Cycle => "watch",
+            JobKind::Reextraction => "reextract",
         };
         if !job.seeded {
             // No worker can read the rest of its list.
@@ -83,7 +84,7 @@ impl NextStep {
         if store.registered(&monitor.source)?.is_some() {
             return Ok(Self::run(store.command("worker")));
         }
-        let last = store.last_command(&monitor.source, Series::Cycle)?;
+        let last = store.last_command(&monitor.source, JobKind::Cycle)?;
         let command = last.unwrap_or_else(|| store.command("watch SOURCE.toml"));
         Ok(Self { message: format!("run `{command}`, or stop expecting it with `watch --retire`"), command })
     }

@@ -3,19 +3,20 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::diagnosis::{self, Diagnosis};
 use super::next_step::NextStep;
 use super::sample::{Group, class};
 use crate::model::JobId;
-use crate::model::cost::Family;
+use crate::model::cost::UrlFamily;
 use crate::model::request::RequestStatus;
 use crate::store::{JobView, Result, Store};
 
 const FAMILIES_SHOWN: usize = 10;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Report {
     pub job: JobId,
     pub source: String,
@@ -29,7 +30,8 @@ pub struct Report {
 }
 
 /// The totals for one class of content or one family of URLs.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "ReportLine")]
 pub struct Line {
     pub name: String,
     pub requests: u64,
@@ -53,7 +55,7 @@ impl Report {
         };
         let line = |name: String, group: &Group<'_>| Line::of(group, name, scale);
         let mut families: Vec<_> = all
-            .by(|request| Family::of(&request.url))
+            .by(|request| UrlFamily::of(&request.url))
             .iter()
             .map(|(family, group)| line(family.to_string(), group))
             .collect();

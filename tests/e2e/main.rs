@@ -28,6 +28,7 @@ mod files;
 mod handlers;
 mod healing;
 mod hosts;
+mod json_schema;
 mod leaks;
 mod library;
 mod links;

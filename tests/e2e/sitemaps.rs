@@ -67,5 +67,5 @@ fn a_sitemap_that_is_not_whole_or_not_one_is_never_taken_for_an_empty_one() {
             .exits(3)
             .says(&format!("dead as {reason}"));
     }
-    Sandbox::on_sqlite().crawl(format!("--sitemap {}", site.url("/empty"))).exits(3).says("no page was fetched");
+    Sandbox::on_sqlite().crawl(format!("--sitemap {}", site.url("/empty"))).exits(3).says("no page was read");
 }

@@ -20,27 +20,30 @@ use super::progress::ProgressDisplay;
 use super::runtime::{EngineArgs, Runtime, announce};
 use super::signals::Signals;
 use crate::crawl::{WorkerEnvironment, check_setup};
-use crate::model::job::Series;
+use crate::model::job::JobKind;
 use crate::model::role::Role;
 use crate::model::units::counted;
-use crate::monitor::{Ending, Listener, Mode, Monitor, Options, Report, SourceFile, Watcher, file_key, health_file};
+use crate::monitor::{CycleExit, Listener, Mode, Monitor, Options, Report, SourceFile, Watcher, file_key, health_file};
 use crate::outbox::Sender;
 use crate::source::Definition;
-use crate::store::{Cause, OpenMode, ReconnectPolicy, Store, StoreError};
+use crate::store::{DbError, OpenMode, ReconnectPolicy, Store, StoreError};
 
-/// Check listings on their schedules, and announce what is new, and whatever keeps them from being read
+/// Monitor listings on a schedule. Send an alert when items are new, or when pages cannot be read
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  holdfast watch offers.toml jobs.toml\n  holdfast watch offers.toml --once")]
 pub struct Args {
+    /// The source files to monitor
     #[arg(required = true, value_name = "SOURCE.toml")]
     sources: Vec<PathBuf>,
-    /// Run one cycle of each now, and exit: with 4 if a message is still pending, else with 3 if one is degraded or a message has failed
+    /// Check each source once and exit. The exit code is 4 if a message is still pending, or else 3 if a check is
+    /// degraded or a message has failed
     #[arg(long)]
     once: bool,
-    /// Run a cycle now, and take a fall in items, a shorter listing or an emptied field as real
+    /// Check now, and accept fewer items, a shorter listing or an emptied field as a real change on the site
     #[arg(long)]
     accept: bool,
-    /// Run nothing, and stop `status --check` from expecting these monitors' cycles. It takes their names too
+    /// Retire these monitors, so that `status --check` no longer expects them to run. Give their source files or their
+    /// names
     #[arg(long, conflicts_with_all = ["once", "accept"])]
     retire: bool,
     #[command(flatten)]
@@ -55,7 +58,7 @@ impl Args {
         let prepare = |Definition { source, .. }: &mut Definition| {
             source.watch.get_or_insert_default();
             if source.schedule.cadence.is_none() && !self.once {
-                return Err("does not say when; give it a [schedule] with `every` or `cron`, or add --once".into());
+                return Err("has no schedule; give it a [schedule] with `every` or `cron`, or add --once".into());
             }
             Ok(())
         };
@@ -103,13 +106,13 @@ fn notify_failed_start(paths: &[PathBuf], error: &Error, global: &Global) {
     let notify = || {
         let mut store = match Store::open(&global.location()?, OpenMode::Write) {
             // Without a store, no monitor has run that could be missed.
-            Err(StoreError { cause: Cause::Missing, .. }) => return Ok(()),
+            Err(StoreError { cause: DbError::Missing, .. }) => return Ok(()),
             opened => opened?,
         };
         let mut routes = HashMap::new();
         for path in paths {
             let Some(name) = store.announce_broken_source(&file_key(path), error.message(), false)? else { continue };
-            let Some(cycle) = store.latest_job(&name, Series::Cycle)? else { continue };
+            let Some(cycle) = store.latest_job(&name, JobKind::Cycle)? else { continue };
             routes.insert(name, store.job(cycle)?.settings.routes().cloned().collect());
         }
         let runtime = Runtime::new()?;
@@ -117,7 +120,7 @@ fn notify_failed_start(paths: &[PathBuf], error: &Error, global: &Global) {
         Ok::<_, Error>(store.close()?)
     };
     if let Err(error) = notify() {
-        warn!("its destinations could not be told: {}", error.message());
+        warn!("the alert about this error could not be sent: {}", error.message());
     }
 }
 
@@ -166,7 +169,7 @@ impl WatchRun<'_> {
 }
 
 /// The exit code of `--once`: the worst among its cycles and its messages.
-fn exit_for(ending: Ending, global: &Global) -> Exit {
+fn exit_for(ending: CycleExit, global: &Global) -> Exit {
     if ending.pending_messages > 0 {
         let pending = counted(ending.pending_messages, "message");
         warn!("{pending} still to be sent; run this again, or `{}`", global.suggest("outbox send"));
@@ -194,7 +197,7 @@ fn retire(sources: &[PathBuf], global: &Global) -> Result<Exit, Error> {
         if !store.retire(name)? {
             return Err(Error::Usage(format!("{name} has not been watched with this store")));
         }
-        info!("{name} is retired, and keeps its baseline; watching it again takes it up from there");
+        info!("{name} is retired; its baseline is kept, and will be used if you watch it again");
     }
     store.close()?;
     Ok(Exit::Done)

@@ -12,12 +12,12 @@ use crate::model::JobId;
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::RequestStatus;
 use crate::model::scope::Scope;
-use crate::source::Origin;
+use crate::source::ArchiveOrigin;
 use crate::store::{Location, OpenMode, Pool, RequestView, StoreError};
 
 /// The archive that a re-extraction reads from.
 pub struct Replay {
-    origin: Origin,
+    origin: ArchiveOrigin,
     store: Pool,
     limits: Limits,
 }
@@ -30,7 +30,7 @@ struct Limits {
 }
 
 impl Replay {
-    pub fn new(origin: Origin, scope: &Scope, location: &Location) -> std::io::Result<Self> {
+    pub fn new(origin: ArchiveOrigin, scope: &Scope, location: &Location) -> std::io::Result<Self> {
         let limits = Limits {
             pages: scope.max_pages.is_some() && scope.max_pages <= origin.max_pages,
             traps: !scope.follow_traps,
@@ -55,7 +55,7 @@ impl Replay {
             None => request.status != RequestStatus::Succeeded,
         };
         if history.is_some_and(|history| is_in_doubt(&history.request)) {
-            let why = format!("job {job} has only a body that may have been cut; crawl it again");
+            let why = format!("the body that job {job} archived may be truncated; crawl the page again");
             return Err(Failure::new(Reason::Truncated, why).into());
         }
         Ok(())
@@ -125,5 +125,5 @@ fn not_archived(job: JobId, then: Option<RequestView>, limits: Limits, done: &st
 }
 
 fn unreadable(error: &dyn std::fmt::Display) -> Failure {
-    Failure::new(Reason::NotArchived, format!("its record cannot be read: {error}"))
+    Failure::new(Reason::NotArchived, format!("its WARC record cannot be read: {error}"))
 }

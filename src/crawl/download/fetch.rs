@@ -14,13 +14,15 @@ use crate::crawl::page::{Download, Rendered, is_style_sheet, may_be_past_the_end
 use crate::crawl::scheduler::{Attempt, Hop};
 use crate::extract::PagingHeaders;
 use crate::fetch::browser::Rendering;
-use crate::fetch::{Accept, Body, Comparison, Content, FetchError, HttpRequest, Limits, OriginClient, Response};
+use crate::fetch::{
+    Accept, Body, FetchError, HttpRequest, OriginClient, RefetchCheck, RequestBody, Response, SpoolLimits,
+};
+use crate::model::cached_page::Validators;
 use crate::model::failure::{Evidence, Failure, Reason};
 use crate::model::request::RequestKind;
-use crate::model::snapshot::Validators;
 use crate::model::time::Timestamp;
+use crate::parse::block_page;
 use crate::parse::compression::Codings;
-use crate::parse::wall;
 use crate::source::{Format, Rule};
 
 /// How much of an error response is read, to tell whether it is a challenge.
@@ -32,7 +34,7 @@ const ERROR_BODY_TIMEOUT: Duration = Duration::from_millis(500);
 pub enum DownloadResult {
     Redirect(Hop),
     /// The body may have been cut, so it is to be fetched again and compared.
-    Refetch(Comparison),
+    Refetch(RefetchCheck),
     Page(Download),
 }
 
@@ -53,31 +55,21 @@ pub async fn download(
     let snapshot = attempt.request.snapshot.clone().filter(|snapshot| is_conditional && snapshot.url == *attempt.url());
     let target = attempt.target().clone();
     let mut any_type = needs_any_body(rule, &attempt);
-    let mut http_request = HttpRequest::new(&target, data.payload.as_ref().map_or(Content::None, Content::Payload));
+    let mut http_request =
+        HttpRequest::new(&target, data.payload.as_ref().map_or(RequestBody::None, RequestBody::Payload));
     http_request.accept = accept_for(rule, attempt.request.kind);
     if let Some(snapshot) = &snapshot {
         http_request.headers = conditional_headers(&snapshot.validators);
     }
-    let mut response = match (&context.replay, &context.archive) {
-        (None, None) => client.perform(&http_request, attempt.spent).await?,
-        // Boxed, since they would make every task larger.
-        (Some(replay), _) => Box::pin(replay.response(&http_request, &attempt)).await?,
-        (None, Some(writer)) => {
-            let download =
-                source.archive.as_ref().filter(|_| !any_type).map(|archive| (archive, &*resources.is_streaming));
-            let limits = Limits { max_body: context.body_limit(&attempt.request), download };
-            let recorder = Recorder { source, secrets: &context.secrets, writer };
-            Box::pin(recorder.exchange(client, &http_request, CaptureKind::Page, attempt.spent, limits)).await?
-        }
-    };
+    let mut response = send(context, client, &http_request, &attempt, any_type, resources).await?;
     let http_status = response.status();
-    let challenge = wall::challenge_header(|name| response.header(name))
+    let challenge = block_page::challenge_header(|name| response.header(name))
         .map(|why| Failure::new(Reason::Challenge, why).with_status(http_status));
     if let Some(snapshot) = snapshot
         && http_status == 304
         && challenge.is_none()
     {
-        return Ok(DownloadResult::Page(Download::from_snapshot(attempt, &snapshot, now + response.spent())?));
+        return Ok(DownloadResult::Page(Download::from_cached_page(attempt, &snapshot, now + response.spent())?));
     }
     let redirect = match challenge {
         Some(failure) => Err(failure),
@@ -107,7 +99,7 @@ pub async fn download(
             return Ok(DownloadResult::Refetch(comparison));
         }
     }
-    let mut download = Download {
+    let download = Download {
         attempt,
         http_status,
         content_type: response.header(CONTENT_TYPE).into_owned(),
@@ -119,19 +111,52 @@ pub async fn download(
         rendered: None,
     };
     if source.renders(rule) {
-        let rendering = Box::pin(render(context, client, &http_request, &response, &download)).await;
-        match rendering.map_err(|error| error.map_failure(|failure| failure.with_status(http_status)))? {
-            Some(Rendering::Page { html, doubt }) => {
-                download.body = Body::Whole(html.into(), Codings::default());
-                download.rendered = Some(Rendered { doubt });
-            }
-            Some(Rendering::Moved(to)) => {
-                let to = context.fetcher.variables().conceal_url(to, &target);
-                let hop = check_redirect(context, client, &download.attempt, &response, to)?;
-                return Ok(DownloadResult::Redirect(hop));
-            }
-            None => {}
+        return Box::pin(render_or_follow(context, client, &http_request, &response, download)).await;
+    }
+    Ok(DownloadResult::Page(download))
+}
+
+/// Gets the response: from the site, from the site by way of the archive, or from an earlier job's archive.
+async fn send(
+    context: &JobContext,
+    client: &OriginClient,
+    request: &HttpRequest<'_>,
+    attempt: &Attempt,
+    needs_any_body: bool,
+    resources: &RequestResources,
+) -> Result<Response, FetchError> {
+    // The rarer futures are boxed, since they would make every task larger.
+    if let Some(replay) = &context.replay {
+        return Box::pin(replay.response(request, attempt)).await;
+    }
+    let Some(writer) = &context.archive else { return client.perform(request, attempt.spent).await };
+    let source = &*context.source;
+    let download =
+        source.archive.as_ref().filter(|_| !needs_any_body).map(|archive| (archive, &*resources.is_streaming));
+    let limits = SpoolLimits { max_body: context.body_limit(&attempt.request), download };
+    let recorder = Recorder { source, secrets: &context.secrets, writer };
+    Box::pin(recorder.exchange(client, request, CaptureKind::Page, attempt.spent, limits)).await
+}
+
+/// Replaces a page's body with what the browser makes of it, or follows where its scripts have led.
+async fn render_or_follow(
+    context: &JobContext,
+    client: &OriginClient,
+    request: &HttpRequest<'_>,
+    response: &Response,
+    mut download: Download,
+) -> Result<DownloadResult, FetchError> {
+    let rendering = render(context, client, request, response, &download).await;
+    match rendering.map_err(|error| error.map_failure(|failure| failure.with_status(download.http_status)))? {
+        Some(Rendering::Page { html, doubt }) => {
+            download.body = Body::Whole(html.into(), Codings::default());
+            download.rendered = Some(Rendered { doubt });
         }
+        Some(Rendering::Moved(to)) => {
+            let to = context.fetcher.variables().conceal_url(to, download.attempt.target());
+            return Ok(DownloadResult::Redirect(check_redirect(context, client, &download.attempt, response, to)?));
+        }
+        None => {}
     }
     Ok(DownloadResult::Page(download))
 }
@@ -170,7 +195,7 @@ async fn inspect_error_response(
         return failure;
     };
     if failure.reason != Reason::Challenge
-        && let Some(why) = wall::challenge(&String::from_utf8_lossy(&body))
+        && let Some(why) = block_page::challenge(&String::from_utf8_lossy(&body))
     {
         failure = Failure::new(Reason::Challenge, format!("HTTP {http_status}, and {why}"));
     }

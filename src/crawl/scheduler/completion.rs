@@ -7,7 +7,7 @@ use super::host_recovery::RecoveryStep;
 use super::throttle::{SendConditions, Throttle};
 use crate::fetch::FetchError;
 use crate::model::failure::{Failure, Reason, RetryClass};
-use crate::model::request::{Move, Outcome, Request, RequestKind};
+use crate::model::request::{Outcome, Redirect, Request, RequestKind};
 use crate::model::request_data::NewRequest;
 use crate::model::retry::RetryDecision;
 use crate::model::scope::Root;
@@ -34,7 +34,7 @@ impl Completion<'_> {
             Ok(reply) => self.succeed(in_flight.attempt, reply),
             Err(FetchError::Local(_) | FetchError::Halted) => self.host_queue.resume(in_flight.attempt, self.now),
             Err(FetchError::Http2(failure)) if !in_flight.http1_only => {
-                self.fail_over_http2(in_flight.attempt, &failure)
+                self.fail_over_http2(in_flight.attempt, &failure);
             }
             Err(FetchError::Failed(failure) | FetchError::Http2(failure)) => self.fail(in_flight, &failure),
         }
@@ -63,7 +63,10 @@ impl Completion<'_> {
                 self.follow(attempt, hop);
             }
             Reply::Refetch(comparison) => {
-                tracing::debug!("{}: its body has no length and may have been cut; fetching it again", attempt.url());
+                tracing::debug!(
+                    "{}: the response has no Content-Length and may be truncated; fetching it again",
+                    attempt.url()
+                );
                 attempt.comparison = comparison;
                 self.host_queue.resume(attempt, self.now);
             }
@@ -104,7 +107,7 @@ impl Completion<'_> {
             tracing::info!(topic = "move", "{} has moved to {url}{caveat}", request.url);
         }
         let to = NewRequest { url, kind: request.kind, data, meta: request.meta.clone() };
-        self.host_queue.report().outcomes.push((request, Outcome::Moved(Move { to, chain, http_status, roots })));
+        self.host_queue.report().outcomes.push((request, Outcome::Moved(Redirect { to, chain, http_status, roots })));
     }
 
     /// Sends a request again after an HTTP/2 error, and falls back to HTTP/1.1 if it is the request's second.
@@ -192,7 +195,7 @@ impl Completion<'_> {
                 let limit = self.throttle.limit();
                 let gap = roughly(self.host_queue.delay() + self.throttle.politeness.penalty);
                 let text = format!(
-                    "{} shows strain ({}); using fewer connections: {limit}, and {gap} apart",
+                    "{} seems overloaded ({}); using fewer connections: {limit} at once, with {gap} between requests",
                     self.host_queue.origin.host(),
                     failure.reason
                 );
@@ -217,7 +220,11 @@ impl Completion<'_> {
                     "giving up on {} and all that is queued for it",
                     self.host_queue.origin.origin()
                 );
-                let cause = if after_probes { "its host failed every probe" } else { "its host cannot be crawled" };
+                let cause = if after_probes {
+                    "its host stayed down through every retry"
+                } else {
+                    "its host cannot be crawled"
+                };
                 let detail = format!("{cause}: {}", failure.detail);
                 self.host_queue.report().abandon = Some(Failure::new(failure.reason, detail));
             }

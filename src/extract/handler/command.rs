@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Child, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, TryRecvError};
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
+
+use parking_lot::{Condvar, Mutex};
 
 use super::pipes::{Pipes, lines};
 use super::protocol::{Answer, Page, timeout_message};
@@ -77,7 +78,7 @@ impl Command {
             Ok((answer, process)) => (Ok(answer), Some(process)),
             Err(why) => (Err(why), None),
         };
-        self.slots.lock().unwrap_or_else(PoisonError::into_inner).push(process);
+        self.slots.lock().push(process);
         self.freed.notify_one();
         if self.has_answered_late.load(Ordering::Relaxed) {
             return Err(SEVERAL_ANSWERS.into());
@@ -87,8 +88,8 @@ impl Command {
 
     /// Waits for a free slot, and gives its idle process if it has one.
     fn take_slot(&self) -> Option<Process> {
-        let slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut slots = self.freed.wait_while(slots, |slots| slots.is_empty()).unwrap_or_else(PoisonError::into_inner);
+        let mut slots = self.slots.lock();
+        self.freed.wait_while(&mut slots, |slots| slots.is_empty());
         slots.pop().flatten()
     }
 
@@ -157,21 +158,7 @@ impl Process {
         if answer.len() as u64 == MAX_ANSWER_BYTES {
             return Err("its answer for one page is over 64 MiB".into());
         }
-        let invalid = |why: &dyn std::fmt::Display| {
-            format!(
-                "it printed \"{}\", which is not an answer: {why}",
-                clip(String::from_utf8_lossy(&answer).trim(), 80)
-            )
-        };
-        let mut members: serde_json::Map<_, _> =
-            serde_json::from_slice(&crate::parse::json::quote_big_integers(&answer))
-                .map_err(|error| invalid(&error))?;
-        // The echo is what keeps a stray line from pinning one page's records on the next.
-        if members.remove("url").is_none_or(|echo| echo != page.url) {
-            return Err(invalid(&"it must repeat the page's `url`"));
-        }
-        members.retain(|_, value| !value.is_null());
-        let answer = serde_json::from_value(members.into()).map_err(|error| invalid(&error))?;
+        let answer = Answer::parse(&answer, &page.url)?;
         self.wait_until_done(deadline)?;
         Ok(answer)
     }
@@ -190,7 +177,7 @@ impl Process {
                 Err(_) => return Ok(()),
             }
             if Instant::now() >= deadline {
-                return Err("it answered, and then neither read the next page nor ended".into());
+                return Err("it answered, but then did not read the next page or exit within the timeout".into());
             }
         }
     }

@@ -20,6 +20,7 @@ const VARIANT_CODES: [&str; 10] =
 
 /// How well a value fits a rule. Earlier members count for more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 struct Fit {
     /// It has some field, and if it is boilerplate, a specific one.
     is_relevant: bool,
@@ -84,7 +85,7 @@ pub fn record(
     let used = record.as_ref().unwrap_or(chosen);
     if let Some(text) = broken.iter().find(|text| may_fit_better(rule, text, used, fit)) {
         let remedy = "if it does not, narrow `json_in` or `ignore` its element";
-        return Err(format!("JSON that cannot be read may hold the record: {}; {remedy}", start_of(text)));
+        return Err(format!("the record may be in JSON that cannot be read: {}; {remedy}", start_of(text)));
     }
     if record.is_some() || std::ptr::eq(chosen, &raw const documents[0]) {
         return Ok(record);
@@ -152,7 +153,7 @@ fn words(text: &str) -> HashSet<String> {
 
 fn name(value: &Value) -> Option<String> {
     let name = ["name", "headline", "title"].iter().find_map(|member| value.get(member)?.as_str())?;
-    Some(dom::fold(name).to_lowercase())
+    Some(dom::collapse_whitespace(name).to_lowercase())
 }
 
 /// Whether two values describe one thing, as a shop's block and a review widget's do, or two variants.

@@ -1,10 +1,11 @@
 //! Connections on threads of their own, for async code to ask.
 
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::store::db::{Cause, Location, OpenMode, Result, Store, StoreError};
+use crate::store::db::{DbError, Location, OpenMode, Result, Store, StoreError};
 
 type Task = Box<dyn FnOnce(Result<&mut Store>) + Send>;
 
@@ -24,7 +25,7 @@ impl Pool {
         for _ in 0..connections {
             let queue = queue.clone();
             let location = location.clone();
-            let next = move || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();
+            let next = move || queue.lock().recv();
             std::thread::Builder::new().name("store".into()).spawn(move || {
                 let mut open = None;
                 while let Ok(task) = next() {
@@ -52,8 +53,8 @@ impl Pool {
                 let _ = reply.send(store.map_err(E::from).and_then(work));
             }
         }));
-        answer
-            .await
-            .map_err(|_| StoreError::new(&self.location, Cause::Other("a bug in holdfast has ended a thread".into())))?
+        answer.await.map_err(|_| {
+            StoreError::new(&self.location, DbError::Other("a bug in holdfast has ended a thread".into()))
+        })?
     }
 }
