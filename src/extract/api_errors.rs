@@ -23,7 +23,7 @@ const MAX_DEPTH: usize = 3;
 /// Fails a reply that reports an error and has no items. With items, the error is an omission.
 pub fn check(
     rule: &Rule,
-    parsed: &ParsedPage,
+    parsed: &ParsedPage<'_>,
     context: &PageContext<'_>,
     extraction: &mut Extraction,
     checks: &mut Checklist<'_>,

@@ -1,11 +1,11 @@
 //! Detecting a page that was truncated before it was served. Its length is correct, so only its markup can show the
 //! cut.
 
-use dom_query::NodeRef;
 use foldhash::HashSet;
 
 use super::select::{Node, TreeCache, elements};
 use crate::model::failure::{Failure, Reason};
+use crate::parse::tree::NodeRef;
 use crate::source::Rule;
 
 /// Elements that HTML lets an author leave open.
@@ -31,7 +31,7 @@ pub fn check(rule: &Rule, items: &[Node<'_>], html: &str) -> Result<(), Failure>
     let fields = rule.fields.iter().filter(|field| !field.select.has_attribute());
     let read = fields.flat_map(|field| elements(*item, &field.select, &cache));
     for element in read.chain([*item]).filter(|element| last_ids.contains(&element.id)).take(MAX_CANDIDATES) {
-        if let Some(name) = element.node_name().filter(|name| is_left_open(&element, name, &last_path, html)) {
+        if let Some(name) = element.name().filter(|name| is_left_open(&element, name, &last_path, html)) {
             let why =
                 format!("the page stops inside a <{name}> that its rule reads; it seems truncated, so try again later");
             return Err(Failure::new(Reason::Truncated, why));
@@ -44,12 +44,12 @@ pub fn check(rule: &Rule, items: &[Node<'_>], html: &str) -> Result<(), Failure>
 fn is_left_open(element: &NodeRef<'_>, name: &str, last_path: &[NodeRef<'_>], html: &str) -> bool {
     // The end tag of an element around it closes it too.
     let last_tag = html.rsplit('<').next().and_then(|tag| tag.strip_prefix('/')?.strip_suffix('>'));
-    if last_tag.is_some_and(|closed| element.ancestors_it(None).any(|node| node.has_name(closed))) {
+    if last_tag.is_some_and(|closed| element.ancestors().any(|node| node.has_name(closed))) {
         return false;
     }
     let starts = count_tags(html, "<", name);
     let ends = count_tags(html, "</", name);
-    let around = 1 + element.ancestors_it(None).filter(|node| node.has_name(name)).count();
+    let around = 1 + element.ancestors().filter(|node| node.has_name(name)).count();
     let at_the_end = last_path.iter().filter(|node| node.has_name(name)).count();
     let is_a_document = contains_tag(&html.as_bytes()[..html.len().min(EDGE_BYTES)], b"<html");
     let may_be_left_open = OPTIONAL_END.split(' ').any(|optional| optional == name);

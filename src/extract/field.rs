@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use dom_query::NodeRef;
 use regex::Regex;
 use serde_json::Value;
 
 use super::select::{Node, TreeCache, elements, flatten_arrays};
 use super::value::{MatchValue, ValueReader};
+use crate::parse::tree::NodeRef;
 use crate::parse::visibility::{self, Visibility};
 use crate::source::{Field, FieldType};
 

@@ -5,7 +5,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use dom_query::{NodeId, NodeRef};
 use serde_json::Value;
 
 use super::context::PageContext;
@@ -19,6 +18,7 @@ use crate::model::request_data::Object;
 use crate::model::text::clip;
 use crate::model::url::Fingerprint;
 use crate::parse::dom;
+use crate::parse::tree::{NodeId, NodeRef};
 use crate::parse::visibility::{Visibility, name_words};
 use crate::source::{FieldType, Rule, Selector};
 
@@ -146,7 +146,7 @@ fn adds_nothing(hidden: &Value, shown: &Value) -> bool {
 /// The items of each `<template>` that holds several. One that holds a single item is a pattern for a script.
 fn stored_in_templates<'a>(root: NodeRef<'a>, selector: &Selector, cache: &TreeCache) -> Vec<NodeRef<'a>> {
     let mut stored = Vec::new();
-    for contents in root.descendants_it().filter_map(|node| dom::template_contents(&node)) {
+    for contents in root.descendants().filter_map(|node| node.template_contents()) {
         let items: Vec<_> = elements(contents, selector, cache).collect();
         if items.len() > 1 {
             stored.extend(items);

@@ -26,7 +26,7 @@ pub struct Items {
 /// the page shows a sign of having none.
 pub fn read(
     rule: &Rule,
-    parsed: &ParsedPage,
+    parsed: &ParsedPage<'_>,
     answer: Option<&Answer>,
     claims_empty: bool,
     context: &PageContext<'_>,

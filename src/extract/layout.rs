@@ -1,11 +1,10 @@
 //! Where on its page a whole-page record was found, to tell a product's page from another with a heading and a price.
 
-use dom_query::NodeRef;
-
 use super::parsed_page::ParsedPage;
 use super::select::Node;
 use crate::model::clue::Layout;
 use crate::model::url::{CanonicalUrl, Fingerprint};
+use crate::parse::tree::NodeRef;
 use crate::source::Rule;
 
 /// How many like elements with different parents make a list. A price beside its old price shares a parent.
@@ -13,7 +12,7 @@ const LIST_LENGTH: usize = 2;
 const MATCHES_COMPARED: usize = 50;
 
 /// The layout of a page, or `None` unless the rule takes one record from an HTML page.
-pub fn of(rule: &Rule, content: &ParsedPage, url: &CanonicalUrl) -> Option<Layout> {
+pub fn of(rule: &Rule, content: &ParsedPage<'_>, url: &CanonicalUrl) -> Option<Layout> {
     if rule.is_listing() {
         return None;
     }
@@ -21,8 +20,10 @@ pub fn of(rule: &Rule, content: &ParsedPage, url: &CanonicalUrl) -> Option<Layou
     let mut paths = String::new();
     let mut is_list = false;
     for field in fields {
-        let Ok(selector) = field.select.css().parse() else { continue };
-        let found = content.visible(&selector);
+        if field.select.css().trim().is_empty() {
+            continue;
+        }
+        let found = content.visible(&field.select.without_attribute());
         let mut elements = found.iter().take(MATCHES_COMPARED).filter_map(|node| match node {
             Node::Element(element) => Some(element),
             _ => None,
@@ -43,6 +44,6 @@ pub fn of(rule: &Rule, content: &ParsedPage, url: &CanonicalUrl) -> Option<Layou
 
 /// The tags from an element up to the root, without their classes, which vary from product to product.
 fn path_to(element: &NodeRef<'_>) -> String {
-    let names = [*element].into_iter().chain(element.ancestors_it(None)).filter_map(|node| node.node_name());
-    names.fold(String::new(), |path, name| path + &name + " ")
+    let names = [*element].into_iter().chain(element.ancestors()).filter_map(|node| node.name());
+    names.fold(String::new(), |path, name| path + name + " ")
 }

@@ -17,7 +17,7 @@ use crate::source::LinkRule;
 /// items, and so needs no links.
 pub fn follow(
     link: &LinkRule,
-    parsed: &ParsedPage,
+    parsed: &ParsedPage<'_>,
     may_be_none: bool,
     context: &PageContext<'_>,
     extraction: &mut Extraction,
@@ -75,7 +75,7 @@ fn resolve_all<'a>(
 }
 
 /// For each match that has no address of its own, the `onclick` or `data-href` by which it stands for some page.
-fn click_handlers(link: &LinkRule, parsed: &ParsedPage) -> Vec<String> {
+fn click_handlers(link: &LinkRule, parsed: &ParsedPage<'_>) -> Vec<String> {
     // Any other attribute is the address itself.
     let elements = match link.select.attribute() {
         None if !link.select.is_json() => parsed.select(&link.select),

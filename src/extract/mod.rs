@@ -52,7 +52,8 @@ pub fn extract(
     context: &PageContext<'_>,
     checks: &mut Checklist<'_>,
 ) -> Result<Extraction, Failure> {
-    let parsed = ParsedPage::read(rule, context, checks)?;
+    let html = parsed_page::as_html(rule, context);
+    let parsed = ParsedPage::read(rule, &html, context, checks)?;
     for selector in &rule.require {
         checks.expect(parsed.has(selector), || format!("require {selector}"), || "it is missing".into());
     }

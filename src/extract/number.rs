@@ -40,8 +40,7 @@ impl<'a> NumberContext<'a> {
     /// The language of the nearest element that declares one, or else the page's.
     fn language_of(&self, node: &Node<'_>) -> Option<Language> {
         if let Node::Element(element) = node
-            && let Some(tag) =
-                std::iter::once(*element).chain(element.ancestors_it(None)).find_map(|it| it.attr("lang"))
+            && let Some(tag) = std::iter::once(*element).chain(element.ancestors()).find_map(|it| it.attr("lang"))
         {
             return Language::of(&tag);
         }
@@ -93,7 +92,7 @@ fn read_captured(regex: &Pattern, whole: &str, hints: &Hints<'_>) -> Result<Numb
 }
 
 /// Whether an element's text runs two numbers together, as `<s>120</s> 100` and `$19<sup>99</sup>` do.
-fn joins_two_numbers(element: &dom_query::NodeRef<'_>, text: &str) -> bool {
+fn joins_two_numbers(element: &crate::parse::tree::NodeRef<'_>, text: &str) -> bool {
     let is_digit = |c: char| c.is_ascii_digit();
     let text = number::normalize(text);
     // The digits and marks that the text so far ends with, and what has come since.

@@ -1,32 +1,39 @@
 //! A page parsed for its rule, whether it is HTML, JSON, JSON inside HTML, or a feed.
 
-use dom_query::{Document, NodeRef};
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::checklist::Checklist;
 use super::context::PageContext;
 use super::json_in::{self, EmbeddedJson};
-use super::select::{Node, TreeCache, flatten_arrays, json_items, parse_page};
+use super::select::{Node, TreeCache, elements, flatten_arrays, json_items, parse_page};
 use crate::model::failure::{Failure, Reason};
 use crate::model::omission::Omission;
 use crate::model::text::clip;
 use crate::parse::media::Media;
+use crate::parse::tree::{NodeRef, Tree};
 use crate::parse::{dom, feed, json, number};
 use crate::source::{Format, Next, Rule, Selector};
 
 /// A parsed page: its HTML tree, its JSON documents, or both.
 #[derive(Default)]
-pub struct ParsedPage {
-    dom: Option<Document>,
+pub struct ParsedPage<'h> {
+    dom: Option<Tree<'h>>,
     /// The page's JSON documents. With `json_in` there may be several.
     json: Vec<Value>,
     /// What a `json_in` rule takes from those.
     embedded: EmbeddedJson,
 }
 
-impl ParsedPage {
-    /// Parses a page in its rule's format, and removes what the rule ignores.
-    pub fn read(rule: &Rule, context: &PageContext<'_>, checks: &mut Checklist<'_>) -> Result<Self, Failure> {
+impl<'h> ParsedPage<'h> {
+    /// Parses a page in its rule's format, and removes what the rule ignores. `html` is from [`as_html`].
+    pub fn read(
+        rule: &Rule,
+        html: &'h str,
+        context: &PageContext<'_>,
+        checks: &mut Checklist<'_>,
+    ) -> Result<Self, Failure> {
         let mut wrong_format = |reason, detail: String| checks.name_failure(Failure::new(reason, detail), "format");
         let start = || clip(&dom::collapse_whitespace(&clip(context.text, 200)), 60).into_owned();
         let mut parsed = Self::default();
@@ -38,10 +45,7 @@ impl ParsedPage {
         }
         match &rule.format {
             Format::Html if rule.handler.is_some() && !has_selectors(rule) => {}
-            Format::Html | Format::JsonIn(_) if Media::of(context.content_type) == Media::Xhtml => {
-                parsed.dom = Some(parse_page(&dom::xhtml_as_html(context.text), rule.selectors(), limits)?);
-            }
-            Format::Html | Format::JsonIn(_) => parsed.dom = Some(parse_page(context.text, rule.selectors(), limits)?),
+            Format::Html | Format::JsonIn(_) => parsed.dom = Some(parse_page(html, rule.selectors(), limits)?),
             Format::Json => match json::whole(context.text) {
                 Ok(document) => parsed.json.push(document),
                 Err(error) => {
@@ -61,10 +65,11 @@ impl ParsedPage {
                 }
             },
         }
-        for ignored in &rule.ignore {
-            for node in parsed.select(ignored) {
-                if let Node::Element(element) = node {
-                    element.remove_from_parent();
+        if let Some(tree) = &mut parsed.dom {
+            for ignored in &rule.ignore {
+                let found: Vec<_> = elements(tree.root(), ignored, &TreeCache::default()).map(|it| it.id).collect();
+                for element in found {
+                    tree.detach(element);
                 }
             }
         }
@@ -83,7 +88,7 @@ impl ParsedPage {
 
     /// The page's tree, if it is HTML.
     pub fn root(&self) -> Option<NodeRef<'_>> {
-        self.dom.as_ref().map(Document::root)
+        self.dom.as_ref().map(Tree::root)
     }
 
     pub fn documents(&self) -> &[Value] {
@@ -93,8 +98,12 @@ impl ParsedPage {
     /// The language that the page declares.
     pub fn language(&self) -> Option<String> {
         let html = self.root()?.first_element_child()?;
-        let in_meta = || self.dom.as_ref()?.select_single("meta[http-equiv=content-language i]").attr("content");
-        html.attr("lang").or_else(|| html.attr("xml:lang")).or_else(in_meta).map(|tag| tag.to_string())
+        let names_language = |it: &NodeRef<'_>| {
+            it.has_name("meta")
+                && it.attr("http-equiv").is_some_and(|name| name.eq_ignore_ascii_case("content-language"))
+        };
+        let in_meta = || html.descendants().find(names_language)?.attr("content");
+        html.attr("lang").or_else(|| html.attr("xml:lang")).or_else(in_meta).map(String::from)
     }
 
     fn roots(&self, json: bool) -> Vec<Node<'_>> {
@@ -110,6 +119,12 @@ impl ParsedPage {
         self.roots(selector.is_json()).iter().flat_map(|root| root.select(selector, with_hidden, &cache)).collect()
     }
 
+    /// Whether any match passes a test. It searches no further than the first that does.
+    fn any(&self, selector: &Selector, with_hidden: bool, test: impl Fn(Node<'_>) -> bool) -> bool {
+        let cache = TreeCache::default();
+        self.roots(selector.is_json()).iter().any(|root| root.select(selector, with_hidden, &cache).any(&test))
+    }
+
     /// Every match, hidden or not.
     pub fn select(&self, selector: &Selector) -> Vec<Node<'_>> {
         self.find(selector, true)
@@ -120,13 +135,13 @@ impl ParsedPage {
     }
 
     pub fn has(&self, selector: &Selector) -> bool {
-        self.select(selector).iter().any(|node| !matches!(node, Node::Json(Value::Null)))
+        self.any(selector, true, |node| !matches!(node, Node::Json(Value::Null)))
     }
 
     /// Whether a selector has a visible match that is neither null nor `false`. Only that counts as proof, as for
     /// `empty`.
     pub fn shows(&self, selector: &Selector) -> bool {
-        self.visible(selector).iter().any(|node| !matches!(node, Node::Json(Value::Null | Value::Bool(false))))
+        self.any(selector, false, |node| !matches!(node, Node::Json(Value::Null | Value::Bool(false))))
     }
 
     /// The items of a rule that has no CSS selector for them.
@@ -175,6 +190,16 @@ impl ParsedPage {
     /// The addresses of all matches. Hidden ones count, since a menu is often hidden until it is opened.
     pub fn hrefs(&self, selector: &Selector) -> Vec<String> {
         flatten_arrays(self.select(selector)).iter().filter_map(Node::href).collect()
+    }
+}
+
+/// The page's text in a form that an HTML parser reads rightly, which XHTML is not.
+pub fn as_html<'a>(rule: &Rule, context: &PageContext<'a>) -> Cow<'a, str> {
+    let is_markup = matches!(rule.format, Format::Html | Format::JsonIn(_));
+    if is_markup && Media::of(context.content_type) == Media::Xhtml {
+        dom::xhtml_as_html(context.text)
+    } else {
+        context.text.into()
     }
 }
 

@@ -2,15 +2,14 @@
 
 use std::cell::RefCell;
 
-use dom_query::{Document, NodeRef};
-use selectors::context::SelectorCaches;
 use serde_json::Value;
 
 use crate::model::failure::{Failure, Reason};
 use crate::parse::bounded::Limits;
+use crate::parse::tree::{NodeRef, Tree};
 use crate::parse::visibility::{Visibility, VisibilityCache};
 use crate::parse::{address, dom};
-use crate::source::{Query, Selector};
+use crate::source::{MatchCache, Query, Selector};
 
 /// The deepest page on which `:has()` is allowed. It takes some stack for each level below the element that it tests.
 const MAX_DEPTH_FOR_RECURSION: usize = 2500;
@@ -18,7 +17,7 @@ const MAX_DEPTH_FOR_RECURSION: usize = 2500;
 /// What has been worked out about a tree, such as each element's place among its siblings. The tree must not change.
 #[derive(Default)]
 pub struct TreeCache {
-    selectors: RefCell<SelectorCaches>,
+    selectors: MatchCache,
     visibility: RefCell<VisibilityCache>,
 }
 
@@ -45,11 +44,11 @@ pub enum Node<'a> {
 }
 
 /// Parses a page for these selectors.
-pub fn parse_page<'a>(
-    html: &str,
+pub fn parse_page<'a, 'h>(
+    html: &'h str,
     mut selectors: impl Iterator<Item = &'a Selector>,
     limits: Limits,
-) -> Result<Document, Failure> {
+) -> Result<Tree<'h>, Failure> {
     let page = dom::parse_within(html, limits)?;
     if let Some(selector) = selectors.find(|selector| selector.is_recursive())
         && dom::depths(page.root()).any(|depth| depth > MAX_DEPTH_FOR_RECURSION)

@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use dom_query::NodeRef;
 use regex::Regex;
 
 use super::requisites::srcset_candidates;
+use super::tree::NodeRef;
 
 /// Where lazy loaders keep the URL that is to replace `src`.
 const LAZY_SOURCES: [&str; 9] = [
@@ -42,13 +42,13 @@ pub fn of_element(element: &NodeRef<'_>) -> Option<String> {
     if let Some(own) = attribute(element, "href").or_else(|| source(element)) {
         return Some(own);
     }
-    if let Some(link) = element.descendants_it().find(|inner| inner.has_name("a")) {
+    if let Some(link) = element.descendants().find(|inner| inner.has_name("a")) {
         return attribute(&link, "href");
     }
     if !["picture", "figure", "video", "audio"].iter().any(|name| element.has_name(name)) {
         return None;
     }
-    let inner = |name| element.descendants_it().find(|inner| inner.has_name(name));
+    let inner = |name| element.descendants().find(|inner| inner.has_name(name));
     source(&inner("img").or_else(|| inner("source"))?)
 }
 
@@ -84,7 +84,7 @@ fn largest_in(element: &NodeRef<'_>, names: &[&str]) -> Option<String> {
 fn only_picture_in_data(image: &NodeRef<'_>, word: &str) -> Option<String> {
     let attributes = image.attrs();
     let mut files = attributes.iter().filter(|found| {
-        let name = &*found.name.local;
+        let name = &*found.name;
         let is_other = OTHER_PICTURES.iter().any(|other| name.contains(other));
         name.starts_with("data-") && name.contains(word) && !is_other && IMAGE_FILE.is_match(&found.value)
     });
@@ -206,7 +206,11 @@ mod tests {
         ];
         for html in cases {
             let page = dom::parse(html).unwrap();
-            assert_eq!(of_element(&page.select("#x").nodes()[0]).as_deref(), Some("/a.jpg"), "{html}");
+            assert_eq!(
+                of_element(&page.root().descendants().find(|node| node.attr("id") == Some("x")).unwrap()).as_deref(),
+                Some("/a.jpg"),
+                "{html}"
+            );
         }
     }
 
@@ -226,7 +230,7 @@ mod tests {
         ];
         for (html, expected) in cases {
             let page = dom::parse(html).unwrap();
-            assert_eq!(source(&page.select("img").nodes()[0]).as_deref(), Some(expected), "{html}");
+            assert_eq!(source(&page.named("img")[0]).as_deref(), Some(expected), "{html}");
         }
     }
 

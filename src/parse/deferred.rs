@@ -2,43 +2,45 @@
 
 use std::sync::LazyLock;
 
-use dom_query::{Document, NodeData, NodeRef};
 use foldhash::HashMap;
 use regex::Regex;
 
-use super::element::template_contents;
+use super::tree::{NodeId, NodeRef, Tree};
 
 const MASKED_LINK: &str = "/cdn-cgi/l/email-protection#";
-/// Matches the markers of deferred content. A page without any needs no change, so its tree is not searched.
-static MARKERS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"S:[0-9a-f]+["'\s>]|data-cfemail|/email-protection#|shadowroot"#).unwrap());
+/// Matches the id of a streamed segment.
+static SEGMENT_ID: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"S:[0-9a-f]+["'\s>]"#).unwrap());
+/// The other signs of deferred content. One regex for them all would search far more slowly.
+const MARKERS: [&str; 3] = ["data-cfemail", "/email-protection#", "shadowroot"];
 /// React's calls to put a segment in its place: `$RC("B:0","S:0")`, and `$RS("S:1","P:1")`.
 static REACT_CALL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"\$R([CRS])\(\s*["']([^"']+)["']\s*,\s*["']([^"']+)["']"#).unwrap());
 
-/// Puts deferred content in its place. `html` is the text that `document` was parsed from.
-pub fn apply(document: &Document, html: &str) {
-    if !MARKERS.is_match(html) {
+/// Puts deferred content in its place. `html` is the text that `tree` was parsed from.
+pub fn apply(tree: &mut Tree<'_>, html: &str) {
+    let has = |marker: &&str| memchr::memmem::find(html.as_bytes(), marker.as_bytes()).is_some();
+    if !SEGMENT_ID.is_match(html) && !MARKERS.iter().any(has) {
         return;
     }
-    let elements = open_shadow_roots(document.root());
-    place_streamed_segments(&elements, html);
-    for element in &elements {
-        unmask_email(element);
+    let elements = open_shadow_roots(tree);
+    place_streamed_segments(tree, &elements, html);
+    for element in elements {
+        unmask_email(tree, element);
     }
 }
 
 /// Puts the content of each declarative shadow root in place of its template. Returns all elements, in order.
-fn open_shadow_roots(root: NodeRef<'_>) -> Vec<NodeRef<'_>> {
+fn open_shadow_roots(tree: &mut Tree<'_>) -> Vec<NodeId> {
     let mut elements = Vec::new();
-    let mut pending = vec![root];
-    while let Some(node) = pending.pop() {
+    let mut pending = vec![NodeId::ROOT];
+    while let Some(id) = pending.pop() {
+        let node = tree.node(id);
         let shadow =
-            template_contents(&node).filter(|_| node.has_attr("shadowrootmode") || node.has_attr("shadowroot"));
-        pending.extend(shadow.unwrap_or(node).children_it(true).filter(NodeRef::is_element));
-        match shadow {
-            Some(shadow) => replace_with_children(&node, &shadow),
-            None => elements.push(node),
+            node.template_contents().filter(|_| node.has_attr("shadowrootmode") || node.has_attr("shadowroot"));
+        pending.extend(shadow.unwrap_or(node).children_reversed().filter(NodeRef::is_element).map(|child| child.id));
+        match shadow.map(|shadow| shadow.id) {
+            Some(shadow) => replace_with_children(tree, id, shadow),
+            None => elements.push(id),
         }
     }
     elements
@@ -46,7 +48,7 @@ fn open_shadow_roots(root: NodeRef<'_>) -> Vec<NodeRef<'_>> {
 
 /// Moves React's streamed segments over their placeholders, as its script would. They come in hidden elements with ids
 /// such as `S:0`.
-fn place_streamed_segments(elements: &[NodeRef<'_>], html: &str) {
+fn place_streamed_segments(tree: &mut Tree<'_>, elements: &[NodeId], html: &str) {
     let mut targets = HashMap::default();
     for call in REACT_CALL.captures_iter(html) {
         let (_, [kind, first, second]) = call.extract();
@@ -54,25 +56,28 @@ fn place_streamed_segments(elements: &[NodeRef<'_>], html: &str) {
         targets.insert(segment, placeholder);
     }
     let mut placeholders = HashMap::default();
-    for element in elements {
+    for &segment in elements {
+        let element = tree.node(segment);
         let Some(id) = element.attr("id") else { continue };
         if element.has_name("template") {
-            placeholders.insert(id.to_string(), *element);
+            placeholders.insert(id.to_owned(), element.id);
             continue;
         }
         let Some((prefix, number)) = id.rsplit_once("S:") else { continue };
         if u32::from_str_radix(number, 16).is_err() {
             continue;
         }
-        let Some(wrapper) = hidden_wrapper(element) else { continue };
-        let named = targets.get(&*id).and_then(|name| placeholders.remove(*name));
+        let Some(wrapper) = hidden_wrapper(&element).map(|wrapper| wrapper.id) else { continue };
+        let named = targets.get(id).and_then(|name| placeholders.remove(*name));
         let numbered = || ["B", "P"].iter().find_map(|kind| placeholders.remove(&format!("{prefix}{kind}:{number}")));
         if let Some(placeholder) = named.or_else(numbered) {
-            remove_fallback(&placeholder);
-            replace_with_children(&placeholder, element);
-            wrapper.remove_from_parent();
+            for node in fallback_of(&tree.node(placeholder)) {
+                tree.detach(node);
+            }
+            replace_with_children(tree, placeholder, segment);
+            tree.detach(wrapper);
         } else {
-            wrapper.remove_attr("hidden");
+            tree.edit_attributes(wrapper, |attributes| attributes.retain(|attribute| attribute.name != "hidden"));
         }
     }
 }
@@ -83,50 +88,52 @@ fn hidden_wrapper<'a>(segment: &NodeRef<'a>) -> Option<NodeRef<'a>> {
         return Some(*segment);
     }
     let is_table_part = ["tbody", "tr", "colgroup"].iter().any(|name| segment.has_name(name));
-    segment.ancestors_it(Some(2)).find(|table| is_table_part && table.has_name("table") && table.has_attr("hidden"))
+    segment.ancestors().take(2).find(|table| is_table_part && table.has_name("table") && table.has_attr("hidden"))
 }
 
-/// Removes what is shown while a segment loads, which lies between the comments `$?` and `/$`.
-fn remove_fallback(placeholder: &NodeRef<'_>) {
+/// What is shown while a segment loads, which lies between the comments `$?` and `/$`.
+fn fallback_of(placeholder: &NodeRef<'_>) -> Vec<NodeId> {
     let mut before = std::iter::successors(placeholder.prev_sibling(), NodeRef::prev_sibling).take(2);
-    let Some(opener) = before.find(|node| !node.is_text()) else { return };
-    if comment(&opener).as_deref() != Some("$?") {
-        return;
+    if before.find(|node| !node.is_text()).and_then(|opener| opener.comment()) != Some("$?") {
+        return Vec::new();
     }
+    let mut fallback = Vec::new();
     let mut depth = 0_usize;
-    while let Some(node) = placeholder.next_sibling() {
-        match comment(&node).as_deref() {
-            Some("/$") if depth == 0 => return,
+    for node in std::iter::successors(placeholder.next_sibling(), NodeRef::next_sibling) {
+        match node.comment() {
+            Some("/$") if depth == 0 => break,
             Some("/$") => depth -= 1,
             Some("$" | "$?" | "$!" | "$~") => depth += 1,
             _ => {}
         }
-        node.remove_from_parent();
+        fallback.push(node.id);
     }
+    fallback
 }
 
-fn comment(node: &NodeRef<'_>) -> Option<String> {
-    node.query(|node| if let NodeData::Comment { contents } = &node.data { Some(contents.to_string()) } else { None })?
-}
-
-fn replace_with_children(placeholder: &NodeRef<'_>, parent: &NodeRef<'_>) {
-    for child in parent.children() {
-        placeholder.insert_before(&child);
+fn replace_with_children(tree: &mut Tree<'_>, placeholder: NodeId, holder: NodeId) {
+    // An element cannot be moved into itself.
+    let is_inside = |node: &NodeRef<'_>| node.id == holder || node.ancestors().any(|ancestor| ancestor.id == holder);
+    if let Some(parent) = tree.node(placeholder).parent().filter(|parent| !is_inside(parent)) {
+        tree.move_children(holder, parent.id, Some(placeholder));
     }
-    placeholder.remove_from_parent();
+    tree.detach(placeholder);
 }
 
 /// Undoes Cloudflare's email obfuscation, which replaces an address with a placeholder and a `mailto:` link with its
 /// own.
-fn unmask_email(element: &NodeRef<'_>) {
-    if let Some(masked) = element.attr("data-cfemail") {
+fn unmask_email(tree: &mut Tree<'_>, element: NodeId) {
+    if let Some(masked) = tree.node(element).attr("data-cfemail") {
         // The mask is not the page's text, even where nothing can be made of the code.
-        element.set_text(decode_email(&masked).unwrap_or_default());
+        tree.set_text(element, decode_email(masked).unwrap_or_default());
     }
-    let Some(href) = element.attr("href") else { return };
-    if let Some(address) = href.split_once(MASKED_LINK).and_then(|(_, masked)| decode_email(masked)) {
-        element.set_attr("href", &format!("mailto:{address}"));
-    }
+    let masked = tree.node(element).attr("href").and_then(|href| href.split_once(MASKED_LINK));
+    let Some(address) = masked.and_then(|(_, masked)| decode_email(masked)) else { return };
+    tree.edit_attributes(element, |attributes| {
+        for href in attributes.iter_mut().filter(|attribute| attribute.name == "href") {
+            href.value = format!("mailto:{address}").into();
+        }
+    });
 }
 
 /// Decodes an obfuscated address. The code is hexadecimal, and its first byte is the XOR key for the others.
@@ -143,7 +150,7 @@ mod tests {
 
     fn main_of(html: &str) -> String {
         let page = dom::parse(html).unwrap();
-        dom::text(&page.select("main").nodes()[0])
+        dom::text(&page.named("main")[0])
     }
 
     #[test]
@@ -176,6 +183,6 @@ mod tests {
         assert_eq!(main_of(&masked("10d3B95072")), "Mail é@b");
         assert_eq!(main_of(&masked("xyz")), "Mail");
         let page = dom::parse("<a href='/cdn-cgi/l/email-protection#107150723e7375'>Write</a>").unwrap();
-        assert_eq!(&*page.select("a").attr("href").unwrap(), "mailto:a@b.ce");
+        assert_eq!(page.named("a")[0].attr("href").unwrap(), "mailto:a@b.ce");
     }
 }

@@ -1,18 +1,13 @@
 //! A page as a tree, for rules to select from, and its text as a reader sees it.
 
 use std::borrow::Cow;
-use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use dom_query::{Document, NodeRef, SerializableNodeRef};
-use html5ever::QualName;
-use html5ever::serialize::{AttrRef, HtmlSerializer, Serialize, SerializeOpts, Serializer, TraversalScope};
 use regex::{Captures, Regex};
 
 use super::bounded::{CpuBudget, Limits, too_complex};
-pub use super::element::{NOT_TEXT, template_contents};
-use super::tree::{Builder, TooManyAttributes};
+use super::tree::{Builder, NOT_TEXT, NodeRef, TooManyAttributes, Tree, VOID};
 use super::visibility::hides_itself;
 use crate::model::failure::Failure;
 
@@ -32,8 +27,6 @@ const BLOCKS: [&str; 46] = [
     "li", "main", "menu", "nav", "ol", "optgroup", "option", "p", "pre", "search", "section", "summary", "table", "td", "th", "tr",
     "ul",
 ];
-const VOID: [&str; 13] =
-    ["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"];
 static SELF_CLOSING_TAG: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"<([a-zA-Z][-:.a-zA-Z0-9]*)((?:\s(?:[^<>"']|"[^<"]*"|'[^<']*')*)?)/>"#).unwrap());
 
@@ -55,12 +48,12 @@ pub fn xhtml_as_html(xhtml: &str) -> Cow<'_, str> {
 
 /// Parses a page under the default limits.
 #[cfg(any(test, fuzzing))]
-pub fn parse(html: &str) -> Result<Document, Failure> {
+pub fn parse(html: &str) -> Result<Tree<'_>, Failure> {
     parse_within(html, Limits::default())
 }
 
 /// Parses a page into a tree, with its deferred content in place. It fails if the page is past a limit.
-pub fn parse_within(html: &str, limits: Limits) -> Result<Document, Failure> {
+pub fn parse_within(html: &str, limits: Limits) -> Result<Tree<'_>, Failure> {
     let max_attributes = limits.scale(MAX_ATTRIBUTES);
     let mut builder = Builder::new(html, max_attributes);
     let mut allowance = CpuBudget::new(limits);
@@ -71,22 +64,21 @@ pub fn parse_within(html: &str, limits: Limits) -> Result<Document, Failure> {
                 return Err(too_complex(format_args!("one of its elements has over {max_attributes} attributes")));
             }
             // One tag can reopen every formatting element before it.
-            if builder.document().tree.len() > limits.nodes() {
+            if builder.node_count() > limits.nodes() {
                 return Err(too_complex(format_args!("it has more than {} nodes", limits.nodes())));
             }
         }
-        builder.document().errors.borrow_mut().clear();
-        let earned = TIME_PER_PIECE * ((builder.at - start) / PIECE_BYTES).try_into().unwrap_or(1);
+        let earned = TIME_PER_PIECE * (builder.at.saturating_sub(start) / PIECE_BYTES).try_into().unwrap_or(1);
         if builder.at < html.len() && allowance.is_spent_despite(earned) {
             return Err(too_complex("its markup takes too long to parse, as if its elements were nested very deeply"));
         }
     }
-    let document = builder.finish();
+    let mut document = builder.finish();
     if memchr::memmem::find(html.as_bytes(), b"<holdfast-").is_some() {
-        restore_element_names(&document);
+        restore_element_names(&mut document);
     }
-    super::deferred::apply(&document, html);
-    let nodes = document.tree.len();
+    super::deferred::apply(&mut document, html);
+    let nodes = document.len();
     let max_total_depth = limits.scale(MAX_TOTAL_DEPTH);
     if nodes.saturating_mul(nodes) / 2 > max_total_depth
         && depths(document.root()).fold(0, usize::saturating_add) > max_total_depth
@@ -99,13 +91,10 @@ pub fn parse_within(html: &str, limits: Limits) -> Result<Document, Failure> {
 /// Removes the prefix `holdfast-` from element names.
 ///
 /// A rendered page has it on the elements that a script nested as no parser would, so that they stay where they were.
-fn restore_element_names(document: &Document) {
-    for node in document.root().descendants_it().collect::<Vec<_>>() {
-        if let Some(name) = node.node_name()
-            && let Some(original) = name.strip_prefix("holdfast-")
-        {
-            node.rename(original);
-        }
+fn restore_element_names(tree: &mut Tree<'_>) {
+    let original_name = |node: NodeRef<'_>| Some((node.id, node.name()?.strip_prefix("holdfast-")?.to_owned()));
+    for (id, name) in tree.root().descendants().filter_map(original_name).collect::<Vec<_>>() {
+        tree.rename(id, name);
     }
 }
 
@@ -129,16 +118,11 @@ pub fn depths(root: NodeRef<'_>) -> impl Iterator<Item = usize> {
 
 /// Returns an attribute's value. Its name may be in any case, since SVG has names such as `viewBox`.
 pub fn attribute(element: &NodeRef<'_>, name: &str) -> Option<String> {
-    let find = |node: &dom_query::TreeNode| {
-        let (prefix, local) = name.split_once(':').unzip();
-        let is_match = |found: &QualName| {
-            (*found.local).eq_ignore_ascii_case(name)
-                || found.prefix.as_deref() == prefix && Some(&*found.local) == local
-        };
-        let found = node.as_element()?.attrs.iter().find(|attribute| is_match(&attribute.name))?;
-        Some(found.value.to_string())
-    };
-    element.query(find)?
+    let (prefix, local) = name.split_once(':').unzip();
+    let mut attributes = element.attrs().iter();
+    let found =
+        attributes.find(|it| it.name.eq_ignore_ascii_case(name) || it.prefix == prefix && Some(&*it.name) == local)?;
+    Some(found.value.to_string())
 }
 
 /// Returns the text that a reader sees in a node. Blocks are kept apart by a space, and hidden parts are left out.
@@ -188,17 +172,17 @@ pub fn for_pieces(node: &NodeRef<'_>, visit: impl FnMut(TextPiece<'_>)) {
 }
 
 fn visit_pieces(node: &NodeRef<'_>, with_hidden: bool, mut visit: impl FnMut(TextPiece<'_>)) {
-    let mut stack: Vec<_> = node.children_it(true).map(|child| (child, false)).collect();
+    let mut stack: Vec<_> = node.children_reversed().map(|child| (child, false)).collect();
     while let Some((node, is_end)) = stack.pop() {
         if node.is_text() {
             visit(TextPiece::Text(&node.text()));
-        } else if let Some(name) = node.node_name()
-            && (is_end || !NOT_TEXT.contains(&&*name) && (with_hidden || !hides_itself(&node)))
+        } else if let Some(name) = node.name()
+            && (is_end || !NOT_TEXT.contains(&name) && (with_hidden || !hides_itself(&node)))
         {
-            visit(TextPiece::Edge(&name));
+            visit(TextPiece::Edge(name));
             if !is_end {
                 stack.push((node, true));
-                stack.extend(node.children_it(true).map(|child| (child, false)));
+                stack.extend(node.children_reversed().map(|child| (child, false)));
             }
         }
     }
@@ -210,87 +194,21 @@ pub fn collapse_whitespace(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-pub fn inner_html(node: &NodeRef<'_>) -> Option<String> {
-    let mut writer = ChunkedSerializer(HtmlSerializer::new(
-        Vec::new(),
-        SerializeOpts { scripting_enabled: false, ..SerializeOpts::default() },
-    ));
-    SerializableNodeRef::from(*node).serialize(&mut writer, TraversalScope::ChildrenOnly(None)).ok()?;
-    String::from_utf8(writer.0.writer).ok()
-}
-
-/// A serializer that gives html5ever no long text or attribute. It would scan the rest of one again after each `&`.
-struct ChunkedSerializer(HtmlSerializer<Vec<u8>>);
-
-impl Serializer for ChunkedSerializer {
-    fn write_text(&mut self, mut text: &str) -> io::Result<()> {
-        while !text.is_empty() {
-            let (piece, rest) = text.split_at(text.ceil_char_boundary(PIECE_BYTES));
-            self.0.write_text(piece)?;
-            text = rest;
-        }
-        Ok(())
-    }
-
-    fn start_elem<'a, I: Iterator<Item = AttrRef<'a>>>(&mut self, name: QualName, attributes: I) -> io::Result<()> {
-        let before = self.0.writer.len();
-        self.0.start_elem(name, std::iter::empty())?;
-        // Inside a void element nothing is written.
-        if self.0.writer.len() > before {
-            let tag = &mut self.0.writer;
-            tag.pop();
-            for (name, value) in attributes {
-                let prefix = name.prefix.as_deref().unwrap_or("");
-                let colon = if prefix.is_empty() { "" } else { ":" };
-                let value = htmlize::escape_attribute(value).replace('\u{a0}', "&nbsp;");
-                write!(tag, " {prefix}{colon}{}=\"{value}\"", name.local)?;
-            }
-            tag.push(b'>');
-        }
-        Ok(())
-    }
-
-    fn end_elem(&mut self, name: QualName) -> io::Result<()> {
-        self.0.end_elem(name)
-    }
-
-    fn write_comment(&mut self, text: &str) -> io::Result<()> {
-        self.0.write_comment(text)
-    }
-
-    fn write_doctype(&mut self, name: &str) -> io::Result<()> {
-        self.0.write_doctype(name)
-    }
-
-    fn write_processing_instruction(&mut self, target: &str, data: &str) -> io::Result<()> {
-        self.0.write_processing_instruction(target, data)
-    }
-}
-
-#[test]
-fn inner_html_is_what_html5ever_writes() {
-    let page = parse(
-        "<p><a href='?a&b' title='\"<\u{a0}\u{a9}>' hidden>x&amp;y</a><br class=''>\
-         <svg xmlns='s' xmlns:xlink='l' viewbox='0'><use xlink:href='#a' xml:lang='en'/></svg>",
-    );
-    let page = page.unwrap();
-    let paragraph = page.select("p").nodes()[0];
-    assert_eq!(inner_html(&paragraph).unwrap(), *paragraph.inner_html());
-}
-
 #[test]
 fn xhtml_closes_its_empty_elements() {
     let xhtml = "<script src='/a/'/><p><a id=\"x\" />a<br/>b</p><svg><use xlink:href='#c'/></svg>";
-    let page = parse(&xhtml_as_html(xhtml)).unwrap();
-    let [paragraph, link, icon] = ["p", "a", "use"].map(|name| page.select(name).nodes()[0]);
+    let html = xhtml_as_html(xhtml);
+    let page = parse(&html).unwrap();
+    let [paragraph, link, icon] = ["p", "a", "use"].map(|name| page.named(name)[0]);
     assert_eq!([text(&paragraph), text(&link), attribute(&icon, "xlink:href").unwrap()], ["a b", "", "#c"]);
 }
 
 #[test]
 fn unclosed_tags_are_read_until_their_nesting_would_cost_too_much() {
     let unclosed = |count| "<font size=2>line<br>".repeat(count) + "<h1>End</h1>";
-    let page = parse(&unclosed(5000)).unwrap();
-    assert_eq!((depths(page.root()).max(), &*page.select("font h1").text()), (Some(5003), "End"));
+    let html = unclosed(5000);
+    let page = parse(&html).unwrap();
+    assert_eq!((depths(page.root()).max(), &*page.named("h1")[0].text()), (Some(5003), "End"));
 
     let refusal = |html: &str| parse_within(html, Limits::divided_by(1000)).err().map(|failure| failure.detail);
     assert_eq!(refusal(&"<b>".repeat(900)), None);

@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
-use dom_query::{NodeId, NodeRef};
 use foldhash::{HashMap, HashSet};
 use regex::Regex;
 
 use super::element::NOT_TEXT;
+use super::tree::{NodeId, NodeRef};
 
 /// The most text between a list and its "Show more", such as "Showing 20 of 100".
 const MAX_GAP_CHARS: usize = 100;
@@ -67,17 +67,17 @@ pub fn hides_itself(node: &NodeRef<'_>) -> bool {
 
 /// Whether it or an ancestor hides it. To ask about many elements, use a [`VisibilityCache`].
 pub fn is_hidden(element: &NodeRef<'_>) -> bool {
-    hides_itself(element) || element.ancestors_it(None).any(|ancestor| hides_itself(&ancestor))
+    hides_itself(element) || element.ancestors().any(|ancestor| hides_itself(&ancestor))
 }
 
 /// Whether part of an element is hidden, with a control such as "Read more" inside it or right after it.
 pub fn has_folded_text(element: &NodeRef<'_>) -> bool {
-    if !element.descendants_it().any(|inner| hides_itself(&inner)) {
+    if !element.descendants().any(|inner| hides_itself(&inner)) {
         return false;
     }
     let after = element.next_element_sibling().into_iter();
     let after = after.flat_map(|next| std::iter::once(next).chain(next.first_element_child()));
-    let mut controls = element.descendants_it().filter(NodeRef::is_element).chain(after);
+    let mut controls = element.descendants().filter(NodeRef::is_element).chain(after);
     controls.any(|control| !hides_itself(&control) && is_show_more(&control, &HashSet::default()))
 }
 
@@ -121,7 +121,7 @@ impl VisibilityCache {
             } else if hiders.other_than_tabs == outer.other_than_tabs {
                 Visibility::Folded
             } else {
-                let id = hiders.other_than_tabs.and_then(|hider| NodeRef::new(hider, scope.tree).attr("id"));
+                let id = hiders.other_than_tabs.and_then(|hider| scope.tree.node(hider).attr("id"));
                 if let Some(id) = id {
                     hiding_ids.insert(id.to_string());
                 }
@@ -140,7 +140,7 @@ impl VisibilityCache {
     fn hiders(&mut self, node: &NodeRef<'_>) -> Hiders {
         let mut hiders = Hiders::default();
         let mut unknown = Vec::new();
-        for ancestor in node.ancestors_it(None) {
+        for ancestor in node.ancestors() {
             if let Some(known) = self.of_ancestors.get(&ancestor.id) {
                 hiders = *known;
                 break;
@@ -180,7 +180,7 @@ impl VisibilityCache {
         let indexes: HashMap<_, _> = matches.iter().enumerate().map(|(index, element)| (element.id, index)).collect();
         let mut runs = Runs::default();
         // Each node comes with whether it is hidden, and whether it is inside a match.
-        let mut pending: Vec<_> = scope.children_it(true).map(|child| (child, false, false)).collect();
+        let mut pending: Vec<_> = scope.children_reversed().map(|child| (child, false, false)).collect();
         while let Some((node, is_parent_hidden, is_in_match)) = pending.pop() {
             if is_dialog(&node) || NOT_TEXT.iter().any(|name| node.has_name(name)) {
                 continue;
@@ -198,7 +198,7 @@ impl VisibilityCache {
                     runs.has_control = true;
                 }
             }
-            pending.extend(node.children_it(true).map(|child| (child, is_hidden, is_in_match || index.is_some())));
+            pending.extend(node.children_reversed().map(|child| (child, is_hidden, is_in_match || index.is_some())));
         }
         runs.end();
         runs.unfolded
@@ -267,9 +267,9 @@ fn tab_targets(root: &NodeRef<'_>) -> HashSet<String> {
             || element.has_attr("data-tab")
             || toggles.into_iter().any(|toggle| matches!(&*toggle, "tab" | "pill"))
             || element.attr("href").is_some_and(|href| href.starts_with('#'))
-                && element.ancestors_it(Some(2)).any(|bar| has_role(&bar, "tablist") || is_named_as_tab(&bar))
+                && element.ancestors().take(2).any(|bar| has_role(&bar, "tablist") || is_named_as_tab(&bar))
     };
-    root.descendants_it().filter(is_tab).flat_map(|tab| targets(&tab)).collect()
+    root.descendants().filter(is_tab).flat_map(|tab| targets(&tab)).collect()
 }
 
 /// Whether an element is a control that stays on the page, and says "more" or names one of `hiding_ids`.
@@ -290,7 +290,7 @@ fn is_show_more(element: &NodeRef<'_>, hiding_ids: &HashSet<String>) -> bool {
     if element.has_attr("aria-expanded") && targets(element).iter().any(|id| hiding_ids.contains(id)) {
         return true;
     }
-    let texts = element.descendants_it().take(MAX_LABEL_NODES).filter(NodeRef::is_text).map(|text| text.text());
+    let texts = element.descendants().take(MAX_LABEL_NODES).filter_map(|text| text.own_text());
     let labels = texts.chain(["aria-label", "value"].iter().filter_map(|name| element.attr(name)));
     let label = labels.map(|label| label.to_lowercase()).chain(words).collect::<Vec<_>>().join(" ");
     SAYS_MORE.is_match(&label) && !label.split_whitespace().any(|word| OTHER_KINDS_OF_MORE.contains(&word))
@@ -304,7 +304,7 @@ mod tests {
     /// The first letter of the visibility of each `li`.
     fn classify(html: &str) -> String {
         let page = dom::parse(html).unwrap();
-        let visibilities = VisibilityCache::default().classify(&page.root(), page.select("li").nodes());
+        let visibilities = VisibilityCache::default().classify(&page.root(), &page.named("li"));
         visibilities.iter().filter_map(|visibility| format!("{visibility:?}").chars().next()).collect()
     }
 

@@ -31,7 +31,7 @@ pub use file::{
 pub use notify::{Channel, Mail, Notify, Route, Templates, TokenCommand, Webhook};
 pub use rule::{DetailRule, Field, FieldType, Format, HandlerRef, Key, LinkRule, Next, PAGE_URL, Rule, Slot};
 pub use secret::{Header, Proxy, SecretError, expand};
-pub use selector::{Query, Selector};
+pub use selector::{MatchCache, Query, Selector};
 pub use smtp::{MailServer, Security, mailbox};
 pub use variables::Variables;
 pub use watch::Watch;

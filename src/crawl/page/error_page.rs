@@ -22,7 +22,8 @@ fn plain(text: &str) -> String {
 }
 
 fn is_error_name(plain: &str) -> bool {
-    ERROR_NAMES.split_whitespace().any(|name| name == plain)
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| ERROR_NAMES.split_whitespace().collect());
+    NAMES.contains(&plain)
 }
 
 /// A pattern for a whole title, in the form that [`phrase`] gives it, which may start with an apology or a status.

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use dom_query::NodeRef;
 use serde_json::Value;
 
 use super::blocks::Blocks;
@@ -12,6 +11,7 @@ use super::schema;
 use crate::extract::context::PageContext;
 use crate::extract::select::Node;
 use crate::parse::dom;
+use crate::parse::tree::NodeRef;
 use crate::source::Rule;
 
 /// Properties that tell one variant of a product from another.
@@ -100,7 +100,7 @@ fn with_members(document: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn heading(page: NodeRef<'_>) -> Option<String> {
-    let headings = page.descendants_it().filter(|node| node.has_name("h1"));
+    let headings = page.descendants().filter(|node| node.has_name("h1"));
     headings.take(5).map(|heading| dom::text(&heading).to_lowercase()).find(|text| !text.is_empty())
 }
 

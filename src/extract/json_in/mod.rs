@@ -11,13 +11,13 @@ mod schema;
 #[cfg(test)]
 mod tests;
 
-use dom_query::NodeRef;
 use serde_json::Value;
 
 use super::context::PageContext;
 use super::select::{Node, json_items};
 use crate::model::failure::{Failure, Reason};
 use crate::model::omission::{Omission, OmissionReason};
+use crate::parse::tree::NodeRef;
 use crate::source::{Rule, Selector};
 use blocks::Blocks;
 use lookup::{find, mentions, start_of};

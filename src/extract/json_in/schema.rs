@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
-use dom_query::NodeRef;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::lookup::find;
+use crate::parse::tree::NodeRef;
 use crate::source::{Field, Rule};
 
 /// Types that describe the site or the page's frame, and seldom what the page is about.

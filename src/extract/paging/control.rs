@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
-use dom_query::NodeRef;
 use regex::Regex;
 
 use super::position::Position;
 use crate::parse::dom;
+use crate::parse::tree::NodeRef;
 
 const NEXT_WORDS: [&str; 14] = [
     "next",
@@ -63,7 +63,7 @@ impl<'a> Control<'a> {
     /// The control for an element. For a wrapper, such as an `<li>`, that is the link or button inside it.
     pub fn of(element: NodeRef<'a>) -> Self {
         let is_link = |node: &NodeRef<'_>| node.has_name("a") || node.has_name("button") || node.has_attr("href");
-        let inner = if is_link(&element) { None } else { element.descendants_it().take(MAX_LABEL_NODES).find(is_link) };
+        let inner = if is_link(&element) { None } else { element.descendants().take(MAX_LABEL_NODES).find(is_link) };
         Self { element: inner.unwrap_or(element) }
     }
 
@@ -144,8 +144,8 @@ impl<'a> Control<'a> {
 
     /// The values of the attributes that give a script something to do, such as `onclick` and `data-page`.
     pub fn actions(&self) -> impl Iterator<Item = String> {
-        self.element.attrs().into_iter().filter_map(|attribute| {
-            let name = &*attribute.name.local;
+        self.element.attrs().iter().filter_map(|attribute| {
+            let name = &*attribute.name;
             let is_action = name != "href" && ACTIONS.iter().any(|word| name.contains(word));
             (is_action && !is_inert(&attribute.value)).then(|| attribute.value.to_string())
         })
@@ -166,12 +166,12 @@ impl<'a> Control<'a> {
     }
 
     fn is_within(&self, is_it: fn(&NodeRef<'_>) -> bool) -> bool {
-        is_it(&self.element) || self.element.ancestors_it(Some(3)).any(|ancestor| is_it(&ancestor))
+        is_it(&self.element) || self.element.ancestors().take(3).any(|ancestor| is_it(&ancestor))
     }
 
     /// Whether the pager around it shows the number 1 and no other.
     pub fn has_only_page_one_beside_it(&self) -> bool {
-        let mut pagers = self.element.ancestors_it(Some(3)).filter(|node| is_pager(node) || node.has_name("nav"));
+        let mut pagers = self.element.ancestors().take(3).filter(|node| is_pager(node) || node.has_name("nav"));
         pagers.any(|pager| {
             let text = dom::start_of_text(&pager, 4 * MAX_LABEL_NODES, MAX_LABEL_CHARS);
             text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty()).eq(["1"])

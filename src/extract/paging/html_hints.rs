@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use dom_query::{NodeId, NodeRef};
 use foldhash::HashSet;
 use regex::Regex;
 
@@ -13,6 +12,7 @@ use super::position::{ListingUrl, Position};
 use crate::extract::select::Node;
 use crate::model::request_data::{MorePages, PaginationState};
 use crate::model::url::CanonicalUrl;
+use crate::parse::tree::{NodeId, NodeRef};
 use crate::parse::{dom, visibility};
 
 const OF: &str = r"\s*(?:of|von|de|sur|di|van|z|av|af|из|/)\s*";
@@ -60,7 +60,7 @@ impl Listing<'_> {
                 text.push(' ');
                 text.push_str(&node.text());
             } else if node.is_element() {
-                if dom::NOT_TEXT.iter().any(|name| node.has_name(name)) {
+                if tree::NOT_TEXT.iter().any(|name| node.has_name(name)) {
                     continue;
                 }
                 region.is_hidden |= visibility::hides_itself(&node);
@@ -74,7 +74,7 @@ impl Listing<'_> {
                     controls.push((Control::of(node), region));
                 }
             }
-            pending.extend(node.children_it(true).map(|child| (child, region)));
+            pending.extend(node.children_reversed().map(|child| (child, region)));
         }
 
         let url = self.context.url.as_url();
@@ -98,7 +98,7 @@ impl Listing<'_> {
         for node in selector.map(|selector| self.content.select(selector)).unwrap_or_default() {
             let Node::Element(item) = node else { continue };
             items.insert(item.id);
-            for ancestor in item.ancestors_it(None) {
+            for ancestor in item.ancestors() {
                 if !ancestors.insert(ancestor.id) {
                     break;
                 }

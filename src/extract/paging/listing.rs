@@ -15,7 +15,7 @@ pub const MAX_EMPTY_PAGES: u32 = 25;
 pub struct Listing<'a> {
     pub rule: &'a Rule,
     pub context: &'a PageContext<'a>,
-    pub content: &'a ParsedPage,
+    pub content: &'a ParsedPage<'a>,
     /// The number of this page's items.
     pub count: u64,
     /// The number that the rule's `total` has found on this page.

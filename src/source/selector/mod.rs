@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json_path::JsonPath;
 
 use css::Css;
+pub use css::MatchCache;
 
 /// The most pairs of brackets in a selector. The parser recurses on them, and no real selector has so many.
 const MAX_NESTING: usize = 32;
@@ -41,6 +42,14 @@ impl Selector {
     /// The selector's text without its `@attribute`.
     pub fn css(&self) -> &str {
         self.text.rsplit_once('@').filter(|_| self.has_attribute()).map_or(&self.text, |(css, _)| css)
+    }
+
+    /// A selector for the elements whose attribute this one takes. It is the same, if this one takes none.
+    pub fn without_attribute(&self) -> Self {
+        match &self.query {
+            Query::Css(css) => Self { text: self.css().into(), query: Query::Css(css.of_elements()) },
+            Query::Json(_) => self.clone(),
+        }
     }
 
     pub fn has_attribute(&self) -> bool {

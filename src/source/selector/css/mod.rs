@@ -1,11 +1,16 @@
 //! CSS selectors, with `@attribute` and with `> child` steps from the item.
 
-use std::cell::RefCell;
+mod dialect;
+mod matching;
+mod siblings;
+#[cfg(test)]
+mod tests;
 
-use dom_query::{Matcher, NodeRef};
-use selectors::context::SelectorCaches;
+use dialect::Selectors;
+pub use matching::MatchCache;
 
 use super::brackets::outside_brackets;
+use crate::parse::tree::NodeRef;
 
 /// HTML elements whose names are unlikely to be those of JSON members.
 const TAGS: &str = "a abbr article aside b blockquote br button dd del div dl dt em fieldset figcaption h1 h2 h3 h4 h5 h6 hgroup hr \
@@ -21,14 +26,19 @@ const AMBIGUOUS_TAGS: &str = "address area audio base body canvas caption center
 #[derive(Clone, Debug)]
 pub struct Css {
     /// For `> a > b c`: down to the item's children that match `a`, and to theirs that match `b`.
-    steps: Vec<Matcher>,
+    steps: Vec<Selectors>,
     /// What is sought below the steps. Without one, it is those elements themselves.
-    matcher: Option<Matcher>,
+    matcher: Option<Selectors>,
     /// The name of the attribute to take, in lower case.
     pub attribute: Option<String>,
 }
 
 impl Css {
+    /// The same selector without its attribute.
+    pub(super) fn of_elements(&self) -> Self {
+        Self { attribute: None, ..self.clone() }
+    }
+
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:.".contains(c));
         let (css, attribute) = match text.rsplit_once('@') {
@@ -60,20 +70,15 @@ impl Css {
     pub fn elements<'a: 's, 's>(
         &'s self,
         item: NodeRef<'a>,
-        caches: &'s RefCell<SelectorCaches>,
+        cache: &'s MatchCache,
     ) -> Box<dyn Iterator<Item = NodeRef<'a>> + 's> {
-        let fits = |matcher: &'s Matcher| {
-            move |node: &NodeRef<'_>| {
-                node.is_element() && matcher.match_element_with_caches(node, &mut caches.borrow_mut())
-            }
-        };
+        let fits = |selectors: &'s Selectors| move |node: &NodeRef<'_>| matching::matches(selectors, node, cache);
         let mut roots = vec![item];
         for step in &self.steps {
-            roots = roots.iter().flat_map(NodeRef::element_children).filter(fits(step)).collect();
+            roots = roots.iter().flat_map(NodeRef::children).filter(fits(step)).collect();
         }
         let Some(matcher) = &self.matcher else { return Box::new(roots.into_iter().filter(NodeRef::is_element)) };
-        let ids = roots.into_iter().flat_map(|root| root.tree.descendant_ids_of_it(&root.id));
-        let mut below = ids.map(move |id| NodeRef::new(id, item.tree)).filter(fits(matcher));
+        let mut below = roots.into_iter().flat_map(|root| root.descendants()).filter(fits(matcher));
         let itself = || (self.attribute.is_some() && self.steps.is_empty()).then_some(item).filter(fits(matcher));
         Box::new(below.next().or_else(itself).into_iter().chain(below))
     }
@@ -89,12 +94,12 @@ pub(super) fn is_only_a_tag(name: &str) -> bool {
     TAGS.split(' ').any(|tag| tag == name)
 }
 
-fn matcher(css: &str) -> Result<Matcher, String> {
+fn matcher(css: &str) -> Result<Selectors, String> {
     // CSS closes what is left open at the end, which would hide a slip.
     let is_open =
         |(open, close)| css.matches(open).count() > css.matches(close).count() && !css.contains(['"', '\'', '\\']);
-    match Matcher::new(css) {
-        Ok(matcher) if ![('[', ']'), ('(', ')')].into_iter().any(is_open) => Ok(matcher),
+    match dialect::parse(css).and_then(|_| dialect::parse(&siblings::rewrite(css))) {
+        Some(selectors) if ![('[', ']'), ('(', ')')].into_iter().any(is_open) => Ok(selectors),
         _ if css.contains("::") => {
             Err("not a CSS selector; text is taken by default, and an attribute is written a@href".into())
         }
