@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from serving import CACHE, CERTIFICATE, HOLDFAST, PROJECT
+from serving import CACHE, HOLDFAST, PROJECT
 from sites import OPENJDK, SHOP_FIELDS
 
 PEERS = PROJECT / "bench/peers"
@@ -58,9 +58,7 @@ def install() -> None:
     if not (all(map(shutil.which, ["nginx", "wget2", "time"])) and OPENJDK.exists()):
         subprocess.run([PROJECT / "scripts/install", "nginx-light", "wget2", "time", "openjdk-17-doc"], check=True)
     subprocess.run(["cargo", "build", "--release", "--locked", "--quiet"], cwd=PROJECT, check=True)
-    subprocess.run(
-        ["cargo", "build", "--release", "--quiet", "--target-dir", CACHE], cwd=PEERS / "spider", check=True
-    )
+    subprocess.run(["cargo", "build", "--release", "--quiet", "--target-dir", CACHE], cwd=PEERS / "spider", check=True)
     if not SCRAPY.exists():
         subprocess.run([sys.executable, "-m", "venv", SCRAPY.parent.parent], check=True)
         subprocess.run([SCRAPY.with_name("pip"), "install", "--quiet", "scrapy==2.19.0"], check=True)

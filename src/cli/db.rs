@@ -121,7 +121,7 @@ fn restore(file: &Path, global: &Global) -> Result<(), Error> {
     if !file.is_file() {
         return Err(Error::Usage(format!("{shown} is not a file; name one that `holdfast db backup` has written")));
     }
-    if location.file().is_some_and(|store| Destination::at(file).is(store)) {
+    if location.file().is_some_and(|store| Destination::at(file).would_replace(store)) {
         return Err(Error::Usage(format!("{shown} is the store itself; name a backup, or another store with --db")));
     }
     let unusable = |error: StoreError| match error.cause {

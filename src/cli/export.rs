@@ -30,8 +30,8 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct OutputArgs {
     /// Write the records to this file, or to stdout for -
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[arg(id = "output", short = 'o', long = "output", value_name = "FILE")]
+    path: Option<PathBuf>,
     /// The output format [default: by the file's extension; jsonl without one]
     #[arg(long, value_parser = one_of::<Format>())]
     format: Option<Format>,
@@ -40,7 +40,7 @@ pub struct OutputArgs {
     partial: bool,
 }
 
-pub struct Output {
+pub struct ExportTarget {
     pub to: Destination,
     pub format: Format,
     pub even_if_partial: bool,
@@ -50,7 +50,7 @@ impl Args {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let mut store = global.open(OpenMode::Read)?;
         let job = self.job.find(&mut store, global)?;
-        let stdout = Output { to: Destination::Stdout, format: Format::Jsonl, even_if_partial: false };
+        let stdout = ExportTarget { to: Destination::Stdout, format: Format::Jsonl, even_if_partial: false };
         let output = self.output.resolve(global, &[])?.unwrap_or(stdout);
         if self.seen || self.changes {
             let (flag, selection) =
@@ -76,14 +76,14 @@ impl Args {
         }
         output.write_job(&mut store, &job).or_else(Error::unless_closed_pipe)?;
         // Without -o it only shows what the job has so far, as `urls` and `jobs show` do.
-        Ok(if self.output.output.is_some() { Exit::for_job(job.status) } else { Exit::Done })
+        Ok(if self.output.path.is_some() { Exit::for_job(job.status) } else { Exit::Done })
     }
 }
 
 /// The destination at `path`, which must not be the store itself.
 pub fn destination(path: &Path, global: &Global) -> Result<Destination, Error> {
     let to = Destination::at(path);
-    if global.location()?.file().is_some_and(|store| to.is(store)) {
+    if global.location()?.file().is_some_and(|store| to.would_replace(store)) {
         return Err(Error::Usage(format!("writing {to} would replace the store; name another file")));
     }
     Ok(to)
@@ -91,15 +91,17 @@ pub fn destination(path: &Path, global: &Global) -> Result<Destination, Error> {
 
 impl OutputArgs {
     /// The output that the flags ask for, if any. It must be writable, and be neither the store nor one of `inputs`.
-    pub fn resolve(&self, global: &Global, inputs: &[PathBuf]) -> Result<Option<Output>, Error> {
-        let path = match (&self.output, self.format) {
+    pub fn resolve(&self, global: &Global, inputs: &[PathBuf]) -> Result<Option<ExportTarget>, Error> {
+        let path = match (&self.path, self.format) {
             (Some(path), _) => path.as_path(),
             (None, Some(_)) => Path::new("-"),
             (None, None) => return Ok(None),
         };
         let to = Destination::at(path);
         let store = global.location()?;
-        if let Some(input) = inputs.iter().map(PathBuf::as_path).chain(store.file()).find(|input| to.is(input)) {
+        if let Some(input) =
+            inputs.iter().map(PathBuf::as_path).chain(store.file()).find(|input| to.would_replace(input))
+        {
             return Err(Error::Usage(format!(
                 "-o would replace {}, which is in use; name another file",
                 input.display()
@@ -107,7 +109,7 @@ impl OutputArgs {
         }
         let format = self.format_for(path)?;
         to.check()?;
-        Ok(Some(Output { to, format, even_if_partial: self.partial }))
+        Ok(Some(ExportTarget { to, format, even_if_partial: self.partial }))
     }
 
     fn format_for(&self, path: &Path) -> Result<Format, Error> {
@@ -120,9 +122,9 @@ impl OutputArgs {
     }
 }
 
-impl Output {
+impl ExportTarget {
     /// Writes a job's records. Those of a job that is not verified go to a file of their own, so that good data is
-    /// never replaced by partial data unasked.
+    /// never replaced by partial data unasked. Writing the named file removes that other one.
     pub fn write_job(&self, store: &mut Store, job: &JobView) -> Result<(), Error> {
         let partial = Self { to: self.to.for_partial_data(), ..*self };
         if job.status == JobStatus::Verified || self.even_if_partial || partial.to == self.to {

@@ -48,8 +48,8 @@ impl Global {
         Location::parse(text).map_err(|error| Error::Usage(format!("cannot use --db: {error}")))
     }
 
-    pub fn open(&self, purpose: OpenMode) -> Result<Store, Error> {
-        Ok(Store::open(&self.location()?, purpose)?)
+    pub fn open(&self, mode: OpenMode) -> Result<Store, Error> {
+        Ok(Store::open(&self.location()?, mode)?)
     }
 
     /// What this process offers to the jobs that it runs: its handlers, its store and the proxies of `sources`.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::exit::{Error, Exit};
 use super::global::{Global, JobArg};
 use super::parsers::{at_least, one_of};
-use super::print::{Out, moment, print};
+use super::print::{Out, print, time_and_age};
 use crate::model::failure::Reason;
 use crate::model::history::Event;
 use crate::model::job::{JobCommand, JobStatus};
@@ -205,7 +205,7 @@ fn details(job: &JobView, examples: &BTreeMap<Reason, Example>) -> Vec<[String; 
     rows.extend(by_reason(&job.stats.skipped, examples).map(|line| ("skipped", line)));
     for (label, time) in times {
         if let Some(time) = time {
-            rows.push((label, moment(time, job.as_of)));
+            rows.push((label, time_and_age(time, job.as_of)));
         }
     }
     rows.into_iter().map(|(label, text)| [label.into(), text]).collect()

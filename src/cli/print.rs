@@ -81,6 +81,6 @@ fn write_error(error: &io::Error) -> Error {
 }
 
 /// Formats a time as `2026-01-31T08:00:00Z (5m ago)`.
-pub fn moment(time: Timestamp, now: Timestamp) -> String {
+pub fn time_and_age(time: Timestamp, now: Timestamp) -> String {
     format!("{time:.0} ({})", relative(time, now))
 }

@@ -80,7 +80,7 @@ impl Args {
         if let Some(last) = store.latest_job(&archived.source, JobKind::Reextraction)?
             && *store.job(last)?.settings != source
         {
-            store.order(last, JobCommand::Cancel)?;
+            store.control_job(last, JobCommand::Cancel)?;
         }
         store.close()?;
         tracing::info!("reading the archive of job {}", archived.id);

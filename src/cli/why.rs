@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::exit::{Error, Exit};
 use super::global::{Global, JobArg};
-use super::print::{moment, print};
+use super::print::{print, time_and_age};
 use crate::export::Destination;
 use crate::model::failure::Evidence;
 use crate::model::request::RequestKind;
@@ -140,7 +140,7 @@ fn rows(history: &RequestHistory, job: &JobView) -> Vec<[String; 2]> {
         rows.push(("note", note.clone()));
     }
     if let Some(due) = request.next_attempt_at {
-        rows.push(("next try", moment(due, job.as_of)));
+        rows.push(("next try", time_and_age(due, job.as_of)));
     }
     rows.into_iter().map(|(label, text)| [label.into(), text]).collect()
 }

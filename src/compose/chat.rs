@@ -37,8 +37,9 @@ impl Renderer for ChatRenderer {
 
 impl ChatRenderer {
     fn render_item(&self, item: &DigestItem<'_>) -> String {
-        let link =
-            if item.link.len() <= MAX_LINK_BYTES { format!("\n{}", self.0.link(&item.link)) } else { String::new() };
+        let link = format!("\n{}", self.0.link(&item.link));
+        let fits = item.link.len() <= MAX_LINK_BYTES && link.len() <= 2 * MAX_LINK_BYTES;
+        let link = if fits { link } else { String::new() };
         let lines: Vec<_> = [item.heading()].into_iter().chain(item.facts()).collect();
         let room = self.max_size().saturating_sub(self.0.length(&link) + 2);
         format!("\n\n{}{link}", self.escape_and_clip(&lines.join("\n"), room.min(self.max_size() / 2)))

@@ -54,6 +54,7 @@ pub struct KnownPage {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub reading: Stamp,
+    #[serde(rename = "keying")]
     pub key_stamp: Stamp,
 }
 

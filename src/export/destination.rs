@@ -49,7 +49,7 @@ impl Destination {
     }
 
     /// Whether writing it would replace this file.
-    pub fn is(&self, other: &Path) -> bool {
+    pub fn would_replace(&self, other: &Path) -> bool {
         matches!(self, Self::File(path) if real_path(path) == real_path(other))
     }
 

@@ -35,7 +35,7 @@ pub fn read(
     let language = parsed.language();
     let Selection { items, omissions } = match (answer, &rule.items, parsed.root()) {
         (Some(answer), ..) => answer.records.iter().map(Node::Json).collect::<Vec<_>>().into(),
-        (None, Some(selector), Some(root)) if !selector.is_json() => {
+        (None, Some(selector), Some(root)) if selector.is_css() => {
             hidden_items::select(rule, selector, root, language.as_deref(), context)?
         }
         (None, ..) => parsed.items(rule).into(),

@@ -17,7 +17,7 @@ pub fn of(rule: &Rule, content: &ParsedPage, url: &CanonicalUrl) -> Option<Layou
     if rule.is_listing() {
         return None;
     }
-    let fields = rule.fields.iter().filter(|field| field.is_required && !field.is_list && !field.select.is_json());
+    let fields = rule.fields.iter().filter(|field| field.is_required && !field.is_list && field.select.is_css());
     let mut paths = String::new();
     let mut is_list = false;
     for field in fields {

@@ -78,7 +78,7 @@ fn resolve_all<'a>(
 fn click_handlers(link: &LinkRule, parsed: &ParsedPage) -> Vec<String> {
     // Any other attribute is the address itself.
     let elements = match link.select.attribute() {
-        None if !link.select.is_json() => parsed.select(&link.select),
+        None if link.select.is_css() => parsed.select(&link.select),
         Some("href") => link.select.css().parse().map(|selector| parsed.select(&selector)).unwrap_or_default(),
         _ => Vec::new(),
     };

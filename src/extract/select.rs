@@ -112,7 +112,7 @@ impl<'a> Node<'a> {
                     None => Some(Self::Element(element)),
                 }))
             }
-            _ => Box::new(std::iter::empty()),
+            (Self::Json(_) | Self::Attribute(_), Query::Css(_)) | (_, Query::Json(_)) => Box::new(std::iter::empty()),
         }
     }
 

@@ -170,7 +170,7 @@ pub struct RuleStats {
     pub failed: u64,
     /// Pages in a row that have failed it, at their first attempt.
     pub streak: u64,
-    /// The layouts of its pages that were found where they were asked for. See [`super::clue::Landing`].
+    /// The layouts of its pages that were found where they were asked for. See [`super::clue::RedirectTarget`].
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub layouts: BTreeSet<Layout>,
 }

@@ -73,7 +73,7 @@ pub struct MessageContent {
 /// Why a message was not accepted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeliveryError {
-    pub extent: ErrorScope,
+    pub scope: ErrorScope,
     pub detail: String,
     pub retry_after: Option<Duration>,
     /// Whether the destination has said that a quota is used up.
@@ -92,8 +92,8 @@ pub enum ErrorScope {
 }
 
 impl DeliveryError {
-    pub fn new(extent: ErrorScope, detail: impl AsRef<str>) -> Self {
-        Self { extent, detail: super::text::clip(detail.as_ref(), 500).into(), retry_after: None, is_quota: false }
+    pub fn new(scope: ErrorScope, detail: impl AsRef<str>) -> Self {
+        Self { scope, detail: super::text::clip(detail.as_ref(), 500).into(), retry_after: None, is_quota: false }
     }
 
     /// When to try again, after so many attempts over so long. `None` if the message has failed.
@@ -107,7 +107,7 @@ impl DeliveryError {
         let step = BACKOFF[(attempts.saturating_sub(1) as usize).min(BACKOFF.len() - 1)];
         let wait = Duration::from_secs(step).mul_f64(0.8 + 0.4 * fastrand::f64());
         let is_exhausted = attempts >= MIN_ATTEMPTS && tried_for >= give_up_after;
-        if self.extent == ErrorScope::Permanent || is_exhausted {
+        if self.scope == ErrorScope::Permanent || is_exhausted {
             return None;
         }
         Some(now + self.retry_after.unwrap_or_default().max(wait))

@@ -15,6 +15,13 @@ const MAX_DURATION: Duration = Duration::from_hours(24 * 3650);
 
 /// Reads `90s`, `1h30m`, `1.5s` or `0`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let advice = "write a duration with its unit, such as 250ms, 90s or 1h30m";
+    // `humantime` would read `1 30m` as 130 minutes.
+    let words: Vec<_> = text.split_whitespace().collect();
+    if words.windows(2).any(|pair| !pair[0].ends_with(char::is_alphabetic) && !pair[1].starts_with(char::is_alphabetic))
+    {
+        return Err(advice.into());
+    }
     // In lower case, `5M` is five minutes and not five months.
     match humantime::parse_duration(&text.trim().to_ascii_lowercase()) {
         Ok(duration) if duration > MAX_DURATION => Err("that is more than ten years".into()),
@@ -22,7 +29,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         Ok(duration) => {
             Ok(Duration::from_secs(duration.as_secs()) + Duration::from_millis(duration.subsec_millis().into()))
         }
-        Err(_) => Err("write a duration with its unit, such as 250ms, 90s or 1h30m".into()),
+        Err(_) => Err(advice.into()),
     }
 }
 
@@ -124,7 +131,7 @@ mod tests {
 
     #[test]
     fn a_duration_needs_a_number_and_a_unit() {
-        for text in ["", "5", "s", "-1s", "1.2.3s", "5 parsecs", "1h30", "99999999999999999999d", "9999d"] {
+        for text in ["", "5", "s", "-1s", "1.2.3s", "5 parsecs", "1h30", "1 30m", "99999999999999999999d", "9999d"] {
             assert!(parse_duration(text).is_err(), "{text}");
         }
     }

@@ -97,41 +97,42 @@ impl WatchedJob {
 
 /// Decides which jobs to recover, and which to start. `watched_jobs` must be oldest first.
 pub fn plan(cases: &[WatchedJob], limits: RecoveryLimits, now: Timestamp) -> Vec<Step> {
-    let mut steps: Vec<_> = cases.iter().filter_map(|case| recovery_step(case, limits, now)).collect();
+    let mut steps: Vec<_> = cases.iter().filter_map(|watched| recovery_step(watched, limits, now)).collect();
 
-    let is_running =
-        |case: &&WatchedJob| case.job_progress.status == JobStatus::Running && case.stuck_reason(now).is_none();
-    let is_ready = |case: &&WatchedJob| {
-        matches!(case.job_progress.status, JobStatus::Queued | JobStatus::Retryable)
-            && case.job_progress.due_at.is_some_and(|due| due <= now)
+    let is_running = |watched: &&WatchedJob| {
+        watched.job_progress.status == JobStatus::Running && watched.stuck_reason(now).is_none()
+    };
+    let is_ready = |watched: &&WatchedJob| {
+        matches!(watched.job_progress.status, JobStatus::Queued | JobStatus::Retryable)
+            && watched.job_progress.due_at.is_some_and(|due| due <= now)
     };
     let running = cases.iter().filter(is_running).count();
     let mut ready: Vec<_> = cases.iter().filter(is_ready).collect();
     // Jobs that are urgent already come first, so that each pass does not start further ones.
-    ready.sort_by_key(|case| !case.is_urgent);
-    for case in ready.into_iter().take(limits.min_running.saturating_sub(running)) {
+    ready.sort_by_key(|watched| !watched.is_urgent);
+    for watched in ready.into_iter().take(limits.min_running.saturating_sub(running)) {
         let reason = format!(
             "it is {}, and the number of running jobs is {running}, below --min-running {}",
-            case.job_progress.status, limits.min_running
+            watched.job_progress.status, limits.min_running
         );
-        steps.push(case.step(Action::Start, reason));
+        steps.push(watched.step(Action::Start, reason));
     }
     steps
 }
 
 /// The step for a job that is stalled or orphaned. Any other job has none.
-fn recovery_step(case: &WatchedJob, limits: RecoveryLimits, now: Timestamp) -> Option<Step> {
-    let problem = case.stuck_reason(now)?;
-    if case.recoveries >= limits.max_recoveries {
-        let recoveries = counted(case.recoveries.into(), "recovery");
+fn recovery_step(watched: &WatchedJob, limits: RecoveryLimits, now: Timestamp) -> Option<Step> {
+    let problem = watched.stuck_reason(now)?;
+    if watched.recoveries >= limits.max_recoveries {
+        let recoveries = counted(watched.recoveries.into(), "recovery");
         let reason = format!("{problem}; it has had {recoveries} in 24h, which is the cap (--max-recoveries)");
-        return Some(case.step(Action::Capped, reason));
+        return Some(watched.step(Action::Capped, reason));
     }
-    if case.fruitless >= MAX_FRUITLESS_RECOVERIES {
-        let recoveries = counted(case.fruitless.into(), "recovery");
+    if watched.fruitless >= MAX_FRUITLESS_RECOVERIES {
+        let recoveries = counted(watched.fruitless.into(), "recovery");
         let reason =
             format!("{problem}; its last {recoveries} brought no progress, so only `jobs recover` will try again");
-        return Some(case.step(Action::Fruitless, reason));
+        return Some(watched.step(Action::Fruitless, reason));
     }
-    Some(case.step(Action::Recover, problem))
+    Some(watched.step(Action::Recover, problem))
 }

@@ -90,8 +90,8 @@ impl Mailer {
         let mut failure = SmtpFailure::of(error, login);
         // A refusal may quote the address, which may be a secret.
         failure.detail = failure.detail.replace(&self.to.email.to_string(), &self.to_as_written);
-        let extent = failure.quota.unwrap_or(extent(error));
-        failure.into_delivery_error(extent)
+        let scope = failure.quota.unwrap_or(scope(error));
+        failure.into_delivery_error(scope)
     }
 
     /// Builds the mail. The same content always gives the same bytes, so a repeated send is an exact duplicate.
@@ -202,8 +202,8 @@ impl SmtpFailure {
         Self { detail, quota: error.status().and_then(|_| quota_extent(&cause)) }
     }
 
-    fn into_delivery_error(self, extent: ErrorScope) -> DeliveryError {
-        DeliveryError { is_quota: self.quota.is_some(), ..DeliveryError::new(extent, self.detail) }
+    fn into_delivery_error(self, scope: ErrorScope) -> DeliveryError {
+        DeliveryError { is_quota: self.quota.is_some(), ..DeliveryError::new(scope, self.detail) }
     }
 }
 
@@ -225,7 +225,7 @@ fn login_failure(error: LoginError, login: &Login) -> SmtpFailure {
 }
 
 /// Tells which messages are held up by the server's refusal of one.
-fn extent(error: &Error) -> ErrorScope {
+fn scope(error: &Error) -> ErrorScope {
     match error.status().map(u16::from) {
         // It wants a login, or is shutting down.
         Some(421 | 530) => ErrorScope::Destination,

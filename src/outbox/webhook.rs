@@ -153,14 +153,14 @@ fn connection_error(error: FetchError) -> DeliveryError {
 fn status_error(response: &Response) -> DeliveryError {
     let status = response.status();
     let retry_after = response.redirect().err().and_then(|failure| failure.retry_after);
-    let extent = if (300..400).contains(&status) || Reason::of_status(status).retry_class() != RetryClass::Scheduled {
+    let scope = if (300..400).contains(&status) || Reason::of_status(status).retry_class() != RetryClass::Scheduled {
         ErrorScope::Permanent
     } else if status == 429 || retry_after.is_some() {
         ErrorScope::Destination
     } else {
         ErrorScope::Message
     };
-    DeliveryError { retry_after, is_quota: status == 429, ..DeliveryError::new(extent, format!("HTTP {status}")) }
+    DeliveryError { retry_after, is_quota: status == 429, ..DeliveryError::new(scope, format!("HTTP {status}")) }
 }
 
 fn sign(key: &[u8], id: &str, timestamp: &str, body: &str) -> String {

@@ -1,13 +1,13 @@
 //! Telling a challenge or a sign-in form from the page that was asked for, on strong evidence only.
 //!
-//! A word or a widget proves nothing, since articles quote the one and footers hold the other. A wall is a page
-//! that has next to nothing else on it.
+//! A word or a widget proves nothing, since articles quote the one and footers hold the other. A block page
+//! has next to nothing else on it.
 
 use url::Url;
 
 use super::tokens::{Name, Token, Tokens};
 
-/// The most text that a wall has. A page with more text, or with more links, has content of its own.
+/// The most text that a block page has. A page with more text, or with more links, has content of its own.
 const MAX_TEXT_BYTES: usize = 1500;
 pub const MOST_LINKS: usize = 10;
 
@@ -75,7 +75,7 @@ struct Outline {
     has_message_box: bool,
 }
 
-/// Summarizes a page. Returns `None` if it has too much text or too many links to be a wall.
+/// Summarizes a page. Returns `None` if it has too much text or too many links to be a block page.
 fn outline(html: &str) -> Option<Outline> {
     let mut outline = Outline::default();
     let mut in_heading = false;

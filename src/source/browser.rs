@@ -20,7 +20,7 @@ impl Source {
             return Vec::new();
         };
         match rule.and_then(|rule| rule.empty.as_ref()) {
-            Some(empty) if !empty.is_json() => vec![wanted, empty],
+            Some(empty) if empty.is_css() => vec![wanted, empty],
             _ => vec![wanted],
         }
     }

@@ -16,7 +16,7 @@ type Result<T> = std::result::Result<T, OrderError>;
 
 /// Pauses, resumes or cancels a job. Returns a message that says what has happened.
 pub fn give(store: &mut Store, JobView { id, .. }: &JobView, order: JobCommand) -> Result<String> {
-    let (before, after) = store.order(*id, order)?;
+    let (before, after) = store.control_job(*id, order)?;
     if before != after {
         Ok(if order == JobCommand::Resume { format!("job {id} is resumed") } else { format!("job {id} is {after}") })
     } else if before.is_over() && (order, before) != (JobCommand::Cancel, JobStatus::Cancelled) {

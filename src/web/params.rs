@@ -73,7 +73,7 @@ impl Params {
     }
 
     /// The page of a list that `after` and `limit` ask for. The search for it may take `search_time`.
-    pub fn window(&self, default_limit: usize, search_time: Duration) -> Result<PageRequest> {
+    pub fn paging(&self, default_limit: usize, search_time: Duration) -> Result<PageRequest> {
         let limit = match self.text("limit").map(str::parse::<std::num::NonZero<usize>>) {
             Some(Ok(limit)) => limit.get().min(MAX_LIMIT),
             Some(Err(_)) => return Err(Problem::bad("cannot use this `limit`: write a whole number, 1 or more")),
@@ -83,8 +83,8 @@ impl Params {
     }
 
     /// [`Self::window`] with the API's defaults.
-    pub fn api_window(&self) -> Result<PageRequest> {
-        self.window(API_DEFAULT_LIMIT, API_SEARCH_TIME)
+    pub fn api_paging(&self) -> Result<PageRequest> {
+        self.paging(API_DEFAULT_LIMIT, API_SEARCH_TIME)
     }
 
     /// The search pattern: either `match`, a regex, or `q`, plain text in any letter case.

@@ -75,6 +75,8 @@ fn the_schema_accepts_the_recipes_and_refuses_what_the_reader_does() {
     for text in [
         "[fetch]\ndelya = '1s'",
         "[fetch]\ntabs = 65",
+        "[fetch]\ntimeout = 30",
+        "[verify]\nmax_dead = -1",
         "[retry]\nstatuses = [200]",
         "[verify]\ntolerate = 'notfound'",
         "[[page]]\nfields.n = { select = 'a', type = 'numbr' }",

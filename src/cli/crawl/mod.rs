@@ -47,6 +47,9 @@ pub struct Args {
     /// The sheet of a workbook that holds the list
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
+    /// The encoding of a list that is not UTF-8, such as windows-1252
+    #[arg(long, value_name = "NAME", value_parser = crate::source::parse_encoding)]
+    list_encoding: Option<String>,
     /// A name for this crawl. The same name resumes the same job [default: made from the targets]
     #[arg(long, value_parser = parse_name)]
     name: Option<String>,
@@ -67,8 +70,10 @@ impl Args {
         let name = self.name.or(file.name.take()).unwrap_or_else(|| targets.name(location.file()));
         targets.add_to(&mut file);
         self.settings.apply(&mut file.source, targets.has_url())?;
-        let lists =
-            targets.open_lists(&mut file, &ListOptions { column: self.column, keep: self.keep, sheet: self.sheet })?;
+        let lists = targets.open_lists(
+            &mut file,
+            &ListOptions { column: self.column, keep: self.keep, sheet: self.sheet, encoding: self.list_encoding },
+        )?;
         // A crawl of a monitor's source is no cycle, and leaves its baseline alone.
         let mut source = Source { watch: None, ..file.source };
         let seeds: Vec<_> = source.seeds().collect();

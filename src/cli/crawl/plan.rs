@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::summary;
 use crate::cli::exit::{Error, Exit};
-use crate::cli::export::{Output, OutputArgs};
+use crate::cli::export::{ExportTarget, OutputArgs};
 use crate::cli::global::{Global, LogFormat};
 use crate::cli::print::print;
 use crate::cli::progress::{ProgressDisplay, log_status};
@@ -50,7 +50,7 @@ impl RunArgs {
 pub struct Plan {
     pub launch: JobLaunch,
     pub environment: WorkerEnvironment,
-    pub output: Option<Output>,
+    pub output: Option<ExportTarget>,
 }
 
 impl Plan {

@@ -6,7 +6,7 @@ use tracing::{info, warn};
 
 use crate::cli::global::Global;
 use crate::cli::jobs::{by_reason, remarks_on_records};
-use crate::cli::print::moment;
+use crate::cli::print::time_and_age;
 use crate::model::failure::Reason;
 use crate::model::job::JobStatus;
 use crate::model::units::{count, counted, roughly};
@@ -21,7 +21,7 @@ pub fn log_start(job: &JobView, opening: &OpenedJob, is_seeded: bool) {
     match (&opening.changes, job.finished_at) {
         (None, _) => info!("starting job {id}: {totals}"),
         _ if matches!(job.status, JobStatus::Paused | JobStatus::Cancelled) => {}
-        (Some(_), Some(finished)) => info!("job {id} finished at {}: {totals}", moment(finished, job.as_of)),
+        (Some(_), Some(finished)) => info!("job {id} finished at {}: {totals}", time_and_age(finished, job.as_of)),
         (Some(_), None) => info!("resuming job {id}: {totals}"),
     }
     for change in opening.changes.iter().flatten() {
@@ -128,7 +128,7 @@ pub fn log_next_steps(before: &JobView, job: &JobView, has_output: bool, global:
     }
     if !job.status.is_finished() {
         if let Some(due) = job.next_attempt_at {
-            info!("the next attempt is due at {}; run the same command then", moment(due, job.as_of));
+            info!("the next attempt is due at {}; run the same command then", time_and_age(due, job.as_of));
         } else {
             info!("run the same command to carry on");
         }

@@ -102,12 +102,13 @@ impl Targets {
                 column: flags.column.clone().or(own.column),
                 keep,
                 sheet: flags.sheet.clone().or(own.sheet),
+                encoding: flags.encoding.clone().or(own.encoding),
             };
             lists.push(open_list(path, &options, &file.source).map_err(Error::Usage)?);
         }
         if lists.is_empty() && *flags != ListOptions::default() {
             return Err(Error::Usage(
-                "--column, --keep and --sheet are for lists, but none of the targets is a list".into(),
+                "--column, --keep, --sheet and --list-encoding are for lists, but none of the targets is a list".into(),
             ));
         }
         for list in &lists {

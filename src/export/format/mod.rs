@@ -15,7 +15,10 @@ use super::columns::Column;
 
 const BINARY_EXTENSIONS: &str = "7z br bz2 db gz lz4 ods parquet pdf sqlite tar tgz wacz warc xls xlsx xz zip zst";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames, strum::VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames, strum::VariantArray, schemars::JsonSchema,
+)]
+#[schemars(rename = "ExportFormat", rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Format {
     Jsonl,
@@ -62,7 +65,7 @@ impl Format {
 
     /// Whether a file's extension implies a binary format, which no `--format` could match.
     pub fn is_binary_name(path: &Path) -> bool {
-        BINARY_EXTENSIONS.split(' ').any(|known| known == extension_of(path))
+        Self::of_file(path).is_none() && BINARY_EXTENSIONS.split(' ').any(|known| known == extension_of(path))
     }
 }
 

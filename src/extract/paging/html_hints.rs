@@ -94,7 +94,7 @@ impl Listing<'_> {
     fn items_and_their_ancestors(&self) -> (HashSet<NodeId>, HashSet<NodeId>) {
         let mut items = HashSet::default();
         let mut ancestors = HashSet::default();
-        let selector = self.rule.items.as_ref().filter(|items| !items.is_json());
+        let selector = self.rule.items.as_ref().filter(|items| items.is_css());
         for node in selector.map(|selector| self.content.select(selector)).unwrap_or_default() {
             let Node::Element(item) = node else { continue };
             items.insert(item.id);

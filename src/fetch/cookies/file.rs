@@ -5,7 +5,6 @@ use std::io::{self, Read};
 use std::net::Ipv6Addr;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use url::Url;
 
 use super::cookie::Cookie;
@@ -13,6 +12,7 @@ use super::date;
 use super::jar::{Jar, StoredCookie};
 use super::syntax::site_of;
 use crate::model::url::Fingerprint;
+use crate::parse::user_text;
 
 const MAX_BYTES: u64 = 16 << 20;
 /// Several times what browsers keep. A jar is searched from end to end, so it must stay small.
@@ -99,7 +99,7 @@ impl CookieFile {
 /// The file's bytes without a byte-order mark. Only UTF-16 is converted, since values must go back as they came.
 fn raw_text(bytes: &[u8]) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes).read_to_end(&mut text)?;
+    user_text::decode(bytes, None).read_to_end(&mut text)?;
     Ok(text)
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead};
 
 use super::entry::{Bytes, Entries, ListOptions, invalid_list};
-use super::lines::{Lines, MAX_LINE_BYTES};
+use super::lines::{self, Lines, MAX_LINE_BYTES};
 use super::plain;
 use super::table::{self, Row};
 
@@ -90,7 +90,7 @@ fn rows(bytes: impl BufRead, separator: u8) -> impl Iterator<Item = io::Result<R
             }
         };
         let starts = [0].into_iter().chain(ends.iter().copied());
-        let cells = starts.zip(&ends).map(|(start, &end)| String::from_utf8_lossy(&output[start..end]).into_owned());
+        let cells = starts.zip(&ends).map(|(start, &end)| lines::text(&output[start..end]));
         Some(Ok(Row { number, cells: cells.collect(), ..Row::default() }))
     })
 }

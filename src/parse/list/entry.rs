@@ -7,7 +7,7 @@ use crate::model::request_data::Object;
 /// How many rows are sampled to learn a file's format and columns.
 pub const SAMPLE_ROWS: usize = 200;
 
-/// The user's choice of which parts of a table to read.
+/// The user's choices of how to read a list.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct ListOptions {
     /// The name or the number of the column that holds the URLs.
@@ -15,6 +15,9 @@ pub struct ListOptions {
     /// Columns to copy into the records.
     pub keep: Vec<String>,
     pub sheet: Option<String>,
+    /// The name of the file's encoding, if that is not UTF-8 and it has no byte-order mark.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
 }
 
 /// A line whose URL is still text.

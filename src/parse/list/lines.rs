@@ -7,6 +7,23 @@ use crate::model::url::{BadUrl, CanonicalUrl};
 
 pub const MAX_LINE_BYTES: usize = 1 << 20;
 
+/// Stands for bytes that are not UTF-8. Unlike U+FFFD, it is in nobody's data.
+pub const UNDECODED: char = '\u{ffff}';
+pub const NOT_UTF_8: &str =
+    "not UTF-8; save the list as UTF-8, or name its encoding, as in --list-encoding windows-1252";
+
+/// A line or a cell as text. Bytes that are not UTF-8 are marked, since they matter only in a part that is used.
+pub fn text(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        if !chunk.invalid().is_empty() {
+            text.push(UNDECODED);
+        }
+    }
+    text
+}
+
 pub struct Lines<R> {
     bytes: R,
     after_carriage_return: bool,
@@ -76,8 +93,8 @@ pub fn url(entry: &str, strip_params: &[String]) -> Result<CanonicalUrl, String>
     let second_url = |(at, _)| entry[..at].ends_with([' ', ',', ';']);
     let problem = if entry.len() > MAX_LINE_BYTES {
         BadUrl::TooLong.to_string()
-    } else if entry.contains('\u{fffd}') {
-        "not in any known encoding; save the list as UTF-8".into()
+    } else if entry.contains([UNDECODED, char::REPLACEMENT_CHARACTER]) {
+        NOT_UTF_8.into()
     } else if entry.contains(char::is_control)
         || entry.match_indices("http://").chain(entry.match_indices("https://")).any(second_url)
     {

@@ -46,9 +46,9 @@ impl List {
         options: &ListOptions,
         strip_params: &[String],
     ) -> io::Result<Self> {
-        let mut bytes: Bytes = Box::new(BufReader::with_capacity(SAMPLE_BYTES, input));
+        let mut bytes: Bytes = Box::new(BufReader::new(input));
         if bytes.fill_buf()?.starts_with(b"\x1f\x8b") {
-            bytes = Box::new(BufReader::with_capacity(SAMPLE_BYTES, flate2::bufread::MultiGzDecoder::new(bytes)));
+            bytes = Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(bytes)));
         }
         let name = name.to_ascii_lowercase();
         let is_named_a_table =
@@ -67,9 +67,9 @@ impl List {
 
     fn check(&self, Entry { number, text, data }: Entry) -> Line {
         let mut url = text.and_then(|text| lines::url(&text, &self.strip_params));
-        let garbled = data.iter().find(|(_, value)| value.as_str().is_some_and(|text| text.contains('\u{fffd}')));
+        let garbled = data.iter().find(|(_, value)| value.as_str().is_some_and(|text| text.contains(lines::UNDECODED)));
         if let Some((column, _)) = garbled {
-            url = Err(format!("its `{column}` has a character that could not be decoded; save the list as UTF-8"));
+            url = Err(format!("its `{column}` is {}", lines::NOT_UTF_8));
         }
         Line { number, url, data }
     }
@@ -84,8 +84,10 @@ impl Iterator for List {
 }
 
 fn read_text(bytes: Bytes, is_named_a_table: bool, options: &ListOptions) -> io::Result<Entries> {
-    let mut text = BufReader::new(user_text::decode(bytes)?);
-    let may_be_plain = !is_named_a_table && *options == ListOptions::default();
+    let stated = options.encoding.as_ref().and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes()));
+    let mut text = BufReader::new(user_text::decode(bytes, stated));
+    let may_be_plain =
+        !is_named_a_table && options.column.is_none() && options.keep.is_empty() && options.sheet.is_none();
     let (sample, is_plain) = take_sample(&mut text, may_be_plain)?;
     if sample.contains(&0) {
         return Err(invalid_list("it is not text, or is UTF-16 without a byte-order mark; save it as UTF-8"));

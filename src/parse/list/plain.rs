@@ -13,7 +13,7 @@ pub fn read(bytes: Bytes, headings: usize) -> Entries {
             Ok(line) => line,
             Err(error) => return Some(Err(error)),
         };
-        let text = lines::entry(&String::from_utf8_lossy(&line)).to_owned();
+        let text = lines::entry(&lines::text(&line)).to_owned();
         if text.is_empty() {
             return None;
         }

@@ -52,6 +52,7 @@ fn table(name: &str, bytes: impl Into<Vec<u8>>, column: Option<&str>, keep: &[&s
         column: column.map(String::from),
         keep: keep.iter().map(ToString::to_string).collect(),
         sheet: None,
+        encoding: name.starts_with("1252").then(|| "windows-1252".into()),
     };
     let list = List::open(io::Cursor::new(bytes.into()), name, &options, &[]).map_err(|error| error.to_string())?;
     let show = |line: Line| match line.url {
@@ -77,7 +78,7 @@ fn every_common_way_to_save_a_table_reads_the_same() {
         ("", clean.replace('\n', "\r").into()),
         ("a.csv", semicolons.into()),
         ("a.txt", utf16),
-        ("a.csv", encoding_rs::WINDOWS_1252.encode(clean).0.into()),
+        ("1252.csv", encoding_rs::WINDOWS_1252.encode(clean).0.into()),
         ("a.csv", "sku|mail|site\né1|me@a.example|a-shop.com/a\nsku|mail|site\n2,x|you@a.example|www.a-shop.com/b".into()),
         ("a.json", r#" [{"sku":"é1","url":"http://a.example/a"}, {"url":"http://a.example/b","sku":"2,x"}]"#.into()),
         ("", "{\n\"n\":2,\"rows\":[{\"sku\":\"é1\",\"at\":\"http://a.example/a\"},{\"sku\":\"2,x\",\"at\":\"http://a.example/b\"}]}".into()),
@@ -171,6 +172,8 @@ fn json_under_a_comment_is_refused_by_its_cause() {
 fn text_that_was_not_decoded_is_refused_and_never_kept() {
     let without_mark: Vec<_> = "http://a.example/\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert!(table("a.txt", without_mark, None, &[]).unwrap_err().contains("save it as UTF-8"));
-    let mixed = b"\xef\xbb\xbfsku,url\ncaf\xe9,http://a.example/a\ntea,http://a.example/b";
-    assert_eq!(table("a.csv", mixed, None, &["sku"]).unwrap(), ["!2", "/b tea"]);
+    let mixed = b"sku,url\n\xa35,http://a.example/a\n\xef\xbf\xbd,http://a.example/b\nc,http://a.example/\xe9";
+    assert_eq!(table("a.csv", mixed, None, &["sku"]).unwrap(), ["!2", "/b \u{fffd}", "!4"]);
+    assert_eq!(table("a.csv", mixed, None, &[]).unwrap(), ["/a", "/b", "!4"]);
+    assert_eq!(table("1252.csv", b"sku,url\n\xa35,http://a.example/a", None, &["sku"]).unwrap(), ["/a £5"]);
 }

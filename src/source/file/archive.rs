@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::keys::ValueType::{Flag, Quantity, Text};
-use super::keys::{Key, key};
+use super::keys::ValueType::{Flag, Text, TextOrInteger};
+use super::keys::{Key, ValueType, key};
 use super::reader::{Item, Result};
 use crate::model::units::{above_zero, parse_duration, parse_size};
 use crate::source::archive::Archive;
@@ -11,9 +11,9 @@ use crate::source::secret::expand;
 
 pub(super) const ARCHIVE: &[Key] = &[
     key("dir", Text, "The folder for the WARC files. By default, warc."),
-    key("max_body", Quantity, "The size of the largest response to archive."),
-    key("timeout", Quantity, "The time allowed for downloading one response."),
-    key("rotate", Quantity, "The size at which a new WARC file is started."),
+    key("max_body", TextOrInteger, "The size of the largest response to archive."),
+    key("timeout", ValueType::Duration, "The time allowed for downloading one response."),
+    key("rotate", TextOrInteger, "The size at which a new WARC file is started."),
     key("requisites", Flag, "Whether to archive each page's images, styles and scripts too."),
 ];
 

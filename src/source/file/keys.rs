@@ -16,8 +16,12 @@ pub struct Key {
 #[derive(Clone, Copy)]
 pub enum ValueType {
     Text,
-    /// Text, or a whole number that stands for its digits: a duration, a size, a count or a share.
-    Quantity,
+    /// Text, or a whole number that stands for its digits, as in a size or a header.
+    TextOrInteger,
+    /// Text such as `90s`, or 0.
+    Duration,
+    /// A count, or text such as `5%`.
+    Share,
     Flag,
     /// A whole number from the first to the second.
     Integer(i64, i64),

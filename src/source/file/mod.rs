@@ -86,8 +86,10 @@ impl SourceFile {
     }
 
     fn parse(text: &str, directory: &Path) -> Result<Self> {
-        let document = DeTable::parse(text)
-            .map_err(|error| Problem { span: error.span().unwrap_or(0..0), message: error.message().into() })?;
+        let document = DeTable::parse(text).map_err(|error| Problem {
+            span: error.span().unwrap_or(0..0),
+            message: format!("a source file must be TOML: {}", error.message()),
+        })?;
         let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
         let top = Item::root(&document, KEYS).table()?;
         let mut file = Self { name: top.get("name", |name| name.read(parse_name))?, ..Self::default() };

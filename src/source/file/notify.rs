@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use serde_json::Value;
 use strum::VariantNames;
 
-use super::keys::ValueType::{Any, Map, Number, OneOf, Quantity, Text};
+use super::keys::ValueType::{Any, Map, Number, OneOf, Text, TextOrInteger};
 use super::keys::{Key, TEXTS, ValueType, key};
 use super::reader::{Item, Result, Table, path, unknown};
 use super::settings;
@@ -31,11 +31,11 @@ pub(super) const NOTIFY: &[Key] = &[
     key("webhook", Text, "The URL to post to."),
     key("format", OneOf(HookFormat::VARIANTS), "What the webhook expects. By default, holdfast's own JSON."),
     key("secret", Text, "The key that webhook requests are signed with."),
-    key("headers", Map(&Quantity), "Further headers for the webhook."),
+    key("headers", Map(&TextOrInteger), "Further headers for the webhook."),
     key("where", Map(&ValueType::Table(CONDITION)), "What each of these fields must be for an item to be sent."),
     key("ca_file", Text, "A PEM file of further certificates to trust."),
-    key("timeout", Quantity, "The time allowed for one attempt."),
-    key("give_up_after", Quantity, "How long a message is retried."),
+    key("timeout", ValueType::Duration, "The time allowed for one attempt."),
+    key("give_up_after", ValueType::Duration, "How long a message is retried."),
 ];
 
 const CONDITION: &[Key] = &[

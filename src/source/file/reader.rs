@@ -80,9 +80,13 @@ impl<'a> Item<'a> {
         self.json()?.as_f64().ok_or_else(|| self.expected("a number"))
     }
 
-    /// Converts text or a whole number with `read`.
+    /// Converts text or a number with `read`.
     pub fn read<T, E: Display>(self, read: impl FnOnce(&str) -> std::result::Result<T, E>) -> Result<T> {
-        let text = if self.value.get_ref().is_integer() { self.json()?.to_string() } else { self.string()? };
+        // A fraction is passed on only where it lacks its unit, so that `read` can say which units there are.
+        let lacks_unit =
+            self.value.get_ref().is_float() && matches!(self.declared, ValueType::Duration | ValueType::Share);
+        let is_number = self.value.get_ref().is_integer() || lacks_unit;
+        let text = if is_number { self.json()?.to_string() } else { self.string()? };
         read(&text).map_err(|error| self.refuse(format_args!("cannot use this `{}`: {error}", self.key)))
     }
 
@@ -146,6 +150,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn item(self, key: &str) -> Option<Item<'a>> {
+        debug_assert!(self.item.declared.member(key).is_some(), "`{key}` is read, but not declared");
         self.items().find(|item| item.key == key)
     }
 
@@ -178,7 +183,7 @@ impl<'a> Table<'a> {
 
     /// Refuses the first of these keys that is there, since it would be ignored.
     pub fn forbid(self, keys: &[&str], why: &str) -> Result<()> {
-        match keys.iter().find_map(|key| self.item(key)) {
+        match keys.iter().find_map(|&key| self.items().find(|item| item.key == key)) {
             Some(item) => Err(item.refuse(format_args!("`{}` {why}", item.key))),
             None => Ok(()),
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use strum::VariantNames;
 
 use super::fields;
-use super::keys::ValueType::{Flag, List, Map, OneOf, Quantity, Text, TextOrTable};
+use super::keys::ValueType::{Flag, List, Map, OneOf, Text, TextOrTable};
 use super::keys::{FROM_ONE, FROM_ZERO, Key, TEXTS, ValueType, key, required};
 use super::reader::{Item, Result, Table, unknown};
 use crate::source::rule::{DetailRule, Format, HandlerRef, LinkRule, Next, Rule, Slot};
@@ -26,7 +26,7 @@ pub(super) const RULE: &[Key] = &[
     key("hidden", Flag, "Whether to read hidden items and values."),
     key("min_items", FROM_ZERO, "The fewest items that a page may have."),
     key("max_items", FROM_ONE, "The most items that a page may have."),
-    key("max_invalid", Quantity, "How many invalid items may be left out: a count, or a share such as 5%."),
+    key("max_invalid", ValueType::Share, "How many invalid items may be left out: a count, or a share such as 5%."),
     key("empty", Text, "A selector for the site's message that there are no results."),
     key("next", TextOrTable(NEXT), "The link to the next page, or a counter or cursor."),
     key("last", Text, "A selector that matches only on the last page."),

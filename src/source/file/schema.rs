@@ -26,7 +26,9 @@ fn table(keys: &[Key]) -> Value {
 fn of(value: ValueType) -> Value {
     match value {
         ValueType::Text => json!({ "type": "string" }),
-        ValueType::Quantity => json!({ "type": ["string", "integer"] }),
+        ValueType::TextOrInteger => json!({ "type": ["string", "integer"] }),
+        ValueType::Duration => json!({ "anyOf": [{ "type": "string" }, { "const": 0 }] }),
+        ValueType::Share => json!({ "type": ["string", "integer"], "minimum": 0 }),
         ValueType::Flag => json!({ "type": "boolean" }),
         ValueType::Integer(least, i64::MAX) => json!({ "type": "integer", "minimum": least }),
         ValueType::Integer(least, most) => json!({ "type": "integer", "minimum": least, "maximum": most }),

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::keys::ValueType::{Any, Flag, Map, Quantity, Text};
+use super::keys::ValueType::{Any, Flag, Map, Text, TextOrInteger};
 use super::keys::{Key, TEXTS, key, required};
 use super::reader::{Item, Result, Table, path};
+use super::settings::parse_encoding;
 use super::source_file::SourceFile;
 use crate::model::request_data::Payload;
 use crate::model::url::CanonicalUrl;
@@ -25,9 +26,10 @@ pub(super) const START: &[Key] = &[
 
 pub(super) const LIST: &[Key] = &[
     required("path", Text, "The list's file."),
-    key("column", Quantity, "The name or number of the column that holds the URLs."),
+    key("column", TextOrInteger, "The name or number of the column that holds the URLs."),
     key("keep", TEXTS, "Columns to copy into each record."),
     key("sheet", Text, "The sheet of a workbook to read."),
+    key("encoding", Text, "The file's encoding, such as windows-1252. By default, UTF-8."),
 ];
 
 pub(super) fn read(top: Table<'_>, directory: &Path, file: &mut SourceFile) -> Result<()> {
@@ -39,8 +41,12 @@ pub(super) fn read(top: Table<'_>, directory: &Path, file: &mut SourceFile) -> R
         }
         let table = item.table()?;
         let column = table.get("column", Item::parse)?;
-        let options =
-            ListOptions { column, keep: table.list("keep", Item::string)?, sheet: table.get("sheet", Item::string)? };
+        let options = ListOptions {
+            column,
+            keep: table.list("keep", Item::string)?,
+            sheet: table.get("sheet", Item::string)?,
+            encoding: table.get("encoding", |item| item.read(parse_encoding))?,
+        };
         Ok((path(table.need("path")?, directory)?, options))
     })?;
     Ok(())

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use strum::VariantNames;
 
-use super::keys::ValueType::{Flag, Integer, List, Map, OneOf, Quantity, Text};
-use super::keys::{FROM_ONE, FROM_ZERO, Key, MAX_U32, TEXTS, key};
+use super::keys::ValueType::{Flag, Integer, List, Map, OneOf, Text, TextOrInteger};
+use super::keys::{FROM_ONE, FROM_ZERO, Key, MAX_U32, TEXTS, ValueType, key};
 use super::reader::{Item, Result, Table, path};
 use super::source_file::SourceFile;
 use crate::model::retry::Backoff;
@@ -31,16 +31,16 @@ pub(super) const SCOPE: &[Key] = &[
 pub(super) const FETCH: &[Key] = &[
     key("concurrency", Integer(1, 10_000), "The most requests in flight, over all hosts."),
     key("per_host", Integer(1, 10_000), "The most requests in flight on one host."),
-    key("delay", Quantity, "The time between two requests to one host, such as 250ms."),
-    key("timeout", Quantity, "The time allowed for one response, such as 30s."),
-    key("max_body", Quantity, "The size of the largest page to read, such as 32MiB."),
+    key("delay", ValueType::Duration, "The time between two requests to one host, such as 250ms."),
+    key("timeout", ValueType::Duration, "The time allowed for one response, such as 30s."),
+    key("max_body", TextOrInteger, "The size of the largest page to read, such as 32MiB."),
     key("robots", Flag, "Whether to obey robots.txt."),
     key("browser", Flag, "Whether to render pages in Chromium."),
     key("wait_for", Text, "A selector that a rendered page must show."),
     key("tabs", Integer(1, 64), "The most pages to render at once."),
     key("chromium", Text, "The Chromium program to use."),
     key("user_agent", Text, "The User-Agent header."),
-    key("headers", Map(&Quantity), "Further request headers."),
+    key("headers", Map(&TextOrInteger), "Further request headers."),
     key("proxy", Text, "The URL of a proxy."),
     key("cookies", Text, "A cookies.txt file to start with."),
     key("encoding", Text, "The charset to read pages in, whatever they declare."),
@@ -49,18 +49,22 @@ pub(super) const FETCH: &[Key] = &[
 ];
 
 pub(super) const RETRY: &[Key] = &[
-    key("backoff", List(&Quantity), "The wait before each retry."),
-    key("max_wait", Quantity, "The longest that a command waits for a retry."),
-    key("deadline", Quantity, "The time allowed for the whole job."),
+    key("backoff", List(&ValueType::Duration), "The wait before each retry."),
+    key("max_wait", ValueType::Duration, "The longest that a command waits for a retry."),
+    key("deadline", ValueType::Duration, "The time allowed for the whole job."),
     key("statuses", List(&Integer(300, 599)), "Further HTTP statuses to retry."),
 ];
 
 pub(super) const VERIFY: &[Key] = &[
-    key("max_dead", Quantity, "How many requests may fail for good: a count, or a share such as 1%."),
+    key("max_dead", ValueType::Share, "How many requests may fail for good: a count, or a share such as 1%."),
     key("tolerate", List(&OneOf(Problem::VARIANTS)), "The reasons that do not degrade the job."),
-    key("max_drop", Quantity, "How far the number of records may fall since the last job."),
+    key(
+        "max_drop",
+        ValueType::Share,
+        "How far the number of records may fall since the last job: a count, or a share. By default, 50%.",
+    ),
     key("min_records", FROM_ZERO, "The fewest records that the job must give."),
-    key("stall_after", Quantity, "How long without progress makes the job stalled."),
+    key("stall_after", ValueType::Duration, "How long without progress makes the job stalled."),
 ];
 
 pub(super) fn read(top: Table<'_>, directory: &Path, file: &mut SourceFile) -> Result<()> {
@@ -129,11 +133,16 @@ pub(super) fn headers(table: Table<'_>) -> Result<Vec<Header>> {
 
 fn retry(item: Item<'_>, retry: &mut Retry) -> Result<()> {
     let table = item.table()?;
-    table.set("backoff", &mut retry.backoff, |item| item.list(|step| step.read(parse_duration)).map(Backoff::new))?;
+    table.set("backoff", &mut retry.backoff, backoff)?;
     table.set("max_wait", &mut retry.max_wait, |item| item.read(parse_duration))?;
     table.set("deadline", &mut retry.deadline, |item| item.read(|text| above_zero(parse_duration(text)?)))?;
     retry.statuses = table.list("statuses", Item::integer)?;
     Ok(())
+}
+
+fn backoff(item: Item<'_>) -> Result<Backoff> {
+    let advice = |why| format!("{why}; several waits are a list, such as [\"5s\", \"1m\"], and [] is for no retries");
+    item.list(|step| step.read(|text| parse_duration(text).map_err(advice))).map(Backoff::new)
 }
 
 fn verify(item: Item<'_>, verify: &mut Verify) -> Result<()> {
@@ -149,8 +158,9 @@ fn verify(item: Item<'_>, verify: &mut Verify) -> Result<()> {
 pub fn read_certificates(path: &Path) -> std::result::Result<String, String> {
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     const END: &str = "-----END CERTIFICATE-----";
-    let text = user_text::read(path, MAX_CA_FILE_BYTES)
+    let bytes = user_text::read_bytes(path, MAX_CA_FILE_BYTES)
         .map_err(|error| format!("cannot read the certificates in {}: {error}", path.display()))?;
+    let text = String::from_utf8_lossy(&bytes);
     let bodies = text.split(BEGIN).skip(1).filter_map(|rest| Some(rest.split_once(END)?.0));
     Ok(bodies.flat_map(|body| [BEGIN, body, END, "\n"]).collect())
 }

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use strum::VariantNames;
 use url::Url;
 
-use super::keys::ValueType::{Flag, Integer, List, OneOf, Quantity, Text};
-use super::keys::{Key, MAX_U32, key};
+use super::keys::ValueType::{Flag, Integer, List, OneOf, Text};
+use super::keys::{Key, MAX_U32, ValueType, key};
 use super::reader::{Item, Result, Table};
 use crate::model::diff::Event;
 use crate::model::schedule::{Cadence, Schedule, parse_zone};
@@ -17,7 +17,7 @@ use crate::source::secret::expand;
 use crate::source::watch::Watch;
 
 pub(super) const SCHEDULE: &[Key] = &[
-    key("every", Quantity, "The time between two runs, such as 15m."),
+    key("every", ValueType::Duration, "The time between two runs, such as 15m."),
     key("cron", Text, "When to run, as five cron fields."),
     key("timezone", Text, "The time zone for `cron`. By default, UTC."),
     key("keep", Integer(1, MAX_U32), "How many jobs are kept in full."),
@@ -27,7 +27,7 @@ pub(super) const WATCH: &[Key] = &[
     key("on", List(&OneOf(Event::VARIANTS)), "The events to announce."),
     key("window", Flag, "The listing shows only the latest items, so one that leaves it is not removed."),
     key("alert_after", Integer(1, MAX_U32), "How many degraded cycles in a row it takes to send a notice."),
-    key("refresh_details", Quantity, "How old a detail page may be before it is read again."),
+    key("refresh_details", ValueType::Duration, "How old a detail page may be before it is read again."),
     key("health_file", Text, "A file that is rewritten after each cycle."),
     key("heartbeat_url", Text, "A URL that is fetched after each verified cycle."),
 ];

@@ -38,6 +38,10 @@ impl Selector {
         matches!(self.query, Query::Json(_))
     }
 
+    pub fn is_css(&self) -> bool {
+        matches!(self.query, Query::Css(_))
+    }
+
     /// The selector's text without its `@attribute`.
     pub fn css(&self) -> &str {
         self.text.rsplit_once('@').filter(|_| self.has_attribute()).map_or(&self.text, |(css, _)| css)

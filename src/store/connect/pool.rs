@@ -19,7 +19,7 @@ pub struct Pool {
 
 impl Pool {
     /// Starts the threads. Each connects when it is first needed.
-    pub fn new(location: &Location, purpose: OpenMode, connections: usize) -> std::io::Result<Self> {
+    pub fn new(location: &Location, mode: OpenMode, connections: usize) -> std::io::Result<Self> {
         let (tasks, queue) = mpsc::channel::<Task>();
         let queue = Arc::new(Mutex::new(queue));
         for _ in 0..connections {
@@ -31,7 +31,7 @@ impl Pool {
                 while let Ok(task) = next() {
                     // Its server may have restarted since, or its file been replaced.
                     let sound = open.take().and_then(|mut store: Store| store.now().is_ok().then_some(store));
-                    match sound.map_or_else(|| Store::open(&location, purpose), Ok) {
+                    match sound.map_or_else(|| Store::open(&location, mode), Ok) {
                         Ok(store) => task(Ok(open.insert(store))),
                         Err(error) => task(Err(error)),
                     }

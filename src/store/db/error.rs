@@ -59,7 +59,7 @@ pub enum DbError {
         "has format {found}, from a newer holdfast, and was left untouched; this one reads up to {known}, so upgrade it"
     )]
     Newer { found: i64, known: i64 },
-    #[error("holds a setting from a newer holdfast ({0}), and was left untouched; upgrade this one")]
+    #[error("holds a setting that this version cannot read ({0}), and was left untouched; upgrade holdfast")]
     UnknownSetting(String),
     #[error(
         "has format {0}, and an older holdfast is still using it; stop that process, and this version will upgrade \

@@ -27,7 +27,8 @@ pub struct MonitorState {
     pub has_baseline: bool,
     pub trouble: DegradedStreak,
     pub(super) fields: Vec<FieldHistory>,
-    /// See [`crate::source::Source::keying`], as of the last cycle.
+    /// See [`crate::source::Source::key_stamp`], as of the last cycle.
+    #[serde(rename = "keying")]
     pub(super) key_stamp: Option<Stamp>,
     /// The page limit of the last cycle.
     pub(super) max_pages: Option<u64>,

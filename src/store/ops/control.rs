@@ -13,10 +13,10 @@ use crate::store::job::transaction::JobTransaction;
 impl Store {
     /// Pauses, resumes or cancels a job. Returns its status before and after, which are the same if the order does not
     /// apply.
-    pub fn order(&mut self, job: JobId, order: JobCommand) -> Result<(JobStatus, JobStatus)> {
+    pub fn control_job(&mut self, job: JobId, command: JobCommand) -> Result<(JobStatus, JobStatus)> {
         self.write(|tx| {
             let job_tx = JobTransaction::open(tx, job)?;
-            apply_order(tx, job_tx, order)
+            apply_order(tx, job_tx, command)
         })
     }
 
@@ -45,14 +45,14 @@ impl Store {
 pub fn apply_order(
     tx: &mut Tx<'_>,
     mut job_tx: JobTransaction,
-    order: JobCommand,
+    command: JobCommand,
 ) -> Result<(JobStatus, JobStatus), DbError> {
     let before = job_tx.job.status;
-    let Some(after) = before.after(order) else { return Ok((before, before)) };
+    let Some(after) = before.after(command) else { return Ok((before, before)) };
     job_tx.job.status = after;
     job_tx.job.resumed_at = tx.now;
     job_tx.job.finished_at = (after == JobStatus::Cancelled).then_some(tx.now);
-    let detail = if order == JobCommand::Resume { "resumed".to_owned() } else { after.to_string() };
+    let detail = if command == JobCommand::Resume { "resumed".to_owned() } else { after.to_string() };
     history::record(tx, job_tx.job.id, EventKind::Ordered, &detail)?;
     recall(tx, &mut job_tx)?;
     tx.execute("DELETE FROM assignments WHERE job_id = $1", &values![job_tx.job.id])?;

@@ -81,7 +81,7 @@ impl Store {
             if next.is_none() {
                 undelivered::announce(tx, due_message.id, &due_message.route)?;
             }
-            if delivery_error.extent == ErrorScope::Destination {
+            if delivery_error.scope == ErrorScope::Destination {
                 // Postpone the lane's other messages too, since each would only fail in the same way.
                 let sql = "UPDATE messages SET next_attempt_at = $2, last_error = $3
                            WHERE next_attempt_at < $2 AND lane = $1";

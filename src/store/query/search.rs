@@ -21,9 +21,9 @@ impl Store {
         &mut self,
         job: JobId,
         filter: &RequestFilter,
-        window: PageRequest,
+        paging: PageRequest,
     ) -> Result<Paged<RequestView>> {
-        let found = search(window, |after, size| {
+        let found = search(paging, |after, size| {
             let batch = self.read(|tx| candidates(tx, job, filter, RequestId(after.0), size))?;
             let is_wanted = |url: &str, status| {
                 filter.status.is_none_or(|wanted| wanted == status) && filter.passes(url, filter.reason)
@@ -43,9 +43,9 @@ impl Store {
         &mut self,
         job: JobId,
         pattern: Option<&Pattern>,
-        window: PageRequest,
+        paging: PageRequest,
     ) -> Result<Paged<StoredRecord>> {
-        search(window, |after, size| {
+        search(paging, |after, size| {
             let batch = self.read(|tx| records_after(tx, job, after, size))?;
             Ok(batch
                 .into_iter()
@@ -60,18 +60,18 @@ impl Store {
 /// Scans until a page is full, the rows end or the time is up. `read_batch` returns the rows after a cursor, each with
 /// its own cursor, and with its value if it matches.
 fn search<T>(
-    window: PageRequest,
+    paging: PageRequest,
     mut read_batch: impl FnMut(Cursor, usize) -> Result<Vec<(Cursor, Option<T>)>>,
 ) -> Result<Paged<T>> {
     let started = Instant::now();
     let mut items = Vec::new();
-    let mut after = window.after.unwrap_or_default();
-    let mut size = window.limit + 1;
+    let mut after = paging.after.unwrap_or_default();
+    let mut size = paging.limit + 1;
     loop {
         let rows = read_batch(after, size)?;
         let is_last = rows.len() < size;
         for (at, item) in rows {
-            if item.is_some() && items.len() == window.limit {
+            if item.is_some() && items.len() == paging.limit {
                 return Ok(Paged { items, next: Some(after) });
             }
             if let Some(item) = item {
@@ -79,7 +79,7 @@ fn search<T>(
             }
             after = at;
         }
-        if is_last || started.elapsed() >= window.patience {
+        if is_last || started.elapsed() >= paging.patience {
             return Ok(Paged { items, next: (!is_last).then_some(after) });
         }
         size = ROWS_PER_BATCH;

@@ -75,7 +75,9 @@ impl Store {
                        ON CONFLICT (key) DO UPDATE SET job_id = $2, at = $3";
             tx.each(sql, urls.iter().map(|seed| values![key(seed.identity()), job, now]))?;
             let added = requeue_dead(tx, &mut job_tx, &urls)? + seeds::add(tx, &mut job_tx, &Seeds { urls, ..*seeds })?;
+            // Adding seeds marks a job as still being seeded, but a submission is whole in itself.
             job_tx.job.seeded = was_seeded;
+            // From now on its records are numbered, so that a client can follow them with a cursor.
             job_tx.job.stats.positions.get_or_insert(0);
             close_job(tx, job_tx)?;
             tx.database.notify_workers()?;
@@ -85,17 +87,17 @@ impl Store {
 
     /// The source's records after a cursor. Its `next` is never `None`, and is to be given out only after
     /// [`Store::sync_results`].
-    pub fn results(&mut self, name: &str, window: PageRequest) -> Result<Result<Paged<StoredRecord>, LostCursor>> {
+    pub fn results(&mut self, name: &str, paging: PageRequest) -> Result<Result<Paged<StoredRecord>, LostCursor>> {
         self.read(|tx| {
             let sql =
                 "SELECT coalesce(max(pruned_job), 0), coalesce(max(pruned_position), 0) FROM sources WHERE name = $1";
             let mut pruned = tx.one(sql, &values![name])?;
             let pruned = Cursor(pruned.take()?, pruned.take()?);
             let latest = lookup::latest(tx, name, JobKind::Crawl)?.map_or(0, |job| job.0).max(pruned.0);
-            match window.after {
+            match paging.after {
                 Some(after) if after < pruned => Ok(Err(LostCursor::Behind)),
                 Some(after) if after.0 > latest => Ok(Err(LostCursor::Ahead)),
-                after => results_after(tx, name, after.unwrap_or_default(), window.limit).map(Ok),
+                after => results_after(tx, name, after.unwrap_or_default(), paging.limit).map(Ok),
             }
         })
     }

@@ -280,13 +280,16 @@ fn a_pause_takes_back_what_is_claimed_and_refuses_its_outcomes() {
     let mut fixture = Fixture::new(&[HOME]);
     let mut worker = fixture.worker();
     let (want, requests) = worker.take();
-    assert_eq!(fixture.store.order(fixture.job, JobCommand::Pause).unwrap(), (JobStatus::Running, JobStatus::Paused));
+    assert_eq!(
+        fixture.store.control_job(fixture.job, JobCommand::Pause).unwrap(),
+        (JobStatus::Running, JobStatus::Paused)
+    );
     worker.commit(&report(want, [page(&requests[0], &[])]));
     assert!(worker.claim(want).is_empty());
     assert!(fixture.store.runnable_jobs().unwrap().is_empty());
     assert_eq!(fixture.view().counts.queued, 1);
 
-    fixture.store.order(fixture.job, JobCommand::Resume).unwrap();
+    fixture.store.control_job(fixture.job, JobCommand::Resume).unwrap();
     assert_eq!(worker.claim(want).len(), 1);
 }
 

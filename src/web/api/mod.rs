@@ -83,8 +83,8 @@ async fn metrics(State(app): Shared) -> Result<Response> {
 async fn jobs(State(app): Shared, params: Params) -> Result<Response> {
     params.allow_only(&["status", "source", "since", "after", "limit"])?;
     let filter = params.job_filter()?;
-    let window = params.api_window()?;
-    read(&app, move |store| Ok(store.find_jobs(filter, window)?.try_map(|job| JobOverview::of(store, job))?)).await
+    let paging = params.api_paging()?;
+    read(&app, move |store| Ok(store.find_jobs(filter, paging)?.try_map(|job| JobOverview::of(store, job))?)).await
 }
 
 async fn job(State(app): Shared, Path(id): Path<String>) -> Result<Response> {
@@ -98,8 +98,8 @@ async fn report(State(app): Shared, Path(id): Path<String>) -> Result<Response> 
 async fn urls(State(app): Shared, Path(id): Path<String>, params: Params) -> Result<Response> {
     params.allow_only(&["status", "reason", "match", "q", "after", "limit"])?;
     let filter = params.request_filter()?;
-    let window = params.api_window()?;
-    read(&app, move |store| find_job(store, &id).and_then(|job| Ok(store.find_requests(job.id, &filter, window)?)))
+    let paging = params.api_paging()?;
+    read(&app, move |store| find_job(store, &id).and_then(|job| Ok(store.find_requests(job.id, &filter, paging)?)))
         .await
 }
 
@@ -110,10 +110,10 @@ async fn url(State(app): Shared, Path((id, url)): Path<(String, String)>) -> Res
 async fn records(State(app): Shared, Path(id): Path<String>, params: Params) -> Result<Response> {
     params.allow_only(&["match", "q", "after", "limit"])?;
     let pattern = params.pattern()?;
-    let window = params.api_window()?;
+    let paging = params.api_paging()?;
     let search = move |store: &mut Store| {
         let job = find_job(store, &id)?;
-        masked_records(store.find_records(job.id, pattern.as_ref(), window)?, &job)
+        masked_records(store.find_records(job.id, pattern.as_ref(), paging)?, &job)
     };
     Ok(unmasked(Json(app.readers.run(search).await?)))
 }
@@ -126,6 +126,6 @@ async fn sources(State(app): Shared) -> Result<Response> {
 async fn outbox(State(app): Shared, params: Params) -> Result<Response> {
     params.allow_only(&["status", "after", "limit"])?;
     let status = params.one_of("status")?;
-    let window = params.api_window()?;
-    read(&app, move |store| Ok(store.find_messages(None, status, window)?)).await
+    let paging = params.api_paging()?;
+    read(&app, move |store| Ok(store.find_messages(None, status, paging)?)).await
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::queue::PostedUrl;
 use super::responses::{Error, Record, Requeued, Retried, RunRequested, Submission};
+use crate::export::Format;
 use crate::model::failure::Reason;
 use crate::model::job::JobStatus;
 use crate::model::message::MessageStatus;
@@ -52,8 +53,8 @@ fn operations() -> Vec<Operation> {
         list::<Record>("/api/jobs/{id}/records", "Its records, in the order of their requests")
             .query::<String>("match")
             .query::<String>("q"),
-        get::<String>("/api/jobs/{id}/export", "All its records, as a file of jsonl, json or csv")
-            .query::<String>("format")
+        get::<String>("/api/jobs/{id}/export", "All its records, as a file in this format")
+            .query::<Format>("format")
             .with_media_type("*/*"),
         post::<JobOverview>("/api/jobs/{id}/pause", "Stop it on every worker, until it is resumed"),
         post::<JobOverview>("/api/jobs/{id}/resume", "Let a paused job go on"),

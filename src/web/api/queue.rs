@@ -165,9 +165,9 @@ fn any_public(seeds: &[NewRequest]) -> bool {
 /// Returns the source's records after a cursor, in the order of their commits.
 pub async fn results(State(app): Shared, Path(name): Path<String>, params: Params) -> Result<Response> {
     params.allow_only(&["after", "limit"])?;
-    let window = params.api_window()?;
+    let paging = params.api_paging()?;
     let source = name.clone();
-    let read = move |store: &mut Store| find_queue(store, &source).and_then(|_| Ok(store.results(&source, window)?));
+    let read = move |store: &mut Store| find_queue(store, &source).and_then(|_| Ok(store.results(&source, paging)?));
     let found = app.readers.run(read).await?.map_err(|lost| {
         let why = match lost {
             LostCursor::Behind => {
@@ -180,7 +180,7 @@ pub async fn results(State(app): Shared, Path(name): Path<String>, params: Param
         };
         Problem::new(StatusCode::GONE, why)
     })?;
-    if found.next != window.after {
+    if found.next != paging.after {
         app.writers.run(move |store| store.sync_results(&name)).await?;
     }
     Ok(unmasked(Json(exported_records(found)?)))

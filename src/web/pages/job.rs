@@ -72,9 +72,9 @@ pub async fn summary(State(app): Shared, viewer: Viewer, Path(id): Path<String>)
 
 pub async fn urls(State(app): Shared, viewer: Viewer, Path(id): Path<String>, params: Params) -> Page {
     let filter = params.request_filter()?;
-    let window = params.window(ROWS, SEARCH_TIME)?;
+    let paging = params.paging(ROWS, SEARCH_TIME)?;
     show_job(&app, viewer, "urls.html", id, move |store, job| {
-        let list = paged(store.find_requests(job.id, &filter, window)?, &params, window);
+        let list = paged(store.find_requests(job.id, &filter, paging)?, &params, paging);
         Ok(json!({ "list": list, "statuses": RequestStatus::VARIANTS, "reasons": Reason::VARIANTS }))
     })
     .await
@@ -98,9 +98,9 @@ pub async fn url(State(app): Shared, viewer: Viewer, Path((id, url)): Path<(Stri
 
 pub async fn records(State(app): Shared, viewer: Viewer, Path(id): Path<String>, params: Params) -> Page {
     let pattern = params.pattern()?;
-    let window = params.window(ROWS, SEARCH_TIME)?;
+    let paging = params.paging(ROWS, SEARCH_TIME)?;
     show_job(&app, viewer, "records.html", id, move |store, job| {
-        let records = masked_records(store.find_records(job.id, pattern.as_ref(), window)?, job)?;
+        let records = masked_records(store.find_records(job.id, pattern.as_ref(), paging)?, job)?;
         let mut columns = Vec::new();
         for name in records.items.iter().flat_map(Object::keys).filter(|name| !name.starts_with('_')) {
             if columns.len() < MAX_COLUMNS && !columns.contains(name) {
@@ -111,7 +111,7 @@ pub async fn records(State(app): Shared, viewer: Viewer, Path(id): Path<String>,
             let cells: Vec<_> = columns.iter().map(|name| cell(record.get(name).unwrap_or(&Value::Null))).collect();
             Ok::<_, Problem>(json!({ "cells": cells, "url": record["_url"], "at": record["_fetched_at"] }))
         })?;
-        Ok(json!({ UNMASKED: { "list": paged(rows, &params, window) }, "columns": columns }))
+        Ok(json!({ UNMASKED: { "list": paged(rows, &params, paging) }, "columns": columns }))
     })
     .await
 }

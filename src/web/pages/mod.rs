@@ -82,21 +82,21 @@ async fn overview(State(app): Shared, viewer: Viewer) -> Page {
 
 async fn jobs(State(app): Shared, viewer: Viewer, params: Params) -> Page {
     let filter = params.job_filter()?;
-    let window = params.window(ROWS, SEARCH_TIME)?;
+    let paging = params.paging(ROWS, SEARCH_TIME)?;
     show(&app, viewer, "jobs.html", move |store| {
-        Ok(json!({ "list": paged(store.find_jobs(filter, window)?, &params, window), "statuses": JobStatus::VARIANTS }))
+        Ok(json!({ "list": paged(store.find_jobs(filter, paging)?, &params, paging), "statuses": JobStatus::VARIANTS }))
     })
     .await
 }
 
 async fn outbox(State(app): Shared, viewer: Viewer, params: Params) -> Page {
     let status = params.one_of("status")?;
-    let window = params.window(ROWS, SEARCH_TIME)?;
+    let paging = params.paging(ROWS, SEARCH_TIME)?;
     let gather = move |store: &mut Store| {
         let unattended = store.unattended_messages(None)?;
         Ok(json!({
             "next_step": NextStep::for_messages(store, unattended),
-            "list": paged(store.find_messages(None, status, window)?, &params, window),
+            "list": paged(store.find_messages(None, status, paging)?, &params, paging),
             "statuses": MessageStatus::VARIANTS,
         }))
     };

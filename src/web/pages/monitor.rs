@@ -36,7 +36,7 @@ pub async fn monitor(State(app): Shared, viewer: Viewer, Path(name): Path<String
         // An item's link must still work, so only the monitor's own keys are masked in it.
         let mut changes = json!(store.changes(&name)?);
         latest.as_ref().map(|job| job.settings.own_keys()).unwrap_or_default().mask_json(&mut changes);
-        let window = PageRequest { after: None, limit: MESSAGES, patience: SEARCH_TIME };
+        let paging = PageRequest { after: None, limit: MESSAGES, patience: SEARCH_TIME };
         let mut next_step = match &latest {
             Some(cycle) => NextStep::for_job(store, cycle)?,
             None => None,
@@ -53,7 +53,7 @@ pub async fn monitor(State(app): Shared, viewer: Viewer, Path(name): Path<String
             "items": Chart::new(cycles.iter().rev().map(point).collect(), span, |top| format!("{top:.0}")),
             "open": latest.filter(|job| !job.status.is_over()),
             UNMASKED: { "changes": changes },
-            "messages": store.find_messages(Some(&name), None, window)?.items,
+            "messages": store.find_messages(Some(&name), None, paging)?.items,
             "monitor": monitor,
             "cycles": cycles,
         }))

@@ -32,12 +32,12 @@ pub async fn show(
 }
 
 /// One page of a list, with the links to its neighbours.
-pub fn paged(Paged { items, next }: Paged<impl Serialize>, params: &Params, window: PageRequest) -> Value {
+pub fn paged(Paged { items, next }: Paged<impl Serialize>, params: &Params, paging: PageRequest) -> Value {
     json!({
         "rows": items,
         "next": next.map(|next| params.with_cursor(Some(next))),
-        "first": window.after.map(|_| params.with_cursor(None::<&str>)),
-        "is_cut_short": next.is_some() && items.len() < window.limit,
+        "first": paging.after.map(|_| params.with_cursor(None::<&str>)),
+        "is_cut_short": next.is_some() && items.len() < paging.limit,
         "params": params,
     })
 }

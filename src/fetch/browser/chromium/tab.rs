@@ -101,7 +101,7 @@ impl Stopwatch {
 
 pub(super) async fn render(
     chromium: &Chromium,
-    assignment: &RenderRequest<'_>,
+    render_request: &RenderRequest<'_>,
     network: &impl Network,
 ) -> Result<Rendering, RenderError> {
     let hung = || RenderError::Broken("the browser has hung".into());
@@ -112,13 +112,13 @@ pub(super) async fn render(
     let (tab, events) = opened?;
     let work = async {
         let rendering = tokio::select! {
-            moved = tab.serve_requests(events, assignment, network) => moved.map(Rendering::Moved),
-            page = tab.load(assignment, network) => page,
+            moved = tab.serve_requests(events, render_request, network) => moved.map(Rendering::Moved),
+            page = tab.load(render_request, network) => page,
         }?;
         network.keep_cookies(tab.cookies().await?);
         Ok(rendering)
     };
-    let time = if assignment.listing.is_some() { 2 * assignment.time } else { assignment.time };
+    let time = if render_request.listing.is_some() { 2 * render_request.time } else { render_request.time };
     match timeout(time + GRACE, work).await {
         Ok(result) => result,
         Err(_) if chromium.kill_if_hung().await => Err(hung()),
@@ -163,10 +163,10 @@ impl<'a> Tab<'a> {
     async fn serve_requests(
         &self,
         mut events: mpsc::Receiver<Event>,
-        assignment: &RenderRequest<'_>,
+        render_request: &RenderRequest<'_>,
         network: &impl Network,
     ) -> Result<Url, RenderError> {
-        let mut document = Some(&assignment.document);
+        let mut document = Some(&render_request.document);
         let mut waiting = VecDeque::new();
         let mut fetching = FuturesUnordered::new();
         loop {
@@ -252,17 +252,17 @@ impl<'a> Tab<'a> {
     }
 
     /// Loads the page, and gives it once it is ready or its time is up.
-    async fn load(&self, assignment: &RenderRequest<'_>, network: &impl Network) -> Result<Rendering, RenderError> {
-        let RenderRequest { url, max_bytes, .. } = *assignment;
+    async fn load(&self, render_request: &RenderRequest<'_>, network: &impl Network) -> Result<Rendering, RenderError> {
+        let RenderRequest { url, max_bytes, .. } = *render_request;
         let stopwatch = Stopwatch::start();
         if let Some(error) = self.call("Page.navigate", json!({ "url": url.as_str() })).await?["errorText"].as_str() {
             let why = format!("the browser would not show it: {error}");
             return Err(Failure::new(Reason::BrowserFailed, why).into());
         }
-        self.wait_until_ready(assignment, network, stopwatch).await?;
-        if let Some(listing) = assignment.listing {
+        self.wait_until_ready(render_request, network, stopwatch).await?;
+        if let Some(listing) = render_request.listing {
             network.begin_scrolling();
-            self.scroll_to_end(listing, assignment.time).await?;
+            self.scroll_to_end(listing, render_request.time).await?;
         }
         let doubt = self.requests().doubt();
         match self.evaluate(&format!("snapshot({}, {max_bytes})", json!(url.as_str()))).await? {
