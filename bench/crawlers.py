@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from serving import CACHE, HOLDFAST, PROJECT
+from serving import CACHE, CERTIFICATE, HOLDFAST, PROJECT
 from sites import OPENJDK, SHOP_FIELDS
 
 PEERS = PROJECT / "bench/peers"
@@ -82,13 +82,15 @@ def urls_in(key: str) -> Callable[[Path], list[str]]:
     return lambda directory: [path_of(str(record[key])) for record in records(directory)]
 
 
-def holdfast(start: str, has_fields: bool = False) -> Crawler:
-    rule = SHOP_FIELDS if has_fields else []
-    return Crawler(
-        "holdfast",
-        [str(HOLDFAST), "crawl", start, "--per-host", "64", "-q", "-o", "pages.jsonl", *rule],
-        urls_in("_url"),
-    )
+def holdfast(start: str, has_fields: bool = False, archives: bool = False) -> Crawler:
+    command = [str(HOLDFAST), "crawl", start, "--per-host", "64", "-q", "-o", "pages.jsonl"]
+    if start.startswith("https:"):
+        command += ["--ca-file", str(CERTIFICATE)]
+    if has_fields:
+        return Crawler("holdfast, three fields", command + SHOP_FIELDS, urls_in("_url"))
+    if archives:
+        return Crawler("holdfast, archiving", [*command, "--warc", "warc"], urls_in("_url"))
+    return Crawler("holdfast", command, urls_in("_url"))
 
 
 def spider(start: str, concurrency: int) -> Crawler:
@@ -110,6 +112,8 @@ def wget2(start: str, threads: int, resumes: bool = False) -> Crawler:
         return [f"/{file.relative_to(directory)}" for file in directory.rglob("*.html") if is_whole(file)]
 
     command = ["wget2", "-r", "-l", "inf", "-q", "-nH", "--max-threads", str(threads), *["-nc"] * resumes, start]
+    if start.startswith("https:"):
+        command += [f"--ca-certificate={CERTIFICATE}", "--no-ocsp"]
     return Crawler(f"wget2, {threads} threads", command, kept)
 
 

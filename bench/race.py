@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Races holdfast against spider, wget2 and Scrapy, and then kills each. It installs what it needs.
 
-Needs Linux, two cores and Debian's apt. Name parts to run only those: links, rule, kills.
+Needs Linux, two cores and Debian's apt. Name parts to run only those: links, tls, rule, archive, kills.
 """
 
 import os
@@ -18,8 +18,8 @@ from pathlib import Path
 import crawlers
 from chart import draw
 from crawlers import Crawler, Run, measure, path_of
-from serving import PROJECT, nginx
-from sites import OPENJDK, has_its_fields, read_files, shop, shop_titles
+from serving import PROJECT, Transport, nginx
+from sites import OPENJDK, has_its_fields, read_files, shop, shop_titles, with_gzip
 
 RUNS = 3
 SHOP_PAGES = 50_000
@@ -41,7 +41,7 @@ def run_once(crawler: Crawler, titles: Titles, cores: str) -> Run:
         run = measure(crawler, directory, cores)
         if missed := {path_of(url) for url in titles if url.endswith(".html")} - set(crawler.kept(directory)):
             sys.exit(f"{crawler.name} missed {len(missed)} pages, such as {min(missed)}")
-        if crawler.name == "holdfast":
+        if crawler.name.startswith("holdfast"):
             found = [
                 (record["_url"], record.get("title", record.get("name"))) for record in crawlers.records(directory)
             ]
@@ -54,7 +54,7 @@ def run_once(crawler: Crawler, titles: Titles, cores: str) -> Run:
 
 
 def race(title: str, titles: Titles, entries: list[tuple[Crawler, str]]) -> dict[str, float]:
-    """Each entry has the cores that it may use. Gives each one's pages a second."""
+    """Gives each entry's pages a second, and prints the first one's lead. An entry has the cores that it may use."""
     pages = sum(url.endswith(".html") for url in titles)
     rounds = [[run_once(crawler, titles, cores) for crawler, cores in entries] for _ in range(RUNS)]
     print(f"{title}, {pages:,} pages: medians of {RUNS} runs, in each of which every page was found")
@@ -63,36 +63,56 @@ def race(title: str, titles: Titles, entries: list[tuple[Crawler, str]]) -> dict
         name = crawler.name + (", both cores" if "," in cores else "")
         rates[name] = pages / statistics.median(run.seconds for run in runs)
         each = statistics.median(run.processor_seconds for run in runs) / pages * 1e6
-        peak, ratio = statistics.median(run.megabytes for run in runs), rates["holdfast"] / rates[name]
+        peak, ratio = statistics.median(run.megabytes for run in runs), next(iter(rates.values())) / rates[name]
         print(
-            f"  {name:22} {rates[name]:6,.0f} pages/s {each:6,.0f} µs a page {peak:5.0f} MB   holdfast is {ratio:.2f} times this",
+            f"  {name:36} {rates[name]:6,.0f} pages/s {each:6,.0f} µs a page {peak:5.0f} MB   the first is {ratio:.2f} times this",
             flush=True,
         )
     return rates
 
 
-def links() -> None:
-    results = {}
+def sites(transport: Transport) -> Iterator[tuple[str, str, Titles]]:
+    """Serves each site in turn. Gives its name, its start URL and its pages' titles."""
     for name, root in [("OpenJDK API docs", OPENJDK), ("generated shop", shop(SHOP_PAGES))]:
-        with nginx(root) as origin:
+        with nginx(root if transport == Transport.PLAIN else with_gzip(root), transport=transport) as origin:
             start = f"{origin}/index.html"
-            titles = read_files(root, start) if root == OPENJDK else shop_titles(origin, SHOP_PAGES)
-            peers = [
-                crawlers.spider(start, 8),
-                crawlers.spider(start, 64),
-                crawlers.wget2(start, 4),
-                crawlers.wget2(start, 64),
-            ]
-            results[name] = race(name, titles, [(crawler, "0") for crawler in [crawlers.holdfast(start), *peers]])
-    (PROJECT / "docs/speed.svg").write_text(draw(results))
+            yield name, start, read_files(root, start) if root == OPENJDK else shop_titles(origin, SHOP_PAGES)
+
+
+def against_peers(transport: Transport) -> dict[str, dict[str, float]]:
+    results = {}
+    for name, start, titles in sites(transport):
+        peers = [
+            crawlers.spider(start, 8),
+            crawlers.spider(start, 64),
+            crawlers.wget2(start, 4),
+            crawlers.wget2(start, 64),
+        ]
+        entries = [(crawler, "0") for crawler in [crawlers.holdfast(start), *peers]]
+        results[name] = race(f"{name}, {transport.value}", titles, entries)
+    return results
+
+
+def links() -> None:
+    (PROJECT / "docs/speed.svg").write_text(draw(against_peers(Transport.PLAIN)))
+
+
+def tls() -> None:
+    against_peers(Transport.TLS)
+    against_peers(Transport.HTTP2)
 
 
 def rule() -> None:
     with nginx(shop(SMALL_SHOP_PAGES)) as origin:
-        ours, theirs = (
-            crawler(f"{origin}/index.html", has_fields=True) for crawler in (crawlers.holdfast, crawlers.scrapy)
-        )
-        race("three fields", shop_titles(origin, SMALL_SHOP_PAGES), [(ours, "0"), (ours, "0,1"), (theirs, "0")])
+        start = f"{origin}/index.html"
+        ours, theirs = crawlers.holdfast(start, has_fields=True), crawlers.scrapy(start, has_fields=True)
+        entries = [(ours, "0"), (ours, "0,1"), (crawlers.holdfast(start), "0"), (theirs, "0")]
+        race("three fields", shop_titles(origin, SMALL_SHOP_PAGES), entries)
+
+
+def archive() -> None:
+    for name, start, titles in sites(Transport.PLAIN):
+        race(name, titles, [(crawlers.holdfast(start), "0"), (crawlers.holdfast(start, archives=True), "0")])
 
 
 def kills() -> None:
@@ -130,6 +150,6 @@ def kills() -> None:
 
 if __name__ == "__main__":
     crawlers.install()
-    for part in (links, rule, kills):
+    for part in (links, tls, rule, archive, kills):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -7,6 +7,7 @@
 mod capture;
 mod error;
 mod folder;
+mod gzip;
 mod index;
 mod reader;
 mod record;

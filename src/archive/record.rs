@@ -9,6 +9,7 @@ use http::{HeaderMap, Method, StatusCode};
 use sha1::{Digest, Sha1};
 use url::{Position, Url};
 
+use super::gzip::Effort;
 use super::index;
 use super::spool::Spool;
 use crate::model::time::Timestamp;
@@ -76,6 +77,7 @@ pub(super) struct Record<'a> {
     /// The WARC header, and then the HTTP message up to its payload.
     head: Vec<u8>,
     payload: Option<&'a Spool>,
+    pub(super) effort: Effort,
 }
 
 impl<'a> RecordGroup<'a> {
@@ -111,7 +113,7 @@ impl<'a> RecordGroup<'a> {
         if let Some(truncation) = exchange.truncation {
             fields.push(("WARC-Truncated", truncation.to_string()));
         }
-        let main = Record::new(
+        let mut main = Record::new(
             "response",
             &id,
             *at,
@@ -122,6 +124,11 @@ impl<'a> RecordGroup<'a> {
         )?;
 
         let content_type = |headers: &HeaderMap| essence(headers.get(http::header::CONTENT_TYPE)?.to_str().ok()?);
+        if headers.contains_key(http::header::CONTENT_ENCODING)
+            || content_type(headers).is_some_and(|it| is_compressed(&it))
+        {
+            main.effort = Effort::None;
+        }
         let index = index::PendingLine {
             key: index::key(url, method, content_type(&exchange.request_headers).as_deref(), request_body),
             url: url.to_string(),
@@ -192,22 +199,45 @@ impl<'a> Record<'a> {
         ]);
         let mut head = format!("WARC/1.1\r\n{}\r\n", field_lines(all.iter())).into_bytes();
         head.extend(start);
-        Ok(Self { head, payload })
+        Ok(Self { head, payload, effort: Effort::Fast })
     }
 
     pub(super) fn len(&self) -> u64 {
         self.head.len() as u64 + self.payload.map_or(0, Spool::len)
     }
 
-    pub(super) fn write_to(&self, out: impl Write, level: Compression) -> io::Result<()> {
-        let mut member = GzEncoder::new(out, level);
-        member.write_all(&self.head)?;
+    /// Writes the record out, uncompressed.
+    pub(super) fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(&self.head)?;
         if let Some(payload) = self.payload {
-            payload.copy_to(&mut member)?;
+            payload.copy_to(out)?;
         }
-        member.write_all(b"\r\n\r\n")?;
+        out.write_all(b"\r\n\r\n")
+    }
+
+    /// Writes the record as a gzip member, a piece at a time. It is for one that is too large to hold in memory.
+    pub(super) fn stream_to(&self, out: impl Write) -> io::Result<()> {
+        let level = if self.effort == Effort::None { Compression::none() } else { Compression::fast() };
+        let mut member = GzEncoder::new(out, level);
+        self.write_to(&mut member)?;
         member.finish().map(drop)
     }
+}
+
+/// Whether files of this media type are compressed already.
+fn is_compressed(media_type: &str) -> bool {
+    const TYPES: [&str; 9] = [
+        "application/gzip",
+        "application/zip",
+        "audio/mpeg",
+        "font/woff",
+        "image/avif",
+        "image/jpeg",
+        "image/png",
+        "image/webp",
+        "video/",
+    ];
+    TYPES.iter().any(|start| media_type.starts_with(start))
 }
 
 fn new_id() -> String {
@@ -222,10 +252,14 @@ fn field_lines<'a>(fields: impl Iterator<Item = &'a (&'a str, String)>) -> Strin
 ///
 /// `Transfer-Encoding` is left out too, since the body is stored without its chunks.
 fn http_head(first_line: &str, headers: &HeaderMap) -> Vec<u8> {
-    let mut head = format!("{first_line}\r\n").into_bytes();
+    let mut head = Vec::with_capacity(512);
+    head.extend_from_slice(first_line.as_bytes());
+    head.extend_from_slice(b"\r\n");
     for (name, value) in headers {
         if !value.is_sensitive() && !CREDENTIALS.contains(&name.as_str()) && name != http::header::TRANSFER_ENCODING {
-            head.extend([name.as_ref(), &b": "[..], value.as_bytes(), b"\r\n"].concat());
+            for part in [name.as_ref(), &b": "[..], value.as_bytes(), b"\r\n"] {
+                head.extend_from_slice(part);
+            }
         }
     }
     head.extend(b"\r\n");

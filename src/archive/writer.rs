@@ -6,12 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use flate2::Compression;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::capture::{AppendedRecords, Capture, FileExtent};
 use super::error::ArchiveError;
 use super::folder::Folder;
+use super::gzip::Compressors;
 use super::record::{Record, RecordGroup};
 
 /// The most captures in one file. It is limited because a file's index is sorted in memory.
@@ -21,7 +21,8 @@ const LARGE_BYTES: u64 = 16 << 20;
 /// How many bytes of a large record are written between syncs, so that the next commit does not wait for all of it.
 const SYNC_EVERY: u64 = 32 << 20;
 const TAIL_BYTES: usize = 8;
-const LEVEL: Compression = Compression::new(3);
+/// The largest record that is compressed in one call, for which it must all be in memory.
+const ONE_CALL_BYTES: u64 = 1 << 20;
 
 /// Appends one job's records to its WARC files, and starts a new file when one is full. All its methods block.
 pub struct Writer {
@@ -32,6 +33,7 @@ pub struct Writer {
     small: Mutex<Option<OpenFile>>,
     large: Mutex<Option<OpenFile>>,
     state: Mutex<State>,
+    compressors: Compressors,
 }
 
 #[derive(Default)]
@@ -65,33 +67,39 @@ impl Writer {
             small: Mutex::default(),
             large: Mutex::default(),
             state: Mutex::default(),
+            compressors: Compressors::default(),
         }
     }
 
     /// Appends a group of records. An error is also remembered, and fails the next [`Writer::sync`].
     pub fn append(&self, group: &RecordGroup<'_>) -> io::Result<()> {
-        let write_request = |out: &mut dyn Write| match &group.request {
-            Some(request) => request.write_to(out, LEVEL),
-            None => Ok(()),
-        };
+        // Compress outside the lock, so that every core can do so at once.
+        let mut members = Vec::new();
+        if let Some(request) = &group.request {
+            self.compress(request, &mut members).inspect_err(|error| self.fail(error))?;
+        }
         if group.main.len() > LARGE_BYTES {
             return self.add(&self.large, group, |open_file| {
-                open_file.extend(write_request)?;
-                open_file.extend(|out| group.main.write_to(out, Compression::fast()))
+                open_file.extend(|out| out.write_all(&members))?;
+                open_file.extend(|out| group.main.stream_to(out))
             });
         }
-        // Compress outside the lock, so that every core can do so at once.
-        let mut request = Vec::new();
-        write_request(&mut request).inspect_err(|error| self.fail(error))?;
-        let mut main = Vec::new();
-        group.main.write_to(&mut main, LEVEL).inspect_err(|error| self.fail(error))?;
+        let request_length = members.len() as u64;
+        self.compress(&group.main, &mut members).inspect_err(|error| self.fail(error))?;
         self.add(&self.small, group, |open_file| {
-            let both = open_file.extend(|out| {
-                out.write_all(&request)?;
-                out.write_all(&main)
-            })?;
-            Ok(both.start + request.len() as u64..both.end)
+            let both = open_file.extend(|out| out.write_all(&members))?;
+            Ok(both.start + request_length..both.end)
         })
+    }
+
+    /// Appends a record to `out`, as a gzip member.
+    fn compress(&self, record: &Record<'_>, out: &mut Vec<u8>) -> io::Result<()> {
+        if record.len() > ONE_CALL_BYTES {
+            return record.stream_to(out);
+        }
+        let mut whole = Vec::with_capacity(usize::try_from(record.len()).unwrap_or(0) + 4);
+        record.write_to(&mut whole)?;
+        self.compressors.compress(&whole, record.effort, out)
     }
 
     /// Writes a group to the file in `slot`, opening one if need be. `write` returns where the main record is.
@@ -146,7 +154,7 @@ impl Writer {
         let info = Record::warcinfo(&name, now, &self.info_fields)?;
         let mut open_file =
             OpenFile { file: Arc::new(file), extent: FileExtent { name, length: 0, tail: Vec::new() }, captures: 0 };
-        open_file.extend(|out| info.write_to(out, LEVEL))?;
+        open_file.extend(|out| info.stream_to(out))?;
         Ok(open_file)
     }
 

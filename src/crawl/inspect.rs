@@ -88,6 +88,7 @@ impl Inspector {
                 reach: context.reach_for(&url),
                 named: url.origin() == attempt.request.url.origin(),
                 http1_only: false,
+                keeps_one_connection: false,
             };
             let client = context.fetcher.client_for(url.as_url(), route, self.jar.clone());
             if settings.robots && rules.as_ref().is_none_or(|(origin, _)| origin != url.origin()) {

@@ -10,6 +10,7 @@ use crate::model::scope::Pattern;
 use crate::parse::cldr::Language;
 use crate::parse::dom::{self, TextPiece};
 use crate::parse::number::{self, Hints, Refusal};
+use crate::parse::tree::NodeRef;
 use crate::source::{Field, FieldType};
 
 /// The longest text, including the words around a price, that is checked for joining two numbers.
@@ -92,7 +93,7 @@ fn read_captured(regex: &Pattern, whole: &str, hints: &Hints<'_>) -> Result<Numb
 }
 
 /// Whether an element's text runs two numbers together, as `<s>120</s> 100` and `$19<sup>99</sup>` do.
-fn joins_two_numbers(element: &crate::parse::tree::NodeRef<'_>, text: &str) -> bool {
+fn joins_two_numbers(element: &NodeRef<'_>, text: &str) -> bool {
     let is_digit = |c: char| c.is_ascii_digit();
     let text = number::normalize(text);
     // The digits and marks that the text so far ends with, and what has come since.

@@ -10,7 +10,7 @@ use super::number::{self, NumberContext};
 use super::select::Node;
 use crate::model::text::clip;
 use crate::model::url::{fragment, route};
-use crate::parse::tree::NodeRef;
+use crate::parse::tree::{NodeRef, inner_html};
 use crate::parse::{address, dom, json};
 use crate::source::{Field, FieldType};
 
@@ -80,7 +80,7 @@ impl ValueReader<'_, '_> {
                 return Err("it is an object; select inside it, or set `type = \"json\"`".into());
             }
             (FieldType::Html, Node::Element(element)) => {
-                tree::inner_html(element).map(|html| html.trim().to_owned()).filter(|html| !html.is_empty())
+                Some(inner_html(element).trim().to_owned()).filter(|html| !html.is_empty())
             }
             (FieldType::Html, Node::Json(Value::String(html))) => Some(html.clone()),
             (FieldType::Url, _) => {

@@ -70,6 +70,8 @@ pub struct OriginAccess {
     /// Whether the user named this origin. Only such an origin is sent the user's headers and variables.
     pub named: bool,
     pub http1_only: bool,
+    /// Whether only one idle connection is kept, and not one for each request that may be in flight.
+    pub keeps_one_connection: bool,
 }
 
 /// A pool of connections to one origin. They close when it is dropped, which is what bounds open sockets.
@@ -172,7 +174,7 @@ impl Fetcher {
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
             .pool_idle_timeout(IDLE_TIMEOUT)
-            .pool_max_idle_per_host(self.per_host)
+            .pool_max_idle_per_host(if route.keeps_one_connection { 1 } else { self.per_host })
             .http1_title_case_headers()
             .http1_max_headers(MAX_HEADERS)
             .http1_allow_obsolete_multiline_headers_in_responses(true)

@@ -40,6 +40,7 @@ pub mod trap;
 pub mod trend;
 pub mod units;
 pub mod url;
+pub mod url_parts;
 pub mod verdict;
 pub mod watchdog;
 

@@ -94,7 +94,7 @@ fn client_for(url: &Url, settings: &Fetch) -> Result<OriginClient, String> {
     let fetcher = Fetcher::new(settings, None).map_err(|error| error.to_string())?;
     Ok(fetcher.client_for(
         url,
-        fetch::OriginAccess { reach: Reach::Anywhere, named: true, http1_only: true },
+        fetch::OriginAccess { reach: Reach::Anywhere, named: true, http1_only: true, keeps_one_connection: false },
         Arc::default(),
     ))
 }

@@ -1,7 +1,10 @@
 //! Undoing `Content-Encoding`, within a size limit.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::io::{self, BufRead, Read};
+
+use libdeflater::Decompressor;
 
 use crate::model::failure::{Failure, Reason};
 use crate::model::units;
@@ -12,6 +15,10 @@ pub const ACCEPTED: &str = "gzip, deflate, br, zstd";
 /// The largest zstd window, 8 MiB, as RFC 9659 sets it for HTTP. It bounds what a frame header can make us allocate.
 const ZSTD_WINDOW_LOG: u32 = 23;
 const MAX_LAYERS: usize = 3;
+/// The largest gzip body that is decoded in one call. Its buffer is allocated on the word of the body.
+const MAX_ONE_CALL_BYTES: u64 = 4 << 20;
+/// How much text usually shrinks, at the least.
+const USUAL_RATIO: usize = 4;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -80,6 +87,15 @@ impl Codings {
         Ok(body)
     }
 
+    /// The decoded body, if it is valid and has at most `limit` bytes. It does little work to find that it is larger.
+    pub fn decode_if_small(&self, body: &[u8], limit: usize) -> Option<Vec<u8>> {
+        match self.0[..] {
+            [Coding::Gzip] => gunzip_in_one_call(body, limit as u64),
+            [_] if body.len() <= limit / USUAL_RATIO => self.decode(body, limit as u64).ok().map(Cow::into_owned),
+            _ => None,
+        }
+    }
+
     /// At most the first `limit` bytes of the decoded body.
     pub fn decode_start(&self, mut body: Vec<u8>, limit: u64) -> Result<Vec<u8>, Failure> {
         for coding in self.0.iter().rev() {
@@ -95,6 +111,11 @@ pub fn too_large(limit: u64) -> Failure {
 
 impl Coding {
     fn decode(self, body: &[u8], limit: u64) -> Result<Vec<u8>, Failure> {
+        if self == Self::Gzip
+            && let Some(output) = gunzip_in_one_call(body, limit)
+        {
+            return Ok(output);
+        }
         let mut input = Input { rest: body, hit_end: false };
         let mut output = Vec::new();
         let mut fill = |decoder: &mut dyn Read| {
@@ -129,6 +150,23 @@ impl Coding {
             Err(error) => Err(Failure::new(Reason::BadEncoding, format!("the body is not valid {self}: {error}"))),
         }
     }
+}
+
+/// Decodes the usual gzip body, which is one member that ends with its own size, about twice as fast as a stream.
+///
+/// It gives `None` for any other, and for one that is over `limit` or is damaged.
+fn gunzip_in_one_call(body: &[u8], limit: u64) -> Option<Vec<u8>> {
+    thread_local!(static DECOMPRESSOR: RefCell<Decompressor> = RefCell::default());
+    let trailer = body.last_chunk::<4>()?;
+    let size = u32::from_le_bytes(*trailer);
+    // Only the first member would be read, and it may be as large as the last.
+    let has_further_member = || memchr::memmem::find(body, &[trailer, GZIP_MAGIC].concat()).is_some();
+    if u64::from(size) > limit.min(MAX_ONE_CALL_BYTES) || has_further_member() {
+        return None;
+    }
+    let mut output = vec![0; size as usize];
+    let length = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.gzip_decompress(body, &mut output)).ok()?;
+    (length == output.len()).then_some(output)
 }
 
 /// Whether a body is text by the WHATWG's test: no control characters but those of layout. No compressed stream passes
@@ -233,5 +271,25 @@ mod tests {
             assert_eq!(decode(&format!("gzip,{label}"), &gzip(b"x"), 100).unwrap(), b"x");
             assert_eq!(decode(&format!("{label}, gzip"), &gzip(b"x"), 100).unwrap(), b"x");
         }
+    }
+
+    #[test]
+    fn every_gzip_member_is_read_whatever_their_sizes() {
+        let gzip = |text: &str| {
+            let mut member = Vec::new();
+            flate2::read::GzEncoder::new(text.as_bytes(), flate2::Compression::fast())
+                .read_to_end(&mut member)
+                .unwrap();
+            member
+        };
+        let codings = Codings::parse("gzip").unwrap();
+        for parts in
+            [&["one"][..], &["one", "one"], &["one", "two"], &["one", "three"], &["three", "one"], &["", "one", ""]]
+        {
+            let body: Vec<u8> = parts.iter().copied().flat_map(gzip).collect();
+            assert_eq!(*codings.decode(&body, 100).unwrap(), *parts.concat().as_bytes());
+            assert_eq!(codings.decode_if_small(&body, 100).is_some(), parts.len() == 1);
+        }
+        assert_eq!(codings.decode_if_small(&gzip("three"), 4), None);
     }
 }

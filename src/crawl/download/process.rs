@@ -11,12 +11,13 @@ use crate::crawl::page::rule_for;
 use crate::crawl::scheduler::{Attempt, Reply};
 use crate::fetch::{Body, FetchError, OriginClient};
 use crate::model::request::RequestKind;
+use crate::parse::compression::Codings;
 
 /// The largest page that is read on the async runtime. It takes about a millisecond, which that can spare.
 const LIGHT_BYTES: usize = 256 << 10;
 
 /// The same for a page with a rule, which takes longer to read.
-const LIGHT_BYTES_FOR_A_RULE: usize = 32 << 10;
+const LIGHT_BYTES_FOR_A_RULE: usize = 128 << 10;
 
 /// Downloads a page and reads it, or returns the redirect that it leads to.
 pub async fn process_request(
@@ -42,7 +43,7 @@ async fn fetch_and_read(
     resources: &mut RequestResources,
     clock: Clock,
 ) -> Result<Reply, FetchError> {
-    let download = match download(&context, client, attempt, resources, clock.now()).await? {
+    let mut download = match download(&context, client, attempt, resources, clock.now()).await? {
         DownloadResult::Redirect(hop) => return Ok(Reply::Redirect(hop)),
         DownloadResult::Refetch(comparison) => return Ok(Reply::Refetch(comparison)),
         DownloadResult::Page(download) => download,
@@ -51,12 +52,18 @@ async fn fetch_and_read(
     let http_status = download.http_status;
     let has_handler = rule.is_some_and(|rule| rule.handler.is_some());
     let light = if rule.is_some() { LIGHT_BYTES_FOR_A_RULE } else { LIGHT_BYTES };
+    let mut permit = resources.acquire_permit().await;
+    let limit = usize::try_from(context.body_limit(&download.attempt.request)).unwrap_or(usize::MAX);
+    if let Body::Whole(bytes, codings) = &download.body
+        && let Some(decoded) = codings.decode_if_small(bytes, light.min(limit))
+    {
+        download.body = Body::Whole(decoded, Codings::default());
+    }
     // A small sitemap may be a large one, gzipped.
     let is_heavy = has_handler
         || download.attempt.request.kind == RequestKind::Sitemap
         || matches!(&download.body, Body::Whole(bytes, codings) if bytes.len() > light || !codings.is_empty());
 
-    let mut permit = resources.acquire_permit().await;
     if has_handler {
         // A handler that hangs must not keep a permit from other pages.
         permit = None;

@@ -68,7 +68,12 @@ async fn follow(
         response = if canonical.origin() == home.origin() {
             client.perform(&HttpRequest::get(&next), spent).await?
         } else {
-            let route = OriginAccess { reach: context.reach_for(&canonical), named: false, http1_only: true };
+            let route = OriginAccess {
+                reach: context.reach_for(&canonical),
+                named: false,
+                http1_only: true,
+                keeps_one_connection: false,
+            };
             let elsewhere = context.fetcher.client_for(&next, route, Arc::default());
             let at = |failure: Failure| {
                 Failure::new(failure.reason, format!("it redirects to {canonical}: {}", failure.detail))

@@ -132,7 +132,12 @@ impl<'a> Subrequests<'a> {
         if let Some(client) = clients.get(url.origin()) {
             return client.clone();
         }
-        let route = OriginAccess { reach: self.context.reach_for(url), named: false, http1_only: false };
+        let route = OriginAccess {
+            reach: self.context.reach_for(url),
+            named: false,
+            http1_only: false,
+            keeps_one_connection: false,
+        };
         let jar = if is_same_site { self.client.jar() } else { Arc::default() };
         let client = Arc::new(self.context.fetcher.client_for(url.as_url(), route, jar));
         if clients.len() < MAX_ORIGINS {

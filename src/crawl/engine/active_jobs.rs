@@ -80,7 +80,9 @@ impl ActiveJobs {
         let settings = || self.0.values().filter_map(|entry| entry.context.as_ref()).map(|job| &job.source.fetch);
         let slots: usize = settings().map(|fetch| fetch.concurrency).sum();
         let sockets_each = settings().map(|fetch| fetch.per_host.min(fetch.concurrency)).max().unwrap_or(1);
-        (HOSTS_PER_SLOT * slots).min((sockets / sockets_each).max(1))
+        // With many hosts, each keeps only one idle connection. See `Connections::client`.
+        let hosts = (sockets / sockets_each).max(sockets.saturating_sub(slots));
+        (HOSTS_PER_SLOT * slots).min(hosts.max(1))
     }
 
     /// Brings a job in line with its snapshot. Returns the change, if the engine has to act on one.

@@ -40,12 +40,25 @@ impl Connections {
         self.jars.retain(|_, jar| jar.strong_count() > 0);
     }
 
-    /// The client to send a request with. It is replaced if the route or the connection epoch has changed.
-    pub fn client(&mut self, in_flight: &InFlightRequest, context: &JobContext) -> Option<Arc<OriginClient>> {
+    /// The client to send a request with. It is replaced if its access or the connection epoch has changed.
+    ///
+    /// If there are too few `sockets` for each queue to fill its pool, each keeps only one idle connection.
+    pub fn client(
+        &mut self,
+        in_flight: &InFlightRequest,
+        context: &JobContext,
+        sockets: usize,
+    ) -> Option<Arc<OriginClient>> {
+        let fetch = &context.source.fetch;
+        let keeps_one_connection = self.queues.len() * fetch.per_host.min(fetch.concurrency) > sockets;
         let QueueConnection { jar, client, .. } = self.queues.get_mut(&in_flight.queue)?;
         let url = &in_flight.attempt.request.url;
-        let route =
-            OriginAccess { reach: context.reach_for(url), named: in_flight.named, http1_only: in_flight.http1_only };
+        let route = OriginAccess {
+            reach: context.reach_for(url),
+            named: in_flight.named,
+            http1_only: in_flight.http1_only,
+            keeps_one_connection,
+        };
         client.take_if(|(old, _)| *old != (route, in_flight.connection_epoch));
         let open = || {
             (

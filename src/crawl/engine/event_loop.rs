@@ -225,7 +225,7 @@ impl Engine {
 
     fn spawn_request(&mut self, in_flight: InFlightRequest) {
         if let Some(context) = self.active_jobs.context(in_flight.job)
-            && let Some(client) = self.connections.client(&in_flight, context)
+            && let Some(client) = self.connections.client(&in_flight, context, self.config.sockets)
         {
             self.tasks.spawn(in_flight, context.clone(), client, self.clock);
         } else {

@@ -25,7 +25,8 @@ impl<'a> HrefJoiner<'a> {
         self.join(href).map(|url| Fingerprint::of(url.as_bytes()))
     }
 
-    fn join<'b>(&'b mut self, mut href: &'b str) -> Option<&'b str> {
+    /// `href` joined to the base as text. That is a canonical URL only if `guess` has found a known link.
+    pub fn join<'b>(&'b mut self, mut href: &'b str) -> Option<&'b str> {
         let mut directory = self.directory;
         match href.as_bytes() {
             _ if href.starts_with("https://") || href.starts_with("http://") => return Some(href),

@@ -1,6 +1,10 @@
 //! The links that a page gives to a job that follows them.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
+
 use encoding_rs::Encoding;
+use url::Url;
 
 use super::href_joiner::HrefJoiner;
 use crate::crawl::context::{JobContext, SeenLinks};
@@ -11,8 +15,8 @@ use crate::model::scope::{Root, Roots};
 use crate::model::text::clip;
 use crate::model::trap;
 use crate::model::url::Fingerprint;
-use crate::parse::page::Document;
-use crate::parse::page::resolve;
+use crate::model::url_parts::UrlParts;
+use crate::parse::page::{Document, resolve};
 
 /// How many links are looked up in the cache together. Their memory accesses overlap, and the lock is taken once.
 const LOOKUPS_AT_A_TIME: usize = 64;
@@ -24,6 +28,15 @@ pub struct Links<'a> {
     pub encoding: &'static Encoding,
 }
 
+/// A link that is in scope.
+enum FoundLink<'a> {
+    /// The store has it, as its spelling in the page shows.
+    Recognised(&'a str),
+    /// The store has it, under this canonical URL.
+    Known(String),
+    New(Box<Link>),
+}
+
 impl Links<'_> {
     /// Adds to `page` the links that are in scope and not known to be in the store.
     pub fn add_to(&self, page: &mut Page) -> Result<(), Failure> {
@@ -32,37 +45,55 @@ impl Links<'_> {
         self.document.check_links(self.attempt.target(), self.context.source.fetch.limits())?;
         page.has_links = self.document.has_links();
         let depth = request.depth.saturating_add(1);
-        if scope.reaches(depth).is_ok() && (request.kind == RequestKind::Start || self.has_new_links(depth)) {
-            page.links = self.in_scope(&mut page.roots);
-            if page.links.is_empty() && page.rule.is_none() && request.kind == RequestKind::Start {
-                self.explain_dead_end()?;
-            }
-            self.keep_new(page, depth);
+        if scope.reaches(depth).is_err() {
+            return Ok(());
         }
+        let base = self.document.base(self.attempt.target(), self.encoding);
+        let mut joiner = HrefJoiner::from(&base);
+        let found = match self.document.hrefs() {
+            Some(hrefs) if request.kind != RequestKind::Start => self.sort_out(hrefs, &base, &mut joiner, depth),
+            _ => self.in_scope(&mut page.roots).into_iter().map(|link| self.look_up(link, depth)).collect(),
+        };
+        if found.is_empty() && page.rule.is_none() && request.kind == RequestKind::Start {
+            self.explain_dead_end()?;
+        }
+        self.keep_new(found, &mut joiner, page);
         Ok(())
     }
 
-    /// Whether any link is in scope and not known. It parses only those that it cannot tell by their spelling.
-    fn has_new_links(&self, depth: u32) -> bool {
+    /// Finds which links are in scope and which are new. It parses only those that it cannot tell by their spelling.
+    fn sort_out<'h>(
+        &self,
+        hrefs: &'h [Cow<'_, str>],
+        base: &Url,
+        joiner: &mut HrefJoiner<'_>,
+        depth: u32,
+    ) -> Vec<FoundLink<'h>> {
         let Self { context, attempt, .. } = self;
-        let Some(hrefs) = self.document.hrefs() else { return true };
-        let base = self.document.base(attempt.target(), self.encoding);
-        let mut joiner = HrefJoiner::from(&base);
-        let scope = &context.source.scope;
-        let is_new_link = |href: &str| {
-            let url = resolve(&base, href, self.encoding).and_then(|url| context.canonical(url, attempt.target()));
-            url.is_some_and(|url| {
-                scope.contains(&context.roots(), &url).is_ok()
-                    && !self.knows(&mut context.seen(), url.fingerprint(), depth)
-            })
+        let parse = |href: &str| {
+            let url = context.canonical(resolve(base, href, self.encoding)?, attempt.target())?;
+            context.source.scope.contains(&context.roots(), &url).ok()?;
+            Some(self.look_up(Link { fingerprint: url.fingerprint(), url, sequel: false }, depth))
         };
-        hrefs.chunks(LOOKUPS_AT_A_TIME).any(|hrefs| {
-            let mut unknown: Vec<_> = hrefs.iter().map(|href| (href, joiner.guess(href))).collect();
+        let mut found = Vec::with_capacity(hrefs.len());
+        for hrefs in hrefs.chunks(LOOKUPS_AT_A_TIME) {
+            let guesses: [_; LOOKUPS_AT_A_TIME] = std::array::from_fn(|index| joiner.guess(hrefs.get(index)?));
             let mut seen = context.seen();
-            unknown.retain(|(_, guess)| !guess.is_some_and(|guess| self.knows(&mut seen, guess, depth)));
+            let are_known = guesses.map(|guess| guess.is_some_and(|guess| self.knows(&mut seen, guess, depth)));
             drop(seen);
-            unknown.into_iter().any(|(href, _)| is_new_link(href))
-        })
+            for (href, is_known) in hrefs.iter().zip(are_known) {
+                found.extend(if is_known { Some(FoundLink::Recognised(href)) } else { parse(href) });
+            }
+        }
+        found
+    }
+
+    fn look_up<'h>(&self, link: Link, depth: u32) -> FoundLink<'h> {
+        if self.knows(&mut self.context.seen(), link.fingerprint, depth) {
+            FoundLink::Known(link.url.into())
+        } else {
+            FoundLink::New(link.into())
+        }
     }
 
     /// Whether the store has a link already. With `max_depth`, one found at a lesser depth than before counts as new.
@@ -118,25 +149,37 @@ impl Links<'_> {
         Ok(())
     }
 
-    /// Drops the links that the store has already, and describes the page if the rest could be a trap.
-    fn keep_new(&self, page: &mut Page, depth: u32) {
-        let scope = &self.context.source.scope;
-        let details = page.records.iter().filter_map(|record| Some(&record.detail.as_ref()?.url));
+    /// Gives the page its new links, and describes it if they could lead into a trap.
+    fn keep_new(&self, found: Vec<FoundLink<'_>>, joiner: &mut HrefJoiner<'_>, page: &mut Page) {
+        if !found.iter().any(|link| matches!(link, FoundLink::New(_))) {
+            return;
+        }
         // A detail page is a request of its own, and its links are followed from there.
-        let details: std::collections::HashSet<_> = details.collect();
-        let is_new: Vec<bool> = {
-            let mut seen = self.context.seen();
-            page.links
-                .iter()
-                .map(|link| !self.knows(&mut seen, link.fingerprint, depth) && !details.contains(&link.url))
-                .collect()
-        };
-        if !scope.follow_traps && is_new.contains(&true) {
-            let growth = trap::mark_similar_links(&page.url, &mut page.links);
-            if page.links.iter().zip(&is_new).any(|(link, &is_new)| link.sequel && is_new) {
-                page.sighting = Some(trap::page_signature(&page.url, growth, &page.links, self.document.content()));
+        let details: HashSet<_> = page.records.iter().filter_map(|record| Some(&record.detail.as_ref()?.url)).collect();
+        let mut texts = Vec::with_capacity(found.len());
+        for link in found {
+            match link {
+                FoundLink::Recognised(href) => texts.extend(joiner.join(href).map(String::from)),
+                FoundLink::Known(text) => texts.push(text),
+                FoundLink::New(link) => {
+                    texts.push(link.url.to_string());
+                    if !details.contains(&link.url) {
+                        page.links.push(*link);
+                    }
+                }
             }
         }
-        page.links = page.links.drain(..).zip(is_new).filter_map(|(link, is_new)| is_new.then_some(link)).collect();
+        if self.context.source.scope.follow_traps {
+            return;
+        }
+        let own = UrlParts::from(&page.url);
+        let all: Vec<_> = texts.iter().map(|text| UrlParts::of(text)).collect();
+        let growth = trap::classify(own, &all);
+        for link in &mut page.links {
+            link.sequel = trap::is_sequel(own, growth, (&link.url).into());
+        }
+        if page.links.iter().any(|link| link.sequel) {
+            page.sighting = Some(trap::page_signature(own, growth, &all, self.document.content()));
+        }
     }
 }

@@ -108,11 +108,16 @@ impl Host {
             .queues
             .iter()
             .flat_map(|host_queue| [self.ready_at(host_queue), host_queue.work_at(), host_queue.due_at]);
-        let recovery = [
-            Some(self.throttle.recovery.paused_until),
-            self.stall_after().and_then(|after| self.throttle.recovery.due_at(after)),
-        ];
+        let recovery = [Some(self.throttle.recovery.paused_until), self.stalls_at()];
         times.chain(recovery).flatten().filter(|&at| at > now).min()
+    }
+
+    fn stalls_at(&self) -> Option<Timestamp> {
+        self.throttle.recovery.due_at(self.stall_after()?)
+    }
+
+    pub fn has_stalled(&self, now: Timestamp) -> bool {
+        self.stalls_at().is_some_and(|at| at <= now)
     }
 
     /// The shortest `stall_after` among the jobs that have requests in flight here.

@@ -18,6 +18,7 @@ mod completion;
 mod host;
 mod host_queue;
 mod host_recovery;
+mod host_table;
 #[cfg(test)]
 mod tests;
 mod throttle;
@@ -29,6 +30,7 @@ use std::time::Duration;
 use self::completion::Completion;
 use self::host::Host;
 use self::host_queue::HostQueue;
+use self::host_table::HostTable;
 use crate::fetch::FetchError;
 use crate::model::failure::Failure;
 use crate::model::request::Outcome;
@@ -53,7 +55,7 @@ const BYTES_PER_LINK: usize = 200;
 const EXHAUSTION_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Scheduler {
-    hosts: BTreeMap<HostId, Host>,
+    hosts: HostTable,
     jobs: BTreeMap<JobId, JobSlots>,
     /// The size of what is waiting to be reported, counted in outcomes.
     backlog: usize,
@@ -83,7 +85,7 @@ impl JobSlots {
 impl Scheduler {
     pub fn new(rng: fastrand::Rng) -> Self {
         Self {
-            hosts: BTreeMap::new(),
+            hosts: HostTable::default(),
             jobs: BTreeMap::new(),
             backlog: 0,
             report_by: None,
@@ -100,12 +102,12 @@ impl Scheduler {
     pub fn drop_job(&mut self, job: JobId, aborted: Vec<InFlightRequest>, now: Timestamp) {
         for in_flight in aborted {
             if let Some(host_queue) =
-                self.hosts.get_mut(&in_flight.lease.host).and_then(|host| host.host_queue(in_flight.queue))
+                self.hosts.get_mut(in_flight.lease.host).and_then(|host| host.host_queue(in_flight.queue))
             {
                 host_queue.report().outcomes.push((in_flight.attempt.request, Outcome::Returned));
             }
         }
-        for host in self.hosts.values_mut() {
+        for host in self.hosts.iter_mut() {
             host.close_queues(job, now);
         }
         self.jobs.remove(&job);
@@ -114,7 +116,7 @@ impl Scheduler {
 
     pub fn holds_hosts_for(&self, job: JobId) -> bool {
         self.hosts
-            .values()
+            .iter()
             .flat_map(|host| &host.queues)
             .any(|host_queue| host_queue.job == job && (host_queue.in_flight > 0 || host_queue.work_at().is_some()))
     }
@@ -124,14 +126,16 @@ impl Scheduler {
     }
 
     pub fn queues(&self) -> HashSet<QueueId> {
-        self.hosts.values().flat_map(|host| &host.queues).map(|host_queue| host_queue.queue).collect()
+        self.hosts.iter().flat_map(|host| &host.queues).map(|host_queue| host_queue.queue).collect()
     }
 
     /// Takes in the hosts and queues that a heartbeat has leased, and notes which hosts must be released.
     pub fn hold(&mut self, holdings: LeaseUpdate, now: Timestamp) {
-        self.hosts.extend(holdings.gained.into_iter().map(|held| (held.lease.host, Host::new(held, now))));
+        for held in holdings.gained {
+            self.hosts.insert(Host::new(held, now));
+        }
         for held in holdings.queues {
-            let Some(host) = self.hosts.get_mut(&held.host) else { continue };
+            let Some(host) = self.hosts.get_mut(held.host) else { continue };
             let Some(slots) = self.jobs.get(&held.job) else { continue };
             match host.host_queue(held.queue) {
                 Some(host_queue) => host_queue.due_at = Some(held.due_at),
@@ -139,17 +143,22 @@ impl Scheduler {
             }
         }
         for host in holdings.surplus {
-            self.hosts.entry(host).and_modify(Host::leave);
+            if let Some(host) = self.hosts.get_mut(host) {
+                host.leave();
+            }
         }
         let asked_for: HashSet<_> = holdings.hand_back.into_iter().collect();
-        for (id, host) in &mut self.hosts {
-            host.check_time_slice(asked_for.contains(id), holdings.crowded, now);
+        for host in self.hosts.iter_mut() {
+            host.check_time_slice(asked_for.contains(&host.lease.host), holdings.crowded, now);
         }
     }
 
     /// Notes that queues have gained work. Returns whether any that is due soon is not held, and so should be leased.
     pub fn wake(&mut self, mut woken: BTreeMap<QueueId, Timestamp>, now: Timestamp) -> bool {
-        for host_queue in self.hosts.values_mut().flat_map(|host| &mut host.queues) {
+        if woken.is_empty() {
+            return false;
+        }
+        for host_queue in self.hosts.iter_mut().flat_map(|host| &mut host.queues) {
             if let Some(due_at) = woken.remove(&host_queue.queue) {
                 host_queue.due_at = Some(host_queue.due_at.map_or(due_at, |known| known.min(due_at)));
             }
@@ -159,7 +168,7 @@ impl Scheduler {
 
     /// Adds claimed requests to their queue's window.
     pub fn fill(&mut self, claim: Claim, now: Timestamp) {
-        if let Some(host_queue) = self.hosts.get_mut(&claim.host).and_then(|host| host.host_queue(claim.queue)) {
+        if let Some(host_queue) = self.hosts.get_mut(claim.host).and_then(|host| host.host_queue(claim.queue)) {
             host_queue.fill(claim, now);
             if host_queue.has_report() {
                 self.report_by = Some(now);
@@ -169,7 +178,7 @@ impl Scheduler {
 
     /// Drops a host that is no longer this worker's, with all that was learnt of it.
     pub fn forget(&mut self, host: HostId) {
-        for host_queue in self.hosts.remove(&host).into_iter().flat_map(|host| host.queues) {
+        for host_queue in self.hosts.remove(host).into_iter().flat_map(|host| host.queues) {
             self.jobs.entry(host_queue.job).and_modify(|slots| slots.taken -= host_queue.in_flight);
         }
     }
@@ -181,24 +190,28 @@ impl Scheduler {
             return started;
         }
         let busy_hosts = self.hosts.len().max(1);
-        let mut ready: Vec<_> = self.hosts.values_mut().filter(|host| host.can_start(now)).collect();
-        ready.sort_by_key(|host| (host.in_flight(), host.throttle.politeness.last_start));
-        while !ready.is_empty() {
-            ready.retain_mut(|host| {
-                let held = host.in_flight();
-                let has_slot = |job| self.jobs.get(&job).is_some_and(|slots| slots.admit(held, busy_hosts));
-                let Some(in_flight) = host.start(now, has_slot) else { return false };
+        let mut turn = None;
+        while self.has_free_slots() {
+            // A host that has just sent a request moves back in the queue, and may get another turn.
+            self.hosts.refresh(now);
+            turn = self.hosts.next_ready(turn);
+            let Some((held, _, id)) = turn else { break };
+            let has_slot = |job| self.jobs.get(&job).is_some_and(|slots| slots.admit(held, busy_hosts));
+            if let Some(in_flight) = self.hosts.get_mut(id).and_then(|host| host.start(now, has_slot)) {
                 self.jobs.entry(in_flight.job).and_modify(|slots| slots.taken += 1);
                 started.push(in_flight);
-                true
-            });
+            }
         }
         started
     }
 
+    fn has_free_slots(&self) -> bool {
+        self.jobs.values().any(|slots| slots.taken < slots.source.fetch.concurrency)
+    }
+
     /// Takes the result of a request, and frees its slot. It is ignored if the host's lease has been lost meanwhile.
     pub fn complete(&mut self, in_flight: InFlightRequest, result: Result<Reply, FetchError>, now: Timestamp) {
-        let Some(host) = self.hosts.get_mut(&in_flight.lease.host).filter(|host| host.lease == in_flight.lease) else {
+        let Some(host) = self.hosts.get_mut(in_flight.lease.host).filter(|host| host.lease == in_flight.lease) else {
             return;
         };
         let Some(host_queue) = host.queues.iter_mut().find(|host_queue| host_queue.queue == in_flight.queue) else {
@@ -240,18 +253,22 @@ impl Scheduler {
 
     /// Notes that a download is coming in from a host, so that the host does not count as stalled.
     pub fn note_streaming(&mut self, host: HostId, now: Timestamp) {
-        self.hosts.entry(host).and_modify(|host| host.throttle.recovery.note_completion(true, now));
+        if let Some(host) = self.hosts.get_mut(host) {
+            host.throttle.recovery.note_completion(true, now);
+        }
     }
 
     /// Takes the next recovery step on each host that has stalled, and returns those hosts. See [`host_recovery`].
     pub fn recover_stalled(&mut self, now: Timestamp) -> Vec<(HostId, RecoveryStep)> {
-        self.hosts.iter_mut().filter_map(|(&id, host)| Some((id, host.recover_stalled(now)?))).collect()
+        self.hosts.refresh(now);
+        let stalled = self.hosts.take_stalled().into_iter();
+        stalled.filter_map(|id| Some((id, self.hosts.get_mut(id)?.recover_stalled(now)?))).collect()
     }
 
     /// Takes back requests that have been aborted, to send them again at no cost in attempts.
     pub fn resend(&mut self, aborted: Vec<InFlightRequest>, now: Timestamp) {
         for mut in_flight in aborted {
-            let Some(host) = self.hosts.get_mut(&in_flight.lease.host) else { continue };
+            let Some(host) = self.hosts.get_mut(in_flight.lease.host) else { continue };
             let Some(host_queue) = host.host_queue(in_flight.queue) else { continue };
             self.jobs.entry(in_flight.job).and_modify(|slots| slots.taken -= 1);
             in_flight.attempt.request.cost.time += now.since(in_flight.sent_at);
@@ -265,7 +282,7 @@ impl Scheduler {
     /// Asks that a suspect be marked in the store.
     pub fn mark(&mut self, in_flight: &InFlightRequest, now: Timestamp) {
         if let Some(host_queue) =
-            self.hosts.get_mut(&in_flight.lease.host).and_then(|host| host.host_queue(in_flight.queue))
+            self.hosts.get_mut(in_flight.lease.host).and_then(|host| host.host_queue(in_flight.queue))
         {
             host_queue.mark(in_flight.attempt.request.id);
         }
@@ -273,46 +290,45 @@ impl Scheduler {
     }
 
     /// Whether there is a reason to commit or claim now.
-    pub fn needs_commit(&self, now: Timestamp) -> bool {
+    pub fn needs_commit(&mut self, now: Timestamp) -> bool {
         if self.report_by.is_some_and(|by| by <= now) {
             return true;
         }
+        self.hosts.refresh(now);
         // With many hosts one is always starved or done, and a batch for each would commit outcomes one by one.
-        let has_free_slots = self.jobs.values().any(|slots| slots.taken < slots.source.fetch.concurrency);
-        self.hosts
-            .values()
-            .any(|host| host.is_running_low(now) || has_free_slots && (host.is_starved() || host.is_done(now)))
+        self.hosts.any_is_running_low() || self.hosts.any_is_idle() && self.has_free_slots()
     }
 
     /// The next time at which something may change by itself.
-    pub fn wake_at(&self, now: Timestamp) -> Option<Timestamp> {
+    pub fn wake_at(&mut self, now: Timestamp) -> Option<Timestamp> {
         let own = [self.report_by, Some(self.paused_until)].into_iter().flatten().filter(|&at| at > now);
-        own.chain(self.hosts.values().filter_map(|host| host.wake_at(now))).min()
+        self.hosts.refresh(now);
+        own.chain(self.hosts.wake_at()).min()
     }
 
     /// Takes everything that is waiting to be committed. Hosts that the reports release are forgotten.
     pub fn reports(&mut self, now: Timestamp) -> Vec<HostReport> {
         self.backlog = 0;
         self.report_by = None;
-        let mut reports = Vec::new();
-        self.hosts.retain(|_, host| {
+        let mut reports: Vec<HostReport> = Vec::new();
+        for host in self.hosts.iter_mut() {
             let release = host.is_done(now);
-            if let Some(report) = host.report(release) {
-                reports.push(report);
-            }
-            !release
-        });
+            reports.extend(host.report(release));
+        }
+        for report in reports.iter().filter(|report| report.release) {
+            self.hosts.remove(report.lease.host);
+        }
         reports
     }
 
     /// What to claim from the store, for each window that is running low.
     pub fn claim_requests(&self, now: Timestamp) -> Vec<ClaimRequest> {
-        self.hosts.values().flat_map(|host| host.claim_requests(now)).collect()
+        self.hosts.iter().flat_map(|host| host.claim_requests(now)).collect()
     }
 
     /// Takes the last reports, which release every host. What is still in flight goes back to its queue.
     pub fn release_all(&mut self) -> Vec<HostReport> {
         let fresh = Self::new(self.rng.fork());
-        std::mem::replace(self, fresh).hosts.values_mut().filter_map(|host| host.report(true)).collect()
+        std::mem::replace(self, fresh).hosts.iter_mut().filter_map(|host| host.report(true)).collect()
     }
 }

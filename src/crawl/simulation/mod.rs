@@ -60,7 +60,7 @@ fn simulate(simulated_store: &SimulatedStore, seed: u64) -> Result<(), Violation
             }
         }
         let next =
-            workers.iter().filter_map(|worker| worker.wake_at(now)).chain(faults.iter().map(|(at, ..)| *at)).min();
+            workers.iter_mut().filter_map(|worker| worker.wake_at(now)).chain(faults.iter().map(|(at, ..)| *at)).min();
         now = next.unwrap_or(now).max(now + ms(1));
         if now > START + STUCK_AFTER {
             return Err(Violation::Stuck);

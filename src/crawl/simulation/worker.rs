@@ -82,7 +82,7 @@ impl Worker {
         }
     }
 
-    pub fn wake_at(&self, now: Timestamp) -> Option<Timestamp> {
+    pub fn wake_at(&mut self, now: Timestamp) -> Option<Timestamp> {
         let batch = self.batch.as_ref().map_or(self.beat_at, |(at, _)| *at);
         let times = self.open_requests.iter().map(|(at, ..)| *at).chain(self.scheduler.wake_at(now)).chain([batch]);
         times.min().map(|at| at.max(self.frozen_until))

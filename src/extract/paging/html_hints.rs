@@ -12,7 +12,7 @@ use super::position::{ListingUrl, Position};
 use crate::extract::select::Node;
 use crate::model::request_data::{MorePages, PaginationState};
 use crate::model::url::CanonicalUrl;
-use crate::parse::tree::{NodeId, NodeRef};
+use crate::parse::tree::{NOT_TEXT, NodeId, NodeRef};
 use crate::parse::{dom, visibility};
 
 const OF: &str = r"\s*(?:of|von|de|sur|di|van|z|av|af|из|/)\s*";
@@ -60,7 +60,7 @@ impl Listing<'_> {
                 text.push(' ');
                 text.push_str(&node.text());
             } else if node.is_element() {
-                if tree::NOT_TEXT.iter().any(|name| node.has_name(name)) {
+                if NOT_TEXT.iter().any(|name| node.has_name(name)) {
                     continue;
                 }
                 region.is_hidden |= visibility::hides_itself(&node);

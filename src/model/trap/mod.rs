@@ -8,8 +8,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::link::Link;
-use super::url::{CanonicalUrl, Fingerprint};
+use super::url::Fingerprint;
+use super::url_parts::UrlParts;
 
 const DATE_WORDS: &[&str] = &["year", "yr", "month", "week", "day", "date", "cal", "calendar"];
 const CALENDAR_NAMES: &str = "january february march april may june july august september october november december \
@@ -106,9 +106,9 @@ impl StaleStreak {
     }
 }
 
-/// Finds the page's family, and marks the sequels among its links.
-pub fn mark_similar_links(page: &CanonicalUrl, links: &mut [Link]) -> TrapKind {
-    let growth = if recurses(page, links) {
+/// Finds how a page's family would grow, from its URL and all its links that are in scope.
+pub fn classify(page: UrlParts<'_>, links: &[UrlParts<'_>]) -> TrapKind {
+    if recurses(page, links) {
         TrapKind::Recursion
     } else if has_repeated_parts(page) {
         TrapKind::Swelling
@@ -116,33 +116,34 @@ pub fn mark_similar_links(page: &CanonicalUrl, links: &mut [Link]) -> TrapKind {
         TrapKind::Calendar
     } else {
         TrapKind::Series
-    };
-    for link in links {
-        link.sequel = renews_token(page, &link.url)
-            || match growth {
-                TrapKind::Recursion => path_below(page, &link.url).is_some(),
-                TrapKind::Swelling => has_repeated_parts(&link.url),
-                TrapKind::Calendar => is_dated(&link.url) || shape(page).eq(shape(&link.url)),
-                TrapKind::Series => shape(page).eq(shape(&link.url)),
-            };
     }
-    growth
 }
 
-/// Describes a page whose links have been through [`mark_similar_links`].
+/// Whether a link leads to more of its page's family.
+pub fn is_sequel(page: UrlParts<'_>, growth: TrapKind, link: UrlParts<'_>) -> bool {
+    renews_token(page, link)
+        || match growth {
+            TrapKind::Recursion => path_below(page, link).is_some(),
+            TrapKind::Swelling => has_repeated_parts(link),
+            TrapKind::Calendar => is_dated(link) || shape(page).eq(shape(link)),
+            TrapKind::Series => shape(page).eq(shape(link)),
+        }
+}
+
+/// Describes a page that has sequels among these links.
 pub fn page_signature<'a>(
-    page: &CanonicalUrl,
+    page: UrlParts<'_>,
     growth: TrapKind,
-    links: &[Link],
+    links: &[UrlParts<'_>],
     content: impl Iterator<Item = VisibleContent<'a>> + Clone,
 ) -> PageSignature {
     let family = match growth {
-        TrapKind::Recursion | TrapKind::Swelling => format!("{}/", page.host()),
+        TrapKind::Recursion | TrapKind::Swelling => format!("{}/", page.host),
         TrapKind::Calendar | TrapKind::Series => {
-            format!("{}{}", page.host(), shape(page).collect::<Vec<_>>().join("/"))
+            format!("{}{}", page.host, shape(page).collect::<Vec<_>>().join("/"))
         }
     };
-    let sequels = || links.iter().filter(|link| link.sequel).map(|link| &link.url);
+    let sequels = || links.iter().copied().filter(|&link| is_sequel(page, growth, link));
     let has_digit = |word: &str| word.bytes().any(|b| b.is_ascii_digit());
     let digest = match growth {
         TrapKind::Recursion => digest(&family, sequels().filter_map(|link| path_below(page, link))),
@@ -195,20 +196,20 @@ fn alphanumeric_runs(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The path's segments, with `*` for each that holds a digit.
-fn shape(url: &CanonicalUrl) -> impl Iterator<Item = &str> {
-    url.path().split('/').map(|segment| if segment.bytes().any(|b| b.is_ascii_digit()) { "*" } else { segment })
+fn shape(url: UrlParts<'_>) -> impl Iterator<Item = &str> {
+    url.path.split('/').map(|segment| if segment.bytes().any(|b| b.is_ascii_digit()) { "*" } else { segment })
 }
 
 /// The rest of `link`, if it is in a directory below that of `page`.
-fn path_below<'a>(page: &CanonicalUrl, link: &'a CanonicalUrl) -> Option<&'a str> {
-    link.path().strip_prefix(page.directory()).filter(|rest| rest.contains('/') && link.host() == page.host())
+fn path_below<'a>(page: UrlParts<'_>, link: UrlParts<'a>) -> Option<&'a str> {
+    link.path.strip_prefix(page.directory()).filter(|rest| rest.contains('/') && link.host == page.host)
 }
 
 /// Whether `page` was reached by going down twice by its own links, as stray relative links lead to.
-fn recurses<'a>(page: &'a CanonicalUrl, links: &[Link]) -> bool {
+fn recurses<'a>(page: UrlParts<'a>, links: &[UrlParts<'_>]) -> bool {
     // Archives by date and stores sharded by hash repeat segments such as `01` and `ff` in earnest.
     let steps = || {
-        let steps = links.iter().filter_map(|link| Some(path_below(page, &link.url)?.rsplit_once('/')?.0));
+        let steps = links.iter().filter_map(|link| Some(path_below(page, *link)?.rsplit_once('/')?.0));
         steps.filter(|step| !step.bytes().all(|b| b.is_ascii_hexdigit() || b == b'/'))
     };
     let above = |directory: &'a str, step: &str| {
@@ -219,32 +220,32 @@ fn recurses<'a>(page: &'a CanonicalUrl, links: &[Link]) -> bool {
 }
 
 /// Whether `link` has a fresh value for what looks like a session id in `page`.
-fn renews_token(page: &CanonicalUrl, link: &CanonicalUrl) -> bool {
-    fn tokens(url: &CanonicalUrl) -> impl Iterator<Item = (&str, &str)> {
+fn renews_token(page: UrlParts<'_>, link: UrlParts<'_>) -> bool {
+    fn tokens(url: UrlParts<'_>) -> impl Iterator<Item = (&str, &str)> {
         let is_token = |value: &str| value.len() >= 8 && value.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
-        url.query().split('&').filter_map(|pair| pair.split_once('=')).filter(move |(_, value)| is_token(value))
+        url.query.split('&').filter_map(|pair| pair.split_once('=')).filter(move |(_, value)| is_token(value))
     }
     tokens(page)
         .any(|(name, old)| tokens(link).any(|(other, new)| other == name && new != old && new.len() == old.len()))
 }
 
-fn has_repeated_parts(url: &CanonicalUrl) -> bool {
+fn has_repeated_parts(url: UrlParts<'_>) -> bool {
     fn repeats<'a>(parts: impl Iterator<Item = &'a str> + Clone) -> bool {
         let mut counts = HashMap::new();
         let mut count = |part| *counts.entry(part).and_modify(|count| *count += 1).or_insert(1);
         parts.clone().nth(4).is_some() && parts.into_iter().any(|part| count(part) >= 4)
     }
-    ["%252525", "amp;amp;amp", "amp%3Bamp%3Bamp"].iter().any(|escapes| url.as_str().contains(escapes))
-        || repeats(url.path().split('/'))
-        || repeats(url.query().split(['&', '?']).filter_map(|pair| pair.split('=').next()))
+    ["%252525", "amp;amp;amp", "amp%3Bamp%3Bamp"].iter().any(|escapes| url.text.contains(escapes))
+        || repeats(url.path.split('/'))
+        || repeats(url.query.split(['&', '?']).filter_map(|pair| pair.split('=').next()))
 }
 
-fn is_dated(url: &CanonicalUrl) -> bool {
-    let names = url.query().split('&').filter_map(|pair| pair.split('=').next()).chain([url.path()]);
+fn is_dated(url: UrlParts<'_>) -> bool {
+    let names = url.query.split('&').filter_map(|pair| pair.split('=').next()).chain([url.path]);
     let names_a_date =
         names.flat_map(alphanumeric_runs).any(|word| DATE_WORDS.iter().any(|date| date.eq_ignore_ascii_case(word)));
-    let holds_a_date = [url.path(), url.query()].iter().any(|part| part.as_bytes().windows(8).any(is_year_and_month));
-    let has_number = [url.path(), url.query()].iter().any(|part| part.bytes().any(|b| b.is_ascii_digit()));
+    let holds_a_date = [url.path, url.query].iter().any(|part| part.as_bytes().windows(8).any(is_year_and_month));
+    let has_number = [url.path, url.query].iter().any(|part| part.bytes().any(|b| b.is_ascii_digit()));
     holds_a_date || names_a_date && has_number
 }
 
@@ -267,8 +268,8 @@ fn is_year_and_month(window: &[u8]) -> bool {
 
 /// Leaves out the names of months and days, numbers that echo the URL, and the runs that make a grid of days.
 /// Any other number may be the very data that the page is for.
-fn without_dates<'a>(page: &CanonicalUrl, words: Vec<&'a str>) -> impl Iterator<Item = &'a str> {
-    let in_url = [page.path(), page.query()].into_iter().flat_map(|part| part.split(|c: char| !c.is_ascii_digit()));
+fn without_dates<'a>(page: UrlParts<'_>, words: Vec<&'a str>) -> impl Iterator<Item = &'a str> {
+    let in_url = [page.path, page.query].into_iter().flat_map(|part| part.split(|c: char| !c.is_ascii_digit()));
     let own: Vec<u64> = in_url.filter_map(|run| run.parse().ok()).collect();
     let numbers: Vec<Option<u64>> = words.iter().map(|word| word.parse().ok()).collect();
     let is_date = move |index: usize, word: &str| {
@@ -287,12 +288,12 @@ fn last_number(text: &str) -> Option<u64> {
     text.rsplit(|c: char| !c.is_ascii_digit()).find(|run| !run.is_empty())?.parse().ok()
 }
 
-fn own_number(url: &CanonicalUrl) -> Option<u64> {
-    last_number(url.query()).or_else(|| last_number(url.path()))
+fn own_number(url: UrlParts<'_>) -> Option<u64> {
+    last_number(url.query).or_else(|| last_number(url.path))
 }
 
 /// Whether `link` is the first page, or one within `reach` of `page`.
-fn is_step(page: &CanonicalUrl, link: &CanonicalUrl, reach: u64) -> bool {
+fn is_step(page: UrlParts<'_>, link: UrlParts<'_>, reach: u64) -> bool {
     own_number(page).is_some_and(|own| own_number(link).is_none_or(|other| other <= 1 || own.abs_diff(other) <= reach))
 }
 

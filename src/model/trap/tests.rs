@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::*;
-use crate::model::url::url;
+use crate::model::link::Link;
+use crate::model::url::{CanonicalUrl, url};
 
 /// Crawls a site given as a function from a URL's tail to its text and links.
 /// Returns the number of pages fetched and the trap named, if any.
@@ -18,13 +19,18 @@ fn crawl(start: &str, site: impl Fn(&str) -> (String, Vec<String>)) -> (usize, O
         fetched += 1;
         assert!(fetched < 30_000, "the crawl does not end");
         let (text, hrefs) = site(&page.as_str()["http://h.example".len()..]);
-        let link = |href: &String| {
-            let url = CanonicalUrl::new(page.as_url().join(href).unwrap(), &[]).unwrap();
-            Link { fingerprint: url.fingerprint(), url, sequel: false }
+        let resolve = |href: &String| CanonicalUrl::new(page.as_url().join(href).unwrap(), &[]).unwrap();
+        let urls: Vec<_> = hrefs.iter().map(resolve).collect();
+        let parts: Vec<_> = urls.iter().map(UrlParts::from).collect();
+        let own = UrlParts::from(&page);
+        let growth = classify(own, &parts);
+        let sighting = page_signature(own, growth, &parts, [VisibleContent::Text(&text)].into_iter());
+        let link = |url: &CanonicalUrl| Link {
+            fingerprint: url.fingerprint(),
+            sequel: is_sequel(own, growth, url.into()),
+            url: url.clone(),
         };
-        let mut links: Vec<_> = hrefs.iter().map(link).collect();
-        let growth = mark_similar_links(&page, &mut links);
-        let sighting = page_signature(&page, growth, &links, [VisibleContent::Text(&text)].into_iter());
+        let mut links: Vec<_> = urls.iter().map(link).collect();
         links.retain(|link| !seen.contains(&link.url));
         let gave_links = links.iter().any(|link| !link.sequel);
         let run = runs.entry(sighting.family.clone()).or_default();

@@ -10,6 +10,8 @@ async fn main() {
     let [_, start, concurrency] = &std::env::args().collect::<Vec<_>>()[..] else { panic!("usage: URL CONCURRENCY") };
     let mut website = Website::new(start);
     website.with_concurrency_limit(concurrency.parse().ok()).with_depth(0).with_respect_robots_txt(true);
+    // The benchmark's server has a certificate of its own making.
+    website.with_danger_accept_invalid_certs(true);
     let mut pages = website.subscribe(1 << 16);
     let printer = tokio::spawn(async move {
         let mut out = std::io::BufWriter::new(std::io::stdout());
