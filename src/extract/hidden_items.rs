@@ -17,7 +17,6 @@ use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request_data::Object;
 use crate::model::text::clip;
 use crate::model::url::Fingerprint;
-use crate::parse::dom;
 use crate::parse::tree::{NodeId, NodeRef};
 use crate::parse::visibility::{Visibility, name_words};
 use crate::source::{FieldType, Rule, Selector};

@@ -43,7 +43,7 @@ impl<'a> NumberContext<'a> {
         if let Node::Element(element) = node
             && let Some(tag) = std::iter::once(*element).chain(element.ancestors()).find_map(|it| it.attr("lang"))
         {
-            return Language::of(&tag);
+            return Language::of(tag);
         }
         Language::of(self.language.as_deref()?)
     }

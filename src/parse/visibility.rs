@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use foldhash::{HashMap, HashSet};
 use regex::Regex;
 
-use super::element::NOT_TEXT;
-use super::tree::{NodeId, NodeRef};
+use super::tree::{NOT_TEXT, NodeId, NodeRef};
 
 /// The most text between a list and its "Show more", such as "Showing 20 of 100".
 const MAX_GAP_CHARS: usize = 100;
@@ -58,7 +57,7 @@ pub fn hides_itself(node: &NodeRef<'_>) -> bool {
     };
     node.is_element()
         && (node.attr("hidden").is_some_and(|value| !value.eq_ignore_ascii_case("until-found"))
-            || node.attr("style").is_some_and(|style| by_style(&style))
+            || node.attr("style").is_some_and(by_style)
             || node.has_name("dialog") && !node.has_attr("open"))
         // Pages hide their whole body until a script has run, to keep it from flickering.
         && !node.has_name("body")
@@ -167,7 +166,7 @@ impl VisibilityCache {
             return true;
         }
         let Some(id) = element.attr("id") else { return false };
-        self.tab_targets.get_or_insert_with(|| tab_targets(&element.tree.root())).contains(&*id)
+        self.tab_targets.get_or_insert_with(|| tab_targets(&element.tree.root())).contains(id)
     }
 
     /// The indexes of the hidden matches that continue a visible list, and have a "Show more" control beside them.
@@ -265,7 +264,7 @@ fn tab_targets(root: &NodeRef<'_>) -> HashSet<String> {
         let toggles = ["data-toggle", "data-bs-toggle"].into_iter().filter_map(|name| element.attr(name));
         has_role(element, "tab")
             || element.has_attr("data-tab")
-            || toggles.into_iter().any(|toggle| matches!(&*toggle, "tab" | "pill"))
+            || toggles.into_iter().any(|toggle| matches!(toggle, "tab" | "pill"))
             || element.attr("href").is_some_and(|href| href.starts_with('#'))
                 && element.ancestors().take(2).any(|bar| has_role(&bar, "tablist") || is_named_as_tab(&bar))
     };
@@ -292,7 +291,7 @@ fn is_show_more(element: &NodeRef<'_>, hiding_ids: &HashSet<String>) -> bool {
     }
     let texts = element.descendants().take(MAX_LABEL_NODES).filter_map(|text| text.own_text());
     let labels = texts.chain(["aria-label", "value"].iter().filter_map(|name| element.attr(name)));
-    let label = labels.map(|label| label.to_lowercase()).chain(words).collect::<Vec<_>>().join(" ");
+    let label = labels.map(str::to_lowercase).chain(words).collect::<Vec<_>>().join(" ");
     SAYS_MORE.is_match(&label) && !label.split_whitespace().any(|word| OTHER_KINDS_OF_MORE.contains(&word))
 }
 

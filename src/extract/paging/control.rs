@@ -75,7 +75,7 @@ impl<'a> Control<'a> {
         if self.element.has_name("input")
             && let Some(value) = self.element.attr("value")
         {
-            return dom::collapse_whitespace(&value);
+            return dom::collapse_whitespace(value);
         }
         dom::start_of_text(&self.element, MAX_LABEL_NODES, MAX_LABEL_CHARS)
     }
@@ -87,7 +87,7 @@ impl<'a> Control<'a> {
     /// Whether its label says that it leads to the next page, and nothing else.
     pub fn says_next_page(&self) -> bool {
         let attributes = ["aria-label", "title"].into_iter().filter_map(|name| self.element.attr(name));
-        let mut labels = attributes.map(|label| label.to_string()).chain([self.label()]);
+        let mut labels = attributes.map(String::from).chain([self.label()]);
         labels.any(|label| NEXT_PAGE.is_match(label.to_lowercase().trim_matches(|c: char| !c.is_alphanumeric())))
     }
 
@@ -98,7 +98,7 @@ impl<'a> Control<'a> {
     /// Whether it is an option of a `<select name=page>`.
     pub fn is_a_page_option(&self) -> bool {
         let name = self.element.parent().filter(|parent| parent.has_name("select")).and_then(|it| it.attr("name"));
-        name.is_some_and(|name| Position::is_page_parameter(&name))
+        name.is_some_and(|name| Position::is_page_parameter(name))
     }
 
     /// The page number that it shows.
@@ -127,7 +127,7 @@ impl<'a> Control<'a> {
                 |class: &str| !class.contains(':') && class.ends_with("disabled") || DISABLING_CLASSES.contains(&class);
             let style = start_of_attribute(&node, "style").replace(' ', "");
             node.has_attr("disabled")
-                || node.attr("aria-disabled").is_some_and(|value| &*value == "true")
+                || node.attr("aria-disabled").is_some_and(|value| value == "true")
                 || classes.split_whitespace().any(is_named)
                 || style.contains("pointer-events:none")
         };

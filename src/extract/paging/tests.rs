@@ -262,7 +262,8 @@ fn a_lone_item_on_a_later_page_keeps_its_fragment() {
 
 #[test]
 fn a_label_is_read_only_so_far() {
-    let page = crate::parse::dom::parse(&"<button><object>some text here ".repeat(1000)).unwrap();
-    let label = super::control::Control::of(page.select("button").nodes()[0]).label();
+    let html = "<button><object>some text here ".repeat(1000);
+    let page = crate::parse::dom::parse(&html).unwrap();
+    let label = super::control::Control::of(page.named("button")[0]).label();
     assert_eq!((label.len(), &label[..14]), (100, "some text here"));
 }
