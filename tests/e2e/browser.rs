@@ -108,7 +108,7 @@ fn a_failed_request_for_data_is_never_no_results() {
     let site = Site::new(|hit| if hit.path == "/api/2" && hit.attempt == 1 { Reply::status(503) } else { app(hit) });
     let sandbox = Sandbox::on_sqlite();
     sandbox.source(&site.url("/list?page=2"), &app_rule("browser = true\nwait_for = 'li'"));
-    sandbox.crawl("s.toml").exits(0).says("/api/2, which gave: HTTP 503");
+    sandbox.crawl("s.toml").exits(0).says("/api/2 failed: HTTP 503");
     assert_eq!(
         (sandbox.records().len(), &sandbox.why(&site.url("/list?page=2"))["attempts"][0]["reason"]),
         (2, &json!("server_error"))

@@ -36,7 +36,10 @@ fn a_name_that_promises_another_format_is_refused() {
     let sandbox = Sandbox::on_sqlite();
     sandbox.crawl(site.url("/")).exits(0);
     for output in ["x.wacz", "x.md", "x.jsonl.zst", "x.csv.gz --format csv"] {
-        sandbox.run(&format!("holdfast export -o {output}")).exits(2).says("end its name in .jsonl, .json or .csv");
+        sandbox
+            .run(&format!("holdfast export -o {output}"))
+            .exits(2)
+            .says("end its name in one of .jsonl, .json, .csv");
     }
     for output in ["x", "x.ndjson", "x.txt --format csv"] {
         sandbox.run(&format!("holdfast export -o {output}")).exits(0);

@@ -62,8 +62,9 @@ fn a_sitemap_that_is_not_whole_or_not_one_is_never_taken_for_an_empty_one() {
         _ => Reply::ok("text/xml", "<urlset/>"),
     });
     for reason in ["timeout", "truncated", "too_large", "check_failed"] {
+        let timeout = if reason == "timeout" { "1s" } else { "60s" };
         Sandbox::on_sqlite()
-            .crawl(format!("--sitemap {} --timeout 1s --backoff none", site.url(format_args!("/{reason}"))))
+            .crawl(format!("--sitemap {} --timeout {timeout} --backoff none", site.url(format_args!("/{reason}"))))
             .exits(3)
             .says(&format!("dead as {reason}"));
     }
