@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what more workers gain on slow hosts, and what PostgreSQL costs on a fast one.
+"""Measures what more workers gain on slow hosts, with PostgreSQL near and far, and what PostgreSQL costs on a fast one.
 
 Needs a release build, and Debian's postgresql, nginx-light and openjdk-17-doc.
 """
@@ -12,12 +12,15 @@ import time
 from itertools import count
 from pathlib import Path
 
-from serving import HOLDFAST, nginx, postgres, start_slow_hosts
+from serving import HOLDFAST, nginx, postgres, start_delay_proxy, start_slow_hosts
 from sites import OPENJDK
 
 HOSTS = 200
 PAGES_EACH = 100
 RUNS = 3
+ROUND_TRIP = 0.02
+# Far from the store, sharing out the hosts and finishing the last ones take as long as a short job's fetching.
+PAGES_EACH_IN_LONG_JOB = 400
 
 store_numbers = count()
 
@@ -36,10 +39,10 @@ def rate(db: str, crawl: list[str], workers: int) -> float:
     return float(job["records"] / seconds)
 
 
-def compare(title: str, crawl: list[str], contenders: dict[str, tuple[str, int]]) -> None:
+def compare(title: str, crawl: list[str], contenders: dict[str, tuple[str, int]], repeats: int = RUNS) -> None:
     """Each contender is a number of workers, and a store's name with {} for what makes it a fresh one."""
     rates: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(RUNS):
+    for _ in range(repeats):
         for name, (db, workers) in contenders.items():
             rates[name].append(rate(db.format(next(store_numbers)), crawl, workers))
     medians = {name: statistics.median(runs) for name, runs in rates.items()}
@@ -58,9 +61,15 @@ def main() -> None:
 
         urls = Path(directory, "urls.txt")
         ports = start_slow_hosts(HOSTS)
-        urls.write_text("".join(f"http://127.0.0.1:{port}/{page}\n" for port in ports for page in range(PAGES_EACH)))
-        contenders = {"1 worker": (on_postgres, 1), "4 workers": (on_postgres, 4)}
-        compare(f"PostgreSQL, {HOSTS} slow hosts", [str(urls), "--concurrency", "32"], contenders)
+        far_off, distance = start_delay_proxy(on_postgres, ROUND_TRIP), f"{ROUND_TRIP * 1000:.0f} ms away"
+        for where, db, pages, repeats in [
+            ("on loopback", on_postgres, PAGES_EACH, RUNS),
+            (distance, far_off, PAGES_EACH, 1),
+            (distance, far_off, PAGES_EACH_IN_LONG_JOB, 1),
+        ]:
+            urls.write_text("".join(f"http://127.0.0.1:{port}/{page}\n" for port in ports for page in range(pages)))
+            title = f"PostgreSQL {where}, {HOSTS} slow hosts of {pages} pages"
+            compare(title, [str(urls), "--concurrency", "32"], {"1 worker": (db, 1), "4 workers": (db, 4)}, repeats)
 
 
 if __name__ == "__main__":

@@ -8,11 +8,13 @@ import socket
 import subprocess
 import tempfile
 import threading
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import Enum
 from pathlib import Path
 from typing import cast
+from urllib.parse import urlsplit
 
 PROJECT = Path(__file__).resolve().parent.parent
 HOLDFAST = PROJECT / "target/release/holdfast"
@@ -97,6 +99,34 @@ def postgres() -> Iterator[str]:
             yield f"postgres://bench@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "stop", "--mode=immediate")
+
+
+async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, delay: float) -> None:
+    """Copies a stream, with each piece arriving `delay` seconds late."""
+    loop = asyncio.get_running_loop()
+    pieces: deque[bytes] = deque()
+    with suppress(ConnectionError):
+        while piece := await reader.read(1 << 16):
+            pieces.append(piece)
+            loop.call_later(delay, lambda: writer.write(pieces.popleft()))
+    await asyncio.sleep(2 * delay)
+    writer.close()
+
+
+def start_delay_proxy(url: str, round_trip: float) -> str:
+    """Puts a server on loopback at a distance of `round_trip` seconds, and gives its URL there."""
+    port = urlsplit(url).port
+
+    async def serve(from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(
+            relay(from_client, to_server, round_trip / 2), relay(from_server, to_client, round_trip / 2)
+        )
+
+    loop = asyncio.new_event_loop()
+    proxy = loop.run_until_complete(asyncio.start_server(serve, "127.0.0.1", 0))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return url.replace(f":{port}/", f":{proxy.sockets[0].getsockname()[1]}/")
 
 
 class SlowHost(asyncio.Protocol):
