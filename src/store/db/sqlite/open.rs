@@ -56,6 +56,8 @@ pub(super) fn connect(path: &Path, purpose: OpenMode) -> Result<Connection, DbEr
         OpenMode::Write => prepare_to_write(&connection, Durability::Full)?,
         OpenMode::Create(durability) => prepare_to_write(&connection, durability)?,
     }
+    // SQLite would otherwise compile a statement again whenever its `LIMIT` is bound, which is twice for each claim.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(128);
     for (name, pick) in [("least", i64::min as fn(_, _) -> _), ("greatest", i64::max)] {
         connection.create_scalar_function(name, -1, FunctionFlags::SQLITE_DETERMINISTIC, move |call| {
