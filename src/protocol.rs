@@ -61,6 +61,7 @@ pub struct ClaimRequest {
     pub probe: Option<u16>,
     /// The worker has yet to learn this queue's robots.txt and cookies.
     pub first: bool,
+    pub asked_at: Timestamp,
 }
 
 /// The requests that were claimed from one queue, and what the worker needs to fetch them.
@@ -68,6 +69,8 @@ pub struct Claim {
     pub host: HostId,
     pub queue: QueueId,
     pub requests: Vec<Request>,
+    /// When the worker asked for it, from which the worker learns how long the store takes.
+    pub asked_at: Timestamp,
     /// When there will be more to claim, as far as is known now.
     pub due_at: Option<Timestamp>,
     /// The user named this origin, so it is sent the user's headers.

@@ -402,7 +402,7 @@ impl Engine {
         if self.scheduler.host_count() == 0 {
             self.clock = clock;
         }
-        self.heartbeat.leased_until = Some(until);
+        self.heartbeat.note_renewal(until);
         if holdings.is_short {
             self.heartbeat.beat_soon();
         }

@@ -16,6 +16,8 @@ pub struct Heartbeat {
     is_notified: bool,
     was_idle: bool,
     last: Instant,
+    /// How long the batch of the last renewal took.
+    renewal_time: Duration,
     pub next: Instant,
     /// When the worker's leases run out. `None` while it holds none.
     pub leased_until: Option<Instant>,
@@ -23,7 +25,15 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     pub fn new(lease: Duration, is_notified: bool) -> Self {
-        Self { lease, is_notified, was_idle: false, last: Instant::now(), next: Instant::now(), leased_until: None }
+        Self {
+            lease,
+            is_notified,
+            was_idle: false,
+            last: Instant::now(),
+            renewal_time: Duration::ZERO,
+            next: Instant::now(),
+            leased_until: None,
+        }
     }
 
     pub fn is_due(&self) -> bool {
@@ -32,6 +42,12 @@ impl Heartbeat {
 
     pub fn has_lapsed(&self) -> bool {
         self.leased_until.is_some_and(|until| until <= Instant::now())
+    }
+
+    /// Notes that the last beat has renewed the leases.
+    pub fn note_renewal(&mut self, until: Instant) {
+        self.leased_until = Some(until);
+        self.renewal_time = self.last.elapsed();
     }
 
     /// Brings the next beat forward as far as is allowed.
@@ -49,7 +65,9 @@ impl Heartbeat {
     pub fn beat(&mut self, is_idle: bool) -> bool {
         let slowest = self.lease / 4;
         self.last = Instant::now();
-        let interval = if is_idle && self.is_notified { slowest } else { INTERVAL.min(slowest) };
+        // With a store that is far away, beats would otherwise leave no time for the batches between them.
+        let usual = INTERVAL.max(2 * self.renewal_time);
+        let interval = if is_idle && self.is_notified { slowest } else { usual.min(slowest) };
         self.next = self.last + interval;
         let was_idle = std::mem::replace(&mut self.was_idle, is_idle);
         if !is_idle || !was_idle {

@@ -18,8 +18,13 @@ use crate::parse::robots::{LIFETIME, Robots};
 use crate::protocol::{Claim, ClaimRequest, HeldQueue, QueueReport};
 use crate::source::Source;
 
-/// About how much work a window holds, so that a fast host is not kept waiting for claims.
-const WINDOW_TIME: Duration = Duration::from_millis(100);
+/// About how much work a window holds at least, so that a fast host is not kept waiting for claims.
+const WINDOW_TIME: Duration = Duration::from_millis(200);
+/// How many claims' time a window must last, when the store is slow or far away. It is refilled when half empty, and
+/// that claim may first have to wait for a batch that is under way.
+const CLAIMS_PER_WINDOW: u32 = 4;
+const LONGEST_WINDOW_TIME: Duration = Duration::from_secs(4);
+const ASSUMED_RESPONSE_TIME: Duration = Duration::from_millis(250);
 const LARGEST_WINDOW: usize = 2048;
 
 /// One job's requests to one origin.
@@ -39,7 +44,7 @@ pub struct HostQueue {
     /// The requests that have been claimed and not yet sent.
     window: VecDeque<Attempt>,
     window_size: usize,
-    /// How many requests have lately started in one [`WINDOW_TIME`].
+    /// How many requests have lately started in the time that a window should last.
     rate: usize,
     last_claim_at: Timestamp,
     started_since_claim: usize,
@@ -123,18 +128,13 @@ impl HostQueue {
             return None;
         }
         let probe = self.breaker.outage.map(|_| self.probe_position);
-        Some(ClaimRequest { lease, job: self.job, queue: self.queue, count, probe, first: self.named.is_none() })
+        let first = self.named.is_none();
+        Some(ClaimRequest { lease, job: self.job, queue: self.queue, count, probe, first, asked_at: now })
     }
 
-    /// Adds claimed requests to the window, and resizes that to the recent rate.
+    /// Adds claimed requests to the window, and resizes that.
     pub fn fill(&mut self, claim: Claim, now: Timestamp) {
-        let claimed_at = std::mem::replace(&mut self.last_claim_at, now);
-        let started = std::mem::take(&mut self.started_since_claim);
-        let elapsed = millis(now.since(claimed_at)).max(1);
-        self.rate = usize::try_from(i64::try_from(started).unwrap_or(0) * millis(WINDOW_TIME) / elapsed).unwrap_or(0);
-        let smallest = 2 * self.source.fetch.per_host.min(self.source.fetch.concurrency);
-        self.window_size = self.rate.min(2 * self.window_size).min(LARGEST_WINDOW).max(smallest);
-
+        self.resize_window(now.since(claim.asked_at), now);
         self.due_at = claim.due_at;
         self.named = Some(claim.named);
         // Steps of the golden ratio leave no large part of the queue untried.
@@ -145,6 +145,23 @@ impl HostQueue {
                 self.window.push_back(attempt);
             }
         }
+    }
+
+    /// Sizes the window for the recent rate, and for a store that takes `claim_time` to answer.
+    fn resize_window(&mut self, claim_time: Duration, now: Timestamp) {
+        let window_time = (CLAIMS_PER_WINDOW * claim_time).clamp(WINDOW_TIME, LONGEST_WINDOW_TIME);
+        let per_window = |requests: usize, period: Duration| {
+            usize::try_from(i64::try_from(requests).unwrap_or(0) * millis(window_time) / millis(period).max(1))
+                .unwrap_or(0)
+        };
+        let claimed_at = std::mem::replace(&mut self.last_claim_at, now);
+        self.rate = per_window(std::mem::take(&mut self.started_since_claim), now.since(claimed_at));
+
+        // A host that is new, or has waited for claims, has not shown how fast it is.
+        let slots = self.source.fetch.per_host.min(self.source.fetch.concurrency);
+        let assumed_rate = per_window(slots, self.delay().max(ASSUMED_RESPONSE_TIME));
+        let wanted = self.rate.min(4 * self.window_size).max(assumed_rate);
+        self.window_size = wanted.min(LARGEST_WINDOW).max(2 * slots);
     }
 
     /// Takes the next request to send. It fetches robots.txt first, if that is missing or stale.

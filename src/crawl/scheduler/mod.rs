@@ -42,7 +42,7 @@ pub use breaker::BLOCKS_TO_GIVE_UP;
 pub use host_recovery::RecoveryStep;
 
 /// The longest that an outcome waits for others to share its commit.
-const COMMIT_WITHIN: Duration = Duration::from_millis(40);
+const COMMIT_WITHIN: Duration = Duration::from_millis(100);
 /// How many outcomes may be unreported before fetching stops, until the store catches up.
 const FULL_BACKLOG: usize = 2048;
 /// How many links count as one outcome in the backlog.

@@ -38,6 +38,7 @@ fn refill(scheduler: &mut Scheduler, now: Timestamp) {
     for ClaimRequest { lease, queue, count, .. } in scheduler.claim_requests(now) {
         let requests = vec![Request::example(0, &format!("http://h{queue}.example/page")); count];
         let claim = Claim {
+            asked_at: now,
             host: lease.host,
             queue,
             requests,

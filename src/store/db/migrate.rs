@@ -27,6 +27,12 @@ impl Store {
     }
 }
 
+/// Fails unless the store's format is the one that this release writes.
+pub fn check_format(tx: &mut Tx<'_>) -> Result<(), DbError> {
+    let scripts = tx.database.migrations();
+    pending(tx, scripts, OpenMode::Read).map(drop)
+}
+
 fn pending<'a>(tx: &mut Tx<'_>, scripts: &[&'a str], purpose: OpenMode) -> Result<Vec<(i64, &'a str)>, DbError> {
     let found = tx.database.schema_version()?;
     let numbered = || (1..).zip(scripts.iter().copied());

@@ -93,6 +93,16 @@ pub trait Database: Send {
         Ok(self.run_each(sql, &[parameters])?.pop().unwrap_or_default())
     }
 
+    /// Like `run_each`, but need not wait for the result. The statement runs before any later one. If it fails, a later
+    /// call gives its error, and the transaction cannot commit.
+    fn send_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<(), DbError> {
+        self.run_each(sql, rows).map(drop)
+    }
+    /// Like `run_bulk`, in the manner of `send_each`.
+    fn send_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<(), DbError> {
+        self.run_bulk(statement, rows).map(drop)
+    }
+
     /// Takes the store-wide lock until this transaction ends. It is for creating what has no row to lock yet.
     fn lock_store(&mut self) -> Result<(), DbError>;
     /// Keeps this connection from holding locks as long as `lease` if its process freezes, where that can be done.
@@ -234,11 +244,7 @@ impl Tx<'_> {
         sql: &str,
         rows: impl IntoIterator<Item = [Value<'v>; N]>,
     ) -> Result<Vec<StatementResult>, DbError> {
-        let rows: Vec<_> = rows.into_iter().collect();
-        if rows.is_empty() {
-            return Ok(Vec::new());
-        }
-        self.database.run_each(sql, &rows.iter().map(|row| &row[..]).collect::<Vec<_>>())
+        unless_empty(rows, |rows| self.database.run_each(sql, rows))
     }
 
     pub fn bulk<'v, const N: usize>(
@@ -246,12 +252,39 @@ impl Tx<'_> {
         statement: Bulk,
         rows: impl IntoIterator<Item = [Value<'v>; N]>,
     ) -> Result<StatementResult, DbError> {
-        let rows: Vec<_> = rows.into_iter().collect();
-        if rows.is_empty() {
-            return Ok(StatementResult::default());
-        }
-        self.database.run_bulk(statement, &rows.iter().map(|row| &row[..]).collect::<Vec<_>>())
+        unless_empty(rows, |rows| self.database.run_bulk(statement, rows))
     }
+
+    /// Like [`Self::each`], for a write whose result is not needed. It costs no round trip, since it travels with the
+    /// next statement or the commit. An error may come from that instead.
+    pub fn send<'v, const N: usize>(
+        &mut self,
+        sql: &str,
+        rows: impl IntoIterator<Item = [Value<'v>; N]>,
+    ) -> Result<(), DbError> {
+        unless_empty(rows, |rows| self.database.send_each(sql, rows))
+    }
+
+    /// Like [`Self::bulk`], in the manner of [`Self::send`].
+    pub fn send_bulk<'v, const N: usize>(
+        &mut self,
+        statement: Bulk,
+        rows: impl IntoIterator<Item = [Value<'v>; N]>,
+    ) -> Result<(), DbError> {
+        unless_empty(rows, |rows| self.database.send_bulk(statement, rows))
+    }
+}
+
+/// Calls `run` with these rows of parameters, if there are any.
+fn unless_empty<'v, T: Default, const N: usize>(
+    rows: impl IntoIterator<Item = [Value<'v>; N]>,
+    run: impl FnOnce(&[&[Value<'v>]]) -> Result<T, DbError>,
+) -> Result<T, DbError> {
+    let rows: Vec<_> = rows.into_iter().collect();
+    if rows.is_empty() {
+        return Ok(T::default());
+    }
+    run(&rows.iter().map(|row| &row[..]).collect::<Vec<_>>())
 }
 
 /// The columns that `RequestRows` reads of each request, in order.

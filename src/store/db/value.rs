@@ -30,6 +30,18 @@ pub enum Value<'a> {
     Blob(Cow<'a, [u8]>),
 }
 
+impl Value<'_> {
+    /// A copy that borrows nothing.
+    pub fn to_static(&self) -> Value<'static> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Integer(integer) => Value::Integer(*integer),
+            Self::Text(text) => Value::Text(text.to_string().into()),
+            Self::Blob(bytes) => Value::Blob(bytes.to_vec().into()),
+        }
+    }
+}
+
 /// The parameters `$1`, `$2`… of a statement.
 macro_rules! values {
     ($($value:expr),* $(,)?) => { [$($crate::store::db::value::Value::from($value)),*] };

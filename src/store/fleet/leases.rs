@@ -88,12 +88,12 @@ fn acquire(tx: &mut Tx<'_>, worker: WorkerId, hosts: &[HostId]) -> Result<Vec<He
 pub fn cancel_host_requests(tx: &mut Tx<'_>, worker: WorkerId) -> Result<(), DbError> {
     let sql = "UPDATE hosts SET wanted_by = NULL
                WHERE id IN (SELECT id FROM hosts WHERE wanted_by = $1 /*! FOR UPDATE SKIP LOCKED */)";
-    tx.execute(sql, &values![worker]).map(drop)
+    tx.send(sql, [values![worker]])
 }
 
 /// Asks for the next turn on hosts that have work due for this job, and an owner that does not run it.
 pub fn ask_for_hosts(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<(), DbError> {
-    tx.execute(
+    tx.send(
         "UPDATE hosts SET wanted_by = $1 WHERE id IN (
              SELECT h.id FROM workers w CROSS JOIN hosts h CROSS JOIN queues q
              WHERE w.id NOT IN (SELECT worker_id FROM assignments WHERE job_id = $2) AND w.id <> $1
@@ -101,9 +101,8 @@ pub fn ask_for_hosts(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<()
                AND q.host_id = h.id AND q.job_id = $2 AND q.due_at IS NOT NULL
                  AND greatest(q.due_at, q.next_probe) <= $3
              /*! FOR UPDATE OF h SKIP LOCKED */)",
-        &values![worker, job, tx.now],
-    )?;
-    Ok(())
+        [values![worker, job, tx.now]],
+    )
 }
 
 pub fn held_queues(tx: &mut Tx<'_>, worker: WorkerId, job: JobId) -> Result<Vec<HeldQueue>, DbError> {

@@ -236,6 +236,11 @@ impl RequestRows {
         }
     }
 
+    /// The id of a request that was loaded. One that has yet to be saved has none.
+    pub fn id_of(&self, fingerprint: Fingerprint) -> Option<RequestId> {
+        self.stored.get(&fingerprint).map(|stored| stored.id)
+    }
+
     /// Queues a request if it is new, or else upgrades it to the stronger kind and the lesser depth. Returns its row,
     /// and whether it is new.
     pub fn add_or_upgrade(&mut self, reference: RequestReference<'_>, source: &Source) -> (&mut RequestRow, bool) {
@@ -339,7 +344,7 @@ impl RequestRows {
                 current.seeded_by,
             ]
         });
-        tx.bulk(Bulk::UpdateRequests, updates)?;
+        tx.send_bulk(Bulk::UpdateRequests, updates)?;
 
         let queues = queues_for(tx, job, &source, self.new.iter().map(|new| &new.url))?;
         let inserts = self.new.iter().map(|NewRow { fingerprint, url, data, parent, current }| {
@@ -369,8 +374,7 @@ impl RequestRows {
                 current.seeded_by,
             ]
         });
-        tx.bulk(Bulk::InsertRequests, inserts)?;
-        Ok(())
+        tx.send_bulk(Bulk::InsertRequests, inserts)
     }
 }
 
@@ -402,7 +406,7 @@ pub fn queues_for<'a>(
         |url: &CanonicalUrl| format!("{}{}", url.host(), if source.origin.is_some() { " (archived)" } else { "" });
     // In order, so that two jobs which meet the same hosts cannot deadlock.
     let hosts: BTreeSet<_> = lacking.iter().map(|url| host(url)).collect();
-    tx.each(
+    tx.send(
         "INSERT INTO hosts (name) SELECT $1 WHERE NOT EXISTS (SELECT 1 FROM hosts WHERE name = $1)
          ON CONFLICT DO NOTHING",
         hosts.into_iter().map(|host| values![host]),

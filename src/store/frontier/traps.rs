@@ -28,10 +28,10 @@ impl Traps {
             runs.insert(family_of(sighting), (StaleStreak::default(), StaleStreak::default()));
             digests.extend(sighting.outline.into_iter().chain([sighting.digest]));
         }
-        for (family, runs) in &mut runs {
-            if let Some(mut row) =
-                tx.row("SELECT stale, counting FROM families WHERE job_id = $1 AND family = $2", &values![job, family])?
-            {
+        let sql = "SELECT stale, counting FROM families WHERE job_id = $1 AND family = $2";
+        let stored = tx.each(sql, runs.keys().map(|family| values![job, family]))?;
+        for (runs, mut stored) in runs.values_mut().zip(stored) {
+            if let Some(mut row) = stored.rows.pop() {
                 let run = StaleStreak { stale: row.take()?, counting: row.take()? };
                 *runs = (run, run);
             }
@@ -54,15 +54,13 @@ impl Traps {
     }
 
     pub fn save(self, tx: &mut Tx<'_>) -> Result<(), DbError> {
-        for (family, (_, run)) in self.runs.iter().filter(|(_, (as_read, run))| as_read != run) {
-            tx.execute(
-                "INSERT INTO families (job_id, family, stale, counting) VALUES ($1, $2, $3, $4)
-                 ON CONFLICT (job_id, family) DO UPDATE SET stale = $3, counting = $4",
-                &values![self.job, family, run.stale, run.counting],
-            )?;
-        }
-        tx.bulk(Bulk::InsertDigests, self.newly_met.iter().map(|digest| values![self.job, digest]))?;
-        Ok(())
+        let changed = self.runs.iter().filter(|(_, (as_read, run))| as_read != run);
+        tx.send(
+            "INSERT INTO families (job_id, family, stale, counting) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (job_id, family) DO UPDATE SET stale = $3, counting = $4",
+            changed.map(|(family, (_, run))| values![self.job, family, run.stale, run.counting]),
+        )?;
+        tx.send_bulk(Bulk::InsertDigests, self.newly_met.iter().map(|digest| values![self.job, digest]))
     }
 }
 

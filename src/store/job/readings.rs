@@ -47,5 +47,5 @@ pub fn note(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), DbError> {
         times.push(crate::model::time::Timestamp(now.0 - 1));
     }
     let sql = "INSERT INTO readings (job_id, at, attempts, failures) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-    tx.each(sql, times.into_iter().map(|at| values![job.id, at, attempts, failures])).map(drop)
+    tx.send(sql, times.into_iter().map(|at| values![job.id, at, attempts, failures]))
 }

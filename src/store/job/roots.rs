@@ -25,5 +25,5 @@ pub fn all_roots(tx: &mut Tx<'_>, job: JobId) -> Result<Roots, DbError> {
 
 pub fn add_roots<'a>(tx: &mut Tx<'_>, job: JobId, roots: impl IntoIterator<Item = &'a Root>) -> Result<(), DbError> {
     let rows = roots.into_iter().map(|Root(root)| values![job, Fingerprint::of(root.as_bytes()), root.as_str()]);
-    tx.bulk(Bulk::InsertRoots, rows).map(drop)
+    tx.send_bulk(Bulk::InsertRoots, rows)
 }

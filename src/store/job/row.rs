@@ -83,13 +83,13 @@ impl Job {
     }
 
     pub fn save(&self, tx: &mut Tx<'_>) -> Result<(), DbError> {
-        tx.execute(
+        tx.send(
             "UPDATE jobs SET status = $2, seeded = $3, seeds_private = $4, bad_lines = $5, tally = $6, findings = $7,
                              resumed_at = $8, last_progress_at = $9, finished_at = $10, halted = $11,
                              accepts_drop = $12,
                              deadline_at = $13, incarnation = $14, is_urgent = $15, is_submitted = $16, retried_at = $17
              WHERE id = $1",
-            &values![
+            [values![
                 self.id,
                 self.status,
                 self.seeded,
@@ -107,9 +107,8 @@ impl Job {
                 self.is_urgent && self.status.is_runnable(),
                 self.is_submitted,
                 self.retried_at,
-            ],
-        )?;
-        Ok(())
+            ]],
+        )
     }
 
     /// What a message about this job needs to know.

@@ -42,6 +42,6 @@ impl JobTransaction {
         let now = tx.now;
         let sql = "UPDATE queues SET due_at = least(due_at, $2), turn_at = least(turn_at, $3)
                    WHERE id = $1 AND (due_at IS NULL OR due_at > $2)";
-        tx.each(sql, self.wakes.iter().map(|(&queue, &due)| values![queue, due, due.max(now)])).map(drop)
+        tx.send(sql, self.wakes.iter().map(|(&queue, &due)| values![queue, due, due.max(now)]))
     }
 }

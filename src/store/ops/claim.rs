@@ -34,10 +34,16 @@ impl Store {
             let mut by_job: BTreeMap<JobId, Vec<PendingClaim<'_>>> = BTreeMap::new();
             for (wanted, lease) in claim_requests.iter().zip(leases) {
                 let Some(named) = lease.value()? else { continue };
-                let host = wanted.lease.host;
-                let queue = wanted.queue;
-                let claim =
-                    Claim { host, queue, requests: Vec::new(), due_at: None, named, robots: None, cookies: Vec::new() };
+                let claim = Claim {
+                    host: wanted.lease.host,
+                    queue: wanted.queue,
+                    requests: Vec::new(),
+                    asked_at: wanted.asked_at,
+                    due_at: None,
+                    named,
+                    robots: None,
+                    cookies: Vec::new(),
+                };
                 by_job.entry(wanted.job).or_default().push((wanted, claim));
             }
             for (&job, pending_claims) in &mut by_job {
@@ -101,8 +107,7 @@ fn take_requests(
         pending_claims.iter_mut().flat_map(|(_, claim)| &mut claim.requests),
     )?;
     let requests = pending_claims.iter().flat_map(|(_, claim)| &claim.requests);
-    tx.bulk(Bulk::ClaimRequests, requests.map(|request| values![job, request.id, now]))?;
-    Ok(())
+    tx.send_bulk(Bulk::ClaimRequests, requests.map(|request| values![job, request.id, now]))
 }
 
 fn read_request(row: &mut Row) -> Result<(Request, RequestStatus), DbError> {
@@ -158,8 +163,7 @@ fn find_due_times(
         let held_back = due_at == Some(Timestamp::EPOCH) && job_tx.job.claimable() == 0;
         claim.due_at = if held_back { Some(now + RECHECK) } else { due_at };
     }
-    tx.each("UPDATE queues SET due_at = $2, turn_at = $3 WHERE id = $1", corrections)?;
-    Ok(())
+    tx.send("UPDATE queues SET due_at = $2, turn_at = $3 WHERE id = $1", corrections)
 }
 
 fn add_robots_and_cookies(

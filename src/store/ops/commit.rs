@@ -99,20 +99,20 @@ fn save_politeness(tx: &mut Tx<'_>, worker: WorkerId, reports: &[HostReport]) ->
 fn save_queues(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, reports: &[&QueueReport]) -> Result<(), DbError> {
     let job = job_tx.job.id;
     let now = tx.now;
-    tx.each(
+    tx.send(
         "UPDATE queues SET probes = $2, next_probe = $3 WHERE id = $1",
         reports.iter().filter_map(|report| {
             let (probes, next_probe) = report.outage?.map(|outage| (outage.probes, outage.next_probe)).unzip();
             Some(values![report.queue, probes, next_probe])
         }),
     )?;
-    tx.each(
+    tx.send(
         "UPDATE requests SET marked = 1 WHERE job_id = $1 AND id = $2 AND status = 'processing'",
         reports.iter().flat_map(|report| &report.marks).map(|&request| values![job, request]),
     )?;
     let robots = reports.iter().filter_map(|report| Some((report.queue, report.robots.as_ref()?)));
     let robots = robots.map(|(queue, robots)| Ok(values![queue, now, serde_json::to_string(robots)?]));
-    tx.each(
+    tx.send(
         "INSERT INTO robots (queue_id, read_at, rules) VALUES ($1, $2, $3)
          ON CONFLICT (queue_id) DO UPDATE SET read_at = $2, rules = $3",
         robots.collect::<Result<Vec<_>, DbError>>()?,

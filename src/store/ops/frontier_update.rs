@@ -34,6 +34,10 @@ impl<'a> FrontierUpdate<'a> {
         Ok(Self { requests: RequestRows::load_claimed(tx, job, own, others)?, source, known: Vec::new() })
     }
 
+    pub fn requests(&self) -> &RequestRows {
+        &self.requests
+    }
+
     /// The request's row, if it is still claimed.
     pub fn claimed_row(&mut self, request: &Request) -> Option<&mut RequestRow> {
         self.requests.get(request.identity()).filter(|row| row.state == RequestState::Processing)

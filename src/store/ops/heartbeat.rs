@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::membership;
 use crate::model::{HostId, JobId, WorkerId};
 use crate::protocol::LeaseUpdate;
-use crate::store::db::{OpenMode, Result, Row, Store, values};
+use crate::store::db::{Result, Row, Store, migrate, values};
 use crate::store::fleet::activity::WorkerActivity;
 use crate::store::fleet::leases::{ask_for_hosts, cancel_host_requests, held_queues, take_share};
 use crate::store::fleet::liveness;
@@ -21,16 +21,18 @@ impl Store {
         room: usize,
         worker_activity: &WorkerActivity,
     ) -> Result<Option<LeaseUpdate>> {
-        // A newer release may have migrated it since, and what this one wrote would then lose data.
-        self.migrate(OpenMode::Read)?;
-        self.write(membership::remove_dead_workers)?;
+        self.write(|tx| {
+            // A newer release may have migrated it since, and what this one wrote would then lose data.
+            migrate::check_format(tx)?;
+            membership::remove_dead_workers(tx)
+        })?;
         self.write(|tx| {
             if !liveness::extend_lease(tx, worker, lease)? {
                 return Ok(None);
             }
-            tx.execute(
+            tx.send(
                 "UPDATE workers SET doings = $2 WHERE id = $1",
-                &values![worker, serde_json::to_string(worker_activity)?],
+                [values![worker, serde_json::to_string(worker_activity)?]],
             )?;
             let mut holdings = LeaseUpdate::default();
             for (done, &job) in jobs.iter().enumerate() {

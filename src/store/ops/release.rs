@@ -50,19 +50,18 @@ pub fn release(tx: &mut Tx<'_>, hosts: &[HostId], lease_end: LeaseEnd) -> Result
     }
     let now = tx.now;
     let is_unclean = lease_end != LeaseEnd::Clean;
-    tx.each(
+    tx.send(
         "UPDATE hosts SET owner = NULL, unclean = $2 WHERE id = $1",
         hosts.iter().map(|&host| values![host, is_unclean]),
     )?;
     // A queue that is skipped keeps a turn that is too early, which does no harm.
-    tx.each(
+    tx.send(
         "UPDATE queues SET turn_at = greatest(due_at, next_probe, $2,
                                               (SELECT greatest(held_until, last_start + delay + penalty)
                                               FROM hosts WHERE id = $1))
          WHERE id IN (SELECT id FROM queues WHERE host_id = $1 AND due_at IS NOT NULL /*! FOR UPDATE SKIP LOCKED */)",
         hosts.iter().map(|&host| values![host, now]),
-    )?;
-    Ok(())
+    )
 }
 
 /// Requeues a claimed request, or marks it dead if it keeps killing workers.

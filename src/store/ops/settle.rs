@@ -50,7 +50,7 @@ pub fn settle(
     let lookup = BaselineLookup::take(tx, &job_tx.job, pages())?;
     frontier.follow(tx, job, &accepted, &lookup)?;
     record_attempts(tx, job_tx, &accepted)?;
-    for (request, detail) in records::save(tx, job_tx, pages(), &lookup.completed, &withdrawn)? {
+    for (request, detail) in records::save(tx, job_tx, pages(), &lookup.completed, &withdrawn, frontier.requests())? {
         frontier.add_detail(request, detail);
     }
     let left_out = pages()
@@ -89,7 +89,7 @@ fn record_attempts(
         job_tx.job.last_progress_at = Some(now);
         job_tx.job.stats.pulse.attempts += 1;
     }
-    tx.bulk(Bulk::InsertAttempts, failed).map(drop)
+    tx.send_bulk(Bulk::InsertAttempts, failed)
 }
 
 fn earlier_read(request: &Request) -> EarlierRead {

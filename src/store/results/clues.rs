@@ -31,7 +31,7 @@ pub fn add<'a>(
             rows.push(values![job, request.id, clue.key(), serde_json::to_string(clue)?]);
         }
     }
-    tx.each("INSERT INTO clues (job_id, request_id, key, clue) VALUES ($1, $2, $3, $4)", rows).map(drop)
+    tx.send("INSERT INTO clues (job_id, request_id, key, clue) VALUES ($1, $2, $3, $4)", rows)
 }
 
 pub fn remove(tx: &mut Tx<'_>, job: JobId, reads: &[EarlierRead]) -> Result<(), DbError> {

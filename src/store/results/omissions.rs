@@ -55,7 +55,7 @@ pub fn add<'a>(
     }
     let sql = "INSERT INTO omissions (job_id, request_id, landing, loss, count, detail, key)
                VALUES ($1, $2, $3, $4, $5, $6, $7)";
-    tx.each(sql, rows).map(drop)
+    tx.send(sql, rows)
 }
 
 /// Takes deleted rows out of the totals. Each row is a loss and a count.

@@ -1,10 +1,9 @@
 //! Keeping each record once, and joining it with its detail page whichever comes first.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::omissions::{self, PageRef};
 use super::withdraw::Withdrawn;
-use crate::model::RequestId;
 use crate::model::diff::with_detail;
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request::{Page, Record, Request};
@@ -12,7 +11,9 @@ use crate::model::request_data::{NewRequest, RequestMeta};
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
+use crate::model::{JobId, RequestId};
 use crate::store::db::{Bulk, DbError, Result, Row, Tx, values};
+use crate::store::frontier::request_rows::RequestRows;
 use crate::store::job::transaction::JobTransaction;
 
 /// A record with the detail that the baseline has for it.
@@ -35,6 +36,10 @@ struct Candidate<'a> {
     page: &'a Page,
     record: &'a Record,
     completed: Option<&'a Completed>,
+    /// The key to store it under. It is the record's own, unless [`key_by_request`] has changed it.
+    key: Fingerprint,
+    /// Another key under which the same record may have been stored.
+    alias: Option<Fingerprint>,
 }
 
 /// The record that has a key so far.
@@ -122,6 +127,7 @@ pub fn save<'a>(
     pages: impl Iterator<Item = (&'a Request, &'a Page)>,
     completed: &'a CompletedRecords,
     withdrawn: &Withdrawn,
+    requests: &RequestRows,
 ) -> Result<Vec<(&'a Request, &'a NewRequest)>, DbError> {
     let job = job_tx.job.id;
     let all = pages.flat_map(|(request, page)| {
@@ -130,22 +136,27 @@ pub fn save<'a>(
             page,
             record,
             completed: completed.get(&(request.id, record.key)),
+            key: record.key,
+            alias: None,
         })
     });
     let (details, mut records): (Vec<_>, Vec<_>) = all.partition(|candidate| candidate.request.data.detail.is_some());
     // Without rules a key is a page, and it does not matter which visit to it is kept.
     if !job_tx.job.source.rules.is_empty() {
         records = resolve_collisions(tx, job_tx, records)?;
+    } else if !job_tx.job.source.is_monitor() {
+        key_by_request(tx, job, &mut records, requests)?;
     }
     let stats = &mut job_tx.job.stats;
     let rows = records.iter().map(|candidate| {
-        let Candidate { request, page, record, completed } = candidate;
+        let Candidate { request, page, record, completed, key, alias } = candidate;
         let fields = completed.map_or(record.fields.as_str(), |completed| &completed.fields);
         let awaits = candidate.awaits();
-        let position = if awaits.is_none() { withdrawn.position_for(record.key, fields, stats) } else { None };
+        let keys = [*key].into_iter().chain(*alias);
+        let position = if awaits.is_none() { withdrawn.position_for(keys, fields, stats) } else { None };
         values![
             job,
-            &record.key,
+            key,
             request.id,
             page.url.as_str(),
             completed.map_or(page.fetched_at, |completed| completed.fetched_at),
@@ -163,7 +174,7 @@ pub fn save<'a>(
     stats.records += inserted - joinable.len() as u64;
     stats.partial += joinable.len() as u64;
 
-    tx.each(
+    tx.send(
         "INSERT INTO details (job_id, key, fields, fetched_at) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
         details
             .iter()
@@ -172,6 +183,42 @@ pub fn save<'a>(
     joinable.extend(details.iter().map(|candidate| candidate.record.key));
     join_details(tx, job_tx, joinable, withdrawn)?;
     Ok(records.iter().filter_map(|candidate| Some((candidate.request, candidate.detail()?))).collect())
+}
+
+/// Gives keys that follow the order of the crawl to the records of a job without rules.
+///
+/// Such a record's key is its page's identity, a hash, so each insert would dirty a different page of the index. A page
+/// that is read by its own request gets an [`ordered_key`] instead. One that a redirect has led to keeps the hash, since
+/// its request may have no id yet. A candidate is dropped if its page is stored under the other of the two.
+fn key_by_request(
+    tx: &mut Tx<'_>,
+    job: JobId,
+    candidates: &mut Vec<Candidate<'_>>,
+    requests: &RequestRows,
+) -> Result<(), DbError> {
+    let mut pages = HashSet::default();
+    candidates.retain(|candidate| pages.insert(candidate.record.key));
+    for candidate in candidates.iter_mut() {
+        let page = candidate.record.key;
+        let Some(id) = requests.id_of(page) else { continue };
+        if id == candidate.request.id {
+            candidate.key = ordered_key(id, page);
+            candidate.alias = Some(page);
+        } else {
+            candidate.alias = Some(ordered_key(id, page));
+        }
+    }
+    let aliases = candidates.iter().filter_map(|candidate| candidate.alias.as_ref());
+    let found = tx.bulk(Bulk::FindRecords, aliases.map(|alias| values![job, alias]))?;
+    let stored: HashSet<Fingerprint> = found.read(Row::take)?.into_iter().collect();
+    candidates.retain(|candidate| candidate.alias.is_none_or(|alias| !stored.contains(&alias)));
+    Ok(())
+}
+
+/// A page's identity, with its first half replaced by its request's id. It is stored, so it must never change.
+fn ordered_key(request: RequestId, mut page: Fingerprint) -> Fingerprint {
+    page.0[..8].copy_from_slice(&request.0.to_be_bytes());
+    page
 }
 
 /// Returns the candidates that are to be inserted, having deleted whatever they replace and counted what is left out.
@@ -206,7 +253,7 @@ fn resolve_collisions<'a>(
         owners.insert(key, challenger);
         kept.push(candidate);
     }
-    tx.each("DELETE FROM records WHERE job_id = $1 AND key = $2", displaced)?;
+    tx.send("DELETE FROM records WHERE job_id = $1 AND key = $2", displaced)?;
     omissions::add(tx, &mut job_tx.job, losses.iter().map(|(page, omission)| (*page, omission)))?;
     Ok(kept)
 }
@@ -231,12 +278,12 @@ fn join_details(
     for mut row in pairs.into_iter().flat_map(|pairs| pairs.rows) {
         let key = row.take()?;
         let fields = serde_json::to_string(&with_detail(row.json()?, row.json()?))?;
-        let position = withdrawn.position_for(key, &fields, stats);
+        let position = withdrawn.position_for([key], &fields, stats);
         stats.remove_record(false);
         stats.records += 1;
         whole.push(values![job, key, fields, position]);
     }
     let sql = "UPDATE records SET listed = fields, fields = $3, detail = awaits, awaits = NULL, position = $4
                WHERE job_id = $1 AND key = $2";
-    tx.each(sql, whole).map(drop)
+    tx.send(sql, whole)
 }

@@ -91,9 +91,15 @@ impl Withdrawn {
         self.0.keys().copied()
     }
 
-    /// A whole record's position. One that comes back unchanged keeps its own, so that no reader gets it twice.
-    pub fn position_for(&self, key: Fingerprint, fields: &str, stats: &mut JobStats) -> Option<u64> {
-        let unchanged = self.0.get(&key).filter(|old| old.fields == fields);
+    /// The position for a whole record, which may have had any of these keys. One that comes back unchanged keeps its
+    /// own, so that no reader gets it twice.
+    pub fn position_for(
+        &self,
+        keys: impl IntoIterator<Item = Fingerprint>,
+        fields: &str,
+        stats: &mut JobStats,
+    ) -> Option<u64> {
+        let unchanged = keys.into_iter().find_map(|key| self.0.get(&key)).filter(|old| old.fields == fields);
         unchanged.and_then(|old| old.position).or_else(|| stats.next_position())
     }
 

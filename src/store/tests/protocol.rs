@@ -17,7 +17,7 @@ use crate::model::verdict::BadLines;
 use crate::model::{JobId, WorkerId};
 use crate::protocol::{ClaimRequest, HeldHost, HeldQueue, HostReport, LeaseUpdate, QueueReport};
 use crate::source::Source;
-use crate::store::db::values;
+use crate::store::db::{Row, Tx, values};
 use crate::store::*;
 
 const LEASE: Duration = Duration::from_hours(1);
@@ -88,7 +88,15 @@ impl Worker {
         let holdings = self.renew().unwrap();
         let lease = holdings.gained[0].lease;
         let queue = holdings.queues[0].queue;
-        let want = ClaimRequest { lease, job: self.job, queue, count: 100, probe: None, first: false };
+        let want = ClaimRequest {
+            lease,
+            job: self.job,
+            queue,
+            count: 100,
+            probe: None,
+            first: false,
+            asked_at: Timestamp::EPOCH,
+        };
         (want, self.claim(want))
     }
 
@@ -158,6 +166,29 @@ fn a_commit_can_be_repeated() {
 }
 
 #[test]
+fn a_page_has_one_record_in_whatever_order_it_is_read_and_redirected_to() {
+    // Request 0 is the page's own, and the others are redirected to it. Each inner list is one commit.
+    let orders: [&[&[usize]]; 6] = [
+        &[&[0], &[1], &[2]],
+        &[&[1], &[0], &[2]],
+        &[&[1], &[2], &[0]],
+        &[&[0, 1, 2]],
+        &[&[1, 0], &[2]],
+        &[&[1], &[2, 0]],
+    ];
+    for order in orders {
+        let mut fixture = Fixture::new(&[HOME, "http://a.example/old", "http://a.example/older"]);
+        let mut worker = fixture.worker();
+        let (want, requests) = worker.take();
+        for commit in order {
+            let outcomes = commit.iter().map(|&n| (requests[n].clone(), Outcome::Page(Page::example(HOME, &[]))));
+            worker.commit(&report(want, outcomes));
+        }
+        assert_eq!((fixture.view().status, fixture.view().records), (JobStatus::Verified, 1), "{order:?}");
+    }
+}
+
+#[test]
 fn a_commit_that_fails_part_way_leaves_nothing() {
     let mut fixture = Fixture::new(&[HOME]);
     let mut worker = fixture.worker();
@@ -169,6 +200,29 @@ fn a_commit_that_fails_part_way_leaves_nothing() {
     report.queues.push(QueueReport::new(other, want.queue));
     assert!(worker.store.commit(worker.id, &[report], &[]).is_err());
     assert_eq!(fixture.view().stats, before);
+}
+
+#[test]
+fn writes_that_are_not_waited_for_keep_their_order_and_fail_their_transaction() {
+    let mut fixture = Fixture::new(&[HOME]);
+    let insert = "INSERT INTO robots (queue_id, read_at, rules) VALUES ($1, 0, '')";
+    let append = "UPDATE robots SET read_at = 2 * read_at + $1";
+    let read = |tx: &mut Tx<'_>| tx.rows("SELECT read_at FROM robots", &[], Row::take::<i64>);
+    let bits = || (0..40).map(|bit| i64::from(bit % 3 == 0));
+    let expected = vec![bits().fold(0, |number, bit| 2 * number + bit)];
+    let seen = fixture.store.write(|tx| {
+        tx.send(insert, [values![1_i64]])?;
+        tx.send(append, bits().map(|bit| values![bit]))?;
+        read(tx)
+    });
+    assert_eq!(seen.unwrap(), expected);
+
+    let failed = fixture.store.write(|tx| {
+        tx.send(append, [values![1_i64]])?;
+        tx.send(insert, [values![1_i64]])
+    });
+    assert!(failed.is_err());
+    assert_eq!(fixture.store.read(read).unwrap(), expected);
 }
 
 #[test]
@@ -315,7 +369,15 @@ fn workers_that_race_for_two_jobs_on_the_same_hosts_keep_every_total_true() {
             for HeldHost { lease, politeness } in gained {
                 let mut reports = Vec::new();
                 for &HeldQueue { job, queue, .. } in queues.iter().filter(|queue| queue.host == lease.host) {
-                    let want = ClaimRequest { lease, job, queue, count: 3, probe: None, first: true };
+                    let want = ClaimRequest {
+                        lease,
+                        job,
+                        queue,
+                        count: 3,
+                        probe: None,
+                        first: true,
+                        asked_at: Timestamp::EPOCH,
+                    };
                     // The last of several is left claimed, for the release to put back.
                     reports.extend(report(want, worker.claim(want).iter().take(2).map(visit)).queues);
                 }

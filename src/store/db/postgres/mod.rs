@@ -160,6 +160,14 @@ impl Database for Postgres {
         self.with_session(|session| session.by_columns(bulk::sql(statement), rows))
     }
 
+    fn send_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<(), DbError> {
+        self.with_session(|session| session.send_each(sql, rows))
+    }
+
+    fn send_bulk(&mut self, statement: Bulk, rows: &[&[Value<'_>]]) -> Result<(), DbError> {
+        self.with_session(|session| session.send_by_columns(bulk::sql(statement), rows))
+    }
+
     fn lock_store(&mut self) -> Result<(), DbError> {
         self.script(&format!("SELECT pg_advisory_xact_lock({}, 0)", self.address.lock_space())).map(drop)
     }

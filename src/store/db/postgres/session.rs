@@ -1,13 +1,14 @@
 //! One connection, used synchronously and with a deadline on everything.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join, join_all};
+use futures_util::{FutureExt, TryStreamExt};
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
-use tokio_postgres::types::BorrowToSql;
+use tokio_postgres::types::{BorrowToSql, ToSql};
 use tokio_postgres::{Client, Error, SimpleQueryMessage, Statement};
 
 use super::connect::{configure_session, connect};
@@ -33,7 +34,9 @@ pub struct Session {
     pub deadline: Duration,
     /// The server process that serves it.
     pub backend: i64,
-    client: Option<Client>,
+    client: Option<Arc<Client>>,
+    /// The statements that have been sent without waiting. The next wait takes their answers.
+    unanswered: Vec<BoxFuture<'static, Result<StatementResult, Error>>>,
     statements: HashMap<String, Statement>,
     /// The task that drives the connection. It runs only inside `block_on`, so a statement costs no switch of threads.
     driver: JoinHandle<Result<(), Error>>,
@@ -52,7 +55,8 @@ impl Session {
         let mut session = Self {
             deadline: Duration::from_secs(10),
             backend: 0,
-            client: Some(client),
+            client: Some(Arc::new(client)),
+            unanswered: Vec::new(),
             statements: HashMap::new(),
             driver: runtime.spawn(connection),
             runtime,
@@ -98,6 +102,46 @@ impl Session {
         Ok(total)
     }
 
+    /// Like [`Self::pipeline`], but leaves the answers to the next wait.
+    pub fn send_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<(), DbError> {
+        let statement = self.prepare(sql)?;
+        for row in rows {
+            self.send(&statement, row.iter().map(Value::to_static).collect())?;
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::by_columns`], but leaves the answer to the next wait.
+    pub fn send_by_columns(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<(), DbError> {
+        // Each part of a large write gets a deadline of its own.
+        if rows.len() > ROWS_PER_STATEMENT {
+            return self.by_columns(sql, rows).map(drop);
+        }
+        let statement = self.prepare(sql)?;
+        let column = |index| rows.iter().map(|row| row.get(index).map(Value::to_static)).collect::<Vec<_>>();
+        self.send(&statement, (0..statement.params().len()).map(column).collect())
+    }
+
+    fn send<P: ToSql + Send + Sync + 'static>(
+        &mut self,
+        statement: &Statement,
+        parameters: Vec<P>,
+    ) -> Result<(), DbError> {
+        let client = self.client()?;
+        let statement = statement.clone();
+        let mut answer = async move { execute(&client, &statement, parameters.into_iter()).await }.boxed();
+        // The first poll puts the statement in the connection's queue, and so fixes its place in the order.
+        match answer.as_mut().now_or_never() {
+            Some(result) => drop(result?),
+            None => self.unanswered.push(answer),
+        }
+        Ok(())
+    }
+
+    fn client(&self) -> Result<Arc<Client>, DbError> {
+        self.client.clone().ok_or_else(|| DbError::Away("the connection is closed".into()))
+    }
+
     fn prepare(&mut self, sql: &str) -> Result<Statement, DbError> {
         if let Some(statement) = self.statements.get(sql) {
             return Ok(statement.clone());
@@ -108,10 +152,17 @@ impl Session {
         Ok(statement)
     }
 
+    /// Waits for `work`, and for all that was sent before it.
     fn wait<T, E: Into<DbError>>(&mut self, work: impl AsyncFnOnce(&Client) -> Result<T, E>) -> Result<T, DbError> {
-        let client = self.client.as_ref().ok_or_else(|| DbError::Away("the connection is closed".into()))?;
-        let result = self.runtime.block_on(async { tokio::time::timeout(self.deadline, work(client)).await });
-        result.map_err(|_| DbError::Away("it has stopped answering".into()))?.map_err(Into::into)
+        let client = self.client()?;
+        let all = join(join_all(self.unanswered.drain(..)), work(&client));
+        let answers = self.runtime.block_on(async { tokio::time::timeout(self.deadline, all).await });
+        let (earlier, result) = answers.map_err(|_| DbError::Away("it has stopped answering".into()))?;
+        // These come first. After an error the server answers `COMMIT` by rolling back, and does not call that a failure.
+        for answer in earlier {
+            answer?;
+        }
+        result.map_err(Into::into)
     }
 }
 
@@ -131,6 +182,7 @@ async fn execute(
 impl Drop for Session {
     /// Closes the connection properly, or the server would log each close as a fault.
     fn drop(&mut self) {
+        self.unanswered.clear();
         self.client = None;
         let _ =
             self.runtime.block_on(async { tokio::time::timeout(Duration::from_millis(100), &mut self.driver).await });
