@@ -11,7 +11,7 @@ use super::print::{moment, print};
 use crate::export::Destination;
 use crate::model::failure::Evidence;
 use crate::model::request::RequestKind;
-use crate::model::scope::{Roots, ScopeRejection};
+use crate::model::scope::{Roots, ScopeRejection, Sites};
 use crate::model::text::hide_credentials;
 use crate::model::text::shell_word;
 use crate::model::url::CanonicalUrl;
@@ -91,8 +91,8 @@ fn explain_absence(job: &JobView, roots: &Roots, url: &CanonicalUrl) -> String {
     let has_rules_that_link = job.settings.rules.iter().any(|rule| !rule.links.is_empty() || rule.next.is_some());
     match scope.admits(roots, url, RequestKind::Discovered, 1) {
         Err(ScopeRejection::NotFollowing) if has_rules_that_link => {
-            let starts = job.settings.start.iter().map(|start| &start.url);
-            return match scope.admits_new_request(roots, starts, url) {
+            let starts = Sites::of(job.settings.start.iter().map(|start| &start.url));
+            return match scope.admits_new_request(roots, &starts, None, url) {
                 Err(rejection) if !job.settings.start.is_empty() => rejection.to_string(),
                 _ => "no rule has asked for it, and this job follows no other links".into(),
             };

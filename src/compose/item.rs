@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::diff::{Change, Event};
-use crate::model::mask::mask_keys;
+use crate::model::mask::{OwnKeys, mask_keys};
 use crate::model::text::{clip, steers_terminal};
 use crate::source::{Field, FieldType, Source};
 
@@ -105,12 +105,13 @@ impl<'a> DigestItem<'a> {
 }
 
 /// Masks the secret keys in a change: those in its page's URL and those in the source's own URLs.
-pub fn masked(mut change: Change, source: &Source) -> Change {
-    let mut keys = source.own_keys();
-    keys.add_url(&change.page);
+pub fn masked(mut change: Change, source_keys: &OwnKeys) -> Change {
+    let mut page_keys = OwnKeys::default();
+    page_keys.add_url(&change.page);
     let differences = change.differences.iter_mut().flat_map(|one| [&mut one.old, &mut one.new]);
     for value in change.fields.values_mut().chain(differences) {
-        keys.mask_json(value);
+        source_keys.mask_json(value);
+        page_keys.mask_json(value);
     }
     change.page = mask_keys(&change.page).into();
     change
@@ -250,7 +251,7 @@ mod tests {
         let mut change = change(Event::Changed, json!({ "title": "Lamp", "url": url }));
         change.differences.push(Difference { field: "url".into(), old: json!(url), new: json!([url]) });
         change.page = url;
-        let shown = json!(masked(change, &source(""))).to_string();
+        let shown = json!(masked(change, &OwnKeys::default())).to_string();
         assert!(!shown.contains(KEY), "{shown}");
         assert!(shown.contains("Lamp"), "{shown}");
     }

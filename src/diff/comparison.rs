@@ -36,9 +36,9 @@ impl<'a> Comparison<'a> {
 
     /// Gives what the baseline is to hold for an item that was found, and its event.
     pub fn found(&mut self, found: &FoundItem) -> (Item, Option<Change>) {
-        let CycleSurvey { source, coverage, with_gaps, .. } = &self.survey;
+        let CycleSurvey { source, watched, coverage, with_gaps, .. } = &self.survey;
         let mut item = found.item.clone().unwrap_or_default();
-        let mut version = found.to_version(source);
+        let mut version = found.to_version(watched);
         let positions: Vec<_> = found.sightings.iter().filter_map(|one| coverage.position(one.request)).collect();
         let Some(&best) = positions.first() else { return (item, None) };
         let page = &coverage.pages[&best.page];

@@ -8,7 +8,7 @@ use crate::model::RequestId;
 use crate::model::request_data::Object;
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
-use crate::source::Source;
+use crate::source::WatchedByRule;
 
 /// An item on one page of a cycle.
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,14 +49,14 @@ impl FoundItem {
     }
 
     /// The item's values in this cycle. If its detail page was not read, it keeps the baseline's detail.
-    pub(super) fn to_version(&self, source: &Source) -> Version {
+    pub(super) fn to_version(&self, watched: &WatchedByRule<'_>) -> Version {
         let ItemOccurrence { page, rule, listed, detail, row, .. } = self.best();
         let (fields, detail_at) = self.detail.clone().unzip();
         let mut version = Version {
             page: page.clone(),
             rule: rule.clone(),
             listed: listed.clone(),
-            terms: source.watched_fields(rule.as_deref(), detail.is_some()),
+            terms: watched.get(rule.as_deref(), detail.is_some()).clone(),
             row: *row,
             lacks_detail: detail.is_some() && fields.is_none(),
             detail: fields,

@@ -79,7 +79,7 @@ impl<'a> ItemCounts<'a> {
         if fields.any(|field| !field.is_required)
             && let Some(page) = coverage.page_of(found.best().request)
         {
-            self.fields.add(survey.source, page.feed, &found.to_version(survey.source), found.detail.is_some());
+            self.fields.add(survey.source, page.feed, &found.to_version(&survey.watched), found.detail.is_some());
         }
     }
 

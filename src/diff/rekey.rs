@@ -68,7 +68,7 @@ impl KeyMatcher {
 
     pub fn add_found(&mut self, survey: &CycleSurvey<'_>, found: &FoundItem) {
         let coverage = &survey.coverage;
-        let version = found.to_version(survey.source);
+        let version = found.to_version(&survey.watched);
         if found.item.is_none()
             && let Some(position) = coverage.position(found.best().request)
             && is_known_by_page(survey.source, &version)

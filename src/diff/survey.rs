@@ -18,13 +18,16 @@ use crate::model::omission::OmissionReason;
 use crate::model::request::{RequestKind, RequestStatus};
 use crate::model::request_data::RequestMeta;
 use crate::model::text::clip;
-use crate::model::url::Fingerprint;
+use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::model::verdict::{Example, FindingCode};
-use crate::source::Source;
+use crate::source::{Source, WatchedByRule};
 
 /// What a cycle has read and what it could not, built up from its requests, omissions and listings.
 pub struct CycleSurvey<'a> {
     pub(super) source: &'a Source,
+    pub(super) watched: WatchedByRule<'a>,
+    /// The position of each of the source's sitemaps.
+    sitemaps: HashMap<&'a CanonicalUrl, usize>,
     pub coverage: Coverage,
     pub problems: Problems,
     /// By position, the feeds that were asked for.
@@ -44,8 +47,14 @@ pub struct CycleSurvey<'a> {
 
 impl<'a> CycleSurvey<'a> {
     pub fn new(name: &str, source: &'a Source) -> Self {
+        let mut sitemaps = HashMap::default();
+        for (position, url) in source.sitemaps.iter().enumerate() {
+            sitemaps.entry(url).or_insert(position);
+        }
         Self {
             source,
+            watched: WatchedByRule::of(source),
+            sitemaps,
             coverage: Coverage::new(source),
             problems: Problems::new(name),
             feeds: BTreeMap::new(),
@@ -97,7 +106,7 @@ impl<'a> CycleSurvey<'a> {
         let url = request.url.as_str();
         let position = RequestMeta::start_of(request.meta.as_deref());
         let start = self.source.start.get(usize::from(position));
-        let sitemap = self.source.sitemaps.iter().position(|sitemap| *sitemap == request.url);
+        let sitemap = self.sitemaps.get(&request.url);
         let mut match_stamps = vec![json!([url, request.data.payload])];
         // A list entry is not matched without its query, which often names the product.
         if request.kind != RequestKind::Listed {

@@ -12,7 +12,7 @@ use super::url::{CanonicalUrl, Fingerprint};
 pub type Object = Map<String, Value>;
 
 /// The body of a POST.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Payload {
     Json(Value),

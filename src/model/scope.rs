@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use url::Position;
@@ -107,6 +107,25 @@ impl Extend<Root> for Roots {
     }
 }
 
+/// Some URLs, indexed so that it is quick to tell whether another is on the site of any.
+#[derive(Debug, Default)]
+pub struct Sites(HashMap<String, Vec<CanonicalUrl>>);
+
+impl Sites {
+    pub fn of<'a>(urls: impl IntoIterator<Item = &'a CanonicalUrl>) -> Self {
+        let mut sites = Self::default();
+        let mut origins = HashSet::default();
+        for url in urls.into_iter().filter(|url| origins.insert(url.origin())) {
+            sites.0.entry(site_name(url).into()).or_default().push(url.clone());
+        }
+        sites
+    }
+
+    fn contains(&self, url: &CanonicalUrl) -> bool {
+        self.0.get(site_name(url)).is_some_and(|homes| homes.iter().any(|home| same_site(home, url)))
+    }
+}
+
 /// Whose links are followed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -195,24 +214,28 @@ impl Scope {
         }
     }
 
-    /// Whether a rule may ask for a URL. `homes` are the start URLs and the page that the rule is reading.
-    pub fn admits_new_request<'a>(
+    /// Whether a rule may ask for a URL. `homes` are the start URLs, and `page` is the one that the rule is reading.
+    pub fn admits_new_request(
         &self,
         roots: &Roots,
-        mut homes: impl Iterator<Item = &'a CanonicalUrl>,
+        homes: &Sites,
+        page: Option<&CanonicalUrl>,
         url: &CanonicalUrl,
     ) -> Result<(), ScopeRejection> {
         self.not_excluded(url)?;
-        let is_near = homes.any(|home| same_site(home, url)) || self.contains(roots, url).is_ok();
+        let is_near =
+            page.is_some_and(|page| same_site(page, url)) || homes.contains(url) || self.contains(roots, url).is_ok();
         if is_near { Ok(()) } else { Err(ScopeRejection::OtherHost) }
     }
 
     /// Whether a program may post a URL to a source whose seeds are `homes`. With none, `include` alone limits it.
-    pub fn admits_submission(&self, homes: &[CanonicalUrl], url: &CanonicalUrl) -> Result<(), ScopeRejection> {
-        match homes {
-            _ if !self.include.is_empty() => self.contains(&Roots::default(), url),
-            [] => self.not_excluded(url),
-            homes => self.admits_new_request(&Roots::default(), homes.iter(), url),
+    pub fn admits_submission(&self, homes: &Sites, url: &CanonicalUrl) -> Result<(), ScopeRejection> {
+        if !self.include.is_empty() {
+            self.contains(&Roots::default(), url)
+        } else if homes.0.is_empty() {
+            self.not_excluded(url)
+        } else {
+            self.admits_new_request(&Roots::default(), homes, None, url)
         }
     }
 
@@ -299,15 +322,20 @@ impl Scope {
 
 /// Whether a move from one URL to the other stays on a site: to or from `www.`, or between schemes.
 fn same_site(from: &CanonicalUrl, to: &CanonicalUrl) -> bool {
-    fn bare(name: &str) -> &str {
-        name.strip_prefix("www.").unwrap_or(name)
+    if site_name(from) != site_name(to) {
+        return false;
     }
     let from = from.as_url();
     let to = to.as_url();
-    let from_name = from.host_str().unwrap_or("");
-    let to_name = to.host_str().unwrap_or("");
-    let only_the_port_differs = from_name == to_name && from.scheme() == to.scheme() && from.port() != to.port();
-    bare(from_name) == bare(to_name) && !only_the_port_differs
+    let only_the_port_differs =
+        from.host_str() == to.host_str() && from.scheme() == to.scheme() && from.port() != to.port();
+    !only_the_port_differs
+}
+
+/// A URL's host name, without `www.`.
+fn site_name(url: &CanonicalUrl) -> &str {
+    let name = url.as_url().host_str().unwrap_or("");
+    name.strip_prefix("www.").unwrap_or(name)
 }
 
 #[cfg(test)]
@@ -353,6 +381,21 @@ mod tests {
         assert_eq!(landing("h.example/sign-in"), Err(ScopeRejection::Outside));
         assert!(scope.admits_hop(&roots, RequestKind::Start, &seed, &url("other.example/docs/")).is_err());
         assert!(scope.admits_hop(&roots, RequestKind::Listed, &seed, &url("other.example/")).is_ok());
+    }
+
+    #[test]
+    fn a_url_may_be_posted_on_the_site_of_any_seed() {
+        let seeds = ["https://a.example/x", "https://a.example/y", "https://www.b.example/", "https://a.example:81/"];
+        let homes = Sites::of(&seeds.map(url));
+        for (posted, is_admitted) in [
+            ("http://www.a.example/z", true),
+            ("https://a.example:81/z", true),
+            ("https://b.example/", true),
+            ("https://a.example:82/", false),
+            ("https://shop.a.example/", false),
+        ] {
+            assert_eq!(Scope::default().admits_submission(&homes, &url(posted)).is_ok(), is_admitted, "{posted}");
+        }
     }
 
     #[test]

@@ -44,8 +44,11 @@ pub struct Source {
     pub origin: Option<ArchiveOrigin>,
 }
 
+// Its numbers are never NaN. With `Eq`, two `Arc`s of the same source are equal without a look at each start URL.
+impl Eq for Source {}
+
 /// A source with all that it takes to start a job of it unattended.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Definition {
     pub name: String,
     pub source: Source,
@@ -67,7 +70,7 @@ impl Definition {
 }
 
 /// A start URL, with its options.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StartUrl {
     pub url: CanonicalUrl,
     pub name: Option<String>,

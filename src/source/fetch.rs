@@ -41,7 +41,7 @@ pub struct Fetch {
     pub certificates: Option<String>,
     pub allow_private: bool,
     /// The hosts of those start URLs that had private addresses when the user named them.
-    pub private_starts: Vec<String>,
+    pub private_starts: BTreeSet<String>,
     pub has_cookie_file: bool,
     /// The variables that its URLs and bodies name.
     pub variables: BTreeSet<String>,
@@ -78,7 +78,7 @@ impl Fetch {
 
     /// Where requests for the host of `url` may go, in a job whose seeds are or are not all private.
     pub fn reach_for(&self, url: &CanonicalUrl, seeds_are_private: bool) -> Reach {
-        if self.allow_private || self.private_starts.iter().any(|host| host == url.host()) {
+        if self.allow_private || self.private_starts.contains(url.host()) {
             Reach::Anywhere
         } else if seeds_are_private {
             Reach::Local
@@ -107,7 +107,7 @@ impl Default for Fetch {
             encoding: None,
             certificates: None,
             allow_private: false,
-            private_starts: Vec::new(),
+            private_starts: BTreeSet::new(),
             has_cookie_file: false,
             variables: BTreeSet::new(),
             is_demo: false,

@@ -33,5 +33,6 @@ pub use rule::{DetailRule, Field, FieldType, Format, HandlerRef, Key, LinkRule, 
 pub use secret::{Header, Proxy, SecretError, expand};
 pub use selector::{Query, Selector};
 pub use smtp::{MailServer, Security, mailbox};
+pub use stamps::WatchedByRule;
 pub use variables::Variables;
 pub use watch::Watch;

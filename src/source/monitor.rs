@@ -1,5 +1,6 @@
 //! What a source's settings mean for a monitor: its feeds, its window, and which failures it excuses.
 
+use foldhash::HashSet;
 use serde_json::json;
 
 use super::definition::Source;
@@ -46,16 +47,18 @@ impl Source {
     }
 
     pub fn feeds(&self) -> Vec<Feed> {
-        let mut feeds: Vec<Feed> = Vec::new();
+        let mut feeds = Vec::new();
+        let mut names = HashSet::default();
         for (position, start) in (0..u16::MAX).zip(&self.start) {
             let mut name = match &start.name {
                 Some(name) => name.clone(),
                 None if position == 0 => "primary".into(),
                 None => start.url.to_string(),
             };
-            if feeds.iter().any(|feed| feed.name == name) {
+            if names.contains(&name) {
                 name = format!("{name} ({})", position + 1);
             }
+            names.insert(name.clone());
             feeds.push(Feed {
                 position,
                 id: Stamp::of(&json!([start.url, start.payload])),

@@ -3,6 +3,8 @@
 //! They are stored, so a later release must give the same ones. Add a setting at the end of its list, with a default
 //! that is empty.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::definition::Source;
@@ -46,12 +48,33 @@ fn as_in_format_1(fields: &[Field]) -> Vec<Field> {
     fields.iter().map(|field| Field { decimal: field.decimal.or(Some('.')), ..field.clone() }).collect()
 }
 
+/// How the records of each of a source's rules are read. That is too slow to work out for each item.
+pub struct WatchedByRule<'a> {
+    /// For a record without a detail page, and for one with.
+    rules: BTreeMap<&'a str, [WatchedFields; 2]>,
+    without_rule: WatchedFields,
+}
+
+impl<'a> WatchedByRule<'a> {
+    pub fn of(source: &'a Source) -> Self {
+        let mut rules = BTreeMap::new();
+        for rule in &source.rules {
+            rules.entry(&*rule.name).or_insert([false, true].map(|has_detail| source.watched_fields(rule, has_detail)));
+        }
+        Self {
+            rules,
+            without_rule: WatchedFields { undeclared: Some(FieldStamp::default()), ..WatchedFields::default() },
+        }
+    }
+
+    pub fn get(&self, rule: Option<&str>, has_detail: bool) -> &WatchedFields {
+        rule.and_then(|name| self.rules.get(name)).map_or(&self.without_rule, |both| &both[usize::from(has_detail)])
+    }
+}
+
 impl Source {
     /// How the records of a rule are read.
-    pub fn watched_fields(&self, rule: Option<&str>, has_detail: bool) -> WatchedFields {
-        let Some(rule) = rule.and_then(|name| self.rule(name)) else {
-            return WatchedFields { undeclared: Some(FieldStamp::default()), ..WatchedFields::default() };
-        };
+    fn watched_fields(&self, rule: &Rule, has_detail: bool) -> WatchedFields {
         let detail = rule.detail.as_ref().filter(|_| has_detail).and_then(|detail| self.rule(&detail.page));
         let rules = || [rule].into_iter().chain(detail);
         let reading = |name: &String| {

@@ -12,6 +12,7 @@ use url::Url;
 use super::render_cache::RenderCache;
 use super::seen_links::SeenLinks;
 use super::sign_in_pages::SignInPages;
+use super::start_urls::StartUrls;
 use crate::archive::Writer;
 use crate::crawl::archiving::Replay;
 use crate::extract::handler::{Registry, Runner};
@@ -29,6 +30,7 @@ use crate::store::{JobSnapshot, Location};
 /// What all of one job's requests share on this worker.
 pub struct JobContext {
     pub source: Arc<Source>,
+    pub start_urls: StartUrls,
     pub fetcher: Fetcher,
     pub secrets: Variables,
     pub own_keys: OwnKeys,
@@ -102,6 +104,7 @@ impl JobContext {
             replay,
             renderer,
             fetcher,
+            start_urls: StartUrls::of(&source),
             source,
             sign_in_pages: SignInPages::default(),
             roots: RwLock::default(),

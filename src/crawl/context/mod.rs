@@ -8,7 +8,9 @@ mod job_context;
 mod render_cache;
 mod seen_links;
 mod sign_in_pages;
+mod start_urls;
 
 pub use job_context::{JobContext, WorkerEnvironment, check_setup};
 pub use render_cache::RenderCache;
 pub use seen_links::SeenLinks;
+pub use start_urls::StartUrls;

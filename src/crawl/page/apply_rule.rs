@@ -47,7 +47,7 @@ impl Download {
         let request = &attempt.request;
         let source = &*context.source;
         let default_meta = RequestMeta { start: RequestMeta::NO_START, ..RequestMeta::default() };
-        let starts = || source.start.iter().map(|start| &start.url);
+        let homes = &context.start_urls.sites;
         let redirected_from = self.redirected_from(context);
         let page_context = PageContext {
             source,
@@ -64,7 +64,7 @@ impl Download {
             kind: request.kind,
             meta: request.meta.as_deref().unwrap_or(&default_meta),
             canonical: &|url| context.canonical(url, attempt.target()),
-            admits: &|url| source.scope.admits_new_request(&context.roots(), starts().chain([attempt.url()]), url),
+            admits: &|url| source.scope.admits_new_request(&context.roots(), homes, Some(attempt.url()), url),
         };
         let mut checks = Checklist::new(&rule.name, findings.as_mut().map(|findings| &mut findings.checks));
         let extraction = extract(rule, context.runner(rule), &page_context, &mut checks)?;

@@ -5,7 +5,7 @@
 use super::downloaded::{Download, ParsedBody};
 use super::error_page;
 use super::redirect_clue::FollowedRedirect;
-use crate::crawl::context::JobContext;
+use crate::crawl::context::{JobContext, StartUrls};
 use crate::extract::Extraction;
 use crate::model::clue::RedirectTarget;
 use crate::model::failure::{Failure, Reason};
@@ -102,7 +102,7 @@ impl Download {
         let is_sent_to_a_listing = |first: &CanonicalUrl| {
             let listings = || source.rules.iter().filter(|rule| rule.is_listing()).flat_map(|rule| &rule.pattern);
             listings().any(|pattern| pattern.matches(url.as_str()) && !pattern.matches(first.as_str()))
-                || first.path() != url.path() && source.start.iter().any(|start| is_same_page(&start.url, url))
+                || first.path() != url.path() && is_start_page(&context.start_urls, url)
         };
         let is_wrong_page = |rule: &Rule| {
             let is_unmatched = rule.pattern.as_ref().is_some_and(|pattern| !pattern.matches(url.as_str()));
@@ -252,8 +252,8 @@ fn is_home_of(from: &CanonicalUrl, to: &CanonicalUrl) -> bool {
 }
 
 /// Whether two URLs are the same page. Their queries are ignored, unless that of `other` chooses the page.
-fn is_same_page(one: &CanonicalUrl, other: &CanonicalUrl) -> bool {
-    one == other || one.path() == other.path() && !names_a_page(other)
+fn is_start_page(starts: &StartUrls, url: &CanonicalUrl) -> bool {
+    starts.contains(url) || starts.has_path(url.path()) && !names_a_page(url)
 }
 
 fn is_home(url: &CanonicalUrl) -> bool {
@@ -291,8 +291,10 @@ fn is_among(words: &str, word: &str) -> bool {
 fn a_home_page_may_have_a_language_and_a_script_at_the_root_other_pages() {
     let url = |path: &str| CanonicalUrl::new(format!("http://a.example{path}").parse().unwrap(), &[]).unwrap();
     let is_home = |path: &str| is_home(&url(path));
-    assert!(is_same_page(&url("/list"), &url("/list?page=1")));
-    assert!(!is_same_page(&url("/"), &url("/?p=123")));
+    let start = vec![url("/list").into(), url("/").into()];
+    let starts = StartUrls::of(&crate::source::Source { start, ..Default::default() });
+    assert!(is_start_page(&starts, &url("/list?page=1")));
+    assert!(!is_start_page(&starts, &url("/?p=123")));
     assert!(is_home_of(&url("/it/lamp"), &url("/it/")));
     assert!(!is_home_of(&url("/help-desk"), &url("/it/")));
     for home in

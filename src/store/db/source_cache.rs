@@ -3,26 +3,25 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::error::{DbError, Result};
-use super::settings::parse_settings;
+use crate::model::url::Fingerprint;
 use crate::source::Source;
 
-/// Parsed settings by their stored text, since parsing compiles regular expressions.
+/// Parsed settings by their `settings_key`. They may be large, and parsing them compiles regular expressions.
 #[derive(Default)]
-pub struct SourceCache(HashMap<String, Arc<Source>>);
+pub struct SourceCache(HashMap<Fingerprint, Arc<Source>>);
 
 impl SourceCache {
+    /// At this size, the sources that nothing else is using are dropped.
     const CAPACITY: usize = 256;
 
-    pub fn parse(&mut self, settings: String) -> Result<Arc<Source>, DbError> {
-        if let Some(source) = self.0.get(&settings) {
-            return Ok(source.clone());
+    pub fn get(&self, key: Fingerprint) -> Option<Arc<Source>> {
+        self.0.get(&key).cloned()
+    }
+
+    pub fn insert(&mut self, key: Fingerprint, source: Arc<Source>) {
+        if self.0.len() >= Self::CAPACITY {
+            self.0.retain(|_, source| Arc::strong_count(source) > 1);
         }
-        if self.0.len() == Self::CAPACITY {
-            self.0.clear();
-        }
-        let source: Arc<Source> = Arc::new(parse_settings(&settings)?);
-        self.0.insert(settings, source.clone());
-        Ok(source)
+        self.0.insert(key, source);
     }
 }

@@ -1,6 +1,7 @@
 //! Finding a job by its id or its source, and creating one.
 
 use super::row::Job;
+use super::settings;
 use crate::model::JobId;
 use crate::model::job::{JobKind, JobStats, JobStatus};
 use crate::model::mask::{MASK, is_shown_as};
@@ -66,13 +67,9 @@ pub fn create(tx: &mut Tx<'_>, name: &str, source: &Source) -> Result<JobId, DbE
     let stats = JobStats { positions: is_followed.then_some(0), ..JobStats::default() };
     let bad_lines = serde_json::to_string(&BadLines::default())?;
     let stats = serde_json::to_string(&stats)?;
-    tx.one(
-        "INSERT INTO jobs (source, settings, status, bad_lines, tally, findings, started_at, resumed_at, series,
-         revision)
-         VALUES ($1, $2, $3, $4, $5, '[]', $6, $6, $7, (SELECT revision FROM sources WHERE name = $1
-           AND settings = $2))
-         RETURNING id",
-        &values![name, serde_json::to_string(source)?, JobStatus::Queued, bad_lines, stats, tx.now, source.job_kind()],
-    )?
-    .take()
+    let sql = "INSERT INTO jobs (source, status, bad_lines, tally, findings, started_at, resumed_at, series)
+               VALUES ($1, $2, $3, $4, '[]', $5, $5, $6) RETURNING id";
+    let job = tx.one(sql, &values![name, JobStatus::Queued, bad_lines, stats, tx.now, source.job_kind()])?.take()?;
+    settings::save(tx, job, source)?;
+    Ok(job)
 }

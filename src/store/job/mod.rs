@@ -9,5 +9,6 @@ pub mod lookup;
 pub mod readings;
 pub mod roots;
 pub mod row;
+pub mod settings;
 pub mod snapshot;
 pub mod transaction;

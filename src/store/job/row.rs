@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::settings;
 use crate::archive::Folder;
 use crate::compose::MessageContext;
 use crate::model::JobId;
@@ -50,7 +51,7 @@ impl Job {
     /// Reads a job's row. `lock` is a locking clause, or is empty.
     pub(super) fn select(tx: &mut Tx<'_>, id: JobId, lock: &str) -> Result<Self, DbError> {
         let sql = format!(
-            "SELECT source, settings, status, seeded, seeds_private, bad_lines, tally, findings,
+            "SELECT source, settings_key, status, seeded, seeds_private, bad_lines, tally, findings,
                     started_at, resumed_at, last_progress_at, finished_at, refusal, halted, accepts_drop,
                     acknowledged_at, revision,
                     incarnation, is_urgent, is_submitted, retried_at FROM jobs WHERE id = $1 {lock}"
@@ -59,7 +60,7 @@ impl Job {
         Ok(Self {
             id,
             name: row.take()?,
-            source: tx.sources.parse(row.take()?)?,
+            source: settings::load(tx, id, row.take()?)?,
             status: row.take()?,
             seeded: row.take()?,
             seeds_private: row.take()?,

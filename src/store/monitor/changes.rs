@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::compose::{Digest, DigestItem, Draft, masked};
 use crate::model::JobId;
 use crate::model::diff::{Change, Event};
+use crate::model::mask::OwnKeys;
 use crate::model::time::{Timestamp, millis};
 use crate::model::units::counted;
 use crate::store::db::{DbError, PAGE_SIZE, Result, Row, Store, Tx, paged, values};
@@ -21,6 +22,7 @@ const LATEST: usize = 100;
 /// Collects one cycle's events, and writes them to the history and the outbox.
 pub struct ChangeWriter<'a> {
     job: &'a Job,
+    own_keys: OwnKeys,
     digest: Digest<'a>,
     /// The events that are not in the history yet.
     unstored: Vec<Change>,
@@ -41,7 +43,7 @@ pub struct Summary {
 
 impl Extend<Change> for ChangeWriter<'_> {
     fn extend<I: IntoIterator<Item = Change>>(&mut self, changes: I) {
-        for change in changes.into_iter().map(|change| masked(change, &self.job.source)) {
+        for change in changes.into_iter().map(|change| masked(change, &self.own_keys)) {
             match change.event {
                 Event::New => self.summary.new += 1,
                 Event::Returned => self.summary.returned += 1,
@@ -60,7 +62,15 @@ impl Extend<Change> for ChangeWriter<'_> {
 impl<'a> ChangeWriter<'a> {
     pub fn new(tx: &mut Tx<'_>, job: &'a Job) -> Result<Self, DbError> {
         let digest = Digest::new(job.context(tx.now), &undelivered::unreported_failures(tx, job)?);
-        Ok(Self { job, digest, unstored: Vec::new(), has_any: false, slid_in: None, summary: Summary::default() })
+        Ok(Self {
+            job,
+            own_keys: job.source.own_keys(),
+            digest,
+            unstored: Vec::new(),
+            has_any: false,
+            slid_in: None,
+            summary: Summary::default(),
+        })
     }
 
     /// Whether any event is of a kind that the source announces.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::changes::ChangeWriter;
 use super::schedule::schedule;
-use super::state::{MonitorState, load_problems, save_problems};
+use super::state::{MonitorState, load_field_history, load_problems, save_field_history, save_problems};
 use super::upgrade::load_state;
 use super::{cached_pages, copy, corrections, items, pages, rekey};
 use crate::diff::{Alerts, Comparison, CycleOutcome, CycleSurvey, FoundItem, Item, ItemCounts, KnownPages, Windows};
@@ -157,8 +157,10 @@ fn compare<'a>(
 ) -> Result<Compared<'a>, DbError> {
     let mut old_items = corrections::correct(tx, job, state, &mut survey)?;
     rekey::move_items(tx, job, &survey, state)?;
+    let mut field_history = load_field_history(tx, &job.name)?;
     let (findings, broken_fields) =
-        take_census(tx, job, &survey)?.judge(&mut survey, &mut state.fields, job.accepts_drop);
+        take_census(tx, job, &survey)?.judge(&mut survey, &mut field_history, job.accepts_drop);
+    save_field_history(tx, &job.name, &field_history)?;
     if job.source.is_window() {
         let mut windows = Windows::default();
         items::for_sightings(tx, job.id, |request, key, item| windows.add(&survey, request, key, item))?;

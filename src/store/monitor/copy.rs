@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::items::BATCH;
 use super::pages;
-use super::state::{MonitorState, key_under};
+use super::state::{MonitorState, key_under, load_field_history, save_field_history};
 use super::upgrade::load_state;
 use crate::diff::{CycleSurvey, ItemOccurrence, KnownPages};
 use crate::model::JobId;
@@ -33,9 +33,10 @@ pub fn copy_baseline(
         let known = pages::load(tx, &other.name)?;
         if theirs.has_baseline && known.iter().all(|(id, page)| page.parent.is_some() || seeds.contains(id)) {
             state.has_baseline = true;
-            state.fields = theirs.fields;
             state.key_stamp = theirs.key_stamp;
             state.former_names = [theirs.former_names, vec![other.name.clone()]].concat();
+            let field_history = load_field_history(tx, &other.name)?;
+            save_field_history(tx, &job.name, &field_history)?;
             copy_pages(tx, &job.name, &known)?;
             copy_items(tx, &other.name, &job.name)?;
             rekey_sightings(tx, job, state)?;

@@ -14,7 +14,7 @@ use crate::model::request::{Page, Record, Request};
 use crate::model::request_data::{NewRequest, PaginationState, RequestMeta};
 use crate::model::schedule::Cadence;
 use crate::model::url::Fingerprint;
-use crate::source::Source;
+use crate::source::{Source, WatchedByRule};
 use crate::store::db::{DbError, Result, Tx, values};
 use crate::store::job::row::Job;
 use crate::store::results::records::{Completed, CompletedRecords, rank};
@@ -56,13 +56,14 @@ impl BaselineLookup {
         let known: HashMap<_, _> = records().map(key).zip(items::load(tx, records().map(key))?).collect();
         let item = |record: &Record| known.get(&key(record))?.as_ref();
 
+        let watched = WatchedByRule::of(source);
         let mut rows = Vec::new();
         for &(request, page) in &pages {
-            let terms = source.watched_fields(page.rule.as_deref(), true);
+            let terms = watched.get(page.rule.as_deref(), true);
             for record in &page.records {
                 let sighting = sighting(request, page, record)?;
                 let told = item(record).and_then(|item| item.told.as_ref());
-                if let Some(told) = told.filter(|told| is_detail_current(told, &sighting, &terms, record.key, job)) {
+                if let Some(told) = told.filter(|told| is_detail_current(told, &sighting, terms, record.key, job)) {
                     let fields = with_detail(sighting.listed.clone(), told.detail.clone().unwrap_or_default());
                     let fetched_at = told.detail_at.unwrap_or(page.fetched_at);
                     let completed = Completed { fields: serde_json::to_string(&fields)?, fetched_at };

@@ -26,7 +26,6 @@ pub struct MonitorState {
     /// Some cycle has read something.
     pub has_baseline: bool,
     pub trouble: DegradedStreak,
-    pub(super) fields: Vec<FieldHistory>,
     /// See [`crate::source::Source::keying`], as of the last cycle.
     pub(super) key_stamp: Option<Stamp>,
     /// The page limit of the last cycle.
@@ -63,6 +62,16 @@ impl MonitorState {
 
 pub fn key_under(key: Fingerprint, name: &str) -> Fingerprint {
     Fingerprint::of(&[&key.0, name.as_bytes()].concat())
+}
+
+/// It has an entry for each feed, so it is kept out of [`MonitorState`], which every commit reads.
+pub fn load_field_history(tx: &mut Tx<'_>, name: &str) -> Result<Vec<FieldHistory>, DbError> {
+    tx.one("SELECT field_history FROM monitors WHERE source = $1", &values![name])?.json()
+}
+
+pub fn save_field_history(tx: &mut Tx<'_>, name: &str, history: &[FieldHistory]) -> Result<(), DbError> {
+    let row = values![name, serde_json::to_string(history)?];
+    tx.execute("UPDATE monitors SET field_history = $2 WHERE source = $1", &row).map(drop)
 }
 
 pub fn load_problems(tx: &mut Tx<'_>, name: &str) -> Result<KnownProblems, DbError> {

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::items::{self, BATCH};
 use super::pages;
-use super::state::MonitorState;
+use super::state::{MonitorState, save_field_history};
 use crate::diff::{CycleSurvey, Item, ItemCounts, KnownPages, PageId, Presence, Version};
 use crate::model::diff::Stamp;
 use crate::model::request_data::RequestMeta;
@@ -79,7 +79,9 @@ fn convert(tx: &mut Tx<'_>, name: &str, state: &mut MonitorState) -> Result<(), 
     })?;
 
     let census = convert_items(tx, name, &survey, &index)?;
-    census.judge(&mut survey, &mut state.fields, true);
+    let mut field_history = Vec::new();
+    census.judge(&mut survey, &mut field_history, true);
+    save_field_history(tx, name, &field_history)?;
     let mut known = survey.coverage.to_known();
     for (id, page) in &mut known {
         page.is_of_format_1 = true;

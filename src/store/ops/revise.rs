@@ -16,7 +16,7 @@ use crate::store::frontier::request_rows::RequestRow;
 use crate::store::frontier::requeue::{self, read_again, update_batch};
 use crate::store::job::roots::all_roots;
 use crate::store::job::transaction::JobTransaction;
-use crate::store::job::{captures, history};
+use crate::store::job::{captures, history, settings};
 use crate::store::results::{evidence, omissions};
 
 /// Changes a job's settings, and returns those that it had.
@@ -37,9 +37,7 @@ pub fn revise(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, source: &Source) -> 
             folder.inspect(extent)?;
         }
     }
-    let sql = "UPDATE jobs SET settings = $2, refusal = NULL, revision = (SELECT revision FROM sources
-                   WHERE name = source AND settings = $2) WHERE id = $1";
-    tx.execute(sql, &values![job, serde_json::to_string(source)?])?;
+    settings::save(tx, job, source)?;
     tx.execute("DELETE FROM refusals WHERE job_id = $1", &values![job])?;
     history::record(tx, job, EventKind::Revised, &source.changes_from(&old).join("; "))?;
     requeue::recall(tx, job_tx)?;

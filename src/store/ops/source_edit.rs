@@ -1,5 +1,7 @@
 //! Which of a job's requests an edit of its source could give another outcome.
 
+use foldhash::HashSet;
+
 use crate::model::failure::Reason;
 use crate::model::job::JobStats;
 use crate::model::request::{RequestKind, RequestState};
@@ -24,7 +26,9 @@ pub struct SourceEdit<'a> {
 
 impl<'a> SourceEdit<'a> {
     pub fn new(old: &'a Source, new: &'a Source, stats: &JobStats) -> Self {
-        let adds_starts = new.scope.follow != Follow::Nothing && new.start.iter().any(|url| !old.start.contains(url));
+        let old_starts: HashSet<_> = old.start.iter().collect();
+        let adds_starts =
+            new.scope.follow != Follow::Nothing && new.start.iter().any(|start| !old_starts.contains(start));
         Self {
             old,
             new,

@@ -17,6 +17,7 @@ use crate::fetch::zone_of;
 use crate::model::address::Zone;
 use crate::model::request::RequestKind;
 use crate::model::request_data::{NewRequest, Object, RequestDataFields};
+use crate::model::scope::Sites;
 use crate::model::text::hide_credentials;
 use crate::model::url::CanonicalUrl;
 use crate::parse::json::{describe_error, quote_big_integers};
@@ -56,10 +57,11 @@ pub async fn submit(State(app): Shared, Path(name): Path<String>, body: Bytes) -
                 "{name} has `max_pages`, which could skip posted URLs; bound it by `max_depth` instead"
             )));
         }
+        let homes = Sites::of(source.start.iter().map(|start| &start.url).chain(&source.sitemaps));
         let mut urls = Vec::new();
         let mut rejected = Vec::new();
         for (index, PostedUrl { url, data }) in entries.into_iter().enumerate() {
-            match seed(&url, data, &source) {
+            match seed(&url, data, &source, &homes) {
                 Ok(seed) => urls.push(seed),
                 Err(error) => rejected.push(Rejection { index, url: hide_credentials(&url).into(), error }),
             }
@@ -112,10 +114,9 @@ fn describe_bad_entry(entries: &[Value]) -> String {
 }
 
 /// Turns a posted URL and its data into a request, or says why it is rejected.
-fn seed(text: &str, data: Value, source: &Source) -> std::result::Result<NewRequest, String> {
+fn seed(text: &str, data: Value, source: &Source, homes: &Sites) -> std::result::Result<NewRequest, String> {
     let url = CanonicalUrl::seed(text.trim(), &source.scope.strip_params).map_err(|error| error.to_string())?;
-    let seed_urls: Vec<_> = source.seeds().map(|seed| seed.url).collect();
-    source.scope.admits_submission(&seed_urls, &url).map_err(|rejection| rejection.to_string())?;
+    source.scope.admits_submission(homes, &url).map_err(|rejection| rejection.to_string())?;
     if data.to_string().len() > MAX_DATA_BYTES {
         return Err("its `data` is over 64 KiB".into());
     }

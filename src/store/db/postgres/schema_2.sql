@@ -101,3 +101,14 @@ CREATE TABLE commands (
     is_starting bigint NOT NULL,
     PRIMARY KEY (source, kind)
 );
+
+CREATE TABLE job_settings (
+    job_id bigint PRIMARY KEY,
+    settings text NOT NULL
+);
+INSERT INTO job_settings SELECT id, settings FROM jobs;
+ALTER TABLE jobs ADD COLUMN settings_key bytea;
+UPDATE jobs SET settings_key = substring(sha256(convert_to(settings, 'UTF8')) FOR 16);
+ALTER TABLE jobs DROP COLUMN settings;
+
+ALTER TABLE monitors ADD COLUMN field_history text NOT NULL DEFAULT '[]';

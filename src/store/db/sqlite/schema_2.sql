@@ -123,3 +123,17 @@ CREATE TABLE commands (
     is_starting INTEGER NOT NULL, -- it has yet to join as a worker
     PRIMARY KEY (source, kind)
 ) STRICT;
+
+-- Most transactions read and write a job's row, so its settings, which may be large, are kept apart.
+CREATE TABLE job_settings (
+    job_id INTEGER PRIMARY KEY,
+    settings TEXT NOT NULL -- JSON
+) STRICT;
+INSERT INTO job_settings SELECT id, settings FROM jobs;
+ALTER TABLE jobs DROP COLUMN settings;
+-- Jobs that have the same key have the same settings. It is a hash of them, or random for a job of format 1.
+ALTER TABLE jobs ADD COLUMN settings_key BLOB;
+UPDATE jobs SET settings_key = randomblob(16);
+
+-- JSON: how well each feed has filled each optional field.
+ALTER TABLE monitors ADD COLUMN field_history TEXT NOT NULL DEFAULT '[]';
