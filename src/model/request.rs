@@ -22,7 +22,7 @@ pub use super::link::Link;
 pub use super::request_kind::RequestKind;
 
 /// A hash of one version of a source's seeds. A seed whose stamp is out of date has been taken out of its list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct SeedStamp(pub i64);
 
 impl SeedStamp {

@@ -86,8 +86,10 @@ impl Root {
     }
 }
 
-fn host_and_path(url: &CanonicalUrl) -> &str {
-    &url.as_url()[Position::BeforeHost..Position::AfterPath]
+/// The text of each root that would cover a URL.
+pub fn directories_above(url: &CanonicalUrl) -> impl Iterator<Item = &str> {
+    let location = &url.as_url()[Position::BeforeHost..Position::AfterPath];
+    location.bytes().enumerate().filter(|&(_, byte)| byte == b'/').map(|(at, _)| &location[..=at])
 }
 
 /// The directories that a crawl stays under when no `include` says otherwise.
@@ -96,8 +98,7 @@ pub struct Roots(HashSet<String>);
 
 impl Roots {
     pub fn cover(&self, url: &CanonicalUrl) -> bool {
-        let location = host_and_path(url);
-        location.bytes().enumerate().any(|(at, byte)| byte == b'/' && self.0.contains(&location[..=at]))
+        directories_above(url).any(|directory| self.0.contains(directory))
     }
 }
 

@@ -236,6 +236,9 @@ impl StoreSession {
         // Jobs are read after the claims, so that their settings and roots are at least as new as the requests.
         answer.job_snapshots =
             batch.jobs.iter().map(|&(job, roots)| store.job_snapshot(job, roots)).collect::<Result<_>>()?;
+        for job_snapshot in answer.job_snapshots.iter().filter(|job_snapshot| job_snapshot.has_pending_edits) {
+            store.continue_edit(job_snapshot.job)?;
+        }
         answer.lacks_disk = self.disk_guard.check(store, worker, self.archive_writers.least_free_space())?;
         answer.halted = std::mem::take(&mut self.archive_writers.failures);
         if batch.lists_offers {

@@ -417,6 +417,10 @@ impl Engine {
 
     /// Starts or stops a job as its snapshot requires. Returns the error if this worker cannot run it.
     fn apply_job_snapshot(&mut self, job_snapshot: &JobSnapshot) -> Option<SetupError> {
+        if job_snapshot.has_pending_edits {
+            // Each batch takes the edit one step further.
+            self.heartbeat.beat_soon();
+        }
         match self.active_jobs.update(job_snapshot, &self.config.environment)? {
             Change::Started => {
                 self.scheduler.add_job(job_snapshot.job, job_snapshot.source.clone());

@@ -12,7 +12,7 @@ use crate::store::sources::submissions;
 const SENT_MESSAGES_KEPT: Duration = Duration::from_hours(30 * 24);
 
 /// The statements that delete a job. Rows are deleted before the rows through which they are found.
-const STATEMENTS: [&str; 20] = [
+const STATEMENTS: [&str; 22] = [
     "DELETE FROM readings WHERE job_id = $1",
     "DELETE FROM captures WHERE file_id IN (SELECT id FROM archive_files WHERE job_id = $1)",
     "DELETE FROM archive_files WHERE job_id = $1",
@@ -31,6 +31,8 @@ const STATEMENTS: [&str; 20] = [
     "DELETE FROM digests WHERE job_id = $1",
     "DELETE FROM sightings WHERE job_id = $1 AND id > 0",
     "DELETE FROM assignments WHERE job_id = $1",
+    "DELETE FROM pending_edits WHERE job_id = $1",
+    "DELETE FROM removals WHERE job_id = $1",
     "DELETE FROM job_settings WHERE job_id = $1",
     "DELETE FROM jobs WHERE id = $1",
 ];

@@ -17,6 +17,7 @@ pub mod settings;
 mod source_cache;
 pub mod sql;
 pub mod sqlite;
+pub mod steps;
 pub mod value;
 
 pub(super) use connection::Store;
@@ -28,4 +29,5 @@ pub(super) use paging::{BATCH_SIZE, Cursor, PAGE_SIZE, PageRequest, Paged, paged
 
 pub(super) use settings::parse_settings;
 pub(super) use sql::{Access, Bulk, Disk, StatementResult, Tx};
+pub(super) use steps::{BoundedDelete, OwnedRows, let_others_write};
 pub(super) use value::{Row, Value, values};

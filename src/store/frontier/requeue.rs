@@ -1,9 +1,12 @@
 //! Putting claimed or finished requests back in their queues.
 
+use foldhash::HashSet;
+
 use super::request_rows::{RequestRow, RequestRows};
-use crate::model::RequestId;
+use crate::model::omission::OmissionReason;
 use crate::model::request::RequestState;
 use crate::model::url::{CanonicalUrl, Fingerprint};
+use crate::model::{JobId, RequestId};
 use crate::store::db::{BATCH_SIZE, DbError, Result, Row, Tx, values};
 use crate::store::job::transaction::JobTransaction;
 
@@ -25,26 +28,63 @@ pub fn read_again(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, requests: &[Fing
     Ok(requeued)
 }
 
-/// Applies `change` to the next batch of the job's requests. Returns the id to continue after, or `None` at the end.
-pub fn update_batch(
-    tx: &mut Tx<'_>,
-    job_tx: &mut JobTransaction,
+/// Some of a job's requests, in the order of their ids. A pass over all of them takes one batch at a time.
+pub struct RequestBatch {
     after: RequestId,
-    mut change: impl FnMut(&CanonicalUrl, &mut RequestRow),
-) -> Result<Option<RequestId>, DbError> {
-    let batch: Vec<(RequestId, _, CanonicalUrl)> = tx.rows(
-        "SELECT id, fingerprint, url FROM requests WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3",
-        &values![job_tx.job.id, after, BATCH_SIZE],
-        |row| Ok((row.take()?, row.take()?, row.take()?)),
-    )?;
-    let mut rows = RequestRows::load(tx, job_tx.job.id, batch.iter().map(|&(_, fingerprint, _)| fingerprint))?;
-    for (_, fingerprint, url) in &batch {
-        if let Some(row) = rows.get(*fingerprint) {
-            change(url, row);
-        }
+    requests: Vec<(RequestId, Fingerprint, CanonicalUrl)>,
+}
+
+impl RequestBatch {
+    pub fn load(tx: &mut Tx<'_>, job: JobId, after: RequestId) -> Result<Self, DbError> {
+        let requests = tx.rows(
+            "SELECT id, fingerprint, url FROM requests WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3",
+            &values![job, after, BATCH_SIZE],
+            |row| Ok((row.take()?, row.take()?, row.take()?)),
+        )?;
+        Ok(Self { after, requests })
     }
-    rows.save(tx, job_tx)?;
-    Ok(batch.last().map(|&(id, ..)| id))
+
+    /// The id to continue after, or `None` at the end.
+    pub fn cursor(&self) -> Option<RequestId> {
+        self.requests.get(BATCH_SIZE - 1).map(|&(id, ..)| id)
+    }
+
+    pub fn urls(&self) -> impl Iterator<Item = &CanonicalUrl> {
+        self.requests.iter().map(|(.., url)| url)
+    }
+
+    /// Applies `change` to each request, and saves them.
+    pub fn update(
+        &self,
+        tx: &mut Tx<'_>,
+        job_tx: &mut JobTransaction,
+        mut change: impl FnMut(&CanonicalUrl, &mut RequestRow),
+    ) -> Result<(), DbError> {
+        let mut rows = RequestRows::load(tx, job_tx.job.id, self.requests.iter().map(|&(_, identity, _)| identity))?;
+        for (_, identity, url) in &self.requests {
+            if let Some(row) = rows.get(*identity) {
+                change(url, row);
+            }
+        }
+        rows.save(tx, job_tx)
+    }
+
+    /// Requeues the chosen pages that have an omission which degrades, and gives their number.
+    pub fn read_incomplete_again(
+        &self,
+        tx: &mut Tx<'_>,
+        job_tx: &mut JobTransaction,
+        is_chosen: impl Fn(&CanonicalUrl) -> bool,
+    ) -> Result<u64, DbError> {
+        let Some(&(last, ..)) = self.requests.last() else { return Ok(0) };
+        let sql = "SELECT DISTINCT request_id, loss FROM omissions WHERE job_id = $1 AND request_id > $2 AND request_id <= $3";
+        let omissions: Vec<(RequestId, OmissionReason)> =
+            tx.rows(sql, &values![job_tx.job.id, self.after, last], |row| Ok((row.take()?, row.take()?)))?;
+        let incomplete: HashSet<_> =
+            omissions.into_iter().filter(|(_, loss)| loss.degrades()).map(|(id, _)| id).collect();
+        let pages = self.requests.iter().filter(|(id, _, url)| incomplete.contains(id) && is_chosen(url));
+        read_again(tx, job_tx, &pages.map(|&(_, identity, _)| identity).collect::<Vec<_>>())
+    }
 }
 
 /// Puts back every claimed request of the job, so that no outcome which is on its way is accepted.

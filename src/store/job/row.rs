@@ -41,6 +41,8 @@ pub struct Job {
     pub is_submitted: bool,
     /// When `retry` last reopened it. Its deadline counts from then.
     pub retried_at: Option<Timestamp>,
+    /// An edit has yet to reach all its requests. Until then, none is claimed and the job gets no verdict.
+    pub has_pending_edits: bool,
 }
 
 impl Job {
@@ -54,7 +56,8 @@ impl Job {
             "SELECT source, settings_key, status, seeded, seeds_private, bad_lines, tally, findings,
                     started_at, resumed_at, last_progress_at, finished_at, refusal, halted, accepts_drop,
                     acknowledged_at, revision,
-                    incarnation, is_urgent, is_submitted, retried_at FROM jobs WHERE id = $1 {lock}"
+                    incarnation, is_urgent, is_submitted, retried_at, has_pending_edits
+             FROM jobs WHERE id = $1 {lock}"
         );
         let mut row = tx.row(&sql, &values![id])?.ok_or(DbError::Pruned(id))?;
         Ok(Self {
@@ -80,6 +83,7 @@ impl Job {
             is_urgent: row.take()?,
             is_submitted: row.take()?,
             retried_at: row.take()?,
+            has_pending_edits: row.take()?,
         })
     }
 

@@ -25,6 +25,8 @@ pub struct JobSnapshot {
     pub incarnation: u32,
     pub seeded: bool,
     pub seeds_private: bool,
+    /// See [`Store::continue_edit`].
+    pub has_pending_edits: bool,
     pub stats: JobStats,
     /// If nothing is claimed and something is left: when a backoff or a `Retry-After` first lets it go on.
     pub idle_until: Option<Timestamp>,
@@ -44,6 +46,7 @@ impl JobSnapshot {
             incarnation: 0,
             seeded: true,
             seeds_private: false,
+            has_pending_edits: false,
             stats: JobStats::default(),
             idle_until: None,
             roots: Vec::new(),
@@ -58,7 +61,7 @@ impl JobSnapshot {
         let awaits_seeds =
             !seeded && (stats.left() == 0 || source.scope.follow == Follow::AllSeeds && stats.processing == 0);
         let is_far_off = self.idle_until.zip(max_wait).is_some_and(|(due, max_wait)| due > now + max_wait);
-        !self.status.is_runnable() || awaits_seeds || is_far_off
+        !self.status.is_runnable() || !self.has_pending_edits && (awaits_seeds || is_far_off)
     }
 }
 
@@ -71,7 +74,7 @@ impl Store {
                 job => job?,
             };
             let folder = loaded.folder();
-            let Job { name, source, status, incarnation, seeded, seeds_private, stats, .. } = loaded;
+            let Job { name, source, status, incarnation, seeded, seeds_private, has_pending_edits, stats, .. } = loaded;
             let idle_until = idle_until(tx, job, &stats)?;
             let (roots, roots_cursor) = roots_after(tx, job, roots_cursor)?;
             Ok(JobSnapshot {
@@ -83,6 +86,7 @@ impl Store {
                 incarnation,
                 seeded,
                 seeds_private,
+                has_pending_edits,
                 stats,
                 idle_until,
                 roots,

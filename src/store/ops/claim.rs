@@ -57,7 +57,7 @@ fn take_requests(
     job_tx: &mut JobTransaction,
     pending_claims: &mut [PendingClaim<'_>],
 ) -> Result<(), DbError> {
-    if !job_tx.job.status.is_runnable() {
+    if !job_tx.job.status.is_runnable() || job_tx.job.has_pending_edits {
         return Ok(());
     }
     let job = job_tx.job.id;
@@ -155,7 +155,8 @@ fn find_due_times(
         if noted != due_at {
             corrections.push(values![wanted.queue, due_at, due_at.map(|due| due.max(now))]);
         }
-        let held_back = due_at == Some(Timestamp::EPOCH) && job_tx.job.claimable() == 0;
+        let held_back = due_at == Some(Timestamp::EPOCH) && job_tx.job.claimable() == 0
+            || job_tx.job.has_pending_edits && due_at.is_some_and(|due| due <= now);
         claim.due_at = if held_back { Some(now + RECHECK) } else { due_at };
     }
     tx.each("UPDATE queues SET due_at = $2, turn_at = $3 WHERE id = $1", corrections)?;

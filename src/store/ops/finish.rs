@@ -24,24 +24,11 @@ pub fn close_job(tx: &mut Tx<'_>, mut job_tx: JobTransaction) -> Result<BTreeMap
         return Ok(BTreeMap::new());
     }
     reopen_if_work_is_left(&mut job_tx.job, tx.now);
-    if let Some(halt) = job_tx.job.reason_to_halt(tx.now) {
-        requeue::recall(tx, &mut job_tx)?;
-        give_verdict(tx, &mut job_tx.job, Some(halt))?;
-    }
-    job_tx.wake_queues(tx)?;
-    enforce_page_limit(tx, &mut job_tx.job)?;
-    waiting::stop_waiting(tx, &mut job_tx)?;
-    if needs_verdict(&job_tx) {
-        // This may queue some pages again.
-        redirects::review_redirects(tx, &mut job_tx)?;
+    if job_tx.job.has_pending_edits {
+        // Its totals mean nothing until the edits are done.
         job_tx.wake_queues(tx)?;
-    }
-    if needs_verdict(&job_tx) {
-        give_verdict(tx, &mut job_tx.job, None)?;
-        tx.execute(
-            "UPDATE queues SET due_at = NULL, turn_at = NULL WHERE job_id = $1 AND turn_at IS NOT NULL",
-            &values![job_tx.job.id],
-        )?;
+    } else {
+        finish_if_done(tx, &mut job_tx)?;
     }
     if job_tx.job != job_tx.as_opened {
         job_tx.job.save(tx)?;
@@ -49,8 +36,32 @@ pub fn close_job(tx: &mut Tx<'_>, mut job_tx: JobTransaction) -> Result<BTreeMap
     Ok(job_tx.wakes)
 }
 
+/// Applies the job's limits, and gives it a verdict if it must stop or has nothing left.
+fn finish_if_done(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), DbError> {
+    if let Some(halt) = job_tx.job.reason_to_halt(tx.now) {
+        requeue::recall(tx, job_tx)?;
+        give_verdict(tx, &mut job_tx.job, Some(halt))?;
+    }
+    job_tx.wake_queues(tx)?;
+    enforce_page_limit(tx, &mut job_tx.job)?;
+    waiting::stop_waiting(tx, job_tx)?;
+    if needs_verdict(job_tx) {
+        // This may queue some pages again.
+        redirects::review_redirects(tx, job_tx)?;
+        job_tx.wake_queues(tx)?;
+    }
+    if needs_verdict(job_tx) {
+        give_verdict(tx, &mut job_tx.job, None)?;
+        tx.execute(
+            "UPDATE queues SET due_at = NULL, turn_at = NULL WHERE job_id = $1 AND turn_at IS NOT NULL",
+            &values![job_tx.job.id],
+        )?;
+    }
+    Ok(())
+}
+
 fn reopen_if_work_is_left(job: &mut Job, now: Timestamp) {
-    if job.stats.left() > 0 && job.status.is_finished() && !job.is_halted {
+    if (job.stats.left() > 0 || job.has_pending_edits) && job.status.is_finished() && !job.is_halted {
         job.status = JobStatus::Retryable;
         job.findings = Vec::new();
         job.finished_at = None;

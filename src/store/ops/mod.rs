@@ -3,7 +3,8 @@
 //! A job is opened (`open_job`, `cycles`) and seeded (`seed`). A worker leases hosts (`heartbeat`), claims their
 //! requests (`claim`) and commits the outcomes (`commit`, `settle`). Users and the watchdog step in through `control`,
 //! `retry` and `recovery`. Each locks hosts before jobs, and passes every job that it has changed to
-//! `finish::close_job`, so a job finishes in the very transaction that leaves it nothing to do.
+//! `finish::close_job`, so a job finishes in the very transaction that leaves it nothing to do. Work that grows with
+//! the job is done in steps (`pending_edits`).
 
 pub mod claim;
 pub mod commit;
@@ -15,11 +16,13 @@ mod frontier_update;
 pub mod heartbeat;
 pub mod membership;
 pub mod open_job;
+pub mod pending_edits;
 pub mod recovery;
 pub mod release;
+mod rescope;
 pub mod retry;
 pub mod revise;
 pub mod seed;
 pub mod settle;
 mod source_edit;
-pub mod unseed;
+mod unseed;

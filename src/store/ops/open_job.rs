@@ -29,9 +29,10 @@ pub struct OpenedJob {
 
 impl Store {
     /// Resumes the source's latest job with the source's current settings, or starts a new job.
+    /// It takes several transactions if the settings of a large job have changed.
     pub fn open_job(&mut self, name: &str, source: &Source, options: OpenOptions) -> Result<OpenedJob> {
         self.write(membership::remove_dead_workers)?;
-        self.write(|tx| {
+        let opened = self.write(|tx| {
             tx.database.lock_store()?;
             tx.database.notify_workers()?;
             let latest = load_latest(tx, name, source.job_kind())?;
@@ -52,6 +53,8 @@ impl Store {
                 changes: resumed.map(|_| source.changes_from(&old)),
                 is_mended: was_failing && old.rules != source.rules,
             })
-        })
+        })?;
+        self.finish_edits(opened.job)?;
+        Ok(opened)
     }
 }

@@ -2,24 +2,18 @@
 
 use std::sync::Arc;
 
+use super::pending_edits::{self, PendingEdit};
+use super::rescope::Rescope;
 use super::source_edit::SourceEdit;
-use crate::model::failure::Reason;
+use crate::model::JobId;
 use crate::model::history::EventKind;
-use crate::model::omission::OmissionReason;
-use crate::model::request::RequestState;
-use crate::model::scope::Root;
-use crate::model::url::CanonicalUrl;
-use crate::model::{JobId, RequestId};
 use crate::source::Source;
 use crate::store::db::{DbError, Result, Tx, values};
-use crate::store::frontier::request_rows::RequestRow;
-use crate::store::frontier::requeue::{self, read_again, update_batch};
-use crate::store::job::roots::all_roots;
+use crate::store::frontier::requeue;
 use crate::store::job::transaction::JobTransaction;
 use crate::store::job::{captures, history, settings};
-use crate::store::results::{evidence, omissions};
 
-/// Changes a job's settings, and returns those that it had.
+/// Changes a job's settings, and returns those that it had. Call `Store::finish_edits` after the commit.
 pub fn revise(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, source: &Source) -> Result<Arc<Source>, DbError> {
     let job = job_tx.job.id;
     let old = job_tx.job.source.clone();
@@ -42,7 +36,6 @@ pub fn revise(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, source: &Source) -> 
     history::record(tx, job, EventKind::Revised, &source.changes_from(&old).join("; "))?;
     requeue::recall(tx, job_tx)?;
     rescope(tx, job_tx, &old)?;
-    evidence::sweep(tx, job_tx)?;
     if (old.fetch.delay, old.fetch.robots) != (source.fetch.delay, source.fetch.robots) {
         forget_delays(tx, job)?;
     }
@@ -65,11 +58,12 @@ fn forget_delays(tx: &mut Tx<'_>, job: JobId) -> Result<(), DbError> {
     tx.execute(sql, &parameters).map(drop)
 }
 
-/// Brings a job's requests in line with its source, which was `old` until now.
-pub fn rescope(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, old: &Source) -> Result<(), DbError> {
+/// Starts to bring a job's requests in line with its source, which was `old` until now.
+fn rescope(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, old: &Source) -> Result<(), DbError> {
     let job = job_tx.job.id;
     let source = job_tx.job.source.clone();
-    let edit = SourceEdit::new(old, &source, &job_tx.job.stats);
+    let failing_rules: Vec<_> = job_tx.job.stats.failing_rules().cloned().collect();
+    let edit = SourceEdit::new(old, &source, &failing_rules);
     if !edit.affects_requests() {
         return Ok(());
     }
@@ -78,30 +72,6 @@ pub fn rescope(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, old: &Source) -> Re
     }
     // The roots of the wider scope come with the seeds, so the job must wait for those.
     job_tx.job.seeded &= source.scope.follow <= old.scope.follow;
-
-    let mut roots = all_roots(tx, job)?;
-    roots.extend(source.start.iter().map(|start| Root::of(&start.url)));
-    let mut change = |url: &CanonicalUrl, row: &mut RequestRow| {
-        let can_be_skipped = matches!(
-            row.state,
-            RequestState::Queued
-                | RequestState::Failed(..)
-                | RequestState::Dead(_)
-                | RequestState::Skipped(Reason::PageLimit)
-        );
-        match source.scope.admits(&roots, url, row.kind, row.depth) {
-            Ok(()) if edit.could_change_outcome(url, row) => row.requeue(),
-            Err(rejection) if can_be_skipped => row.skip(Reason::OutOfScope, rejection.to_string()),
-            _ => {}
-        }
-    };
-    let mut cursor = Some(RequestId(0));
-    while let Some(after) = cursor {
-        cursor = update_batch(tx, job_tx, after, &mut change)?;
-    }
-    if edit.changes_rules {
-        let pages = omissions::by_page(tx, &job_tx.job, OmissionReason::degrades)?;
-        read_again(tx, job_tx, &pages.iter().map(|page| page.identity).collect::<Vec<_>>())?;
-    }
-    Ok(())
+    let rescope = Rescope::new(old.clone(), Source::clone(&source), failing_rules);
+    pending_edits::begin(tx, job_tx, PendingEdit::Rescope(rescope.into()))
 }

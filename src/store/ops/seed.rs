@@ -1,7 +1,8 @@
 //! Adding seeds to a job, and marking it as fully seeded.
 
 use super::finish::close_job;
-use super::unseed;
+use super::pending_edits::{self, PendingEdit};
+use super::unseed::Unseed;
 use crate::model::JobId;
 use crate::model::request::SeedStamp;
 use crate::model::verdict::BadLines;
@@ -27,7 +28,8 @@ impl Store {
     }
 
     /// Says that the job has all its seeds, so that it ends when its queues do.
-    /// With a `stamp`, the seeds that an earlier version of its source gave and this one did not are taken out.
+    /// With a `stamp`, the seeds that an earlier version of its source gave and this one did not are taken out, which
+    /// takes several transactions if the job is large.
     pub fn finish_seeding(&mut self, job: JobId, bad_lines: &BadLines, stamp: Option<SeedStamp>) -> Result<()> {
         self.write(|tx| {
             let mut job_tx = JobTransaction::open(tx, job)?;
@@ -36,13 +38,14 @@ impl Store {
                 && !job_tx.job.is_sealed()
                 && !job_tx.job.source.is_monitor()
             {
-                unseed::remove_stale(tx, &mut job_tx, stamp)?;
+                pending_edits::begin(tx, &mut job_tx, PendingEdit::Unseed(Unseed::all_but(stamp)))?;
             }
             job_tx.job.seeded = true;
             job_tx.job.bad_lines.clone_from(bad_lines);
             let sql = "UPDATE sources SET asked_at = NULL WHERE name = $1 AND series = $2 AND asked_at IS NOT NULL";
             tx.execute(sql, &values![job_tx.job.name.as_str(), job_tx.job.source.job_kind()])?;
             close_job(tx, job_tx).map(drop)
-        })
+        })?;
+        self.finish_edits(job)
     }
 }

@@ -3,7 +3,6 @@
 use foldhash::HashSet;
 
 use crate::model::failure::Reason;
-use crate::model::job::JobStats;
 use crate::model::request::{RequestKind, RequestState};
 use crate::model::scope::Follow;
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
@@ -15,7 +14,7 @@ pub struct SourceEdit<'a> {
     old: &'a Source,
     new: &'a Source,
     /// A rule that has been failing is taken to be under repair, so only its failed pages are fetched again.
-    failing_rules: Vec<String>,
+    failing_rules: &'a [String],
     /// Whether the rules, or the rendering that they depend on, have changed.
     pub changes_rules: bool,
     /// Whether links are followed, and there is a new start URL whose directory is now in scope.
@@ -25,14 +24,14 @@ pub struct SourceEdit<'a> {
 }
 
 impl<'a> SourceEdit<'a> {
-    pub fn new(old: &'a Source, new: &'a Source, stats: &JobStats) -> Self {
+    pub fn new(old: &'a Source, new: &'a Source, failing_rules: &'a [String]) -> Self {
         let old_starts: HashSet<_> = old.start.iter().collect();
         let adds_starts =
             new.scope.follow != Follow::Nothing && new.start.iter().any(|start| !old_starts.contains(start));
         Self {
             old,
             new,
-            failing_rules: stats.failing_rules().cloned().collect(),
+            failing_rules,
             changes_rules: old.rules != new.rules
                 || old.fetch.browser != new.fetch.browser
                 || old.fetch.wait_for != new.fetch.wait_for,

@@ -30,7 +30,7 @@ impl Store {
     /// The jobs that are waiting for workers or have some, those that have waited longest first.
     pub fn runnable_jobs(&mut self) -> Result<Vec<RunnableJob>> {
         self.read(|tx| {
-            let sql = "SELECT id, (SELECT count(*) FROM assignments WHERE job_id = j.id), tally,
+            let sql = "SELECT id, (SELECT count(*) FROM assignments WHERE job_id = j.id), tally, has_pending_edits,
                               (SELECT min(turn_at) FROM queues WHERE job_id = j.id
                                 AND turn_at IS NOT NULL) AS turn_at,
                               EXISTS (SELECT 1 FROM queues q CROSS JOIN hosts h
@@ -43,8 +43,9 @@ impl Store {
                 let job = row.take()?;
                 let workers = row.take()?;
                 let stats = row.json::<JobStats>()?;
+                let has_pending_edits: bool = row.take()?;
                 let turn_at = row.take()?;
-                let due_at = if stats.processing > 0 { Some(Timestamp::EPOCH) } else { turn_at };
+                let due_at = if stats.processing > 0 || has_pending_edits { Some(Timestamp::EPOCH) } else { turn_at };
                 Ok(RunnableJob { job, workers, due_at, has_free_host: row.take()?, is_urgent: row.take()? })
             })
         })

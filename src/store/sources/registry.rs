@@ -163,10 +163,11 @@ impl Store {
     }
 
     /// Adds the source or makes this its next revision, which its unfinished job takes up if it can.
+    /// It takes several transactions if that job is large.
     pub fn register(&mut self, definition: &Definition) -> Result<RevisionEffect> {
         let Definition { name, source, inputs } = definition;
         self.reroute(name, source)?;
-        self.write(|tx| {
+        let revision_effect = self.write(|tx| {
             tx.database.lock_store()?;
             let job_tx = match open_job(tx, definition)? {
                 Some(job) => Some(JobTransaction::open(tx, job.id)?),
@@ -219,7 +220,11 @@ impl Store {
             }
             tx.database.notify_workers()?;
             Ok(revision_effect)
-        })
+        })?;
+        if let RevisionEffect::Taken(job) = revision_effect {
+            self.finish_edits(job)?;
+        }
+        Ok(revision_effect)
     }
 
     /// Removes a source from the registry. Its jobs and its baseline stay.

@@ -112,3 +112,17 @@ UPDATE jobs SET settings_key = substring(sha256(convert_to(settings, 'UTF8')) FO
 ALTER TABLE jobs DROP COLUMN settings;
 
 ALTER TABLE monitors ADD COLUMN field_history text NOT NULL DEFAULT '[]';
+
+CREATE TABLE pending_edits (
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    job_id bigint NOT NULL,
+    edit text NOT NULL,
+    PRIMARY KEY (job_id, id)
+);
+ALTER TABLE jobs ADD COLUMN has_pending_edits bigint NOT NULL DEFAULT 0;
+
+CREATE TABLE removals (
+    job_id bigint NOT NULL,
+    key bytea NOT NULL,
+    PRIMARY KEY (job_id, key)
+);

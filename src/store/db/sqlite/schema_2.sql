@@ -137,3 +137,19 @@ UPDATE jobs SET settings_key = randomblob(16);
 
 -- JSON: how well each feed has filled each optional field.
 ALTER TABLE monitors ADD COLUMN field_history TEXT NOT NULL DEFAULT '[]';
+
+-- The edits that have yet to be applied to all of a job's requests, oldest first.
+CREATE TABLE pending_edits (
+    id INTEGER PRIMARY KEY,
+    job_id INTEGER NOT NULL,
+    edit TEXT NOT NULL -- JSON: what it is, and how far it has got
+) STRICT;
+CREATE INDEX pending_edits_by_job ON pending_edits (job_id, id);
+ALTER TABLE jobs ADD COLUMN has_pending_edits INTEGER NOT NULL DEFAULT 0;
+
+-- While seeds are being taken out of a job: what other requests may have shared with those that are gone.
+CREATE TABLE removals (
+    job_id INTEGER NOT NULL,
+    key BLOB NOT NULL, -- the identity of a page, or a hash of some kept columns
+    PRIMARY KEY (job_id, key)
+) STRICT, WITHOUT ROWID;
