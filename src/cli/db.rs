@@ -154,7 +154,7 @@ fn prune(keep: u32, apply: bool, global: &Global) -> Result<(), Error> {
         }
     }
     if apply {
-        store.prune_messages(None)?;
+        store.sweep(None)?;
     }
     store.close()?;
     let row = |Prunable { job, source, status, records }: &Prunable| {

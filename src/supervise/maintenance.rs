@@ -122,6 +122,8 @@ impl MaintenanceLoop {
             self.announce_stalls()?;
         }
         self.report_cycles()?;
+        // Whoever was pruning a job may have been killed.
+        self.store.continue_pruning(None)?;
         if runs_schedules { self.start_due_sources() } else { Ok(()) }
     }
 

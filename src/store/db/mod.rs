@@ -28,6 +28,6 @@ pub(super) use options::{Durability, OpenMode};
 pub(super) use paging::{BATCH_SIZE, Cursor, PAGE_SIZE, PageRequest, Paged, paged};
 
 pub(super) use settings::parse_settings;
-pub(super) use sql::{Access, Bulk, Disk, StatementResult, Tx};
+pub(super) use sql::{Access, Bulk, Disk, StatementResult, Tx, equals_if_given};
 pub(super) use steps::{BoundedDelete, OwnedRows, let_others_write};
 pub(super) use value::{Row, Value, values};

@@ -95,6 +95,15 @@ pub trait Database: Send {
 
     /// Takes the store-wide lock until this transaction ends. It is for creating what has no row to lock yet.
     fn lock_store(&mut self) -> Result<(), DbError>;
+    /// Keeps every row of `hosts` from being deleted until this transaction ends. Any number may do so at once.
+    fn pin_hosts(&mut self) -> Result<(), DbError> {
+        Ok(())
+    }
+    /// Takes the right to delete hosts until this transaction ends, unless another has pinned them. Returns whether it
+    /// did. With one writer at a time, neither of these has anything to do.
+    fn try_lock_hosts(&mut self) -> Result<bool, DbError> {
+        Ok(true)
+    }
     /// Keeps this connection from holding locks as long as `lease` if its process freezes, where that can be done.
     fn limit_stalls(&mut self, lease: Duration);
 
@@ -252,6 +261,12 @@ impl Tx<'_> {
         }
         self.database.run_bulk(statement, &rows.iter().map(|row| &row[..]).collect::<Vec<_>>())
     }
+}
+
+/// The condition that a text column equals `$1`, or one that always holds if there is no value. Unlike `coalesce`, it
+/// lets an index be used.
+pub fn equals_if_given(column: &str, value: Option<&str>) -> String {
+    if value.is_some() { format!("{column} = $1") } else { "CAST($1 AS text) IS NULL".into() }
 }
 
 /// The columns that `RequestRows` reads of each request, in order.

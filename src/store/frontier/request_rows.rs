@@ -397,6 +397,10 @@ pub fn queues_for<'a>(
             None => lacking.push(url),
         }
     }
+    if !lacking.is_empty() {
+        // A host that has no queue yet could be pruned between the two statements below.
+        tx.database.pin_hosts()?;
+    }
     // A re-extraction sends a site no requests, so it gets hosts of its own and takes no turns from other jobs.
     let host =
         |url: &CanonicalUrl| format!("{}{}", url.host(), if source.origin.is_some() { " (archived)" } else { "" });

@@ -164,6 +164,15 @@ impl Database for Postgres {
         self.script(&format!("SELECT pg_advisory_xact_lock({}, 0)", self.address.lock_space())).map(drop)
     }
 
+    fn pin_hosts(&mut self) -> Result<(), DbError> {
+        self.script(&format!("SELECT pg_advisory_xact_lock_shared({}, -2)", self.address.lock_space())).map(drop)
+    }
+
+    fn try_lock_hosts(&mut self) -> Result<bool, DbError> {
+        let sql = format!("SELECT pg_try_advisory_xact_lock({}, -2)::int", self.address.lock_space());
+        Ok(self.script(&sql)? == Some(1))
+    }
+
     fn limit_stalls(&mut self, lease: Duration) {
         // Whoever waits for the frozen one must get through before its own lease runs out.
         self.stall_limit = LONGEST_STALL.min(lease / 2);

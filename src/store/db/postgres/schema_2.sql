@@ -126,3 +126,14 @@ CREATE TABLE removals (
     key bytea NOT NULL,
     PRIMARY KEY (job_id, key)
 );
+
+CREATE TABLE pruned_jobs (
+    job_id bigint PRIMARY KEY,
+    source text NOT NULL
+);
+
+CREATE TABLE unused_hosts (
+    host_id bigint PRIMARY KEY,
+    since bigint
+);
+INSERT INTO unused_hosts (host_id) SELECT id FROM hosts WHERE NOT EXISTS (SELECT 1 FROM queues WHERE host_id = hosts.id);

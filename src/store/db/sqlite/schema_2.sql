@@ -153,3 +153,16 @@ CREATE TABLE removals (
     key BLOB NOT NULL, -- the identity of a page, or a hash of some kept columns
     PRIMARY KEY (job_id, key)
 ) STRICT, WITHOUT ROWID;
+
+-- The jobs whose row has been deleted, and that still have rows in other tables.
+CREATE TABLE pruned_jobs (
+    job_id INTEGER PRIMARY KEY,
+    source TEXT NOT NULL
+) STRICT;
+
+-- The hosts whose last queue has been deleted. Each is deleted too once its waits have passed.
+CREATE TABLE unused_hosts (
+    host_id INTEGER PRIMARY KEY,
+    since INTEGER -- when a pruning first found it so
+) STRICT;
+INSERT INTO unused_hosts (host_id) SELECT id FROM hosts WHERE NOT EXISTS (SELECT 1 FROM queues WHERE host_id = hosts.id);
