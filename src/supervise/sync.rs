@@ -1,5 +1,7 @@
 //! Reconciling the registry with source files.
 
+use std::collections::{HashMap, HashSet};
+
 use serde::Serialize;
 
 use crate::crawl::seed_unattended;
@@ -39,9 +41,10 @@ pub fn plan<'a>(mut store: Option<&mut Store>, definitions: &'a [Definition], pr
         Some(store) => store.registry()?,
         None => Vec::new(),
     };
+    let registered: HashMap<_, _> = registry.iter().map(|old| (&old.definition.name, old)).collect();
     let mut steps = Vec::new();
     for definition in definitions {
-        let (action, revision, changes) = match registry.iter().find(|old| old.definition.name == definition.name) {
+        let (action, revision, changes) = match registered.get(&definition.name) {
             None => (Action::Add, 1, Vec::new()),
             Some(old) if old.definition == *definition => (Action::Unchanged, old.revision, Vec::new()),
             Some(old) => (Action::Change, old.revision + 1, changes(&old.definition, definition)),
@@ -61,8 +64,9 @@ pub fn plan<'a>(mut store: Option<&mut Store>, definitions: &'a [Definition], pr
             definition: Some(definition),
         });
     }
+    let defined: HashSet<_> = definitions.iter().map(|definition| &definition.name).collect();
     for RegisteredSource { definition: Definition { name, .. }, revision, open_job, .. } in registry {
-        if definitions.iter().all(|definition| definition.name != name) {
+        if !defined.contains(&name) {
             let note = open_job.filter(|_| prune).map(|job| format!("job {job} will still run to its end"));
             let action = if prune { Action::Remove } else { Action::Extra };
             steps.push(Step {

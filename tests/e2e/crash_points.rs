@@ -8,7 +8,7 @@ use std::path::Path;
 use testkit::{Finished, Hit, Process, Reply, Site, eventually};
 
 use crate::board::{Board, RULE, numbers};
-use crate::sandbox::{Sandbox, text, tree, tree_titles};
+use crate::sandbox::{Sandbox, items, text, tree, tree_titles};
 use crate::server::BEARER;
 use crate::warc;
 
@@ -261,6 +261,25 @@ fn registry(runner: &CrashRunner<'_>, board: &Board) {
     assert_eq!(sandbox.json("sources list").len(), 1);
 }
 
+/// Edits a job that is too large for one transaction, and leaves it to be pruned with its host.
+fn large_job(runner: &CrashRunner<'_>) {
+    let sandbox = runner.sandbox;
+    let site = Site::new(|_| Reply::leaf("Page"));
+    let crawl = "crawl urls.txt --name big --detach";
+    let counts = || ["queued", "skipped"].map(|status| sandbox.job()["counts"][status].clone());
+    sandbox.list(items(&site, 5010));
+    sandbox.run(&format!("holdfast {crawl}")).exits(0);
+    runner.run(&format!("{crawl} --exclude '[1-9]$'")).exits(0);
+    assert_eq!(counts(), [501, 4509]);
+    sandbox.list(items(&site, 5005));
+    runner.run(&format!("{crawl} --exclude '[1-9]$'")).exits(0);
+    assert_eq!(counts(), [501, 4504]);
+
+    sandbox.run("holdfast jobs cancel big").exits(0);
+    let other_site = Site::new(|_| Reply::leaf("Page"));
+    sandbox.crawl(format!("{} --name big --again", other_site.url("/"))).exits(0);
+}
+
 fn upkeep(runner: &CrashRunner<'_>) {
     runner.run("db prune --keep 1 --apply").exits(0);
     runner.run("db backup copy.db");
@@ -307,6 +326,7 @@ fn live_through(sandbox: Sandbox) {
     orders(&runner);
     stall(&runner);
     registry(&runner, &board);
+    large_job(&runner);
     upkeep(&runner);
 
     let (crashed, mut missed) = (&runner.rearm().crashed, marked_lines(Path::new("src")));

@@ -11,7 +11,9 @@ use crate::model::message::{MessageKind, MessageStatus};
 use crate::model::time::Timestamp;
 use crate::model::{JobId, MessageId, WorkerId};
 use crate::source::{Route, Source};
-use crate::store::db::{DbError, PAGE_SIZE, PageRequest, Paged, Result, Row, Store, paged, parse_settings, values};
+use crate::store::db::{
+    DbError, PAGE_SIZE, PageRequest, Paged, Result, Row, Store, equals_if_given, paged, parse_settings, values,
+};
 use crate::store::job::lookup;
 
 const SELECT_VIEWS: &str = "SELECT id, source, kind, route, status, attempts, last_error, next_attempt_at, created_at,
@@ -114,10 +116,13 @@ impl Store {
 
     pub fn backlog(&mut self, source: Option<&str>) -> Result<Backlog> {
         self.read(|tx| {
-            let sql = "SELECT count(*) FILTER (WHERE status <> 'failed'), count(*) FILTER (WHERE status = 'failed'),
+            let of_source = equals_if_given("source", source);
+            let sql = format!(
+                "SELECT count(*) FILTER (WHERE status <> 'failed'), count(*) FILTER (WHERE status = 'failed'),
                               min(trying_since) FILTER (WHERE status <> 'failed')
-                       FROM messages WHERE sent_at IS NULL AND source = coalesce($1, source)";
-            let mut row = tx.one(sql, &values![source])?;
+                       FROM messages WHERE sent_at IS NULL AND {of_source}"
+            );
+            let mut row = tx.one(&sql, &values![source])?;
             Ok(Backlog { pending: row.take()?, failed: row.take()?, oldest_pending_at: row.take()? })
         })
     }

@@ -37,7 +37,6 @@ pub struct PageOmission {
     pub loss: OmissionReason,
     pub count: u64,
     pub request: RequestId,
-    pub identity: Fingerprint,
     pub data: RequestData,
     pub meta: Option<Arc<RequestMeta>>,
     pub example: Example,
@@ -112,7 +111,7 @@ pub fn by_page(
 ) -> Result<Vec<PageOmission>, DbError> {
     let losses = job.stats.omitted.keys().copied().filter(|&loss| is_chosen(loss));
     let found = tx.each(
-        "SELECT o.loss, o.count, r.id, r.fingerprint, r.brief, r.place, r.url, o.detail
+        "SELECT o.loss, o.count, r.id, r.brief, r.place, r.url, o.detail
          FROM (SELECT request_id, loss, CAST(sum(count) AS bigint) AS count, min(detail) AS detail FROM omissions
                WHERE job_id = $1 AND loss = $2 GROUP BY request_id, loss) o
          CROSS JOIN requests r WHERE r.job_id = $1 AND r.id = o.request_id ORDER BY r.id",
@@ -123,7 +122,6 @@ pub fn by_page(
             loss: row.take()?,
             count: row.take()?,
             request: row.take()?,
-            identity: row.take()?,
             data: row.take()?,
             meta: row.take()?,
             example: Example { url: row.take()?, detail: row.take()? },

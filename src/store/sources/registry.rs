@@ -8,7 +8,7 @@ use crate::model::role::Work;
 use crate::model::schedule::Cadence;
 use crate::model::time::Timestamp;
 use crate::source::{Definition, Source};
-use crate::store::db::{DbError, Result, Row, Store, Tx, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, equals_if_given, values};
 use crate::store::fleet::coverage;
 use crate::store::job::lookup;
 use crate::store::job::row::Job;
@@ -303,12 +303,15 @@ fn revision_effect(job: Option<&Job>, source: &Source) -> RevisionEffect {
 }
 
 fn registered(tx: &mut Tx<'_>, name: Option<&str>) -> Result<Vec<RegisteredSource>, DbError> {
-    let sql = "SELECT name, settings, inputs, revision, synced_at,
+    let is_wanted = equals_if_given("name", name);
+    let sql = format!(
+        "SELECT name, settings, inputs, revision, synced_at,
                       least(asked_at, CASE WHEN s.due_at = 0 THEN coalesce((SELECT due_at FROM monitors
                       WHERE source = name), synced_at) ELSE s.due_at END),
                       refusal
-               FROM sources s WHERE name = coalesce($1, name) ORDER BY name";
-    let mut all = tx.rows(sql, &values![name], |row| {
+               FROM sources s WHERE {is_wanted} ORDER BY name"
+    );
+    let mut all = tx.rows(&sql, &values![name], |row| {
         let definition = Definition { name: row.take()?, source: row.settings()?, inputs: row.settings()? };
         Ok(RegisteredSource {
             definition,

@@ -12,6 +12,7 @@ type TestLocation = (Location, Box<dyn Any>);
 #[path = "."]
 mod sqlite {
     mod protocol;
+    mod steps;
 
     pub(super) fn new_location() -> super::TestLocation {
         let directory = tempfile::TempDir::new().unwrap();
@@ -23,6 +24,7 @@ mod sqlite {
 #[expect(clippy::duplicate_mod, reason = "one suite runs on both backends")]
 mod postgres {
     mod protocol;
+    mod steps;
 
     fn new_location() -> super::TestLocation {
         let schema = testkit::Schema::default();

@@ -4,7 +4,7 @@ use testkit::{Gate, Reply, Site};
 
 use super::new_sandbox;
 use crate::board::Board;
-use crate::sandbox::{tree, tree_titles};
+use crate::sandbox::{items, tree, tree_titles};
 
 #[test]
 fn a_backup_of_a_running_crawl_resumes_to_the_same_result() {
@@ -74,4 +74,20 @@ fn a_degraded_job_needs_attention_while_the_next_one_runs() {
     let _next = sandbox.start_crawl(format!("{} --again", site.url("/")));
     sandbox.wait_for_job(|job| job["id"] == 2);
     sandbox.run("holdfast status --check").exits(3).prints("job 1 needs attention");
+}
+
+#[test]
+#[cfg_attr(not(feature = "crash-points"), ignore = "needs the crash-points feature")]
+fn a_worker_finishes_an_edit_whose_command_was_killed_and_fetches_nothing_that_it_excludes() {
+    let sandbox = new_sandbox();
+    let site = Site::new(|_| Reply::leaf("Page"));
+    sandbox.list(items(&site, 5010));
+    sandbox.crawl("urls.txt --detach").exits(0);
+    let edit = "export HOLDFAST_CRASH_LOG=crashes; holdfast crawl urls.txt --detach --exclude '[0-8]$|[1-9].$'";
+    while sandbox.job()["counts"]["skipped"] == 0 {
+        assert_eq!(sandbox.run(edit).code, None);
+    }
+    assert_eq!(sandbox.job()["counts"]["queued"], 60);
+    sandbox.run("holdfast worker --until-idle").exits(0);
+    assert_eq!((sandbox.records().len(), site.count("/item/5008"), site.count("/item/5009")), (51, 0, 1));
 }
