@@ -154,7 +154,7 @@ def sources(trial: Trial, size: int) -> None:
         url = trial.write(f"{number}.html", offer(number))
         trial.write(f"s{number}.toml", f"start = '{url}'\nschedule.every = '1h'\n[watch]\n{OFFER_RULE}")
     trial.measure("sources", "sync", ".", "--apply")
-    trial.measure("worker", "--until-idle", "--max-jobs", "100")
+    trial.measure("worker", "--until-idle", "--jobs", "100")
     expect(trial.measure("status", "--json").count('"status":"verified"'), size)
 
 
