@@ -135,7 +135,7 @@ fn a_removed_seed_takes_its_descendants_from_a_later_batch() {
     }
     fixture.seed(job, pages([1]), SeedStamp(3));
     let all = RequestFilter::default();
-    let left = fixture.store.requests(job, &all).map(|request| request.unwrap().url.to_string());
+    let left = fixture.store.requests(job, &all).map(|request| request.unwrap().url);
     assert_eq!(left.collect::<Vec<_>>(), pages([1, BATCH_SIZE + 3]).collect::<Vec<_>>());
     assert_eq!((fixture.count("removals"), fixture.count("pending_edits")), (0, 0));
     assert_eq!(fixture.store.check().unwrap(), [""; 0]);
