@@ -8,7 +8,7 @@ use crate::model::role::Work;
 use crate::model::schedule::Cadence;
 use crate::model::time::Timestamp;
 use crate::source::{Definition, Source};
-use crate::store::db::{DbError, Result, Row, Store, Tx, values};
+use crate::store::db::{DbError, Result, Row, Store, Tx, equals_if_given, values};
 use crate::store::fleet::coverage;
 use crate::store::job::lookup;
 use crate::store::job::row::Job;
@@ -163,10 +163,11 @@ impl Store {
     }
 
     /// Adds the source or makes this its next revision, which its unfinished job takes up if it can.
+    /// It takes several transactions if that job is large.
     pub fn register(&mut self, definition: &Definition) -> Result<RevisionEffect> {
         let Definition { name, source, inputs } = definition;
         self.reroute(name, source)?;
-        self.write(|tx| {
+        let revision_effect = self.write(|tx| {
             tx.database.lock_store()?;
             let job_tx = match open_job(tx, definition)? {
                 Some(job) => Some(JobTransaction::open(tx, job.id)?),
@@ -219,7 +220,11 @@ impl Store {
             }
             tx.database.notify_workers()?;
             Ok(revision_effect)
-        })
+        })?;
+        if let RevisionEffect::Taken(job) = revision_effect {
+            self.finish_edits(job)?;
+        }
+        Ok(revision_effect)
     }
 
     /// Removes a source from the registry. Its jobs and its baseline stay.
@@ -298,12 +303,15 @@ fn revision_effect(job: Option<&Job>, source: &Source) -> RevisionEffect {
 }
 
 fn registered(tx: &mut Tx<'_>, name: Option<&str>) -> Result<Vec<RegisteredSource>, DbError> {
-    let sql = "SELECT name, settings, inputs, revision, synced_at,
+    let is_wanted = equals_if_given("name", name);
+    let sql = format!(
+        "SELECT name, settings, inputs, revision, synced_at,
                       least(asked_at, CASE WHEN s.due_at = 0 THEN coalesce((SELECT due_at FROM monitors
                       WHERE source = name), synced_at) ELSE s.due_at END),
                       refusal
-               FROM sources s WHERE name = coalesce($1, name) ORDER BY name";
-    let mut all = tx.rows(sql, &values![name], |row| {
+               FROM sources s WHERE {is_wanted} ORDER BY name"
+    );
+    let mut all = tx.rows(&sql, &values![name], |row| {
         let definition = Definition { name: row.take()?, source: row.settings()?, inputs: row.settings()? };
         Ok(RegisteredSource {
             definition,

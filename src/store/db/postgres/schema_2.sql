@@ -101,3 +101,39 @@ CREATE TABLE commands (
     is_starting bigint NOT NULL,
     PRIMARY KEY (source, kind)
 );
+
+CREATE TABLE job_settings (
+    job_id bigint PRIMARY KEY,
+    settings text NOT NULL
+);
+INSERT INTO job_settings SELECT id, settings FROM jobs;
+ALTER TABLE jobs ADD COLUMN settings_key bytea;
+UPDATE jobs SET settings_key = substring(sha256(convert_to(settings, 'UTF8')) FOR 16);
+ALTER TABLE jobs DROP COLUMN settings;
+
+ALTER TABLE monitors ADD COLUMN field_history text NOT NULL DEFAULT '[]';
+
+CREATE TABLE pending_edits (
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    job_id bigint NOT NULL,
+    edit text NOT NULL,
+    PRIMARY KEY (job_id, id)
+);
+ALTER TABLE jobs ADD COLUMN has_pending_edits bigint NOT NULL DEFAULT 0;
+
+CREATE TABLE removals (
+    job_id bigint NOT NULL,
+    key bytea NOT NULL,
+    PRIMARY KEY (job_id, key)
+);
+
+CREATE TABLE pruned_jobs (
+    job_id bigint PRIMARY KEY,
+    source text NOT NULL
+);
+
+CREATE TABLE unused_hosts (
+    host_id bigint PRIMARY KEY,
+    since bigint
+);
+INSERT INTO unused_hosts (host_id) SELECT id FROM hosts WHERE NOT EXISTS (SELECT 1 FROM queues WHERE host_id = hosts.id);

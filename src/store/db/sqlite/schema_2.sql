@@ -123,3 +123,46 @@ CREATE TABLE commands (
     is_starting INTEGER NOT NULL, -- it has yet to join as a worker
     PRIMARY KEY (source, kind)
 ) STRICT;
+
+-- Most transactions read and write a job's row, so its settings, which may be large, are kept apart.
+CREATE TABLE job_settings (
+    job_id INTEGER PRIMARY KEY,
+    settings TEXT NOT NULL -- JSON
+) STRICT;
+INSERT INTO job_settings SELECT id, settings FROM jobs;
+ALTER TABLE jobs DROP COLUMN settings;
+-- Jobs that have the same key have the same settings. It is a hash of them, or random for a job of format 1.
+ALTER TABLE jobs ADD COLUMN settings_key BLOB;
+UPDATE jobs SET settings_key = randomblob(16);
+
+-- JSON: how well each feed has filled each optional field.
+ALTER TABLE monitors ADD COLUMN field_history TEXT NOT NULL DEFAULT '[]';
+
+-- The edits that have yet to be applied to all of a job's requests, oldest first.
+CREATE TABLE pending_edits (
+    id INTEGER PRIMARY KEY,
+    job_id INTEGER NOT NULL,
+    edit TEXT NOT NULL -- JSON: what it is, and how far it has got
+) STRICT;
+CREATE INDEX pending_edits_by_job ON pending_edits (job_id, id);
+ALTER TABLE jobs ADD COLUMN has_pending_edits INTEGER NOT NULL DEFAULT 0;
+
+-- While seeds are being taken out of a job: what other requests may have shared with those that are gone.
+CREATE TABLE removals (
+    job_id INTEGER NOT NULL,
+    key BLOB NOT NULL, -- the identity of a page, or a hash of some kept columns
+    PRIMARY KEY (job_id, key)
+) STRICT, WITHOUT ROWID;
+
+-- The jobs whose row has been deleted, and that still have rows in other tables.
+CREATE TABLE pruned_jobs (
+    job_id INTEGER PRIMARY KEY,
+    source TEXT NOT NULL
+) STRICT;
+
+-- The hosts whose last queue has been deleted. Each is deleted too once its waits have passed.
+CREATE TABLE unused_hosts (
+    host_id INTEGER PRIMARY KEY,
+    since INTEGER -- when a pruning first found it so
+) STRICT;
+INSERT INTO unused_hosts (host_id) SELECT id FROM hosts WHERE NOT EXISTS (SELECT 1 FROM queues WHERE host_id = hosts.id);
