@@ -54,7 +54,7 @@ struct OpenFile {
 
 /// Deposits that are ready to be committed. Their files stay locked for as long as this is kept.
 pub struct SyncedRecords {
-    pub deposits: Vec<AppendedRecords>,
+    pub appended: Vec<AppendedRecords>,
     _files: Vec<Arc<File>>,
 }
 
@@ -124,10 +124,10 @@ impl Writer {
 
         let mut state = self.usable_state()?;
         match state.unsynced.iter_mut().find(|(file, _)| Arc::ptr_eq(file, &open_file.file)) {
-            Some((_, deposit)) => {
-                deposit.extent = open_file.extent.clone();
-                deposit.is_full = is_full;
-                deposit.captures.push(capture);
+            Some((_, records)) => {
+                records.extent = open_file.extent.clone();
+                records.is_full = is_full;
+                records.captures.push(capture);
             }
             None => state.unsynced.push((
                 open_file.file.clone(),
@@ -172,20 +172,20 @@ impl Writer {
         if let Some(write_error) = write_error {
             return Err(ArchiveError::Io(self.folder.path.clone(), write_error));
         }
-        for (file, deposit) in &unsynced {
+        for (file, records) in &unsynced {
             if let Err(error) = crate::durable::sync(file) {
                 self.fail(&error);
                 self.close();
                 return Err(ArchiveError::at(&self.folder.path)(error));
             }
             // Check that the file is still there, since writes to a deleted file go on succeeding.
-            if let Err(error) = self.folder.inspect(&deposit.extent) {
+            if let Err(error) = self.folder.inspect(&records.extent) {
                 self.close();
                 return Err(error);
             }
         }
-        let (files, deposits) = unsynced.into_iter().unzip();
-        Ok(SyncedRecords { deposits, _files: files })
+        let (files, appended) = unsynced.into_iter().unzip();
+        Ok(SyncedRecords { appended, _files: files })
     }
 
     /// Releases the files and refuses further records.

@@ -39,7 +39,7 @@ impl<'a> Comparison<'a> {
         let CycleSurvey { source, watched, coverage, with_gaps, .. } = &self.survey;
         let mut item = found.item.clone().unwrap_or_default();
         let mut version = found.to_version(watched);
-        let positions: Vec<_> = found.sightings.iter().filter_map(|one| coverage.position(one.request)).collect();
+        let positions: Vec<_> = found.occurrences.iter().filter_map(|one| coverage.position(one.request)).collect();
         let Some(&best) = positions.first() else { return (item, None) };
         let page = &coverage.pages[&best.page];
 
@@ -81,12 +81,12 @@ impl<'a> Comparison<'a> {
     fn update_pages(&self, item: &mut Item, found: &FoundItem) -> bool {
         let CycleSurvey { source, coverage, .. } = &self.survey;
         let mut pages: Vec<(PageId, Stamp)> = Vec::new();
-        for sighting in &found.sightings {
-            let Some(id) = coverage.position(sighting.request).map(|position| position.page) else { continue };
+        for occurrence in &found.occurrences {
+            let Some(id) = coverage.position(occurrence.request).map(|position| position.page) else { continue };
             // The next cycle must read a broken window past these items again.
             let is_broken_window = source.is_window() && !self.survey.is_whole(id);
             if !is_broken_window && pages.len() < MAX_PAGES && pages.iter().all(|(page, _)| *page != id) {
-                pages.push((id, Stamp::of(&json!(sighting.listed))));
+                pages.push((id, Stamp::of(&json!(occurrence.listed))));
             }
         }
         let may_list_it = |id: PageId| match coverage.absence(Some(id)) {

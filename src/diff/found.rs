@@ -37,15 +37,15 @@ pub struct FoundItem {
     /// What the baseline has under that key.
     pub item: Option<Item>,
     /// Where it was found. There is at least one, and the first gives its values.
-    pub sightings: Vec<ItemOccurrence>,
+    pub occurrences: Vec<ItemOccurrence>,
     /// Its detail page's fields and when that was fetched, if this cycle has read it.
     pub detail: Option<(Object, Timestamp)>,
 }
 
 impl FoundItem {
-    /// The sighting that gives the item's values.
+    /// The occurrence that gives the item's values.
     pub fn best(&self) -> &ItemOccurrence {
-        &self.sightings[0]
+        &self.occurrences[0]
     }
 
     /// The item's values in this cycle. If its detail page was not read, it keeps the baseline's detail.

@@ -48,7 +48,7 @@ pub struct ItemCounts<'a> {
 impl<'a> ItemCounts<'a> {
     pub fn count_found(&mut self, survey: &CycleSurvey<'a>, found: &FoundItem) {
         let coverage = &survey.coverage;
-        let pages = found.sightings.iter().filter_map(|sighting| coverage.page_of(sighting.request));
+        let pages = found.occurrences.iter().filter_map(|occurrence| coverage.page_of(occurrence.request));
         let mut seeds = BTreeSet::new();
         for page in pages {
             if seeds.insert(page.root) {
@@ -58,7 +58,7 @@ impl<'a> ItemCounts<'a> {
                 self.seeds.entry(former).or_default().moved += 1;
             }
         }
-        for position in found.sightings.iter().filter_map(|sighting| coverage.position(sighting.request)) {
+        for position in found.occurrences.iter().filter_map(|occurrence| coverage.position(occurrence.request)) {
             let page = &coverage.pages[&position.page];
             if page.length > 1 || !page.known.last_keys.is_empty() {
                 self.tails.entry(position.page).or_default().add(

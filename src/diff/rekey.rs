@@ -75,7 +75,7 @@ impl KeyMatcher {
         {
             self.add_unknown((MatchBy::Page, Stamp(position.page.0)), found.key);
         }
-        let mut pages = found.sightings.iter().filter_map(|sighting| coverage.position(sighting.request));
+        let mut pages = found.occurrences.iter().filter_map(|occurrence| coverage.position(occurrence.request));
         if !pages.any(|position| coverage.follows_edit(position.page)) {
             return;
         }

@@ -157,7 +157,7 @@ pub struct Request {
     pub data: RequestData,
     pub meta: Option<Arc<RequestMeta>>,
     /// The cached page from its monitor's last verified cycle, for a conditional request.
-    pub snapshot: Option<Arc<CachedPage>>,
+    pub cached_page: Option<Arc<CachedPage>>,
     /// The time and bytes that this attempt has taken so far.
     pub cost: Cost,
 }
@@ -175,7 +175,7 @@ impl Request {
             suspect: false,
             data,
             meta,
-            snapshot: None,
+            cached_page: None,
             cost: Cost::default(),
         }
     }
@@ -226,7 +226,7 @@ pub struct Page {
     /// Whether it has links at all, so that a wider scope could find more in it.
     pub has_links: bool,
     /// What trap detection needs, if the page links to more pages like itself.
-    pub sighting: Option<PageSignature>,
+    pub signature: Option<PageSignature>,
     /// Directories that the scope gains because a start URL has moved.
     pub roots: Vec<Root>,
     /// Something unusual that is not a failure.
@@ -240,7 +240,7 @@ pub struct Page {
     pub clues: Vec<Clue>,
     /// Where its whole-page record was found, if the page is the one that was asked for by name.
     pub layout: Option<Layout>,
-    pub snapshot: Option<Box<CachedPage>>,
+    pub to_cache: Option<Box<CachedPage>>,
     pub bytes: u64,
     pub class: Option<ContentClass>,
 }
@@ -254,7 +254,7 @@ impl Page {
             records: Vec::new(),
             links: Vec::new(),
             has_links: false,
-            sighting: None,
+            signature: None,
             roots: Vec::new(),
             note: None,
             rule: None,
@@ -262,7 +262,7 @@ impl Page {
             omissions: Vec::new(),
             clues: Vec::new(),
             layout: None,
-            snapshot: None,
+            to_cache: None,
             bytes: 0,
             class: None,
         }

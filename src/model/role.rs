@@ -47,9 +47,9 @@ pub struct Role {
 #[derive(Clone, Copy, Debug)]
 pub enum Work<'a> {
     /// Running a source's unfinished job.
-    Job { source: &'a str, series: JobKind },
+    Job { source: &'a str, job_kind: JobKind },
     /// Starting a source's next job.
-    Schedule { source: &'a str, series: JobKind, is_registered: bool },
+    Schedule { source: &'a str, job_kind: JobKind, is_registered: bool },
     /// Sending a source's messages.
     Messages { source: &'a str },
 }
@@ -64,8 +64,8 @@ impl Role {
     }
 
     /// The role of a command that runs one job of this source.
-    pub fn for_job(source: &str, series: JobKind) -> Self {
-        Self { kind: RoleKind::for_series(series), sources: vec![source.into()], is_once: true }
+    pub fn for_job(source: &str, job_kind: JobKind) -> Self {
+        Self { kind: RoleKind::for_job_kind(job_kind), sources: vec![source.into()], is_once: true }
     }
 
     /// Whether a live process with this role will do the work.
@@ -79,9 +79,9 @@ impl Role {
         let is_worker = self.kind == RoleKind::Worker;
         let serves = |kind, source: &str| self.kind == kind && self.sources.iter().any(|name| name == source);
         match work {
-            Work::Job { source, series } => is_worker || serves(RoleKind::for_series(series), source),
-            Work::Schedule { source, series, is_registered } => {
-                is_worker && is_registered || series == JobKind::Cycle && serves(RoleKind::Watch, source)
+            Work::Job { source, job_kind } => is_worker || serves(RoleKind::for_job_kind(job_kind), source),
+            Work::Schedule { source, job_kind, is_registered } => {
+                is_worker && is_registered || job_kind == JobKind::Cycle && serves(RoleKind::Watch, source)
             }
             Work::Messages { source } => is_worker || serves(RoleKind::Watch, source),
         }
@@ -89,8 +89,8 @@ impl Role {
 }
 
 impl RoleKind {
-    pub fn for_series(series: JobKind) -> Self {
-        match series {
+    pub fn for_job_kind(job_kind: JobKind) -> Self {
+        match job_kind {
             JobKind::Crawl => Self::Crawl,
             JobKind::Cycle => Self::Watch,
             JobKind::Reextraction => Self::Reextract,
@@ -122,12 +122,12 @@ mod tests {
             ("reextract", Role::for_job("a", JobKind::Reextraction)),
             ("sender", Role::default()),
         ];
-        let schedule = |source, series, is_registered| Work::Schedule { source, series, is_registered };
+        let schedule = |source, job_kind, is_registered| Work::Schedule { source, job_kind, is_registered };
         let cases = [
-            (Work::Job { source: "a", series: JobKind::Crawl }, "worker until-idle crawl"),
-            (Work::Job { source: "a", series: JobKind::Cycle }, "worker until-idle watch once"),
-            (Work::Job { source: "a", series: JobKind::Reextraction }, "worker until-idle reextract"),
-            (Work::Job { source: "b", series: JobKind::Crawl }, "worker until-idle"),
+            (Work::Job { source: "a", job_kind: JobKind::Crawl }, "worker until-idle crawl"),
+            (Work::Job { source: "a", job_kind: JobKind::Cycle }, "worker until-idle watch once"),
+            (Work::Job { source: "a", job_kind: JobKind::Reextraction }, "worker until-idle reextract"),
+            (Work::Job { source: "b", job_kind: JobKind::Crawl }, "worker until-idle"),
             (schedule("a", JobKind::Cycle, false), "watch"),
             (schedule("a", JobKind::Cycle, true), "worker watch"),
             (schedule("a", JobKind::Crawl, true), "worker"),

@@ -57,15 +57,15 @@ impl NextStep {
 
     /// How to run a job: by the command that last ran it if that is known, since that also writes its output.
     fn to_run_job(store: &mut Store, job: &JobView) -> Result<Self> {
-        let series = job.settings.job_kind();
+        let job_kind = job.settings.job_kind();
         let registered = store.registered(&job.source)?;
         if registered.is_some_and(|registered| registered.open_job == Some(job.id)) || job.is_submitted {
             return Ok(Self::run(store.command("worker")));
         }
-        if let Some(command) = store.last_command(&job.source, series)? {
+        if let Some(command) = store.last_command(&job.source, job_kind)? {
             return Ok(Self::run(command));
         }
-        let own = match series {
+        let own = match job_kind {
             JobKind::Crawl => "crawl",
             JobKind::Cycle => "watch",
             JobKind::Reextraction => "reextract",

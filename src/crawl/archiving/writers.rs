@@ -43,11 +43,11 @@ impl ArchiveWriters {
         wanted: &Writers,
     ) -> Result<()> {
         for (job, synced) in committed {
-            for deposit in synced.deposits {
-                if deposit.is_full
+            for records in synced.appended {
+                if records.is_full
                     && let Some((_, writer)) = self.open.iter().find(|(open, _)| *open == job)
                 {
-                    let closed = close(store, job, &writer.folder, &deposit.extent.name);
+                    let closed = close(store, job, &writer.folder, &records.extent.name);
                     self.note(job, closed)?;
                 }
             }

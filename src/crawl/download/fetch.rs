@@ -52,24 +52,25 @@ pub async fn download(
     // Neither an archive nor a browser can make do with "not modified".
     let is_conditional =
         source.is_monitor() && data.payload.is_none() && source.archive.is_none() && !source.renders(rule);
-    let snapshot = attempt.request.snapshot.clone().filter(|snapshot| is_conditional && snapshot.url == *attempt.url());
+    let cached_page =
+        attempt.request.cached_page.clone().filter(|cached_page| is_conditional && cached_page.url == *attempt.url());
     let target = attempt.target().clone();
     let mut any_type = needs_any_body(rule, &attempt);
     let mut http_request =
         HttpRequest::new(&target, data.payload.as_ref().map_or(RequestBody::None, RequestBody::Payload));
     http_request.accept = accept_for(rule, attempt.request.kind);
-    if let Some(snapshot) = &snapshot {
-        http_request.headers = conditional_headers(&snapshot.validators);
+    if let Some(cached_page) = &cached_page {
+        http_request.headers = conditional_headers(&cached_page.validators);
     }
     let mut response = send(context, client, &http_request, &attempt, any_type, resources).await?;
     let http_status = response.status();
     let challenge = block_page::challenge_header(|name| response.header(name))
         .map(|why| Failure::new(Reason::Challenge, why).with_status(http_status));
-    if let Some(snapshot) = snapshot
+    if let Some(cached_page) = cached_page
         && http_status == 304
         && challenge.is_none()
     {
-        return Ok(DownloadResult::Page(Download::from_cached_page(attempt, &snapshot, now + response.spent())?));
+        return Ok(DownloadResult::Page(Download::from_cached_page(attempt, &cached_page, now + response.spent())?));
     }
     let redirect = match challenge {
         Some(failure) => Err(failure),

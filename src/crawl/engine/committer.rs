@@ -203,10 +203,10 @@ impl StoreSession {
                 }
             }
         }
-        let deposits: Vec<_> =
-            synced.iter().flat_map(|(job, synced)| synced.deposits.iter().map(|deposit| (*job, deposit))).collect();
-        let is_empty = reports.is_empty() && deposits.is_empty();
-        let receipt = if is_empty { CommitReceipt::default() } else { store.commit(worker, reports, &deposits)? };
+        let appended: Vec<_> =
+            synced.iter().flat_map(|(job, synced)| synced.appended.iter().map(|records| (*job, records))).collect();
+        let is_empty = reports.is_empty() && appended.is_empty();
+        let receipt = if is_empty { CommitReceipt::default() } else { store.commit(worker, reports, &appended)? };
         self.archive_writers.after_commit(store, synced, writers)?;
         Ok(receipt)
     }

@@ -24,7 +24,7 @@ pub struct Download {
     pub paging_headers: Option<Box<PagingHeaders>>,
     pub fetched_at: Timestamp,
     pub body: Body,
-    /// The response's `ETag` and `Last-Modified`. If set, a snapshot of the page is kept for conditional requests.
+    /// The response's `ETag` and `Last-Modified`. If set, a cached page of the page is kept for conditional requests.
     pub validators: Option<Box<Validators>>,
     /// Set if the body is the browser's rendering of the page, which is always in UTF-8.
     pub rendered: Option<Rendered>,
@@ -46,9 +46,13 @@ pub struct ParsedBody<'a> {
 }
 
 impl Download {
-    /// Rebuilds a download from its stored snapshot, after a 304.
-    pub fn from_cached_page(attempt: Attempt, snapshot: &CachedPage, fetched_at: Timestamp) -> Result<Self, Failure> {
-        let CachedPage { http_status, content_type, refresh, body, .. } = snapshot.clone();
+    /// Rebuilds a download from its stored cached page, after a 304.
+    pub fn from_cached_page(
+        attempt: Attempt,
+        cached_page: &CachedPage,
+        fetched_at: Timestamp,
+    ) -> Result<Self, Failure> {
+        let CachedPage { http_status, content_type, refresh, body, .. } = cached_page.clone();
         let body = Body::Whole(body, Codings::parse("zstd")?);
         Ok(Self {
             attempt,
@@ -63,8 +67,8 @@ impl Download {
         })
     }
 
-    /// The snapshot to keep for conditional requests, if any. A page that shows a user's secret is not stored.
-    pub(super) fn snapshot(&self, bytes: &[u8], context: &JobContext) -> Option<Box<CachedPage>> {
+    /// The cached page to keep for conditional requests, if any. A page that shows a user's secret is not stored.
+    pub(super) fn cached_page(&self, bytes: &[u8], context: &JobContext) -> Option<Box<CachedPage>> {
         let validators = self.validators.as_deref()?;
         if context.secrets.conceal(bytes) != bytes {
             return None;

@@ -174,12 +174,12 @@ impl Links<'_> {
         }
         let own = UrlParts::from(&page.url);
         let all: Vec<_> = texts.iter().map(|text| UrlParts::of(text)).collect();
-        let growth = trap::classify(own, &all);
+        let kind = trap::classify(own, &all);
         for link in &mut page.links {
-            link.sequel = trap::is_sequel(own, growth, (&link.url).into());
+            link.sequel = trap::is_sequel(own, kind, (&link.url).into());
         }
         if page.links.iter().any(|link| link.sequel) {
-            page.sighting = Some(trap::page_signature(own, growth, &all, self.document.content()));
+            page.signature = Some(trap::page_signature(own, kind, &all, self.document.content()));
         }
     }
 }

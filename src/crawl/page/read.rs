@@ -82,9 +82,9 @@ impl Download {
                 let title = self
                     .read_body(&bytes, rule, context, &mut page, findings)
                     .map_err(|failure| with_evidence(failure, &page, &bytes, rule, context))?;
-                // A snapshot has no headers, so a 304 would not show a loss that only they tell of.
+                // A cached page has no headers, so a 304 would not show a loss that only they tell of.
                 if self.paging_headers.is_none() || !page.omissions.iter().any(|omission| omission.loss.degrades()) {
-                    page.snapshot = self.snapshot(&bytes, context);
+                    page.to_cache = self.cached_page(&bytes, context);
                 }
                 (title, Some(bytes.len() as u64))
             }

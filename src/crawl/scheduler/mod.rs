@@ -49,7 +49,7 @@ const COMMIT_WITHIN: Duration = Duration::from_millis(100);
 const FULL_BACKLOG: usize = 2048;
 /// How many links count as one outcome in the backlog.
 const LINKS_PER_OUTCOME: usize = 50;
-/// How many bytes of records, snapshots or evidence count as one link.
+/// How many bytes of records, cached pages or evidence count as one link.
 const BYTES_PER_LINK: usize = 200;
 /// How long to send nothing after this machine has run out of sockets or memory.
 const EXHAUSTION_PAUSE: Duration = Duration::from_millis(250);
@@ -222,8 +222,10 @@ impl Scheduler {
         match &result {
             Ok(Reply::Page(page)) => {
                 let records: usize = page.records.iter().map(|record| 1 + record.fields.len() / BYTES_PER_LINK).sum();
-                let snapshot = page.snapshot.as_ref().map_or(0, |snapshot| snapshot.body.len() / BYTES_PER_LINK);
-                self.backlog += (page.links.len() + page.new_requests.len() + records + snapshot) / LINKS_PER_OUTCOME;
+                let cached_page =
+                    page.to_cache.as_ref().map_or(0, |cached_page| cached_page.body.len() / BYTES_PER_LINK);
+                self.backlog +=
+                    (page.links.len() + page.new_requests.len() + records + cached_page) / LINKS_PER_OUTCOME;
             }
             Err(FetchError::Local(cause)) => {
                 tracing::warn!(topic = "exhaustion", "cannot send a request: {cause}");

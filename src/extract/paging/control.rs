@@ -98,7 +98,7 @@ impl<'a> Control<'a> {
     /// Whether it is an option of a `<select name=page>`.
     pub fn is_a_page_option(&self) -> bool {
         let name = self.element.parent().filter(|parent| parent.has_name("select")).and_then(|it| it.attr("name"));
-        name.is_some_and(|name| Position::is_page_parameter(name))
+        name.is_some_and(Position::is_page_parameter)
     }
 
     /// The page number that it shows.

@@ -69,7 +69,7 @@ pub enum VisibleContent<'a> {
 /// What trap detection knows about a page that links to more of its own family.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PageSignature {
-    pub growth: TrapKind,
+    pub kind: TrapKind,
     pub family: String,
     /// A hash of its content, without whatever merely echoes its URL.
     pub digest: Fingerprint,
@@ -96,8 +96,8 @@ impl StaleStreak {
         let extend = |run: u32, fresh: bool| if fresh || gave_links { 0 } else { run.saturating_add(1) };
         self.stale = extend(self.stale, is_new(page.digest));
         self.counting = extend(self.counting, page.outline.is_none_or(is_new));
-        if self.stale > page.growth.max_stale_pages() {
-            Some(format!("{}, at {}", page.growth, page.family))
+        if self.stale > page.kind.max_stale_pages() {
+            Some(format!("{}, at {}", page.kind, page.family))
         } else if self.counting > MAX_COUNTING_PAGES {
             Some(format!("a series of pages that differ only by number, at {}", page.family))
         } else {
@@ -120,9 +120,9 @@ pub fn classify(page: UrlParts<'_>, links: &[UrlParts<'_>]) -> TrapKind {
 }
 
 /// Whether a link leads to more of its page's family.
-pub fn is_sequel(page: UrlParts<'_>, growth: TrapKind, link: UrlParts<'_>) -> bool {
+pub fn is_sequel(page: UrlParts<'_>, kind: TrapKind, link: UrlParts<'_>) -> bool {
     renews_token(page, link)
-        || match growth {
+        || match kind {
             TrapKind::Recursion => path_below(page, link).is_some(),
             TrapKind::Swelling => has_repeated_parts(link),
             TrapKind::Calendar => is_dated(link) || shape(page).eq(shape(link)),
@@ -133,19 +133,19 @@ pub fn is_sequel(page: UrlParts<'_>, growth: TrapKind, link: UrlParts<'_>) -> bo
 /// Describes a page that has sequels among these links.
 pub fn page_signature<'a>(
     page: UrlParts<'_>,
-    growth: TrapKind,
+    kind: TrapKind,
     links: &[UrlParts<'_>],
     content: impl Iterator<Item = VisibleContent<'a>> + Clone,
 ) -> PageSignature {
-    let family = match growth {
+    let family = match kind {
         TrapKind::Recursion | TrapKind::Swelling => format!("{}/", page.host),
         TrapKind::Calendar | TrapKind::Series => {
             format!("{}{}", page.host, shape(page).collect::<Vec<_>>().join("/"))
         }
     };
-    let sequels = || links.iter().copied().filter(|&link| is_sequel(page, growth, link));
+    let sequels = || links.iter().copied().filter(|&link| is_sequel(page, kind, link));
     let has_digit = |word: &str| word.bytes().any(|b| b.is_ascii_digit());
-    let digest = match growth {
+    let digest = match kind {
         TrapKind::Recursion => digest(&family, sequels().filter_map(|link| path_below(page, link))),
         TrapKind::Swelling => digest(
             &family,
@@ -158,10 +158,10 @@ pub fn page_signature<'a>(
     };
     let few = sequels().nth(2).is_none();
     let reach = if few { STRIDE } else { PAGER_WIDTH };
-    let only_counts = growth == TrapKind::Calendar || sequels().all(|link| is_step(page, link, reach));
+    let only_counts = kind == TrapKind::Calendar || sequels().all(|link| is_step(page, link, reach));
     let outline =
         only_counts.then(|| self::digest(&format!("outline {family}"), words(content).filter(|word| !has_digit(word))));
-    PageSignature { growth, family, digest, outline }
+    PageSignature { kind, family, digest, outline }
 }
 
 fn digest<'a>(family: &str, parts: impl Iterator<Item = &'a str>) -> Fingerprint {

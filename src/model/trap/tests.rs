@@ -23,19 +23,19 @@ fn crawl(start: &str, site: impl Fn(&str) -> (String, Vec<String>)) -> (usize, O
         let urls: Vec<_> = hrefs.iter().map(resolve).collect();
         let parts: Vec<_> = urls.iter().map(UrlParts::from).collect();
         let own = UrlParts::from(&page);
-        let growth = classify(own, &parts);
-        let sighting = page_signature(own, growth, &parts, [VisibleContent::Text(&text)].into_iter());
+        let kind = classify(own, &parts);
+        let signature = page_signature(own, kind, &parts, [VisibleContent::Text(&text)].into_iter());
         let link = |url: &CanonicalUrl| Link {
             fingerprint: url.fingerprint(),
-            sequel: is_sequel(own, growth, url.into()),
+            sequel: is_sequel(own, kind, url.into()),
             url: url.clone(),
         };
         let mut links: Vec<_> = urls.iter().map(link).collect();
         links.retain(|link| !seen.contains(&link.url));
         let gave_links = links.iter().any(|link| !link.sequel);
-        let run = runs.entry(sighting.family.clone()).or_default();
+        let run = runs.entry(signature.family.clone()).or_default();
         if links.iter().any(|link| link.sequel)
-            && let Some(trap) = run.observe(&sighting, gave_links, |digest| digests.insert(digest))
+            && let Some(trap) = run.observe(&signature, gave_links, |digest| digests.insert(digest))
         {
             named = Some(trap);
             continue;

@@ -66,8 +66,8 @@ impl Store {
     }
 
     /// The shell command that last ran this source's jobs of one series, if it is known.
-    pub fn last_command(&mut self, source: &str, series: JobKind) -> Result<Option<String>> {
-        let kind = RoleKind::for_series(series);
+    pub fn last_command(&mut self, source: &str, job_kind: JobKind) -> Result<Option<String>> {
+        let kind = RoleKind::for_job_kind(job_kind);
         let commands = self.read(|tx| past_commands(tx, source))?;
         Ok(commands.into_iter().find(|command| command.role.kind == kind).and_then(|command| command.line))
     }
@@ -78,8 +78,8 @@ impl Store {
     }
 
     /// Whether nothing will start the registered source's next job: no live process, and no cron job either.
-    pub fn is_source_unattended(&mut self, source: &str, series: JobKind) -> Result<bool> {
-        self.read(|tx| is_schedule_unattended(tx, source, series))
+    pub fn is_source_unattended(&mut self, source: &str, job_kind: JobKind) -> Result<bool> {
+        self.read(|tx| is_schedule_unattended(tx, source, job_kind))
     }
 
     /// Counts the messages that no live process will send, for one source or for all.
@@ -123,7 +123,7 @@ fn live_senders(tx: &mut Tx<'_>) -> Result<Vec<String>, DbError> {
 
 /// Whether a live process will run this job, once it is runnable and the process has room.
 pub fn is_job_covered(tx: &mut Tx<'_>, job: &Job) -> Result<bool, DbError> {
-    is_covered(tx, Work::Job { source: &job.name, series: job.source.job_kind() }, Some(job.id))
+    is_covered(tx, Work::Job { source: &job.name, job_kind: job.source.job_kind() }, Some(job.id))
 }
 
 /// Whether a process that is alive, or is just starting, will take the work. Workers that have refused `job` do not
@@ -146,9 +146,9 @@ pub fn is_covered(tx: &mut Tx<'_>, work: Work<'_>, job: Option<JobId>) -> Result
 ///
 /// A schedule that `watch --once` or `worker --until-idle` has run last is taken to be cron's. No store can see cron,
 /// so such a schedule is missed only when it is well overdue, or when someone has asked for a run now.
-pub fn is_schedule_unattended(tx: &mut Tx<'_>, source: &str, series: JobKind) -> Result<bool, DbError> {
+pub fn is_schedule_unattended(tx: &mut Tx<'_>, source: &str, job_kind: JobKind) -> Result<bool, DbError> {
     let registration = tx.row("SELECT synced_at, asked_at FROM sources WHERE name = $1", &values![source])?;
-    let work = Work::Schedule { source, series, is_registered: registration.is_some() };
+    let work = Work::Schedule { source, job_kind, is_registered: registration.is_some() };
     if is_covered(tx, work, None)? {
         return Ok(false);
     }

@@ -20,13 +20,13 @@ impl Traps {
     pub fn load<'a>(
         tx: &mut Tx<'_>,
         job: JobId,
-        sightings: impl Iterator<Item = &'a PageSignature>,
+        signatures: impl Iterator<Item = &'a PageSignature>,
     ) -> Result<Self, DbError> {
         let mut runs = BTreeMap::new();
         let mut digests = HashSet::new();
-        for sighting in sightings {
-            runs.insert(family_of(sighting), (StaleStreak::default(), StaleStreak::default()));
-            digests.extend(sighting.outline.into_iter().chain([sighting.digest]));
+        for signature in signatures {
+            runs.insert(family_of(signature), (StaleStreak::default(), StaleStreak::default()));
+            digests.extend(signature.outline.into_iter().chain([signature.digest]));
         }
         let sql = "SELECT stale, counting FROM families WHERE job_id = $1 AND family = $2";
         let stored = tx.each(sql, runs.keys().map(|family| values![job, family]))?;
@@ -42,9 +42,9 @@ impl Traps {
     }
 
     /// Names the trap, if this page's sequels are not to be followed.
-    pub fn observe(&mut self, sighting: &PageSignature, gave_links: bool) -> Option<String> {
-        let (_, run) = self.runs.entry(family_of(sighting)).or_default();
-        run.observe(sighting, gave_links, |digest| {
+    pub fn observe(&mut self, signature: &PageSignature, gave_links: bool) -> Option<String> {
+        let (_, run) = self.runs.entry(family_of(signature)).or_default();
+        run.observe(signature, gave_links, |digest| {
             let is_new = self.met.insert(digest);
             if is_new {
                 self.newly_met.push(digest);
@@ -64,6 +64,6 @@ impl Traps {
     }
 }
 
-fn family_of(sighting: &PageSignature) -> Fingerprint {
-    Fingerprint::of(format!("{} {}", sighting.growth.stored_name(), sighting.family).as_bytes())
+fn family_of(signature: &PageSignature) -> Fingerprint {
+    Fingerprint::of(format!("{} {}", signature.kind.stored_name(), signature.family).as_bytes())
 }

@@ -24,8 +24,8 @@ impl Store {
         self.read(|tx| find(tx, wanted))
     }
 
-    pub fn latest_job(&mut self, name: &str, series: JobKind) -> Result<Option<JobId>> {
-        self.read(|tx| latest(tx, name, series))
+    pub fn latest_job(&mut self, name: &str, job_kind: JobKind) -> Result<Option<JobId>> {
+        self.read(|tx| latest(tx, name, job_kind))
     }
 }
 
@@ -51,13 +51,13 @@ pub fn unmasked_name(tx: &mut Tx<'_>, name: &str) -> Result<String, DbError> {
     Ok(names.into_iter().find(|real| is_shown_as(real, name)).unwrap_or_else(|| name.into()))
 }
 
-pub fn latest(tx: &mut Tx<'_>, name: &str, series: JobKind) -> Result<Option<JobId>, DbError> {
-    tx.value("SELECT id FROM jobs WHERE source = $1 AND series = $2 ORDER BY id DESC LIMIT 1", &values![name, series])
+pub fn latest(tx: &mut Tx<'_>, name: &str, job_kind: JobKind) -> Result<Option<JobId>, DbError> {
+    tx.value("SELECT id FROM jobs WHERE source = $1 AND series = $2 ORDER BY id DESC LIMIT 1", &values![name, job_kind])
 }
 
 /// Reads the source's latest job in a series, without locking it.
-pub fn load_latest(tx: &mut Tx<'_>, name: &str, series: JobKind) -> Result<Option<Job>, DbError> {
-    let Some(id) = latest(tx, name, series)? else { return Ok(None) };
+pub fn load_latest(tx: &mut Tx<'_>, name: &str, job_kind: JobKind) -> Result<Option<Job>, DbError> {
+    let Some(id) = latest(tx, name, job_kind)? else { return Ok(None) };
     Job::load(tx, id).map(Some)
 }
 

@@ -7,7 +7,7 @@ use crate::model::request::{Page, Request};
 use crate::store::db::{DbError, Result, Tx, Value, values};
 use crate::store::job::row::Job;
 
-/// Gives each of a cycle's requests the trusted snapshot of its page, if there is one.
+/// Gives each of a cycle's requests the trusted cached page of its page, if there is one.
 pub fn attach_cached_pages<'a>(
     tx: &mut Tx<'_>,
     job: &Job,
@@ -24,7 +24,7 @@ pub fn attach_cached_pages<'a>(
     )?;
     for (request, found) in requests.into_iter().zip(found) {
         let read = found.read(|row| Ok((row.json::<CachedPage>()?, row.take()?)))?.pop();
-        request.snapshot = read.map(|(head, body)| Arc::new(CachedPage { body, ..head }));
+        request.cached_page = read.map(|(head, body)| Arc::new(CachedPage { body, ..head }));
     }
     Ok(())
 }
@@ -33,13 +33,13 @@ fn request_stamp(job: &Job) -> String {
     job.source.request_stamp().0.to_string()
 }
 
-/// Stores the snapshots of these pages as untrusted, until the cycle is verified.
+/// Stores the cached pages of these pages as untrusted, until the cycle is verified.
 pub fn stage(tx: &mut Tx<'_>, job: &Job, pages: &[(&Request, &Page)]) -> Result<(), DbError> {
     let mut rows = Vec::new();
     let request_stamp = request_stamp(job);
-    for (request, snapshot) in pages.iter().filter_map(|(request, page)| Some((request, page.snapshot.as_ref()?))) {
-        let head = serde_json::to_string(snapshot)?;
-        let body = Value::Blob((&snapshot.body).into());
+    for (request, cached_page) in pages.iter().filter_map(|(request, page)| Some((request, page.to_cache.as_ref()?))) {
+        let head = serde_json::to_string(cached_page)?;
+        let body = Value::Blob((&cached_page.body).into());
         rows.push(values![job.name.as_str(), request.identity(), request_stamp.as_str(), head, body]);
     }
     let sql = "INSERT INTO snapshots (source, request, is_trusted, asking, head, body)
@@ -47,7 +47,7 @@ pub fn stage(tx: &mut Tx<'_>, job: &Job, pages: &[(&Request, &Page)]) -> Result<
     tx.each(sql, rows).map(drop)
 }
 
-/// Puts the staged snapshots in use, and deletes those that they replace or that this cycle did not need.
+/// Puts the staged cached pages in use, and deletes those that they replace or that this cycle did not need.
 pub fn trust(tx: &mut Tx<'_>, job: &Job) -> Result<(), DbError> {
     tx.execute(
         "DELETE FROM snapshots WHERE source = $1 AND is_trusted = 1 AND (
@@ -61,7 +61,7 @@ pub fn trust(tx: &mut Tx<'_>, job: &Job) -> Result<(), DbError> {
         .map(drop)
 }
 
-/// Deletes the snapshots that are still untrusted.
+/// Deletes the cached pages that are still untrusted.
 pub fn discard(tx: &mut Tx<'_>, source: &str) -> Result<(), DbError> {
     tx.execute("DELETE FROM snapshots WHERE source = $1 AND is_trusted = 0", &values![source]).map(drop)
 }

@@ -73,7 +73,7 @@ fn copy_items(tx: &mut Tx<'_>, from: &str, to: &str) -> Result<(), DbError> {
     })
 }
 
-/// Gives the cycle's sightings the keys of the copied items. They were stored under this monitor's name alone.
+/// Gives the cycle's occurrences the keys of the copied items. They were stored under this monitor's name alone.
 fn rekey_sightings(tx: &mut Tx<'_>, job: &Job, state: &MonitorState) -> Result<(), DbError> {
     let sql = "SELECT id, id, sighting FROM sightings WHERE job_id = $1 AND id > 0 AND id > $2 ORDER BY id LIMIT $3";
     let read = |row: &mut Row| Ok((row.take::<i64>()?, row.json::<ItemOccurrence>()?.record));

@@ -37,7 +37,7 @@ struct WindowPage {
 }
 
 impl BaselineLookup {
-    /// Stores the sightings and snapshots of these pages, and looks their items up in the baseline.
+    /// Stores the occurrences and snapshots of these pages, and looks their items up in the baseline.
     pub fn take<'a>(
         tx: &mut Tx<'_>,
         job: &Job,
@@ -61,15 +61,15 @@ impl BaselineLookup {
         for &(request, page) in &pages {
             let terms = watched.get(page.rule.as_deref(), true);
             for record in &page.records {
-                let sighting = sighting(request, page, record)?;
+                let occurrence = occurrence(request, page, record)?;
                 let told = item(record).and_then(|item| item.told.as_ref());
-                if let Some(told) = told.filter(|told| is_detail_current(told, &sighting, terms, record.key, job)) {
-                    let fields = with_detail(sighting.listed.clone(), told.detail.clone().unwrap_or_default());
+                if let Some(told) = told.filter(|told| is_detail_current(told, &occurrence, terms, record.key, job)) {
+                    let fields = with_detail(occurrence.listed.clone(), told.detail.clone().unwrap_or_default());
                     let fetched_at = told.detail_at.unwrap_or(page.fetched_at);
                     let completed = Completed { fields: serde_json::to_string(&fields)?, fetched_at };
                     lookup.completed.insert((request.id, record.key), completed);
                 }
-                rows.push(values![job.id, key(record), rank(request), request.id, serde_json::to_string(&sighting)?]);
+                rows.push(values![job.id, key(record), rank(request), request.id, serde_json::to_string(&occurrence)?]);
             }
             if source.is_window() {
                 let items: Vec<_> = page.records.iter().map(item).collect();
@@ -98,7 +98,7 @@ impl BaselineLookup {
     }
 }
 
-fn sighting(request: &Request, page: &Page, record: &Record) -> Result<ItemOccurrence, DbError> {
+fn occurrence(request: &Request, page: &Page, record: &Record) -> Result<ItemOccurrence, DbError> {
     Ok(ItemOccurrence {
         request: request.id,
         page: page.url.to_string(),
@@ -114,15 +114,15 @@ fn sighting(request: &Request, page: &Page, record: &Record) -> Result<ItemOccur
 /// Whether the item has a detail page, and this cycle need not read it.
 fn is_detail_current(
     told: &Version,
-    sighting: &ItemOccurrence,
+    occurrence: &ItemOccurrence,
     terms: &WatchedFields,
     key: Fingerprint,
     job: &Job,
 ) -> bool {
     let Source { watch: Some(watch), schedule, .. } = &*job.source else { return false };
     let next_cycle_in = if let Some(Cadence::Every(period)) = schedule.cadence { period } else { Duration::ZERO };
-    sighting.detail.is_some()
-        && told.detail_fits(&sighting.listed, terms)
+    occurrence.detail.is_some()
+        && told.detail_fits(&occurrence.listed, terms)
         && !told.is_refresh_due(key, watch.refresh_details, next_cycle_in, job.started_at)
 }
 
@@ -148,7 +148,7 @@ fn window_page(tx: &mut Tx<'_>, job: &Job, request: &Request, items: &[Option<&I
     Ok(WindowPage { is_known, is_last })
 }
 
-/// Deletes a cycle's sightings of records that have been withdrawn.
+/// Deletes a cycle's occurrences of records that have been withdrawn.
 pub fn forget_sightings(tx: &mut Tx<'_>, job: &Job, records: impl Iterator<Item = Fingerprint>) -> Result<(), DbError> {
     if !job.source.is_monitor() {
         return Ok(());

@@ -1,4 +1,4 @@
-//! The rows of a monitor's items, and of a running cycle's sightings of them.
+//! The rows of a monitor's items, and of a running cycle's occurrences of them.
 
 use crate::diff::{FoundItem, Item, ItemOccurrence};
 use crate::model::time::Timestamp;
@@ -61,11 +61,16 @@ pub fn for_found(
                ORDER BY id LIMIT $3";
     tx.in_batches(sql, job.id.into(), BATCH, Row::take, |tx, keys: Vec<Fingerprint>| {
         let sql = "SELECT sighting FROM sightings WHERE key = $1 AND job_id = $2 ORDER BY rank, request_id";
-        let sightings = tx.each(sql, keys.iter().map(|key| values![key, job.id]))?;
+        let occurrences = tx.each(sql, keys.iter().map(|key| values![key, job.id]))?;
         let items = load(tx, keys.iter().copied())?;
         let mut batch = Vec::new();
-        for ((key, item), sightings) in keys.into_iter().zip(items).zip(sightings) {
-            batch.push(FoundItem { key, item, sightings: sightings.read(Row::json::<ItemOccurrence>)?, detail: None });
+        for ((key, item), occurrences) in keys.into_iter().zip(items).zip(occurrences) {
+            batch.push(FoundItem {
+                key,
+                item,
+                occurrences: occurrences.read(Row::json::<ItemOccurrence>)?,
+                detail: None,
+            });
         }
         attach_details(tx, job, &mut batch)?;
         work(tx, batch)
@@ -101,7 +106,7 @@ pub fn for_missing(
     })
 }
 
-/// Calls `work` with every sighting in the order that it was made, with its item.
+/// Calls `work` with every occurrence in the order that it was made, with its item.
 pub fn for_sightings(
     tx: &mut Tx<'_>,
     job: JobId,

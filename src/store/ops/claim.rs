@@ -121,7 +121,7 @@ fn read_request(row: &mut Row) -> Result<(Request, RequestStatus), DbError> {
         suspect: row.take::<u32>()? >= DEATHS_TO_SUSPECT,
         data: row.take()?,
         meta: row.take()?,
-        snapshot: None,
+        cached_page: None,
         cost: Cost::default(),
     };
     Ok((request, row.take()?))

@@ -40,7 +40,7 @@ impl Store {
         &mut self,
         worker: WorkerId,
         reports: &[HostReport],
-        deposits: &[(JobId, &AppendedRecords)],
+        appended: &[(JobId, &AppendedRecords)],
     ) -> Result<CommitReceipt> {
         self.transact(Access::Progress, |tx| {
             let mut receipt = CommitReceipt::default();
@@ -58,7 +58,7 @@ impl Store {
                     released.push(report.lease.host);
                 }
             }
-            for (job, _) in deposits {
+            for (job, _) in appended {
                 by_job.entry(*job).or_default();
             }
             for (job, queues) in by_job {
@@ -66,9 +66,9 @@ impl Store {
                     Err(DbError::Pruned(_)) => continue,
                     job_tx => job_tx?,
                 };
-                for (owner, deposit) in deposits {
+                for (owner, records) in appended {
                     if *owner == job {
-                        captures::save(tx, job, deposit)?;
+                        captures::save(tx, job, records)?;
                     }
                 }
                 let outcomes: Vec<_> = queues.iter().flat_map(|queue| &queue.outcomes).collect();

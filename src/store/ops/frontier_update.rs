@@ -51,11 +51,11 @@ impl<'a> FrontierUpdate<'a> {
         outcomes: &[(&Request, &Outcome)],
         lookup: &BaselineLookup,
     ) -> Result<(), DbError> {
-        let sightings = outcomes.iter().filter_map(|(_, outcome)| match outcome {
-            Outcome::Page(page) => page.sighting.as_ref(),
+        let signatures = outcomes.iter().filter_map(|(_, outcome)| match outcome {
+            Outcome::Page(page) => page.signature.as_ref(),
             _ => None,
         });
-        let mut traps = Traps::load(tx, job, sightings)?;
+        let mut traps = Traps::load(tx, job, signatures)?;
         let mut roots = Vec::new();
         for (request, outcome) in outcomes {
             match outcome {
@@ -174,8 +174,8 @@ impl<'a> FrontierUpdate<'a> {
                     .get(link.fingerprint)
                     .is_none_or(|row| row.state == RequestState::Skipped(Reason::Trap))
         });
-        let trap = match &page.sighting {
-            Some(sighting) if gave_sequels => traps.observe(sighting, gave_links),
+        let trap = match &page.signature {
+            Some(signature) if gave_sequels => traps.observe(signature, gave_links),
             _ => None,
         };
         for link in &page.links {

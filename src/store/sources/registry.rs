@@ -118,7 +118,7 @@ impl Store {
                     return Ok(RunRequestResult::Unfinished(cycle.id));
                 }
                 // If no live `watch` will start the cycle, the monitor is silent from now on.
-                let work = Work::Schedule { source: name, series: JobKind::Cycle, is_registered: false };
+                let work = Work::Schedule { source: name, job_kind: JobKind::Cycle, is_registered: false };
                 let silent_at = (!coverage::is_covered(tx, work, None)?).then_some(tx.now);
                 let sql = "UPDATE monitors SET due_at = least(due_at, $2), silent_at = least(silent_at, $3)
                            WHERE source = $1 AND due_at IS NOT NULL";

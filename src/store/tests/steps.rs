@@ -10,6 +10,7 @@ use crate::model::job::{JobCommand, JobStatus};
 use crate::model::request::{RequestKind, SeedStamp};
 use crate::model::request_data::NewRequest;
 use crate::model::scope::Scope;
+use crate::model::time::Timestamp;
 use crate::model::url::url;
 use crate::model::verdict::BadLines;
 use crate::protocol::ClaimRequest;
@@ -70,7 +71,7 @@ impl Fixture {
     }
 
     fn drop_job(&mut self, job: JobId) {
-        self.store.order(job, JobCommand::Cancel).unwrap();
+        self.store.control_job(job, JobCommand::Cancel).unwrap();
         assert!(self.store.drop_job(job).unwrap());
     }
 
@@ -94,7 +95,15 @@ fn a_job_that_is_half_rescoped_gives_out_nothing_and_gets_no_verdict() {
     let worker = store.join(LEASE, &Arc::default()).unwrap();
     let held = store.renew(worker, LEASE, &[job], 1, &WorkerActivity::default()).unwrap().unwrap();
     let lease = held.gained[0].lease;
-    let wanted = ClaimRequest { lease, job, queue: held.queues[0].queue, count: 100, probe: None, first: false };
+    let wanted = ClaimRequest {
+        lease,
+        job,
+        queue: held.queues[0].queue,
+        count: 100,
+        probe: None,
+        first: false,
+        asked_at: Timestamp::EPOCH,
+    };
     assert!(store.claim(worker, &[wanted]).unwrap()[0].requests.is_empty());
     store.continue_edit(job).unwrap();
     let view = store.job(job).unwrap();
