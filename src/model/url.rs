@@ -75,8 +75,8 @@ impl CanonicalUrl {
         drop_unsent_parts(&mut url);
         if memchr::memchr2(b'%', b';', url.path().as_bytes()).is_some() {
             // Twice, since a stray `%` in a session id keeps the rest of the path from being normalised.
-            let close_unused_files = |path: &str| without_session_ids(&normalise_escapes(path));
-            url.set_path(&close_unused_files(&close_unused_files(url.path())));
+            let normalise = |path: &str| without_session_ids(&normalise_escapes(path));
+            url.set_path(&normalise(&normalise(url.path())));
         }
         if let Some(query) = url.query() {
             let kept: Vec<_> = query.split('&').map(normalise_escapes).filter(|pair| !is_noise(pair, strip)).collect();

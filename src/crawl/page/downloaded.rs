@@ -24,7 +24,7 @@ pub struct Download {
     pub paging_headers: Option<Box<PagingHeaders>>,
     pub fetched_at: Timestamp,
     pub body: Body,
-    /// The response's `ETag` and `Last-Modified`. If set, a cached page of the page is kept for conditional requests.
+    /// The response's `ETag` and `Last-Modified`. If set, the page is cached for conditional requests.
     pub validators: Option<Box<Validators>>,
     /// Set if the body is the browser's rendering of the page, which is always in UTF-8.
     pub rendered: Option<Rendered>,
@@ -46,7 +46,7 @@ pub struct ParsedBody<'a> {
 }
 
 impl Download {
-    /// Rebuilds a download from its stored cached page, after a 304.
+    /// Rebuilds a download from the cached page, after a 304.
     pub fn from_cached_page(
         attempt: Attempt,
         cached_page: &CachedPage,

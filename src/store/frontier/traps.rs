@@ -16,7 +16,7 @@ pub struct Traps {
 }
 
 impl Traps {
-    /// Reads what is needed to judge these sightings.
+    /// Reads what is needed to judge these pages.
     pub fn load<'a>(
         tx: &mut Tx<'_>,
         job: JobId,

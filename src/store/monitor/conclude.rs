@@ -163,7 +163,7 @@ fn compare<'a>(
     save_field_history(tx, &job.name, &field_history)?;
     if job.source.is_window() {
         let mut windows = Windows::default();
-        items::for_sightings(tx, job.id, |request, key, item| windows.add(&survey, request, key, item))?;
+        items::for_occurrences(tx, job.id, |request, key, item| windows.add(&survey, request, key, item))?;
         let edges = windows.into_edges(&mut survey);
         news.note_slid_in(edges.slid_in.len() as u64);
         old_items.extend(edges.slid_in);

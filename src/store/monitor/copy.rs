@@ -39,7 +39,7 @@ pub fn copy_baseline(
             save_field_history(tx, &job.name, &field_history)?;
             copy_pages(tx, &job.name, &known)?;
             copy_items(tx, &other.name, &job.name)?;
-            rekey_sightings(tx, job, state)?;
+            rekey_occurrences(tx, job, state)?;
             post::take_over(tx, &other.name, &job.name, &job.source)?;
             return Ok(Some(other.name));
         }
@@ -74,7 +74,7 @@ fn copy_items(tx: &mut Tx<'_>, from: &str, to: &str) -> Result<(), DbError> {
 }
 
 /// Gives the cycle's occurrences the keys of the copied items. They were stored under this monitor's name alone.
-fn rekey_sightings(tx: &mut Tx<'_>, job: &Job, state: &MonitorState) -> Result<(), DbError> {
+fn rekey_occurrences(tx: &mut Tx<'_>, job: &Job, state: &MonitorState) -> Result<(), DbError> {
     let sql = "SELECT id, id, sighting FROM sightings WHERE job_id = $1 AND id > 0 AND id > $2 ORDER BY id LIMIT $3";
     let read = |row: &mut Row| Ok((row.take::<i64>()?, row.json::<ItemOccurrence>()?.record));
     tx.in_batches(sql, job.id.into(), BATCH, read, |tx, batch| {

@@ -37,7 +37,7 @@ struct WindowPage {
 }
 
 impl BaselineLookup {
-    /// Stores the occurrences and snapshots of these pages, and looks their items up in the baseline.
+    /// Stores the occurrences and cached copies of these pages, and looks their items up in the baseline.
     pub fn take<'a>(
         tx: &mut Tx<'_>,
         job: &Job,
@@ -149,7 +149,11 @@ fn window_page(tx: &mut Tx<'_>, job: &Job, request: &Request, items: &[Option<&I
 }
 
 /// Deletes a cycle's occurrences of records that have been withdrawn.
-pub fn forget_sightings(tx: &mut Tx<'_>, job: &Job, records: impl Iterator<Item = Fingerprint>) -> Result<(), DbError> {
+pub fn forget_occurrences(
+    tx: &mut Tx<'_>,
+    job: &Job,
+    records: impl Iterator<Item = Fingerprint>,
+) -> Result<(), DbError> {
     if !job.source.is_monitor() {
         return Ok(());
     }

@@ -107,7 +107,7 @@ pub fn for_missing(
 }
 
 /// Calls `work` with every occurrence in the order that it was made, with its item.
-pub fn for_sightings(
+pub fn for_occurrences(
     tx: &mut Tx<'_>,
     job: JobId,
     mut work: impl FnMut(RequestId, Fingerprint, Option<&Item>),

@@ -45,7 +45,7 @@ pub fn settle(
 
     let withdrawn = Withdrawn::take(tx, job_tx, &earlier_reads)?;
     clues::remove(tx, job, &earlier_reads)?;
-    intake::forget_sightings(tx, &job_tx.job, withdrawn.keys())?;
+    intake::forget_occurrences(tx, &job_tx.job, withdrawn.keys())?;
 
     let lookup = BaselineLookup::take(tx, &job_tx.job, pages())?;
     frontier.follow(tx, job, &accepted, &lookup)?;

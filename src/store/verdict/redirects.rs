@@ -137,6 +137,6 @@ fn reject(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, wrong: &[WrongRedirect<'
     requests.save(tx, job_tx)?;
     Withdrawn::take(tx, job_tx, &reads)?.requeue_duplicates(tx, job_tx)?;
     RequestRows::load(tx, job_tx.job.id, removed)?.delete(tx, job_tx)?;
-    intake::forget_sightings(tx, &job_tx.job, withdrawn.keys())?;
+    intake::forget_occurrences(tx, &job_tx.job, withdrawn.keys())?;
     withdrawn.requeue_duplicates(tx, job_tx)
 }
