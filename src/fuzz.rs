@@ -99,7 +99,9 @@ fn links(input: &[u8]) {
 fn lists(input: &[u8]) {
     for (name, column) in [("list", None), ("list.csv", None), ("list", Some("2".into()))] {
         let list =
-            List::open(Cursor::new(input.to_vec()), name, &ListOptions { column, ..ListOptions::default() }, &[]);
+            List::open(Cursor::new(input.to_vec()), name, &ListOptions { column, ..ListOptions::default() }, |text| {
+                CanonicalUrl::seed(text, &[])
+            });
         // An error ends a list, and a small archive may hold a very long one.
         let lines: Vec<_> = list.into_iter().flatten().map_while(Result::ok).take(1000).collect();
         assert!(lines.is_sorted_by_key(|line| line.number));

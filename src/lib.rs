@@ -54,6 +54,7 @@ mod parse;
 mod protocol;
 mod source;
 mod store;
+mod subprocess;
 mod supervise;
 #[cfg(feature = "web")]
 mod web;

@@ -109,8 +109,7 @@ fn run(handlers: &Registry, path: &Path, store: &OsStr) -> Result<Job, Cause> {
     let InputFiles { lists, cookies } = InputFiles::open(&definition)?;
     let Definition { name, source, .. } = definition;
     let source = Source { watch: None, ..source };
-    let proxies = source.fetch.proxy.iter().cloned().collect();
-    let local = WorkerEnvironment { proxies, handlers: handlers.clone(), ..WorkerEnvironment::default() };
+    let local = WorkerEnvironment::new([&source], handlers.clone(), Some(location.clone()));
     check_setup(&source, &local, false)?;
 
     let open = || Store::open(&location, OpenMode::Create(Durability::Normal));

@@ -8,7 +8,7 @@ use flate2::bufread::GzDecoder;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use url::Url;
 
-use super::record::{DOUBT_FIELD, LEADS_TO_FIELD};
+use super::record::{CUT_FIELD, DOUBT_FIELD, LEADS_TO_FIELD};
 use crate::model::time::Timestamp;
 
 /// The limit on a block of headers. It is more than any response that could have been archived has.
@@ -24,6 +24,8 @@ pub struct Archived {
     pub leads_to: Option<Url>,
     /// Something that a rendered page asked for and did not get.
     pub doubt: Option<String>,
+    /// The step that reached its limit while it was rendered.
+    pub cut: Option<String>,
     pub length: u64,
     /// The payload. Reading it fails at its end if the record's checksum is wrong.
     pub body: Box<dyn Read + Send + Sync>,
@@ -46,7 +48,9 @@ pub fn read_member(member: impl BufRead + Send + Sync + 'static) -> io::Result<A
     let at = field("warc-date").and_then(|date| date.parse().ok()).ok_or_else(damaged)?;
     let leads_to = field(LEADS_TO_FIELD).and_then(|url| url.parse().ok());
 
-    let doubt = fields.get(DOUBT_FIELD).map(|doubt| String::from_utf8_lossy(doubt.as_bytes()).into_owned());
+    let text = |name| fields.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+    let doubt = text(DOUBT_FIELD);
+    let cut = text(CUT_FIELD);
     let mut block = record.take(length);
     let (status, headers) = if field("warc-type") == Some("response") {
         let (line, headers) = read_head(&mut block)?;
@@ -54,7 +58,16 @@ pub fn read_member(member: impl BufRead + Send + Sync + 'static) -> io::Result<A
     } else {
         (StatusCode::OK, HeaderMap::new())
     };
-    Ok(Archived { at, status, headers, leads_to, doubt, length: block.limit(), body: Box::new(VerifiedPayload(block)) })
+    Ok(Archived {
+        at,
+        status,
+        headers,
+        leads_to,
+        doubt,
+        cut,
+        length: block.limit(),
+        body: Box::new(VerifiedPayload(block)),
+    })
 }
 
 /// Reads a first line and the header fields after it, of either WARC or HTTP.

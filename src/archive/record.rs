@@ -20,6 +20,8 @@ use crate::parse::media::essence;
 pub(super) const LEADS_TO_FIELD: &str = "Holdfast-Leads-To";
 /// The WARC field that names something which a rendered page asked for and did not get.
 pub(super) const DOUBT_FIELD: &str = "Holdfast-Doubt";
+/// The WARC field that names the step which reached its limit while the page was rendered.
+pub(super) const CUT_FIELD: &str = "Holdfast-Cut";
 /// The headers that are never archived.
 const CREDENTIALS: [&str; 8] = [
     "authentication-info",
@@ -63,6 +65,7 @@ pub struct RenderedPage {
     pub at: Timestamp,
     pub leads_to: Option<Url>,
     pub doubt: Option<String>,
+    pub cut: Option<String>,
 }
 
 /// The records that are written to a file together. Only `main` is indexed.
@@ -141,15 +144,17 @@ impl<'a> RecordGroup<'a> {
     }
 
     pub fn of_rendition(
-        RenderedPage { key, url, at, leads_to, doubt }: &RenderedPage,
+        RenderedPage { key, url, at, leads_to, doubt, cut }: &RenderedPage,
         html: &'a Spool,
     ) -> io::Result<Self> {
         // Under its own URL, a replay would show it in place of the page and run its scripts a second time.
         let url = format!("urn:rendered:{url}");
         let digest = digest(b"", Some(html))?;
         let mut fields = vec![("WARC-Target-URI", url.clone()), ("WARC-Payload-Digest", digest.clone())];
-        if let Some(doubt) = doubt {
-            fields.push((DOUBT_FIELD, crate::model::text::plain(doubt).into_owned()));
+        for (name, text) in [(DOUBT_FIELD, doubt), (CUT_FIELD, cut)] {
+            if let Some(text) = text {
+                fields.push((name, crate::model::text::plain(text).into_owned()));
+            }
         }
         if let Some(target) = leads_to {
             fields.push((LEADS_TO_FIELD, target.to_string()));

@@ -20,10 +20,10 @@ pub struct Args {
     #[command(flatten)]
     output: OutputArgs,
     /// Write every item that a monitor has ever seen, with when it was first and last seen
-    #[arg(long)]
+    #[arg(long, conflicts_with = "with_dead")]
     seen: bool,
     /// Write a monitor's events of the last 30 days, or with a job's id those of that cycle
-    #[arg(long, conflicts_with = "seen")]
+    #[arg(long, conflicts_with_all = ["seen", "with_dead"])]
     changes: bool,
 }
 
@@ -38,19 +38,28 @@ pub struct OutputArgs {
     /// Write the output file even if the job is not verified, instead of NAME.partial.EXT
     #[arg(long, requires = "output")]
     partial: bool,
+    /// Add a row for each list entry that is dead, with its kept columns and the reason in _error
+    #[arg(long)]
+    with_dead: bool,
 }
 
 pub struct ExportTarget {
     pub to: Destination,
     pub format: Format,
     pub even_if_partial: bool,
+    pub selection: Selection,
 }
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let mut store = global.open(OpenMode::Read)?;
         let job = self.job.find(&mut store, global)?;
-        let stdout = ExportTarget { to: Destination::Stdout, format: Format::Jsonl, even_if_partial: false };
+        let stdout = ExportTarget {
+            to: Destination::Stdout,
+            format: Format::Jsonl,
+            even_if_partial: false,
+            selection: self.output.selection(),
+        };
         let output = self.output.resolve(global, &[])?.unwrap_or(stdout);
         if self.seen || self.changes {
             let (flag, selection) =
@@ -109,7 +118,11 @@ impl OutputArgs {
         }
         let format = self.format_for(path)?;
         to.check()?;
-        Ok(Some(ExportTarget { to, format, even_if_partial: self.partial }))
+        Ok(Some(ExportTarget { to, format, even_if_partial: self.partial, selection: self.selection() }))
+    }
+
+    fn selection(&self) -> Selection {
+        if self.with_dead { Selection::RecordsAndDead } else { Selection::Records }
     }
 
     fn format_for(&self, path: &Path) -> Result<Format, Error> {
@@ -128,10 +141,10 @@ impl ExportTarget {
     pub fn write_job(&self, store: &mut Store, job: &JobView) -> Result<(), Error> {
         let partial = Self { to: self.to.for_partial_data(), ..*self };
         if job.status == JobStatus::Verified || self.even_if_partial || partial.to == self.to {
-            self.write_selection(store, job, Selection::Records)?;
+            self.write_selection(store, job, self.selection)?;
             return Ok(partial.to.remove()?);
         }
-        partial.write_selection(store, job, Selection::Records)?;
+        partial.write_selection(store, job, self.selection)?;
         tracing::warn!(
             "the job is not verified, so its records are in {}; --partial writes {} anyway",
             partial.to,

@@ -52,10 +52,9 @@ impl Global {
         Ok(Store::open(&self.location()?, mode)?)
     }
 
-    /// What this process offers to the jobs that it runs: its handlers, its store and the proxies of `sources`.
+    /// What this process offers to the jobs that it runs: its handlers, its store and the passwords of `sources`.
     pub fn environment<'a>(&self, sources: impl IntoIterator<Item = &'a Source>) -> WorkerEnvironment {
-        let proxies = sources.into_iter().filter_map(|source| source.fetch.proxy.clone()).collect();
-        WorkerEnvironment { proxies, handlers: self.handlers.clone(), store: self.location().ok(), pinned: None }
+        WorkerEnvironment::new(sources, self.handlers.clone(), self.location().ok())
     }
 
     /// A `holdfast` command line to suggest to the user, with `--db` if this one had that flag.

@@ -46,7 +46,7 @@ impl Args {
         let mut source = Source::clone(&archived.settings);
         let mut seed_sources = SeedSources::default();
         match file {
-            Some(SourceFile { source: new, lists, .. }) if new.seeds().next().is_some() || !lists.is_empty() => {
+            Some(SourceFile { source: new, lists, .. }) if new.has_seeds() || !lists.is_empty() => {
                 let definition =
                     Definition { name: String::new(), source: new, inputs: Inputs { lists, cookies: None } };
                 seed_sources.lists = InputFiles::open(&definition).map_err(Error::Usage)?.lists;
@@ -61,6 +61,7 @@ impl Args {
                     let browser = source.fetch.browser || new.fetch.browser;
                     source = Source {
                         start: source.start,
+                        ranges: source.ranges,
                         sitemaps: source.sitemaps,
                         kept: source.kept,
                         scope: source.scope,

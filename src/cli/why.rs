@@ -25,7 +25,8 @@ pub struct Args {
     url: String,
     #[command(flatten)]
     job: JobArg,
-    /// Save the failed response to this file (- for stdout), so that you can try it with `check --file`
+    /// Save the failed response to this file (- for stdout), so that you can try it with `check --file`. A name that
+    /// ends in .png gets the screenshot of a step that failed in the browser
     #[arg(short, long, value_name = "FILE", aliases = ["save", "evidence"])]
     output: Option<PathBuf>,
 }
@@ -36,6 +37,7 @@ impl Args {
         let job = self.job.find(&mut store, global)?;
         let url = CanonicalUrl::typed(self.url.trim(), &job.settings.scope.strip_params)
             .map_err(|error| Error::Usage(format!("{}: {error}", hide_credentials(&self.url))))?;
+        let url = if job.settings.needs_browser() { url.with_route_in(&self.url) } else { url };
         let Some(answer) = store.request(job.id, &url)? else {
             let why = explain_absence(&job, &store.roots(job.id)?, &url);
             if self.output.is_some() {
@@ -66,6 +68,12 @@ impl Args {
 
 fn write_evidence(evidence: &Evidence, path: &Path, global: &Global) -> Result<(), Error> {
     let to = super::export::destination(path, global)?;
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png")) {
+        let missing = "there is a screenshot only of a step that failed in the browser; give a name that ends in .html";
+        to.write_all(evidence.screenshot.as_ref().ok_or(Error::Usage(missing.into()))?)?;
+        tracing::info!("wrote {to}");
+        return Ok(());
+    }
     if to == Destination::Stdout && std::io::stdout().is_terminal() {
         return print(|out| {
             for line in String::from_utf8_lossy(&evidence.body).lines() {
@@ -135,6 +143,9 @@ fn rows(history: &RequestHistory, job: &JobView) -> Vec<[String; 2]> {
     rows.push(("outcome", outcome));
     if history.has_evidence {
         rows.push(("evidence", "the response is kept; -o FILE writes it out".into()));
+    }
+    if history.has_screenshot {
+        rows.push(("screenshot", "-o FILE.png writes it out".into()));
     }
     if let Some(note) = &request.note {
         rows.push(("note", note.clone()));

@@ -55,7 +55,7 @@ impl<'a> DigestItem<'a> {
         };
         let named = |wanted: &str| texts().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
         let is_url =
-            |name: &str| declared_fields(source).any(|field| field.name == name && field.kind == FieldType::Url);
+            |name: &str| source.declared_fields().any(|field| field.name == name && field.kind == FieldType::Url);
         let address = |(name, text)| {
             Some((name, url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?))
         };
@@ -117,10 +117,6 @@ pub fn masked(mut change: Change, source_keys: &OwnKeys) -> Change {
     change
 }
 
-fn declared_fields(source: &Source) -> impl Iterator<Item = &Field> {
-    source.rules.iter().flat_map(|rule| &rule.fields)
-}
-
 fn text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
@@ -165,7 +161,7 @@ pub fn example(source: &Source) -> Change {
     Change {
         event: Event::New,
         page: PAGE.into(),
-        fields: declared_fields(source).map(field).chain(kept).collect(),
+        fields: source.declared_fields().map(field).chain(kept).collect(),
         differences: Vec::new(),
         rule: None,
         follows_edit: false,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::context::{JobContext, WorkerEnvironment};
-use super::download::{DownloadResult, ParseLimiter, download, fetch_robots};
+use super::download::{DownloadResult, ParseLimiter, download, fetch_robots, use_session};
 use super::page::{CheckReport, Download, rule_for};
 use super::scheduler::Attempt;
 use crate::fetch::{Body, CookieFile, FetchError, Jar, OriginAccess, SetupError};
@@ -51,17 +51,8 @@ impl Inspector {
 
     /// Reads a local file as if it were the page. Its body is taken to be in the format that the rule expects.
     pub fn read_file(&self, page: NewRequest, body: Vec<u8>) -> Inspection {
-        self.read(Download {
-            attempt: Attempt::new(Request::unstored(page)),
-            http_status: 200,
-            content_type: "text/html".into(),
-            refresh: String::new(),
-            paging_headers: None,
-            fetched_at: SystemTime::now().into(),
-            body: Body::Whole(body, Codings::default()),
-            validators: None,
-            rendered: None,
-        })
+        let body = Body::Whole(body, Codings::default());
+        self.read(Download::of_html(Attempt::new(Request::unstored(page)), body, SystemTime::now().into()))
     }
 
     pub fn read(&self, download: Download) -> Inspection {
@@ -97,6 +88,7 @@ impl Inspector {
             if let Some(rule) = rules.as_ref().and_then(|(_, robots)| robots.forbids(attempt.target())) {
                 return Err(Failure::new(Reason::RobotsDenied, format!("robots.txt says Disallow: {rule}")).into());
             }
+            use_session(context, &client, &url, &resources.is_long_running).await?;
             tokio::time::sleep(settings.delay_for(&url)).await;
             match download(context, &client, attempt.clone(), &mut resources, SystemTime::now().into()).await? {
                 DownloadResult::Page(download) => return Ok(download),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::item::Item;
 use super::version::Version;
 use crate::model::RequestId;
-use crate::model::request_data::Object;
+use crate::model::request_data::{CarryOrder, Object};
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
 use crate::source::WatchedByRule;
@@ -28,6 +28,8 @@ pub struct ItemOccurrence {
     /// It is hidden on its page.
     #[serde(default)]
     pub is_hidden: bool,
+    #[serde(default)]
+    pub carried: CarryOrder,
 }
 
 /// An item that a cycle has met.

@@ -172,7 +172,8 @@ fn own_fields(source: &Source, rule: &Rule, fields: &Object) -> Object {
     for (name, value) in fields.iter().filter(|(name, _)| !source.kept.contains(name)) {
         let field = rule.fields.iter().find(|field| field.name == *name);
         let url = value.as_str().filter(|_| field.is_some_and(|field| field.kind == FieldType::Url));
-        if field.is_some() || rule.fields.is_empty() {
+        let is_carried = source.carried_fields().any(|field| field.name == *name);
+        if field.is_some() || rule.key.contains(name) || rule.has_open_fields() && !is_carried {
             own.insert(name.clone(), url.and_then(|url| canonical(url, source)).map_or(value.clone(), Value::from));
         }
     }
@@ -192,10 +193,14 @@ pub fn record_key(source: &Source, version: &Version) -> Option<Fingerprint> {
 
 /// The kept columns among these fields, and what the source would know the rest by, if they are enough to tell.
 pub fn key_parts(source: &Source, rule: Option<&str>, fields: &Object, page: &str) -> Option<(Object, Key)> {
-    let rule = rule_of(source, rule)?;
+    // The key of a detail page's record holds that of a listing's, which its fields do not tell.
+    let rule = rule_of(source, rule).filter(|rule| !rule.leads_further() || !source.is_named_as_detail(rule))?;
     let own = own_fields(source, rule, fields);
     let is_whole = rule.fields.iter().filter(|field| rule.is_in_key(field)).all(|field| own.contains_key(&field.name));
     let key = rule.key_of(&own, || page.into()).filter(|_| is_whole)?;
     let kept = fields.clone().into_iter().filter(|(name, _)| source.kept.contains(name));
-    Some((kept.collect(), key))
+    let is_in_key = |name: &String| rule.key.is_empty() && source.carried_fields().any(|field| field.name == *name);
+    let mut carried: Object = fields.clone().into_iter().filter(|(name, _)| is_in_key(name)).collect();
+    carried.sort_keys();
+    Some((kept.chain(carried).collect(), key))
 }

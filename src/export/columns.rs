@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::record::{PROVENANCE, SEEN};
+use super::record::{ERROR, PROVENANCE, SEEN};
 use super::selection::Selection;
 use crate::extract::SUMMARY_FIELDS;
 use crate::model::request_data::Object;
-use crate::source::{FieldType, Source};
+use crate::source::{FieldType, Rule, Source};
 use crate::store::{JobView, Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,13 +19,22 @@ pub struct Column {
 /// Every field that any record may have, in the order declared.
 pub fn columns(store: &mut Store, job: &JobView, selection: Selection) -> Result<Vec<Column>, StoreError> {
     let mut columns = Columns::declared_by(&job.settings);
-    // A handler, an earlier version of a rule, and posted data can all give fields that are not declared.
-    let has_free_handler = job.settings.rules.iter().any(|rule| rule.handler.is_some() && rule.fields.is_empty());
-    if has_free_handler || selection != Selection::Records || job.stats.positions.is_some() {
+    // A handler, a table, an earlier version of a rule, and posted data can all give fields that are not declared.
+    let has_open_fields = job.settings.may_carry_undeclared() || job.settings.rules.iter().any(Rule::has_open_fields);
+    if has_open_fields || !selection.is_of_job() || job.stats.positions.is_some() {
+        let mut found = Columns::default();
         for record in selection.read(store, job) {
             let Ok(fields) = serde_json::from_str::<Object>(&record?.fields) else { continue };
-            columns.add_untyped(fields.keys().map(String::as_str));
+            found.add_untyped(fields.keys().map(String::as_str));
         }
+        columns.add_untyped(found.in_order.iter().map(|column| column.name.as_str()));
+        if job.settings.rules.iter().any(Rule::is_table) {
+            // A table's columns keep their order, whether or not the rule names them.
+            columns.sort_like(&found);
+        }
+    }
+    if selection == Selection::RecordsAndDead {
+        columns.add_untyped([ERROR]);
     }
     columns.add_untyped(PROVENANCE);
     if selection == Selection::Seen {
@@ -49,14 +58,21 @@ impl Columns {
         }
         // A detail page's fields come after the listing's, wherever its rule stands in the file.
         let (named, others): (Vec<_>, Vec<_>) = source.rules.iter().partition(|rule| rule.is_named_only);
-        for field in others.into_iter().chain(named).flat_map(|rule| &rule.fields) {
-            let kind = Some(if field.is_list { FieldType::Json } else { field.kind });
+        let carried = source.rules.iter().flat_map(Rule::carried_fields);
+        for field in carried.chain(others.into_iter().chain(named).flat_map(|rule| &rule.fields)) {
+            let kind = Some(if field.is_collection() { FieldType::Json } else { field.kind });
             let column = columns.get_or_add(&field.name, kind);
             if column.kind != kind {
                 column.kind = None;
             }
         }
         columns
+    }
+
+    /// Puts the columns in the order that `other` has them in. Those that it lacks go last.
+    fn sort_like(&mut self, other: &Self) {
+        self.in_order.sort_by_key(|column| other.positions.get(&column.name).copied().unwrap_or(usize::MAX));
+        self.positions = self.in_order.iter().map(|column| column.name.clone()).zip(0..).collect();
     }
 
     fn add_untyped<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {

@@ -53,7 +53,7 @@ pub fn write_records(
         count += 1;
     }
     // The records are read a batch at a time, so they are the verified ones only if the job has stayed as it was.
-    if selection == Selection::Records && job.status == JobStatus::Verified {
+    if selection.is_of_job() && job.status == JobStatus::Verified {
         let now = store.job(job.id)?;
         if (now.status, now.finished_at) != (job.status, job.finished_at) {
             return Err(ExportError::Reopened(job.id));

@@ -7,6 +7,8 @@ use serde_json::{Map, Value};
 use crate::store::StoredRecord;
 
 pub const PROVENANCE: [&str; 3] = ["_url", "_rule", "_fetched_at"];
+/// The field that says why a list entry is dead.
+pub const ERROR: &str = "_error";
 pub const SEEN: [&str; 2] = ["_first_seen", "_last_seen"];
 
 /// A record's fields and its provenance, as a JSON object. The stored fields need no parsing, since none can have one

@@ -1,5 +1,6 @@
 //! Which records an export holds.
 
+use super::record::ERROR;
 use crate::model::JobId;
 use crate::store::{JobView, Store, StoreError, StoredRecord};
 
@@ -7,6 +8,8 @@ use crate::store::{JobView, Store, StoreError, StoredRecord};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Selection {
     Records,
+    /// The job's records, and then a row for each list entry that is dead.
+    RecordsAndDead,
     /// Every item that the job's monitor has met.
     Seen,
     /// The events of the job's monitor: those of one cycle, or all that are kept.
@@ -14,6 +17,11 @@ pub enum Selection {
 }
 
 impl Selection {
+    /// Whether it is a job's own result, and not a monitor's history.
+    pub(super) fn is_of_job(self) -> bool {
+        matches!(self, Self::Records | Self::RecordsAndDead)
+    }
+
     pub(super) fn read<'a>(
         self,
         store: &'a mut Store,
@@ -21,6 +29,7 @@ impl Selection {
     ) -> Box<dyn Iterator<Item = Result<StoredRecord, StoreError>> + 'a> {
         match self {
             Self::Records => Box::new(store.records(job.id)),
+            Self::RecordsAndDead => Box::new(store.records_and_dead_entries(job.id, ERROR)),
             Self::Seen => Box::new(store.items(&job.source)),
             Self::Changes(cycle) => Box::new(store.change_records(&job.source, cycle)),
         }

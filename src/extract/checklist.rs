@@ -59,7 +59,7 @@ impl<'a> Checklist<'a> {
     }
 
     /// Notes a failure, and gives it back with its rule and check named.
-    pub(super) fn name_failure(&mut self, failure: Failure, check: &str) -> Failure {
+    pub fn name_failure(&mut self, failure: Failure, check: &str) -> Failure {
         if let Some(results) = &mut self.results {
             results.push(Check { name: check.into(), passed: false, detail: failure.detail.clone() });
         }

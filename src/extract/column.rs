@@ -1,6 +1,7 @@
 //! Facts about one field that depend on all the items of a page.
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 
 use foldhash::HashSet;
 
@@ -12,7 +13,7 @@ use crate::source::Field;
 /// The page-wide facts about one field. Each is worked out when it is first needed.
 pub struct ColumnFacts<'a> {
     field: &'a Field,
-    items: &'a [Node<'a>],
+    items: Rc<[Node<'a>]>,
     context: &'a PageContext<'a>,
     cache: &'a TreeCache,
     keeps_fragments: OnceCell<bool>,
@@ -20,7 +21,7 @@ pub struct ColumnFacts<'a> {
 }
 
 impl<'a> ColumnFacts<'a> {
-    pub fn new(field: &'a Field, items: &'a [Node<'a>], context: &'a PageContext<'a>, cache: &'a TreeCache) -> Self {
+    pub fn new(field: &'a Field, items: Rc<[Node<'a>]>, context: &'a PageContext<'a>, cache: &'a TreeCache) -> Self {
         Self { field, items, context, cache, keeps_fragments: OnceCell::new(), is_a_bare_flag: OnceCell::new() }
     }
 

@@ -22,7 +22,10 @@ pub struct PageContext<'a> {
     pub redirected_from: Option<&'a CanonicalUrl>,
     pub http_status: u16,
     pub paging_headers: Option<&'a PagingHeaders>,
+    /// The response's headers, if its rule needs them.
+    pub headers: Option<&'a http::HeaderMap>,
     pub content_type: &'a str,
+    pub bytes: &'a [u8],
     pub text: &'a str,
     pub encoding: &'static Encoding,
     /// The URL that its relative links are resolved against.
@@ -47,10 +50,18 @@ impl PageContext<'_> {
         (self.canonical)(crate::parse::page::resolve(self.base, href, self.encoding)?)
     }
 
+    /// Like [`Self::resolve`], for a page that this rule is to read. It keeps its route if it will be rendered.
+    pub(super) fn resolve_for(&self, href: &str, rule: Option<&str>) -> Option<CanonicalUrl> {
+        let url = self.resolve(href)?;
+        let rule = rule.and_then(|name| self.source.rule(name));
+        Some(self.source.with_route_if_rendered(url, href, rule))
+    }
+
     /// A request for a further page of the same start URL, with the same `data`.
     pub(super) fn new_request(&self, url: CanonicalUrl, rule: Option<&str>) -> NewRequest {
         let is_decisive = rule.is_some() && self.source.rule_for(&url).map(|rule| rule.name.as_str()) != rule;
-        let meta = RequestMeta { rule: rule.map(String::from), start: self.meta.start, pagination: None, is_decisive };
+        let meta =
+            RequestMeta { rule: rule.map(String::from), start: self.meta.start, is_decisive, ..RequestMeta::default() };
         NewRequest { url, kind: RequestKind::Linked, data: self.data.with_payload(None), meta: Some(Arc::new(meta)) }
     }
 }

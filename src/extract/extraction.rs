@@ -21,6 +21,12 @@ pub struct Extraction {
 }
 
 impl Extraction {
+    /// Replaces each record that its detail page will give with the request that carries it there.
+    pub fn hand_over_records(&mut self) {
+        let is_carried = |record: &mut Record| record.detail.as_ref().is_some_and(|page| page.data.parent.is_some());
+        self.new_requests.extend(self.records.extract_if(.., is_carried).filter_map(|record| record.detail));
+    }
+
     pub(super) fn omitted_as(&self, loss: OmissionReason) -> u64 {
         self.omissions.iter().filter(|omission| omission.loss == loss).map(|omission| omission.count).sum()
     }

@@ -10,7 +10,7 @@ use super::select::{Node, TreeCache, elements, flatten_arrays};
 use super::value::{MatchValue, ValueReader};
 use crate::parse::tree::NodeRef;
 use crate::parse::visibility::{self, Visibility};
-use crate::source::{Field, FieldType};
+use crate::source::{Field, FieldType, Take};
 
 /// What template languages put where a value is to go.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
@@ -36,10 +36,13 @@ pub fn read(
     cache: &TreeCache,
 ) -> Result<Matches, String> {
     let field = reader.field;
-    let Node::Element(item) = item else {
-        let nodes = item.select(&field.select, true, cache).collect();
-        let nodes = if field.is_list { flatten_arrays(nodes) } else { nodes };
-        return Matches::of(field, nodes.iter().map(|node| reader.read(node, false)));
+    let item = match item {
+        Node::Element(element) if field.select.finds_nodes() => element,
+        _ => {
+            let nodes = item.select(&field.select, true, cache).collect();
+            let nodes = if field.is_list { flatten_arrays(nodes) } else { nodes };
+            return Matches::of(field, nodes.iter().map(|node| reader.read(node, false)));
+        }
     };
     if field.is_list {
         return read_list(reader, item, hidden, cache);
@@ -164,7 +167,7 @@ impl Matches {
         let field = reader.field;
         let mut reading = reader.read_element(element, field.hidden == Some(true))?;
         let is_plain_text =
-            field.kind == FieldType::Text && !field.select.has_attribute() && field.hidden != Some(true);
+            field.kind == FieldType::Text && field.select.take == Take::Match && field.hidden != Some(true);
         if is_plain_text && reading.value().is_some() && visibility::has_folded_text(element) {
             let whole = reader.read_element(element, true)?;
             if hidden == Some(true) {
@@ -193,6 +196,11 @@ impl Matches {
     /// Whether a match has given a value, or has said by `null_if` that there is none.
     fn has_value(&self) -> bool {
         self.readings.iter().any(|reading| !matches!(reading, MatchValue::Blank))
+    }
+
+    /// Whether no match has anything for the field, not even something hidden.
+    pub fn is_blank(&self) -> bool {
+        !self.has_value() && !self.has_hidden
     }
 
     /// The field's value. In a list, a match without one keeps its position as null. The error says what is wrong.

@@ -1,23 +1,20 @@
 //! Reading the fields of one page's items, with what only the whole page can tell.
 
 use std::collections::HashMap;
-use std::hash::BuildHasher;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::column::ColumnFacts;
 use super::context::PageContext;
-use super::field;
-use super::number::NumberContext;
-use super::select::{Node, TreeCache};
-use super::value::ValueReader;
+use super::field_column::{FieldColumn, PageParts};
+use super::open_fields;
+use super::select::Node;
 use crate::model::failure::Failure;
-use crate::model::omission::{Omission, OmissionReason};
+use crate::model::omission::Omission;
 use crate::model::request_data::Object;
 use crate::model::text::clip;
 use crate::parse::bounded::{CpuBudget, too_complex};
-use crate::source::{Field, Rule};
+use crate::source::Field;
 
 /// The time allowed for one field of one item. Nested items can each have all the rest searched, which needs a limit.
 /// Ordinary pages take a hundredth of this.
@@ -28,13 +25,12 @@ const ITEMS_PER_TIME_CHECK: usize = 16;
 /// The fields that cannot be read, each with what is wrong.
 pub type FieldErrors<'a> = Vec<(&'a Field, String)>;
 
-/// Reads a rule's fields from each item of one page, within a time limit.
+/// Reads some fields from each item of one page, within a time limit.
 pub struct FieldReader<'a> {
-    rule: &'a Rule,
+    parts: PageParts<'a>,
     context: &'a PageContext<'a>,
-    cache: &'a TreeCache,
-    /// One for each of the rule's fields.
-    columns: Vec<Column<'a>>,
+    items: &'a [Node<'a>],
+    columns: Vec<FieldColumn<'a>>,
     /// The route that each detail page has been named with.
     detail_routes: HashMap<String, String>,
     allowance: CpuBudget,
@@ -43,36 +39,15 @@ pub struct FieldReader<'a> {
     items_read: usize,
 }
 
-/// What is known about one field, over all items.
-struct Column<'a> {
-    numbers: NumberContext<'a>,
-    facts: ColumnFacts<'a>,
-    /// Hashes of the values that items have shown for it, if it is optional.
-    shown: foldhash::HashSet<u64>,
-    /// The values that were passed over because they are hidden.
-    hidden: Vec<Value>,
-}
-
 impl<'a> FieldReader<'a> {
-    /// `items` are all that will be read, and `language` is the one that the page declares.
-    pub fn new(
-        rule: &'a Rule,
-        items: &'a [Node<'a>],
-        language: Option<&str>,
-        context: &'a PageContext<'a>,
-        cache: &'a TreeCache,
-    ) -> Self {
-        let column = |field| Column {
-            numbers: NumberContext::new(language.map(String::from), move || field::texts(field, items, cache)),
-            facts: ColumnFacts::new(field, items, context, cache),
-            shown: foldhash::HashSet::default(),
-            hidden: Vec::new(),
-        };
+    /// `items` are all that will be read.
+    pub fn new(fields: &'a [Field], items: &'a [Node<'a>], parts: PageParts<'a>) -> Self {
+        let context = parts.context;
         Self {
-            rule,
+            parts,
             context,
-            cache,
-            columns: rule.fields.iter().map(column).collect(),
+            items,
+            columns: fields.iter().map(|field| FieldColumn::new(field, items, parts)).collect(),
             detail_routes: HashMap::new(),
             allowance: CpuBudget::new(context.source.fetch.limits()),
             extra_time: times(TIME_PER_PAGE_BYTE, context.text.len()),
@@ -80,51 +55,49 @@ impl<'a> FieldReader<'a> {
         }
     }
 
-    /// Reads one item. It fails only if the page takes too long.
-    pub fn read(&mut self, item: &Node<'_>) -> Result<(Object, FieldErrors<'a>), Failure> {
-        self.check_time()?;
-        let mut fields = Object::new();
-        let mut errors = Vec::new();
-        for (index, field) in self.rule.fields.iter().enumerate() {
-            match self.read_field(index, item) {
-                Ok(value) => {
-                    fields.insert(field.name.clone(), value);
-                }
-                Err(why) => errors.push((field, why)),
-            }
+    /// Reads the rule's record from the item at this index: its declared fields, and any that the page names.
+    pub fn read_record(&mut self, index: usize) -> Result<(Object, FieldErrors<'a>), Failure> {
+        let (declared, mut errors) = self.read(index)?;
+        let rule = self.parts.rule;
+        let fields = open_fields::complete(declared, &self.items[index], self.parts);
+        if let Some(detail) = &rule.detail
+            && let Some(field) = rule.fields.iter().find(|field| field.name == detail.url)
+            && let Err(why) = self.check_detail_route(fields.get(&detail.url).and_then(Value::as_str).unwrap_or(""))
+        {
+            errors.push((field, why));
         }
         Ok((fields, errors))
     }
 
-    fn read_field(&mut self, index: usize, item: &Node<'_>) -> Result<Value, String> {
-        let field = &self.rule.fields[index];
-        let column = &mut self.columns[index];
-        let reader = ValueReader { field, context: self.context, numbers: &column.numbers, column: &column.facts };
-        let mut matches = field::read(&reader, item, field.hidden.or(self.rule.hidden), self.cache)?;
-        let hidden_values = std::mem::take(&mut matches.hidden_values);
-        let value = matches.into_value(field)?;
-        column.hidden.extend(hidden_values);
-        if !field.is_required && !field.is_list {
-            column.shown.insert(column.shown.hasher().hash_one(&value));
+    /// Reads the fields of the item at this index. It fails only if the page takes too long.
+    pub fn read(&mut self, index: usize) -> Result<(Object, FieldErrors<'a>), Failure> {
+        self.check_time()?;
+        let mut fields = Object::new();
+        let mut errors = Vec::new();
+        for column in &mut self.columns {
+            match column.read(index) {
+                Ok(value) => {
+                    fields.insert(column.field.name.clone(), value);
+                }
+                Err(why) => errors.push((column.field, why)),
+            }
         }
-        if self.rule.detail.as_ref().is_some_and(|detail| detail.url == field.name) {
-            self.check_detail_route(value.as_str().unwrap_or(""))?;
-        }
-        Ok(value)
+        Ok((fields, errors))
     }
 
     /// Refuses detail URLs that differ only by fragment. A fragment is not sent to the server, so they would all give
     /// the same details.
     fn check_detail_route(&mut self, href: &str) -> Result<(), String> {
         let Some(route) = crate::model::url::fragment(href) else { return Ok(()) };
-        let Some(page) = self.context.resolve(href) else { return Ok(()) };
+        let rule = self.parts.rule.detail.as_ref().map(|detail| detail.page.as_str());
+        let Some(page) = self.context.resolve_for(href, rule).filter(|page| !page.has_route()) else { return Ok(()) };
         let is_listing = page == *self.context.url;
         let first_route = self.detail_routes.entry(page.into()).or_insert_with(|| route.into());
         if is_listing || first_route != route {
             let href = clip(href, 100);
             return Err(format!(
                 "{href} differs from its page only after the #, so it cannot be fetched as a page of its own; remove \
-                 `detail`"
+                 `detail`, or for a #/ route give its rule `browser = true`"
             ));
         }
         Ok(())
@@ -132,7 +105,7 @@ impl<'a> FieldReader<'a> {
 
     fn check_time(&mut self) -> Result<(), Failure> {
         self.items_read += 1;
-        self.extra_time += times(TIME_PER_FIELD, self.rule.fields.len());
+        self.extra_time += times(TIME_PER_FIELD, self.columns.len().max(1));
         if self.items_read.is_multiple_of(ITEMS_PER_TIME_CHECK)
             && self.allowance.is_spent_despite(std::mem::take(&mut self.extra_time))
         {
@@ -145,35 +118,12 @@ impl<'a> FieldReader<'a> {
 
     /// Whether some field's URLs are told apart by their fragments.
     pub fn keeps_fragments(&self) -> bool {
-        self.columns.iter().any(|column| column.facts.has_kept_fragments())
+        self.columns.iter().any(FieldColumn::has_kept_fragments)
     }
 
     /// The omissions for hidden values that were not read.
     pub fn omissions(&self) -> Vec<Omission> {
-        let mut omissions = Vec::new();
-        for (field, column) in self.rule.fields.iter().zip(&self.columns) {
-            let is_decided = field.hidden.or(self.rule.hidden).is_some();
-            let (switched_off, lost): (Vec<_>, Vec<_>) =
-                column.hidden.iter().partition(|value| is_decided || column.is_switched_off(value));
-            let found =
-                |value: &Value| format!("field `{}` has the hidden value {}", field.name, clip(&value.to_string(), 60));
-            let remedy = "give the field `hidden = true` to read it, or `hidden = false` to leave it out";
-            omissions.extend(Omission::of_all(OmissionReason::SwitchedOffValue, &switched_off, |value| found(value)));
-            omissions.extend(Omission::of_all(OmissionReason::HiddenValue, &lost, |value| {
-                format!("{}; {remedy}", found(value))
-            }));
-        }
-        omissions
-    }
-}
-
-impl Column<'_> {
-    /// Whether a hidden value is one that every item has in its markup: a badge that others show, or a zero.
-    fn is_switched_off(&self, value: &Value) -> bool {
-        let is_zero = |text: &str| text.contains('0') && !text.contains(|c: char| c.is_numeric() && c != '0');
-        let is_zero =
-            value.as_f64() == Some(0.0) || value.as_str().is_some_and(|text| text.len() <= 12 && is_zero(text));
-        is_zero || self.shown.contains(&self.shown.hasher().hash_one(value))
+        self.columns.iter().flat_map(FieldColumn::omissions).collect()
     }
 }
 

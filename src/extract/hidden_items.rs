@@ -9,9 +9,11 @@ use serde_json::Value;
 
 use super::context::PageContext;
 use super::field::{has_placeholder, is_placeholder, is_read};
+use super::field_column::PageParts;
 use super::field_reader::{FieldErrors, FieldReader};
-use super::records;
+use super::parsed_page::ParsedPage;
 use super::select::{Node, TreeCache, elements};
+use super::{records, scopes};
 use crate::model::failure::Failure;
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request_data::Object;
@@ -62,13 +64,17 @@ pub fn select<'a>(
     rule: &Rule,
     selector: &Selector,
     root: NodeRef<'a>,
-    language: Option<&str>,
+    page: &ParsedPage<'_>,
     context: &PageContext<'_>,
 ) -> Result<Selection<'a>, Failure> {
     let cache = TreeCache::default();
-    let mut found: Vec<_> = elements(root, selector, &cache).collect();
+    let mut found: Vec<_> = if rule.is_table() {
+        page.tables.rows().iter().map(|&row| root.tree.node(row)).collect()
+    } else {
+        elements(root, selector, &cache).collect()
+    };
     let mut visibilities = cache.classify(&root, &found);
-    if memchr::memmem::find(context.text.as_bytes(), b"<template").is_some() {
+    if !rule.is_table() && memchr::memmem::find(context.text.as_bytes(), b"<template").is_some() {
         found.extend(stored_in_templates(root, selector, &cache));
         visibilities.resize(found.len(), Visibility::Hidden);
     }
@@ -76,17 +82,17 @@ pub fn select<'a>(
     if visibilities.iter().all(|&visibility| visibility == Visibility::Shown) {
         return Ok(nodes.into());
     }
-    if rule.fields.is_empty() {
+    if !rule.gives_records() {
         // Such items are only counted. Their links are followed whether or not they are hidden.
         let counted = nodes.into_iter().zip(visibilities).filter(|(_, visibility)| is_read(*visibility, rule.hidden));
         return Ok(counted.map(|(node, _)| node).collect::<Vec<_>>().into());
     }
 
-    let mut reader = FieldReader::new(rule, &nodes, language, context, &cache);
+    let mut reader = FieldReader::new(&rule.fields, &nodes, PageParts { rule, page, context, cache: &cache });
     let mut shown_values = HashMap::new();
     let mut hidden_items = HashMap::new();
-    for (index, (node, visibility)) in nodes.iter().zip(&visibilities).enumerate() {
-        let (fields, errors) = reader.read(node)?;
+    for (index, visibility) in visibilities.iter().enumerate() {
+        let (fields, errors) = reader.read_record(index)?;
         if *visibility == Visibility::Shown {
             let values = rule.watched_values(&fields);
             if let Some(key) = records::identify(rule, fields, context) {
@@ -164,11 +170,15 @@ fn only_marked_template(items: &[NodeRef<'_>]) -> Option<NodeId> {
 
 fn classify(rule: &Rule, fields: Object, errors: &FieldErrors<'_>, context: &PageContext<'_>) -> HiddenItem {
     let is_blank = |value: &Value| value.as_array().map_or(value.is_null(), |values| values.iter().all(Value::is_null));
-    if fields.values().all(|value| is_blank(value) || has_placeholder(value)) || fields.values().any(is_placeholder) {
+    // What an item takes from its page says nothing about the item.
+    let is_own = |name: &String| !rule.fields.iter().any(|field| field.name == *name && scopes::is_page_wide(field));
+    let mut own_values = fields.iter().filter(|(name, _)| is_own(name)).map(|(_, value)| value);
+    if own_values.all(|value| is_blank(value) || has_placeholder(value)) || fields.values().any(is_placeholder) {
         return HiddenItem::Template;
     }
     if !errors.is_empty() {
-        let title = rule.fields.iter().find(|field| field.kind == FieldType::Text && field.is_required);
+        let title =
+            rule.fields.iter().find(|field| field.kind == FieldType::Text && field.is_required && is_own(&field.name));
         let is_unnamed = errors
             .iter()
             .any(|(field, _)| Some(*field) == title || rule.is_in_key(field) && !rule.is_keyed_by_content());

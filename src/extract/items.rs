@@ -32,11 +32,10 @@ pub fn read(
     context: &PageContext<'_>,
     checks: &mut Checklist<'_>,
 ) -> Result<Items, Failure> {
-    let language = parsed.language();
     let Selection { items, omissions } = match (answer, &rule.items, parsed.root()) {
         (Some(answer), ..) => answer.records.iter().map(Node::Json).collect::<Vec<_>>().into(),
-        (None, Some(selector), Some(root)) if selector.is_css() => {
-            hidden_items::select(rule, selector, root, language.as_deref(), context)?
+        (None, Some(selector), Some(root)) if selector.is_html() => {
+            hidden_items::select(rule, selector, root, parsed, context)?
         }
         (None, ..) => parsed.items(rule).into(),
     };
@@ -49,12 +48,12 @@ pub fn read(
         count_items(rule, count, hidden, is_empty, has_other_use, checks);
     }
     let mut extraction = if rule.gives_records() {
-        records::read(rule, &items, language.as_deref(), context, checks)?
+        records::read(rule, &items, parsed, context, checks)?
     } else {
         Extraction::default()
     };
     extraction.omissions.extend(omissions);
-    extraction.omissions.extend_from_slice(parsed.omissions());
+    extraction.omissions.extend(parsed.omissions().cloned());
     Ok(Items { extraction, count, is_empty })
 }
 
@@ -69,7 +68,8 @@ fn count_items(
     checks: &mut Checklist<'_>,
 ) {
     let least = rule.min_items.unwrap_or((!has_other_use).into());
-    let name = || rule.items.as_ref().map_or("items".into(), |items| format!("items {items}"));
+    let key = if rule.is_table() { "table" } else { "items" };
+    let name = || rule.items.as_ref().map_or("items".into(), |items| format!("{key} {items}"));
     let found = || match (count, &rule.empty) {
         _ if count < least && hidden > 0 => {
             format!("there are {count}, and {hidden} that are hidden; to read those, give the rule `hidden = true`")

@@ -1,13 +1,15 @@
 //! Giving each record of a page its key, so that only records which are the same thing share one.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
 use super::context::PageContext;
 use super::paging::Position;
+use crate::model::diff::with_detail;
 use crate::model::request::Record;
-use crate::model::request_data::{Object, PaginationState};
+use crate::model::request_data::{Object, PaginationState, ParentRecord, RequestData, RequestDataFields};
 use crate::model::url::Fingerprint;
 use crate::source::{Key, Rule};
 
@@ -37,26 +39,36 @@ impl Keys {
     /// The key of the page's next record, or `None` if the fields that the rule's `key` names have no value.
     pub fn next(&mut self, rule: &Rule, fields: &Object, context: &PageContext<'_>) -> Option<RecordKey> {
         let data = context.data;
-        let page = || match &data.payload {
-            Some(body) => json!([context.url, body]),
-            None => json!(context.url),
+        let page = || match (&data.payload, data.clicks) {
+            (None, None) => json!(context.url),
+            (Some(body), None) => json!([context.url, body]),
+            (body, Some(clicks)) => json!([context.url, body, clicks]),
         };
-        let key = rule.key_of(fields, page)?;
-        let item = match &data.detail {
-            Some(detail) => detail.key,
-            None => Record::identify(&data.columns, key.value()),
+        let all_fields = if data.carried.is_empty() {
+            Cow::Borrowed(fields)
+        } else {
+            Cow::Owned(with_detail(data.carried.clone(), fields.clone()))
         };
+        let key = rule.key_of(if rule.key.is_empty() { fields } else { &all_fields }, page)?;
+        let columns = if rule.key.is_empty() { default_key_columns(data, &all_fields) } else { data.columns.clone() };
+        let item = Record::identify(&columns, key.value());
         let mut record_key = RecordKey { key: item, item, content: None, row: None, shown: key.value().clone() };
-        match key {
-            _ if data.detail.is_some() => {}
-            Key::Named(_) => {}
-            Key::Url(_) => {
-                record_key.content = Some(Fingerprint::of(rule.watched_values(fields).to_string().as_bytes()));
+        match (key, &data.detail, data.parent) {
+            (_, Some(detail), _) => return Some(RecordKey { key: detail.key, item: detail.key, ..record_key }),
+            (Key::Named(_), ..) => {}
+            // The page only adds to the listing's record.
+            (_, _, Some(ParentRecord { key, content })) if !rule.is_listing() => {
+                return Some(RecordKey { key, item: key, content, ..record_key });
             }
-            Key::Values(values) => {
+            (Key::Url(_), _, parent) => {
+                let values = rule.watched_values(fields);
+                let content = parent.map_or(values.clone(), |parent| json!([values, parent.content]));
+                record_key.content = Some(Fingerprint::of(content.to_string().as_bytes()));
+            }
+            (Key::Values(values), ..) => {
                 let occurrence = self.occurrences.entry(item).or_default();
                 let scope = *self.scope.get_or_insert_with(|| scope(context));
-                record_key.key = Record::identify_row(&data.columns, &values, scope, *occurrence);
+                record_key.key = Record::identify_row(&columns, &values, scope, *occurrence);
                 record_key.row = Some((scope, *occurrence));
                 *occurrence += 1;
             }
@@ -65,18 +77,32 @@ impl Keys {
     }
 }
 
+/// What a default key holds beside the item's own values: the user's columns, and whatever has led to the page.
+fn default_key_columns(data: &RequestData, fields: &Object) -> Object {
+    let mut columns = data.columns.clone();
+    match data.parent {
+        Some(parent) => columns.extend([("_parent".into(), json!(parent.key))]),
+        None => columns.extend(data.carried.keys().map(|name| (name.clone(), fields[name].clone()))),
+    }
+    columns
+}
+
 /// A hash of the scope within which rows with equal values are counted. In a crawl that is a page. In a monitor it is a
 /// whole listing, since items move from page to page between cycles. A monitor's start URLs share one scope, since they
 /// may list the same item.
 fn scope(context: &PageContext<'_>) -> u64 {
     if context.source.is_monitor() {
         let pagination = context.meta.pagination.as_ref();
-        let is_feed = pagination.map_or(context.is_in_a_feed(), |pagination| pagination.is_from_start);
+        // A parent's key tells its items from others, and its request changes with each of its values.
+        let is_feed = context.data.parent.is_some()
+            || pagination.map_or(context.is_in_a_feed(), |pagination| pagination.is_from_start);
         return if is_feed { 0 } else { pagination.map_or(context.asked.short(), PaginationState::id) };
     }
     let url = context.url.as_url();
     let without_page_1 =
         Position::of(url).filter(|position| position.number == 1).and_then(|one| one.removed_from(url));
     let url = without_page_1.and_then(context.canonical);
-    context.data.identify(url.as_ref().unwrap_or(context.url)).short()
+    let data =
+        RequestData::from(RequestDataFields { carried: Object::new(), parent: None, ..(**context.data).clone() });
+    data.identify(url.as_ref().unwrap_or(context.url)).short()
 }

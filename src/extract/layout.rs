@@ -16,14 +16,15 @@ pub fn of(rule: &Rule, content: &ParsedPage<'_>, url: &CanonicalUrl) -> Option<L
     if rule.is_listing() {
         return None;
     }
-    let fields = rule.fields.iter().filter(|field| field.is_required && !field.is_list && field.select.is_css());
+    let fields =
+        rule.fields.iter().filter(|field| field.is_required && !field.is_collection() && field.select.is_html());
     let mut paths = String::new();
     let mut is_list = false;
     for field in fields {
-        if field.select.css().trim().is_empty() {
+        if field.select.as_css() == Some("") {
             continue;
         }
-        let found = content.visible(&field.select.without_attribute());
+        let found = content.visible(&field.select.of_elements());
         let mut elements = found.iter().take(MATCHES_COMPARED).filter_map(|node| match node {
             Node::Element(element) => Some(element),
             _ => None,

@@ -1,5 +1,6 @@
 //! The further pages that a rule's `links`, or its handler, ask for.
 
+use super::carry;
 use super::checklist::Checklist;
 use super::context::PageContext;
 use super::extraction::Extraction;
@@ -8,14 +9,24 @@ use super::parsed_page::ParsedPage;
 use super::select::Node;
 use crate::model::failure::Failure;
 use crate::model::omission::{Omission, OmissionReason};
+use crate::model::request_data::{NewRequest, Object};
 use crate::model::scope::ScopeRejection;
 use crate::model::text::clip;
 use crate::model::url::{CanonicalUrl, route};
-use crate::source::LinkRule;
+use crate::source::{LinkRule, Rule, Take};
+
+/// A page that a rule or its handler asks for.
+pub struct WantedPage<'a> {
+    pub url: CanonicalUrl,
+    /// The rule that is to read it, if not the first that matches.
+    pub rule: Option<&'a str>,
+    pub carry: Object,
+}
 
 /// Adds the requests for one entry of a rule's `links`. `may_be_none` says that the page has proved that it has no
 /// items, and so needs no links.
 pub fn follow(
+    rule: &Rule,
     link: &LinkRule,
     parsed: &ParsedPage<'_>,
     may_be_none: bool,
@@ -23,38 +34,44 @@ pub fn follow(
     extraction: &mut Extraction,
     checks: &mut Checklist<'_>,
 ) -> Result<(), Failure> {
-    let hrefs = parsed.hrefs(&link.select);
+    let links = parsed.links(&link.select);
     let handlers = click_handlers(link, parsed);
-    crate::parse::page::check_base(context.base.as_str().len(), hrefs.len(), context.source.fetch.limits())?;
-    let (mut scripts, addresses): (Vec<_>, Vec<_>) = hrefs.iter().partition(|href| needs_a_script(href));
-    scripts.extend(&handlers);
+    crate::parse::page::check_base(context.base.as_str().len(), links.len(), context.source.fetch.limits())?;
+    let is_rendered_route =
+        |href: &str| context.resolve_for(href, link.page.as_deref()).is_some_and(|url| url.has_route());
+    let (scripts, mut addresses): (Vec<_>, Vec<_>) =
+        links.into_iter().partition(|(href, _)| needs_a_script(href) && !is_rendered_route(href));
+    addresses.retain(|(href, _)| is_address(href) || route(href).is_some());
+    let scripts: Vec<_> = scripts.into_iter().map(|(href, _)| href).chain(handlers).collect();
     extraction.omissions.extend(Omission::of_all(OmissionReason::ScriptLink, &scripts, |href| {
         let selector = &link.select;
         let href = clip(href, 100);
         format!("`links` {selector} matches \"{href}\", which works only in a browser; narrow it, or use a handler")
     }));
-    let urls = resolve_all(link, addresses.into_iter().filter(|href| is_address(href)), context, extraction);
+    let (urls, owners): (Vec<_>, Vec<_>) = resolve_all(link, addresses, context, extraction).into_iter().unzip();
     let is_usable = urls.iter().any(|url| matches!((context.admits)(url), Ok(()) | Err(ScopeRejection::Excluded(_))));
     let found = || urls.first().map_or("there are none".into(), |url| format!("all are on other hosts, such as {url}"));
     checks.expect(is_usable || may_be_none, || format!("links {}", link.select), found);
-    request_in_scope(urls.into_iter().map(|url| (url, link.page.as_deref())), context, extraction);
+    let pages = carry::read(rule, link, urls, &owners, parsed, context, checks)?;
+    let wanted = pages.into_iter().map(|(url, carry)| WantedPage { url, rule: link.page.as_deref(), carry });
+    request_in_scope(wanted, context, extraction);
     Ok(())
 }
 
 /// Resolves links to URLs. Those that give none are added as omissions.
 fn resolve_all<'a>(
     link: &LinkRule,
-    hrefs: impl Iterator<Item = &'a String>,
+    links: Vec<(String, Node<'a>)>,
     context: &PageContext<'_>,
     extraction: &mut Extraction,
-) -> Vec<CanonicalUrl> {
+) -> Vec<(CanonicalUrl, Node<'a>)> {
     let mut urls = Vec::new();
     let mut other_schemes = Vec::new();
     let mut malformed = Vec::new();
-    for href in hrefs {
-        match context.resolve(href) {
-            Some(url) => urls.push(url),
-            None if url::Url::parse(href).is_ok_and(|url| !url.scheme().starts_with("http")) => {
+    for (href, owner) in links {
+        match context.resolve_for(&href, link.page.as_deref()) {
+            Some(url) => urls.push((url, owner)),
+            None if url::Url::parse(&href).is_ok_and(|url| !url.scheme().starts_with("http")) => {
                 other_schemes.push(href);
             }
             None => malformed.push(href),
@@ -77,11 +94,9 @@ fn resolve_all<'a>(
 /// For each match that has no address of its own, the `onclick` or `data-href` by which it stands for some page.
 fn click_handlers(link: &LinkRule, parsed: &ParsedPage<'_>) -> Vec<String> {
     // Any other attribute is the address itself.
-    let elements = match link.select.attribute() {
-        None if link.select.is_css() => parsed.select(&link.select),
-        Some("href") => link.select.css().parse().map(|selector| parsed.select(&selector)).unwrap_or_default(),
-        _ => Vec::new(),
-    };
+    let takes_the_link = link.select.take == Take::Match || link.select.attribute() == Some("href");
+    let elements =
+        if link.select.is_html() && takes_the_link { parsed.select(&link.select.of_elements()) } else { Vec::new() };
     let mut handlers = Vec::new();
     for node in elements {
         let Node::Element(element) = &node else { continue };
@@ -96,17 +111,20 @@ fn click_handlers(link: &LinkRule, parsed: &ParsedPage<'_>) -> Vec<String> {
     handlers
 }
 
-/// Asks for the URLs that are in scope, each for the rule named with it, and counts the others.
+/// Asks for the URLs that are in scope, and counts the others.
 pub fn request_in_scope<'a>(
-    links: impl IntoIterator<Item = (CanonicalUrl, Option<&'a str>)>,
+    links: impl IntoIterator<Item = WantedPage<'a>>,
     context: &PageContext<'_>,
     extraction: &mut Extraction,
 ) {
     let mut excluded = Vec::new();
     let mut offsite = Vec::new();
-    for (url, rule) in links {
+    for WantedPage { url, rule, carry } in links {
         match (context.admits)(&url) {
-            Ok(()) => extraction.new_requests.push(context.new_request(url, rule)),
+            Ok(()) => {
+                let data = context.data.for_link(carry);
+                extraction.new_requests.push(NewRequest { data, ..context.new_request(url, rule) });
+            }
             Err(ScopeRejection::Excluded(_)) => excluded.push(url),
             Err(_) => offsite.push(url),
         }

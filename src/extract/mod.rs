@@ -6,12 +6,16 @@
 //! gives nothing. Whatever a passing page leaves out is reported as an omission. Nothing here fetches or stores.
 
 mod api_errors;
+mod carry;
+#[cfg(test)]
+mod catalogue_tests;
 mod checklist;
 mod column;
 mod context;
 mod cut_off;
 mod extraction;
 mod field;
+mod field_column;
 mod field_reader;
 pub mod handler;
 mod hidden_items;
@@ -21,12 +25,15 @@ mod keys;
 mod layout;
 mod links;
 mod number;
+mod open_fields;
 mod paging;
 mod paging_headers;
 mod parsed_page;
 mod records;
+mod scopes;
 mod select;
 mod summary;
+mod table;
 #[cfg(test)]
 mod testing;
 mod value;
@@ -77,7 +84,7 @@ pub fn extract(
     let Items { mut extraction, count, is_empty } = items::read(rule, &parsed, answer, claims_empty, context, checks)?;
     let is_without_items = is_empty && (rule.is_listing() || !rule.gives_records());
     for link in &rule.links {
-        links::follow(link, &parsed, is_without_items, context, &mut extraction, checks)?;
+        links::follow(rule, link, &parsed, is_without_items, context, &mut extraction, checks)?;
     }
     output.request_links(context, &mut extraction).map_err(|failure| checks.name_failure(failure, "its handler"))?;
     extraction.layout = layout::of(rule, &parsed, context.url);
@@ -96,6 +103,12 @@ pub fn extract(
         handlers_next: output.next.as_deref(),
     };
     listing.paginate(&mut extraction, checks);
+    if is_empty && context.meta.pagination.is_none() {
+        extraction.records.extend(records::of_parent(context));
+    }
+    if let Some(root) = parsed.root() {
+        select::check_xpath_limit(root)?;
+    }
     Ok(extraction)
 }
 
@@ -119,4 +132,18 @@ pub fn check_awaited(
         Some(failure) => Err(failure.clone()),
         None => Ok(()),
     }
+}
+
+/// The value of an attribute on each element that a selector matches.
+#[cfg(feature = "browser")]
+pub fn attribute_of_matches(
+    html: &str,
+    selector: &Selector,
+    name: &str,
+    limits: Limits,
+) -> Result<Vec<String>, Failure> {
+    let page = select::parse_page(html, [selector].into_iter(), limits)?;
+    let cache = select::TreeCache::default();
+    let values = select::elements(page.root(), selector, &cache).filter_map(|element| element.attr(name));
+    Ok(values.map(String::from).collect())
 }

@@ -40,7 +40,7 @@ impl<'a> NumberContext<'a> {
 
     /// The language of the nearest element that declares one, or else the page's.
     fn language_of(&self, node: &Node<'_>) -> Option<Language> {
-        if let Node::Element(element) = node
+        if let Node::Element(element) | Node::OwnText(element) = node
             && let Some(tag) = std::iter::once(*element).chain(element.ancestors()).find_map(|it| it.attr("lang"))
         {
             return Language::of(tag);
@@ -64,7 +64,7 @@ pub fn read(field: &Field, node: &Node<'_>, text: &str, context: &NumberContext<
         decimal: field.decimal,
         language: context.language_of(node),
         is_integer: field.kind == FieldType::Integer,
-        is_data: !matches!(node, Node::Element(_)),
+        is_data: !matches!(node, Node::Element(_) | Node::OwnText(_)),
         field_decimal: &|symbol| context.decimal(symbol),
     };
     match node {

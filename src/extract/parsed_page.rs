@@ -1,20 +1,22 @@
 //! A page parsed for its rule, whether it is HTML, JSON, JSON inside HTML, or a feed.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use serde_json::Value;
 
 use super::checklist::Checklist;
 use super::context::PageContext;
-use super::json_in::{self, EmbeddedJson};
+use super::json_in::{self, EmbeddedJson, JsonLd};
 use super::select::{Node, TreeCache, elements, flatten_arrays, json_items, parse_page};
+use super::table::Tables;
 use crate::model::failure::{Failure, Reason};
 use crate::model::omission::Omission;
 use crate::model::text::clip;
 use crate::parse::media::Media;
 use crate::parse::tree::{NodeRef, Tree};
 use crate::parse::{dom, feed, json, number};
-use crate::source::{Format, Next, Rule, Selector};
+use crate::source::{Format, Next, Query, Rule, Selector};
 
 /// A parsed page: its HTML tree, its JSON documents, or both.
 #[derive(Default)]
@@ -24,6 +26,9 @@ pub struct ParsedPage<'h> {
     json: Vec<Value>,
     /// What a `json_in` rule takes from those.
     embedded: EmbeddedJson,
+    pub json_ld: JsonLd,
+    pub tables: Tables,
+    language: OnceCell<Option<String>>,
 }
 
 impl<'h> ParsedPage<'h> {
@@ -73,6 +78,12 @@ impl<'h> ParsedPage<'h> {
                 }
             }
         }
+        if let Some(tree) = &parsed.dom {
+            parsed.json_ld = JsonLd::read(rule, tree.root(), context)?;
+            if let Some(tables) = rule.items.as_ref().filter(|_| rule.is_table()) {
+                parsed.tables = Tables::read(elements(tree.root(), tables, &TreeCache::default()), limits)?;
+            }
+        }
         if let Format::JsonIn(holder) = &rule.format {
             let read = json_in::read(rule, &parsed.select(holder), parsed.root(), context);
             (parsed.json, parsed.embedded) =
@@ -81,9 +92,9 @@ impl<'h> ParsedPage<'h> {
         Ok(parsed)
     }
 
-    /// The blocks of JSON that were passed over.
-    pub fn omissions(&self) -> &[Omission] {
-        &self.embedded.omissions
+    /// The blocks of JSON and the rows of tables that were passed over.
+    pub fn omissions(&self) -> impl Iterator<Item = &Omission> {
+        self.embedded.omissions.iter().chain(&self.tables.omissions)
     }
 
     /// The page's tree, if it is HTML.
@@ -97,6 +108,10 @@ impl<'h> ParsedPage<'h> {
 
     /// The language that the page declares.
     pub fn language(&self) -> Option<String> {
+        self.language.get_or_init(|| self.find_language()).clone()
+    }
+
+    fn find_language(&self) -> Option<String> {
         let html = self.root()?.first_element_child()?;
         let names_language = |it: &NodeRef<'_>| {
             it.has_name("meta")
@@ -106,7 +121,8 @@ impl<'h> ParsedPage<'h> {
         html.attr("lang").or_else(|| html.attr("xml:lang")).or_else(in_meta).map(String::from)
     }
 
-    fn roots(&self, json: bool) -> Vec<Node<'_>> {
+    /// The page's JSON documents, or else the top of its tree.
+    pub fn roots(&self, json: bool) -> Vec<Node<'_>> {
         if json {
             self.json.iter().map(Node::Json).collect()
         } else {
@@ -135,7 +151,12 @@ impl<'h> ParsedPage<'h> {
     }
 
     pub fn has(&self, selector: &Selector) -> bool {
-        self.any(selector, true, |node| !matches!(node, Node::Json(Value::Null)))
+        // In JSON, `false` is a value that is there. From XPath, it says that something is not.
+        let is_there = |node: Node<'_>| match node {
+            Node::Json(Value::Bool(false)) => selector.is_json(),
+            node => !matches!(node, Node::Json(Value::Null)),
+        };
+        self.any(selector, true, is_there)
     }
 
     /// Whether a selector has a visible match that is neither null nor `false`. Only that counts as proof, as for
@@ -169,10 +190,19 @@ impl<'h> ParsedPage<'h> {
         self.select(&array).iter().any(|node| matches!(node, Node::Json(Value::Array(values)) if values.is_empty()))
     }
 
+    /// The visible matches. In JSON they are only the least nested ones, since each item of a listing may hold a listing
+    /// of its own, with its own `pageInfo`.
+    pub fn outermost(&self, selector: &Selector) -> Vec<Node<'_>> {
+        let Query::Json(path) = &selector.query else { return self.visible(selector) };
+        let found: Vec<_> = self.json.iter().flat_map(|document| path.query_located(document)).collect();
+        let least = found.iter().map(|node| node.location().len()).min();
+        found.iter().filter(|node| Some(node.location().len()) == least).map(|node| Node::Json(node.node())).collect()
+    }
+
     /// The cursor for the next page. It may be any JSON, such as the last item's sort values, unless that is empty or
     /// false.
     pub fn cursor(&self, selector: &Selector) -> Option<Value> {
-        self.visible(selector).iter().find_map(|node| match node {
+        self.outermost(selector).iter().find_map(|node| match node {
             Node::Json(Value::Bool(false)) => None,
             Node::Json(cursor @ Value::Array(values)) => (!values.is_empty()).then(|| (*cursor).clone()),
             Node::Json(cursor @ Value::Object(members)) => (!members.is_empty()).then(|| (*cursor).clone()),
@@ -187,10 +217,33 @@ impl<'h> ParsedPage<'h> {
         texts.find_map(|text| Some((number::largest(&text)?, number::is_rough(&text))))
     }
 
-    /// The addresses of all matches. Hidden ones count, since a menu is often hidden until it is opened.
-    pub fn hrefs(&self, selector: &Selector) -> Vec<String> {
-        flatten_arrays(self.select(selector)).iter().filter_map(Node::href).collect()
+    /// The address of each match, with the element or the JSON object that it is in. Hidden ones count, since a menu is
+    /// often hidden until it is opened.
+    pub fn links(&self, selector: &Selector) -> Vec<(String, Node<'_>)> {
+        let Query::Json(path) = &selector.query else {
+            let href = |node: &Node<'_>| match node {
+                Node::Element(element) => Node::taken_from(*element, &selector.take)?.href(),
+                node => node.href(),
+            };
+            let found = self.select(&selector.of_elements());
+            return found.into_iter().filter_map(|node| Some((href(&node)?, node))).collect();
+        };
+        let mut links = Vec::new();
+        for document in &self.json {
+            for found in path.query_located(document) {
+                let owner = Node::Json(object_around(document, &found.location().to_json_pointer()));
+                let hrefs = flatten_arrays(vec![Node::Json(found.node())]);
+                links.extend(hrefs.iter().filter_map(Node::href).map(|href| (href, owner.clone())));
+            }
+        }
+        links
     }
+}
+
+/// The nearest object around the value at a JSON pointer.
+fn object_around<'a>(document: &'a Value, pointer: &str) -> &'a Value {
+    let mut outwards = pointer.rmatch_indices('/').filter_map(|(at, _)| document.pointer(&pointer[..at]));
+    outwards.find(|value| value.is_object()).unwrap_or(document)
 }
 
 /// The page's text in a form that an HTML parser reads rightly, which XHTML is not.

@@ -7,21 +7,24 @@ use serde_json::Value;
 use super::checklist::Checklist;
 use super::context::PageContext;
 use super::extraction::Extraction;
+use super::field_column::PageParts;
 use super::field_reader::FieldReader;
 use super::keys::{Keys, RecordKey};
+use super::parsed_page::ParsedPage;
 use super::select::{Node, TreeCache};
 use crate::model::clue::{Clue, InvalidItem};
+use crate::model::diff::with_detail;
 use crate::model::failure::{Failure, Reason};
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request::Record;
-use crate::model::request_data::{Detail, NewRequest, Object, RequestDataFields};
+use crate::model::request_data::{Detail, NewRequest, Object, ParentRecord, RequestDataFields};
 use crate::model::scope::ScopeRejection;
 use crate::model::text::clip;
 use crate::model::trend::has_value;
 use crate::model::units::size;
-use crate::model::url::Fingerprint;
+use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::parse::visibility;
-use crate::source::{DetailRule, Rule};
+use crate::source::{DetailRule, OpenFields, Rule};
 
 /// The limit on the size of one page's records. Nested items can each hold the text of all the rest.
 const MAX_BYTES_PER_PAGE: usize = 128 << 20;
@@ -75,14 +78,14 @@ impl PageRecords {
 pub fn read(
     rule: &Rule,
     items: &[Node<'_>],
-    language: Option<&str>,
+    parsed: &ParsedPage<'_>,
     context: &PageContext<'_>,
     checks: &mut Checklist<'_>,
 ) -> Result<Extraction, Failure> {
     let is_monitor = context.source.is_monitor();
     let max_bytes = context.source.fetch.limits().scale(MAX_BYTES_PER_PAGE);
     let cache = TreeCache::default();
-    let mut reader = FieldReader::new(rule, items, language, context, &cache);
+    let mut reader = FieldReader::new(&rule.fields, items, PageParts { rule, page: parsed, context, cache: &cache });
     let mut keys = Keys::default();
     let mut page = PageRecords::default();
     let mut bytes = 0;
@@ -91,7 +94,7 @@ pub fn read(
     let mut invalid: u64 = 0;
     let mut invalid_items = Vec::new();
     for (number, item) in (1..).zip(items) {
-        let (fields, mut item_errors) = fields(rule, item, &mut reader)?;
+        let (fields, mut item_errors) = fields(rule, item, number - 1, &mut reader)?;
         // A monitor keeps the valid fields of an invalid item, to recognise it by.
         let valid_fields = is_monitor.then(|| fields.clone());
         if item_errors.is_empty() {
@@ -178,7 +181,7 @@ fn invalid_item(rule: &Rule, mut fields: Object, error: &ItemError, context: &Pa
         .map(|record_key| record_key.key);
     let watched = || rule.fields.iter().filter(|field| field.is_watched);
     fields.retain(|name, value| {
-        has_value(value) && (rule.fields.is_empty() || watched().any(|field| field.name == *name))
+        has_value(value) && rule.fields.iter().all(|field| field.name != *name || field.is_watched)
     });
     InvalidItem {
         key,
@@ -219,14 +222,23 @@ fn report(rule: &Rule, errors: &[(usize, ItemError)], items: usize, is_tolerable
 }
 
 /// An item's valid fields, and what is wrong with the others.
-fn fields(rule: &Rule, item: &Node<'_>, reader: &mut FieldReader<'_>) -> Result<(Object, Vec<ItemError>), Failure> {
-    if rule.fields.is_empty() {
+fn fields(
+    rule: &Rule,
+    item: &Node<'_>,
+    index: usize,
+    reader: &mut FieldReader<'_>,
+) -> Result<(Object, Vec<ItemError>), Failure> {
+    if rule.open_fields == Some(OpenFields::Members) && !matches!(item, Node::Json(Value::Object(_))) {
+        let detail = "it is not a JSON object; give the rule `items` that select objects, or name its `fields`".into();
+        return Ok((Object::new(), vec![ItemError { check: "fields".into(), detail }]));
+    }
+    if rule.handler.is_some() && rule.fields.is_empty() {
         return Ok(match as_given(item) {
             Ok(fields) => (fields, Vec::new()),
             Err(error) => (Object::new(), vec![error]),
         });
     }
-    let (fields, errors) = reader.read(item)?;
+    let (fields, errors) = reader.read_record(index)?;
     Ok((fields, errors.into_iter().map(|(field, detail)| ItemError::in_field(&field.name, detail)).collect()))
 }
 
@@ -263,15 +275,18 @@ fn record(
 ) -> Result<(Option<Record>, RecordKey), ItemError> {
     let no_key = || ItemError::in_field(&rule.key.join("`, `"), "it is the key, and has no value");
     let record_key = keys.next(rule, &fields, context).ok_or_else(no_key)?;
+    let href = rule.detail.as_ref().and_then(|detail| fields.get(&detail.url)).filter(|href| !href.is_null()).cloned();
+    let fields = with_detail(context.data.carried.clone(), fields);
     let mut detail = None;
     if let Some(detail_rule) = &rule.detail
-        && let Some(href) = fields.get(&detail_rule.url)
-        && !href.is_null()
+        && let Some(href) = href
     {
-        detail = detail_page(detail_rule, href, context)?;
-        if detail.is_none() {
-            return Ok((None, record_key));
-        }
+        let Some(url) = detail_url(detail_rule, &href, context)? else { return Ok((None, record_key)) };
+        detail = Some(if context.source.hands_over_records(rule) {
+            request_with_record(url, detail_rule, &fields, &record_key, context)
+        } else {
+            request_to_join(url, detail_rule, context)
+        });
     }
     let fields = Value::Object(context.data.columns.clone().into_iter().chain(fields).collect()).to_string();
     Ok((
@@ -287,23 +302,44 @@ fn record(
     ))
 }
 
-/// The request for a record's detail page, or `None` if that is excluded.
-fn detail_page(detail: &DetailRule, href: &Value, context: &PageContext<'_>) -> Result<Option<NewRequest>, ItemError> {
+/// The URL of a record's detail page, or `None` if that is excluded.
+fn detail_url(detail: &DetailRule, href: &Value, context: &PageContext<'_>) -> Result<Option<CanonicalUrl>, ItemError> {
     let href = href.as_str().unwrap_or("");
     let url = context
-        .resolve(href)
+        .resolve_for(href, Some(&detail.page))
         .filter(|_| !href.is_empty())
         .ok_or_else(|| ItemError::in_field(&detail.url, "it is not the URL of a detail page"))?;
     match (context.admits)(&url) {
-        Ok(()) => {}
-        Err(ScopeRejection::Excluded(_)) => return Ok(None),
-        Err(rejection) => {
-            return Err(ItemError::in_field(&detail.url, format!("the detail page is {url}, but {rejection}")));
-        }
+        Ok(()) => Ok(Some(url)),
+        Err(ScopeRejection::Excluded(_)) => Ok(None),
+        Err(rejection) => Err(ItemError::in_field(&detail.url, format!("the detail page is {url}, but {rejection}"))),
     }
+}
+
+/// The request for a detail page whose fields the store will join with the record. Many records can share it.
+fn request_to_join(url: CanonicalUrl, detail: &DetailRule, context: &PageContext<'_>) -> NewRequest {
     let key = Fingerprint::of(format!("{} {url}", detail.page).as_bytes());
     let data =
-        RequestDataFields { detail: Some(Detail { rule: detail.page.clone(), key }), ..RequestDataFields::default() }
-            .into();
-    Ok(Some(NewRequest { data, ..context.new_request(url, None) }))
+        RequestDataFields { detail: Some(Detail { rule: detail.page.clone(), key }), ..RequestDataFields::default() };
+    NewRequest { data: data.into(), ..context.new_request(url, None) }
+}
+
+/// The request for a detail page that gives records of its own. It carries the listing's record to them.
+fn request_with_record(
+    url: CanonicalUrl,
+    detail: &DetailRule,
+    fields: &Object,
+    key: &RecordKey,
+    context: &PageContext<'_>,
+) -> NewRequest {
+    let parent = Some(ParentRecord { key: key.key, content: key.content });
+    let data = RequestDataFields { parent, ..(*context.data.for_link(fields.clone())).clone() };
+    NewRequest { data: data.into(), ..context.new_request(url, Some(&detail.page)) }
+}
+
+/// The record for a detail page that has proved to have no items: the listing's own, so that it is not lost.
+pub fn of_parent(context: &PageContext<'_>) -> Option<Record> {
+    let ParentRecord { key, content } = context.data.parent?;
+    let fields = context.data.columns.clone().into_iter().chain(context.data.carried.clone()).collect();
+    Some(Record { key, fields: Value::Object(fields).to_string(), detail: None, content, row: None, is_hidden: false })
 }

@@ -1,15 +1,16 @@
-//! Applying CSS and JSONPath selectors to a node.
+//! Applying a selector, in any of its languages, to a node.
 
 use std::cell::RefCell;
 
 use serde_json::Value;
+use xpath_eval::{Node as _, Value as XPathValue};
 
 use crate::model::failure::{Failure, Reason};
 use crate::parse::bounded::Limits;
-use crate::parse::tree::{NodeRef, Tree};
+use crate::parse::tree::{NodeRef, Tree, XPathNode};
 use crate::parse::visibility::{Visibility, VisibilityCache};
 use crate::parse::{address, dom};
-use crate::source::{MatchCache, Query, Selector};
+use crate::source::{MatchCache, Query, Selector, Take};
 
 /// The deepest page on which `:has()` is allowed. It takes some stack for each level below the element that it tests.
 const MAX_DEPTH_FOR_RECURSION: usize = 2500;
@@ -38,7 +39,11 @@ impl TreeCache {
 /// An item, or something found in one.
 #[derive(Clone)]
 pub enum Node<'a> {
+    /// An element, or a text node or a comment that XPath has selected.
     Element(NodeRef<'a>),
+    /// The text that is directly in this element.
+    OwnText(NodeRef<'a>),
+    /// An attribute's value, or text that XPath has made.
     Attribute(String),
     Json(&'a Value),
 }
@@ -73,9 +78,44 @@ pub fn elements<'a: 's, 's>(
     cache: &'s TreeCache,
 ) -> Box<dyn Iterator<Item = NodeRef<'a>> + 's> {
     match &selector.query {
-        Query::Css(css) => css.elements(item, &cache.selectors),
+        Query::Css(css, _) => css.elements(item, &cache.selectors),
+        Query::XPath(xpath) => match xpath.evaluate(item) {
+            XPathValue::NodeSet(nodes) => {
+                Box::new(nodes.into_iter().filter_map(XPathNode::as_node).filter(has_content))
+            }
+            _ => Box::new(std::iter::empty()),
+        },
         Query::Json(_) => Box::new(std::iter::empty()),
     }
+}
+
+/// Whether a node is more than the white space between two tags.
+fn has_content(node: &NodeRef<'_>) -> bool {
+    node.own_text().is_none_or(|text| !text.trim().is_empty())
+}
+
+/// The result of XPath that may be anything. Empty text and `NaN` are how it says that it has found nothing.
+fn xpath_results(value: XPathValue<XPathNode<'_>>) -> Vec<Node<'_>> {
+    static FLAGS: [Value; 2] = [Value::Bool(false), Value::Bool(true)];
+    match value {
+        XPathValue::NodeSet(nodes) => {
+            let nodes = nodes.into_iter().filter(|node| node.as_node().as_ref().is_none_or(has_content));
+            nodes.map(|it| it.as_node().map_or_else(|| Node::Attribute(it.string_value()), Node::Element)).collect()
+        }
+        XPathValue::Boolean(flag) => vec![Node::Json(&FLAGS[usize::from(flag)])],
+        XPathValue::Number(number) if number.is_nan() => Vec::new(),
+        XPathValue::String(text) if text.is_empty() => Vec::new(),
+        scalar => vec![Node::Attribute(scalar.to_xpath_string())],
+    }
+}
+
+/// Fails if XPath has taken too long on a page, and so has missed some of it.
+pub fn check_xpath_limit(page: NodeRef<'_>) -> Result<(), Failure> {
+    if page.tree.has_exhausted_xpath() {
+        let why = "XPath takes too long on it; avoid `//` and `following::` inside a predicate or a field, or use CSS";
+        return Err(Failure::new(Reason::TooComplex, why));
+    }
+    Ok(())
 }
 
 /// Replaces each JSON array among the nodes with its elements.
@@ -103,15 +143,24 @@ impl<'a> Node<'a> {
     {
         match (self, &selector.query) {
             (Self::Json(value), Query::Json(path)) => Box::new(path.query(value).into_iter().map(Self::Json)),
-            (&Self::Element(item), Query::Css(css)) => {
+            (&Self::Element(item), Query::XPath(xpath)) if !selector.finds_nodes() => {
+                Box::new(xpath_results(xpath.evaluate(item)).into_iter())
+            }
+            (&Self::Element(item), Query::Css(..) | Query::XPath(_)) => {
                 let found = elements(item, selector, cache);
                 let found = found.filter(move |element| with_hidden || !cache.is_hidden_within(&item, element));
-                Box::new(found.filter_map(move |element| match &css.attribute {
-                    Some(name) => Self::attribute_of(&element, name),
-                    None => Some(Self::Element(element)),
-                }))
+                Box::new(found.filter_map(|element| Self::taken_from(element, &selector.take)))
             }
-            (Self::Json(_) | Self::Attribute(_), Query::Css(_)) | (_, Query::Json(_)) => Box::new(std::iter::empty()),
+            _ => Box::new(std::iter::empty()),
+        }
+    }
+
+    /// What a selector takes from an element that it has matched.
+    pub fn taken_from(element: NodeRef<'a>, take: &Take) -> Option<Self> {
+        match take {
+            Take::Match => Some(Self::Element(element)),
+            Take::Attribute(name) => Self::attribute_of(&element, name),
+            Take::OwnText => Some(Self::OwnText(element)),
         }
     }
 
@@ -125,6 +174,7 @@ impl<'a> Node<'a> {
     pub fn text(&self) -> Option<String> {
         let text = match self {
             Self::Element(element) => dom::text(element),
+            Self::OwnText(element) => dom::own_text(element),
             Self::Attribute(text) | Self::Json(Value::String(text)) => dom::collapse_whitespace(text),
             Self::Json(scalar @ (Value::Number(_) | Value::Bool(_))) => scalar.to_string(),
             Self::Json(_) => return None,
@@ -135,7 +185,8 @@ impl<'a> Node<'a> {
     /// The address that an element points to, or the text of an attribute or a JSON string.
     pub fn href(&self) -> Option<String> {
         let href = match self {
-            Self::Element(element) => address::of_element(element)?,
+            Self::Element(element) if element.is_element() => address::of_element(element)?,
+            Self::Element(_) | Self::OwnText(_) => self.text()?,
             Self::Attribute(href) | Self::Json(Value::String(href)) => href.clone(),
             Self::Json(_) => return None,
         };

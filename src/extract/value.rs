@@ -12,7 +12,7 @@ use crate::model::text::clip;
 use crate::model::url::{fragment, route};
 use crate::parse::tree::{NodeRef, inner_html};
 use crate::parse::{address, dom, json};
-use crate::source::{Field, FieldType};
+use crate::source::{Field, FieldType, Take};
 
 /// The zone names that are accepted in an e-mail date. RFC 5322 takes any other for UTC, which is wrong for `CEST`.
 const ZONES: [&str; 12] = ["UT", "UTC", "GMT", "Z", "EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT"];
@@ -49,7 +49,8 @@ impl ValueReader<'_, '_> {
     pub fn read_element(&self, element: &NodeRef<'_>, with_hidden_text: bool) -> Result<MatchValue, String> {
         let field = self.field;
         let Some(name) = field.select.attribute() else {
-            return self.read(&Node::Element(*element), with_hidden_text);
+            let node = if field.select.take == Take::OwnText { Node::OwnText } else { Node::Element };
+            return self.read(&node(*element), with_hidden_text);
         };
         let value = Node::attribute_of(element, name);
         let is_boolean = matches!(field.kind, FieldType::Bool | FieldType::Text)
@@ -79,7 +80,7 @@ impl ValueReader<'_, '_> {
             (_, Node::Json(Value::Object(_))) => {
                 return Err("it is an object; select inside it, or set `type = \"json\"`".into());
             }
-            (FieldType::Html, Node::Element(element)) => {
+            (FieldType::Html, Node::Element(element)) if element.is_element() => {
                 Some(inner_html(element).trim().to_owned()).filter(|html| !html.is_empty())
             }
             (FieldType::Html, Node::Json(Value::String(html))) => Some(html.clone()),
@@ -118,7 +119,7 @@ impl ValueReader<'_, '_> {
             (_, None) => address::check_one_url(href, false)?,
         }
         let url = match self.context.resolve(href) {
-            Some(url) if !matches!(href, "#" | "#!") => url,
+            Some(url) if !matches!(href, "#" | "#!") => url.without_route(),
             _ => return Err("it is not an http or https URL".into()),
         };
         let kept = match (route(href), fragment(href)) {

@@ -20,7 +20,7 @@ mod spooling;
 pub mod tls;
 
 pub use budget::{Budget, BudgetShare, Meter, Unmetered};
-pub use cookies::{Cookie, CookieFile, Jar, StoredCookie, cookie_pairs, site_of};
+pub use cookies::{Cookie, CookieFile, Jar, LocalStorage, StoredCookie, cookie_pairs, site_of};
 pub use ending::{RefetchCheck, cut_short};
 pub use error::FetchError;
 pub use http_request::{Accept, HttpRequest, RequestBody};

@@ -41,6 +41,8 @@ pub enum SetupError {
     Demo,
     #[error("rule `{0}` cannot run here: {1}")]
     Handler(String, String),
+    #[error("it cannot sign in here: {0}")]
+    Login(String),
     #[error("it needs a browser, but {0}")]
     Browser(String),
     #[error("cannot start a thread: {0}")]
@@ -80,6 +82,7 @@ pub struct OriginClient {
     headers: HeaderMap,
     variables: Variables,
     jar: Arc<Jar>,
+    is_named: bool,
     timeout: Duration,
     /// The proxy's URL without credentials, for error messages.
     proxy: Option<String>,
@@ -153,6 +156,7 @@ impl Fetcher {
             headers,
             variables: if route.named { self.variables.clone() } else { Variables::default() },
             jar,
+            is_named: route.named,
             timeout: self.timeout,
             proxy: proxy.map(|proxy| hide_credentials(proxy.trim_end_matches('/')).into_owned()),
             lookup: look_up.then(|| (GuardedResolver(route.reach), OnceCell::new())),
@@ -207,6 +211,10 @@ impl OriginClient {
         }
         let mut outgoing = reqwest::Request::new(request.method.clone(), self.variables.fill_url(url).into_owned());
         let (mut headers, body) = self.prepare(request, &self.variables);
+        let session = self.jar.session();
+        if self.is_named && session.is_some() {
+            headers.extend(self.jar.session_headers());
+        }
         self.add_cookies(&mut headers, url, request.headers.get(COOKIE))?;
         *outgoing.headers_mut() = headers;
         *outgoing.body_mut() = body.map(Into::into);
@@ -215,7 +223,8 @@ impl OriginClient {
             .limit("no answer", client.execute(outgoing))
             .await?
             .map_err(|error| self.classify_error(&error))?;
-        for header in response.headers().get_all(SET_COOKIE) {
+        // The answer to a request of an earlier session may set a guest's cookies, which would end the new one.
+        for header in response.headers().get_all(SET_COOKIE).iter().filter(|_| self.jar.session() == session) {
             // A site cannot depend on a cookie that browsers refuse.
             if let Some(cookie) = Cookie::parse(header.as_bytes(), url) {
                 self.jar.set(cookie);
@@ -244,6 +253,11 @@ impl OriginClient {
     pub fn as_archived(&self, request: &HttpRequest<'_>) -> (HeaderMap, Vec<u8>) {
         let (headers, body) = self.prepare(request, &Variables::default());
         (headers, body.unwrap_or_default())
+    }
+
+    /// Whether the user has named its origin.
+    pub fn is_named(&self) -> bool {
+        self.is_named
     }
 
     pub fn is_proxied(&self) -> bool {

@@ -72,8 +72,8 @@ impl Response {
             self.fill(spool, SNIFF_BYTES as u64, || deadline, writer).await?;
         }
         let is_page = media != Media::Other && (!is_plain || media.sniff(spool.in_memory()) != Media::Other);
-        if !is_page && let Some((archive, is_streaming)) = limits.download {
-            is_streaming.store(true, Ordering::Relaxed);
+        if !is_page && let Some((archive, is_long_running)) = limits.download {
+            is_long_running.store(true, Ordering::Relaxed);
             return self.fill_download(spool, archive, writer).await;
         }
         if declared > limits.max_body || !self.fill(spool, limits.max_body, || deadline, writer).await? {

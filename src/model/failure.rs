@@ -165,6 +165,8 @@ pub struct Evidence {
     pub body: Vec<u8>,
     /// Whether the body was longer than what is kept.
     pub is_cut: bool,
+    /// A PNG of the page in the browser, if a step could not be done there.
+    pub screenshot: Option<Vec<u8>>,
 }
 
 impl Evidence {
@@ -181,6 +183,7 @@ impl Evidence {
             rule: rule.map(String::from),
             body: start.into(),
             is_cut: whole_length > Self::MAX_BYTES,
+            screenshot: None,
         }
     }
 }

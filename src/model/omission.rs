@@ -51,6 +51,8 @@ pub enum OmissionReason {
     UnreadableJson,
     /// An item of a monitor's page is invalid, and the page's other items were kept.
     UnreadableItem,
+    /// The browser was still getting more by clicking or scrolling when it reached its limit.
+    ActionLimit,
 
     /// Harmless: the job has this record. Its values are the same, or the user's own `key` says that it is the same.
     Duplicate,
@@ -73,6 +75,10 @@ pub enum OmissionReason {
     SwitchedOffValue,
     /// Harmless: a block of JSON cannot be parsed, and has none of the names that the rule asks for.
     UnrelatedJson,
+    /// Harmless: a `Link` header names a next page, and the rule asks for no paging.
+    UnaskedPage,
+    /// Harmless: a table's row is its footer, repeats its headings, or is one cell across all its columns.
+    TableNote,
 }
 
 impl OmissionReason {
@@ -87,7 +93,8 @@ impl OmissionReason {
             | Self::HiddenItem
             | Self::HiddenValue
             | Self::UnreadableJson
-            | Self::UnreadableItem => true,
+            | Self::UnreadableItem
+            | Self::ActionLimit => true,
             Self::Duplicate
             | Self::InvalidItem
             | Self::Excluded
@@ -97,21 +104,24 @@ impl OmissionReason {
             | Self::DoubtfulRender
             | Self::HiddenCopy
             | Self::SwitchedOffValue
-            | Self::UnrelatedJson => false,
+            | Self::UnrelatedJson
+            | Self::UnaskedPage
+            | Self::TableNote => false,
         }
     }
 
     /// Such as `3 items left out as hidden_item`.
     pub fn describe(self, count: u64) -> String {
         let unit = match self {
-            Self::NextPage | Self::RepeatedPage | Self::UnmatchedPage => "page",
+            Self::NextPage | Self::RepeatedPage | Self::UnmatchedPage | Self::UnaskedPage => "page",
             Self::ScriptLink | Self::Excluded | Self::OtherHost | Self::DepthLimit => "link",
             Self::MergedRecord | Self::Duplicate => "record",
             Self::HiddenItem | Self::HiddenCopy | Self::InvalidItem | Self::UnreadableItem => "item",
             Self::UnreadableJson | Self::UnrelatedJson => "block",
             Self::HiddenValue | Self::SwitchedOffValue => "value",
             Self::UnusableEntry => "entry",
-            Self::ReportedError | Self::DoubtfulRender => "part",
+            Self::TableNote => "row",
+            Self::ReportedError | Self::DoubtfulRender | Self::ActionLimit => "part",
         };
         format!("{} left out as {self}", counted(count, unit))
     }

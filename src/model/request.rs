@@ -296,6 +296,20 @@ pub struct Record {
 }
 
 impl Record {
+    /// The names that exports and messages add to a record.
+    pub const RESERVED_NAMES: [&str; 10] = [
+        "_url",
+        "_rule",
+        "_fetched_at",
+        "_first_seen",
+        "_last_seen",
+        "_event",
+        "_changes",
+        "_after_edit",
+        "_incomplete",
+        "_error",
+    ];
+
     /// The key of a record. `data` is the user's columns from its request, and `key` is the values that identify it.
     pub fn identify(data: &Object, key: &serde_json::Value) -> Fingerprint {
         Fingerprint::of(serde_json::json!([data, key]).to_string().as_bytes())

@@ -45,6 +45,23 @@ pub struct RequestDataFields {
     /// How often the same request has been made before, to a server that keeps a listing's position itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeat: Option<u32>,
+    /// Fields from the links and the listings that have led here, sorted by name. They go into every record below.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub carried: Object,
+    /// Set if the request is for a detail page that gives records in the place of a listing's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<ParentRecord>,
+    /// How often the browser clicks `next` to get from the URL to this page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clicks: Option<u32>,
+}
+
+/// The identity of a listing's record, whose fields a request carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ParentRecord {
+    pub key: Fingerprint,
+    /// See [`super::request::Record::content`].
+    pub content: Option<Fingerprint>,
 }
 
 /// Marks a request for a detail page, whose fields complete the records of a listing.
@@ -72,6 +89,14 @@ impl RequestData {
         RequestDataFields { payload, repeat: None, ..(**self).clone() }.into()
     }
 
+    /// The data for a link from this page, which carries `more` too.
+    pub fn for_link(&self, more: Object) -> Self {
+        let mut carried = self.carried.clone();
+        carried.extend(more);
+        carried.sort_keys();
+        RequestDataFields { carried, parent: None, clicks: None, ..(*self.with_payload(None)).clone() }.into()
+    }
+
     /// The same data with `repeat` counted up, so that the request is not dropped as a duplicate.
     pub fn repeated(&self) -> Self {
         RequestDataFields { repeat: Some(self.repeat.unwrap_or(0).saturating_add(1)), ..(**self).clone() }.into()
@@ -79,6 +104,15 @@ impl RequestData {
 }
 
 impl RequestDataFields {
+    /// Whether the page is wanted for the details of a listing's record.
+    pub fn is_for_details(&self) -> bool {
+        self.detail.is_some() || self.parent.is_some()
+    }
+
+    pub fn carry_order(&self) -> CarryOrder {
+        CarryOrder::of(&self.carried)
+    }
+
     /// What is hashed into a request's identity. Identities are stored, so these names and their order must never change.
     fn identity_json(&self) -> Value {
         let mut members = Map::new();
@@ -101,7 +135,38 @@ impl RequestDataFields {
         if let Some(repeat) = self.repeat {
             members.insert("repeat".into(), repeat.into());
         }
+        if !self.carried.is_empty() {
+            members.insert("carried".into(), self.carried.clone().into());
+        }
+        if let Some(ParentRecord { key, content }) = &self.parent {
+            members.insert("parent".into(), json!({ "key": key.0, "content": content.map(|content| content.0) }));
+        }
+        if let Some(clicks) = self.clicks {
+            members.insert("clicks".into(), clicks.into());
+        }
         members.into()
+    }
+}
+
+/// Decides between two records with one key that different links have led to. The lesser stays, so that the result does
+/// not depend on which page was faster.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CarryOrder {
+    /// The carried values as text, in the order of their names.
+    Values(Vec<String>),
+    #[default]
+    Nothing,
+}
+
+impl CarryOrder {
+    fn of(carried: &Object) -> Self {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        if carried.values().all(Value::is_null) {
+            Self::Nothing
+        } else {
+            Self::Values(carried.values().map(text).collect())
+        }
     }
 }
 
@@ -134,11 +199,19 @@ pub struct RequestMeta {
     pub pagination: Option<PaginationState>,
     /// Whether reading the page without this metadata would give another result.
     pub is_decisive: bool,
+    /// The index of the range that the request is one of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<usize>,
 }
 
 impl RequestMeta {
     /// For a request that descends from no start URL.
     pub const NO_START: u16 = u16::MAX;
+
+    /// Whether a request is one of a range, in which gaps are expected.
+    pub fn is_in_a_range(meta: Option<&Self>) -> bool {
+        meta.is_some_and(|meta| meta.range.is_some())
+    }
 
     pub fn start_of(meta: Option<&Self>) -> u16 {
         meta.map_or(Self::NO_START, |meta| meta.start)
@@ -320,6 +393,8 @@ mod tests {
             r#"{"payload":{"form":{"q":"lamp"}},"data":{"sku":"A1"},"repeat":3}"#,
             r#"{"detail":{"rule":"item","key":[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16]}}"#,
             r#"{"is_requisite":true}"#,
+            r#"{"carried":{"category":"Lamps"},"parent":{"key":[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16],"content":null}}"#,
+            r#"{"clicks":2}"#,
         ] {
             let data: RequestData = serde_json::from_str(text).unwrap();
             assert_eq!(data.identify(&page), Fingerprint::of(format!("{page} {text}").as_bytes()), "{text}");

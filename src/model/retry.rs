@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::failure::{Failure, Reason, RetryClass};
 use super::request::Request;
+use super::request_data::RequestMeta;
 use super::time::Timestamp;
 use super::units;
 
@@ -57,6 +58,9 @@ impl Backoff {
         match self.next(request.retries, failure, now, rng) {
             Some(due) if may_retry => RetryDecision::Retry(due),
             _ if failure.reason == Reason::PageLimit => RetryDecision::Skipped,
+            _ if failure.reason == Reason::NotFound && RequestMeta::is_in_a_range(request.meta.as_deref()) => {
+                RetryDecision::Skipped
+            }
             _ if failure.reason.skips_discovered_link() && !request.kind.is_required() => RetryDecision::Skipped,
             _ => RetryDecision::Dead,
         }

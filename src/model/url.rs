@@ -41,7 +41,7 @@ const NOISE_PREFIXES: &[&str] = &["utm_", "aspsessionid"];
 /// An http or https URL in the one spelling by which a crawl knows it.
 ///
 /// Only changes that cannot lead to another page are made, so the order of parameters, the case of
-/// the path and a trailing slash all stay as they are.
+/// the path and a trailing slash all stay as they are. It has no fragment, except for the route of a rendered page.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct CanonicalUrl(Url);
@@ -59,7 +59,9 @@ pub enum BadUrl {
     Credentials,
     #[error("longer than {MAX_URL_BYTES} bytes")]
     TooLong,
-    #[error("the route after its # is never sent to the server, so the wrong page would be read; remove that part")]
+    #[error(
+        "the route after its # is never sent to the server, so the wrong page would be read; remove that part, or use a browser"
+    )]
     Route,
 }
 
@@ -113,11 +115,34 @@ impl CanonicalUrl {
 
     /// This URL as a field's value: with the route or other fragment of `original`, which it is the canonical form of.
     pub fn with_route_of(&self, original: &str) -> String {
-        let Some(route) = fragment(original) else { return self.to_string() };
-        let mut url = self.0.clone();
-        url.set_fragment(Some(route));
-        let route = normalise_escapes(url.fragment().unwrap_or(""));
-        format!("{self}#{route}")
+        match fragment(original) {
+            Some(fragment) => self.clone().with_fragment(fragment).into(),
+            None => self.to_string(),
+        }
+    }
+
+    /// The URL of the page that a browser shows for the route in `href`, if that has one.
+    pub fn with_route_in(self, href: &str) -> Self {
+        match route(href) {
+            Some(route) => self.with_fragment(route),
+            None => self,
+        }
+    }
+
+    fn with_fragment(mut self, fragment: &str) -> Self {
+        self.0.set_fragment(Some(fragment));
+        let normal = normalise_escapes(self.0.fragment().unwrap_or("")).into_owned();
+        self.0.set_fragment(Some(&normal));
+        self
+    }
+
+    pub fn without_route(mut self) -> Self {
+        self.0.set_fragment(None);
+        self
+    }
+
+    pub fn has_route(&self) -> bool {
+        self.0.fragment().is_some()
     }
 
     pub fn as_str(&self) -> &str {

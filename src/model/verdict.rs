@@ -84,6 +84,14 @@ pub struct Omitted {
     pub example: Example,
 }
 
+/// How the URLs of one range have fared.
+#[derive(Clone, Debug)]
+pub struct RangeResult {
+    pub description: String,
+    pub found: u64,
+    pub missing: u64,
+}
+
 /// Why a job ends with work left.
 #[derive(Clone, Debug)]
 pub enum StopReason {
@@ -118,6 +126,7 @@ pub struct JobResults<'a> {
     pub omitted: Vec<Omitted>,
     /// How many entries of its sitemaps were fetched or found missing, and how many of those were missing.
     pub sitemap_entries: (u64, u64),
+    pub ranges: Vec<RangeResult>,
     pub trend: Trend,
     pub halt: Option<StopReason>,
     /// Whether its URLs were posted to it, in which case `min_records` does not apply.
@@ -151,8 +160,13 @@ impl JobResults<'_> {
             None if stats.pages() == 0 => report(FindingCode::NothingSucceeded, "no page was read successfully".into()),
             None => {}
         }
+        for range in self.ranges.iter().filter(|range| range.found == 0 && range.missing > 0) {
+            let message = format!("no page was found for {}; check the URL and the numbers", range.description);
+            report(FindingCode::LinksMissing, message);
+        }
+        let gaps: u64 = self.ranges.iter().map(|range| range.missing).sum();
         let links = stats.discovered.saturating_sub(stats.skipped_as(Reason::PageLimit));
-        let missing = stats.skipped_as(Reason::NotFound).saturating_sub(stats.requisites.missing);
+        let missing = stats.skipped_as(Reason::NotFound).saturating_sub(stats.requisites.missing + gaps);
         if links >= ENOUGH_LINKS_TO_JUDGE && missing * 2 > links {
             let example = such_as(self.examples.get(&Reason::NotFound));
             report(
@@ -254,6 +268,7 @@ mod tests {
             records: stats.records,
             omitted: Vec::new(),
             sitemap_entries: (0, 0),
+            ranges: Vec::new(),
             trend: Trend::default(),
             halt: None,
         };

@@ -7,7 +7,6 @@
 
 mod encoded_word;
 mod quota;
-mod redact;
 mod redirect;
 mod sender;
 mod smtp;

@@ -5,7 +5,7 @@ use lettre::transport::smtp::Error;
 use lettre::transport::smtp::authentication::{Credentials, Mechanism};
 use lettre::transport::smtp::client::AsyncSmtpConnection;
 
-use super::redact::Redactor;
+use crate::model::redact::Redactor;
 
 /// The longest command that RFC 5321 allows, with its line end.
 const MAX_COMMAND_BYTES: usize = 512;

@@ -152,7 +152,17 @@ pub fn start_of_text(node: &NodeRef<'_>, max_nodes: usize, max_chars: usize) -> 
     collapse_whitespace(&text).chars().take(max_chars).collect()
 }
 
+/// The text that is directly in an element, without that of its children. A child leaves a space.
+pub fn own_text(element: &NodeRef<'_>) -> String {
+    let pieces = element.children().filter_map(|child| if child.is_element() { Some(" ") } else { child.own_text() });
+    collapse_whitespace(&pieces.collect::<String>())
+}
+
 fn joined_text(node: &NodeRef<'_>, with_hidden: bool) -> String {
+    // XPath can select a text node or a comment itself.
+    if let Some(text) = node.own_text().or(node.comment()) {
+        return collapse_whitespace(text);
+    }
     let mut text = String::new();
     visit_pieces(node, with_hidden, |piece| match piece {
         TextPiece::Text(more) => text.push_str(more),

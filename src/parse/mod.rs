@@ -13,6 +13,7 @@ pub mod compression;
 mod deferred;
 pub mod dom;
 pub mod feed;
+pub mod form;
 pub mod json;
 pub mod list;
 pub mod media;

@@ -12,6 +12,7 @@ use crate::model::failure::{Failure, Reason};
 use crate::model::text::clip;
 use crate::model::trap::VisibleContent;
 use crate::model::units::size;
+use crate::model::url::route;
 
 /// The default limit on a page's distinct links. It grows with [`Limits`], as the limit on their bytes does.
 pub const MAX_LINKS: usize = 1_000_000;
@@ -26,7 +27,7 @@ pub struct Document<'a> {
     /// Where a meta refresh leads.
     refresh: Option<String>,
     base: Option<Cow<'a, str>>,
-    /// Its distinct links as they are written, in page order and without fragments.
+    /// Its distinct links as they are written, in page order, and without any fragment that is not a route.
     hrefs: Vec<Cow<'a, str>>,
     /// The number of its `a` elements.
     pub anchors: usize,
@@ -189,6 +190,7 @@ fn without_fragment(href: Cow<'_, str>) -> Cow<'_, str> {
     match (memchr::memchr(b'#', href.as_bytes()), href) {
         // Spaces before a `#` are part of the URL, and would be trimmed without it.
         (Some(hash), href) if href[..hash].ends_with(|c| c <= ' ') => href,
+        (Some(_), href) if route(&href).is_some() => href,
         (Some(hash), Cow::Borrowed(href)) => Cow::Borrowed(&href[..hash]),
         (Some(hash), Cow::Owned(href)) => Cow::Owned(href[..hash].into()),
         (None, href) => href,

@@ -70,6 +70,8 @@ impl Name {
             b"base" => Self::Base,
             b"frame" => Self::Frame,
             b"iframe" => Self::Iframe,
+            // A rendered page has this for a frame whose content is inside it.
+            b"holdfast-iframe" => Self::Frame,
             b"img" => Self::Img,
             b"h1" | b"h2" => Self::Heading,
             b"input" => Self::Input,

@@ -115,7 +115,7 @@ impl VisibilityCache {
         let mut visibilities = Vec::with_capacity(matches.len());
         for element in matches {
             let hiders = self.hiders(element);
-            visibilities.push(if hiders.any == outer.any {
+            visibilities.push(if hiders.any.is_none() || hiders.any == outer.any {
                 Visibility::Shown
             } else if hiders.other_than_tabs == outer.other_than_tabs {
                 Visibility::Folded

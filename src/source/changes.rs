@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use super::definition::Source;
+use super::rule::Rule;
 use crate::model::job::JobStats;
 use crate::model::units::{duration, size};
 
@@ -18,7 +19,8 @@ impl Source {
         let old_fetch = &old.fetch;
         let fetch = &self.fetch;
         let unshown = [
-            ("the start URLs", old.start != self.start),
+            ("the start URLs", old.start != self.start || old.ranges != self.ranges),
+            ("the settings of [login]", old.login != self.login),
             ("the sitemaps", old.sitemaps != self.sitemaps),
             ("the page rules", old.rules != self.rules),
             ("the settings of [watch]", old.watch != self.watch),
@@ -48,8 +50,10 @@ impl Source {
         if old.rules.is_empty() != self.rules.is_empty() {
             return Some("it has gained or lost its page rules".into());
         }
+        let carries = |rule: &Rule| rule.carried_fields().next().is_some();
         for rule in &old.rules {
-            let has_records = rule.gives_records() && stats.rules.get(&rule.name).is_some_and(|rule| rule.passed > 0);
+            let adds_to_records = rule.gives_records() || self.rule(&rule.name).is_some_and(carries) || carries(rule);
+            let has_records = adds_to_records && stats.rules.get(&rule.name).is_some_and(|rule| rule.passed > 0);
             if has_records && self.rule(&rule.name).is_none_or(|new| new.shape() != rule.shape()) {
                 return Some(format!("the key or the field names of rule `{}` have changed", rule.name));
             }

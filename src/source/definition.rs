@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::{Archive, ArchiveOrigin};
 use super::fetch::{Fetch, Retry};
+use super::login::Login;
 use super::notify::{Channel, Notify, Route};
+use super::range::UrlRange;
 use super::rule::Rule;
 use super::secret::{Proxy, Secret};
 use super::watch::Watch;
@@ -27,11 +29,13 @@ use crate::parse::list::ListOptions;
 #[serde(default)]
 pub struct Source {
     pub start: Vec<StartUrl>,
+    pub ranges: Vec<UrlRange>,
     pub sitemaps: Vec<CanonicalUrl>,
     /// The names, in records, of the columns that are kept from its lists.
     pub kept: Vec<String>,
     pub scope: Scope,
     pub fetch: Fetch,
+    pub login: Option<Login>,
     pub retry: Retry,
     pub verify: Verify,
     pub rules: Vec<Rule>,
@@ -65,7 +69,7 @@ pub struct Inputs {
 impl Definition {
     /// Whether it has start URLs, sitemaps or lists. Without any, it is a queue for URLs that are posted to it.
     pub fn has_seeds(&self) -> bool {
-        self.source.seeds().next().is_some() || !self.inputs.lists.is_empty()
+        self.source.has_seeds() || !self.inputs.lists.is_empty()
     }
 }
 
@@ -99,7 +103,23 @@ impl Source {
         self.archive.as_ref().is_some_and(|archive| archive.requisites)
     }
 
-    /// The requests for its start URLs and its sitemaps.
+    /// Its start URLs and its sitemaps, and the template of each range.
+    pub fn seed_urls(&self) -> impl Iterator<Item = &CanonicalUrl> {
+        let starts = self.start.iter().map(|start| &start.url);
+        starts.chain(self.ranges.iter().map(|range| &range.template)).chain(&self.sitemaps)
+    }
+
+    /// Whether it names anything to fetch, apart from its lists.
+    pub fn has_seeds(&self) -> bool {
+        self.seed_urls().next().is_some()
+    }
+
+    /// Whether its requests are meant to be signed in.
+    pub fn has_credentials(&self) -> bool {
+        self.login.is_some() || self.fetch.has_credentials()
+    }
+
+    /// The requests for its start URLs and its sitemaps. Those of its ranges are too many to be among them.
     pub fn seeds(&self) -> impl Iterator<Item = NewRequest> {
         let starts = self.start.iter().enumerate().map(|(index, start)| NewRequest {
             url: start.url.clone(),
@@ -113,15 +133,18 @@ impl Source {
         starts.chain(self.sitemaps.iter().map(|url| NewRequest::plain(url.clone(), RequestKind::Sitemap)))
     }
 
-    /// Lets it reach those of these hosts that are private now, since the user has named them.
-    pub fn trust_private_hosts<'a>(
-        &mut self,
-        urls: impl Iterator<Item = &'a CanonicalUrl>,
-        zone_of: impl Fn(&url::Url) -> Zone,
-    ) {
+    /// The request for its first start URL, or else for the first number of a range, or else for its first sitemap.
+    pub fn first_seed(&self) -> Option<NewRequest> {
+        let of_range = self.ranges.first().filter(|_| self.start.is_empty());
+        of_range.and_then(|range| range.clone().requests(0).next()).or_else(|| self.seeds().next())
+    }
+
+    /// Lets it reach the hosts that the user has named and that are private now: those in it, and that of `page`.
+    pub fn trust_private_hosts(&mut self, page: Option<&CanonicalUrl>, zone_of: impl Fn(&url::Url) -> Zone) {
+        let urls = self.seed_urls().chain(self.login.iter().map(|login| &login.url)).chain(page);
         let hosts: std::collections::BTreeMap<_, _> = urls.map(|url| (url.host(), url.as_url())).collect();
-        self.fetch.private_starts =
-            hosts.into_iter().filter(|(_, url)| zone_of(url) != Zone::Public).map(|(host, _)| host.into()).collect();
+        let private = hosts.into_iter().filter(|(_, url)| zone_of(url) != Zone::Public);
+        self.fetch.private_starts = private.map(|(host, _)| host.into()).collect();
     }
 
     /// Adds to the list columns that are kept in records.
@@ -139,13 +162,19 @@ impl Source {
             Channel::Mail(mail) => Some(&mail.server),
             Channel::Webhook(hook) => hook.secret.as_ref(),
         });
-        secrets.any(Secret::is_unstored) || self.fetch.proxy.as_ref().is_some_and(Proxy::has_unstored_password)
+        secrets.any(Secret::is_unstored) || self.has_unstored_fetch_secret()
+    }
+
+    /// Whether it has such a password for its proxy or its login.
+    pub fn has_unstored_fetch_secret(&self) -> bool {
+        self.login.as_ref().is_some_and(Login::has_unstored_password)
+            || self.fetch.proxy.as_ref().is_some_and(Proxy::has_unstored_password)
     }
 
     /// The API keys that are written out in its start URLs and sitemaps.
     pub fn own_keys(&self) -> OwnKeys {
         let mut keys = OwnKeys::default();
-        for url in self.start.iter().map(|start| &start.url).chain(&self.sitemaps) {
+        for url in self.seed_urls() {
             keys.add_url(url.as_str());
         }
         keys

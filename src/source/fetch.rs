@@ -60,7 +60,7 @@ impl Fetch {
         Limits::for_max_body(self.max_body)
     }
 
-    pub fn has_credentials(&self) -> bool {
+    pub(super) fn has_credentials(&self) -> bool {
         self.has_cookie_file || self.headers.iter().any(Header::is_credential)
     }
 

@@ -4,14 +4,20 @@
 //! a worker can run the job without the file, and its serde names must not change. A `${VARIABLE}` is stored by name
 //! and expanded only when it is used. The types that may hold a secret cannot print it.
 
+mod action;
 mod archive;
 mod browser;
 mod changes;
+mod command;
 mod definition;
 mod fetch;
+mod field;
 mod file;
+mod inheritance;
+mod login;
 mod monitor;
 mod notify;
+mod range;
 mod reextraction;
 mod rule;
 mod secret;
@@ -21,17 +27,22 @@ mod stamps;
 mod variables;
 mod watch;
 
+pub use action::{Action, KeyPress, Step};
 pub use archive::{Archive, ArchiveOrigin};
+pub use command::UserCommand;
 pub use definition::{Definition, Inputs, Source};
 pub use fetch::{Fetch, Retry};
+pub use field::{Each, Field, FieldType, Within};
 pub use file::{
     MAX_NAME_CHARS, SourceFile, json_schema, parse_encoding, parse_name, read_certificates, signing_keys, unknown,
     web_address,
 };
-pub use notify::{Channel, Mail, Notify, Route, Templates, TokenCommand, Webhook};
-pub use rule::{DetailRule, Field, FieldType, Format, HandlerRef, Key, LinkRule, Next, PAGE_URL, Rule, Slot};
+pub use login::{Login, LoginMethod};
+pub use notify::{Channel, Mail, Notify, Route, Templates, Webhook};
+pub use range::UrlRange;
+pub use rule::{DetailRule, Format, HandlerRef, Key, LinkRule, Next, OpenFields, PAGE_URL, Rule, Slot};
 pub use secret::{Header, Proxy, SecretError, expand};
-pub use selector::{MatchCache, Query, Selector};
+pub use selector::{MatchCache, Query, Selector, Take};
 pub use smtp::{MailServer, Security, mailbox};
 pub use stamps::WatchedByRule;
 pub use variables::Variables;

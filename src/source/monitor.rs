@@ -4,7 +4,6 @@ use foldhash::HashSet;
 use serde_json::json;
 
 use super::definition::Source;
-use super::rule::Rule;
 use crate::model::diff::{Event, Stamp};
 use crate::model::request_data::{RequestData, RequestMeta};
 
@@ -73,10 +72,5 @@ impl Source {
             is_optional: false,
         });
         feeds
-    }
-
-    /// Whether some rule uses this one for its detail pages.
-    pub fn is_detail(&self, rule: &Rule) -> bool {
-        self.rules.iter().filter_map(|other| other.detail.as_ref()).any(|detail| detail.page == rule.name)
     }
 }

@@ -1,12 +1,12 @@
 //! Where a source's news goes, and which of it.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::secret::{Header, Secret, is_variable, names_in};
+use super::command::UserCommand;
+use super::secret::{Header, Secret, is_variable};
 use super::smtp::mailbox;
 use crate::chat::HookFormat;
 use crate::model::mask::{MASK, mask_keys};
@@ -51,22 +51,7 @@ pub struct Mail {
     /// The command that gives an OAuth token. It is left out when unset, because this struct's JSON is hashed into
     /// stored messages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub token_command: Option<TokenCommand>,
-}
-
-/// A command that prints an OAuth access token. Its variables are expanded only when it is run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TokenCommand {
-    pub program: String,
-    pub arguments: Vec<String>,
-    /// The source file's directory, in which the command runs.
-    pub directory: PathBuf,
-}
-
-impl TokenCommand {
-    pub fn variables(&self) -> impl Iterator<Item = String> {
-        self.arguments.iter().flat_map(|argument| names_in(argument))
-    }
+    pub token_command: Option<UserCommand>,
 }
 
 /// The settings for one webhook.

@@ -10,8 +10,8 @@ use crate::model::retry::Backoff;
 impl Source {
     /// The same scope, rules and checks, with nothing that concerns a network, a schedule or a destination.
     pub fn offline(self, origin: ArchiveOrigin) -> Self {
-        let Self { start, sitemaps, kept, scope, fetch, verify, rules, .. } = self;
-        let has_cookie_file = fetch.has_credentials();
+        let has_cookie_file = self.has_credentials();
+        let Self { start, ranges, sitemaps, kept, scope, fetch, verify, rules, .. } = self;
         let Fetch { max_body, timeout, encoding, browser, wait_for, .. } = fetch;
         let unthrottled = Fetch {
             per_host: Fetch::default().concurrency,
@@ -21,6 +21,7 @@ impl Source {
         };
         Self {
             start,
+            ranges,
             sitemaps,
             kept,
             scope,

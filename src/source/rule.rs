@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::action::Action;
+use super::field::Field;
 use super::selector::Selector;
 use crate::model::request_data::Object;
 use crate::model::scope::Pattern;
@@ -42,6 +44,21 @@ pub struct Rule {
     pub detail: Option<DetailRule>,
     pub fields: Vec<Field>,
     pub handler: Option<HandlerRef>,
+    /// What gives its records further fields, beside the declared ones.
+    pub open_fields: Option<OpenFields>,
+    /// The `while` of its `next`. The listing ends at a page where this does not hold.
+    pub next_while: Option<Selector>,
+    pub actions: Vec<Action>,
+}
+
+/// Fields that the page names, and not the rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OpenFields {
+    /// The rule's `items` are tables. Each row is a record, and each column a field.
+    Columns,
+    /// Each member of a JSON item is a field.
+    Members,
 }
 
 /// How a rule parses its pages.
@@ -66,6 +83,20 @@ pub enum Next {
     Cursor { slot: Slot, from: Selector },
     /// The number in the slot goes up by `step`. A request with nothing in the slot counts as `first`.
     Counter { slot: Slot, first: i64, step: i64 },
+    /// A response header holds a cursor, which goes into the slot. Without a slot, it holds the next page's URL.
+    Header { name: String, slot: Option<Slot> },
+    /// The browser clicks this.
+    Click(Selector),
+}
+
+impl Next {
+    pub fn slot(&self) -> Option<&Slot> {
+        match self {
+            Self::Cursor { slot, .. } | Self::Counter { slot, .. } => Some(slot),
+            Self::Header { slot, .. } => slot.as_ref(),
+            Self::Link(_) | Self::Click(_) => None,
+        }
+    }
 }
 
 /// Where a request carries its cursor or page number.
@@ -82,6 +113,9 @@ pub enum Slot {
 pub struct LinkRule {
     pub select: Selector,
     pub page: Option<String>,
+    /// Fields that are read from each link, and go into every record that it leads to.
+    #[serde(default)]
+    pub carry: Vec<Field>,
 }
 
 /// A rule's `detail`: the page that completes each record, and the rule that reads it.
@@ -112,45 +146,6 @@ impl HandlerRef {
     }
 }
 
-/// One entry of `[page.fields]`: where a value is found, and how it is converted and checked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Field {
-    pub name: String,
-    pub select: Selector,
-    pub kind: FieldType,
-    pub is_required: bool,
-    /// Whether the value is a list of every match, and not the first match.
-    pub is_list: bool,
-    /// Whether the field is part of the default key, and a monitor reports a change in it.
-    pub is_watched: bool,
-    /// Overrides the rule's `hidden`. If it is true, hidden text inside a match is read too.
-    #[serde(default)]
-    pub hidden: Option<bool>,
-    pub regex: Option<Pattern>,
-    pub null_if: Option<Pattern>,
-    /// The decimal mark. With `None`, it is inferred from the text and the page.
-    pub decimal: Option<char>,
-    pub min: Option<f64>,
-    pub max: Option<f64>,
-    pub formats: Vec<String>,
-}
-
-/// A field's `type`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum FieldType {
-    Text,
-    Integer,
-    Number,
-    Url,
-    Date,
-    Bool,
-    Html,
-    /// A JSON value as it is.
-    Json,
-}
-
 /// In a rule's `key`, the URL of the record's page.
 pub const PAGE_URL: &str = "_url";
 
@@ -171,26 +166,6 @@ impl Key {
     }
 }
 
-impl Field {
-    pub fn text(name: &str, select: Selector) -> Self {
-        Self {
-            name: name.into(),
-            select,
-            kind: FieldType::Text,
-            is_required: true,
-            is_list: false,
-            is_watched: true,
-            hidden: None,
-            regex: None,
-            null_if: None,
-            decimal: None,
-            min: None,
-            max: None,
-            formats: Vec::new(),
-        }
-    }
-}
-
 impl Rule {
     /// Whether a URL is enough to make it apply.
     pub fn matches(&self, url: &CanonicalUrl) -> bool {
@@ -201,17 +176,46 @@ impl Rule {
     pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
         let holder = if let Format::JsonIn(holder) = &self.format { Some(holder) } else { None };
         let next = match &self.next {
-            Some(Next::Link(selector) | Next::Cursor { from: selector, .. }) => Some(selector),
+            Some(Next::Link(selector) | Next::Click(selector) | Next::Cursor { from: selector, .. }) => Some(selector),
             _ => None,
         };
-        let singles = [&self.items, &self.empty, &self.last, &self.total].into_iter().flatten();
+        let singles = [&self.items, &self.empty, &self.last, &self.total, &self.next_while].into_iter().flatten();
         let lists = [&self.require, &self.forbid, &self.ignore].into_iter().flatten();
         let links = self.links.iter().map(|link| &link.select);
-        singles.chain(lists).chain(holder).chain(next).chain(links).chain(self.fields.iter().map(|field| &field.select))
+        singles.chain(lists).chain(holder).chain(next).chain(links).chain(self.all_fields().map(|field| &field.select))
+    }
+
+    /// The fields that its links carry.
+    pub fn carried_fields(&self) -> impl Iterator<Item = &Field> {
+        self.links.iter().flat_map(|link| &link.carry)
+    }
+
+    /// Every field that it reads, including those of nested records and of links.
+    pub fn all_fields(&self) -> impl Iterator<Item = &Field> {
+        self.fields.iter().chain(self.carried_fields()).flat_map(Field::with_nested)
+    }
+
+    pub fn is_table(&self) -> bool {
+        self.open_fields == Some(OpenFields::Columns)
+    }
+
+    /// Whether its records can have fields that it does not declare.
+    pub fn has_open_fields(&self) -> bool {
+        self.open_fields.is_some() || self.handler.is_some() && self.fields.is_empty()
+    }
+
+    /// Whether it reads the response's headers, which a cached page does not have.
+    pub fn needs_headers(&self) -> bool {
+        self.handler.is_some() || matches!(self.next, Some(Next::Header { .. }))
+    }
+
+    /// Whether its next page is an API's, so that a page may be empty and still lead on.
+    pub fn is_api(&self) -> bool {
+        self.format == Format::Json || matches!(self.next, Some(Next::Cursor { .. } | Next::Header { .. }))
     }
 
     pub fn gives_records(&self) -> bool {
-        !self.fields.is_empty() || self.handler.is_some()
+        !self.fields.is_empty() || self.has_open_fields()
     }
 
     /// Whether its pages hold any number of records, and not just one.
@@ -252,14 +256,15 @@ impl Rule {
 
     /// Whether its records are identified by all their watched values, so that a change makes another record.
     pub fn is_keyed_by_content(&self) -> bool {
-        let has_url = self.fields.is_empty() || self.fields.iter().any(|field| field.name == "url");
+        let has_url = self.fields.is_empty() && !self.is_table() || self.fields.iter().any(|field| field.name == "url");
         self.key.is_empty() && self.is_listing() && !has_url
     }
 
     /// Its key and its field names, for comparison. Two versions of a rule that agree in this can share a job.
     pub fn shape(&self) -> impl PartialEq {
-        let mut names: Vec<_> = self.fields.iter().map(|field| (&field.name, field.is_watched)).collect();
+        let fields = self.fields.iter().chain(self.carried_fields());
+        let mut names: Vec<_> = fields.map(|field| (&field.name, field.is_watched)).collect();
         names.sort();
-        (names, &self.key, self.is_listing(), self.detail.as_ref().map(|detail| &detail.page))
+        (names, &self.key, self.is_listing(), self.open_fields, self.detail.as_ref().map(|detail| &detail.page))
     }
 }

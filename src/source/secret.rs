@@ -25,6 +25,8 @@ pub enum SecretError {
     NotAProxy,
     #[error("the proxy's password is not stored; give --proxy again, or write the password as ${{VARIABLE}}")]
     ProxyPassword,
+    #[error("the login's password is not stored; run the source file itself, or write the password as ${{VARIABLE}}")]
+    LoginPassword,
     #[error(
         "a mail server is written smtp://user:password@host:587, or with smtps:// for implicit TLS, or with ?tls=none"
     )]

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::definition::Source;
 use super::fetch::Fetch;
-use super::rule::{Field, FieldType, HandlerRef, Rule};
+use super::field::{Field, FieldType};
+use super::rule::{HandlerRef, Rule};
 use crate::model::diff::{FieldStamp, Stamp, WatchedFields};
 
 fn stamp(mut settings: Value) -> Stamp {
@@ -77,17 +78,18 @@ impl Source {
     fn watched_fields(&self, rule: &Rule, has_detail: bool) -> WatchedFields {
         let detail = rule.detail.as_ref().filter(|_| has_detail).and_then(|detail| self.rule(&detail.page));
         let rules = || [rule].into_iter().chain(detail);
+        let own = || rules().flat_map(|rule| &rule.fields);
+        let carried = || self.carried_fields().filter(|field| own().all(|own| own.name != field.name));
         let reading = |name: &String| {
-            let fields = || rules().flat_map(|rule| &rule.fields).filter(|field| field.name == *name);
-            let place = fields().map(|field| json!([field.select, rule.ignore, hidden(field, rule)])).collect();
+            let fields = || own().chain(carried()).filter(|field| field.name == *name);
+            let place =
+                |field: &Field| json!([field.select, rule.ignore, hidden(field, rule), field.within, field.each]);
+            let place = fields().map(place).collect();
             fields().all(|field| field.is_watched).then(|| FieldStamp { place: stamp(place) })
         };
         WatchedFields {
-            declared: rules()
-                .flat_map(|rule| &rule.fields)
-                .map(|field| (field.name.clone(), reading(&field.name)))
-                .collect(),
-            undeclared: rules().any(|rule| rule.fields.is_empty()).then(FieldStamp::default),
+            declared: own().chain(carried()).map(|field| (field.name.clone(), reading(&field.name))).collect(),
+            undeclared: (rules().any(Rule::has_open_fields) || self.may_carry_undeclared()).then(FieldStamp::default),
             detail: detail.map(|rule| stamp(json!([as_in_format_1(&rule.fields), rule.ignore, handler_words(rule)]))),
         }
     }
@@ -106,12 +108,14 @@ impl Source {
                 .fields
                 .iter()
                 .filter(|field| rule.is_in_key(field))
-                .map(|field| json!([field.name, field.select, self.value_settings(field)]));
-            json!([rule.key, rule.is_listing(), rule.ignore, handler_words(rule), fields.collect::<Value>()])
+                .map(|field| json!([field.name, field.select, self.value_settings(field), field.within]));
+            let fields: Value = fields.collect();
+            json!([rule.key, rule.is_listing(), rule.ignore, handler_words(rule), fields, rule.open_fields])
         };
         let rules: Value =
             self.rules.iter().filter(|rule| rule.gives_records() && !self.is_detail(rule)).map(of_rule).collect();
-        stamp(json!([rules, self.kept, self.scope.strip_params]))
+        let carried: Vec<_> = self.rules.iter().flat_map(Rule::carried_fields).collect();
+        stamp(json!([rules, self.kept, self.scope.strip_params, carried]))
     }
 
     /// A stamp of all settings that could make the same seeds give other items or values.

@@ -6,6 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::Value;
 use url::{Position, Url};
 
+use super::action::Action;
 use super::definition::Source;
 use super::rule::HandlerRef;
 use super::secret::{Header, SecretError, names_in, value_of};
@@ -35,6 +36,7 @@ impl Variables {
         let mut names: Vec<String> = fetch.variables.iter().cloned().collect();
         names.extend(fetch.headers.iter().flat_map(Header::variables));
         for rule in &source.rules {
+            names.extend(rule.actions.iter().flat_map(Action::variables));
             if let Some(HandlerRef::Command { arguments, .. }) = &rule.handler {
                 names.extend(arguments.iter().flat_map(|argument| names_in(argument)));
             }
@@ -43,9 +45,14 @@ impl Variables {
 
         let mut secrets = Self::read(names)?;
         for value in fetch.headers.iter().flat_map(Header::literal_credentials) {
-            secrets.0.push(("***".into(), value.into()));
+            secrets.add_secret(value.into());
         }
         Ok(secrets)
+    }
+
+    /// Adds a secret that has no variable's name to stand for it.
+    pub fn add_secret(&mut self, value: String) {
+        self.0.push(("***".into(), value));
     }
 
     pub fn is_empty(&self) -> bool {

@@ -35,7 +35,15 @@ impl Hit {
 
     /// The request's method and body. They are recorded for HTTP/1.1 only.
     pub fn message(&self) -> (&str, &str) {
-        (self.header(":method"), self.header(":body"))
+        (self.method(), self.body())
+    }
+
+    pub fn method(&self) -> &str {
+        self.header(":method")
+    }
+
+    pub fn body(&self) -> &str {
+        self.header(":body")
     }
 
     /// The number that the path ends in.

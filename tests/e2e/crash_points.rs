@@ -8,6 +8,7 @@ use std::path::Path;
 use testkit::{Finished, Hit, Process, Reply, Site, eventually};
 
 use crate::board::{Board, RULE, numbers};
+use crate::members::{Members, PASSWORD};
 use crate::sandbox::{Sandbox, items, text, tree, tree_titles};
 use crate::server::BEARER;
 use crate::warc;
@@ -113,6 +114,17 @@ fn crawl_with_an_archive(runner: &CrashRunner<'_>) {
     let large = Site::new(move |_| Reply::ok("video/mp4", noise.clone()));
     runner.run(&format!("crawl {} --warc large", large.url("/"))).exits(0);
     assert!(warc::all(&sandbox.path("large"), "response").iter().any(|record| record.payload().len() == 33 << 20));
+}
+
+fn login(runner: &CrashRunner<'_>) {
+    let sandbox = runner.sandbox;
+    let members = Members::new();
+    members.source(sandbox, 3, "name = 'members'");
+    sandbox.write("members.toml", sandbox.read("s.toml").replace("${PASSWORD}", PASSWORD));
+    while runner.run("crawl members.toml").code != Some(0) {
+        sandbox.run("holdfast retry --reason crashes_worker").exits(0).says("again in job");
+    }
+    assert_eq!(sandbox.records().len(), 3);
 }
 
 fn monitor(runner: &mut CrashRunner<'_>, board: &Board) {
@@ -320,6 +332,7 @@ fn live_through(sandbox: Sandbox) {
     let board = Board::new(sandbox, "");
     let mut runner = CrashRunner { sandbox: &board.sandbox, crashed: BTreeMap::new() };
     crawl_with_an_archive(runner.rearm());
+    login(&runner);
     monitor(&mut runner, &board);
     printed_news(&runner, &board);
     outbox(&runner, &board);

@@ -3,6 +3,8 @@
 #![expect(clippy::disallowed_methods, reason = "a test needs no crash points of its own")]
 
 mod access;
+mod actions;
+mod apis;
 mod architecture;
 mod archives;
 mod blind_spots;
@@ -18,6 +20,7 @@ mod dashboard;
 mod delivery;
 mod deploy;
 mod disk;
+mod django;
 mod edits;
 mod endurance;
 mod examples;
@@ -35,6 +38,7 @@ mod links;
 mod listing_ends;
 mod lists;
 mod logins;
+mod members;
 mod monitor_model;
 mod news;
 mod numbers;
@@ -51,6 +55,7 @@ mod robots;
 mod rules;
 mod sandbox;
 mod server;
+mod sign_in;
 mod sitemaps;
 mod soak;
 mod source_file;

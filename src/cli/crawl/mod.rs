@@ -12,7 +12,7 @@ mod targets;
 use std::ffi::OsString;
 
 pub use plan::{Plan, RunArgs};
-pub use settings::{RuleArgs, archive_dir};
+pub use settings::{FetchArgs, RuleArgs, archive_dir};
 
 use super::exit::{Error, Exit};
 use super::global::Global;
@@ -20,7 +20,7 @@ use super::signals::Signals;
 use crate::crawl::{JobLaunch, SeedSources, check_setup};
 use crate::fetch::{CookieFile, zone_of};
 use crate::parse::list::ListOptions;
-use crate::source::{Proxy, Rule, Source, parse_name};
+use crate::source::{Rule, Source, parse_name};
 use settings::SettingArgs;
 use targets::Targets;
 
@@ -54,7 +54,7 @@ pub struct Args {
     #[arg(long, value_parser = parse_name)]
     name: Option<String>,
     /// Queue the start URLs and exit, so that `holdfast worker` runs the job
-    #[arg(long, conflicts_with_all = ["output", "format", "partial"])]
+    #[arg(long, conflicts_with_all = ["output", "format", "partial", "with_dead"])]
     detach: bool,
     #[command(flatten)]
     run: RunArgs,
@@ -66,7 +66,7 @@ impl Args {
     /// Checks all the inputs before it opens the store, so that a mistake leaves no empty store behind.
     pub fn run(self, global: &Global, signals: &Signals) -> Result<Exit, Error> {
         let location = global.location()?;
-        let (targets, mut file) = Targets::parse(&self.targets, &self.sitemap, self.settings.strip_params())?;
+        let (targets, mut file) = Targets::parse(&self.targets, &self.sitemap, &self.settings)?;
         let name = self.name.or(file.name.take()).unwrap_or_else(|| targets.name(location.file()));
         targets.add_to(&mut file);
         self.settings.apply(&mut file.source, targets.has_url())?;
@@ -76,19 +76,19 @@ impl Args {
         )?;
         // A crawl of a monitor's source is no cycle, and leaves its baseline alone.
         let mut source = Source { watch: None, ..file.source };
-        let seeds: Vec<_> = source.seeds().collect();
-        if seeds.is_empty() && lists.is_empty() {
+        if !source.has_seeds() && lists.is_empty() {
             return Err(Error::Usage("the source has nothing to fetch; give it `start`, `lists` or `sitemaps`".into()));
         }
-        if self.detach && source.fetch.proxy.as_ref().is_some_and(Proxy::has_unstored_password) {
+        if self.detach && source.has_unstored_fetch_secret() {
             return Err(Error::Usage(
-                "a proxy's password is not stored, so workers could not use it; write it as '${VARIABLE}'".into(),
+                "a password that is written out is not stored, so workers could not use it; write it as '${VARIABLE}'"
+                    .into(),
             ));
         }
         if !source.rules.is_empty() && !source.rules.iter().any(Rule::gives_records) {
             tracing::warn!("no rule has `fields`, so this job will give no records");
         }
-        source.trust_private_hosts(seeds.iter().map(|seed| &seed.url), zone_of);
+        source.trust_private_hosts(None, zone_of);
         let environment = global.environment([&source]);
         check_setup(&source, &environment, self.detach)?;
         let cookies = file.cookies.as_deref().map(CookieFile::read).transpose().map_err(Error::Usage)?;

@@ -10,8 +10,7 @@ use crate::model::scope::{Follow, Pattern, Scope};
 use crate::model::units::{above_zero, parse_duration, parse_size};
 use crate::model::verdict::{Allowance, Problem};
 use crate::source::{
-    Fetch, Field, FieldType, Header, PAGE_URL, Proxy, Rule, Selector, Source, parse_encoding, read_certificates,
-    unknown,
+    Field, FieldType, Header, PAGE_URL, Proxy, Rule, Selector, Source, parse_encoding, read_certificates, unknown,
 };
 
 #[derive(clap::Args)]
@@ -22,6 +21,9 @@ pub struct SettingArgs {
     scope: ScopeArgs,
     #[command(flatten)]
     fetch: FetchArgs,
+    /// Save every response as WARC files in this directory, with the images, styles and scripts of each page
+    #[arg(long, value_name = "DIR", help_heading = "Fetching")]
+    warc: Option<PathBuf>,
     #[command(flatten)]
     verdict: VerdictArgs,
 }
@@ -30,7 +32,7 @@ pub struct SettingArgs {
 #[command(next_help_heading = "Extraction")]
 pub struct RuleArgs {
     /// Make a record of each element that matches, instead of one for the page
-    #[arg(long, value_name = "SELECTOR", value_parser = parse_css, requires = "field")]
+    #[arg(long, value_name = "SELECTOR", value_parser = parse_elements, requires = "field")]
     items: Option<Selector>,
     /// Extract a field, such as title=h2. A type follows a colon (url:url=a@href), and ? makes the field optional
     /// ('price:number?=.price')
@@ -72,7 +74,7 @@ struct ScopeArgs {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Fetching")]
-struct FetchArgs {
+pub struct FetchArgs {
     /// The most requests at once, over all hosts [default: 64]
     #[arg(long, value_name = "N", value_parser = between(1_u16, 10_000))]
     concurrency: Option<u16>,
@@ -116,11 +118,8 @@ struct FetchArgs {
     #[arg(long)]
     browser: bool,
     /// With --browser, wait for this element before reading the page
-    #[arg(long, value_name = "SELECTOR", value_parser = parse_css)]
+    #[arg(long, value_name = "SELECTOR", value_parser = parse_elements)]
     wait_for: Option<Selector>,
-    /// Save every response as WARC files in this directory, with the images, styles and scripts of each page
-    #[arg(long, value_name = "DIR")]
-    warc: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -141,12 +140,15 @@ struct VerdictArgs {
 }
 
 impl SettingArgs {
-    pub fn strip_params(&self) -> &[String] {
-        &self.scope.strip_param
+    /// Lays over `source` those flags that decide how a URL is read.
+    pub fn apply_to_urls(&self, source: &mut Source) {
+        set_list(&mut source.scope.strip_params, self.scope.strip_param.clone());
+        source.fetch.browser |= self.fetch.browser;
     }
 
     /// Lays the flags over `source`. If a target is a URL, as `has_url` says, links are followed by default.
     pub fn apply(self, source: &mut Source, has_url: bool) -> Result<(), Error> {
+        self.apply_to_urls(source);
         let VerdictArgs { backoff, max_wait, max_dead, tolerate } = self.verdict;
         set(&mut source.retry.backoff, backoff);
         set(&mut source.retry.max_wait, max_wait);
@@ -155,14 +157,10 @@ impl SettingArgs {
         self.rule.apply(source)?;
         let may_go_deeper = !source.rules.iter().all(|rule| rule.next.is_none() && rule.links.is_empty());
         self.scope.apply(&mut source.scope, has_url, may_go_deeper);
-        if let Some(dir) = &self.fetch.warc {
+        if let Some(dir) = &self.warc {
             source.archive.get_or_insert_default().dir = archive_dir(dir)?;
         }
-        self.fetch.apply(&mut source.fetch)?;
-        if source.fetch.wait_for.is_some() && !source.needs_browser() {
-            return Err(Error::Usage("--wait-for is for rendered pages; add --browser".into()));
-        }
-        Ok(())
+        self.fetch.apply(source)
     }
 }
 
@@ -225,7 +223,6 @@ impl ScopeArgs {
         }
         set_list(&mut scope.include, self.include);
         set_list(&mut scope.exclude, self.exclude);
-        set_list(&mut scope.strip_params, self.strip_param);
         set(&mut scope.max_depth, self.max_depth);
         set(&mut scope.max_pages, self.max_pages);
         scope.follow_traps |= self.follow_traps;
@@ -234,7 +231,8 @@ impl ScopeArgs {
 
 impl FetchArgs {
     /// Headers and proxies are parsed here and not by clap, whose errors would quote their secrets.
-    fn apply(self, fetch: &mut Fetch) -> Result<(), Error> {
+    pub fn apply(self, source: &mut Source) -> Result<(), Error> {
+        let fetch = &mut source.fetch;
         let refuse = |flag, error| Error::Usage(format!("cannot use {flag}: {error}"));
         let headers = self.header.iter().map(|line| Header::parse(line).map_err(|error| refuse("--header", error)));
         let headers = headers.collect::<Result<Vec<_>, _>>()?;
@@ -253,14 +251,25 @@ impl FetchArgs {
         let certificates = self.ca_file.as_deref().map(read_certificates).transpose().map_err(Error::Usage)?;
         set(&mut fetch.certificates, certificates);
         set(&mut fetch.wait_for, self.wait_for);
-        fetch.browser |= self.browser;
         fetch.robots &= !self.no_robots;
+        fetch.browser |= self.browser;
         fetch.allow_private |= self.allow_private;
+        if source.fetch.wait_for.is_some() && !source.needs_browser() {
+            return Err(Error::Usage("--wait-for is for rendered pages; add --browser".into()));
+        }
         Ok(())
     }
 }
 
-fn parse_css(text: &str) -> Result<Selector, String> {
+fn parse_elements(text: &str) -> Result<Selector, String> {
+    let selector = parse_selector(text)?;
+    if !selector.takes_elements() {
+        return Err("it must select elements, not attributes or text".into());
+    }
+    Ok(selector)
+}
+
+fn parse_selector(text: &str) -> Result<Selector, String> {
     let selector: Selector = text.parse()?;
     if selector.is_json() {
         return Err("a flag cannot select from JSON; write a rule in a source file instead".into());
@@ -275,5 +284,5 @@ fn parse_field(text: &str) -> Result<Field, String> {
     let (name, is_required) = name.strip_suffix('?').map_or((name, true), |name| (name, false));
     let (name, kind) = name.split_once(':').unwrap_or((name, "text"));
     let kind = kind.parse().map_err(|_| unknown("type", kind, <FieldType as strum::VariantNames>::VARIANTS))?;
-    Ok(Field { kind, is_required, ..Field::text(name.trim(), parse_css(selector)?) })
+    Ok(Field { kind, is_required, ..Field::text(name.trim(), parse_selector(selector)?) })
 }

@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 use std::path::{self, Path, PathBuf};
 
+use super::settings::SettingArgs;
 use crate::cli::exit::Error;
 use crate::crawl::{NamedList, open_list};
 use crate::model::text::{clip, hide_credentials};
 use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::parse::list::ListOptions;
-use crate::source::{MAX_NAME_CHARS, SourceFile};
+use crate::source::{MAX_NAME_CHARS, Source, SourceFile};
 
 #[derive(PartialEq)]
 enum Target {
@@ -26,22 +27,22 @@ impl Targets {
     pub fn parse(
         arguments: &[OsString],
         sitemaps: &[String],
-        strip_params: &[String],
+        flags: &SettingArgs,
     ) -> Result<(Self, SourceFile), Error> {
         let is_source = |path: &&Path| {
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
                 && !path.to_string_lossy().contains("://")
         };
         let (sources, others): (Vec<_>, Vec<_>) = arguments.iter().map(Path::new).partition(is_source);
-        let file = match sources.as_slice() {
+        let mut file = match sources.as_slice() {
             [] => SourceFile::default(),
             [path] => SourceFile::load(path).map_err(Error::Usage)?,
             _ => return Err(Error::Usage("a job has one source file; run a crawl for each".into())),
         };
-        let strip_params = if strip_params.is_empty() { &file.source.scope.strip_params } else { strip_params };
+        flags.apply_to_urls(&mut file.source);
         let mut targets: Vec<_> = sources.into_iter().map(|path| Target::Source(path.into())).collect();
-        let others = others.into_iter().map(|path| Target::read(path, strip_params));
-        let sitemaps = sitemaps.iter().map(|text| Target::sitemap(text, strip_params));
+        let others = others.into_iter().map(|path| Target::read(path, &file.source));
+        let sitemaps = sitemaps.iter().map(|text| Target::sitemap(text, &file.source.scope.strip_params));
         for target in others.chain(sitemaps) {
             let target = target?;
             if !targets.contains(&target) {
@@ -119,11 +120,11 @@ impl Targets {
 }
 
 impl Target {
-    fn read(path: &Path, strip_params: &[String]) -> Result<Self, Error> {
+    fn read(path: &Path, source: &Source) -> Result<Self, Error> {
         let text = path.to_string_lossy();
         let refuse =
             |why: &dyn std::fmt::Display| Error::Usage(format!("cannot crawl {}: {why}", hide_credentials(&text)));
-        let url = CanonicalUrl::seed(text.trim(), strip_params);
+        let url = source.read_seed(text.trim());
         if text == "-" {
             Ok(Self::Stdin)
         } else if text.contains("://") {

@@ -1,5 +1,6 @@
 //! The key that identifies a capture in a job's archive.
 
+use crate::crawl::scheduler::Attempt;
 use crate::fetch::HttpRequest;
 use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::source::Variables;
@@ -19,4 +20,13 @@ pub fn capture_key(http_request: &HttpRequest<'_>, capture_kind: CaptureKind, st
     let url = canonical.as_ref().map_or(http_request.url.as_str(), CanonicalUrl::as_str);
     let (_, body) = http_request.content.encode(&Variables::default()).unwrap_or_default();
     Fingerprint::of(&[format!("{} {} {url} ", capture_kind as u8, http_request.method).into_bytes(), body].concat())
+}
+
+/// The key of a rendered page. One response gives a page for each route, and for each number of clicks on `next`.
+pub fn rendering_key(http_request: &HttpRequest<'_>, attempt: &Attempt, strip_params: &[String]) -> Fingerprint {
+    let key = capture_key(http_request, CaptureKind::Rendered, strip_params);
+    match (attempt.url().as_url().fragment(), attempt.request.data.clicks) {
+        (None, None) => key,
+        (route, clicks) => Fingerprint::of(serde_json::json!([key.0, route, clicks]).to_string().as_bytes()),
+    }
 }

@@ -7,9 +7,10 @@ use std::time::{Duration, SystemTime};
 use http::HeaderValue;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 
-use super::capture_key::{CaptureKind, capture_key};
+use super::capture_key::{CaptureKind, capture_key, rendering_key};
 use crate::archive::{Exchange, RecordGroup, RenderedPage, Spool, Writer};
 use crate::crawl::blocking::run_blocking;
+use crate::crawl::scheduler::Attempt;
 use crate::fetch::browser::Rendering;
 use crate::fetch::{FetchError, HttpRequest, OriginClient, Response, SpoolLimits};
 use crate::parse::compression::Codings;
@@ -63,15 +64,29 @@ impl Recorder<'_> {
     }
 
     /// Archives what the browser has made of a page.
-    pub async fn rendering(&self, http_request: &HttpRequest<'_>, rendering: &Rendering) -> Result<(), FetchError> {
-        let secrets = self.secrets;
-        let at = SystemTime::now().into();
-        let (html, leads_to, doubt) = match rendering {
-            Rendering::Page { html, doubt } => (Spool::from(secrets.conceal(html.as_bytes())), None, doubt.clone()),
-            Rendering::Moved(to) => (Spool::default(), Some(secrets.conceal_url(to.clone(), to)), None),
+    pub async fn rendering(
+        &self,
+        http_request: &HttpRequest<'_>,
+        attempt: &Attempt,
+        rendering: &Rendering,
+    ) -> Result<(), FetchError> {
+        let mut rendition = RenderedPage {
+            key: rendering_key(http_request, attempt, &self.source.scope.strip_params),
+            url: attempt.target().clone(),
+            at: SystemTime::now().into(),
+            leads_to: None,
+            doubt: None,
+            cut: None,
         };
-        let key = capture_key(http_request, CaptureKind::Rendered, &self.source.scope.strip_params);
-        let rendition = RenderedPage { key, url: http_request.url.clone(), at, leads_to, doubt };
+        let mut html = Spool::default();
+        match rendering {
+            Rendering::Page(snapshot) => {
+                html = self.secrets.conceal(snapshot.html.as_bytes()).into();
+                rendition.doubt.clone_from(&snapshot.doubt);
+                rendition.cut.clone_from(&snapshot.cut);
+            }
+            Rendering::Moved(to) => rendition.leads_to = Some(self.secrets.conceal_url(to.clone(), to)),
+        }
         self.write(move |writer| writer.append(&RecordGroup::of_rendition(&rendition, &html)?)).await
     }
 

@@ -2,16 +2,17 @@
 
 use std::io::Read;
 
-use super::capture_key::{CaptureKind, capture_key};
+use super::capture_key::{CaptureKind, capture_key, rendering_key};
 use crate::archive::{self, Archived};
 use crate::crawl::blocking::run_blocking;
 use crate::crawl::scheduler::Attempt;
-use crate::fetch::browser::Rendering;
+use crate::fetch::browser::{Rendering, Snapshot};
 use crate::fetch::{FetchError, HttpRequest, Response};
 use crate::model::JobId;
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::RequestStatus;
 use crate::model::scope::Scope;
+use crate::model::url::Fingerprint;
 use crate::source::ArchiveOrigin;
 use crate::store::{Location, OpenMode, Pool, RequestView, StoreError};
 
@@ -39,8 +40,9 @@ impl Replay {
     }
 
     pub async fn response(&self, http_request: &HttpRequest<'_>, attempt: &Attempt) -> Result<Response, FetchError> {
+        let key = |kind| capture_key(http_request, kind, &self.origin.strip_params);
         let archived =
-            self.find(http_request, &[CaptureKind::Page, CaptureKind::Subrequest], attempt, "fetched").await?;
+            self.find(vec![key(CaptureKind::Page), key(CaptureKind::Subrequest)], attempt, "fetched").await?;
         Ok(Response::archived(http_request.url.clone(), archived))
     }
 
@@ -67,31 +69,26 @@ impl Replay {
         attempt: &Attempt,
         limit: u64,
     ) -> Result<Rendering, FetchError> {
-        let Archived { leads_to, doubt, body, .. } =
-            self.find(http_request, &[CaptureKind::Rendered], attempt, "rendered").await?;
+        let key = rendering_key(http_request, attempt, &self.origin.strip_params);
+        let Archived { leads_to, doubt, cut, body, .. } = self.find(vec![key], attempt, "rendered").await?;
         let read = move || std::io::read_to_string(body.take(limit.saturating_add(1)));
         let html = run_blocking(read).await.map_err(|error| unreadable(&error))?;
         match leads_to {
             Some(to) => Ok(Rendering::Moved(to)),
-            None => Ok(Rendering::Page { html, doubt }),
+            None => Ok(Rendering::Page(Snapshot { html, doubt, cut })),
         }
     }
 
-    /// Reads the first capture that exists of these kinds. `done` is the verb for the message if there is none.
+    /// Reads the first capture that exists of these keys. `done` is the verb for the message if there is none.
     async fn find(
         &self,
-        http_request: &HttpRequest<'_>,
-        capture_kinds: &[CaptureKind],
+        keys: Vec<Fingerprint>,
         attempt: &Attempt,
         done: &'static str,
     ) -> Result<Archived, FetchError> {
         let job = self.origin.job;
         let directory = self.origin.dir.clone();
         let url = attempt.request.url.clone();
-        let keys: Vec<_> = capture_kinds
-            .iter()
-            .map(|&capture_kind| capture_key(http_request, capture_kind, &self.origin.strip_params))
-            .collect();
         let limits = self.limits;
         let found = self.store.run(move |store| {
             for key in keys {

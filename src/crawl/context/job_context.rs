@@ -11,6 +11,7 @@ use url::Url;
 
 use super::render_cache::RenderCache;
 use super::seen_links::SeenLinks;
+use super::sessions::Sessions;
 use super::sign_in_pages::SignInPages;
 use super::start_urls::StartUrls;
 use crate::archive::Writer;
@@ -23,9 +24,11 @@ use crate::model::mask::OwnKeys;
 use crate::model::request::{Request, RequestKind};
 use crate::model::scope::{Root, Roots};
 use crate::model::url::CanonicalUrl;
+use crate::parse::robots::Robots;
 use crate::parse::sitemap;
-use crate::source::{Proxy, Rule, Source, Variables};
+use crate::source::{Login, LoginMethod, Proxy, Rule, Source, Variables};
 use crate::store::{JobSnapshot, Location};
+use crate::subprocess::Subprocess;
 
 /// What all of one job's requests share on this worker.
 pub struct JobContext {
@@ -38,6 +41,7 @@ pub struct JobContext {
     pub replay: Option<Replay>,
     pub renderer: Option<Renderer>,
     pub sign_in_pages: SignInPages,
+    pub sessions: Option<Arc<Sessions>>,
     /// The handlers, by the name of their rule.
     runners: HashMap<String, Runner>,
     roots: RwLock<Roots>,
@@ -51,6 +55,8 @@ pub struct JobContext {
 pub struct Renderer {
     pub browser: Browser,
     pub cache: RenderCache,
+    /// The robots.txt of each origin on which a page has navigated or had a frame, and when it was read.
+    pub robots: tokio::sync::Mutex<HashMap<String, (Robots, Instant)>>,
 }
 
 /// The settings that belong to this process, and that the store does not hold.
@@ -58,11 +64,31 @@ pub struct Renderer {
 pub struct WorkerEnvironment {
     /// The proxies as the user gave them. The store holds them without their passwords.
     pub proxies: Vec<Proxy>,
+    /// The logins as the user gave them, for the same reason.
+    pub logins: Vec<Login>,
     pub handlers: Registry,
-    /// The store in which a re-extraction looks its pages up.
+    /// The store in which a re-extraction looks its pages up, and workers share a login.
     pub store: Option<Location>,
     /// A host name, and the address to use for it instead of asking DNS.
     pub pinned: Option<(String, SocketAddr)>,
+}
+
+impl WorkerEnvironment {
+    /// An environment that knows the passwords of these sources.
+    pub fn new<'a>(sources: impl IntoIterator<Item = &'a Source>, handlers: Registry, store: Option<Location>) -> Self {
+        let mut environment = Self { handlers, store, ..Self::default() };
+        for source in sources {
+            environment.proxies.extend(source.fetch.proxy.clone());
+            environment.logins.extend(source.login.clone());
+        }
+        environment
+    }
+
+    /// A source's login, with its password if this process was given that.
+    fn login_of(&self, source: &Source) -> Option<Login> {
+        let stored = source.login.as_ref()?;
+        Some(self.logins.iter().find(|given| *given == stored).unwrap_or(stored).clone())
+    }
 }
 
 impl JobContext {
@@ -81,7 +107,17 @@ impl JobContext {
                 .map_err(|problem| SetupError::Handler(rule.name.clone(), problem))?;
             runners.insert(rule.name.clone(), runner);
         }
-        let secrets = Variables::secrets_of(&source)?;
+        let mut secrets = Variables::secrets_of(&source)?;
+        let mut sessions = None;
+        if let Some(login) = local.login_of(&source) {
+            if let LoginMethod::Command(command) = &login.method {
+                Subprocess::new("command", command, settings.timeout).map_err(SetupError::Login)?;
+            }
+            for password in login.passwords()? {
+                secrets.add_secret(password);
+            }
+            sessions = Some(Arc::new(Sessions::new(login, &source, None)?));
+        }
         let own_keys = source.own_keys();
         let replay = match (&source.origin, &local.store) {
             (Some(origin), Some(store)) => Some(Replay::new(origin.clone(), &source.scope, store)?),
@@ -89,7 +125,7 @@ impl JobContext {
         };
         let renderer = if source.needs_browser() && source.origin.is_none() {
             let browser = Browser::new(&settings).map_err(SetupError::Browser)?;
-            Some(Renderer { browser, cache: RenderCache::default() })
+            Some(Renderer { browser, cache: RenderCache::default(), robots: tokio::sync::Mutex::default() })
         } else {
             None
         };
@@ -103,6 +139,7 @@ impl JobContext {
             archive: None,
             replay,
             renderer,
+            sessions,
             fetcher,
             start_urls: StartUrls::of(&source),
             source,
@@ -116,7 +153,7 @@ impl JobContext {
 
     /// Builds the context of a stored job, with a writer for its archive if it has one.
     pub fn of_job(
-        JobSnapshot { name, source, folder, .. }: &JobSnapshot,
+        JobSnapshot { job, name, source, folder, .. }: &JobSnapshot,
         local: &WorkerEnvironment,
     ) -> Result<Self, SetupError> {
         let facts = vec![
@@ -128,14 +165,23 @@ impl JobContext {
             (Some(folder), Some(archive)) => Some(Arc::new(Writer::new(folder.clone(), archive.rotate, facts))),
             _ => None,
         };
-        Ok(Self { archive, ..Self::new(source.clone(), local)? })
+        let stored_as = local.store.as_ref().map(|store| (store, name.as_str(), *job));
+        let sessions =
+            local.login_of(source).map(|login| Sessions::new(login, source, stored_as)).transpose()?.map(Arc::new);
+        Ok(Self { archive, sessions, ..Self::new(source.clone(), local)? })
     }
 
-    /// A copy with the same scope and archive, but a new fetcher and new handlers, since those could be stuck.
+    /// A copy with the same scope, archive and session, but a new fetcher and new handlers, since those could be stuck.
     pub fn restarted(&self, local: &WorkerEnvironment) -> Result<Self, SetupError> {
         let roots = RwLock::new(self.roots().clone());
         let seeds_private = AtomicBool::new(self.seeds_private.load(Ordering::Relaxed));
-        Ok(Self { roots, seeds_private, archive: self.archive.clone(), ..Self::new(self.source.clone(), local)? })
+        Ok(Self {
+            roots,
+            seeds_private,
+            archive: self.archive.clone(),
+            sessions: self.sessions.clone(),
+            ..Self::new(self.source.clone(), local)?
+        })
     }
 
     pub fn update(&self, job_snapshot: &JobSnapshot) {
@@ -155,7 +201,10 @@ impl JobContext {
 
     /// The canonical form of a URL found on the page at `home`, with the user's secrets concealed.
     pub fn canonical(&self, url: Url, home: &Url) -> Option<CanonicalUrl> {
-        CanonicalUrl::new(self.fetcher.variables().conceal_url(url, home), &self.source.scope.strip_params).ok()
+        let url = self.fetcher.variables().conceal_url(url, home);
+        let with_route = url.fragment().map(|_| url.to_string());
+        let canonical = CanonicalUrl::new(url, &self.source.scope.strip_params).ok()?;
+        Some(self.source.with_route_if_rendered(canonical, with_route.as_deref().unwrap_or(""), None))
     }
 
     pub fn body_limit(&self, request: &Request) -> u64 {
@@ -189,10 +238,10 @@ impl JobContext {
 
 /// Checks that a job of this source could start, so that a bad setup fails before there is a job.
 ///
-/// With `is_for_workers`, a missing handler or browser is no error, since the workers may have it.
+/// With `is_for_workers`, a missing handler, browser or command is no error, since the workers may have it.
 pub fn check_setup(source: &Source, local: &WorkerEnvironment, is_for_workers: bool) -> Result<(), SetupError> {
     match JobContext::new(Arc::new(source.clone()), local) {
-        Err(SetupError::Handler(..) | SetupError::Browser(_)) if is_for_workers => {
+        Err(SetupError::Handler(..) | SetupError::Browser(_) | SetupError::Login(_)) if is_for_workers => {
             Fetcher::new(&source.fetch, None).map(drop)
         }
         Ok(JobContext { renderer: Some(renderer), .. }) if !is_for_workers => {

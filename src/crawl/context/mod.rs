@@ -7,10 +7,11 @@
 mod job_context;
 mod render_cache;
 mod seen_links;
+mod sessions;
 mod sign_in_pages;
 mod start_urls;
 
-pub use job_context::{JobContext, WorkerEnvironment, check_setup};
-pub use render_cache::RenderCache;
+pub use job_context::{JobContext, Renderer, WorkerEnvironment, check_setup};
 pub use seen_links::SeenLinks;
+pub use sessions::{Credentials, Session, Sessions, SignInError};
 pub use start_urls::StartUrls;

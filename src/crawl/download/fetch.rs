@@ -1,19 +1,19 @@
 //! Sending one request, and turning its response into a body, a redirect or a failure.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, HeaderMap, IF_MODIFIED_SINCE, IF_NONE_MATCH, REFRESH};
 
 use super::parse_limiter::RequestResources;
 use super::redirect::check_redirect;
-use super::render::render;
+use super::render::{Outcome, click_on, has_open_tab, render};
 use crate::crawl::archiving::{CaptureKind, Recorder};
 use crate::crawl::context::JobContext;
-use crate::crawl::page::{Download, Rendered, is_style_sheet, may_be_past_the_end, needs_any_body, rule_for};
+use crate::crawl::page::{Download, is_style_sheet, may_be_past_the_end, needs_any_body, rule_for};
 use crate::crawl::scheduler::{Attempt, Hop};
 use crate::extract::PagingHeaders;
-use crate::fetch::browser::Rendering;
 use crate::fetch::{
     Accept, Body, FetchError, HttpRequest, OriginClient, RefetchCheck, RequestBody, Response, SpoolLimits,
 };
@@ -49,18 +49,29 @@ pub async fn download(
     let data = attempt.data();
     let source = &*context.source;
     let rule = rule_for(context, &attempt);
-    // Neither an archive nor a browser can make do with "not modified".
-    let is_conditional =
-        source.is_monitor() && data.payload.is_none() && source.archive.is_none() && !source.renders(rule);
+    let needs_headers = rule.is_some_and(Rule::needs_headers);
+    // Neither an archive, a browser nor a rule that reads headers can make do with "not modified".
+    let is_conditional = source.is_monitor()
+        && data.payload.is_none()
+        && source.archive.is_none()
+        && !source.renders(rule)
+        && !needs_headers;
     let cached_page =
         attempt.request.cached_page.clone().filter(|cached_page| is_conditional && cached_page.url == *attempt.url());
-    let target = attempt.target().clone();
+    let mut target = attempt.target().clone();
+    target.set_fragment(None);
     let mut any_type = needs_any_body(rule, &attempt);
     let mut http_request =
         HttpRequest::new(&target, data.payload.as_ref().map_or(RequestBody::None, RequestBody::Payload));
     http_request.accept = accept_for(rule, attempt.request.kind);
     if let Some(cached_page) = &cached_page {
         http_request.headers = conditional_headers(&cached_page.validators);
+    }
+    if rule.is_some_and(|rule| !rule.actions.is_empty()) || data.clicks.is_some() {
+        resources.is_long_running.store(true, Ordering::Relaxed);
+    }
+    if has_open_tab(context, &attempt) {
+        return Box::pin(click_on(context, client, &http_request, attempt, now)).await.map(DownloadResult::Page);
     }
     let mut response = send(context, client, &http_request, &attempt, any_type, resources).await?;
     let http_status = response.status();
@@ -106,6 +117,7 @@ pub async fn download(
         content_type: response.header(CONTENT_TYPE).into_owned(),
         refresh: response.header(REFRESH).into_owned(),
         paging_headers: if rule.is_some() { PagingHeaders::of(&response.head().headers).map(Box::new) } else { None },
+        headers: needs_headers.then(|| Box::new(response.head().headers.clone())),
         fetched_at: response.head().archived_at.unwrap_or(now + response.spent()),
         validators: if is_conditional && data.detail.is_none() { response.validators().map(Box::new) } else { None },
         body,
@@ -133,7 +145,7 @@ async fn send(
     let Some(writer) = &context.archive else { return client.perform(request, attempt.spent).await };
     let source = &*context.source;
     let download =
-        source.archive.as_ref().filter(|_| !needs_any_body).map(|archive| (archive, &*resources.is_streaming));
+        source.archive.as_ref().filter(|_| !needs_any_body).map(|archive| (archive, &*resources.is_long_running));
     let limits = SpoolLimits { max_body: context.body_limit(&attempt.request), download };
     let recorder = Recorder { source, secrets: &context.secrets, writer };
     Box::pin(recorder.exchange(client, request, CaptureKind::Page, attempt.spent, limits)).await
@@ -149,11 +161,11 @@ async fn render_or_follow(
 ) -> Result<DownloadResult, FetchError> {
     let rendering = render(context, client, request, response, &download).await;
     match rendering.map_err(|error| error.map_failure(|failure| failure.with_status(download.http_status)))? {
-        Some(Rendering::Page { html, doubt }) => {
+        Some(Outcome::Page(html, rendered)) => {
             download.body = Body::Whole(html.into(), Codings::default());
-            download.rendered = Some(Rendered { doubt });
+            download.rendered = Some(rendered);
         }
-        Some(Rendering::Moved(to)) => {
+        Some(Outcome::Moved(to)) => {
             let to = context.fetcher.variables().conceal_url(to, download.attempt.target());
             return Ok(DownloadResult::Redirect(check_redirect(context, client, &download.attempt, response, to)?));
         }

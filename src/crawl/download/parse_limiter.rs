@@ -45,8 +45,9 @@ pub struct RequestResources {
     /// For a suspect, how much it has downloaded.
     suspect: Option<usize>,
     isolation: Option<Isolation>,
-    /// Set when the response turns out to be a file that is streamed into an archive.
-    pub is_streaming: Arc<AtomicBool>,
+    /// Set while the request does something long that has deadlines of its own: it streams a file into an archive, takes
+    /// steps in the browser, or waits for a login.
+    pub is_long_running: Arc<AtomicBool>,
 }
 
 impl ParseLimiter {
@@ -67,7 +68,7 @@ impl ParseLimiter {
             share: self.budget.share(),
             suspect: suspect.then_some(0),
             isolation: None,
-            is_streaming: Arc::default(),
+            is_long_running: Arc::default(),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::fetch::{DownloadResult, download};
+use super::login::use_session;
 use super::parse_limiter::RequestResources;
 use crate::crawl::blocking::run_blocking;
 use crate::crawl::clock::Clock;
@@ -29,7 +30,16 @@ pub async fn process_request(
 ) -> Result<Reply, FetchError> {
     let is_from_elsewhere = !attempt.request.chain.0.is_empty();
     let redirect_target = if is_from_elsewhere { Some(attempt.request.url.clone()) } else { None };
-    let reply = fetch_and_read(context.clone(), client, attempt, resources, clock).await;
+    let resends = attempt.resends_for_login;
+    let mut session = None;
+    if context.sessions.is_some() {
+        // Boxed, since it would make every task larger.
+        session = Box::pin(use_session(&context, client, attempt.url(), &resources.is_long_running)).await?;
+    }
+    let mut reply = fetch_and_read(context.clone(), client, attempt, resources, clock).await;
+    if let Some(session) = session {
+        reply = Box::pin(session.after_reply(reply, resends, &resources.is_long_running)).await;
+    }
     if let Some(target) = redirect_target {
         context.sign_in_pages.note(&target, &reply);
     }

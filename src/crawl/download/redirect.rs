@@ -16,11 +16,15 @@ pub fn check_redirect(
     client: &OriginClient,
     attempt: &Attempt,
     response: &Response,
-    exact: Url,
+    mut exact: Url,
 ) -> Result<Hop, Failure> {
     let scope = &context.source.scope;
     let request = &attempt.request;
     let http_status = response.status();
+    // A browser takes its route along, when a server redirects it.
+    if http_status >= 300 {
+        exact.set_fragment(attempt.url().as_url().fragment());
+    }
     let refuse = |reason, why: String| {
         let how = if http_status < 300 { "in the browser it navigates".into() } else { format!("HTTP {http_status}") };
         let detail = format!("{how} to {}, but {why}", clip(exact.as_str(), 200));
@@ -31,12 +35,21 @@ pub fn check_redirect(
     }
     let to = CanonicalUrl::new(exact.clone(), &scope.strip_params)
         .map_err(|error| refuse(Reason::OutOfScope, format!("that is {error}")))?;
+    let named_rule = request.meta.as_ref().and_then(|meta| context.source.rule(meta.rule.as_deref()?));
+    let to = context.source.with_route_if_rendered(to, exact.as_str(), named_rule);
     let first = attempt.first(&scope.strip_params);
     let is_sign_in = block_page::looks_like_sign_in(&exact) && !block_page::looks_like_sign_in(first.as_url());
+    if let Some(login) = &context.source.login
+        && (is_sign_in || login.is_at(&exact) && !login.is_at(first.as_url()))
+        // A sign-in service sends a visitor who is signed in back to the site, so a second time it is followed.
+        && (to.origin() == request.url.origin() || attempt.resends_for_login == 0)
+    {
+        return Err(refuse(Reason::LoginRequired, "that is a sign-in page".into()));
+    }
     if to != request.url && to != first {
         let admitted = scope.admits_hop(&context.roots(), request.kind, &first, &to);
         // Skipping it as a stray link would hide that a session has run out.
-        let is_login_wall = is_sign_in && (request.kind.is_required() || context.source.fetch.has_credentials());
+        let is_login_wall = is_sign_in && (request.kind.is_required() || context.source.has_credentials());
         match admitted {
             Ok(()) => {}
             Err(_) if is_login_wall => return Err(refuse(Reason::LoginRequired, "that is a sign-in page".into())),

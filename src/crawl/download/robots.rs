@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::parse_limiter::RequestResources;
 use crate::crawl::context::JobContext;
-use crate::fetch::{FetchError, HttpRequest, OriginAccess, OriginClient, Response};
+use crate::fetch::{FetchError, HttpRequest, Meter, OriginAccess, OriginClient, Response};
 use crate::model::failure::{Failure, Reason, RetryClass};
 use crate::model::request::RedirectChain;
 use crate::model::url::CanonicalUrl;
@@ -18,7 +17,7 @@ pub async fn fetch_robots(
     context: &JobContext,
     client: &OriginClient,
     url: &CanonicalUrl,
-    resources: &mut RequestResources,
+    resources: &mut impl Meter,
 ) -> Result<Robots, FetchError> {
     let location = Robots::location(url);
     // No answer at all is the host's own failure, and is reported as that.
@@ -37,7 +36,7 @@ async fn follow(
     home: &CanonicalUrl,
     mut location: Url,
     mut response: Response,
-    resources: &mut RequestResources,
+    resources: &mut impl Meter,
 ) -> Result<Robots, FetchError> {
     let settings = &context.source.fetch;
     let mut chain = RedirectChain::default();

@@ -1,25 +1,29 @@
 //! The requests that a page makes in the browser. They go through the job's own clients, cookies and archive.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::header::{self, COOKIE, HeaderName, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, Method};
 use parking_lot::{Mutex, MutexGuard};
 use url::Url;
 
+use super::login_traffic::LoginTraffic;
+use super::robots::fetch_robots;
+use crate::archive::Writer;
 use crate::crawl::archiving::{CaptureKind, Recorder};
-use crate::crawl::context::{JobContext, RenderCache};
+use crate::crawl::context::{JobContext, Renderer};
 use crate::fetch::browser::{Network, Subrequest, SubrequestKind, SubrequestResponse};
 use crate::fetch::{
-    Body, Cookie, FetchError, Head, HttpRequest, OriginAccess, OriginClient, RefetchCheck, RequestBody, Response,
-    SpoolLimits, Unmetered, cookie_pairs, cut_short, site_of,
+    Body, Cookie, FetchError, Head, HttpRequest, Jar, LocalStorage, OriginAccess, OriginClient, RefetchCheck,
+    RequestBody, Response, SpoolLimits, Unmetered, cookie_pairs, cut_short, site_of,
 };
 use crate::model::failure::{Failure, Reason, RetryClass};
 use crate::model::text::clip;
 use crate::model::url::CanonicalUrl;
-use crate::parse::block_page;
+use crate::parse::{block_page, robots};
 
 const MAX_ORIGINS: usize = 64;
 /// The headers that may be archived. Any other that a script sets may be a token.
@@ -34,8 +38,12 @@ pub struct Subrequests<'a> {
     context: &'a JobContext,
     /// The client for the page's own origin.
     client: &'a OriginClient,
-    cache: &'a RenderCache,
+    renderer: &'a Renderer,
     page: &'a CanonicalUrl,
+    /// Set if the page is a login's. Nothing of that is archived or cached.
+    login: Option<&'a LoginTraffic>,
+    /// The local storage that the page starts with.
+    storage: LocalStorage,
     state: Mutex<State>,
 }
 
@@ -48,17 +56,71 @@ struct State {
     errors: BTreeMap<String, FetchError>,
     /// The failed requests that only cast doubt on the page, by URL.
     doubts: BTreeMap<String, Failure>,
-    is_scrolling: bool,
+    is_collecting: bool,
+    is_unauthorized: bool,
 }
 
 impl<'a> Subrequests<'a> {
     pub fn new(
         context: &'a JobContext,
         client: &'a OriginClient,
-        cache: &'a RenderCache,
+        renderer: &'a Renderer,
         page: &'a CanonicalUrl,
     ) -> Self {
-        Self { context, client, cache, page, state: Mutex::default() }
+        let storage = client.jar().storage(page.as_url());
+        Self { context, client, renderer, page, login: None, storage, state: Mutex::default() }
+    }
+
+    pub fn for_login(
+        context: &'a JobContext,
+        client: &'a OriginClient,
+        renderer: &'a Renderer,
+        page: &'a CanonicalUrl,
+        login: &'a LoginTraffic,
+    ) -> Self {
+        Self { login: Some(login), ..Self::new(context, client, renderer, page) }
+    }
+
+    /// Whether the page's site has answered a request for data with 401.
+    pub fn is_unauthorized(&self) -> bool {
+        self.state().is_unauthorized
+    }
+
+    fn archive(&self) -> Option<&'a Arc<Writer>> {
+        self.context.archive.as_ref().filter(|_| self.login.is_none())
+    }
+
+    /// The jar that keeps what the site of `url` sets. Another site's is not kept, except in a login.
+    fn jar_for(&self, url: &Url) -> Option<Arc<Jar>> {
+        match self.login {
+            Some(login) => Some(login.jar_for(url)),
+            None => (site_of(url) == site_of(self.page.as_url())).then(|| self.client.jar()),
+        }
+    }
+
+    /// Checks that the browser may show another document: one on the page's own site that the job may fetch.
+    async fn admit_document(&self, url: &CanonicalUrl, client: &OriginClient) -> Result<(), FetchError> {
+        if self.login.is_some() {
+            return Ok(());
+        }
+        if site_of(url.as_url()) != site_of(self.page.as_url()) {
+            return Err(Failure::new(Reason::CheckFailed, "a step may not lead to another site").into());
+        }
+        if !self.context.source.fetch.robots {
+            return Ok(());
+        }
+        let mut known = self.renderer.robots.lock().await;
+        known.retain(|_, (_, read_at)| read_at.elapsed() < robots::LIFETIME);
+        let (robots, _) = match known.entry(url.origin().into()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                entry.insert((fetch_robots(self.context, client, url, &mut Unmetered).await?, Instant::now()))
+            }
+        };
+        match robots.forbids(url.as_url()) {
+            Some(rule) => Err(Failure::new(Reason::RobotsDenied, format!("robots.txt says Disallow: {rule}")).into()),
+            None => Ok(()),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -102,7 +164,7 @@ impl<'a> Subrequests<'a> {
 
     /// Records how a request ended. It replaces any earlier failure, so a page's own retry can succeed.
     fn note(&self, url: &CanonicalUrl, kind: SubrequestKind, is_same_site: bool, error: Option<FetchError>) {
-        let State { errors, doubts, is_scrolling, .. } = &mut *self.state();
+        let State { errors, doubts, is_collecting, is_unauthorized, .. } = &mut *self.state();
         let key = url.to_string();
         errors.remove(&key);
         doubts.remove(&key);
@@ -117,9 +179,15 @@ impl<'a> Subrequests<'a> {
         tracing::debug!("{}: its request for {url} failed as {failure}", self.page);
         let is_serious = failure.reason.retry_class() == RetryClass::Scheduled
             || matches!(failure.reason, Reason::Challenge | Reason::TooLarge);
-        if is_same_site && kind.may_be_needed() && is_serious {
+        let is_refused = is_same_site && kind == SubrequestKind::Data && failure.http_status == Some(401);
+        *is_unauthorized |= is_refused;
+        // A login's answer is read whatever its status, for what it says.
+        let stops_the_steps = kind == SubrequestKind::Navigation && self.login.is_none();
+        if is_same_site && kind.may_be_needed() && is_serious || stops_the_steps {
             errors.insert(key, failure.into());
-        } else if is_same_site && kind == SubrequestKind::Data && *is_scrolling {
+        } else if is_refused && *is_collecting && self.context.source.has_credentials() {
+            errors.insert(key, Failure { reason: Reason::LoginRequired, ..failure }.into());
+        } else if is_same_site && kind == SubrequestKind::Data && *is_collecting {
             errors.insert(key, Failure { reason: Reason::CheckFailed, ..failure }.into());
         } else if kind == SubrequestKind::Data || is_same_site && kind.may_be_needed() {
             doubts.insert(key, failure);
@@ -127,7 +195,7 @@ impl<'a> Subrequests<'a> {
     }
 
     /// The client for another origin. Beyond [`MAX_ORIGINS`], clients are not kept, which limits open connections.
-    fn client_for(&self, url: &CanonicalUrl, is_same_site: bool) -> Arc<OriginClient> {
+    fn client_for(&self, url: &CanonicalUrl) -> Arc<OriginClient> {
         let clients = &mut self.state().clients;
         if let Some(client) = clients.get(url.origin()) {
             return client.clone();
@@ -138,7 +206,7 @@ impl<'a> Subrequests<'a> {
             http1_only: false,
             keeps_one_connection: false,
         };
-        let jar = if is_same_site { self.client.jar() } else { Arc::default() };
+        let jar = self.jar_for(url.as_url()).unwrap_or_default();
         let client = Arc::new(self.context.fetcher.client_for(url.as_url(), route, jar));
         if clients.len() < MAX_ORIGINS {
             clients.insert(url.origin().into(), client.clone());
@@ -184,7 +252,7 @@ impl<'a> Subrequests<'a> {
         let max_body = context.source.fetch.max_body;
         let mut comparison = RefetchCheck::default();
         loop {
-            let mut response = match &context.archive {
+            let mut response = match self.archive() {
                 Some(writer) => {
                     let limits = SpoolLimits { max_body, download: None };
                     let recorder = Recorder { source: &context.source, secrets: &context.secrets, writer };
@@ -222,10 +290,12 @@ impl<'a> Subrequests<'a> {
         };
         let is_error = response.status() >= 400;
         let mut challenge = block_page::challenge_header(|name| response.header(name));
-        if challenge.is_none() && is_error {
+        if challenge.is_none() && (is_error || kind.is_document()) {
             challenge = block_page::interstitial(&String::from_utf8_lossy(&body[..body.len().min(128 << 10)]));
         }
         let failure = match challenge {
+            // Running a bot check's script would be an attempt to get round it.
+            Some(why) if kind.is_document() => return Err(Failure::new(Reason::Challenge, why).into()),
             Some(why) => Some(Failure::new(Reason::Challenge, why)),
             None if is_error => response.redirect().err(),
             None => None,
@@ -239,17 +309,38 @@ impl Network for Subrequests<'_> {
         let source = &self.context.source;
         let kind = request.kind;
         let exact = request.url.clone();
-        let url = CanonicalUrl::new(exact.clone(), &[]).ok().filter(|url| source.scope.not_excluded(url).is_ok())?;
-        let is_cacheable = kind != SubrequestKind::Data && request.method == Method::GET;
-        if kind == SubrequestKind::Decoration && self.context.archive.is_none() {
+        let url = CanonicalUrl::new(exact.clone(), &[]).ok()?;
+        let is_same_origin = url.origin() == self.page.origin();
+        let is_wanted = match kind {
+            SubrequestKind::Decoration => self.archive().is_some(),
+            SubrequestKind::Frame => is_same_origin,
+            _ => true,
+        };
+        let is_allowed = match self.login {
+            Some(login) => login.allows(&request),
+            None => kind == SubrequestKind::Navigation || source.scope.not_excluded(&url).is_ok(),
+        };
+        if !is_wanted || !is_allowed {
             return None;
         }
-        if is_cacheable && let Some(answer) = self.cache.get(&exact, self.page.origin()) {
+        let cache = &self.renderer.cache;
+        let is_cacheable = kind != SubrequestKind::Data
+            && !kind.is_document()
+            && request.method == Method::GET
+            && self.login.is_none();
+        if is_cacheable && let Some(answer) = cache.get(&exact, self.page.origin()) {
             return Some(answer);
         }
         let is_same_site = site_of(&exact) == site_of(self.page.as_url());
-        let other = if url.origin() == self.page.origin() { None } else { Some(self.client_for(&url, is_same_site)) };
-        let (answer, error) = match self.send(other.as_deref().unwrap_or(self.client), request).await {
+        let other = if is_same_origin { None } else { Some(self.client_for(&url)) };
+        let client = other.as_deref().unwrap_or(self.client);
+        let sent = async {
+            if kind.is_document() {
+                Box::pin(self.admit_document(&url, client)).await?;
+            }
+            self.send(client, request).await
+        };
+        let (answer, error) = match sent.await {
             Ok((answer, failure)) => (Some(answer), failure.map(FetchError::Failed)),
             Err(FetchError::Http2(failure)) => (None, Some(failure.into())),
             Err(error) => (None, Some(error)),
@@ -259,13 +350,24 @@ impl Network for Subrequests<'_> {
         let cookies = answer.headers.get_all(SET_COOKIE).iter().map(|header| header.as_bytes().into()).collect();
         self.set_cookies(cookies, &exact, &mut answer.headers);
         if is_cacheable {
-            self.cache.offer(&exact, self.page.origin(), &answer);
+            cache.offer(&exact, self.page.origin(), &answer);
         }
         Some(answer)
     }
 
-    fn begin_scrolling(&self) {
-        self.state().is_scrolling = true;
+    fn begin_collecting(&self) {
+        self.state().is_collecting = true;
+    }
+
+    fn storage(&self) -> LocalStorage {
+        self.storage.clone()
+    }
+
+    fn keep_storage(&self, url: &Url, mut storage: LocalStorage) {
+        let Some(jar) = self.jar_for(url) else { return };
+        storage.retain(|_, value| self.context.secrets.conceal(value.as_bytes()) == value.as_bytes());
+        let is_own = url.origin() == self.page.as_url().origin();
+        jar.update_storage(url, if is_own { &self.storage } else { const { &LocalStorage::new() } }, &storage);
     }
 
     fn has_errors(&self) -> bool {
@@ -274,9 +376,10 @@ impl Network for Subrequests<'_> {
 
     fn keep_cookies(&self, cookies: Vec<(Url, Cookie)>) {
         let state = self.state();
-        let jar = self.client.jar();
         for (host, cookie) in cookies {
-            if site_of(&host) == site_of(self.page.as_url()) && !state.shared_cookies.contains(cookie.pair()) {
+            if let Some(jar) = self.jar_for(&host)
+                && !state.shared_cookies.contains(cookie.pair())
+            {
                 jar.set_from_script(cookie);
             }
         }

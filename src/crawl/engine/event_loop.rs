@@ -282,8 +282,8 @@ impl Engine {
             self.heartbeat.beat_now();
         }
         if is_beat {
-            for in_flight in self.tasks.streaming() {
-                self.scheduler.note_streaming(in_flight.lease.host, now);
+            for in_flight in self.tasks.long_running() {
+                self.scheduler.note_long_running(in_flight.lease.host, now);
             }
         }
         CommitBatch {

@@ -37,7 +37,7 @@ pub struct RequestTasks {
 
 struct TaskHandle {
     task: AbortHandle,
-    is_streaming: Arc<AtomicBool>,
+    is_long_running: Arc<AtomicBool>,
     freezes_at_spawn: u64,
 }
 
@@ -77,18 +77,18 @@ impl RequestTasks {
         self.running.values().map(|(in_flight, _)| in_flight)
     }
 
-    /// The requests that are streaming a file into an archive. Each may take long, and has its own idle timeout.
-    pub fn streaming(&self) -> impl Iterator<Item = &InFlightRequest> {
+    /// The requests that are doing something long, under deadlines of its own.
+    pub fn long_running(&self) -> impl Iterator<Item = &InFlightRequest> {
         self.running
             .values()
-            .filter(|(_, handle)| handle.is_streaming.load(Ordering::Relaxed))
+            .filter(|(_, handle)| handle.is_long_running.load(Ordering::Relaxed))
             .map(|(in_flight, _)| in_flight)
     }
 
     /// For each request: since when it has had no response, its job and its URL.
     pub fn waits(&self, now: Timestamp) -> impl Iterator<Item = (Timestamp, JobId, &str)> {
         self.running.values().map(move |(in_flight, handle)| {
-            let since = if handle.is_streaming.load(Ordering::Relaxed) { now } else { in_flight.first_sent_at() };
+            let since = if handle.is_long_running.load(Ordering::Relaxed) { now } else { in_flight.first_sent_at() };
             (since, in_flight.job, in_flight.attempt.url().as_str())
         })
     }
@@ -103,7 +103,7 @@ impl RequestTasks {
         let attempt = in_flight.attempt.clone();
         let target = in_flight.target;
         let mut resources = self.parse_limiter.resources(attempt.request.suspect && target == Target::Page);
-        let is_streaming = resources.is_streaming.clone();
+        let is_long_running = resources.is_long_running.clone();
         let task = self.tasks.spawn(async move {
             let result = match target {
                 Target::Page => process_request(context, &client, attempt, &mut resources, clock).await,
@@ -115,7 +115,7 @@ impl RequestTasks {
             (result, resources.into_isolation())
         });
         let freezes_at_spawn = self.freezes.tick();
-        self.running.insert(task.id(), (in_flight, TaskHandle { task, is_streaming, freezes_at_spawn }));
+        self.running.insert(task.id(), (in_flight, TaskHandle { task, is_long_running, freezes_at_spawn }));
     }
 
     /// Aborts the matching requests, and returns them. They get no outcome.

@@ -56,7 +56,9 @@ impl Download {
             redirected_from: redirected_from.as_ref(),
             http_status: self.http_status,
             paging_headers: self.paging_headers.as_deref(),
+            headers: self.headers.as_deref(),
             content_type: &self.content_type,
+            bytes: parsed.bytes,
             text: parsed.text,
             encoding: parsed.encoding,
             base: &parsed.document.base(attempt.target(), parsed.encoding),
@@ -91,7 +93,7 @@ impl Download {
         }
         let could_use_browser = context.replay.is_none() && rule.is_some_and(|rule| rule.format == Format::Html);
         let advice = match &self.rendered {
-            Some(Rendered { doubt: Some(doubt) }) => doubt.clone(),
+            Some(Rendered { doubt: Some(doubt), .. }) => doubt.clone(),
             None if could_use_browser && parsed.document.is_mostly_script() => {
                 "the page is mostly script, so try `browser = true` or --browser".into()
             }
@@ -109,7 +111,7 @@ impl Download {
         context: &JobContext,
         page: &mut Page,
     ) {
-        let Some((rule, extraction)) = rule.zip(extraction) else {
+        let Some((rule, mut extraction)) = rule.zip(extraction) else {
             if self.attempt.request.kind == RequestKind::Linked && !context.source.rules.is_empty() {
                 page.omissions.push(Omission::new(
                     OmissionReason::UnmatchedPage,
@@ -120,6 +122,7 @@ impl Download {
             return;
         };
         let redirect = self.redirect_clue(rule, parsed.document.title.as_deref(), &extraction, context);
+        extraction.hand_over_records();
         let Extraction { records, new_requests, omissions, clues, layout, item_keys: _, keeps_fragments: _ } =
             extraction;
         page.rule = Some(rule.name.as_str().into());
@@ -134,7 +137,11 @@ impl Download {
         if let Some(max) = context.source.scope.max_depth
             && self.attempt.request.depth >= max
         {
-            let too_deep = std::mem::take(&mut page.new_requests);
+            // A detail page belongs to its record, and so is never too deep.
+            let is_link = |request: &mut NewRequest| {
+                request.data.parent.is_none() || request.meta.as_ref().is_some_and(|meta| meta.pagination.is_some())
+            };
+            let too_deep: Vec<_> = page.new_requests.extract_if(.., is_link).collect();
             if let Some(omission) = cut_by_depth(&too_deep, rule, max) {
                 page.omissions.push(omission);
             }

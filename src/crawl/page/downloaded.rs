@@ -22,6 +22,8 @@ pub struct Download {
     pub content_type: String,
     pub refresh: String,
     pub paging_headers: Option<Box<PagingHeaders>>,
+    /// All the response's headers, if its rule needs them.
+    pub headers: Option<Box<http::HeaderMap>>,
     pub fetched_at: Timestamp,
     pub body: Body,
     /// The response's `ETag` and `Last-Modified`. If set, the page is cached for conditional requests.
@@ -34,10 +36,15 @@ pub struct Download {
 pub struct Rendered {
     /// Why the rendering may be incomplete: something that the page asked for and did not get.
     pub doubt: Option<String>,
+    /// The step that was still getting more when it reached its limit.
+    pub cut: Option<String>,
+    /// Whether its site has answered one of its requests with 401.
+    pub is_unauthorized: bool,
 }
 
 /// A body that has been decoded and tokenized.
 pub struct ParsedBody<'a> {
+    pub bytes: &'a [u8],
     pub text: &'a str,
     pub encoding: &'static Encoding,
     pub media: Media,
@@ -46,6 +53,22 @@ pub struct ParsedBody<'a> {
 }
 
 impl Download {
+    /// A page that has not come in a response of its own.
+    pub fn of_html(attempt: Attempt, body: Body, fetched_at: Timestamp) -> Self {
+        Self {
+            attempt,
+            http_status: 200,
+            content_type: "text/html".into(),
+            refresh: String::new(),
+            paging_headers: None,
+            headers: None,
+            fetched_at,
+            body,
+            validators: None,
+            rendered: None,
+        }
+    }
+
     /// Rebuilds a download from the cached page, after a 304.
     pub fn from_cached_page(
         attempt: Attempt,
@@ -54,17 +77,7 @@ impl Download {
     ) -> Result<Self, Failure> {
         let CachedPage { http_status, content_type, refresh, body, .. } = cached_page.clone();
         let body = Body::Whole(body, Codings::parse("zstd")?);
-        Ok(Self {
-            attempt,
-            http_status,
-            content_type,
-            refresh,
-            fetched_at,
-            body,
-            paging_headers: None,
-            validators: None,
-            rendered: None,
-        })
+        Ok(Self { http_status, content_type, refresh, ..Self::of_html(attempt, body, fetched_at) })
     }
 
     /// The cached page to keep for conditional requests, if any. A page that shows a user's secret is not stored.

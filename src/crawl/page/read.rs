@@ -79,9 +79,9 @@ impl Download {
             }
             Body::Whole(bytes, codings) => {
                 let bytes = codings.decode(bytes, context.body_limit(&self.attempt.request))?;
-                let title = self
-                    .read_body(&bytes, rule, context, &mut page, findings)
-                    .map_err(|failure| with_evidence(failure, &page, &bytes, rule, context))?;
+                let title = self.read_body(&bytes, rule, context, &mut page, findings).map_err(|failure| {
+                    with_evidence(self.blame_login(failure, context), &page, &bytes, rule, context)
+                })?;
                 // A cached page has no headers, so a 304 would not show a loss that only they tell of.
                 if self.paging_headers.is_none() || !page.omissions.iter().any(|omission| omission.loss.degrades()) {
                     page.to_cache = self.cached_page(&bytes, context);
@@ -106,6 +106,15 @@ impl Download {
             page.records.push(summary.record(&self.attempt.request.data));
         }
         Ok(page)
+    }
+
+    /// Puts a rule's failure down to the login, if the page's own requests were refused for want of one.
+    fn blame_login(&self, failure: Failure, context: &JobContext) -> Failure {
+        let is_unauthorized = self.rendered.as_ref().is_some_and(|rendered| rendered.is_unauthorized);
+        if is_unauthorized && failure.reason.is_rule_failure() && context.source.has_credentials() {
+            return Failure::new(Reason::LoginRequired, "its request for data was answered with HTTP 401");
+        }
+        failure
     }
 
     /// Fills in `page` from the body, and returns its title.
@@ -139,7 +148,7 @@ impl Download {
         findings: Option<&mut CheckReport>,
     ) -> Result<Option<String>, Failure> {
         let (text, encoding) = charset::decode(bytes, self.charset_hints(bytes, rule, context));
-        let parsed = self.parse(&text, encoding, media, context)?;
+        let parsed = self.parse(bytes, &text, encoding, media, context)?;
         let extracted = self.run_rule(&parsed, rule, context, findings);
         self.reject_soft_errors(&parsed, rule, &extracted, context)?;
         let extraction = extracted.map_err(|failure| self.with_script_advice(failure, &parsed, rule, context))?;
@@ -162,6 +171,7 @@ impl Download {
 
     fn parse<'a>(
         &self,
+        bytes: &'a [u8],
         text: &'a str,
         encoding: &'static Encoding,
         media: Media,
@@ -170,12 +180,14 @@ impl Download {
         let html = if media == Media::Other { "" } else { text };
         let mut document = Document::read(html, media == Media::Xhtml, context.source.fetch.limits())?;
         document.refresh_to(&self.refresh);
-        Ok(ParsedBody { text, encoding, media, document })
+        Ok(ParsedBody { bytes, text, encoding, media, document })
     }
 
     /// Notes an omission if the rendering may be incomplete. An empty listing then fails, since it proves nothing.
     fn check_rendering(&self, rule: Option<&Rule>, page: &mut Page) -> Result<(), Failure> {
-        let Some(Rendered { doubt: Some(doubt) }) = &self.rendered else { return Ok(()) };
+        let Some(Rendered { doubt, cut, .. }) = &self.rendered else { return Ok(()) };
+        page.omissions.extend(cut.iter().map(|why| Omission::new(OmissionReason::ActionLimit, 1, why)));
+        let Some(doubt) = doubt else { return Ok(()) };
         let is_empty = page.records.is_empty() && page.new_requests.is_empty();
         if let Some(rule) = rule
             && rule.is_listing()

@@ -5,12 +5,13 @@
 use super::downloaded::{Download, ParsedBody};
 use super::error_page;
 use super::redirect_clue::FollowedRedirect;
+use super::rules::pagination_of;
 use crate::crawl::context::{JobContext, StartUrls};
 use crate::extract::Extraction;
 use crate::model::clue::RedirectTarget;
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::RequestKind;
-use crate::model::request_data::Object;
+use crate::model::request_data::{Object, RequestMeta};
 use crate::model::text::clip;
 use crate::model::url::CanonicalUrl;
 use crate::parse::page::Document;
@@ -97,7 +98,7 @@ impl Download {
         let url = self.attempt.url();
         let source = &context.source;
         let first = self.redirected_from(context);
-        let is_detail = request.data.detail.is_some();
+        let is_detail = request.data.is_for_details() && pagination_of(&self.attempt).is_none();
         let meant = first.as_ref().and_then(|first| source.rule_for(first));
         let is_sent_to_a_listing = |first: &CanonicalUrl| {
             let listings = || source.rules.iter().filter(|rule| rule.is_listing()).flat_map(|rule| &rule.pattern);
@@ -107,7 +108,7 @@ impl Download {
         let is_wrong_page = |rule: &Rule| {
             let is_unmatched = rule.pattern.as_ref().is_some_and(|pattern| !pattern.matches(url.as_str()));
             let is_sent_home = rule.gives_records()
-                && !rule.is_listing()
+                && (!rule.is_listing() || is_detail)
                 && first.as_ref().is_some_and(|first| is_home_of(first, url));
             if is_sent_home {
                 return true;
@@ -124,8 +125,9 @@ impl Download {
         if !is_required || rule.is_some_and(|rule| !is_wrong_page(rule)) {
             return Ok(());
         }
-        // Sitemaps lag behind their sites.
-        let reason = if request.kind == RequestKind::Mapped { Reason::NotFound } else { Reason::NoRule };
+        // Sitemaps lag behind their sites, and ranges have gaps.
+        let is_a_gap = first.is_some() && RequestMeta::is_in_a_range(request.meta.as_deref());
+        let reason = if request.kind == RequestKind::Mapped || is_a_gap { Reason::NotFound } else { Reason::NoRule };
         let why = if first.is_some() {
             format!("it redirects to {url}, which is not a page for its rule")
         } else {
@@ -191,7 +193,7 @@ impl Download {
     /// Detects a page that only refreshes to another, which is how a static host redirects.
     fn detect_refresh_page(&self, html: &str, document: &Document<'_>, confidence: Confidence) -> Option<Failure> {
         let request = &self.attempt.request;
-        let is_required = request.data.detail.is_some() || request.kind == RequestKind::Listed;
+        let is_required = request.data.is_for_details() || request.kind == RequestKind::Listed;
         if !is_required || confidence != Confidence::None || html.len() > MAX_REFRESH_PAGE_BYTES || document.anchors > 1
         {
             return None;
@@ -217,18 +219,19 @@ impl Download {
             _ => {}
         }
         let is_unasked = !block_page::looks_like_sign_in(first.as_ref().unwrap_or(url).as_url());
-        let is_suspect =
-            first.is_some() || confidence == Confidence::RuleFailed || context.source.fetch.has_credentials();
+        let is_suspect = first.is_some() || confidence == Confidence::RuleFailed || context.source.has_credentials();
         if is_unasked && is_suspect && block_page::is_sign_in(html, url.as_url()) {
             let subject = if first.is_some() {
                 format!("it redirects to {}, which is", clip(url.as_str(), 200))
             } else {
                 "it is".into()
             };
-            return Some(Failure::new(
-                Reason::LoginRequired,
-                format!("{subject} a sign-in form; give the source fresh cookies or headers"),
-            ));
+            let remedy = if context.source.login.is_some() {
+                ""
+            } else {
+                "; give the source a [login], or fresh cookies or headers"
+            };
+            return Some(Failure::new(Reason::LoginRequired, format!("{subject} a sign-in form{remedy}")));
         }
         block_page::challenge(html).map(challenge)
     }
@@ -236,7 +239,7 @@ impl Download {
 
 /// The page's heading, if its rule takes that.
 fn heading(rule: &Rule, extraction: &Extraction) -> Option<String> {
-    let field = rule.fields.iter().find(|field| !rule.is_listing() && field.select.css().contains("h1"))?;
+    let field = rule.fields.iter().find(|field| !rule.is_listing() && field.select.as_str().contains("h1"))?;
     let fields: Object = serde_json::from_str(&extraction.records.first()?.fields).ok()?;
     fields.get(&field.name)?.as_str().map(String::from)
 }

@@ -33,6 +33,8 @@ pub struct Attempt {
     pub comparison: RefetchCheck,
     /// How often it has been sent again because this process was frozen.
     pub freezes: u8,
+    /// How often it has been sent again because the site asked it to sign in.
+    pub resends_for_login: u8,
 }
 
 impl Attempt {
@@ -47,6 +49,7 @@ impl Attempt {
             failed_over_http2: false,
             comparison: RefetchCheck::default(),
             freezes: 0,
+            resends_for_login: 0,
         }
     }
 
@@ -127,6 +130,8 @@ pub enum Reply {
     Redirect(Hop),
     /// The body may have been cut, so it is to be fetched again and compared.
     Refetch(RefetchCheck),
+    /// The site has asked it to sign in, and it is to start over with the job's latest session.
+    SignedInAgain,
 }
 
 /// A redirect that is within the job's scope.

@@ -62,6 +62,11 @@ impl Completion<'_> {
                 }
                 self.follow(attempt, hop);
             }
+            Reply::SignedInAgain => {
+                let mut fresh = Attempt::new(attempt.request);
+                fresh.resends_for_login = attempt.resends_for_login + 1;
+                self.host_queue.resume(fresh, self.now);
+            }
             Reply::Refetch(comparison) => {
                 tracing::debug!(
                     "{}: the response has no Content-Length and may be truncated; fetching it again",
@@ -239,7 +244,7 @@ fn is_block(failure: &Failure, request: &Request, source: &Source) -> bool {
     let is_needed = || request.kind.is_required() || source.rule_for(&request.url).is_some_and(Rule::gives_records);
     match failure.reason {
         Reason::Challenge => true,
-        Reason::LoginRequired => source.fetch.has_credentials() || is_needed(),
+        Reason::LoginRequired => source.has_credentials() || is_needed(),
         _ => false,
     }
 }

@@ -253,8 +253,8 @@ impl Scheduler {
         host.throttle.recovery.note_completion(host.in_flight() > 0, now);
     }
 
-    /// Notes that a download is coming in from a host, so that the host does not count as stalled.
-    pub fn note_streaming(&mut self, host: HostId, now: Timestamp) {
+    /// Notes that a request to a host is doing something long, so that the host does not count as stalled.
+    pub fn note_long_running(&mut self, host: HostId, now: Timestamp) {
         if let Some(host) = self.hosts.get_mut(host) {
             host.throttle.recovery.note_completion(true, now);
         }

@@ -46,8 +46,7 @@ impl InputFiles {
 /// Reads a source file, and tries the files that it names.
 pub fn load_definition(path: &Path) -> Result<Definition, String> {
     let SourceFile { name, mut source, lists, cookies } = SourceFile::load(path)?;
-    let seeds: Vec<_> = source.seeds().collect();
-    source.trust_private_hosts(seeds.iter().map(|seed| &seed.url), zone_of);
+    source.trust_private_hosts(None, zone_of);
     let mut definition = Definition { name: name.unwrap_or_default(), source, inputs: Inputs { lists, cookies } };
     let files = InputFiles::open(&definition)?;
     for list in &files.lists {
@@ -64,8 +63,7 @@ pub fn seed_unattended(store: &mut Store, definition: &Definition, job: JobId) -
                 Some(file) => store.import_cookies(&definition.name, file).map_err(SeedError::Store),
                 None => Ok(()),
             };
-            let seeds = definition.source.seeds().collect();
-            match imported.and_then(|()| seed_now(store, job, seeds, lists)) {
+            match imported.and_then(|()| seed_now(store, job, &definition.source, lists)) {
                 Ok(()) => return Ok(()),
                 Err(SeedError::Store(error)) if !matches!(error.cause, DbError::CookiesExpired(_)) => {
                     return Err(error);
@@ -86,13 +84,15 @@ pub fn open_list(path: Option<&Path>, options: &ListOptions, source: &Source) ->
         tracing::info!("type URLs, one to a line, and end with Ctrl-D");
     }
     let unreadable = |error: &io::Error| format!("cannot read {name}: {error}");
+    let settings = source.clone();
+    let read_url = move |text: &str| settings.read_seed(text);
     let mut version = None;
     let list = match path {
         Some(path) => File::open(path).and_then(|mut file| {
             version = version_of(&mut file, options, strip_params)?;
-            List::open(file, &name, options, strip_params)
+            List::open(file, &name, options, read_url)
         }),
-        None => List::open(io::stdin(), "", options, strip_params),
+        None => List::open(io::stdin(), "", options, read_url),
     };
     let mut lines = list.map_err(|error| unreadable(&error))?.peekable();
     match lines.peek() {
@@ -122,7 +122,7 @@ fn version_of(file: &mut File, options: &ListOptions, strip_params: &[String]) -
 
 /// What one of the user's own columns is called in records, where it must not clash with a field.
 pub fn column_name(name: &str, source: &Source) -> String {
-    let is_field = source.rules.iter().flat_map(|rule| &rule.fields).any(|field| field.name == name);
+    let is_field = source.declared_fields().any(|field| field.name == name);
     let is_taken = name.starts_with('_') || is_field || source.rules.is_empty() && SUMMARY_FIELDS.contains(&name);
     if is_taken { format!("input_{name}") } else { name.into() }
 }

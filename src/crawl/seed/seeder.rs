@@ -16,7 +16,7 @@ use crate::model::request_data::{NewRequest, RequestDataFields};
 use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::model::verdict::BadLines;
 use crate::parse::list::List;
-use crate::source::Source;
+use crate::source::{Source, UrlRange};
 use crate::store::{ReconnectPolicy, Seeds, Store, StoreError};
 
 /// The most seeds in one transaction. It is large because each one rewrites most of a large job's index.
@@ -53,6 +53,18 @@ pub enum SeedError {
     Crashed,
 }
 
+/// The seeds that a source names itself.
+struct OwnSeeds {
+    requests: Vec<NewRequest>,
+    ranges: Vec<UrlRange>,
+}
+
+impl OwnSeeds {
+    fn of(source: &Source) -> Self {
+        Self { requests: source.seeds().collect(), ranges: source.ranges.clone() }
+    }
+}
+
 enum SeedEvent {
     Seed(NewRequest, Option<SeedStamp>),
     BadLine(String),
@@ -69,7 +81,7 @@ pub struct Seeder {
 
 impl Seeder {
     pub fn spawn(mut store: Store, job: JobId, source: &Source, seed_sources: SeedSources) -> io::Result<Self> {
-        let start = source.seeds().collect();
+        let start = OwnSeeds::of(source);
         let is_online = source.origin.is_none();
         let (entries, inbox) = mpsc::sync_channel(BATCH);
         let (announce, batches) = watch::channel(());
@@ -107,7 +119,8 @@ impl Seeder {
 }
 
 /// Seeds a job before anything else is done, on the caller's own connection.
-pub fn seed_now(store: &mut Store, job: JobId, start: Vec<NewRequest>, lists: Vec<NamedList>) -> Result<(), SeedError> {
+pub fn seed_now(store: &mut Store, job: JobId, source: &Source, lists: Vec<NamedList>) -> Result<(), SeedError> {
+    let start = OwnSeeds::of(source);
     let (entries, inbox) = mpsc::sync_channel(BATCH);
     let reader = thread::Builder::new()
         .name("list reader".into())
@@ -116,9 +129,9 @@ pub fn seed_now(store: &mut Store, job: JobId, start: Vec<NewRequest>, lists: Ve
     seed(store, job, true, &inbox, || ())
 }
 
-/// Sends every seed to `entries`: the start URLs, the lists, and then the entries of another job.
-fn read(start: Vec<NewRequest>, SeedSources { lists, mut listed_in }: SeedSources, entries: &SyncSender<SeedEvent>) {
-    let stamp = stamp(&start, &lists);
+/// Sends every seed to `entries`: the source's own, the lists, and then the entries of another job.
+fn read(own: OwnSeeds, SeedSources { lists, mut listed_in }: SeedSources, entries: &SyncSender<SeedEvent>) {
+    let stamp = stamp(&own, &lists);
     let listed = lists.into_iter().flat_map(|NamedList { name, kept, lines, version }| {
         lines.map(move |line| match line {
             Ok(line) => match line.url {
@@ -140,7 +153,8 @@ fn read(start: Vec<NewRequest>, SeedSources { lists, mut listed_in }: SeedSource
         Ok(seed) => SeedEvent::Seed(seed, None),
         Err(error) => SeedEvent::End(Err(error.into())),
     });
-    let start = start.into_iter().map(|seed| SeedEvent::Seed(seed, stamp));
+    let in_ranges = own.ranges.into_iter().enumerate().flat_map(|(index, range)| range.requests(index));
+    let start = own.requests.into_iter().chain(in_ranges).map(|seed| SeedEvent::Seed(seed, stamp));
     for entry in start.chain(listed).chain(inherited).chain([SeedEvent::End(Ok(stamp))]) {
         if entries.send(entry).is_err() {
             return;
@@ -149,8 +163,10 @@ fn read(start: Vec<NewRequest>, SeedSources { lists, mut listed_in }: SeedSource
 }
 
 /// A hash of all the seeds that can be read again. `None` if there are none, as when all come from stdin.
-fn stamp(start: &[NewRequest], lists: &[NamedList]) -> Option<SeedStamp> {
-    let versions = start.iter().map(NewRequest::identity).chain(lists.iter().filter_map(|list| list.version));
+fn stamp(own: &OwnSeeds, lists: &[NamedList]) -> Option<SeedStamp> {
+    let ranges = own.ranges.iter().map(|range| Fingerprint::of(range.to_string().as_bytes()));
+    let versions =
+        own.requests.iter().map(NewRequest::identity).chain(ranges).chain(lists.iter().filter_map(|list| list.version));
     let all: Vec<u8> = versions.flat_map(|version| version.0).collect();
     (!all.is_empty()).then(|| SeedStamp::of(&all))
 }

@@ -1,13 +1,15 @@
 //! What a handler is given, and what it answers.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::extract::context::PageContext;
 use crate::extract::extraction::Extraction;
-use crate::extract::links;
+use crate::extract::links::{self, WantedPage};
 use crate::model::failure::{Failure, Reason};
 use crate::model::request_data::Object;
 use crate::model::text::clip;
@@ -40,10 +42,19 @@ pub struct Page {
     pub content_type: String,
     /// The name of the rule that applies.
     pub rule: String,
-    /// The columns that were kept from its list.
+    /// Its response headers, by their names in lower case. The values of a repeated one are joined with commas.
+    pub headers: BTreeMap<String, String>,
+    /// The columns that were kept from its list, and the fields that links have carried to it.
     pub data: Object,
-    /// Its body, decoded.
+    /// Its body, decoded as text.
     pub body: String,
+    /// Its body as the server gave it, after decompression. A program gets it as `body_base64`.
+    #[serde(rename = "body_base64", serialize_with = "as_base64")]
+    pub bytes: Vec<u8>,
+}
+
+fn as_base64<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
 }
 
 /// What a handler has found on a page. It is checked by the page's rule, and committed whole or not at all.
@@ -82,7 +93,7 @@ pub(crate) struct Answer {
 #[serde(untagged, deny_unknown_fields)]
 pub(crate) enum Link {
     Plain(String),
-    ForRule { url: String, page: Option<String> },
+    Full { url: String, page: Option<String>, carry: Option<Object> },
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -107,7 +118,14 @@ impl Output {
 
     /// Asks for another page, to be read by the rule of this name.
     pub fn link_for(&mut self, url: impl Into<String>, rule: impl Into<String>) -> &mut Self {
-        self.0.links.push(Link::ForRule { url: url.into(), page: Some(rule.into()) });
+        self.0.links.push(Link::Full { url: url.into(), page: Some(rule.into()), carry: None });
+        self
+    }
+
+    /// Asks for another page, and has these fields put into every record that it leads to. Without a `rule`, the first
+    /// that matches reads it.
+    pub fn link_carrying(&mut self, url: impl Into<String>, rule: Option<&str>, fields: Object) -> &mut Self {
+        self.0.links.push(Link::Full { url: url.into(), page: rule.map(String::from), carry: Some(fields) });
         self
     }
 
@@ -158,7 +176,7 @@ impl Answer {
             ("records", other) => return Err(wrong_shape(name, &other, "a list of objects")),
             ("links", Value::Array(links)) => {
                 for (index, link) in links.iter().enumerate() {
-                    let shapes = r#"a URL as a string, or {"url": "…", "page": "RULE"}"#;
+                    let shapes = r#"a URL as a string, or {"url": "…", "page": "RULE", "carry": {…}}"#;
                     let wrong = |_| wrong_shape(&format!("links[{index}]"), link, shapes);
                     self.links.push(Link::deserialize(link).map_err(wrong)?);
                 }
@@ -184,15 +202,20 @@ impl Answer {
     pub(crate) fn request_links(&self, context: &PageContext<'_>, extraction: &mut Extraction) -> Result<(), Failure> {
         let mut urls = Vec::new();
         for link in &self.links {
-            let (href, rule) = match link {
-                Link::Plain(url) => (url, None),
-                Link::ForRule { url, page } => (url, page.as_deref()),
+            let (href, rule, carry) = match link {
+                Link::Plain(url) => (url, None, Object::new()),
+                Link::Full { url, page, carry } => (url, page.as_deref(), carry.clone().unwrap_or_default()),
             };
+            if let Some(name) = carry.keys().find(|name| name.starts_with('_')) {
+                return Err(handler_failed(format!(
+                    "a link carries `{name}`, but names that start with `_` are holdfast's"
+                )));
+            }
             if let Some(name) = rule.filter(|rule| context.source.rule(rule).is_none()) {
                 return Err(handler_failed(format!("it gave a link for the rule `{name}`, but there is no such rule")));
             }
-            if let Some(url) = context.resolve(href) {
-                urls.push((url, rule));
+            if let Some(url) = context.resolve_for(href, rule) {
+                urls.push(WantedPage { url, rule, carry });
             }
         }
         links::request_in_scope(urls, context, extraction);
@@ -211,10 +234,20 @@ impl Page {
             status: context.http_status,
             content_type: context.content_type.into(),
             rule: rule.into(),
-            data: context.data.columns.clone(),
+            headers: context.headers.map(headers_as_text).unwrap_or_default(),
+            data: context.data.columns.clone().into_iter().chain(context.data.carried.clone()).collect(),
             body: context.text.into(),
+            bytes: context.bytes.into(),
         }
     }
+}
+
+fn headers_as_text(headers: &http::HeaderMap) -> BTreeMap<String, String> {
+    let joined = |name| {
+        let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        values.collect::<Vec<_>>().join(", ")
+    };
+    headers.keys().map(|name| (name.to_string(), joined(name))).collect()
 }
 
 fn wrong_shape(member: &str, value: &Value, shapes: &str) -> String {

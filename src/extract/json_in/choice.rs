@@ -99,7 +99,7 @@ fn with_members(document: &Value) -> impl Iterator<Item = &Value> {
     std::iter::once(document).chain(members.filter(|member| schema::type_of(member).is_some()))
 }
 
-fn heading(page: NodeRef<'_>) -> Option<String> {
+pub fn heading(page: NodeRef<'_>) -> Option<String> {
     let headings = page.descendants().filter(|node| node.has_name("h1"));
     headings.take(5).map(|heading| dom::text(&heading).to_lowercase()).find(|text| !text.is_empty())
 }
@@ -134,20 +134,20 @@ fn fits(rule: &Rule, candidates: &[&Value], heading: Option<&str>, context: &Pag
 }
 
 /// Whether a value has the page's heading as its name, or the page's URL as its own.
-fn is_about_page(value: &Value, heading: Option<&str>, context: &PageContext<'_>) -> bool {
+pub fn is_about_page(value: &Value, heading: Option<&str>, context: &PageContext<'_>) -> bool {
     let urls = ["/url", "/offers/url"].into_iter().filter_map(|pointer| value.pointer(pointer)?.as_str());
     let is_here = |url: &str| !url.is_empty() && context.resolve(url).as_ref() == Some(context.url);
     heading.is_some() && name(value).as_deref() == heading || urls.into_iter().any(is_here)
 }
 
 /// Whether a value's name and the heading have at least half of their words in common.
-fn is_like_heading(value: &Value, heading: &HashSet<String>) -> bool {
+pub fn is_like_heading(value: &Value, heading: &HashSet<String>) -> bool {
     let name = words(&name(value).unwrap_or_default());
     let shared = name.iter().filter(|word| heading.contains(*word)).count();
     shared > 0 && 2 * shared >= name.len() + heading.len() - shared
 }
 
-fn words(text: &str) -> HashSet<String> {
+pub fn words(text: &str) -> HashSet<String> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(String::from).collect()
 }
 
@@ -157,7 +157,7 @@ fn name(value: &Value) -> Option<String> {
 }
 
 /// Whether two values describe one thing, as a shop's block and a review widget's do, or two variants.
-fn is_same_thing(a: &Value, b: &Value) -> bool {
+pub fn is_same_thing(a: &Value, b: &Value) -> bool {
     let has_same_id = a.get("@id").is_some() && a.get("@id") == b.get("@id");
     schema::type_of(a).is_some()
         && schema::type_of(a) == schema::type_of(b)
@@ -165,7 +165,7 @@ fn is_same_thing(a: &Value, b: &Value) -> bool {
 }
 
 /// Whether two values give different codes for what they describe, as two variants do.
-fn are_different_variants(a: &Value, b: &Value) -> bool {
+pub fn are_different_variants(a: &Value, b: &Value) -> bool {
     let code = |value: &Value, name: &str| Node::Json(value.get(name)?).text().map(|code| code.to_lowercase());
     VARIANT_CODES.iter().any(|name| code(a, name).zip(code(b, name)).is_some_and(|(a, b)| a != b))
 }

@@ -2,10 +2,12 @@
 //!
 //! [`read`] parses every value in the matched elements (`blocks`). A rule with `items` then takes them from all
 //! documents, through [`items`]. A rule without gets the one value that fits its fields best (`choice`). A value that
-//! cannot be parsed is harmless only if it cannot hold what the rule wants.
+//! cannot be parsed is harmless only if it cannot hold what the rule wants. A single field's `json_ld` is read by
+//! [`JsonLd`].
 
 mod blocks;
 mod choice;
+mod json_ld;
 mod lookup;
 mod schema;
 #[cfg(test)]
@@ -20,6 +22,7 @@ use crate::model::omission::{Omission, OmissionReason};
 use crate::parse::tree::NodeRef;
 use crate::source::{Rule, Selector};
 use blocks::Blocks;
+pub use json_ld::JsonLd;
 use lookup::{find, mentions, start_of};
 
 /// What a rule makes of a page's documents.

@@ -55,6 +55,14 @@ pub fn type_of(value: &Value) -> Option<&str> {
     kind.get(0).unwrap_or(kind).as_str().map(without_vocabulary)
 }
 
+/// Whether this is any of a value's types.
+pub fn has_type(value: &Value, wanted: &str) -> bool {
+    let Some(kinds) = value.get("@type") else { return false };
+    let mut kinds =
+        kinds.as_array().map_or(std::slice::from_ref(kinds), Vec::as_slice).iter().filter_map(Value::as_str);
+    kinds.any(|kind| without_vocabulary(kind).eq_ignore_ascii_case(without_vocabulary(wanted)))
+}
+
 /// The type that broken JSON-LD starts with, if it describes one thing.
 pub fn type_of_text(text: &str) -> Option<&str> {
     let kind = FIRST_TYPE.captures(text)?.get(1)?.as_str();

@@ -13,7 +13,7 @@ use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request_data::{MorePages, NewRequest, PagePurpose, PaginationState, RequestMeta};
 use crate::model::scope::ScopeRejection;
 use crate::model::url::Fingerprint;
-use crate::source::{Format, Next, Rule};
+use crate::source::Rule;
 
 /// How many pages further on a probe asks.
 const PROBE_DISTANCE: i64 = 50;
@@ -29,7 +29,8 @@ impl Listing<'_> {
     ///
     /// If nothing has promised this page, the report is dropped when a probe far ahead gives the same copy.
     pub(super) fn report_copy(&self, content: u64, pagination: &mut PaginationState, extraction: &mut Extraction) {
-        if self.rule.is_keyed_by_content() || pagination.intent == PagePurpose::Guess {
+        let has_plain_rows = extraction.records.iter().any(|record| record.row.is_some());
+        if self.rule.is_keyed_by_content() || has_plain_rows || pagination.intent == PagePurpose::Guess {
             extraction.records.clear();
             extraction.omissions.clear();
         }
@@ -114,7 +115,7 @@ impl Listing<'_> {
         pagination: &PaginationState,
     ) -> Option<Omission> {
         let lost = |why: String| Omission::new(OmissionReason::NextPage, 1, why);
-        let is_api = self.rule.format == Format::Json || matches!(self.rule.next, Some(Next::Cursor { .. }));
+        let is_api = self.rule.is_api();
         let is_firm = match hints.outlook {
             MorePages::More => true,
             // In JSON, that is the very cursor which leads back.
@@ -124,8 +125,9 @@ impl Listing<'_> {
         };
         match (next_step, kind) {
             (NextStep::Script(action), _) if pagination.outlook != MorePages::End => Some(lost(format!(
-                "`next` matches \"{action}\", which needs a script and is not a URL; name the query parameter that the \
-                 script sets, as in `next = {{ param = \"page\" }}`, or {END_ADVICE}"
+                "`next` matches \"{action}\", which needs a script and is not a URL; have the browser click it, \
+                 with `browser = true` and `next = {{ click = … }}`, or name the query parameter that the script sets, as \
+                 in `next = {{ param = \"page\" }}`, or {END_ADVICE}"
             ))),
             (_, PageKind::New) if is_firm && self.rule.next.is_some() => {
                 let omission = lost(format!(

@@ -58,6 +58,9 @@ impl Listing<'_> {
             self.add_html_hints(root, pagination, &mut hints);
         }
         self.add_json_hints(pagination, &mut hints);
+        if self.while_holds() == Some(true) {
+            hints.add_statement(true, || "what `while` asks for".into());
+        }
         let Some(headers) = self.context.paging_headers else { return hints };
         let next = headers.next.as_ref().and_then(|href| self.context.resolve(href));
         if let Some(url) = next.filter(|url| !self.has_read(url, pagination)) {

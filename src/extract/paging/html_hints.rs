@@ -94,7 +94,7 @@ impl Listing<'_> {
     fn items_and_their_ancestors(&self) -> (HashSet<NodeId>, HashSet<NodeId>) {
         let mut items = HashSet::default();
         let mut ancestors = HashSet::default();
-        let selector = self.rule.items.as_ref().filter(|items| items.is_css());
+        let selector = self.rule.items.as_ref().filter(|items| items.is_html());
         for node in selector.map(|selector| self.content.select(selector)).unwrap_or_default() {
             let Node::Element(item) = node else { continue };
             items.insert(item.id);
@@ -116,7 +116,8 @@ impl Listing<'_> {
         }
         // On a listing of reviews, the reviews' pager is the one that counts.
         let is_listed = |word: &str| {
-            self.context.url.path().contains(word) || self.rule.items.as_ref().is_some_and(|it| it.css().contains(word))
+            self.context.url.path().contains(word)
+                || self.rule.items.as_ref().is_some_and(|it| it.as_str().contains(word))
         };
         let words = visibility::name_words(element);
         let is_named = |part: &&str| words.iter().any(|word| word.trim_end_matches('s') == *part) && !is_listed(part);

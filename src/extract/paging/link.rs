@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use super::control::{Control, Direction, is_address};
-use super::listing::Listing;
+use super::listing::{Listing, NextStep};
 use super::position::{ListingUrl, Position};
+use crate::extract::context::PageContext;
 use crate::extract::select::{Node, TreeCache, flatten_arrays};
-use crate::model::request_data::PaginationState;
+use crate::model::request_data::{NewRequest, PagePurpose, PaginationState, RequestDataFields};
 use crate::model::text::clip;
 use crate::model::url::CanonicalUrl;
 use crate::parse::dom;
@@ -104,10 +105,25 @@ impl Listing<'_> {
         }
     }
 
+    /// The step for a `next` that is clicked. The browser clicks the first match that is shown and not disabled.
+    pub(super) fn next_click(&self, selector: &Selector) -> NextStep {
+        let candidates = self.candidates(selector);
+        let works = |it: &Candidate<'_>| !it.is_hidden && it.control.is_some_and(|control| !control.is_disabled());
+        if !candidates.iter().any(works) {
+            return if candidates.is_empty() { NextStep::Missing } else { NextStep::End };
+        }
+        let PageContext { url, data, .. } = self.context;
+        let clicks = Some(data.clicks.unwrap_or(0).saturating_add(1));
+        let data = RequestDataFields { clicks, ..(***data).clone() }.into();
+        NextStep::Request(
+            NewRequest { data, ..self.context.new_request((*url).clone(), Some(&self.rule.name)) },
+            PagePurpose::Page,
+        )
+    }
+
     fn candidates(&self, selector: &Selector) -> Vec<Candidate<'_>> {
         let attribute = selector.attribute();
-        let elements = attribute.and_then(|_| selector.css().parse().ok());
-        let nodes = flatten_arrays(self.content.select(elements.as_ref().unwrap_or(selector)));
+        let nodes = flatten_arrays(self.content.select(&selector.of_elements()));
         let mut candidates = Vec::new();
         let cache = TreeCache::default();
         for node in nodes {
@@ -121,7 +137,10 @@ impl Listing<'_> {
                 _ => node.href(),
             };
             let href = href.unwrap_or_default().trim().to_owned();
-            let url = if is_address(&href) { self.context.resolve(&href) } else { None };
+            let url = self
+                .context
+                .resolve_for(&href, Some(&self.rule.name))
+                .filter(|url| is_address(&href) || url.has_route());
             let control = if let Node::Element(element) = node { Some(Control::of(element)) } else { None };
             let is_hidden =
                 control.zip(self.content.root()).is_some_and(|(it, root)| cache.is_hidden_within(&root, &it.element()));

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::hints::Hints;
 use super::link::NextLink;
 use super::listing::{Listing, MAX_EMPTY_PAGES, MAX_STALE_PAGES, NextStep};
@@ -11,6 +13,7 @@ use super::{end, slot};
 use crate::extract::checklist::Checklist;
 use crate::extract::context::PageContext;
 use crate::extract::extraction::Extraction;
+use crate::extract::select::Node;
 use crate::model::clue::Clue;
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request_data::{MorePages, NewRequest, PagePurpose, PaginationState, RequestMeta};
@@ -40,6 +43,8 @@ impl Listing<'_> {
             return;
         }
         self.check_counts(&pagination, checks);
+        self.check_while(checks);
+        extraction.omissions.extend(self.unasked_page());
         let is_paged =
             self.rule.next.is_some() || self.handlers_next.is_some() || self.context.meta.pagination.is_some();
         let needs_hints = kind == PageKind::New && (is_paged || checks.is_shown()) && !self.is_whole_page();
@@ -56,7 +61,7 @@ impl Listing<'_> {
 
         match next_step {
             NextStep::Request(next, intent) if pagination.stale < self.max_stale_pages(&pagination) => {
-                if kind == PageKind::New && !self.is_proven(&pagination) {
+                if kind == PageKind::New && !self.is_proven(&pagination) && !self.is_clicked() {
                     extraction.omissions.extend(self.skipped_page(&next, &hints, &pagination));
                 }
                 self.request_page(next, PaginationState { intent, ..pagination }, extraction, checks);
@@ -98,12 +103,54 @@ impl Listing<'_> {
         self.handlers_next.is_none() && matches!(self.rule.next, Some(Next::Counter { .. }))
     }
 
+    /// Whether its pages are reached by clicks, so that their URL says nothing about them.
+    pub(super) fn is_clicked(&self) -> bool {
+        matches!(self.rule.next, Some(Next::Click(_)))
+    }
+
     fn is_whole_page(&self) -> bool {
         self.rule.gives_records() && !self.rule.is_listing()
     }
 
     pub(super) fn shows_last(&self) -> bool {
-        self.rule.last.as_ref().is_some_and(|last| self.content.shows(last))
+        self.rule.last.as_ref().is_some_and(|last| self.content.shows(last)) || self.while_holds() == Some(false)
+    }
+
+    /// Whether the `while` of `next` holds. It is `None` if there is none, or if JSON lacks what it selects.
+    pub(super) fn while_holds(&self) -> Option<bool> {
+        let selector = self.rule.next_while.as_ref()?;
+        if selector.is_html() {
+            return Some(self.content.shows(selector));
+        }
+        let is_false =
+            |value: &Value| value.is_null() || *value == false || *value == 0 || *value == "" || *value == "false";
+        match self.content.outermost(selector).first() {
+            Some(Node::Json(value)) => Some(!is_false(value)),
+            // A filter says no by matching nothing.
+            _ => selector.as_str().contains('?').then_some(false),
+        }
+    }
+
+    fn check_while(&self, checks: &mut Checklist<'_>) {
+        let Some(selector) = &self.rule.next_while else { return };
+        let holds = self.while_holds();
+        checks.expect(holds.is_some() || self.is_empty, || format!("while {selector}"), || "it is missing".into());
+        checks.set_detail(|| holds.unwrap_or(false).to_string());
+    }
+
+    /// The next page that a `Link` header names, if the rule does no paging.
+    fn unasked_page(&self) -> Option<Omission> {
+        let href = self.context.paging_headers?.next.as_ref()?;
+        let does_paging =
+            self.rule.next.is_some() || self.handlers_next.is_some() || self.context.meta.pagination.is_some();
+        if does_paging || self.is_whole_page() {
+            return None;
+        }
+        let url = self.context.resolve(href)?;
+        let why = format!(
+            "its Link header names a next page; give the rule `next = {{ header = \"link\" }}` to go on to {url}"
+        );
+        Some(Omission::new(OmissionReason::UnaskedPage, 1, why))
     }
 
     /// Whether the rule's own `last` or `total` shows that the listing is whole.
@@ -161,8 +208,7 @@ impl Listing<'_> {
     /// How many pages in a row may have nothing new.
     fn max_stale_pages(&self, pagination: &PaginationState) -> u32 {
         let shows_empty = self.rule.empty.as_ref().is_some_and(|empty| self.content.shows(empty));
-        let is_api = self.rule.format == Format::Json || matches!(self.rule.next, Some(Next::Cursor { .. }));
-        if is_api && self.count == 0 && !shows_empty && !self.is_proven(pagination) {
+        if self.rule.is_api() && self.count == 0 && !shows_empty && !self.is_proven(pagination) {
             MAX_EMPTY_PAGES
         } else {
             MAX_STALE_PAGES
@@ -180,8 +226,7 @@ impl Listing<'_> {
             return NextStep::End;
         }
         if let Some(href) = self.handlers_next {
-            let url = context.resolve(href).ok_or_else(|| format!("\"{}\" is not a URL", clip(href, 100)));
-            return step_to(url.map(|url| context.new_request(url, Some(&rule.name))));
+            return step_to(self.request_for(href));
         }
         match &rule.next {
             None => NextStep::Missing,
@@ -196,6 +241,19 @@ impl Listing<'_> {
                 NextLink::Missing => NextStep::Missing,
             },
             Some(_) if self.shows_last() => NextStep::End,
+            Some(Next::Click(selector)) => self.next_click(selector),
+            Some(Next::Header { name, slot }) => match (self.next_in_header(name), slot) {
+                (None, _) => NextStep::Missing,
+                (Some(href), None) if href.contains(['/', '?']) || name == "link" => step_to(self.request_for(&href)),
+                (Some(cursor), None) => NextStep::Broken(format!(
+                    "its header {name} is \"{}\", which is not a URL; if it is a cursor, give `next` a `param` or a `body`",
+                    clip(&cursor, 100)
+                )),
+                (Some(cursor), Some(slot)) => step_to(
+                    slot::with_text(context, &rule.name, slot, cursor)
+                        .map(|next| self.repeat_if_same_cursor(next, pagination)),
+                ),
+            },
             Some(Next::Cursor { slot, from }) => match self.content.cursor(from) {
                 Some(cursor) => step_to(
                     slot::with_value(context, &rule.name, slot, &cursor)
@@ -211,6 +269,22 @@ impl Listing<'_> {
                 if is_over { NextStep::End } else { step_to(self.request_ahead(pagination, 1)) }
             }
         }
+    }
+
+    fn request_for(&self, href: &str) -> Result<NewRequest, String> {
+        let rule = Some(self.rule.name.as_str());
+        let url =
+            self.context.resolve_for(href, rule).ok_or_else(|| format!("\"{}\" is not a URL", clip(href, 100)))?;
+        Ok(self.context.new_request(url, rule))
+    }
+
+    /// The next page's URL or cursor in this header. Some APIs end a listing by sending it empty, or as `null`.
+    fn next_in_header(&self, name: &str) -> Option<String> {
+        if name == "link" {
+            return self.context.paging_headers?.next.clone();
+        }
+        let value = String::from_utf8_lossy(self.context.headers?.get(name)?.as_bytes());
+        (!["", "null"].contains(&value.trim())).then(|| value.trim().into())
     }
 
     /// Makes a new request of `next` if it is the same as this one.
@@ -244,6 +318,9 @@ impl Listing<'_> {
             return slot::with_counter(context, &rule.name, slot, counter?.saturating_add(step.saturating_mul(pages)));
         }
         let further = || {
+            if self.is_clicked() {
+                return None;
+            }
             let here = Position::of(context.url.as_url())?;
             let step = if here.is_offset { pagination.width.try_into().ok()? } else { 1 };
             (context.canonical)(here.moved_to(context.url.as_url(), here.number + step * pages)?)

@@ -40,6 +40,15 @@ pub fn with_counter(context: &PageContext<'_>, rule: &str, slot: &Slot, number: 
     with_value(context, rule, slot, &if is_text { number.to_string().into() } else { number.into() })
 }
 
+/// The request with a header's cursor in the slot. It goes in as a number if the slot has one now.
+pub fn with_text(context: &PageContext<'_>, rule: &str, slot: &Slot, text: String) -> Result<NewRequest, String> {
+    let is_number = value_in(context, slot)?.is_some_and(|value| value.is_number());
+    match text.parse::<i64>() {
+        Ok(number) if is_number => with_value(context, rule, slot, &number.into()),
+        _ => with_value(context, rule, slot, &text.into()),
+    }
+}
+
 /// The request with this counter or cursor in the slot.
 pub fn with_value(context: &PageContext<'_>, rule: &str, slot: &Slot, value: &Value) -> Result<NewRequest, String> {
     let mut url = context.url.clone();
@@ -47,8 +56,8 @@ pub fn with_value(context: &PageContext<'_>, rule: &str, slot: &Slot, value: &Va
     match (slot, &mut payload) {
         (Slot::Param(name), _) => {
             let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-            url = (context.canonical)(with_parameter(url.as_url(), name, &text))
-                .ok_or("the result is not a valid URL")?;
+            let changed = with_parameter(url.as_url(), name, &text);
+            url = context.resolve_for(changed.as_str(), Some(rule)).ok_or("the result is not a valid URL")?;
         }
         (Slot::Body(pointer), Some(Payload::Json(body) | Payload::Form(body))) => put(body, pointer, value.clone())?,
         (Slot::Body(_), None) => return Err(NO_BODY.into()),

@@ -126,12 +126,8 @@ impl Listing<'_> {
     /// Whether a page that no `next` has led to may have others before it.
     fn is_later_page(&self) -> bool {
         let PageContext { url, kind, .. } = self.context;
-        let is_own = |name: &str| match &self.rule.next {
-            Some(Next::Counter { slot: Slot::Param(own), .. } | Next::Cursor { slot: Slot::Param(own), .. }) => {
-                own == name
-            }
-            _ => false,
-        };
+        let is_own =
+            |name: &str| matches!(self.rule.next.as_ref().and_then(Next::slot), Some(Slot::Param(own)) if own == name);
         let is_later =
             |name: &str, value: &str| (is_own(name) || name == "cursor") && !["", "0", "1", "*"].contains(&value);
         let has_number = |text: &str| text.contains(|c: char| c.is_ascii_digit());

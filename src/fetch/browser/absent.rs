@@ -1,6 +1,6 @@
 //! The stand-in for the browser in a build without the `browser` feature. It cannot be constructed.
 
-use super::interface::{Network, RenderRequest, Rendering};
+use super::interface::{ClickedPage, Network, RenderRequest, Rendering};
 use crate::model::failure::Failure;
 use crate::source::Fetch;
 
@@ -12,6 +12,10 @@ impl Browser {
     }
 
     pub fn try_out(&self) -> Result<(), String> {
+        match *self {}
+    }
+
+    pub fn has_tab_for(&self, _: ClickedPage) -> bool {
         match *self {}
     }
 

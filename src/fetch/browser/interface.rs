@@ -5,37 +5,66 @@ use std::time::Duration;
 use http::{HeaderMap, Method, StatusCode};
 use url::Url;
 
-use crate::fetch::cookies::Cookie;
+use crate::fetch::cookies::{Cookie, LocalStorage};
+use crate::model::url::Fingerprint;
+use crate::parse::bounded::Limits;
+use crate::source::{Action, Selector};
 
-/// A page to render, and how to tell that it is ready.
+/// A page to render, what to do on it, and how to tell that it is ready.
 pub struct RenderRequest<'a> {
     pub url: &'a Url,
-    /// The page's response, which has already been downloaded.
-    pub document: SubrequestResponse,
-    /// CSS selectors to wait for. The page is ready once it matches any of them, or if there are none, once it is
-    /// quiet.
-    pub awaited: Vec<&'a str>,
-    /// The listing to scroll until it has shown all its items, if any. Scrolling gets its own `time`.
-    pub listing: Option<ScrollTarget<'a>>,
+    /// The page's response, which has already been downloaded. There is none if [`super::Browser::has_tab_for`] it.
+    pub document: Option<SubrequestResponse>,
+    pub actions: &'a [Action],
+    /// The page is ready once it matches any of these after its actions, or if there are none, once it is quiet.
+    pub awaited: Vec<&'a Selector>,
+    /// Its items. Those that leave the page as it is scrolled or clicked are put back into its markup.
+    pub items: Option<&'a Selector>,
+    /// Set if it is to be scrolled until it has shown all its items.
+    pub auto_scroll: Option<AutoScroll>,
+    pub paging: Option<ClickPaging<'a>>,
+    /// The time allowed for loading it, and for each step after that.
     pub time: Duration,
+    /// The least time between two clicks on the same control.
+    pub delay: Duration,
     pub max_bytes: u64,
+    pub limits: Limits,
 }
 
-/// A list of items that may grow as its page is scrolled.
 #[derive(Clone, Copy)]
-pub struct ScrollTarget<'a> {
-    /// The CSS selector of its items.
-    pub items: &'a str,
+pub struct AutoScroll {
     /// Whether its rule goes on to a next page.
     pub has_next: bool,
 }
 
+/// A page of a listing whose pages are reached by clicks.
+#[derive(Clone, Copy)]
+pub struct ClickPaging<'a> {
+    pub next: &'a Selector,
+    pub page: ClickedPage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ClickedPage {
+    /// The identity of the listing's first request.
+    pub listing: Fingerprint,
+    pub clicks: u32,
+}
+
 /// The result of rendering a page.
 pub enum Rendering {
-    /// The page's markup. `doubt` names something that the page asked for and did not get.
-    Page { html: String, doubt: Option<String> },
+    Page(Snapshot),
     /// A script or a refresh has taken the browser here.
     Moved(Url),
+}
+
+/// A rendered page.
+pub struct Snapshot {
+    pub html: String,
+    /// Names something that the page asked for and did not get.
+    pub doubt: Option<String>,
+    /// Names the step that was still getting more when it reached its limit.
+    pub cut: Option<String>,
 }
 
 /// A request that a page makes.
@@ -50,6 +79,9 @@ pub struct Subrequest {
 /// What a page wants a subrequest for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SubrequestKind {
+    /// The page that a step has led to.
+    Navigation,
+    Frame,
     Script,
     /// What a script asks for.
     Data,
@@ -61,7 +93,11 @@ pub enum SubrequestKind {
 impl SubrequestKind {
     /// Whether the page's content could depend on it.
     pub fn may_be_needed(self) -> bool {
-        matches!(self, Self::Script | Self::Data)
+        matches!(self, Self::Script | Self::Data) || self.is_document()
+    }
+
+    pub fn is_document(self) -> bool {
+        matches!(self, Self::Navigation | Self::Frame)
     }
 }
 
@@ -81,8 +117,15 @@ pub trait Network: Sync {
     /// Whether something that the page needs has failed, so that waiting for it is of little use.
     fn has_errors(&self) -> bool;
 
-    /// Notes that scrolling has begun. From now on, requests to the page's site for data carry items, so none may fail.
-    fn begin_scrolling(&self);
+    /// Notes that the browser is about to ask for more items. From now on, requests to the page's site for data carry
+    /// items, so none may fail.
+    fn begin_collecting(&self);
+
+    /// The local storage that the page starts with.
+    fn storage(&self) -> LocalStorage;
+
+    /// Stores the local storage that the page has left for the origin of `url`.
+    fn keep_storage(&self, url: &Url, storage: LocalStorage);
 
     /// Stores the cookies that the page has when it is done. Each comes with a URL of the host that it belongs to.
     fn keep_cookies(&self, cookies: Vec<(Url, Cookie)>);

@@ -10,4 +10,7 @@ mod driver;
 mod interface;
 
 pub use driver::Browser;
-pub use interface::{Network, RenderRequest, Rendering, ScrollTarget, Subrequest, SubrequestKind, SubrequestResponse};
+pub use interface::{
+    AutoScroll, ClickPaging, ClickedPage, Network, RenderRequest, Rendering, Snapshot, Subrequest, SubrequestKind,
+    SubrequestResponse,
+};

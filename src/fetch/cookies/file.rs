@@ -39,7 +39,7 @@ impl CookieFile {
         Self::parse(&bytes, name)
     }
 
-    fn parse(bytes: &[u8], name: String) -> Result<Self, String> {
+    pub fn parse(bytes: &[u8], name: String) -> Result<Self, String> {
         let mut jars = BTreeMap::<String, Jar>::new();
         let mut expired_keys = HashSet::new();
         let mut bad_lines = Vec::new();

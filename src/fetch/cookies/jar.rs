@@ -1,21 +1,30 @@
-//! The cookie jar of one site.
+//! The cookie jar of one site. It holds the site's local storage too, and its part of a login's session.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
+use http::HeaderMap;
 use parking_lot::{Mutex, MutexGuard};
 use url::Url;
 
 use super::cookie::Cookie;
 use super::syntax::name_of;
+use crate::model::time::Timestamp;
 
 /// Browsers' limit for a site. The cookies of the user's file do not count against it.
 const MAX_COOKIES: usize = 180;
 
-/// A cookie as the store keeps it. No `value` means that it has been removed.
+/// The key of the entry that says which session a jar has. No cookie's key starts with `#`.
+const SESSION_KEY: &str = "#session";
+const STORAGE_PREFIX: &str = "#storage ";
+
+/// What a page's scripts keep for one origin, by name.
+pub type LocalStorage = BTreeMap<String, String>;
+
+/// A cookie, or another entry of a jar, as the store keeps it. No `value` means that it has been removed.
 #[derive(Clone, PartialEq, Eq)]
 pub struct StoredCookie {
-    /// Its domain, path and name.
+    /// A cookie's domain, path and name.
     pub key: String,
     pub value: Option<String>,
 }
@@ -27,6 +36,10 @@ pub struct Jar(Mutex<Contents>);
 struct Contents {
     /// The cookies with their keys, oldest first.
     cookies: Vec<(String, Cookie)>,
+    /// The entries that are not cookies, in their stored form.
+    others: BTreeMap<String, String>,
+    /// The headers of the session. They are never stored.
+    session_headers: HeaderMap,
     /// The keys that have changed since the jar was last saved.
     unsaved: HashSet<String>,
 }
@@ -87,10 +100,58 @@ impl Jar {
     pub fn load(&self, stored: Vec<StoredCookie>) {
         let mut contents = self.lock();
         for StoredCookie { key, value } in stored {
-            if !contents.unsaved.contains(&key) {
-                contents.put(key, value.as_deref().and_then(Cookie::from_stored));
+            if contents.unsaved.contains(&key) {
+                continue;
+            }
+            match value {
+                Some(value) if key.starts_with('#') => drop(contents.others.insert(key, value)),
+                value => drop(contents.put(key, value.as_deref().and_then(Cookie::from_stored))),
             }
         }
+    }
+
+    pub fn storage(&self, url: &Url) -> LocalStorage {
+        let prefix = storage_prefix(url);
+        let contents = self.lock();
+        let entries = contents.others.iter().filter_map(|(key, value)| {
+            Some((serde_json::from_str(key.strip_prefix(&prefix)?).ok()?, serde_json::from_str(value).ok()?))
+        });
+        entries.collect()
+    }
+
+    /// Stores what a page has changed in its local storage. The rest may have been changed by another page meanwhile.
+    pub fn update_storage(&self, url: &Url, before: &LocalStorage, after: &LocalStorage) {
+        let mut contents = self.lock();
+        for name in before.keys().chain(after.keys()).filter(|name| before.get(*name) != after.get(*name)) {
+            let key = format!("{}{}", storage_prefix(url), serde_json::json!(name));
+            contents.set_other(key, after.get(name).map(|value| serde_json::json!(value).to_string()));
+        }
+    }
+
+    /// When the session that it has was made.
+    pub fn session(&self) -> Option<Timestamp> {
+        self.lock().session()
+    }
+
+    pub fn session_headers(&self) -> HeaderMap {
+        self.lock().session_headers.clone()
+    }
+
+    /// Takes in a session, unless it has that one or a later one. The site may have changed its cookies since.
+    pub fn adopt_session(&self, made_at: Timestamp, entries: &[(String, String)], headers: &HeaderMap) {
+        let mut contents = self.lock();
+        contents.session_headers.clone_from(headers);
+        if contents.session() >= Some(made_at) {
+            return;
+        }
+        for (key, value) in entries {
+            if key.starts_with('#') {
+                contents.set_other(key.clone(), Some(value.clone()));
+            } else if let Some(cookie) = Cookie::from_stored(value) {
+                contents.set(cookie);
+            }
+        }
+        contents.set_other(SESSION_KEY.into(), Some(made_at.0.to_string()));
     }
 
     /// The changes since the last call, in the order in which the cookies were set and are sent.
@@ -99,14 +160,31 @@ impl Jar {
         let mut unsaved: Vec<_> = contents.unsaved.drain().collect();
         unsaved.sort_by_key(|key| contents.position(key));
         let as_stored = |key: String| {
-            let value = contents.get(&key).map(|cookie| serde_json::json!(cookie).to_string());
+            let cookie = contents.get(&key).map(|cookie| serde_json::json!(cookie).to_string());
+            let value = cookie.or_else(|| contents.others.get(&key).cloned());
             StoredCookie { key, value }
         };
         unsaved.into_iter().map(as_stored).collect()
     }
 }
 
+fn storage_prefix(url: &Url) -> String {
+    format!("{STORAGE_PREFIX}{} ", url.origin().ascii_serialization())
+}
+
 impl Contents {
+    fn session(&self) -> Option<Timestamp> {
+        self.others.get(SESSION_KEY)?.parse().ok().map(Timestamp)
+    }
+
+    fn set_other(&mut self, key: String, value: Option<String>) {
+        match value {
+            Some(value) => self.others.insert(key.clone(), value),
+            None => self.others.remove(&key),
+        };
+        self.unsaved.insert(key);
+    }
+
     fn position(&self, key: &str) -> Option<usize> {
         self.cookies.iter().position(|(held, _)| held == key)
     }

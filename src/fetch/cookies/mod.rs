@@ -12,5 +12,5 @@ mod syntax;
 
 pub use cookie::Cookie;
 pub use file::CookieFile;
-pub use jar::{Jar, StoredCookie};
+pub use jar::{Jar, LocalStorage, StoredCookie};
 pub use syntax::{cookie_pairs, site_of};

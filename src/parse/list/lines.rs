@@ -89,7 +89,7 @@ pub fn entry(line: &str) -> &str {
 }
 
 /// The URL, or what is wrong with the text.
-pub fn url(entry: &str, strip_params: &[String]) -> Result<CanonicalUrl, String> {
+pub fn url(entry: &str, read: impl Fn(&str) -> Result<CanonicalUrl, BadUrl>) -> Result<CanonicalUrl, String> {
     let second_url = |(at, _)| entry[..at].ends_with([' ', ',', ';']);
     let problem = if entry.len() > MAX_LINE_BYTES {
         BadUrl::TooLong.to_string()
@@ -100,7 +100,7 @@ pub fn url(entry: &str, strip_params: &[String]) -> Result<CanonicalUrl, String>
     {
         "more than a URL; put each URL alone on its line".into()
     } else {
-        match CanonicalUrl::seed(entry, strip_params) {
+        match read(entry) {
             Ok(url) => return Ok(url),
             Err(error) => error.to_string(),
         }
@@ -108,8 +108,13 @@ pub fn url(entry: &str, strip_params: &[String]) -> Result<CanonicalUrl, String>
     Err(format!("{problem}: {}", clip(&hide_credentials(entry), 80)))
 }
 
+/// Like [`url`], under no source's settings.
+pub fn any_url(entry: &str) -> Result<CanonicalUrl, String> {
+    url(entry, |text| CanonicalUrl::typed(text, &[]))
+}
+
 /// Whether a cell is meant as a URL. `photo.png` is a well-formed host name too.
 pub fn is_url(cell: &str) -> bool {
     let cell = bare(cell);
-    url(cell, &[]).is_ok_and(|url| cell.contains("://") || url.has_real_host() || url.path() != "/")
+    any_url(cell).is_ok_and(|url| cell.contains("://") || url.has_real_host() || url.path() != "/")
 }

@@ -18,7 +18,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use super::user_text;
 use crate::model::request_data::Object;
-use crate::model::url::CanonicalUrl;
+use crate::model::url::{BadUrl, CanonicalUrl};
 pub use entry::ListOptions;
 use entry::{Bytes, Entries, Entry, SAMPLE_ROWS, invalid_list};
 
@@ -34,9 +34,12 @@ pub struct Line {
     pub data: Object,
 }
 
+/// Reads the URL of one entry.
+type ReadUrl = Box<dyn Fn(&str) -> Result<CanonicalUrl, BadUrl> + Send>;
+
 pub struct List {
     entries: Entries,
-    strip_params: Vec<String>,
+    read_url: ReadUrl,
 }
 
 impl List {
@@ -44,7 +47,7 @@ impl List {
         input: impl Read + Send + 'static,
         name: &str,
         options: &ListOptions,
-        strip_params: &[String],
+        read_url: impl Fn(&str) -> Result<CanonicalUrl, BadUrl> + Send + 'static,
     ) -> io::Result<Self> {
         let mut bytes: Bytes = Box::new(BufReader::new(input));
         if bytes.fill_buf()?.starts_with(b"\x1f\x8b") {
@@ -62,11 +65,11 @@ impl List {
             }
             _ => read_text(bytes, is_named_a_table, options)?,
         };
-        Ok(Self { entries, strip_params: strip_params.into() })
+        Ok(Self { entries, read_url: Box::new(read_url) })
     }
 
     fn check(&self, Entry { number, text, data }: Entry) -> Line {
-        let mut url = text.and_then(|text| lines::url(&text, &self.strip_params));
+        let mut url = text.and_then(|text| lines::url(&text, &self.read_url));
         let garbled = data.iter().find(|(_, value)| value.as_str().is_some_and(|text| text.contains(lines::UNDECODED)));
         if let Some((column, _)) = garbled {
             url = Err(format!("its `{column}` is {}", lines::NOT_UTF_8));
@@ -133,7 +136,7 @@ fn take_sample(text: &mut impl BufRead, may_be_plain: bool) -> io::Result<(Vec<u
         }
         let line = String::from_utf8_lossy(&sample[start..]);
         if let Some(first) = line.split('\r').map(lines::entry).find(|entry| !entry.is_empty()) {
-            if may_be_plain && rows == 0 && !first.starts_with(['{', '[']) && lines::url(first, &[]).is_ok() {
+            if may_be_plain && rows == 0 && !first.starts_with(['{', '[']) && lines::any_url(first).is_ok() {
                 return Ok((sample, true));
             }
             rows += 1;

@@ -4,7 +4,7 @@ use super::*;
 
 fn read(bytes: impl Into<Vec<u8>>) -> Vec<(u64, Result<String, String>)> {
     let lines =
-        List::open(io::Cursor::new(bytes.into()), "", &ListOptions::default(), &[]).unwrap().map(Result::unwrap);
+        List::open(io::Cursor::new(bytes.into()), "", &ListOptions::default(), read_url).unwrap().map(Result::unwrap);
     lines.map(|line| (line.number, line.url.map(String::from))).collect()
 }
 
@@ -54,7 +54,8 @@ fn table(name: &str, bytes: impl Into<Vec<u8>>, column: Option<&str>, keep: &[&s
         sheet: None,
         encoding: name.starts_with("1252").then(|| "windows-1252".into()),
     };
-    let list = List::open(io::Cursor::new(bytes.into()), name, &options, &[]).map_err(|error| error.to_string())?;
+    let list =
+        List::open(io::Cursor::new(bytes.into()), name, &options, read_url).map_err(|error| error.to_string())?;
     let show = |line: Line| match line.url {
         Ok(url) => line
             .data
@@ -176,4 +177,8 @@ fn text_that_was_not_decoded_is_refused_and_never_kept() {
     assert_eq!(table("a.csv", mixed, None, &["sku"]).unwrap(), ["!2", "/b \u{fffd}", "!4"]);
     assert_eq!(table("a.csv", mixed, None, &[]).unwrap(), ["/a", "/b", "!4"]);
     assert_eq!(table("1252.csv", b"sku,url\n\xa35,http://a.example/a", None, &["sku"]).unwrap(), ["/a £5"]);
+}
+
+fn read_url(text: &str) -> Result<CanonicalUrl, BadUrl> {
+    CanonicalUrl::seed(text, &[])
 }

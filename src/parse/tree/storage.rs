@@ -1,6 +1,7 @@
 //! The nodes of a tree, and changes to it.
 
 use std::borrow::Cow;
+use std::cell::{Cell, OnceCell};
 use std::num::NonZeroU32;
 use std::ops::Range;
 
@@ -14,6 +15,10 @@ pub struct Tree<'a> {
     nodes: Vec<Node<'a>>,
     /// The attributes of all elements, with those of each side by side.
     attributes: Vec<Attribute<'a>>,
+    /// Each node's position in page order. It is worked out when it is first needed, so nothing may move after that.
+    positions: OnceCell<Vec<u32>>,
+    /// How many nodes XPath has visited.
+    pub(super) visits: Cell<usize>,
 }
 
 #[derive(Debug)]
@@ -57,6 +62,10 @@ pub struct Attribute<'a> {
 impl NodeId {
     pub const ROOT: Self = Self(NonZeroU32::MIN);
 
+    fn at(index: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(as_u32(index)))
+    }
+
     fn index(self) -> usize {
         self.0.get() as usize - 1
     }
@@ -64,9 +73,14 @@ impl NodeId {
 
 impl<'a> Tree<'a> {
     /// A tree with only its root, and with room for a usual page of this length.
-    pub(super) fn for_page(length: usize) -> Self {
+    pub fn for_page(length: usize) -> Self {
         let nodes = length.min(1 << 20) / 24;
-        let mut tree = Self { nodes: Vec::with_capacity(nodes), attributes: Vec::with_capacity(nodes / 2) };
+        let mut tree = Self {
+            nodes: Vec::with_capacity(nodes),
+            attributes: Vec::with_capacity(nodes / 2),
+            positions: OnceCell::new(),
+            visits: Cell::new(0),
+        };
         tree.create(NodeData::Document);
         tree
     }
@@ -74,6 +88,25 @@ impl<'a> Tree<'a> {
     /// How many nodes it stores.
     pub fn len(&self) -> usize {
         self.nodes.len()
+    }
+
+    /// A node's position in page order. The contents of templates come after the page.
+    pub(super) fn position(&self, id: NodeId) -> u32 {
+        self.positions.get_or_init(|| self.number_in_page_order())[id.index()]
+    }
+
+    fn number_in_page_order(&self) -> Vec<u32> {
+        let mut positions = vec![0; self.nodes.len()];
+        let ids = (0..self.nodes.len()).rev().map(NodeId::at);
+        let mut pending: Vec<_> = ids.filter(|&id| self.get(id).parent.is_none()).collect();
+        let mut position = 0;
+        while let Some(id) = pending.pop() {
+            positions[id.index()] = position;
+            position += 1;
+            pending.extend(self.get(id).next);
+            pending.extend(self.get(id).first_child);
+        }
+        positions
     }
 
     pub(super) fn get(&self, id: NodeId) -> &Node<'a> {
@@ -96,7 +129,7 @@ impl<'a> Tree<'a> {
 
     /// Adds a node that has no parent yet.
     pub(super) fn create(&mut self, data: NodeData<'a>) -> NodeId {
-        let id = NodeId(NonZeroU32::MIN.saturating_add(as_u32(self.nodes.len())));
+        let id = NodeId::at(self.nodes.len());
         self.nodes.push(Node { parent: None, previous: None, next: None, first_child: None, last_child: None, data });
         id
     }

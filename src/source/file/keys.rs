@@ -35,6 +35,8 @@ pub enum ValueType {
     TextOrTable(&'static [Key]),
     /// A table whose keys are the user's to choose.
     Map(&'static Self),
+    /// Such a table, or `"*"`.
+    MapOrStar(&'static Self),
 }
 
 pub const TEXTS: ValueType = ValueType::List(&ValueType::Text);
@@ -62,7 +64,7 @@ impl ValueType {
             Self::Table(keys) | Self::TextOrTable(keys) => {
                 keys.iter().find(|key| key.name == name).map(|key| key.value)
             }
-            Self::Map(value) => Some(*value),
+            Self::Map(value) | Self::MapOrStar(value) => Some(*value),
             _ => Some(Self::Any),
         }
     }

@@ -4,14 +4,18 @@
 //! and reads them. A key that is unknown or would have no effect is refused. Reading stops at the first error, which is
 //! shown with its line unless that may hold a secret.
 
+mod actions;
 mod archive;
 mod fields;
 mod keys;
+mod login;
+mod next;
 mod notify;
 mod reader;
 mod rules;
 mod schema;
 mod seeds;
+mod selectors;
 mod settings;
 mod source_file;
 mod watch;
@@ -45,6 +49,7 @@ const KEYS: &[Key] = &[
     key("sitemaps", TEXTS, "The URLs of sitemaps, or of a robots.txt that names them."),
     key("scope", ValueType::Table(settings::SCOPE), "Which links to follow."),
     key("fetch", ValueType::Table(settings::FETCH), "How pages are requested."),
+    key("login", ValueType::Table(login::LOGIN), "How to sign in to your own account."),
     key("retry", ValueType::Table(settings::RETRY), "When a failed request is tried again."),
     key("verify", ValueType::Table(settings::VERIFY), "What a job must meet to be verified."),
     key("page", List(&ValueType::Table(rules::RULE)), "Rules, which check pages and take records and links from them."),
@@ -94,9 +99,11 @@ impl SourceFile {
         let top = Item::root(&document, KEYS).table()?;
         let mut file = Self { name: top.get("name", |name| name.read(parse_name))?, ..Self::default() };
         settings::read(top, directory, &mut file)?;
-        seeds::read(top, directory, &mut file)?;
         file.source.archive = top.get("archive", |item| archive::read(item, directory))?;
         file.source.rules = rules::read(top, directory, file.source.fetch.browser)?;
+        // Seeds come after the rules, since only a page that is rendered can have a route.
+        seeds::read(top, directory, &mut file)?;
+        file.source.login = top.get("login", |item| login::read(item, directory, &mut file.source))?;
         if !file.source.needs_browser()
             && let Some(fetch) = top.item("fetch")
         {
@@ -141,9 +148,23 @@ fn may_hold_secret(so_far: &str, line: &str) -> bool {
     // A long line is quoted only in part, so a key's value could appear without its name.
     mask_keys(line) != line
         || section.contains("headers")
+        || section.contains("login") && !lower.trim_start().starts_with("url")
         || lower.contains("token_command")
         || line.split("://").skip(1).any(|rest| rest.split('"').next().is_some_and(|url| url.contains('@')))
-        || ["headers", "proxy", "authorization", "bearer", "cookie\"", "secret", "webhook", "heartbeat", "smtp"]
-            .iter()
-            .any(|word| lower.contains(word))
+        || [
+            "headers",
+            "proxy",
+            "authorization",
+            "bearer",
+            "cookie\"",
+            "secret",
+            "webhook",
+            "heartbeat",
+            "smtp",
+            "passw",
+            "login.",
+            "login =",
+        ]
+        .iter()
+        .any(|word| lower.contains(word))
 }

@@ -9,15 +9,15 @@ use strum::VariantNames;
 
 use super::keys::ValueType::{Any, Map, Number, OneOf, Text, TextOrInteger};
 use super::keys::{Key, TEXTS, ValueType, key};
-use super::reader::{Item, Result, Table, path, unknown};
+use super::reader::{Item, Result, Table, command, path, unknown};
 use super::settings;
 use super::source_file::SourceFile;
 use super::watch::web_address;
 use crate::chat::HookFormat;
 use crate::model::units::{above_zero, parse_duration};
 use crate::parse::user_text;
-use crate::source::notify::{Channel, Condition, Mail, Notify, Route, Templates, TokenCommand, Webhook};
-use crate::source::rule::FieldType;
+use crate::source::field::FieldType;
+use crate::source::notify::{Channel, Condition, Mail, Notify, Route, Templates, Webhook};
 use crate::source::secret::{Secret, expand};
 use crate::source::smtp::{MailServer, mailbox};
 
@@ -80,7 +80,7 @@ pub(super) fn read(top: Table<'_>, directory: &Path, file: &SourceFile) -> Resul
 }
 
 fn mails(server: Item<'_>, table: Table<'_>, directory: &Path) -> Result<Vec<Channel>> {
-    let token_command = table.get("token_command", |item| token_command(item, directory))?;
+    let token_command = table.get("token_command", |item| command(item, directory))?;
     let has_token = token_command.is_some();
     server.read(|text| MailServer::parse(text, has_token))?;
     let server = if has_token { Secret::without_password(server.text()?) } else { Secret::in_url(server.text()?) };
@@ -100,17 +100,6 @@ fn mails(server: Item<'_>, table: Table<'_>, directory: &Path) -> Result<Vec<Cha
         }
     }
     if mails.is_empty() { Err(to.refuse("`to` needs an address")) } else { Ok(mails) }
-}
-
-fn token_command(item: Item<'_>, directory: &Path) -> Result<TokenCommand> {
-    let words = item.list(|word| word.read(expand).and(word.string()))?;
-    let malformed =
-        || item.refuse("`token_command` is a list of a program and its arguments, such as [\"./token.sh\", \"me\"]");
-    let (program, arguments) = words.split_first().ok_or_else(malformed)?;
-    if program.is_empty() || program.contains(' ') && arguments.is_empty() && !directory.join(program).exists() {
-        return Err(malformed());
-    }
-    Ok(TokenCommand { program: program.clone(), arguments: arguments.into(), directory: directory.into() })
 }
 
 fn webhook(url: Item<'_>, table: Table<'_>) -> Result<Vec<Channel>> {
@@ -143,10 +132,10 @@ pub fn signing_keys(template: &str) -> std::result::Result<Vec<Vec<u8>>, String>
 fn condition(item: Item<'_>, file: &SourceFile) -> Result<Condition> {
     let table = item.table()?;
     let rules = &file.source.rules;
-    let fields = || rules.iter().flat_map(|rule| &rule.fields);
+    let fields = || file.source.declared_fields();
     let kept = file.lists.iter().flat_map(|(_, options)| &options.keep);
     let known: Vec<_> = fields().map(|field| &field.name).chain(kept).map(String::as_str).collect();
-    let are_all_known = !rules.is_empty() && rules.iter().all(|rule| rule.handler.is_none() || !rule.fields.is_empty());
+    let are_all_known = !rules.is_empty() && !rules.iter().any(crate::source::rule::Rule::has_open_fields);
     if are_all_known && !known.contains(&item.key) {
         return Err(item.refuse(unknown("field", item.key, &known)));
     }

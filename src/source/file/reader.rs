@@ -10,6 +10,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::keys::{Key, ValueType};
+use crate::source::command::UserCommand;
 use crate::source::secret::expand;
 
 /// An error in a source file, with the bytes that it is about.
@@ -38,6 +39,11 @@ pub struct Table<'a> {
 impl<'a> Item<'a> {
     pub fn root(value: &'a Spanned<DeValue<'a>>, keys: &'static [Key]) -> Self {
         Self { key: "the file", value, declared: ValueType::Table(keys) }
+    }
+
+    /// The same value under another declaration. A field can hold fields, which a constant cannot declare.
+    pub fn declared_as(self, declared: ValueType) -> Self {
+        Self { declared, ..self }
     }
 
     /// An error that points at this value.
@@ -204,4 +210,18 @@ pub fn unknown(kind: &str, name: &str, known: &[&str]) -> String {
 pub fn path(item: Item<'_>, directory: &Path) -> Result<PathBuf> {
     let path = directory.join(item.read(expand)?);
     if path.exists() { Ok(path) } else { Err(item.refuse(format_args!("there is no file {}", path.display()))) }
+}
+
+/// A program and its arguments, to be run in the source file's directory.
+pub fn command(item: Item<'_>, directory: &Path) -> Result<UserCommand> {
+    let words = item.list(|word| word.read(expand).and(word.string()))?;
+    let malformed = || {
+        let key = item.key;
+        item.refuse(format_args!("`{key}` is a list of a program and its arguments, such as [\"./token.sh\", \"me\"]"))
+    };
+    let (program, arguments) = words.split_first().ok_or_else(malformed)?;
+    if program.is_empty() || program.contains(' ') && arguments.is_empty() && !directory.join(program).exists() {
+        return Err(malformed());
+    }
+    Ok(UserCommand { program: program.clone(), arguments: arguments.into(), directory: directory.into() })
 }

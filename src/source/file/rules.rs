@@ -4,13 +4,13 @@ use std::path::Path;
 
 use strum::VariantNames;
 
-use super::fields;
-use super::keys::ValueType::{Flag, List, Map, OneOf, Text, TextOrTable};
+use super::fields::{self, Input};
+use super::keys::ValueType::{Flag, List, Map, MapOrStar, OneOf, Text, TextOrTable};
 use super::keys::{FROM_ONE, FROM_ZERO, Key, TEXTS, ValueType, key, required};
 use super::reader::{Item, Result, Table, unknown};
-use crate::source::rule::{DetailRule, Format, HandlerRef, LinkRule, Next, Rule, Slot};
+use super::{actions, next, selectors};
+use crate::source::rule::{DetailRule, Format, HandlerRef, LinkRule, Next, OpenFields, PAGE_URL, Rule};
 use crate::source::secret::expand;
-use crate::source::selector::Selector;
 
 pub(super) const RULE: &[Key] = &[
     key("name", Text, "The rule's name in messages, in records and in other rules."),
@@ -19,37 +19,32 @@ pub(super) const RULE: &[Key] = &[
     key("json_in", Text, "A selector for the elements of the page that hold JSON."),
     key("browser", Flag, "Whether to render the rule's pages in Chromium."),
     key("wait_for", Text, "A selector that a rendered page must show."),
+    key("actions", List(&ValueType::Table(actions::ACTION)), "What the browser does on the page before it is read."),
     key("require", TEXTS, "Selectors that must all be present."),
     key("forbid", TEXTS, "Selectors that must not match anything visible."),
     key("ignore", TEXTS, "Selectors for elements to remove first."),
     key("items", Text, "A selector. Each match gives one record."),
+    key("table", Text, "A selector for a table. Each row gives one record, with a field for each column."),
     key("hidden", Flag, "Whether to read hidden items and values."),
     key("min_items", FROM_ZERO, "The fewest items that a page may have."),
     key("max_items", FROM_ONE, "The most items that a page may have."),
     key("max_invalid", ValueType::Share, "How many invalid items may be left out: a count, or a share such as 5%."),
     key("empty", Text, "A selector for the site's message that there are no results."),
-    key("next", TextOrTable(NEXT), "The link to the next page, or a counter or cursor."),
+    key("next", TextOrTable(next::NEXT), "The link to the next page, or a counter, a cursor, a header or a click."),
     key("last", Text, "A selector that matches only on the last page."),
     key("total", Text, "A selector for the number of items in the whole listing."),
     key("links", List(&TextOrTable(LINK)), "Selectors for further pages to fetch."),
     key("key", TEXTS, "The fields that identify a record."),
     key("detail", ValueType::Table(DETAIL), "Completes each record from its own page."),
-    key("fields", Map(&TextOrTable(fields::FIELD)), "What to take from each item, by name."),
+    key("fields", MapOrStar(&TextOrTable(fields::FIELD)), "What to take from each item, by name, or * for all of it."),
     key("command", TEXTS, "A program that extracts the records, and its arguments."),
     key("handler", Text, "The name of a Rust handler that extracts the records."),
-];
-
-const NEXT: &[Key] = &[
-    key("param", Text, "The query parameter that holds the page number or the cursor."),
-    key("body", Text, "A JSON pointer to the page number or the cursor in the request's body."),
-    key("from", Text, "A selector for the next cursor. Without it, `next` counts."),
-    key("start", FROM_ZERO, "The counter's value on a page whose request lacks it."),
-    key("step", FROM_ONE, "How much the counter grows for each page."),
 ];
 
 const LINK: &[Key] = &[
     required("select", Text, "A selector for the links."),
     key("page", Text, "The name of the rule that reads their pages."),
+    key("carry", Map(&TextOrTable(fields::FIELD)), "Fields to take from each link, for every record that it leads to."),
 ];
 
 const DETAIL: &[Key] = &[
@@ -86,12 +81,18 @@ pub(super) fn read(top: Table<'_>, directory: &Path, renders_all: bool) -> Resul
 
     for (index, (table, name)) in tables.iter().zip(&names).enumerate() {
         if !rules[index].browser.unwrap_or(renders_all) {
-            table.forbid(&["wait_for"], "needs `browser = true`")?;
+            table.forbid(&["wait_for", "actions"], "needs `browser = true`")?;
+            if matches!(rules[index].next, Some(Next::Click(_))) {
+                table.forbid(&["next"], "with `click` needs `browser = true`")?;
+            }
+        }
+        if gives_whole_items(&rules[index], &rules) {
+            rules[index].open_fields = Some(OpenFields::Members);
         }
         let others = || rules.iter().filter(|other| other.name != *name);
         let is_detail = rules.iter().any(|other| other.detail.as_ref().is_some_and(|detail| detail.page == *name));
         if is_detail {
-            table.forbid(&["items", "next", "links", "detail"], "cannot be in a rule that is used for detail pages")?;
+            check_detail_rule(*table, &rules[index], &rules)?;
         }
         let is_linked = others().flat_map(|other| &other.links).any(|link| link.page.as_deref() == Some(name));
         // With no other rule to read the start page, the first must do so even if it is named.
@@ -99,8 +100,78 @@ pub(super) fn read(top: Table<'_>, directory: &Path, renders_all: bool) -> Resul
             index == 0 && rules.iter().all(|rule| rule.pattern.is_none()) && !is_detail && !rules[0].links.is_empty();
         rules[index].is_named_only = rules[index].pattern.is_none() && (is_detail || is_linked) && !reads_start_pages;
     }
+    for (index, &table) in tables.iter().enumerate() {
+        if let Some(item) = table.item("key") {
+            rules[index].key = item.list(|item| key_name(item, &rules[index], &rules))?;
+        }
+        if let Some(detail) = table.get("detail", Item::table)? {
+            field_name(detail.need("url")?, &[&rules[index]], &[])?;
+        }
+        refuse_what_would_be_ignored(table, &rules[index])?;
+    }
     refuse_unreachable_rules(&tables, &rules)?;
     Ok(rules)
+}
+
+/// Whether a rule has JSON items and says nothing of their fields, and is not just a way to another rule's pages.
+fn gives_whole_items(rule: &Rule, rules: &[Rule]) -> bool {
+    let is_a_way_on =
+        !rule.links.is_empty() && rules.iter().any(|other| other.gives_records() || is_bare_json(other, rule));
+    rule.format != Format::Html && rule.items.is_some() && !rule.gives_records() && !is_a_way_on
+}
+
+/// Whether `rule` is another than `own`, and has JSON items and no links.
+fn is_bare_json(rule: &Rule, own: &Rule) -> bool {
+    rule.name != own.name && rule.format != Format::Html && rule.items.is_some() && rule.links.is_empty()
+}
+
+fn check_detail_rule(table: Table<'_>, rule: &Rule, rules: &[Rule]) -> Result<()> {
+    table.forbid(&["links"], "cannot be in a rule that is used for detail pages")?;
+    if rule.items.is_none() {
+        table.forbid(&["next"], "needs `items` in a rule that is used for detail pages")?;
+    }
+    let detail_of =
+        |rule: &&Rule| rules.iter().find(|it| rule.detail.as_ref().is_some_and(|detail| detail.page == it.name));
+    if std::iter::successors(Some(rule), detail_of).nth(rules.len()).is_some() {
+        table.forbid(&["detail"], "leads round in a circle, so no record would ever be whole")?;
+    }
+    if rule.items.is_some() && !rule.gives_records() {
+        table.forbid(&["items"], "needs `fields` in a rule that is used for detail pages")?;
+    }
+    Ok(())
+}
+
+/// A name in a rule's `key`: one of its fields, or one that is carried to its pages.
+fn key_name(item: Item<'_>, rule: &Rule, rules: &[Rule]) -> Result<String> {
+    if item.text()? == PAGE_URL {
+        return item.string();
+    }
+    let mut owners = vec![rule];
+    // Each round adds the rules whose detail pages the ones so far read.
+    for _ in rules {
+        let is_new_parent = |other: &&Rule| {
+            let names = |name: &String| owners.iter().any(|owner| owner.name == *name);
+            other.detail.as_ref().is_some_and(|detail| names(&detail.page)) && !names(&other.name)
+        };
+        owners.extend(rules.iter().filter(is_new_parent).collect::<Vec<_>>());
+    }
+    if rules.iter().any(|other| other.handler.is_some() && other.name != rule.name) {
+        // A handler's links can carry any field.
+        return item.string();
+    }
+    let carried: Vec<_> = rules.iter().flat_map(Rule::carried_fields).map(|field| field.name.as_str()).collect();
+    field_name(item, &owners, &carried)
+}
+
+/// The name of a field of one of these rules, or one of `others`.
+fn field_name(item: Item<'_>, rules: &[&Rule], others: &[&str]) -> Result<String> {
+    let name = item.text()?;
+    let declared = rules.iter().flat_map(|rule| &rule.fields).map(|field| field.name.as_str());
+    let known: Vec<_> = declared.chain(others.iter().copied()).collect();
+    if known.contains(&name) || rules.iter().any(|rule| rule.has_open_fields()) {
+        return Ok(name.into());
+    }
+    Err(item.refuse(unknown("field", name, &known)))
 }
 
 /// Refuses a rule that comes after one which matches every page, unless some rule sends pages to it by name.
@@ -126,44 +197,42 @@ fn refuse_unreachable_rules(tables: &[Table<'_>], rules: &[Rule]) -> Result<()> 
 
 fn rule(table: Table<'_>, name: &str, names: &[&str], directory: &Path) -> Result<Rule> {
     let format = format(table)?;
-    let page_selector = |item: Item<'_>| match format {
-        Format::Html => css(item),
-        Format::JsonIn(_) => item.read(Selector::css_or_json),
-        Format::Json | Format::Feed => item.read(Selector::json),
-    };
-    let data_selector = |item: Item<'_>| match format {
-        Format::Html => css(item),
-        Format::JsonIn(_) => item.read(Selector::json_in_page),
-        Format::Json | Format::Feed => item.read(Selector::json),
-    };
+    let on_page = |item: Item<'_>| selectors::on_page(item, &format);
     let mut rule = Rule {
         name: name.into(),
         pattern: table.get("match", Item::parse)?,
+        format: format.clone(),
         browser: table.get("browser", Item::flag)?,
-        wait_for: table.get("wait_for", elements)?,
-        require: table.list("require", page_selector)?,
-        forbid: table.list("forbid", page_selector)?,
-        ignore: table.list("ignore", elements)?,
-        items: table.get("items", |item| if format == Format::Html { elements(item) } else { data_selector(item) })?,
+        wait_for: table.get("wait_for", selectors::elements)?,
+        actions: table.list("actions", actions::read)?,
+        require: table.list("require", on_page)?,
+        forbid: table.list("forbid", on_page)?,
+        ignore: table.list("ignore", selectors::elements)?,
+        items: table.get("items", |item| Input::of(&format).rows(item))?,
         hidden: table.get("hidden", Item::flag)?,
         min_items: table.get("min_items", Item::integer)?,
         max_items: table.get("max_items", Item::integer)?,
         max_invalid: table.get("max_invalid", Item::parse)?.unwrap_or_default(),
-        empty: table.get("empty", page_selector)?,
-        next: table.get("next", |item| next(item, page_selector))?,
-        last: table.get("last", page_selector)?,
-        total: table.get("total", page_selector)?,
-        links: table.list("links", |item| link(item, page_selector, names))?,
+        empty: table.get("empty", on_page)?,
+        last: table.get("last", on_page)?,
+        total: table.get("total", on_page)?,
+        links: table.list("links", |item| link(item, &format, names))?,
         handler: handler(table, directory)?,
         ..Rule::default()
     };
-    fields::read(table, &format, data_selector, &mut rule)?;
+    if let Some(tables) = table.get("table", selectors::elements)? {
+        table.forbid(&["items"], "cannot be used with `table`, whose rows are the items")?;
+        rule.items = Some(tables);
+        rule.open_fields = Some(OpenFields::Columns);
+    }
+    if let Some(item) = table.item("next") {
+        next::read(item, &mut rule)?;
+    }
+    fields::read(table, &mut rule)?;
     rule.detail = table.get("detail", |item| {
         let detail = item.table()?;
-        Ok(DetailRule { url: fields::name(detail.need("url")?, &rule)?, page: rule_name(detail.need("page")?, names)? })
+        Ok(DetailRule { url: detail.need("url")?.string()?, page: rule_name(detail.need("page")?, names)? })
     })?;
-    rule.format = format;
-    refuse_what_would_be_ignored(table, &rule)?;
     Ok(rule)
 }
 
@@ -178,10 +247,16 @@ fn refuse_what_would_be_ignored(table: Table<'_>, rule: &Rule) -> Result<()> {
         table.forbid(&["last"], "needs `next`")?;
     }
     if matches!(rule.format, Format::Json | Format::Feed) {
-        table.forbid(&["ignore", "wait_for"], "is for HTML")?;
+        table.forbid(&["ignore", "wait_for", "actions"], "is for HTML")?;
+        if matches!(rule.next, Some(Next::Click(_))) {
+            table.forbid(&["next"], "with `click` is for HTML")?;
+        }
     }
     if rule.format != Format::Html || rule.handler.is_some() {
-        table.forbid(&["hidden"], "is for items and fields that are CSS selectors")?;
+        table.forbid(&["table"], "is for HTML, in a rule without `json_in` or a handler")?;
+    }
+    if rule.format != Format::Html || rule.handler.is_some() {
+        table.forbid(&["hidden"], "is for items and fields that are read from HTML")?;
     }
     if rule.format == Format::Feed || rule.handler.is_some() {
         table.forbid(&["items"], "is not needed: a feed or a handler gives its own")?;
@@ -199,7 +274,7 @@ fn refuse_what_would_be_ignored(table: Table<'_>, rule: &Rule) -> Result<()> {
 }
 
 fn format(table: Table<'_>) -> Result<Format> {
-    Ok(match (table.get("format", Item::one_of)?, table.get("json_in", css)?) {
+    Ok(match (table.get("format", Item::one_of)?, table.get("json_in", selectors::html)?) {
         (Some(FormatName::Feed), Some(_)) => {
             table.forbid(&["json_in"], "is not for feeds")?;
             Format::Feed
@@ -211,52 +286,18 @@ fn format(table: Table<'_>) -> Result<Format> {
     })
 }
 
-fn css(item: Item<'_>) -> Result<Selector> {
-    let selector: Selector = item.parse()?;
-    if selector.is_json() {
-        Err(item.refuse("this is JSONPath, which needs `format = \"json\"` or `json_in`"))
-    } else {
-        Ok(selector)
-    }
-}
-
-pub(super) fn elements(item: Item<'_>) -> Result<Selector> {
-    let selector = css(item)?;
-    if selector.has_attribute() {
-        Err(item.refuse(format_args!("`{}` selects elements, not attributes", item.key)))
-    } else {
-        Ok(selector)
-    }
-}
-
-fn next(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>) -> Result<Next> {
+fn link(item: Item<'_>, format: &Format, names: &[&str]) -> Result<LinkRule> {
     if !item.is_table() {
-        return selector(item).map(Next::Link);
+        return Ok(LinkRule { select: selectors::on_page(item, format)?, page: None, carry: Vec::new() });
     }
     let table = item.table()?;
-    let slot = match (table.item("param"), table.item("body")) {
-        (Some(param), None) => Slot::Param(param.string()?),
-        (None, Some(body)) if body.text()?.starts_with('/') => Slot::Body(body.string()?),
-        (None, Some(body)) => return Err(body.refuse("`body` is a JSON pointer, such as \"/cursor\"")),
-        _ => return Err(item.refuse("`next` needs one of `param` and `body`")),
-    };
-    if let Some(from) = table.get("from", selector)? {
-        table.forbid(&["start", "step"], "applies to a page counter, and cannot be used with `from`")?;
-        return Ok(Next::Cursor { slot, from });
+    let select = selectors::on_page(table.need("select")?, format)?;
+    if select.is_html() && !select.finds_nodes() {
+        table.forbid(&["carry"], "needs a selector for the links' elements, such as `//nav//a/@href`")?;
     }
-    let step = table.get("step", Item::integer)?.unwrap_or(1);
-    // Page numbers count from 1, and offsets from 0.
-    let default_first = i64::from(step == 1);
-    let first = table.get("start", Item::integer)?.unwrap_or(default_first);
-    Ok(Next::Counter { slot, first, step })
-}
-
-fn link(item: Item<'_>, selector: impl Fn(Item<'_>) -> Result<Selector>, names: &[&str]) -> Result<LinkRule> {
-    if !item.is_table() {
-        return Ok(LinkRule { select: selector(item)?, page: None });
-    }
-    let table = item.table()?;
-    Ok(LinkRule { select: selector(table.need("select")?)?, page: table.get("page", |item| rule_name(item, names))? })
+    let input = if select.is_json() { Input::Json } else { Input::Html };
+    let carry = table.get("carry", |item| fields::all(item, input))?.unwrap_or_default();
+    Ok(LinkRule { select, page: table.get("page", |item| rule_name(item, names))?, carry })
 }
 
 fn rule_name(item: Item<'_>, names: &[&str]) -> Result<String> {

@@ -39,5 +39,6 @@ fn of(value: ValueType) -> Value {
         ValueType::Table(keys) => table(keys),
         ValueType::TextOrTable(keys) => json!({ "anyOf": [table(keys), of(ValueType::Text)] }),
         ValueType::Map(value) => json!({ "type": "object", "additionalProperties": of(*value) }),
+        ValueType::MapOrStar(value) => json!({ "anyOf": [of(ValueType::Map(value)), { "const": "*" }] }),
     }
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::keys::ValueType::{Any, Flag, Map, Text, TextOrInteger};
-use super::keys::{Key, TEXTS, key, required};
+use super::keys::ValueType::{Any, Flag, List, Map, Text, TextOrInteger};
+use super::keys::{FROM_ZERO, Key, TEXTS, key, required};
 use super::reader::{Item, Result, Table, path};
 use super::settings::parse_encoding;
 use super::source_file::SourceFile;
@@ -13,7 +13,11 @@ use crate::model::request_data::Payload;
 use crate::model::url::CanonicalUrl;
 use crate::parse::list::ListOptions;
 use crate::source::definition::{Source, StartUrl};
+use crate::source::range::UrlRange;
 use crate::source::secret::{expand, names_in};
+
+/// The most URLs in a range. Their requests take about 200 GB of the store.
+const MAX_RANGE: u64 = 1_000_000_000;
 
 pub(super) const START: &[Key] = &[
     required("url", Text, "The URL to start from."),
@@ -22,6 +26,7 @@ pub(super) const START: &[Key] = &[
     key("method", Text, "GET or POST. A request with a body is a POST."),
     key("json", Any, "A body to post as JSON."),
     key("form", Map(&Any), "A body to post as a form."),
+    key("range", List(&FROM_ZERO), "The first and the last number to put in the place of {n} in the URL."),
 ];
 
 pub(super) const LIST: &[Key] = &[
@@ -33,7 +38,15 @@ pub(super) const LIST: &[Key] = &[
 ];
 
 pub(super) fn read(top: Table<'_>, directory: &Path, file: &mut SourceFile) -> Result<()> {
-    file.source.start = top.list("start", |item| start(item, &mut file.source))?;
+    for item in top.list("start", Ok)? {
+        if item.is_table() && item.table()?.item("range").is_some() {
+            let range = range(item.table()?, &mut file.source)?;
+            file.source.ranges.push(range);
+        } else {
+            let start = start(item, &mut file.source)?;
+            file.source.start.push(start);
+        }
+    }
     file.source.sitemaps = top.list("sitemaps", |item| url(item, &mut file.source))?;
     file.lists = top.list("lists", |item| {
         if !item.is_table() {
@@ -50,6 +63,21 @@ pub(super) fn read(top: Table<'_>, directory: &Path, file: &mut SourceFile) -> R
         Ok((path(table.need("path")?, directory)?, options))
     })?;
     Ok(())
+}
+
+fn range(table: Table<'_>, source: &mut Source) -> Result<UrlRange> {
+    table.forbid(&["name", "optional", "method", "json", "form"], "cannot be used with `range`")?;
+    let numbers = table.need("range")?;
+    let (first, last) = match numbers.list(Item::integer::<u64>)?[..] {
+        [first, last] if first <= last && last - first < MAX_RANGE => (first, last),
+        [first, last] if first <= last => return Err(numbers.refuse("a range can have at most a billion numbers")),
+        _ => return Err(numbers.refuse("`range` is the first number and then the last, such as [1, 5000]")),
+    };
+    let template = url(table.need("url")?, source)?;
+    if !UrlRange::has_placeholder(&template) {
+        return Err(table.need("url")?.refuse("with `range`, the URL needs {n} in its path or its query"));
+    }
+    Ok(UrlRange { template, first, last })
 }
 
 fn start(item: Item<'_>, source: &mut Source) -> Result<StartUrl> {
@@ -82,15 +110,20 @@ fn start(item: Item<'_>, source: &mut Source) -> Result<StartUrl> {
     Ok(StartUrl { url: url(table.need("url")?, source)?, name, is_optional, payload })
 }
 
-/// Reads a seed URL. Its host has to be stored, so variables up to the path are filled in now. The rest are filled in
-/// for each request.
 fn url(item: Item<'_>, source: &mut Source) -> Result<CanonicalUrl> {
+    let text = url_text(item, source)?;
+    item.read(|_| source.read_seed(&text))
+}
+
+/// Reads the text of a URL. Its host has to be stored, so variables up to the path are filled in now. The rest are
+/// filled in for each request.
+pub(super) fn url_text(item: Item<'_>, source: &mut Source) -> Result<String> {
     let text = item.text()?.trim();
     let host_starts = text.find("://").map_or(0, |at| at + 3);
     let (origin, rest) = text.split_at(text[host_starts..].find(['/', '?']).map_or(text.len(), |at| host_starts + at));
     note_variables(item, rest, source)?;
     let origin = expand(origin).map_err(|error| item.refuse(error))?;
-    item.read(|_| CanonicalUrl::seed(&(origin + rest), &source.scope.strip_params))
+    Ok(origin + rest)
 }
 
 fn note_variables(item: Item<'_>, text: &str, source: &mut Source) -> Result<()> {

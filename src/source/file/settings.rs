@@ -107,7 +107,7 @@ fn fetch(item: Item<'_>, directory: &Path, file: &mut SourceFile) -> Result<()> 
     table.set("max_body", &mut fetch.max_body, |item| item.read(|text| above_zero(parse_size(text)?)))?;
     table.set("robots", &mut fetch.robots, Item::flag)?;
     table.set("browser", &mut fetch.browser, Item::flag)?;
-    table.set("wait_for", &mut fetch.wait_for, super::rules::elements)?;
+    table.set("wait_for", &mut fetch.wait_for, super::selectors::elements)?;
     table.set("tabs", &mut fetch.tabs, Item::integer::<usize>)?;
     let program = |name: String| if name.contains('/') { directory.join(name) } else { name.into() };
     fetch.chromium = table.get("chromium", |item| item.read(expand))?.map(program);

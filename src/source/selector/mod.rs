@@ -6,6 +6,8 @@
 mod brackets;
 mod css;
 mod json_path;
+mod take;
+mod xpath;
 
 use std::fmt;
 use std::str::FromStr;
@@ -15,22 +17,29 @@ use serde_json_path::JsonPath;
 
 use css::Css;
 pub use css::MatchCache;
+pub use take::Take;
+use xpath::XPath;
 
 /// The most pairs of brackets in a selector. The parser recurses on them, and no real selector has so many.
 const MAX_NESTING: usize = 32;
 
-/// A parsed selector, with the text that it is stored as. One that starts with `$` is JSONPath, and any other is CSS.
+/// A parsed selector, with the text that it is stored as.
+///
+/// One that starts with `$` is JSONPath. One that starts with `/`, `./` or `(` is XPath. Any other is CSS.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Selector {
     text: String,
     pub query: Query,
+    pub take: Take,
 }
 
 /// The compiled form of a selector.
 #[derive(Clone, Debug)]
 pub enum Query {
-    Css(Css),
+    /// The selector of the elements, compiled and as text.
+    Css(Css, String),
+    XPath(XPath),
     Json(JsonPath),
 }
 
@@ -39,21 +48,42 @@ impl Selector {
         matches!(self.query, Query::Json(_))
     }
 
-    pub fn is_css(&self) -> bool {
-        matches!(self.query, Query::Css(_))
+    pub fn is_html(&self) -> bool {
+        !self.is_json()
     }
 
-    /// The selector's text without its `@attribute`.
-    pub fn css(&self) -> &str {
-        self.text.rsplit_once('@').filter(|_| self.has_attribute()).map_or(&self.text, |(css, _)| css)
+    /// The selector as the user wrote it.
+    pub fn as_str(&self) -> &str {
+        &self.text
     }
 
-    /// A selector for the elements whose attribute this one takes. It is the same, if this one takes none.
-    pub fn without_attribute(&self) -> Self {
+    /// The CSS that finds its elements, if it is CSS.
+    pub fn as_css(&self) -> Option<&str> {
+        if let Query::Css(_, elements) = &self.query { Some(elements) } else { None }
+    }
+
+    /// A selector for the elements that this one takes an attribute or text from.
+    pub fn of_elements(&self) -> Self {
+        Self { take: Take::Match, ..self.clone() }
+    }
+
+    /// Whether it finds nodes of an HTML page. XPath such as `count(li)` works a value out instead.
+    pub fn finds_nodes(&self) -> bool {
         match &self.query {
-            Query::Css(css) => Self { text: self.css().into(), query: Query::Css(css.of_elements()) },
-            Query::Json(_) => self.clone(),
+            Query::Css(..) => true,
+            Query::XPath(xpath) => xpath.gives_nodes(),
+            Query::Json(_) => false,
         }
+    }
+
+    /// Whether it gives whole elements, and not their attributes or text.
+    pub fn takes_elements(&self) -> bool {
+        self.take == Take::Match && self.finds_nodes()
+    }
+
+    /// Whether it is XPath that starts at the top of the page, even where it is applied to an item.
+    pub fn is_absolute(&self) -> bool {
+        matches!(&self.query, Query::XPath(xpath) if xpath.is_absolute())
     }
 
     pub fn has_attribute(&self) -> bool {
@@ -62,12 +92,12 @@ impl Selector {
 
     /// The name of the attribute that it takes, in lower case.
     pub fn attribute(&self) -> Option<&str> {
-        if let Query::Css(css) = &self.query { css.attribute.as_deref() } else { None }
+        if let Take::Attribute(name) = &self.take { Some(name) } else { None }
     }
 
     /// Whether matching it recurses into the page, as `:has()` does.
     pub fn is_recursive(&self) -> bool {
-        !self.is_json() && self.text.to_ascii_lowercase().contains(":has(")
+        self.as_css().is_some_and(|css| css.to_ascii_lowercase().contains(":has("))
     }
 
     /// The names of the members that a JSONPath goes through, in order. Those inside filters are left out.
@@ -86,8 +116,8 @@ impl Selector {
         let looks_like_css = text.starts_with('.') && !text.starts_with("..") || css::is_only_a_tag(first_name(text));
         match Self::json(text) {
             Ok(path) if !looks_like_css => Ok(path),
-            Err(error) if text.starts_with('$') || Css::parse(text).is_err() => Err(error),
-            _ => Err("it looks like CSS, but with `json_in` items and fields are JSONPath; if you meant JSONPath, start it with `$.`".into()),
+            Err(error) if text.starts_with('$') || text.parse::<Self>().is_err() => Err(error),
+            _ => Err("it looks like CSS or XPath, but with `json_in` items and fields are JSONPath; if you meant JSONPath, start it with `$.`".into()),
         }
     }
 
@@ -107,6 +137,11 @@ impl Selector {
         json_path::with_root(text).parse()
     }
 
+    /// The element that it is applied to.
+    pub fn itself() -> Self {
+        Self { text: ".".into(), query: Query::Css(Css::itself(), ".".into()), take: Take::Match }
+    }
+
     /// The member of a JSON object that has this name.
     pub fn member(name: &str) -> Result<Self, String> {
         format!("$[{}]", serde_json::Value::from(name)).parse()
@@ -123,12 +158,20 @@ impl FromStr for Selector {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
+        if xpath::is_xpath(text) {
+            let (xpath, attribute) = XPath::parse(text)?;
+            let take = attribute.map_or(Take::Match, Take::Attribute);
+            return Ok(Self { text: text.into(), query: Query::XPath(xpath), take });
+        }
         if text.matches('(').count() > MAX_NESTING {
             return Err(format!("it has more than {MAX_NESTING} pairs of brackets"));
         }
-        let query =
-            if text.starts_with('$') { Query::Json(json_path::parse(text)?) } else { Query::Css(Css::parse(text)?) };
-        Ok(Self { text: text.into(), query })
+        if text.starts_with('$') {
+            return Ok(Self { text: text.into(), query: Query::Json(json_path::parse(text)?), take: Take::Match });
+        }
+        let (elements, take) = take::split(text)?;
+        let css = Css::parse(&elements, take != Take::Match)?;
+        Ok(Self { text: text.into(), query: Query::Css(css, elements), take })
     }
 }
 

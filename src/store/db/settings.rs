@@ -50,8 +50,8 @@ mod tests {
     #[test]
     fn an_unknown_setting_is_refused_once_it_is_set() {
         for (stored, refused) in [
-            (json!({ "login": null, "rules": [{ "actions": [] }] }), None),
-            (json!({ "login": { "url": "u" } }), Some("`login`")),
+            (json!({ "quota": null, "rules": [{ "steps": [] }] }), None),
+            (json!({ "quota": { "url": "u" } }), Some("`quota`")),
             (json!({ "rules": [{}, { "frames": false }] }), Some("`frames`")),
             (json!({ "rules": [{ "format": "yaml" }] }), Some("`yaml`")),
         ] {

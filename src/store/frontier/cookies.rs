@@ -9,8 +9,8 @@ impl Store {
     /// of them have expired and the site has renewed none, since the job would then run signed out.
     pub fn import_cookies(&mut self, source: &str, file: &CookieFile) -> Result<()> {
         self.write(|tx| {
-            let sql = "INSERT INTO cookie_files (source, digest) VALUES ($1, $2)
-                       ON CONFLICT (source) DO UPDATE SET digest = $2 WHERE cookie_files.digest <> $2";
+            let sql = "INSERT INTO cookie_files (source, digest, is_new) VALUES ($1, $2, 1)
+                       ON CONFLICT (source) DO UPDATE SET digest = $2, is_new = 1 WHERE cookie_files.digest <> $2";
             if tx.execute(sql, &values![source, &file.digest])? == 1 {
                 tx.execute("DELETE FROM cookies WHERE source = $1", &values![source])?;
                 for (site, cookies) in &file.by_site {
@@ -26,6 +26,16 @@ impl Store {
             }
             Ok(())
         })
+    }
+
+    /// Whether the source's cookie file has changed since [`Self::mark_cookies_as_known`].
+    pub fn has_new_cookies(&mut self, source: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM cookie_files WHERE source = $1 AND is_new = 1";
+        self.read(|tx| Ok(tx.row(sql, &values![source])?.is_some()))
+    }
+
+    pub fn mark_cookies_as_known(&mut self, source: &str) -> Result<()> {
+        self.write(|tx| tx.execute("UPDATE cookie_files SET is_new = 0 WHERE source = $1", &values![source]).map(drop))
     }
 }
 

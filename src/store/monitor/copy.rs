@@ -25,7 +25,7 @@ pub fn copy_baseline(
     let sql = "SELECT max(id) FROM jobs WHERE source <> $1 AND cycle IS NOT NULL GROUP BY source ORDER BY 1 DESC";
     for latest in tx.rows(sql, &values![job.name.as_str()], Row::take::<JobId>)? {
         let other = Job::load(tx, latest)?;
-        let first_seed = |job: &Job| job.source.seeds().next().map(|seed| seed.identity());
+        let first_seed = |job: &Job| job.source.first_seed().map(|seed| seed.identity());
         if first_seed(&other) != first_seed(job) || other.source.extraction_stamp() != job.source.extraction_stamp() {
             continue;
         }

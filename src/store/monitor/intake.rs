@@ -108,6 +108,7 @@ fn occurrence(request: &Request, page: &Page, record: &Record) -> Result<ItemOcc
         record: Some(record.key),
         row: record.row,
         is_hidden: record.is_hidden,
+        carried: request.data.carry_order(),
     })
 }
 

@@ -6,6 +6,7 @@ use crate::model::request::RequestState;
 use crate::model::time::Timestamp;
 use crate::model::{JobId, RequestId};
 use crate::store::db::{BATCH_SIZE, Result, Row, Store, let_others_write, values};
+use crate::store::frontier::logins;
 use crate::store::frontier::requeue::RequestBatch;
 use crate::store::job::history;
 use crate::store::job::transaction::JobTransaction;
@@ -42,6 +43,7 @@ impl Store {
                 }
                 if is_retried && total == 0 {
                     history::record(tx, job, EventKind::Ordered, "retried")?;
+                    logins::forget_failures(tx, &job_tx.job.name)?;
                 }
                 evidence::sweep(tx, &mut job_tx)?;
                 for queue in close_job(tx, job_tx)?.into_keys() {

@@ -48,6 +48,7 @@ impl<'a> SourceEdit<'a> {
             || self.adds_starts
             || self.changes_rules
             || self.changes_robots()
+            || self.changes_credentials()
             || self.changes_limits()
             || self.wants_more_of_each_page()
     }
@@ -82,10 +83,15 @@ impl<'a> SourceEdit<'a> {
                 new.fetch.max_body > old.fetch.max_body || download_limit(new) > download_limit(old)
             }
             RequestState::Dead(Reason::TooComplex) => new.fetch.max_body > old.fetch.max_body,
+            RequestState::Dead(Reason::LoginRequired | Reason::Forbidden) => self.changes_credentials(),
             RequestState::Dead(Reason::Tls) => new.fetch.certificates != old.fetch.certificates,
             RequestState::Dead(Reason::PrivateAddress) => new.fetch.allow_private && !old.fetch.allow_private,
             _ => false,
         }
+    }
+
+    fn changes_credentials(&self) -> bool {
+        self.old.login != self.new.login || self.old.fetch.headers != self.new.fetch.headers
     }
 
     fn changes_limits(&self) -> bool {
@@ -96,12 +102,13 @@ impl<'a> SourceEdit<'a> {
             || old.fetch.allow_private != new.fetch.allow_private
     }
 
-    /// Whether pages must now be archived or rendered, which those fetched so far were not.
+    /// Whether pages must now be archived, rendered or read signed in, which those fetched so far were not.
     fn wants_more_of_each_page(&self) -> bool {
         let Self { old, new, .. } = self;
         new.archive.is_some() && old.archive.is_none()
             || new.wants_requisites() && !old.wants_requisites()
             || new.fetch.browser && !old.fetch.browser
+            || new.login.is_some() && old.login.is_none()
     }
 
     fn admits_other_urls(&self) -> bool {

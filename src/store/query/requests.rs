@@ -68,6 +68,7 @@ pub struct RequestHistory {
     /// The attempts that have failed.
     pub attempts: Vec<AttemptView>,
     pub has_evidence: bool,
+    pub has_screenshot: bool,
 }
 
 impl Store {
@@ -134,8 +135,11 @@ fn request_history(tx: &mut Tx<'_>, job: JobId, request: RequestView) -> Result<
         Ok(AttemptView { at: row.take()?, reason: row.take()?, http_status: row.take()?, error: row.take()? })
     };
     let attempts = tx.rows(sql, &values![request.id], read)?;
-    let evidence = tx.row("SELECT 1 FROM evidence WHERE job_id = $1 AND request_id = $2", &values![job, request.id])?;
-    Ok(RequestHistory { has_evidence: evidence.is_some() && request.reason.is_some(), request, attempts })
+    let sql = "SELECT count(*), count(screenshot) FROM evidence WHERE job_id = $1 AND request_id = $2";
+    let mut counts = tx.one(sql, &values![job, request.id])?;
+    let has_evidence = counts.take::<bool>()? && request.reason.is_some();
+    let has_screenshot = counts.take::<bool>()? && has_evidence;
+    Ok(RequestHistory { request, attempts, has_evidence, has_screenshot })
 }
 
 /// Reads requests, once for each row of parameters. `clause` continues a `WHERE` in which `$1` is the job.

@@ -10,9 +10,15 @@ const MAX_PER_JOB: u64 = 50;
 impl Store {
     pub fn evidence(&mut self, job: JobId, request: RequestId) -> Result<Option<Evidence>> {
         self.read(|tx| {
-            let sql = "SELECT url, rule, body, is_cut FROM evidence WHERE job_id = $1 AND request_id = $2";
+            let sql = "SELECT url, rule, body, is_cut, screenshot FROM evidence WHERE job_id = $1 AND request_id = $2";
             let read = |row: &mut Row| {
-                Ok(Evidence { url: row.take()?, rule: row.take()?, body: row.take()?, is_cut: row.take()? })
+                Ok(Evidence {
+                    url: row.take()?,
+                    rule: row.take()?,
+                    body: row.take()?,
+                    is_cut: row.take()?,
+                    screenshot: row.take()?,
+                })
             };
             Ok(tx.rows(sql, &values![job, request], read)?.pop())
         })
@@ -26,13 +32,22 @@ pub fn keep(
     request: RequestId,
     evidence: &Evidence,
 ) -> Result<(), DbError> {
-    let Evidence { url, rule, body, is_cut } = evidence;
-    let row = values![job_tx.job.id, request, url.as_str(), rule.as_deref(), Value::Blob(body.into()), *is_cut];
+    let Evidence { url, rule, body, is_cut, screenshot } = evidence;
+    let row = values![
+        job_tx.job.id,
+        request,
+        url.as_str(),
+        rule.as_deref(),
+        Value::Blob(body.into()),
+        *is_cut,
+        screenshot.as_deref()
+    ];
     let kept = &mut job_tx.job.stats.evidence;
     *kept = kept.saturating_sub(tx.execute("DELETE FROM evidence WHERE job_id = $1 AND request_id = $2", &row[..2])?);
     if *kept < MAX_PER_JOB {
         *kept += tx.execute(
-            "INSERT INTO evidence (job_id, request_id, url, rule, body, is_cut) VALUES ($1, $2, $3, $4, $5, $6)",
+            "INSERT INTO evidence (job_id, request_id, url, rule, body, is_cut, screenshot)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)",
             &row,
         )?;
     }

@@ -7,7 +7,7 @@ use super::withdraw::Withdrawn;
 use crate::model::diff::with_detail;
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request::{Page, Record, Request};
-use crate::model::request_data::{NewRequest, RequestMeta};
+use crate::model::request_data::{CarryOrder, NewRequest, RequestData, RequestMeta};
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
@@ -26,9 +26,9 @@ pub struct Completed {
 /// The records whose detail page need not be fetched, by their request and their key.
 pub type CompletedRecords = foldhash::HashMap<(RequestId, Fingerprint), Completed>;
 
-/// Decides between two records with one key. The lesser stays: that of the earliest start URL, and then of the earliest
-/// page.
-type Precedence = (i64, RequestId);
+/// Decides between two records with one key. The lesser stays: that of the earliest start URL, then by what was carried
+/// to it, and then that of the earliest page.
+type Precedence = (i64, CarryOrder, i64, RequestId);
 
 /// A record that a page of this commit offers.
 struct Candidate<'a> {
@@ -45,6 +45,7 @@ struct Candidate<'a> {
 /// The record that has a key so far.
 struct KeyOwner {
     rank: i64,
+    carried: CarryOrder,
     page: PageRef,
     url: String,
     content: Option<Fingerprint>,
@@ -55,6 +56,11 @@ struct KeyOwner {
 /// Orders requests by their start URL, and then by depth.
 pub fn rank(request: &Request) -> i64 {
     i64::from(RequestMeta::start_of(request.meta.as_deref())) << 32 | i64::from(request.depth)
+}
+
+/// The index of the start URL in a [`rank`].
+pub fn start_in(rank: i64) -> i64 {
+    rank >> 32
 }
 
 pub fn page_ref(request: &Request, page: &Page) -> PageRef {
@@ -68,7 +74,8 @@ impl<'a> Candidate<'a> {
     }
 
     fn precedence(&self) -> Precedence {
-        (rank(self.request), self.request.id)
+        let rank = rank(self.request);
+        (start_in(rank), self.request.data.carry_order(), rank, self.request.id)
     }
 
     fn awaits(&self) -> Option<Fingerprint> {
@@ -78,6 +85,7 @@ impl<'a> Candidate<'a> {
     fn as_owner(&self) -> KeyOwner {
         KeyOwner {
             rank: rank(self.request),
+            carried: self.request.data.carry_order(),
             page: page_ref(self.request, self.page),
             url: self.page.url.to_string(),
             content: self.record.content,
@@ -91,12 +99,17 @@ impl KeyOwner {
         let key = row.take()?;
         let owner = Self {
             rank: row.take()?,
+            carried: CarryOrder::Nothing,
             page: PageRef { request: row.take()?, landing: row.take()? },
             url: row.take()?,
             content: row.take()?,
             is_whole: Some(row.take()?),
         };
         Ok((key, owner))
+    }
+
+    fn precedence(&self) -> Precedence {
+        (start_in(self.rank), self.carried.clone(), self.rank, self.page.request)
     }
 
     /// What is lost when this record gives way to `winner`.
@@ -230,19 +243,24 @@ fn resolve_collisions<'a>(
     let job = job_tx.job.id;
     let found = tx.bulk(Bulk::FindRecords, candidates.iter().map(|candidate| values![job, &candidate.record.key]))?;
     let mut owners: HashMap<_, _> = found.read(KeyOwner::read)?.into_iter().collect();
+    if job_tx.job.source.may_carry() {
+        load_carried(tx, job, owners.values_mut().collect())?;
+    }
     let mut kept = Vec::new();
     let mut displaced = Vec::new();
     let mut losses = Vec::new();
-    candidates.sort_by_key(Candidate::precedence);
+    candidates.sort_by_cached_key(Candidate::precedence);
     for candidate in candidates {
         let key = candidate.record.key;
         let challenger = candidate.as_owner();
         if let Some(owner) = owners.get(&key) {
             // Two requests have led to one page, and that loses nothing.
-            if owner.url == challenger.url && candidate.request.data.payload.is_none() {
+            let data = &candidate.request.data;
+            let is_same_page = owner.url == challenger.url && data.payload.is_none() && data.clicks.is_none();
+            if is_same_page && owner.carried == challenger.carried {
                 continue;
             }
-            if (owner.rank, owner.page.request) <= candidate.precedence() {
+            if owner.precedence() <= candidate.precedence() {
                 losses.push(challenger.loss_to(owner, key));
                 continue;
             }
@@ -256,6 +274,16 @@ fn resolve_collisions<'a>(
     tx.send("DELETE FROM records WHERE job_id = $1 AND key = $2", displaced)?;
     omissions::add(tx, &mut job_tx.job, losses.iter().map(|(page, omission)| (*page, omission)))?;
     Ok(kept)
+}
+
+/// Looks up what was carried to the pages of these stored records.
+fn load_carried(tx: &mut Tx<'_>, job: JobId, owners: Vec<&mut KeyOwner>) -> Result<(), DbError> {
+    let sql = "SELECT brief FROM requests WHERE job_id = $1 AND id = $2";
+    let found = tx.each(sql, owners.iter().map(|owner| values![job, owner.page.request]))?;
+    for (owner, found) in owners.into_iter().zip(found) {
+        owner.carried = found.value::<RequestData>()?.unwrap_or_default().carry_order();
+    }
+    Ok(())
 }
 
 /// Completes the partial records that wait for these details, where both are now stored.

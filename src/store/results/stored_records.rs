@@ -1,7 +1,11 @@
 //! Reading a job's whole records.
 
-use crate::model::JobId;
+use crate::model::failure::Reason;
+use crate::model::mask::mask_keys;
+use crate::model::request::RedirectChain;
+use crate::model::request_data::RequestData;
 use crate::model::time::Timestamp;
+use crate::model::{JobId, RequestId};
 use crate::store::db::{Cursor, DbError, PAGE_SIZE, Result, Row, Store, Tx, paged, values};
 use crate::store::job::row::Job;
 
@@ -26,6 +30,47 @@ impl Store {
             Ok(page.into_iter().map(|(_, record)| record).collect())
         })
     }
+
+    /// The job's records, and then a row for each dead list entry: its kept columns, and its error in `error_field`.
+    pub fn records_and_dead_entries(
+        &mut self,
+        job: JobId,
+        error_field: &'static str,
+    ) -> impl Iterator<Item = Result<StoredRecord>> {
+        let mut after = Cursor::default();
+        let mut last_dead = RequestId(0);
+        paged(move || {
+            let records = self.read(|tx| records_after(tx, job, after, PAGE_SIZE))?;
+            if let Some((last, _)) = records.last() {
+                after = *last;
+                return Ok(records.into_iter().map(|(_, record)| record).collect());
+            }
+            let dead = self.read(|tx| dead_entries_after(tx, job, last_dead, error_field))?;
+            last_dead = dead.last().map_or(last_dead, |(last, _)| *last);
+            Ok(dead.into_iter().map(|(_, record)| record).collect())
+        })
+    }
+}
+
+/// The dead list entries. One that has been redirected to another origin has died there, and goes by its first URL.
+fn dead_entries_after(
+    tx: &mut Tx<'_>,
+    job: JobId,
+    after: RequestId,
+    error_field: &str,
+) -> Result<Vec<(RequestId, StoredRecord)>, DbError> {
+    let sql = "SELECT id, url, chain, brief, updated_at, reason, detail FROM requests
+               WHERE job_id = $1 AND id > $2 AND status = 'dead' AND demand = 'listed' ORDER BY id LIMIT $3";
+    tx.rows(sql, &values![job, after, PAGE_SIZE], |row| {
+        let id = row.take()?;
+        let own_url = row.take()?;
+        let url = row.take::<RedirectChain>()?.0.first().map_or(own_url, ToString::to_string);
+        let mut fields = row.take::<RequestData>()?.columns.clone();
+        let fetched_at = row.take()?;
+        let error = format!("{}: {}", row.take::<Reason>()?, row.take::<Option<String>>()?.unwrap_or_default());
+        fields.insert(error_field.into(), mask_keys(&error).into());
+        Ok((id, StoredRecord { url, rule: None, fetched_at, fields: serde_json::to_string(&fields)?, seen: None }))
+    })
 }
 
 pub fn records_after(

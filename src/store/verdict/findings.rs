@@ -9,8 +9,8 @@ use crate::model::omission::OmissionReason;
 use crate::model::request::RequestState;
 use crate::model::request_data::RequestMeta;
 use crate::model::trend::Trend;
-use crate::model::verdict::{Example, FailedCheck, Finding, JobResults, Omitted, StopReason};
-use crate::source::Rule;
+use crate::model::verdict::{Example, FailedCheck, Finding, JobResults, Omitted, RangeResult, StopReason};
+use crate::source::{Rule, UrlRange};
 use crate::store::db::{DbError, Result, Row, Tx, values};
 use crate::store::job::row::Job;
 use crate::store::results::omissions;
@@ -36,6 +36,7 @@ pub fn findings(tx: &mut Tx<'_>, job: &Job, halt: Option<StopReason>) -> Result<
         records,
         omitted: omitted(tx, job)?,
         sitemap_entries: sitemap_entries(tx, job)?,
+        ranges: ranges(tx, job)?,
         trend,
         halt,
         is_submitted: job.is_submitted,
@@ -64,6 +65,25 @@ fn sitemap_entries(tx: &mut Tx<'_>, job: &Job) -> Result<(u64, u64), DbError> {
                AND (reason = 'not_found' OR status = 'succeeded' AND final_url IS NULL)";
     let mut row = tx.one(sql, &values![job.id])?;
     Ok((row.take()?, row.take()?))
+}
+
+fn ranges(tx: &mut Tx<'_>, job: &Job) -> Result<Vec<RangeResult>, DbError> {
+    let unread = |range: &UrlRange| RangeResult { description: range.to_string(), found: 0, missing: 0 };
+    let mut results: Vec<_> = job.source.ranges.iter().map(unread).collect();
+    if results.is_empty() {
+        return Ok(results);
+    }
+    let sql = "SELECT place, count(*), count(reason) FROM requests WHERE job_id = $1 AND demand = 'listed'
+               AND place IS NOT NULL AND (reason = 'not_found' OR status = 'succeeded' AND final_url IS NULL)
+               GROUP BY place";
+    let read = |row: &mut Row| Ok((row.take::<Arc<RequestMeta>>()?, row.take::<u64>()?, row.take::<u64>()?));
+    for (meta, all, missing) in tx.rows(sql, &values![job.id], read)? {
+        // After an edit of the ranges, a request may name one that is gone.
+        let Some(result) = meta.range.and_then(|index| results.get_mut(index)) else { continue };
+        result.found += all - missing;
+        result.missing += missing;
+    }
+    Ok(results)
 }
 
 fn read_example(row: &mut Row) -> Result<Example, DbError> {

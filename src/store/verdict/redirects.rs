@@ -6,6 +6,7 @@ use crate::model::JobId;
 use crate::model::clue::{Clue, RedirectStats, RedirectTarget};
 use crate::model::failure::Reason;
 use crate::model::request::{RequestKind, RequestState};
+use crate::model::request_data::RequestMeta;
 use crate::model::text::clip;
 use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::store::db::{DbError, Result, Tx, values};
@@ -104,8 +105,8 @@ fn reject(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, wrong: &[WrongRedirect<'
     let mut requests = RequestRows::load(tx, job_tx.job.id, identities.chain(landings.iter().copied()))?;
     for WrongRedirect { stored, landing, fault, .. } in wrong {
         let Some(row) = requests.get(stored.identity) else { continue };
-        // Sitemaps lag behind their sites.
-        row.state = if row.kind == RequestKind::Mapped {
+        // Sitemaps lag behind their sites, and ranges have gaps.
+        row.state = if row.kind == RequestKind::Mapped || RequestMeta::is_in_a_range(row.meta.as_deref()) {
             RequestState::Skipped(Reason::NotFound)
         } else {
             RequestState::Dead(Reason::NoRule)

@@ -19,7 +19,6 @@ use crate::model::request::RequestKind;
 use crate::model::request_data::{NewRequest, Object, RequestDataFields};
 use crate::model::scope::Sites;
 use crate::model::text::hide_credentials;
-use crate::model::url::CanonicalUrl;
 use crate::parse::json::{describe_error, quote_big_integers};
 use crate::source::Source;
 use crate::store::{LostCursor, Seeds, Store, Submitted};
@@ -74,7 +73,7 @@ pub async fn submit(State(app): Shared, Path(name): Path<String>, body: Bytes) -
         }
         let accepted = urls.len() as u64;
         // Mark hosts that the source does not name, or whoever can post could have its headers sent to their own.
-        let is_unnamed = source.scope.include.is_empty() && source.seeds().next().is_none();
+        let is_unnamed = source.scope.include.is_empty() && !source.has_seeds();
         let Submitted { job, added } =
             store.submit(&name, &source, &Seeds { any_public: any_public(&urls), is_unnamed, urls, stamp: None })?;
         if added > 0 {
@@ -115,7 +114,7 @@ fn describe_bad_entry(entries: &[Value]) -> String {
 
 /// Turns a posted URL and its data into a request, or says why it is rejected.
 fn seed(text: &str, data: Value, source: &Source, homes: &Sites) -> std::result::Result<NewRequest, String> {
-    let url = CanonicalUrl::seed(text.trim(), &source.scope.strip_params).map_err(|error| error.to_string())?;
+    let url = source.read_seed(text.trim()).map_err(|error| error.to_string())?;
     source.scope.admits_submission(homes, &url).map_err(|rejection| rejection.to_string())?;
     if data.to_string().len() > MAX_DATA_BYTES {
         return Err("its `data` is over 64 KiB".into());

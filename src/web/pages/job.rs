@@ -1,6 +1,7 @@
 //! The pages of one job.
 
 use axum::extract::{Path, State};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use strum::VariantNames;
 
@@ -87,7 +88,8 @@ pub async fn url(State(app): Shared, viewer: Viewer, Path((id, url)): Path<(Stri
             let text = charset::decode(&evidence.body, Hints::default()).0;
             let text = job.settings.own_keys().mask_echoes(&text);
             let is_cut = evidence.is_cut || text.chars().nth(EVIDENCE_CHARS).is_some();
-            json!({ "text": clip(&text, EVIDENCE_CHARS), "rule": evidence.rule, "is_cut": is_cut })
+            let screenshot = evidence.screenshot.map(|png| BASE64_STANDARD.encode(png));
+            json!({ "text": clip(&text, EVIDENCE_CHARS), "rule": evidence.rule, "is_cut": is_cut, "screenshot": screenshot })
         });
         let data = (!history.request.data.is_empty()).then(|| json!(history.request.data).to_string());
         let exact_pattern = format!("^{}$", regex::escape(&mask_keys(&history.request.url)));

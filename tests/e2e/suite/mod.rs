@@ -3,6 +3,7 @@
 mod api;
 mod archives;
 mod attention;
+mod catalogues;
 mod commands;
 mod crash;
 mod cycles;
@@ -23,6 +24,7 @@ mod retries;
 mod robots;
 mod rules;
 mod sharing;
+mod sign_in;
 mod sitemaps;
 mod traps;
 mod upkeep;

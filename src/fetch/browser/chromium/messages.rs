@@ -28,10 +28,12 @@ pub fn cookie(described: &Value) -> Option<(Url, Cookie)> {
     Some((url, cookie))
 }
 
-/// Reads a paused request. Returns `None` for a kind that is never sent, such as a frame, a beacon or an event stream.
-pub fn subrequest(paused: &Value) -> Option<Subrequest> {
+/// Reads a paused request. Returns `None` for a kind that is never sent, such as a beacon or an event stream.
+pub fn subrequest(paused: &Value, is_main_frame: bool) -> Option<Subrequest> {
     let request = &paused["request"];
     let kind = match paused["resourceType"].as_str()? {
+        "Document" if is_main_frame => SubrequestKind::Navigation,
+        "Document" => SubrequestKind::Frame,
         "Script" => SubrequestKind::Script,
         "XHR" | "Fetch" | "Preflight" | "Other" => SubrequestKind::Data,
         "Stylesheet" => SubrequestKind::Style,
@@ -73,7 +75,7 @@ pub fn describe_unsent(paused: &Value, is_navigation: bool) -> Option<String> {
     let url = clip(request["url"].as_str()?, 200);
     let is_for_data = matches!(paused["resourceType"].as_str()?, "XHR" | "Fetch" | "EventSource");
     if is_navigation {
-        Some(format!("it tries to submit a form to {url}, which holdfast does not allow"))
+        Some(format!("it tries to submit a form to {url}, which holdfast allows only in a step of `actions`"))
     } else if is_for_data && (request["headers"]["Accept"] == "text/event-stream" || request["hasPostData"] == true) {
         Some(format!("it tries to open a stream to {url}, which holdfast does not allow"))
     } else {

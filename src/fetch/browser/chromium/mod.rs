@@ -1,15 +1,24 @@
 //! Drives one job's Chromium.
 //!
-//! [`Browser`] starts the process for the first page, and limits how many tabs are open. Each page gets a tab of its
-//! own (`tab`), which is driven by the debugging protocol (`protocol`) until `readiness` and `scrolling` say that it is
-//! complete. If the browser dies or hangs, the page is rendered once more.
+//! [`Browser`] starts the `process` for the first page, and limits how many tabs are open. Each page gets a `tab` of
+//! its own, which is driven by the debugging `protocol`. `render` lists what is done there: the `page` is loaded, its
+//! `steps` are taken, and its markup is read, while its `requests` are answered. `readiness`, `scrolling` and
+//! `collector` are the pure decisions in that. If the browser dies or hangs, the page is rendered once more.
 
+mod collector;
 mod error;
+mod input;
 mod messages;
+mod page;
+mod parked;
 mod process;
+mod profile;
 mod protocol;
 mod readiness;
+mod render;
+mod requests;
 mod scrolling;
+mod steps;
 mod tab;
 
 use std::path::{Path, PathBuf};
@@ -18,8 +27,10 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, Semaphore};
 
 use self::error::RenderError;
+use self::parked::ParkedTabs;
 use self::process::Chromium;
-use super::interface::{Network, RenderRequest, Rendering};
+use self::render::OpenTab;
+use super::interface::{ClickedPage, Network, RenderRequest, Rendering};
 use crate::model::failure::{Failure, Reason};
 use crate::source::Fetch;
 
@@ -40,6 +51,7 @@ const PAGES_PER_BROWSER: u32 = 500;
 pub struct Browser {
     program: PathBuf,
     tabs: Semaphore,
+    parked: ParkedTabs,
     /// The current process, and the number of pages that it has been given.
     running: Mutex<Option<(Arc<Chromium>, u32)>>,
 }
@@ -65,7 +77,12 @@ impl Browser {
                 format!("no Chromium is on the PATH; {remedy} in {PROGRAM_VARIABLE}")
             })?,
         };
-        Ok(Self { program, tabs: Semaphore::new(settings.tabs), running: Mutex::default() })
+        Ok(Self {
+            program,
+            tabs: Semaphore::new(settings.tabs),
+            parked: ParkedTabs::default(),
+            running: Mutex::default(),
+        })
     }
 
     /// Starts and stops Chromium, to check that it can run here. This blocks.
@@ -75,21 +92,43 @@ impl Browser {
         runtime.block_on(async { Chromium::start(&self.program).await.map(drop) })
     }
 
+    /// Whether a tab is open at the page before this one, so that it can be rendered without a document.
+    pub fn has_tab_for(&self, page: ClickedPage) -> bool {
+        self.parked.has(page)
+    }
+
     /// Renders a page. Its time limit starts once it has a tab.
-    pub async fn render(&self, assignment: &RenderRequest<'_>, network: &impl Network) -> Result<Rendering, Failure> {
+    pub async fn render(&self, request: &RenderRequest<'_>, network: &impl Network) -> Result<Rendering, Failure> {
         let _tab = self.tabs.acquire().await;
-        let attempt = || async { Box::pin(tab::render(&*self.chromium().await?, assignment, network)).await };
+        let attempt = || Box::pin(self.render_once(request, network));
         let result = match attempt().await {
-            Err(RenderError::Broken(why)) => {
-                tracing::warn!(topic = "browser", "{}: {why}; rendering it again", assignment.url);
+            Err(RenderError::Broken(why)) if request.document.is_some() => {
+                tracing::warn!(topic = "browser", "{}: {why}; rendering it again", request.url);
                 attempt().await
             }
             result => result,
         };
         result.map_err(|error| match error {
             RenderError::Broken(why) => Failure::new(Reason::BrowserFailed, why),
+            RenderError::Unresponsive => Failure::new(Reason::BrowserFailed, "the browser gave no answer in time"),
             RenderError::Page(failure) => failure,
         })
+    }
+
+    async fn render_once(&self, request: &RenderRequest<'_>, network: &impl Network) -> Result<Rendering, RenderError> {
+        let parked = request.paging.and_then(|paging| self.parked.take(paging.page));
+        let mut tab = match parked {
+            _ if request.document.is_some() => OpenTab::new(self.chromium().await?, request.time).await?,
+            Some(tab) => tab,
+            None => return Err(RenderError::Broken("the tab of the page before has been closed".into())),
+        };
+        let rendering = tab.render(request, network).await?;
+        if let Some(paging) = request.paging
+            && tab.leads_on
+        {
+            self.parked.park(paging.page, tab);
+        }
+        Ok(rendering)
     }
 
     /// Returns the process to render one more page in, starting a new one if need be.

@@ -10,6 +10,7 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};
 
+use super::profile::Profile;
 use super::protocol::Connection;
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
@@ -56,6 +57,7 @@ pub struct Chromium {
     /// The process. It is not waited for until this is dropped, so its id cannot be reused before it is killed.
     child: Child,
     _cleanup: Child,
+    _profile: Profile,
     /// The line of its stderr that best explains a failure to start.
     last_error: Arc<Mutex<String>>,
 }
@@ -77,27 +79,29 @@ impl Chromium {
     }
 
     fn spawn(program: &Path) -> std::io::Result<Self> {
-        let profile = tempfile::Builder::new().prefix("holdfast-browser-").tempdir()?;
+        let profile = Profile::create()?;
         let mut command = shell(LAUNCH_SCRIPT)?;
         command.arg(program).args(FLAGS).arg(format!("--user-data-dir={}", profile.path().display()));
         if crate::os::is_root() {
             command.arg("--no-sandbox");
         }
-        command.env("HOME", profile.path());
         // Chromium makes a socket in TMPDIR, and a socket's path may not be long.
-        if profile.path().as_os_str().len() <= 60 {
-            command.env("TMPDIR", profile.path());
-        }
+        command.env("HOME", profile.path()).current_dir(profile.path()).env("TMPDIR", ".");
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
         let id = child.id().ok_or(std::io::ErrorKind::BrokenPipe)?;
         let commands = child.stdin.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
         let replies = child.stdout.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
         let stderr = child.stderr.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
         let cleanup = shell(CLEANUP_SCRIPT)?.arg(id.to_string()).arg(profile.path()).spawn()?;
-        drop(profile.keep());
         let last_error = Arc::new(Mutex::new("it exited without an error message".into()));
         tokio::spawn(read_stderr(stderr, last_error.clone()));
-        Ok(Self { connection: Connection::new(commands, replies), child, _cleanup: cleanup, last_error })
+        Ok(Self {
+            connection: Connection::new(commands, replies),
+            child,
+            _cleanup: cleanup,
+            _profile: profile,
+            last_error,
+        })
     }
 
     pub fn has_ended(&self) -> bool {

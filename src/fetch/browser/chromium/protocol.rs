@@ -38,6 +38,10 @@ pub struct Event {
 pub enum CallError {
     #[error("the browser has died")]
     Closed,
+    #[error("the browser gave no answer in time")]
+    Timeout,
+    #[error("the browser could not read the page: {0}")]
+    Threw(String),
     #[error("the browser has refused {0}: {1}")]
     Refused(&'static str, String),
 }
@@ -122,10 +126,7 @@ async fn dispatch(replies: ChildStdout, routes: Arc<Mutex<Option<Routes>>>) {
             return;
         }
         let Some(routes) = &mut *guard else { return };
-        // Half a surrogate pair in a page's text makes a message unreadable. Its caller will time out.
-        let Ok(Message { id, result, error, session_id, method, params }) = serde_json::from_slice(&bytes) else {
-            continue;
-        };
+        let Some(Message { id, result, error, session_id, method, params }) = parse_message(&bytes) else { continue };
         if let Some(id) = id {
             let Some(waiter) = routes.replies.remove(&id) else { continue };
             let reply = match error {
@@ -139,4 +140,11 @@ async fn dispatch(replies: ChildStdout, routes: Arc<Mutex<Option<Routes>>>) {
             routes.sessions.remove(&session_id);
         }
     }
+}
+
+/// Reads a message. Chromium passes on a page's invalid UTF-8 and its halves of surrogate pairs, which JSON forbids.
+fn parse_message(bytes: &[u8]) -> Option<Message> {
+    let repaired = || serde_json::from_value(crate::parse::json::whole(&String::from_utf8_lossy(bytes))?);
+    let message = serde_json::from_slice(bytes).or_else(|_| repaired());
+    message.inspect_err(|error| tracing::debug!("cannot read a message from the browser: {error}")).ok()
 }

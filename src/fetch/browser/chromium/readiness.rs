@@ -18,6 +18,7 @@ pub struct PageState {
     pub is_parsed: bool,
     pub is_loaded: bool,
     /// Whether an awaited selector matches. It is `None` if there are none.
+    #[serde(skip)]
     pub has_awaited: Option<bool>,
     /// How many times the document has changed so far.
     pub changes: u64,

@@ -2,29 +2,40 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
-
 use super::readiness::QUIET;
-use crate::model::failure::{Failure, Reason};
 
 /// How many batches of items a page may load if it also has a next page. Further batches are the next pages' items.
 const MAX_BATCHES_PER_PAGE: u32 = 3;
 
-/// The result of scrolling down once, as page.js reports it.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Step {
+/// The state of a page after it has been scrolled down once.
+#[derive(Clone, Copy, Debug)]
+pub struct ScrollStep {
     pub has_moved: bool,
-    pub items: u64,
-    /// The items that were at its top have been taken out of the page.
-    pub has_dropped_items: bool,
+    /// How much it has shown so far, by any measure that grows when more comes.
+    pub amount: usize,
+    /// Whether it is waiting for data.
+    pub is_loading: bool,
+    /// Whether items have left it.
+    pub is_virtual: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScrollState {
+    Going,
+    Ended,
+    /// More was still coming when the time was up.
+    OutOfTime,
 }
 
 pub struct Scrolling {
-    time: Duration,
-    has_next: bool,
-    /// The number of items at the last step. It is `None` until the page has moved.
-    items: Option<u64>,
+    limit: Duration,
+    /// How long it must be still to have ended.
+    quiet: Duration,
+    /// How long it may wait for data without anything coming.
+    max_wait: Duration,
+    max_batches: u32,
+    /// The amount at the last step. It is `None` until a page that need not be scrollable has moved.
+    amount: Option<usize>,
     batches: u32,
     /// When it last moved or gained items.
     advanced_at: Duration,
@@ -33,40 +44,52 @@ pub struct Scrolling {
 }
 
 impl Scrolling {
-    pub fn within(time: Duration, has_next: bool) -> Self {
-        Self { time, has_next, items: None, batches: 1, advanced_at: Duration::ZERO, busy_at: Duration::ZERO }
+    /// For a listing that nobody has asked to be scrolled. Most load nothing more, so little time is spent on it.
+    pub fn automatic(time: Duration, has_next: bool) -> Self {
+        Self {
+            limit: time,
+            quiet: QUIET,
+            max_wait: time / 3,
+            max_batches: if has_next { MAX_BATCHES_PER_PAGE } else { u32::MAX },
+            amount: None,
+            batches: 1,
+            advanced_at: Duration::ZERO,
+            busy_at: Duration::ZERO,
+        }
     }
 
-    /// Whether the listing has reached its end. `now` counts from the first step.
-    pub fn is_done(&mut self, step: Step, is_loading: bool, now: Duration) -> Result<bool, Failure> {
-        let fail = |what: &str| {
-            let remedy = "give a rule with `format = \"json\"` the URL that it loads them from, or exclude that URL";
-            Err(Failure::new(Reason::CheckFailed, format!("{what}; {remedy}")))
-        };
-        if step.has_dropped_items {
-            return fail("it keeps only the items that are in view");
+    /// For a `scroll` step.
+    pub fn on_request(time: Duration, limit: Duration, quiet: Duration) -> Self {
+        Self { limit, quiet, max_wait: time.max(quiet), amount: Some(0), ..Self::automatic(time, false) }
+    }
+
+    /// Takes the result of a step. `now` counts from the first.
+    pub fn advance(&mut self, step: ScrollStep, now: Duration) -> ScrollState {
+        if self.amount.is_none() && !step.has_moved {
+            return ScrollState::Ended;
         }
-        if self.items.is_none() && !step.has_moved {
-            return Ok(true);
-        }
-        let has_grown = self.items.replace(step.items).is_some_and(|before| step.items > before);
-        if has_grown {
+        let has_grown = self.amount.is_some_and(|before| step.amount > before);
+        self.amount = self.amount.max(Some(step.amount));
+        // A virtual list shows more with each step, and that is no new batch.
+        if has_grown && !step.is_virtual {
             self.batches += 1;
         }
         if step.has_moved || has_grown {
             self.advanced_at = now;
         }
-        if step.has_moved || has_grown || is_loading {
+        if step.has_moved || has_grown || step.is_loading {
             self.busy_at = now;
         }
         // A page that polls is never quiet.
-        let has_ended = now >= self.busy_at + QUIET || now >= self.advanced_at + self.time / 3;
-        if has_ended || self.has_next && self.batches > MAX_BATCHES_PER_PAGE {
-            Ok(true)
-        } else if now >= self.time {
-            fail("it was still loading items as it was scrolled; unless the list is endless, raise --timeout")
+        if now >= self.busy_at + self.quiet
+            || now >= self.advanced_at + self.max_wait
+            || self.batches > self.max_batches
+        {
+            ScrollState::Ended
+        } else if now >= self.limit {
+            ScrollState::OutOfTime
         } else {
-            Ok(false)
+            ScrollState::Going
         }
     }
 }
@@ -76,16 +99,15 @@ mod tests {
     use super::*;
 
     /// The tenth of a second at which a page with 30 s is taken, given whether it moves, its items and whether it loads.
-    fn taken_at(has_next: bool, page: impl Fn(u64) -> (bool, u64, bool)) -> Result<u64, Reason> {
-        let mut scrolling = Scrolling::within(Duration::from_secs(30), has_next);
-        for tick in 0..1000 {
-            let (has_moved, items, is_loading) = page(tick);
-            let step = Step { has_moved, items, has_dropped_items: false };
-            if scrolling
-                .is_done(step, is_loading, Duration::from_millis(100 * tick))
-                .map_err(|failure| failure.reason)?
-            {
-                return Ok(tick);
+    fn taken_at(has_next: bool, page: impl Fn(usize) -> (bool, usize, bool)) -> Option<u16> {
+        let mut scrolling = Scrolling::automatic(Duration::from_secs(30), has_next);
+        for tick in 0..1000_u16 {
+            let (has_moved, amount, is_loading) = page(tick.into());
+            let step = ScrollStep { has_moved, amount, is_loading, is_virtual: false };
+            match scrolling.advance(step, Duration::from_millis(100) * tick.into()) {
+                ScrollState::Going => {}
+                ScrollState::Ended => return Some(tick),
+                ScrollState::OutOfTime => return None,
             }
         }
         panic!("it is never taken");
@@ -93,15 +115,15 @@ mod tests {
 
     #[test]
     fn a_listing_is_scrolled_until_nothing_more_comes() {
-        assert_eq!(taken_at(false, |_| (false, 5, false)), Ok(0));
-        assert_eq!(taken_at(false, |tick| (tick <= 3, 50, false)), Ok(8));
-        assert_eq!(taken_at(false, |tick| (tick == 0, if tick < 20 { 10 } else { 20 }, tick < 20)), Ok(25));
-        assert_eq!(taken_at(false, |tick| (tick == 0, 10, true)), Ok(100));
+        assert_eq!(taken_at(false, |_| (false, 5, false)), Some(0));
+        assert_eq!(taken_at(false, |tick| (tick <= 3, 50, false)), Some(8));
+        assert_eq!(taken_at(false, |tick| (tick == 0, if tick < 20 { 10 } else { 20 }, tick < 20)), Some(25));
+        assert_eq!(taken_at(false, |tick| (tick == 0, 10, true)), Some(100));
     }
 
     #[test]
     fn an_endless_listing_fails_unless_its_rule_pages_it() {
-        assert_eq!(taken_at(false, |tick| (true, tick, false)), Err(Reason::CheckFailed));
-        assert_eq!(taken_at(true, |tick| (true, tick, false)), Ok(3));
+        assert_eq!(taken_at(false, |tick| (true, tick, false)), None);
+        assert_eq!(taken_at(true, |tick| (true, tick, false)), Some(3));
     }
 }

@@ -90,12 +90,22 @@ impl<'i> parser::Parser<'i> for Dialect {
         _after_part: bool,
     ) -> Result<PseudoClass, ParseError<Self::Error>> {
         match name.to_ascii_lowercase().as_str() {
-            "has-text" => Ok(PseudoClass::HasText(argument.expect_string()?.to_string())),
-            "contains" => Ok(PseudoClass::Contains(argument.expect_string()?.to_string())),
+            "has-text" => Ok(PseudoClass::HasText(text_argument(argument))),
+            "contains" => Ok(PseudoClass::Contains(text_argument(argument))),
             AFTER => Ok(PseudoClass::After(Selectors::parse(self, argument, ParseRelative::No)?, fastrand::u64(..))),
             _ => Err(ParseError::custom(SelectorParseErrorKind::UnsupportedPseudoClassOrElement)),
         }
     }
+}
+
+/// Reads an argument that is text, with or without quotes.
+fn text_argument(argument: &mut cssparser::Parser<'_>) -> String {
+    if let Ok(quoted) = argument.try_parse(cssparser::Parser::expect_string_cloned) {
+        return quoted.to_string();
+    }
+    let start = argument.position();
+    while argument.next().is_ok() {}
+    argument.slice_from(start).trim().into()
 }
 
 impl parser::NonTSPseudoClass for PseudoClass {

@@ -1,4 +1,4 @@
-//! CSS selectors, with `@attribute` and with `> child` steps from the item.
+//! CSS selectors, with `> child` steps from the item.
 
 mod dialect;
 mod matching;
@@ -29,24 +29,19 @@ pub struct Css {
     steps: Vec<Selectors>,
     /// What is sought below the steps. Without one, it is those elements themselves.
     matcher: Option<Selectors>,
-    /// The name of the attribute to take, in lower case.
-    pub attribute: Option<String>,
+    /// Whether the item itself matches if nothing in it does, as `a@href` does where the items are links.
+    may_match_item: bool,
 }
 
 impl Css {
-    /// The same selector without its attribute.
-    pub(super) fn of_elements(&self) -> Self {
-        Self { attribute: None, ..self.clone() }
+    pub(super) fn itself() -> Self {
+        Self { steps: Vec::new(), matcher: None, may_match_item: true }
     }
 
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:.".contains(c));
-        let (css, attribute) = match text.rsplit_once('@') {
-            Some((css, name)) if is_name(name) && !css.ends_with('\\') => (css.trim(), Some(name.to_ascii_lowercase())),
-            _ => (text, None),
-        };
-        if css == "." || css.is_empty() && attribute.is_some() {
-            return Ok(Self { steps: Vec::new(), matcher: None, attribute });
+    /// `may_match_item` is for a selector that takes an attribute or the own text of its elements.
+    pub(super) fn parse(css: &str, may_match_item: bool) -> Result<Self, String> {
+        if css == "." || css.is_empty() && may_match_item {
+            return Ok(Self::itself());
         }
         let mut steps = Vec::new();
         let mut rest = css.strip_prefix(":scope").filter(|rest| rest.starts_with([' ', '>'])).unwrap_or(css).trim();
@@ -61,12 +56,10 @@ impl Css {
             return Err("a selector can start from its item only as `> a`, `> a > b` or `> a b`".into());
         }
         let matcher = if steps.is_empty() || !rest.is_empty() { Some(matcher(rest)?) } else { None };
-        Ok(Self { steps, matcher, attribute })
+        Ok(Self { steps, matcher, may_match_item })
     }
 
     /// The elements below `item` that match, hidden or not. It searches no further than it is asked to.
-    ///
-    /// With an attribute the item may match too, as `a@href` does where the items are links.
     pub fn elements<'a: 's, 's>(
         &'s self,
         item: NodeRef<'a>,
@@ -79,7 +72,7 @@ impl Css {
         }
         let Some(matcher) = &self.matcher else { return Box::new(roots.into_iter().filter(NodeRef::is_element)) };
         let mut below = roots.into_iter().flat_map(|root| root.descendants()).filter(fits(matcher));
-        let itself = || (self.attribute.is_some() && self.steps.is_empty()).then_some(item).filter(fits(matcher));
+        let itself = || (self.may_match_item && self.steps.is_empty()).then_some(item).filter(fits(matcher));
         Box::new(below.next().or_else(itself).into_iter().chain(below))
     }
 }
@@ -100,10 +93,10 @@ fn matcher(css: &str) -> Result<Selectors, String> {
         |(open, close)| css.matches(open).count() > css.matches(close).count() && !css.contains(['"', '\'', '\\']);
     match dialect::parse(css).and_then(|_| dialect::parse(&siblings::rewrite(css))) {
         Some(selectors) if ![('[', ']'), ('(', ')')].into_iter().any(is_open) => Ok(selectors),
-        _ if css.contains("::") => {
-            Err("not a CSS selector; text is taken by default, and an attribute is written a@href".into())
+        _ if css.contains("::") => Err("not a CSS selector; it may end in `::text` or `::attr(name)`".into()),
+        _ if css.contains('/') || css.contains("[@") => {
+            Err("not a CSS selector; if it is XPath, start it with `./`".into())
         }
-        _ if css.starts_with('/') => Err("not a CSS selector; XPath is not understood".into()),
         _ => Err("not a CSS selector, such as `div.price` or `a@href`".into()),
     }
 }

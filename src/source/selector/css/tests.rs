@@ -30,7 +30,7 @@ proptest! {
     fn a_selector_finds_what_another_library_does(markup in prop::collection::vec(pieces(MARKUP), 0..14), css in selector()) {
         let html = markup.concat();
         let tree = dom::parse(&html).unwrap();
-        let found: Vec<_> = Css::parse(&css).unwrap().elements(tree.root(), &MatchCache::default()).map(|it| it.id).collect();
+        let found: Vec<_> = Css::parse(&css, false).unwrap().elements(tree.root(), &MatchCache::default()).map(|it| it.id).collect();
         let elements = tree.root().descendants().filter(crate::parse::tree::NodeRef::is_element);
         let ours: Vec<_> = elements.map(|element| found.contains(&element.id)).collect();
 

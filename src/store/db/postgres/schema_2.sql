@@ -137,3 +137,11 @@ CREATE TABLE unused_hosts (
     since bigint
 );
 INSERT INTO unused_hosts (host_id) SELECT id FROM hosts WHERE NOT EXISTS (SELECT 1 FROM queues WHERE host_id = hosts.id);
+
+CREATE TABLE logins (
+    source text PRIMARY KEY,
+    state text NOT NULL
+);
+ALTER TABLE cookie_files ADD COLUMN is_new bigint NOT NULL DEFAULT 0;
+
+ALTER TABLE evidence ADD COLUMN screenshot bytea;

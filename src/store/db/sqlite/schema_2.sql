@@ -166,3 +166,13 @@ CREATE TABLE unused_hosts (
     since INTEGER -- when a pruning first found it so
 ) STRICT;
 INSERT INTO unused_hosts (host_id) SELECT id FROM hosts WHERE NOT EXISTS (SELECT 1 FROM queues WHERE host_id = hosts.id);
+
+-- What workers share about each source's login.
+CREATE TABLE logins (
+    source TEXT NOT NULL PRIMARY KEY,
+    state TEXT NOT NULL -- JSON
+) STRICT;
+-- The file has changed, and the requests that died for want of a login have yet to be queued again.
+ALTER TABLE cookie_files ADD COLUMN is_new INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE evidence ADD COLUMN screenshot BLOB; -- PNG

@@ -1,4 +1,4 @@
-//! Removing our own secrets from what a mail server or a token command says.
+//! Removing our own secrets from what a server or a command says.
 
 use std::collections::HashSet;
 
@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use data_encoding::{HEXLOWER, HEXUPPER};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::model::mask::MASK;
+use super::mask::MASK;
 
 /// The length of the shortest part of a secret that is masked. An echo may be cut short, but a shorter part could be an
 /// ordinary word.
@@ -24,7 +24,16 @@ impl Redactor {
     pub fn add(&mut self, secret: &str) {
         let escaped = utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string();
         let bytes = secret.as_bytes();
-        for spelling in [secret, &escaped, &HEXLOWER.encode(bytes), &HEXUPPER.encode(bytes)] {
+        let in_a_form: String = url::form_urlencoded::byte_serialize(bytes).collect();
+        let in_json = serde_json::Value::from(secret).to_string();
+        for spelling in [
+            secret,
+            &escaped,
+            &in_a_form,
+            &in_json[1..in_json.len() - 1],
+            &HEXLOWER.encode(bytes),
+            &HEXUPPER.encode(bytes),
+        ] {
             self.add_fragments(spelling, PLAIN_FRAGMENT);
         }
         // Base64 spells the same bytes in three ways, depending on how many come before them.
@@ -42,6 +51,13 @@ impl Redactor {
         let bytes: Vec<u8> = words(spelling).flat_map(str::bytes).collect();
         let length = length.min(bytes.len()).max(1);
         self.fragments.extend(bytes.windows(length).map(Vec::from));
+    }
+
+    /// Whether these bytes hold part of a secret.
+    pub fn finds_secret_in(&self, bytes: &[u8]) -> bool {
+        let bytes: Vec<u8> = bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
+        let lengths: HashSet<_> = self.fragments.iter().map(Vec::len).collect();
+        lengths.into_iter().any(|length| bytes.windows(length).any(|fragment| self.fragments.contains(fragment)))
     }
 
     /// Gives the text on one line, with a mask for each word that holds part of a secret.

@@ -1,0 +1,241 @@
+//! One field, over all the items of a page. A field with `each` holds a column for each field of its rows.
+
+use std::hash::BuildHasher;
+use std::rc::Rc;
+
+use foldhash::HashSet;
+use serde_json::Value;
+
+use super::column::ColumnFacts;
+use super::context::PageContext;
+use super::field::{self, is_read};
+use super::number::NumberContext;
+use super::parsed_page::ParsedPage;
+use super::scopes::{self, Scope};
+use super::select::{Node, TreeCache, elements, json_items};
+use super::value::ValueReader;
+use crate::model::omission::{Omission, OmissionReason};
+use crate::model::request_data::Object;
+use crate::model::text::clip;
+use crate::source::{Each, Field, Rule};
+
+/// All that reading a field needs to know of its page.
+#[derive(Clone, Copy)]
+pub struct PageParts<'a> {
+    pub rule: &'a Rule,
+    pub page: &'a ParsedPage<'a>,
+    pub context: &'a PageContext<'a>,
+    pub cache: &'a TreeCache,
+}
+
+/// Reads one field from each of some items.
+pub struct FieldColumn<'a> {
+    pub field: &'a Field,
+    parts: PageParts<'a>,
+    /// The scope of each item, or the one of a page-wide field.
+    scopes: Vec<Scope<'a>>,
+    page_wide_value: Option<Result<Value, String>>,
+    /// Whether a match with no text is null, even if the field is required. That holds in the rows of `each`.
+    allows_blank: bool,
+    rows: Option<Rows<'a>>,
+    numbers: NumberContext<'a>,
+    facts: ColumnFacts<'a>,
+    /// Hashes of the values that items have shown for it, if it is optional.
+    shown: HashSet<u64>,
+    /// The values that were passed over because they are hidden.
+    hidden: Vec<Value>,
+}
+
+/// The rows of a field with `each`, over all items.
+struct Rows<'a> {
+    nodes: Vec<Node<'a>>,
+    /// For each scope, the indexes of its rows, and whether each is read.
+    by_scope: Vec<Vec<(usize, bool)>>,
+    columns: Vec<FieldColumn<'a>>,
+}
+
+impl<'a> FieldColumn<'a> {
+    pub fn new(field: &'a Field, items: &[Node<'a>], parts: PageParts<'a>) -> Self {
+        let PageParts { page, context, cache, .. } = parts;
+        let scopes = scopes::of(field, items, page, context, cache);
+        let found = scopes.iter().filter_map(|scope| if let Scope::In(node) = scope { Some(node) } else { None });
+        let nodes: Rc<[_]> = found.cloned().collect();
+        Self {
+            field,
+            parts,
+            page_wide_value: None,
+            allows_blank: false,
+            rows: field.each.as_ref().map(|each| Rows::find(field, each, &scopes, parts)),
+            scopes,
+            facts: ColumnFacts::new(field, nodes.clone(), context, cache),
+            numbers: NumberContext::new(page.language(), move || field::texts(field, &nodes, cache)),
+            shown: HashSet::default(),
+            hidden: Vec::new(),
+        }
+    }
+
+    /// The value for the item at this index. The error says what is wrong.
+    pub fn read(&mut self, index: usize) -> Result<Value, String> {
+        if !scopes::is_page_wide(self.field) {
+            return self.read_scope(index);
+        }
+        let value = self.page_wide_value.take().unwrap_or_else(|| self.read_scope(0));
+        self.page_wide_value.insert(value).clone()
+    }
+
+    fn read_scope(&mut self, index: usize) -> Result<Value, String> {
+        let field = self.field;
+        match (self.scopes[index].clone(), &field.each) {
+            (Scope::Missing(_), _) if !field.is_required => Ok(Value::Null),
+            (Scope::Missing(why) | Scope::Unclear(why), _) => Err(why),
+            (Scope::In(_), Some(each)) => self.read_rows(index, each),
+            (Scope::In(node), None) => self.read_value(&node),
+        }
+    }
+
+    fn read_value(&mut self, scope: &Node<'a>) -> Result<Value, String> {
+        let field = self.field;
+        let PageParts { rule, context, cache, .. } = self.parts;
+        let reader = ValueReader { field, context, numbers: &self.numbers, column: &self.facts };
+        let mut matches = field::read(&reader, scope, field.hidden.or(rule.hidden), cache)?;
+        if self.allows_blank && field.is_required && matches.is_blank() && self.has_only_empty_matches(scope) {
+            return Ok(Value::Null);
+        }
+        let hidden_values = std::mem::take(&mut matches.hidden_values);
+        let value = matches.into_value(field)?;
+        self.hidden.extend(hidden_values);
+        if !field.is_required && !field.is_list {
+            self.shown.insert(self.shown.hasher().hash_one(&value));
+        }
+        Ok(value)
+    }
+
+    fn has_only_empty_matches(&self, scope: &Node<'a>) -> bool {
+        let mut matches = scope.select(&self.field.select, true, self.parts.cache).peekable();
+        matches.peek().is_some() && matches.all(|node| node.text().is_none())
+    }
+
+    /// The list or the map that the rows in one scope give.
+    fn read_rows(&mut self, scope: usize, each: &Each) -> Result<Value, String> {
+        let Some(rows) = &mut self.rows else { return Ok(Value::Null) };
+        let mut shown = Vec::new();
+        let mut hidden = Vec::new();
+        for (number, (index, counts)) in (1..).zip(rows.by_scope[scope].clone()) {
+            let row = rows.read(index, each, self.parts.cache);
+            if counts {
+                shown.extend(row.map_err(|why| format!("row {number}, {why}"))?);
+            } else if let Ok(Some(row)) = row {
+                hidden.push(row);
+            }
+        }
+        if !hidden.is_empty() {
+            let shown: HashSet<_> = shown.iter().collect();
+            let is_real = |value: &Value| !value.is_null() && !field::has_placeholder(value);
+            hidden.retain(|row: &Object| row.values().any(is_real) && !shown.contains(row));
+        }
+        if shown.is_empty() && self.field.is_required {
+            let select = &self.field.select;
+            return Err(if hidden.is_empty() {
+                format!("{select} matches no row with a value")
+            } else {
+                format!("{select} matches only what is hidden; to read that, set `hidden = true`")
+            });
+        }
+        self.hidden.extend(hidden.into_iter().map(Value::Object));
+        Ok(match each {
+            Each::Record(_) => shown.into_iter().map(Value::Object).collect(),
+            Each::Entry(_) => as_map(shown),
+        })
+    }
+
+    pub fn has_kept_fragments(&self) -> bool {
+        self.facts.has_kept_fragments()
+    }
+
+    /// The omissions for hidden values that were not read.
+    pub fn omissions(&self) -> Vec<Omission> {
+        let field = self.field;
+        let is_decided = field.hidden.or(self.parts.rule.hidden).is_some();
+        let (switched_off, lost): (Vec<_>, Vec<_>) =
+            self.hidden.iter().partition(|value| is_decided || self.is_switched_off(value));
+        let found =
+            |value: &Value| format!("field `{}` has the hidden value {}", field.name, clip(&value.to_string(), 60));
+        let remedy = "give the field `hidden = true` to read it, or `hidden = false` to leave it out";
+        let mut omissions = Vec::new();
+        omissions.extend(Omission::of_all(OmissionReason::SwitchedOffValue, &switched_off, |value| found(value)));
+        omissions.extend(Omission::of_all(OmissionReason::HiddenValue, &lost, |it| format!("{}; {remedy}", found(it))));
+        omissions.extend(self.rows.iter().flat_map(|rows| &rows.columns).flat_map(Self::omissions));
+        omissions
+    }
+
+    /// Whether a hidden value is one that every item has in its markup: a badge that others show, or a zero.
+    fn is_switched_off(&self, value: &Value) -> bool {
+        let is_zero = |text: &str| text.contains('0') && !text.contains(|c: char| c.is_numeric() && c != '0');
+        let is_zero =
+            value.as_f64() == Some(0.0) || value.as_str().is_some_and(|text| text.len() <= 12 && is_zero(text));
+        is_zero || self.shown.contains(&self.shown.hasher().hash_one(value))
+    }
+}
+
+impl<'a> Rows<'a> {
+    fn find(field: &'a Field, each: &'a Each, scopes: &[Scope<'a>], parts: PageParts<'a>) -> Self {
+        let PageParts { rule, cache, .. } = parts;
+        let mut nodes = Vec::new();
+        let mut by_scope = Vec::new();
+        for scope in scopes {
+            let found: Vec<_> = match scope {
+                Scope::In(Node::Element(item)) => {
+                    let rows: Vec<_> = elements(*item, &field.select, cache).collect();
+                    let are_read =
+                        cache.classify(item, &rows).into_iter().map(|it| is_read(it, field.hidden.or(rule.hidden)));
+                    rows.into_iter().map(Node::Element).zip(are_read).collect()
+                }
+                Scope::In(Node::Json(item)) => {
+                    json_items(&field.select, item).into_iter().map(|row| (row, true)).collect()
+                }
+                _ => Vec::new(),
+            };
+            by_scope.push((nodes.len()..).zip(found.iter().map(|(_, counts)| *counts)).collect());
+            nodes.extend(found.into_iter().map(|(row, _)| row));
+        }
+        let column = |field| FieldColumn { allows_blank: true, ..FieldColumn::new(field, &nodes, parts) };
+        Self { columns: each.fields().iter().map(column).collect(), nodes, by_scope }
+    }
+
+    /// Reads a row as a record, or as a map of one entry. A row that has no place for a map's value is a heading.
+    fn read(&mut self, index: usize, each: &Each, cache: &TreeCache) -> Result<Option<Object>, String> {
+        if let Each::Entry(pair) = each
+            && self.nodes[index].select(&pair[1].select.of_elements(), true, cache).next().is_none()
+        {
+            return Ok(None);
+        }
+        let mut row = Object::new();
+        for column in &mut self.columns {
+            let name = &column.field.name;
+            row.insert(name.clone(), column.read(index).map_err(|why| format!("`{name}`: {why}"))?);
+        }
+        let Each::Entry(pair) = each else { return Ok(Some(row)) };
+        let [key, value] = pair.each_ref().map(|field| row.remove(&field.name).unwrap_or_default());
+        match key {
+            Value::Null if value.is_null() => Ok(None),
+            Value::Null => {
+                Err(format!("which has the value {}, has no key; narrow `each`", clip(&value.to_string(), 60)))
+            }
+            Value::String(key) => Ok(Some(Object::from_iter([(key, value)]))),
+            key => Ok(Some(Object::from_iter([(key.to_string(), value)]))),
+        }
+    }
+}
+
+/// Joins entries into one map. A key that comes with several different values gets a list of them.
+fn as_map(entries: Vec<Object>) -> Value {
+    let mut lists = Object::new();
+    let mut seen = HashSet::default();
+    for (key, value) in entries.into_iter().flatten().filter(|entry| seen.insert(entry.clone())) {
+        if let Value::Array(list) = lists.entry(key).or_insert(Value::Array(Vec::new())) {
+            list.push(value);
+        }
+    }
+    let unwrapped = |(key, mut list): (String, Value)| (key, if list.get(1).is_none() { list[0].take() } else { list });
+    lists.into_iter().map(unwrapped).collect()
+}

@@ -1,0 +1,184 @@
+//! A field's `json_ld`: finding the node of one type among all of a page's JSON-LD.
+
+use std::cell::Cell;
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use super::choice::{are_different_variants, heading, is_about_page, is_like_heading, is_same_thing, words};
+use super::lookup::{find, start_of};
+use super::schema;
+use crate::extract::context::PageContext;
+use crate::model::failure::Failure;
+use crate::parse::bounded::count_json_values;
+use crate::parse::script;
+use crate::parse::tree::{NodeId, NodeRef};
+use crate::source::{Field, Rule, Within};
+
+/// How many references in a row are followed, such as from a product to its offer and on to the seller.
+const MAX_REFERENCES: usize = 3;
+
+/// The nodes of the types that a rule asks for, by the script that they are in.
+#[derive(Default)]
+pub struct JsonLd {
+    nodes: HashMap<NodeId, Vec<TypedNode>>,
+    /// The text of each block that cannot be read.
+    broken: HashMap<NodeId, Vec<String>>,
+    heading: Option<String>,
+}
+
+struct TypedNode {
+    /// How many other typed nodes it is inside.
+    depth: usize,
+    /// With each `{"@id": …}` replaced by the node that it refers to.
+    value: Value,
+    /// The same, with each list of one object replaced by the object. In JSON-LD the two mean the same.
+    unwrapped: Value,
+}
+
+impl JsonLd {
+    pub fn read(rule: &Rule, page: NodeRef<'_>, context: &PageContext<'_>) -> Result<Self, Failure> {
+        let kinds: Vec<_> = rule.all_fields().filter_map(kind_of).collect();
+        let mut json_ld = Self::default();
+        if kinds.is_empty() {
+            return Ok(json_ld);
+        }
+        let limits = context.source.fetch.limits();
+        let mut documents = Vec::new();
+        let mut values = 0;
+        for script in page.descendants().filter(schema::is_json_ld_script) {
+            let text = script.text();
+            values += count_json_values(text.as_bytes());
+            limits.check_json_values(values)?;
+            for block in script::blocks(&text) {
+                match block.value {
+                    Ok(mut document) => {
+                        schema::decode_entities(&mut document);
+                        documents.push((script.id, document));
+                    }
+                    Err(text) => json_ld.broken.entry(script.id).or_default().push(text),
+                }
+            }
+        }
+
+        let mut objects = Vec::new();
+        for (script, document) in &documents {
+            for_each_object(document, 0, &mut |object, depth| objects.push((*script, object, depth)));
+        }
+        let described = objects.iter().rev().filter(|(_, object, _)| !is_reference(object));
+        let by_id = described.filter_map(|&(_, object, _)| Some((object.get("@id")?.as_str()?, object))).collect();
+        let copier = Copier { by_id, size: Cell::new(0), max_size: limits.nodes() };
+        for (script, object, depth) in objects {
+            if !is_reference(object) && kinds.iter().any(|kind| schema::has_type(object, kind)) {
+                let [value, unwrapped] = [false, true].map(|unwraps| copier.copy(object, MAX_REFERENCES, unwraps));
+                limits.check_json_values(copier.size.get())?;
+                json_ld.nodes.entry(script).or_default().push(TypedNode { depth, value, unwrapped });
+            }
+        }
+        json_ld.heading = heading(page);
+        Ok(json_ld)
+    }
+
+    /// The node in `scope` to read a field from, if there is one of this type. The error says why none can be chosen.
+    pub fn find(
+        &self,
+        kind: &str,
+        field: &Field,
+        scope: NodeRef<'_>,
+        context: &PageContext<'_>,
+    ) -> Result<Option<&Value>, String> {
+        let scripts: Vec<_> = scope.descendants().filter(schema::is_json_ld_script).map(|script| script.id).collect();
+        let all = scripts.iter().filter_map(|script| self.nodes.get(script)).flatten();
+        let mut nodes: Vec<_> = all.filter(|node| schema::has_type(&node.value, kind)).collect();
+
+        let heading_words = words(self.heading.as_deref().unwrap_or(""));
+        let is_subject = |node: &TypedNode| is_about_page(&node.unwrapped, self.heading.as_deref(), context);
+        let rank = |node: &TypedNode| (!is_subject(node), !is_like_heading(&node.value, &heading_words), node.depth);
+        let best = nodes.iter().copied().min_by_key(|node| rank(node));
+        let mut broken = scripts.iter().filter_map(|script| self.broken.get(script)).flatten();
+        if let Some(text) = broken.find(|text| text.contains(kind))
+            && !best.is_some_and(|node| is_subject(node) && node.value_for(field).is_some())
+        {
+            return Err(format!("its {kind} may be in JSON-LD that cannot be read: {}", start_of(text)));
+        }
+        let Some(best) = best else { return Ok(None) };
+
+        let is_a_rival = |node: &&&TypedNode| rank(node) == rank(best) && !is_same_thing(&best.value, &node.value);
+        if let Some(rival) = nodes.iter().filter(is_a_rival).find(|it| it.value_for(field) != best.value_for(field)) {
+            let [one, other] =
+                [best, rival].map(|node| start_of(&node.value_for(field).unwrap_or(&Value::Null).to_string()));
+            return Err(format!(
+                "two nodes of type {kind} fit equally well, and give {one} and {other}; select from the node around \
+                 them, or take each with `json_in` and `items`"
+            ));
+        }
+        // A review widget often describes the same product, with what the shop's own block lacks.
+        nodes.retain(|node| {
+            is_same_thing(&best.value, &node.value) && !are_different_variants(&best.value, &node.value)
+        });
+        let mut spellings = std::iter::once(best).chain(nodes).flat_map(|node| [&node.value, &node.unwrapped]);
+        Ok(Some(spellings.find(|value| find(field, value).is_some()).unwrap_or(&best.value)))
+    }
+}
+
+impl TypedNode {
+    fn value_for(&self, field: &Field) -> Option<&Value> {
+        find(field, &self.value).or_else(|| find(field, &self.unwrapped))
+    }
+}
+
+fn kind_of(field: &Field) -> Option<&str> {
+    if let Some(Within::JsonLd { kind, .. }) = &field.within { Some(kind) } else { None }
+}
+
+/// Calls `visit` for each object in `value`, with the number of typed ones around it.
+fn for_each_object<'a>(value: &'a Value, depth: usize, visit: &mut impl FnMut(&'a Value, usize)) {
+    match value {
+        Value::Array(values) => {
+            for value in values {
+                for_each_object(value, depth, visit);
+            }
+        }
+        Value::Object(members) => {
+            visit(value, depth);
+            for member in members.values() {
+                for_each_object(member, depth + usize::from(members.contains_key("@type")), visit);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Whether an object only names a node that is described elsewhere.
+fn is_reference(value: &Value) -> bool {
+    value
+        .as_object()
+        .is_some_and(|members| members.contains_key("@id") && members.keys().all(|name| name.starts_with('@')))
+}
+
+/// Copies nodes with their references resolved. References can multiply a node, so it stops at `max_size`.
+struct Copier<'a> {
+    by_id: HashMap<&'a str, &'a Value>,
+    /// The values copied so far. Long text counts as several.
+    size: Cell<usize>,
+    max_size: usize,
+}
+
+impl Copier<'_> {
+    fn copy(&self, value: &Value, references: usize, unwraps: bool) -> Value {
+        self.size.set(self.size.get() + 1 + value.as_str().map_or(0, |text| text.len() / 100));
+        let referred = value.get("@id").and_then(Value::as_str).and_then(|id| self.by_id.get(id));
+        match (value, referred) {
+            _ if self.size.get() > self.max_size => Value::Null,
+            (_, Some(node)) if references > 0 && is_reference(value) => self.copy(node, references - 1, unwraps),
+            (Value::Array(values), _) => match values.as_slice() {
+                [only @ Value::Object(_)] if unwraps => self.copy(only, references, unwraps),
+                values => values.iter().map(|value| self.copy(value, references, unwraps)).collect(),
+            },
+            (Value::Object(members), _) => {
+                members.iter().map(|(name, value)| (name.clone(), self.copy(value, references, unwraps))).collect()
+            }
+            (scalar, _) => scalar.clone(),
+        }
+    }
+}

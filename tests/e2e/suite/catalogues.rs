@@ -1,0 +1,141 @@
+//! Fields that pass from page to page, ranges of URLs, and dead list entries in an export.
+
+use serde_json::{Value, json};
+use testkit::{Hit, Reply, Site};
+
+use super::new_sandbox;
+use crate::sandbox::{Sandbox, json_lines, listing, listing_rule, sorted};
+
+/// Two categories that share item 2. Each item has two variants, and each variant a page with its stock.
+fn shop(hit: &Hit, slow: &str) -> Reply {
+    let number = hit.number().unwrap_or(0);
+    let reply = match hit.path.as_str() {
+        "/" => Reply::html("<nav><a href=/lamps>Lamps</a><a href=/desks>Desks</a></nav>"),
+        "/lamps" => listing(0..2, "<a rel=next href=/lamps?page=2>Next</a>"),
+        "/lamps?page=2" => listing([2], ""),
+        "/desks" => listing([2], ""),
+        path if path.starts_with("/item/") => Reply::html(format!(
+            "<h1>Name {number}</h1><p><a href=/stock/{number}0>S</a><p><a href=/stock/{number}1>L</a>"
+        )),
+        _ => Reply::html(format!("<b>{number}</b>")),
+    };
+    reply.after(if hit.path.starts_with(slow) { 300 } else { 0 })
+}
+
+fn write_source(sandbox: &Sandbox, site: &Site, top: &str, list_keys: &str, item_rules: &str) {
+    let home = "[[page]]\nlinks = { select = 'nav a@href', page = 'list', carry = { category = '.' } }";
+    let list = listing_rule(&format!("next = 'a[rel=next]'\ndetail = {{ url = 'url', page = 'item' }}\n{list_keys}"));
+    sandbox.source(&site.url("/"), &format!("{top}\n{home}\n{list}\n[[page]]\nname = 'item'\n{item_rules}"));
+}
+
+/// These fields of each record, as sorted lines.
+fn lines(sandbox: &Sandbox, names: &[&str]) -> Vec<String> {
+    let line = |record: Value| {
+        names.iter().map(|name| record[name].to_string().replace('"', "")).collect::<Vec<_>>().join(", ")
+    };
+    sorted(sandbox.records().into_iter().map(line))
+}
+
+#[test]
+fn an_item_in_two_categories_gives_two_records_or_the_same_one_whichever_is_faster() {
+    for slow in ["/lamps", "/desks"] {
+        let site = Site::new(move |hit| shop(hit, slow));
+        let sandbox = new_sandbox();
+        write_source(&sandbox, &site, "", "", "fields.name = 'h1'");
+        sandbox.crawl("s.toml").exits(0);
+        assert_eq!(
+            lines(&sandbox, &["category", "name"]),
+            ["Desks, Name 2", "Lamps, Name 0", "Lamps, Name 1", "Lamps, Name 2"]
+        );
+        assert_eq!(site.count("/item/2"), 1);
+
+        write_source(&sandbox, &site, "", "key = 'url'", "fields.name = 'h1'");
+        sandbox.crawl("s.toml --again").exits(0);
+        assert_eq!(lines(&sandbox, &["category", "name"]), ["Desks, Name 2", "Lamps, Name 0", "Lamps, Name 1"]);
+    }
+}
+
+#[test]
+fn a_detail_page_has_items_with_details_of_their_own_in_a_crawl_a_reextraction_and_a_monitor() {
+    let site = Site::new(|hit| shop(hit, "/none"));
+    let sandbox = new_sandbox();
+    let variants = "items = 'p'\ndetail = { url = 'page', page = 'stock' }\n\
+                    fields = { size = 'a', page = { select = 'a', type = 'url' }, name = { select = 'h1', scope = 'page' } }\n\
+                    [[page]]\nname = 'stock'\nfields.stock = { select = 'b', type = 'integer' }";
+    write_source(&sandbox, &site, "watch = {}", "", variants);
+    let expected =
+        sorted([("Desks", 2), ("Lamps", 0), ("Lamps", 1), ("Lamps", 2)].into_iter().flat_map(|(category, n)| {
+            [("S", 0), ("L", 1)]
+                .map(|(size, last)| format!("{category}, Item {n}, Name {n}, {size}, {}", 10 * n + last))
+        }));
+    for command in ["crawl s.toml --warc warc", "reextract", "watch s.toml --once", "watch s.toml --once"] {
+        sandbox.run(&format!("holdfast {command}")).exits(0);
+        assert_eq!(lines(&sandbox, &["category", "title", "name", "size", "stock"]), expected, "{command}");
+    }
+    assert_eq!(sandbox.json("export s --changes"), [Value::Null; 0]);
+}
+
+#[test]
+fn a_range_may_have_gaps_but_not_be_all_missing() {
+    let site = Site::new(|hit| match hit.number() {
+        Some(number) if number % 10 == 0 && number <= 50 => Reply::html(format!("<h1>Item {number}</h1>")),
+        Some(7) => Reply::redirect("/"),
+        Some(_) => Reply::status(404),
+        None => Reply::html("<h1>Home</h1>"),
+    });
+    let sandbox = new_sandbox();
+    let source = |first: u32, last: u32, rest: &str| {
+        let start = format!("start = [{{ url = '{}', range = [{first}, {last}] }}]", site.url("/item/{n}"));
+        sandbox.write("s.toml", format!("{start}\n{rest}\n[[page]]\nfields.title = 'h1'"));
+    };
+    source(1, 30, "");
+    sandbox.crawl("s.toml --warc warc").exits(0);
+    assert_eq!(sandbox.titles(), ["Item 10", "Item 20", "Item 30"]);
+    sandbox.run("holdfast reextract").exits(0);
+    assert_eq!(sandbox.records().len(), 3);
+    source(11, 40, "");
+    sandbox.crawl("s.toml").exits(0);
+    assert_eq!(lines(&sandbox, &["title"]).len(), 3);
+    source(51, 55, "");
+    sandbox.crawl("s.toml --again").exits(3).says("no page was found for");
+}
+
+#[test]
+fn a_monitor_of_a_range_tells_of_numbers_that_come_and_go() {
+    let site = Site::new(|hit| match (hit.number().unwrap(), hit.attempt) {
+        (1..=4, _) | (5, 1) | (6, 2..) => Reply::html(format!("<h1>Item {}</h1>", hit.number().unwrap())),
+        _ => Reply::status(404),
+    });
+    let sandbox = new_sandbox();
+    let start = format!("start = {{ url = '{}', range = [1, 9] }}", site.url("/item/{n}"));
+    sandbox.write("s.toml", format!("{start}\nwatch.on = ['new', 'removed']\n[[page]]\nfields.title = 'h1'"));
+    for _ in 0..4 {
+        sandbox.run("holdfast watch s.toml --once").exits(0);
+    }
+    let events = sandbox.json("export s --changes").into_iter().map(|event| json!([event["_event"], event["title"]]));
+    assert_eq!(events.collect::<Value>(), json!([["new", "Item 6"], ["removed", "Item 5"]]));
+}
+
+#[test]
+fn an_export_with_the_dead_has_a_row_for_every_list_entry() {
+    let other = Site::new(|_| Reply::status(403));
+    let away = other.url("/moved");
+    let site = Site::new(move |hit| match hit.path.as_str() {
+        "/a" => Reply::html("<h1>Lamp</h1>"),
+        "/c" => Reply::redirect(&away),
+        _ => Reply::status(404),
+    });
+    let sandbox = new_sandbox();
+    sandbox.write("list.csv", format!("sku,url\nA,{0}/a\nB,{0}/b\nC,{0}/c\n", site.url("")));
+    sandbox.crawl("list.csv --keep sku --field title=h1 --max-dead 2 --with-dead -o all.csv").exits(0);
+    assert!(sandbox.read("all.csv").starts_with("sku,title,_error,_url,"), "{}", sandbox.read("all.csv"));
+    let rows = json_lines(&sandbox.run("holdfast export --with-dead").exits(0).stdout);
+    assert_eq!(
+        rows.iter().map(|row| json!([row["sku"], row["_error"], row["_url"]])).collect::<Value>(),
+        json!([
+            ["A", null, site.url("/a")],
+            ["B", "not_found: HTTP 404", site.url("/b")],
+            ["C", "forbidden: HTTP 403", site.url("/c")],
+        ])
+    );
+}
