@@ -38,12 +38,14 @@ impl Hit {
         (self.method(), self.body())
     }
 
+    /// The request's method.
     pub fn method(&self) -> &str {
         self.header(":method")
     }
 
+    /// The request's body, or an empty string if that is not UTF-8.
     pub fn body(&self) -> &str {
-        self.header(":body")
+        str::from_utf8(self.raw_header(":body")).unwrap_or_default()
     }
 
     /// The number that the path ends in.

@@ -246,7 +246,7 @@ fn a_timeout_is_not_charged_to_a_request_if_the_process_was_frozen() {
 }
 
 #[test]
-fn a_listing_is_scrolled_to_its_end_and_one_that_drops_its_items_fails() {
+fn a_listing_is_scrolled_to_its_end_unless_the_site_refuses_the_rest() {
     let rows = "const rows = (from, to) => Array.from({ length: to - from }, (_, n) => `<li>${from + n}`).join('');";
     let growing = "list.innerHTML = rows(0, 20);
         new IntersectionObserver(async ([end]) => {
@@ -272,10 +272,7 @@ fn a_listing_is_scrolled_to_its_end_and_one_that_drops_its_items_fails() {
     let sandbox = Sandbox::on_sqlite();
     sandbox.list(items(&site, 3));
     let rule = "--items li --field n:integer=.";
-    sandbox
-        .crawl(format!("urls.txt --browser --wait-for li {rule} --backoff none"))
-        .exits(3)
-        .says("in view")
-        .says("/refused/20");
-    assert_eq!(sandbox.fields(), (0..50).map(|number| json!({ "n": number })).collect::<serde_json::Value>());
+    sandbox.crawl(format!("urls.txt --browser --wait-for li {rule} --backoff none")).exits(3).says("/refused/20");
+    let both_listings = (0..50).chain(0..50).map(|number| json!({ "n": number }));
+    assert_eq!(sandbox.fields(), both_listings.collect::<serde_json::Value>());
 }

@@ -15,6 +15,14 @@ const SITEMAP: &str = "<urlset><url><loc>/offers/1</loc></url><url><loc>/offers/
     <url><loc>/about</loc></url></urlset>";
 const FEED: &str = "<rss version='2.0'><channel><item><guid>lamp-1</guid><link>/offers/1</link><title>Lamp 1</title>\
     <pubDate>Mon, 05 Jan 2026 10:00:00 +0100</pubDate><description>Bright</description></item></channel></rss>";
+const PRICES: &str = "<table class=prices><tr><th>Article<th>Colour<th>Unit price\
+    <tr><td>Lamp 1<td rowspan=2>Red<td>$1.50<tr><td>Lamp 2<td>$2.50</table>";
+const LOGIN: &str = "<form method=post><input type=hidden name=csrf value=7><input name=username>\
+    <input type=password name=password></form>";
+const SEARCH: &str = "<input id=q><main id=list></main><button id=more hidden>More</button><script>let n = 0;
+    more.onclick = () => { list.innerHTML += `<article class=offer><h2>${q.value} ${++n}</h2></article>`; more.hidden = n > 1 };
+    q.onkeydown = (event) => event.key == 'Enter' && more.onclick()</script>";
+const POSTBACK: &str = "<form method=post><a class=next href='javascript:document.forms[0].submit()'>Next</a></form>";
 
 fn listing_page(id: u32, title: &str, price: &str, pager: &str) -> Reply {
     Reply::html(format!(
@@ -29,7 +37,8 @@ fn product_page(id: u32, stock: &str) -> Reply {
     let product = json!({"@type": "Product", "name": format!("Desk lamp {id}"), "offers": offer});
     Reply::html(format!(
         "<h1>Desk lamp {id}</h1><b class=price>${id}.50</b><ul><li>New</li><li>{stock}</li></ul>\
-        <table><tr><th>Height</th><td>40 cm</td></tr><tr><th>Weight</th><td>{id}.25 kg</td></tr></table>\
+        <ul class=variants><li data-sku=L{id}><i class=size>Large</i></li></ul>\
+        <table id=specs><tr><th>Height</th><td>40 cm</td></tr><tr><th>Weight</th><td>{id}.25 kg</td></tr></table>\
         <script type='application/ld+json'>{shop}</script><script type='application/ld+json'>{product}</script>"
     ))
 }
@@ -37,6 +46,15 @@ fn product_page(id: u32, stock: &str) -> Reply {
 fn api_page(id: u32, next_cursor: Option<&str>) -> Reply {
     let result = json!({"id": id, "name": format!("Lamp {id}"), "price": {"amount": format!("{id}.50")}});
     Reply::json(json!({"results": [result], "next_cursor": next_cursor}))
+}
+
+fn graphql_page(id: u32) -> Reply {
+    let page_info = json!({"endCursor": format!("cursor{id}"), "hasNextPage": id < 2});
+    Reply::json(json!({"data": {"lamps": {"nodes": [lamp(id)], "pageInfo": page_info}}}))
+}
+
+fn lamp(id: u32) -> Value {
+    json!({"id": id, "title": format!("Lamp {id}")})
 }
 
 /// A shop with two lamps. In a sale, the first has another title and the second another price.
@@ -54,6 +72,22 @@ fn shop(hit: &Hit, is_sale: bool) -> Reply {
         }
         "/api/products" => api_page(1, Some("abc")),
         "/api/products?cursor=abc" => api_page(2, None),
+        "/" => Reply::html("<nav><a href=/offers>Lamps</a></nav>"),
+        "/prices" => Reply::html(PRICES),
+        "/login" if hit.body() == "csrf=7&username=me&password=secret" => {
+            Reply::redirect("/orders").header("set-cookie", "session=1")
+        }
+        "/login" => Reply::html(LOGIN),
+        "/orders" if hit.header("cookie").is_empty() => Reply::redirect("/login"),
+        "/orders" => {
+            Reply::html("<a class=sign-out href=/logout>Sign out</a><li class=order>Lamp 1<li class=order>Lamp 2")
+        }
+        "/api/lamps" => Reply::json(json!([lamp(1)])).header("link", "</api/lamps?page=2>; rel=next"),
+        "/api/lamps?page=2" => Reply::json(json!([lamp(2)])),
+        "/graphql" => graphql_page(if hit.body().contains("cursor") { 2 } else { 1 }),
+        "/search" => Reply::html(SEARCH),
+        "/legacy" if hit.method() == "POST" => listing_page(2, "Lamp 2", "2.50", ""),
+        "/legacy" => listing_page(1, "Lamp 1", "1.50", POSTBACK),
         "/sitemap.xml" => Reply::ok("text/xml", SITEMAP),
         "/feed.xml" => Reply::ok("text/xml", FEED),
         "/about" => Reply::html("<h1>About us</h1>"),
@@ -79,7 +113,23 @@ fn expected_records(recipe: &str, site: &Site) -> Value {
             {"sku": "A-2", "title": "Desk lamp 2", "price": 2.5, "stock": null},
         ]),
         "api.toml" => json!([{"id": 1, "title": "Lamp 1", "price": 1.5}, {"id": 2, "title": "Lamp 2", "price": 2.5}]),
-        "sitemap.toml" => json!([{"title": "Desk lamp 1", "price": 1.5}, {"title": "Desk lamp 2", "price": 2.5}]),
+        "catalogue.toml" => json!([(1, first), (2, second)].map(|(id, url)| json!({
+            "category": "Lamps",
+            "url": url,
+            "title": format!("Desk lamp {id}"),
+            "price": f64::from(id) + 0.5,
+            "specs": {"Height": "40 cm", "Weight": format!("{id}.25 kg")},
+            "variants": [{"sku": format!("L{id}"), "size": "Large"}],
+        }))),
+        "table.toml" => json!([
+            {"title": "Lamp 1", "Colour": "Red", "price": 1.5},
+            {"title": "Lamp 2", "Colour": "Red", "price": 2.5},
+        ]),
+        "login.toml" | "actions.toml" | "click-paging.toml" => json!([{"title": "Lamp 1"}, {"title": "Lamp 2"}]),
+        "link-header.toml" | "graphql.toml" => json!([lamp(1), lamp(2)]),
+        "sitemap.toml" | "range.toml" => {
+            json!([{"title": "Desk lamp 1", "price": 1.5}, {"title": "Desk lamp 2", "price": 2.5}])
+        }
         "json-ld.toml" => json!([
             {"title": "Desk lamp 1", "price": 1.5, "currency": "USD"},
             {"title": "Desk lamp 2", "price": 2.5, "currency": "USD"},
@@ -133,7 +183,7 @@ fn each_recipe_is_shown_as_it_is_and_gives_its_records() {
         let command = if is_monitor {
             format!("holdfast watch {name} --once")
         } else {
-            format!("export SHOP_TOKEN=secret; holdfast crawl {name} --backoff none")
+            format!("export SHOP_TOKEN=secret SHOP_PASSWORD=secret; holdfast crawl {name} --backoff none")
         };
         sandbox.run(&command).exits(0);
         assert_eq!(records_by_title(&sandbox), expected_records(name, &site), "{name}");

@@ -26,7 +26,7 @@ fn a_mistake_is_shown_on_its_line_with_its_remedy() {
         ("sitemaps = ['http://shop.invalid/?key=${MISSING}']", "MISSING is not set"),
         ("name = 'unclosed", "string"),
         ("[[page]]\nitems = 'li['", "not a CSS selector"),
-        ("[[page]]\nfields.title = 'h2::text'", "text is taken by default"),
+        ("[[page]]\nfields.title = './h2['", "XPath"),
         ("[[page]]\nfields.title = '$.title'", "format = \"json\""),
         ("[[page]]\nformat = 'json'\nitems = '$.a[?'", "not JSONPath"),
         ("[[page]]\nfields.n = { select = 'a', type = 'numbr' }", "did you mean `number`?"),
@@ -42,7 +42,11 @@ fn a_mistake_is_shown_on_its_line_with_its_remedy() {
     let sandbox = Sandbox::on_sqlite();
     for (text, message) in cases {
         sandbox.write("s.toml", format!("start = ['http://shop.invalid/']\n{text}\n"));
-        let run = sandbox.crawl("s.toml").exits(2).says(message).says(&format!("s.toml:{}", 1 + text.lines().count()));
+        let run = sandbox
+            .crawl("s.toml --detach")
+            .exits(2)
+            .says(message)
+            .says(&format!("s.toml:{}", 1 + text.lines().count()));
         assert!(!run.stderr.contains("hunter2"));
     }
     assert_eq!(sandbox.files(), ["s.toml"]);
