@@ -93,9 +93,11 @@ impl Program {
     }
 
     /// Runs a source file's job to its end, as `holdfast crawl SOURCE --again --db STORE` does: it resumes one that is
-    /// unfinished, and otherwise starts another. `store` is a SQLite file or a `postgres://` URL. Messages go to `tracing`.
+    /// unfinished, and otherwise starts another. `store` is a SQLite file or a `postgres://` URL. Messages go to
+    /// `tracing`.
     ///
-    /// It blocks, so call it outside any async runtime. It raises the process's limit on open files as far as is allowed.
+    /// It blocks, so call it outside any async runtime. It raises the process's limit on open files as far as is
+    /// allowed.
     ///
     /// # Errors
     ///

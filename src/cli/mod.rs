@@ -84,8 +84,8 @@ Exit codes:
 #[derive(Subcommand)]
 enum Command {
     Crawl(Box<crawl::Args>),
-    Watch(watch::Args),
-    Check(check::Args),
+    Watch(Box<watch::Args>),
+    Check(Box<check::Args>),
     Init(init::Args),
     Reextract(reextract::Args),
     Export(export::Args),

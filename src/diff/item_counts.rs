@@ -1,4 +1,5 @@
-//! Counting a cycle's items before they are compared, to catch a feed that has collapsed or a field that has gone empty.
+//! Counting a cycle's items before they are compared, to catch a feed that has collapsed or a field that has gone
+//! empty.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -207,7 +208,8 @@ fn judge_listings(survey: &mut CycleSurvey<'_>, tails: &HashMap<PageId, ListingT
         let Some(page) = survey.coverage.pages.get_mut(&id).filter(|page| page.failed_at.is_none()) else { continue };
         let tail = tails.get(&id);
         let still_there = tail.map_or(0, |tail| tail.still_there);
-        // A listing that shrinks will sometimes end on a full page. That is no cut if its former last items are still there.
+        // A listing that shrinks will sometimes end on a full page. That is no cut if its former last items are still
+        // there.
         let has_shrunk = |before: &ListingEnd| {
             still_there * 2 > page.known.last_keys.len()
                 || end.has_only_shrunk_from(before) && (still_there > 0 || before.last_count == 1)

@@ -62,8 +62,8 @@ impl Keys {
             }
             (Key::Url(_), _, parent) => {
                 let values = rule.watched_values(fields);
-                let content = parent.map_or(values.clone(), |parent| json!([values, parent.content]));
-                record_key.content = Some(Fingerprint::of(content.to_string().as_bytes()));
+                let all_values = parent.map_or(values.clone(), |parent| json!([values, parent.content]));
+                record_key.content = Some(Fingerprint::of(all_values.to_string().as_bytes()));
             }
             (Key::Values(values), ..) => {
                 let occurrence = self.occurrences.entry(item).or_default();

@@ -190,8 +190,8 @@ impl<'h> ParsedPage<'h> {
         self.select(&array).iter().any(|node| matches!(node, Node::Json(Value::Array(values)) if values.is_empty()))
     }
 
-    /// The visible matches. In JSON they are only the least nested ones, since each item of a listing may hold a listing
-    /// of its own, with its own `pageInfo`.
+    /// The visible matches. In JSON they are only the least nested ones, since each item of a listing may hold a
+    /// listing of its own, with its own `pageInfo`.
     pub fn outermost(&self, selector: &Selector) -> Vec<Node<'_>> {
         let Query::Json(path) = &selector.query else { return self.visible(selector) };
         let found: Vec<_> = self.json.iter().flat_map(|document| path.query_located(document)).collect();

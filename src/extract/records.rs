@@ -74,7 +74,8 @@ impl PageRecords {
     }
 }
 
-/// Reads a page's items as records. Invalid items fail the page in `checks`, unless they are few enough to be omissions.
+/// Reads a page's items as records. Invalid items fail the page in `checks`, unless they are few enough to be
+/// omissions.
 pub fn read(
     rule: &Rule,
     items: &[Node<'_>],

@@ -1,6 +1,7 @@
 //! Cron patterns, read as Vixie cron reads them.
 //!
-//! croner parses a pattern and finds its times on a plain calendar. What happens when the clocks change is decided here.
+//! croner parses a pattern and finds its times on a plain calendar. What happens when the clocks change is decided
+//! here.
 
 use croner::Cron;
 use croner::errors::CronError;

@@ -113,7 +113,8 @@ impl RequestDataFields {
         CarryOrder::of(&self.carried)
     }
 
-    /// What is hashed into a request's identity. Identities are stored, so these names and their order must never change.
+    /// What is hashed into a request's identity. Identities are stored, so these names and their order must never
+    /// change.
     fn identity_json(&self) -> Value {
         let mut members = Map::new();
         if let Some(payload) = &self.payload {

@@ -118,7 +118,8 @@ pub struct JobResults<'a> {
     pub bad_lines: &'a BadLines,
     pub examples: BTreeMap<Reason, Example>,
     pub faults: Vec<FailedCheck>,
-    /// Dead requests that are reported and not counted, since their start URL is optional or they are a cycle's details.
+    /// Dead requests that are reported and not counted, since their start URL is optional or they are a cycle's
+    /// details.
     pub excused: BTreeMap<Reason, u64>,
     /// Rules with a `match` that no page has met.
     pub unmet_rules: Vec<(&'a str, &'a Pattern)>,

@@ -49,7 +49,8 @@ struct InFlightMessage {
 }
 
 impl Sender {
-    /// The longest to leave between calls of [`Sender::tick`]. The thread is unparked when there is reason to call sooner.
+    /// The longest to leave between calls of [`Sender::tick`]. The thread is unparked when there is reason to call
+    /// sooner.
     pub const INTERVAL: Duration = Duration::from_millis(250);
 
     /// The lease to use for a command that has no `--lease`.

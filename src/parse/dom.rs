@@ -135,7 +135,8 @@ pub fn text_with_hidden(node: &NodeRef<'_>) -> String {
     joined_text(node, true)
 }
 
-/// The start of [`text`], as far as `max_nodes` nodes and `max_chars` characters go. Its cost does not grow with the node.
+/// The start of [`text`], as far as `max_nodes` nodes and `max_chars` characters go. Its cost does not grow with the
+/// node.
 pub fn start_of_text(node: &NodeRef<'_>, max_nodes: usize, max_chars: usize) -> String {
     let mut text = String::new();
     let mut pending: Vec<_> = node.first_child().into_iter().collect();

@@ -68,10 +68,9 @@ impl Name {
             b"a" | b"holdfast-a" => Self::A,
             b"area" => Self::Area,
             b"base" => Self::Base,
-            b"frame" => Self::Frame,
+            // The second is how a rendered page keeps a frame whose content is inside it.
+            b"frame" | b"holdfast-iframe" => Self::Frame,
             b"iframe" => Self::Iframe,
-            // A rendered page has this for a frame whose content is inside it.
-            b"holdfast-iframe" => Self::Frame,
             b"img" => Self::Img,
             b"h1" | b"h2" => Self::Heading,
             b"input" => Self::Input,

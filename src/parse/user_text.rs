@@ -11,7 +11,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::bounded;
 
-/// Converts to UTF-8 by the byte-order mark, or else from the `stated` encoding. With neither, the bytes pass unchanged.
+/// Converts to UTF-8 by the byte-order mark, or else from the `stated` encoding. With neither, the bytes pass
+/// unchanged.
 pub fn decode<R: Read>(bytes: R, stated: Option<&'static Encoding>) -> impl Read + use<R> {
     DecodeReaderBytesBuilder::new().encoding(stated).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes)
 }

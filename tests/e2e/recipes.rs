@@ -21,7 +21,7 @@ const LOGIN: &str = "<form method=post><input type=hidden name=csrf value=7><inp
     <input type=password name=password></form>";
 const SEARCH: &str = "<input id=q><main id=list></main><button id=more hidden>More</button><script>let n = 0;
     more.onclick = () => { list.innerHTML += `<article class=offer><h2>${q.value} ${++n}</h2></article>`; more.hidden = n > 1 };
-    q.onkeydown = (event) => event.key == 'Enter' && more.onclick()</script>";
+    q.onkeydown = (event) => { if (event.key == 'Enter') more.onclick() }</script>";
 const POSTBACK: &str = "<form method=post><a class=next href='javascript:document.forms[0].submit()'>Next</a></form>";
 
 fn listing_page(id: u32, title: &str, price: &str, pager: &str) -> Reply {

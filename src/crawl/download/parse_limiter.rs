@@ -45,8 +45,8 @@ pub struct RequestResources {
     /// For a suspect, how much it has downloaded.
     suspect: Option<usize>,
     isolation: Option<Isolation>,
-    /// Set while the request does something long that has deadlines of its own: it streams a file into an archive, takes
-    /// steps in the browser, or waits for a login.
+    /// Set while the request does something long that has deadlines of its own: it streams a file into an archive,
+    /// takes steps in the browser, or waits for a login.
     pub is_long_running: Arc<AtomicBool>,
 }
 

@@ -112,9 +112,9 @@ pub async fn click_on(
     let renderer = context.renderer.as_ref().ok_or_else(lost)?;
     let network = Subrequests::new(context, client, renderer, attempt.url());
     let outcome = run(context, renderer, &request_for(context, &attempt), network, http_request, &attempt).await?;
-    let Outcome::Page(html, rendered) = outcome else { return Err(lost().into()) };
+    let Outcome::Page(html, facts) = outcome else { return Err(lost().into()) };
     let body = Body::Whole(html.into(), Codings::default());
-    Ok(Download { rendered: Some(rendered), ..Download::of_html(attempt, body, now) })
+    Ok(Download { rendered: Some(facts), ..Download::of_html(attempt, body, now) })
 }
 
 /// Has the browser render a page, and archives the result.

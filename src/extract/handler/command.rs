@@ -93,7 +93,8 @@ impl Command {
         slots.pop().flatten()
     }
 
-    /// Whether an idle process has neither ended nor printed anything. If it has, it is replaced at no cost to the page.
+    /// Whether an idle process has neither ended nor printed anything. If it has, it is replaced at no cost to the
+    /// page.
     fn is_reusable(&self, process: &Process) -> bool {
         let unasked = process.pipes.output.try_recv();
         if unasked.as_deref().is_ok_and(is_an_answer) {

@@ -39,7 +39,8 @@ pub fn read(text: &str, hints: &Hints<'_>) -> Result<Number, Refusal> {
     digits.to_number(is_negative.map_err(Refusal::UnclearSign)?, number.power).ok_or(Refusal::TooLarge)
 }
 
-/// The currency symbol of a text's number, or "", and the decimal mark that its digits prove. `None` if they prove none.
+/// The currency symbol of a text's number, or "", and the decimal mark that its digits prove. `None` if they prove
+/// none.
 pub fn proven_decimal(text: &str) -> Option<(String, char)> {
     let text = normalize(text);
     let number = Written::find(&text).ok()?;

@@ -234,7 +234,8 @@ fn earlier_hops(request: &Request, source: &Source) -> impl Iterator<Item = Fing
     urls.map(|url| request.data.identify(&url))
 }
 
-/// Records an outcome on the request's own row. The row is queued again if it is now wanted for more than it was read for.
+/// Records an outcome on the request's own row. The row is queued again if it is now wanted for more than it was read
+/// for.
 pub fn apply_outcome(row: &mut RequestRow, request: &Request, outcome: &Outcome, source: &Source) {
     set_outcome(row, request, outcome);
     row.reconsider(

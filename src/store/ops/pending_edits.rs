@@ -1,8 +1,8 @@
 //! Edits that go through all of a job's requests, in transactions that are short however many there are.
 //!
-//! The transaction that makes an edit takes its first step, which for a small job is the only one. Otherwise the edit is
-//! stored with its progress, and until it is done the job gives out no request and gets no verdict. Whoever made it goes
-//! on with it, and so does any worker of the job, so a kill only delays it.
+//! The transaction that makes an edit takes its first step, which for a small job is the only one. Otherwise the edit
+//! is stored with its progress, and until it is done the job gives out no request and gets no verdict. Whoever made it
+//! goes on with it, and so does any worker of the job, so a kill only delays it.
 
 use serde::{Deserialize, Serialize};
 

@@ -201,8 +201,8 @@ pub fn save<'a>(
 /// Gives keys that follow the order of the crawl to the records of a job without rules.
 ///
 /// Such a record's key is its page's identity, a hash, so each insert would dirty a different page of the index. A page
-/// that is read by its own request gets an [`ordered_key`] instead. One that a redirect has led to keeps the hash, since
-/// its request may have no id yet. A candidate is dropped if its page is stored under the other of the two.
+/// that is read by its own request gets an [`ordered_key`] instead. One that a redirect has led to keeps the hash,
+/// since its request may have no id yet. A candidate is dropped if its page is stored under the other of the two.
 fn key_by_request(
     tx: &mut Tx<'_>,
     job: JobId,

@@ -10,6 +10,7 @@ use super::attempt::{LoginAttempt, failed};
 use crate::crawl::context::{Credentials, SignInError};
 use crate::fetch::{Cookie, CookieFile, cookie_pairs};
 use crate::model::login::LoginFailureKind::{Unanswered, Unusable};
+use crate::model::url::CanonicalUrl;
 use crate::source::UserCommand;
 use crate::subprocess::Subprocess;
 
@@ -30,7 +31,7 @@ pub async fn sign_in(attempt: &LoginAttempt<'_>, command: &UserCommand) -> Resul
     let Output { headers, cookies, cookie_file } = parse(&printed).map_err(|why| failed(Unusable, why))?;
 
     // A cookie that names no domain is for the login's host, and for those of the start URLs.
-    let origins: BTreeSet<_> = source.seed_urls().chain([&attempt.login.url]).map(|url| url.origin()).collect();
+    let origins: BTreeSet<_> = source.seed_urls().chain([&attempt.login.url]).map(CanonicalUrl::origin).collect();
     for url in origins.into_iter().filter_map(|origin| Url::parse(origin).ok()) {
         for cookie in cookies.iter().filter_map(|header| Cookie::parse(header, &url)) {
             attempt.traffic.jar_for(&url).set(cookie);
@@ -63,7 +64,7 @@ fn parse(printed: &[u8]) -> Result<Output, String> {
             (Ok(_), [b'=', ..]) if has_attributes(line) => output.cookies.push(line.into()),
             (Ok(_), [b'=', ..]) => output.cookies.extend(cookie_pairs(line).map(Vec::from)),
             (Ok(name), [b':', value @ ..]) if name == COOKIE => {
-                output.cookies.extend(cookie_pairs(value).map(Vec::from))
+                output.cookies.extend(cookie_pairs(value).map(Vec::from));
             }
             (Ok(name), [b':', value @ ..]) if name == SET_COOKIE => output.cookies.push(value.trim_ascii().into()),
             (Ok(name), [b':', value @ ..]) if let Ok(mut value) = HeaderValue::from_bytes(value.trim_ascii()) => {

@@ -1,8 +1,9 @@
 //! Signing in to the user's own account.
 //!
 //! Each request of a job with a login first takes up the job's session, with [`use_session`]. If the site then asks it
-//! to sign in, [`SessionUse::after_reply`] renews the session and has the request sent again. `Sessions` decides who signs in and
-//! how often. The files here do it: by a `form`, in the `browser`, or by the user's `command`. None of that is archived.
+//! to sign in, [`SessionUse::after_reply`] renews the session and has the request sent again. `Sessions` decides who
+//! signs in and how often. The files here do it: by a `form`, in the `browser`, or by the user's `command`. None of
+//! that is archived.
 
 mod attempt;
 mod browser;

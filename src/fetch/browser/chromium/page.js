@@ -129,6 +129,7 @@ function describeItems(nextId) {
       ids.push(last.id);
       continue;
     }
+    /** @type {number} */
     const id = nextId + changed.length;
     const holder = inert.createElement("div");
     holder.append(copyOf(item));

@@ -98,7 +98,8 @@ impl Scrolling {
 mod tests {
     use super::*;
 
-    /// The tenth of a second at which a page with 30 s is taken, given whether it moves, its items and whether it loads.
+    /// The tenth of a second at which a page with 30 s is taken, given whether it moves, its items and whether it
+    /// loads.
     fn taken_at(has_next: bool, page: impl Fn(usize) -> (bool, usize, bool)) -> Option<u16> {
         let mut scrolling = Scrolling::automatic(Duration::from_secs(30), has_next);
         for tick in 0..1000_u16 {

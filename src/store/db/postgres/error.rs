@@ -28,7 +28,8 @@ fn is_transient(error: &Error) -> bool {
         // rustls reports a bad certificate as invalid data.
         return error.is_closed() || io.is_some_and(|io| io.kind() != io::ErrorKind::InvalidData);
     };
-    // A broken connection, a shutdown, an idle timeout, no memory or connection to spare, or a standby after a failover.
+    // A broken connection, a shutdown, an idle timeout, no memory or connection to spare, or a standby after a
+    // failover.
     state.starts_with("08")
         || state.starts_with("57")
         || matches!(state, "25P03" | "25P04" | "53200" | "53300" | "25006")

@@ -158,7 +158,8 @@ impl Session {
         let all = join(join_all(self.unanswered.drain(..)), work(&client));
         let answers = self.runtime.block_on(async { tokio::time::timeout(self.deadline, all).await });
         let (earlier, result) = answers.map_err(|_| DbError::Away("it has stopped answering".into()))?;
-        // These come first. After an error the server answers `COMMIT` by rolling back, and does not call that a failure.
+        // These come first. After an error the server answers `COMMIT` by rolling back, and does not call that a
+        // failure.
         for answer in earlier {
             answer?;
         }
