@@ -32,7 +32,6 @@ pub fn check(
     if rule.format != Format::Json {
         return;
     }
-    let describe = |name: &str, value: &Value| format!("the reply has `{name}` as {}", clip(&value.to_string(), 200));
     if !extraction.records.is_empty() || !extraction.new_requests.is_empty() {
         if let Some((name, value)) = reply.iter().find(|(name, value)| shows_a_gap(rule, name, value)) {
             let why =
@@ -51,6 +50,22 @@ pub fn check(
     let remedy = "if that only means that there are no results, make `empty` select it";
     let why = || format!("{}, so it may be an error and not an empty listing; {remedy}", describe(name, value));
     checks.expect(is_expected, || "errors".into(), why);
+}
+
+/// The error that a reply to a page's script reports, unless that only says that there are no more items.
+pub fn reported_error(body: &[u8]) -> Option<String> {
+    // A long reply has items in it.
+    if body.len() > 1000 {
+        return None;
+    }
+    let reply: Map<String, Value> = serde_json::from_slice(body).ok()?;
+    let (name, value) = reply.iter().find(|(name, value)| is_error(name, value))?;
+    let is_the_end = normalise(&String::from_utf8_lossy(body)).contains("nomore");
+    (!is_the_end).then(|| describe(name, value))
+}
+
+fn describe(name: &str, value: &Value) -> String {
+    format!("the reply has `{name}` as {}", clip(&value.to_string(), 200))
 }
 
 /// Whether a member of a reply that has records shows that some may be missing.

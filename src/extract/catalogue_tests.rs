@@ -41,6 +41,7 @@ fn each_selector_language_finds_the_same_values() {
 #[test]
 fn xpath_that_would_give_every_item_the_first_one_s_value_is_refused() {
     assert!(failure("items = '//li'\nfields.title = '//a'", SHELF).contains("start it with `.//`"));
+    assert!(failure("items = 'li'\nfields.title = 'concat(//a, \"!\")'", SHELF).contains("start it with `.//`"));
 }
 
 #[test]
@@ -61,6 +62,13 @@ fn each_gives_a_map_or_a_list_of_checked_values() {
     assert_eq!(
         records(&format!("{map}, type = 'number' }}"), specs),
         json!([{ "specs": { "Height": 40, "Depth": null } }])
+    );
+
+    let wide = "<table id=specs><tr><th>A<td>1<th>B<td><tr><th rowspan=2>C<td>3<tr><td>4</table>";
+    assert_eq!(records(&format!("{map} }}"), wide), json!([{ "specs": { "A": "1", "B": null, "C": ["3", "4"] } }]));
+    assert_eq!(
+        records("fields.specs = { each = 'dl', key = 'dt', value = 'dd' }", "<dl><dt>A<dd>1<dd>2<dt>B<dd>3</dl>"),
+        json!([{ "specs": { "A": ["1", "2"], "B": "3" } }])
     );
 
     let list = "fields.variants = { each = 'li', fields = { id = { select = '@data-id', type = 'integer' }, price = ";
@@ -92,6 +100,8 @@ fn json_ld_is_found_by_type_in_any_block_beside_css() {
     }
     let rivals = script(product("Bulb", "1")) + &script(product("Shade", "2"));
     assert!(failure(keys, &format!("<h1>Lamp</h1>{rivals}")).contains("fit equally well"));
+    let related = script(json!({ "@type": "ItemList", "itemListElement": [product("Bulb", "1")] }));
+    assert!(failure(keys, &format!("<h1>Lamp</h1>{related}")).contains("is about something else"));
     assert!(failure(keys, "<h1>Lamp</h1>").contains("no JSON-LD of type Product"));
 }
 

@@ -57,6 +57,17 @@ pub fn read(
     read_first_hidden(reader, item, hidden, cache)
 }
 
+/// Reads one match that the caller has chosen.
+pub fn read_match(
+    reader: &ValueReader<'_, '_>,
+    element: &NodeRef<'_>,
+    hidden: Option<bool>,
+) -> Result<Matches, String> {
+    let mut matches = Matches::default();
+    matches.read_element(reader, element, hidden)?;
+    Ok(matches)
+}
+
 /// Reads a field that has no visible value. Its value may be in a hidden match, or hidden inside a visible one.
 fn read_first_hidden(
     reader: &ValueReader<'_, '_>,

@@ -17,7 +17,11 @@ use super::value::ValueReader;
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request_data::Object;
 use crate::model::text::clip;
+use crate::parse::tree::NodeRef;
 use crate::source::{Each, Field, Rule};
+
+/// How many rows back a map's key is looked for.
+const MAX_ROWSPAN: usize = 100;
 
 /// All that reading a field needs to know of its page.
 #[derive(Clone, Copy)]
@@ -110,6 +114,15 @@ impl<'a> FieldColumn<'a> {
         Ok(value)
     }
 
+    fn read_match(&self, element: &NodeRef<'_>) -> Result<Value, String> {
+        let field = self.field;
+        let reader = ValueReader { field, context: self.parts.context, numbers: &self.numbers, column: &self.facts };
+        let read = field::read_match(&reader, element, field.hidden.or(self.parts.rule.hidden));
+        let value =
+            read.and_then(|matches| if matches.is_blank() { Ok(Value::Null) } else { matches.into_value(field) });
+        value.map_err(|why| format!("`{}`: {why}", field.name))
+    }
+
     fn has_only_empty_matches(&self, scope: &Node<'a>) -> bool {
         let mut matches = scope.select(&self.field.select, true, self.parts.cache).peekable();
         matches.peek().is_some() && matches.all(|node| node.text().is_none())
@@ -124,8 +137,8 @@ impl<'a> FieldColumn<'a> {
             let row = rows.read(index, each, self.parts.cache);
             if counts {
                 shown.extend(row.map_err(|why| format!("row {number}, {why}"))?);
-            } else if let Ok(Some(row)) = row {
-                hidden.push(row);
+            } else if let Ok(row) = row {
+                hidden.extend(row);
             }
         }
         if !hidden.is_empty() {
@@ -202,40 +215,88 @@ impl<'a> Rows<'a> {
         Self { columns: each.fields().iter().map(column).collect(), nodes, by_scope }
     }
 
-    /// Reads a row as a record, or as a map of one entry. A row that has no place for a map's value is a heading.
-    fn read(&mut self, index: usize, each: &Each, cache: &TreeCache) -> Result<Option<Object>, String> {
-        if let Each::Entry(pair) = each
-            && self.nodes[index].select(&pair[1].select.of_elements(), true, cache).next().is_none()
-        {
-            return Ok(None);
+    /// Reads a row as a record, or as maps of one entry each.
+    fn read(&mut self, index: usize, each: &Each, cache: &TreeCache) -> Result<Vec<Object>, String> {
+        let Each::Entry(pair) = each else { return Ok(vec![self.read_columns(index)?]) };
+        // A row that has no place for a value is a heading.
+        if self.nodes[index].select(&pair[1].select.of_elements(), true, cache).next().is_none() {
+            return Ok(Vec::new());
         }
+        let mut entries = Vec::new();
+        if let Some(pairs) = self.pairs_of_elements(index, pair, cache) {
+            for (key, value) in pairs {
+                entries.extend(entry(self.columns[0].read_match(&key)?, self.columns[1].read_match(&value)?)?);
+            }
+        } else {
+            let mut row = self.read_columns(index)?;
+            let [key, value] = pair.each_ref().map(|field| row.remove(&field.name).unwrap_or_default());
+            entries.extend(entry(key, value)?);
+        }
+        Ok(entries)
+    }
+
+    fn read_columns(&mut self, index: usize) -> Result<Object, String> {
         let mut row = Object::new();
         for column in &mut self.columns {
             let name = &column.field.name;
             row.insert(name.clone(), column.read(index).map_err(|why| format!("`{name}`: {why}"))?);
         }
-        let Each::Entry(pair) = each else { return Ok(Some(row)) };
-        let [key, value] = pair.each_ref().map(|field| row.remove(&field.name).unwrap_or_default());
-        match key {
-            Value::Null if value.is_null() => Ok(None),
-            Value::Null => {
-                Err(format!("which has the value {}, has no key; narrow `each`", clip(&value.to_string(), 60)))
-            }
-            Value::String(key) => Ok(Some(Object::from_iter([(key, value)]))),
-            key => Ok(Some(Object::from_iter([(key.to_string(), value)]))),
+        Ok(row)
+    }
+
+    /// Each value of a row with its key, if it has several of both, or if its key reaches down from an earlier row.
+    fn pairs_of_elements(
+        &self,
+        index: usize,
+        [key, value]: &[Field; 2],
+        cache: &TreeCache,
+    ) -> Option<Vec<(NodeRef<'a>, NodeRef<'a>)>> {
+        let shown = |row: &Node<'a>, field: &Field| -> Vec<NodeRef<'a>> {
+            let Node::Element(row) = row else { return Vec::new() };
+            elements(*row, &field.select, cache).filter(|it| !cache.is_hidden_within(row, it)).collect()
+        };
+        let keys = shown(&self.nodes[index], key);
+        let values = shown(&self.nodes[index], value);
+        if keys.is_empty() {
+            let rows_above = self.nodes[..index].iter().rev().take(MAX_ROWSPAN);
+            let (distance, above) =
+                (1..).zip(rows_above).find_map(|(rows, row)| Some((rows, shown(row, key).pop()?)))?;
+            let spans = above.attr("rowspan")?.trim().parse::<usize>().ok()?;
+            return (spans > distance).then_some(vec![(above, *values.first()?)]);
         }
+        if keys.len() == 1 || values.len() <= 1 {
+            return None;
+        }
+        if keys.len() == values.len() {
+            return Some(keys.into_iter().zip(values).collect());
+        }
+        let with_key =
+            |value: NodeRef<'a>| Some((keys[keys.partition_point(|key| key.id < value.id).checked_sub(1)?], value));
+        values.into_iter().map(with_key).collect()
+    }
+}
+
+/// A map of one entry, or `None` if both its parts are empty.
+fn entry(key: Value, value: Value) -> Result<Option<Object>, String> {
+    match key {
+        Value::Null if value.is_null() => Ok(None),
+        Value::Null => Err(format!("which has the value {}, has no key; narrow `each`", clip(&value.to_string(), 60))),
+        Value::String(key) => Ok(Some(Object::from_iter([(key, value)]))),
+        key => Ok(Some(Object::from_iter([(key.to_string(), value)]))),
     }
 }
 
 /// Joins entries into one map. A key that comes with several different values gets a list of them.
 fn as_map(entries: Vec<Object>) -> Value {
-    let mut lists = Object::new();
+    let mut map = Object::new();
     let mut seen = HashSet::default();
     for (key, value) in entries.into_iter().flatten().filter(|entry| seen.insert(entry.clone())) {
-        if let Value::Array(list) = lists.entry(key).or_insert(Value::Array(Vec::new())) {
-            list.push(value);
+        if let Value::Array(values) = map.entry(key).or_insert(Value::Array(Vec::new())) {
+            values.push(value);
         }
     }
-    let unwrapped = |(key, mut list): (String, Value)| (key, if list.get(1).is_none() { list[0].take() } else { list });
-    lists.into_iter().map(unwrapped).collect()
+    for values in map.values_mut().filter(|values| values.get(1).is_none()) {
+        *values = values[0].take();
+    }
+    map.into()
 }

@@ -45,6 +45,7 @@ use handler::{Page, Runner};
 use items::Items;
 use parsed_page::ParsedPage;
 
+pub use api_errors::reported_error;
 pub use checklist::{Check, Checklist};
 pub use context::PageContext;
 pub use extraction::Extraction;
@@ -145,5 +146,7 @@ pub fn attribute_of_matches(
     let page = select::parse_page(html, [selector].into_iter(), limits)?;
     let cache = select::TreeCache::default();
     let values = select::elements(page.root(), selector, &cache).filter_map(|element| element.attr(name));
-    Ok(values.map(String::from).collect())
+    let values = values.map(String::from).collect();
+    select::check_xpath_limit(page.root())?;
+    Ok(values)
 }

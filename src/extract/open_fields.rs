@@ -21,7 +21,13 @@ pub fn complete(mut declared: Object, item: &Node<'_>, parts: PageParts<'_>) -> 
     let mut fields = Object::new();
     match (rule.open_fields, item) {
         (Some(OpenFields::Members), Node::Json(Value::Object(members))) => {
-            fields.extend(members.iter().map(|(name, value)| (free_name(name), value.clone())));
+            for (name, value) in members {
+                let mut free = free_name(name);
+                while free != *name && members.contains_key(&free) {
+                    free.push('_');
+                }
+                fields.insert(free, value.clone());
+            }
         }
         (Some(OpenFields::Columns), Node::Element(row)) => {
             for (heading, cell) in page.tables.cells(*row) {

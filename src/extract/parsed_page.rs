@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 
 use serde_json::Value;
 
@@ -190,19 +191,36 @@ impl<'h> ParsedPage<'h> {
         self.select(&array).iter().any(|node| matches!(node, Node::Json(Value::Array(values)) if values.is_empty()))
     }
 
-    /// The visible matches. In JSON they are only the least nested ones, since each item of a listing may hold a
-    /// listing of its own, with its own `pageInfo`.
-    pub fn outermost(&self, selector: &Selector) -> Vec<Node<'_>> {
+    /// The visible matches. In JSON they are only those nearest to the rule's items, and not in them. Each item may
+    /// hold a listing with its own `pageInfo`, and so may another part of the reply.
+    pub fn outermost(&self, selector: &Selector, rule: &Rule) -> Vec<Node<'_>> {
         let Query::Json(path) = &selector.query else { return self.visible(selector) };
         let found: Vec<_> = self.json.iter().flat_map(|document| path.query_located(document)).collect();
-        let least = found.iter().map(|node| node.location().len()).min();
-        found.iter().filter(|node| Some(node.location().len()) == least).map(|node| Node::Json(node.node())).collect()
+        let items_at = if found.len() > 1 { self.pointer_to_items(rule) } else { String::new() };
+        let distance = |pointer: String| {
+            let shared = pointer.split('/').zip(items_at.split('/')).take_while(|(one, other)| one == other).count();
+            (pointer.starts_with(&format!("{items_at}/")), Reverse(shared), pointer.matches('/').count())
+        };
+        let distances: Vec<_> = found.iter().map(|node| distance(node.location().to_json_pointer())).collect();
+        let least = distances.iter().min();
+        let nearest = found.iter().zip(&distances).filter(|(_, distance)| Some(*distance) == least);
+        nearest.map(|(node, _)| Node::Json(node.node())).collect()
+    }
+
+    /// The JSON pointer to the array of a rule's items. It is empty if there is none.
+    fn pointer_to_items(&self, rule: &Rule) -> String {
+        let Some(items) = &rule.items else { return String::new() };
+        let Query::Json(path) = items.array().unwrap_or_else(|| items.clone()).query else { return String::new() };
+        let found = self.json.iter().find_map(|document| path.query_located(document).into_iter().next());
+        let pointer = found.map(|node| node.location().to_json_pointer()).unwrap_or_default();
+        let steps = pointer.split('/').take_while(|step| step.parse::<usize>().is_err());
+        steps.collect::<Vec<_>>().join("/")
     }
 
     /// The cursor for the next page. It may be any JSON, such as the last item's sort values, unless that is empty or
     /// false.
-    pub fn cursor(&self, selector: &Selector) -> Option<Value> {
-        self.outermost(selector).iter().find_map(|node| match node {
+    pub fn cursor(&self, selector: &Selector, rule: &Rule) -> Option<Value> {
+        self.outermost(selector, rule).iter().find_map(|node| match node {
             Node::Json(Value::Bool(false)) => None,
             Node::Json(cursor @ Value::Array(values)) => (!values.is_empty()).then(|| (*cursor).clone()),
             Node::Json(cursor @ Value::Object(members)) => (!members.is_empty()).then(|| (*cursor).clone()),

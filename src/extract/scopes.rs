@@ -76,7 +76,7 @@ fn in_item<'a>(field: &Field, item: &Node<'a>, page: &'a ParsedPage<'a>, context
 fn is_meant_for_the_item(field: &Field, items: &[Node<'_>], cache: &TreeCache) -> bool {
     let elements_of_items = items.iter().filter_map(|item| if let Node::Element(it) = item { Some(*it) } else { None });
     let items: Vec<_> = elements_of_items.filter(|item| item.parent().is_some()).collect();
-    let (Some(first), true) = (items.first(), field.select.is_absolute()) else { return false };
+    let Some(first) = items.first().filter(|_| field.select.is_absolute()) else { return false };
     if !field.select.finds_nodes() {
         // What a function has read cannot be traced to a place.
         return true;

@@ -31,6 +31,8 @@ pub struct LoginState {
     job: Option<JobId>,
     turn: Option<(u64, Timestamp)>,
     session: Option<SharedSession>,
+    /// Whether a session has opened a page in this job.
+    is_proven: bool,
     tries: u32,
     last_failure: Option<(LoginFailure, Timestamp)>,
 }
@@ -69,7 +71,7 @@ pub enum LoginFailureKind {
 
 /// A worker's request for a session.
 #[derive(Clone, Copy)]
-pub struct Applicant {
+pub struct SessionRequest {
     /// A random number that tells it from other workers.
     pub id: u64,
     pub job: JobId,
@@ -90,13 +92,13 @@ pub enum LoginStep {
 
 impl LoginState {
     /// Decides what a worker is to do. With [`LoginStep::SignIn`] it has the turn.
-    pub fn apply(&mut self, applicant: Applicant, now: Timestamp) -> LoginStep {
-        if self.turn.is_some_and(|(owner, until)| owner != applicant.id && now < until) {
+    pub fn next_step(&mut self, request: SessionRequest, now: Timestamp) -> LoginStep {
+        if self.turn.is_some_and(|(owner, until)| owner != request.id && now < until) {
             return LoginStep::Wait;
         }
-        self.forget_what_no_longer_holds(applicant, now);
+        self.expire(request, now);
         if let Some(SharedSession { made_at, entries: Some(entries) }) = &self.session
-            && applicant.outdated < Some(*made_at)
+            && request.outdated < Some(*made_at)
             && now.since(*made_at) < SESSION_TRUSTED
         {
             return LoginStep::Adopt(*made_at, entries.clone());
@@ -104,19 +106,19 @@ impl LoginState {
         if let Some(failure) = self.final_failure() {
             return LoginStep::GiveUp(failure);
         }
-        self.turn = Some((applicant.id, now + TURN));
+        self.turn = Some((request.id, now + TURN));
         LoginStep::SignIn
     }
 
-    pub fn keep_turn(&mut self, applicant: Applicant, now: Timestamp) {
-        if let Some((_, until)) = self.turn.as_mut().filter(|(owner, _)| *owner == applicant.id) {
+    pub fn keep_turn(&mut self, request: SessionRequest, now: Timestamp) {
+        if let Some((_, until)) = self.turn.as_mut().filter(|(owner, _)| *owner == request.id) {
             *until = now + TURN;
         }
     }
 
-    fn forget_what_no_longer_holds(&mut self, applicant: Applicant, now: Timestamp) {
-        let is_same_login = self.version == applicant.version;
-        let is_same_job = self.job == Some(applicant.job);
+    fn expire(&mut self, request: SessionRequest, now: Timestamp) {
+        let is_same_login = self.version == request.version;
+        let is_same_job = self.job == Some(request.job);
         let still_counts = |(failure, at): &(LoginFailure, Timestamp)| {
             let is_about_the_account = matches!(failure.kind, LoginFailureKind::Refused | LoginFailureKind::Final);
             is_same_login && (is_same_job || is_about_the_account) && now.since(*at) < FAILURES_KEPT
@@ -126,9 +128,10 @@ impl LoginState {
         }
         if !is_same_login || !is_same_job {
             self.session = None;
+            self.is_proven = false;
         }
-        self.version = applicant.version;
-        self.job = Some(applicant.job);
+        self.version = request.version;
+        self.job = Some(request.job);
     }
 
     /// Why no more tries are made, if that is so.
@@ -160,6 +163,19 @@ impl LoginState {
         self.last_failure = Some((failure, now));
     }
 
+    pub fn prove(&mut self) {
+        self.is_proven = true;
+    }
+
+    /// Ends the tries of a login that the site seems to accept, unless it has opened some page. Gives whether it has
+    /// ended them.
+    pub fn fail_unless_proven(&mut self, detail: String, now: Timestamp) -> bool {
+        if !self.is_proven {
+            self.fail(LoginFailure { kind: LoginFailureKind::Final, reason: Reason::LoginRequired, detail }, now);
+        }
+        !self.is_proven
+    }
+
     pub fn forget_failures(&mut self) {
         self.tries = 0;
         self.last_failure = None;
@@ -175,14 +191,14 @@ impl LoginState {
 mod tests {
     use super::*;
 
-    const FIRST: Applicant = Applicant { id: 1, job: JobId(1), version: 7, outdated: None };
-    const SECOND: Applicant = Applicant { id: 2, ..FIRST };
+    const FIRST: SessionRequest = SessionRequest { id: 1, job: JobId(1), version: 7, outdated: None };
+    const SECOND: SessionRequest = SessionRequest { id: 2, ..FIRST };
     const NOW: Timestamp = Timestamp(1000);
 
     fn after_failures(kind: LoginFailureKind, count: usize) -> LoginState {
         let mut state = LoginState::default();
         for _ in 0..count {
-            assert_eq!(state.apply(FIRST, NOW), LoginStep::SignIn);
+            assert_eq!(state.next_step(FIRST, NOW), LoginStep::SignIn);
             state.fail(LoginFailure { kind, reason: Reason::LoginRequired, detail: String::new() }, NOW);
         }
         state
@@ -191,22 +207,34 @@ mod tests {
     #[test]
     fn one_worker_signs_in_for_all_and_a_dead_one_loses_its_turn() {
         let mut state = LoginState::default();
-        assert_eq!(state.apply(FIRST, NOW), LoginStep::SignIn);
-        assert_eq!(state.apply(SECOND, NOW), LoginStep::Wait);
-        assert_eq!(state.apply(SECOND, NOW + TURN), LoginStep::SignIn);
+        assert_eq!(state.next_step(FIRST, NOW), LoginStep::SignIn);
+        assert_eq!(state.next_step(SECOND, NOW), LoginStep::Wait);
+        assert_eq!(state.next_step(SECOND, NOW + TURN), LoginStep::SignIn);
         let made_at = state.succeed(Some(JarEntries::new()), NOW);
-        assert_eq!(state.apply(FIRST, NOW), LoginStep::Adopt(made_at, JarEntries::new()));
+        assert_eq!(state.next_step(FIRST, NOW), LoginStep::Adopt(made_at, JarEntries::new()));
 
-        assert_eq!(state.clone().apply(Applicant { outdated: Some(made_at), ..FIRST }, NOW), LoginStep::SignIn);
-        assert_eq!(state.clone().apply(Applicant { job: JobId(2), ..FIRST }, NOW), LoginStep::SignIn);
-        assert_eq!(state.apply(FIRST, NOW + SESSION_TRUSTED), LoginStep::SignIn);
+        assert_eq!(
+            state.clone().next_step(SessionRequest { outdated: Some(made_at), ..FIRST }, NOW),
+            LoginStep::SignIn
+        );
+        assert_eq!(state.clone().next_step(SessionRequest { job: JobId(2), ..FIRST }, NOW), LoginStep::SignIn);
+        assert_eq!(state.next_step(FIRST, NOW + SESSION_TRUSTED), LoginStep::SignIn);
+    }
+
+    #[test]
+    fn a_closed_page_ends_a_login_only_if_no_page_of_the_job_has_opened() {
+        let mut state = after_failures(LoginFailureKind::Unreachable, 1);
+        state.prove();
+        assert!(!state.fail_unless_proven(String::new(), NOW));
+        assert_eq!(state.next_step(SessionRequest { job: JobId(2), ..FIRST }, NOW), LoginStep::SignIn);
+        assert!(state.fail_unless_proven(String::new(), NOW));
     }
 
     #[test]
     fn each_kind_of_failure_stops_the_tries_that_it_should() {
         use LoginFailureKind::*;
-        let next_job = Applicant { job: JobId(2), ..FIRST };
-        let corrected = Applicant { version: 8, ..FIRST };
+        let next_job = SessionRequest { job: JobId(2), ..FIRST };
+        let corrected = SessionRequest { version: 8, ..FIRST };
         for (kind, count, stops) in [
             (Unreachable, 9, [false, false]),
             (Unusable, 1, [true, false]),
@@ -216,7 +244,7 @@ mod tests {
             (Final, 1, [true, true]),
         ] {
             let state = after_failures(kind, count);
-            let gives_up = |applicant, now| matches!(state.clone().apply(applicant, now), LoginStep::GiveUp(_));
+            let gives_up = |request, now| matches!(state.clone().next_step(request, now), LoginStep::GiveUp(_));
             assert_eq!([gives_up(SECOND, NOW), gives_up(next_job, NOW)], stops, "{kind:?}");
             assert!(!gives_up(corrected, NOW), "{kind:?}");
             assert!(!gives_up(FIRST, NOW + FAILURES_KEPT), "{kind:?}");

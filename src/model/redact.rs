@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use data_encoding::{HEXLOWER, HEXUPPER};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::bytes::Regex;
 
 use super::mask::MASK;
 
@@ -18,12 +19,15 @@ const BASE64_FRAGMENT: usize = 8;
 #[derive(Default)]
 pub struct Redactor {
     fragments: HashSet<Vec<u8>>,
+    /// A pattern for each whole secret.
+    spellings: Vec<Regex>,
 }
 
 impl Redactor {
     pub fn add(&mut self, secret: &str) {
         let escaped = utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string();
         let bytes = secret.as_bytes();
+        self.spellings.extend(spellings_of(secret).filter(|_| !secret.is_empty()));
         let in_a_form: String = url::form_urlencoded::byte_serialize(bytes).collect();
         let in_json = serde_json::Value::from(secret).to_string();
         for spelling in [
@@ -55,6 +59,9 @@ impl Redactor {
 
     /// Whether these bytes hold part of a secret.
     pub fn finds_secret_in(&self, bytes: &[u8]) -> bool {
+        if self.spellings.iter().any(|pattern| pattern.is_match(bytes)) {
+            return true;
+        }
         let bytes: Vec<u8> = bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
         let lengths: HashSet<_> = self.fragments.iter().map(Vec::len).collect();
         lengths.into_iter().any(|length| bytes.windows(length).any(|fragment| self.fragments.contains(fragment)))
@@ -77,9 +84,33 @@ impl Redactor {
                 }
             }
         }
+        for word in &mut words {
+            if self.spellings.iter().any(|pattern| pattern.is_match(word.as_bytes())) {
+                *word = MASK;
+            }
+        }
         words.dedup_by(|word, previous| *word == MASK && *previous == MASK);
         words.join(" ")
     }
+}
+
+/// A pattern for a secret in which any symbol may be escaped as in a URL, JSON or HTML. It is `None` if the secret is
+/// too long for one.
+pub fn spellings_of(secret: &str) -> Option<Regex> {
+    Regex::new(&secret.chars().map(spellings_of_char).collect::<String>()).ok()
+}
+
+fn spellings_of_char(c: char) -> String {
+    if c.is_ascii_alphanumeric() {
+        return c.into();
+    }
+    let literal = regex::escape(&c.to_string());
+    let code = u32::from(c);
+    let in_a_url: Vec<_> = c.to_string().bytes().map(|byte| format!("%(?:25)?{byte:02x}")).collect();
+    let in_json: Vec<_> = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\+u{unit:04x}")).collect();
+    let in_html = format!("&#0*{code};|&#x0*{code:x};|&[a-z]{{2,8}};");
+    let in_a_form = if c == ' ' { r"|\+" } else { "" };
+    format!(r"(?:\\*{literal}|(?i-u:{}|{}|{in_html}){in_a_form})", in_a_url.concat(), in_json.concat())
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -100,6 +131,8 @@ mod tests {
             ("hunter2", "got AG1lAGh1b nRlcjI= here", "got *** here"),
             ("hunter2", "got 68756e74657232", "got ***"),
             ("hunter@2", "got hunter%402", "got ***"),
+            ("a!b@c-ü", "got a!b%40c-%c3%bc", "got ***"),
+            ("a&b'c<ü", r"got a&amp;b&#x27;c\u003C\u00fc", "got ***"),
             ("abcd efgh ijkl mnop", "got abcdefghijklmnop", "got ***"),
             ("ya29.a0AfH6SMBx-long-token", "got ya29.a0AfH6SM... (cut)", "got *** (cut)"),
             ("wrong-password", "5.7.8 Username and password not accepted", "5.7.8 Username and password not accepted"),

@@ -52,8 +52,6 @@ const REQUEST_OPENERS: [&str; 7] = ["please", "verify", "prove", "confirm", "che
 const SIGN_IN_WORDS: [&str; 9] =
     ["login", "log-in", "log_in", "logon", "signin", "sign-in", "sign_in", "sso", "authenticate"];
 
-const SIGN_OUT_WORDS: [&str; 5] = ["logout", "logoff", "signout", "signoff", "abmelden"];
-
 /// Names the header by which a server says that its answer is a challenge.
 pub fn challenge_header<T: AsRef<str>>(header: impl Fn(&'static str) -> T) -> Option<String> {
     for (name, values) in HEADERS {
@@ -185,14 +183,6 @@ fn asks_for_proof(text: &str) -> bool {
 pub fn looks_like_sign_in(url: &Url) -> bool {
     let place = format!("{}{}", url.host_str().unwrap_or(""), url.path()).to_ascii_lowercase();
     place.split(['/', '.']).any(|part| SIGN_IN_WORDS.contains(&part) || part.ends_with("login"))
-}
-
-/// Whether a URL's last segment, or one of its parameters, names signing out.
-pub fn looks_like_sign_out(url: &Url) -> bool {
-    let last = url.path().rsplit('/').find(|segment| !segment.is_empty()).unwrap_or("");
-    let mut parts =
-        [last.split('.').next().unwrap_or("")].into_iter().chain(url.query().unwrap_or("").split(['&', '=']));
-    parts.any(|part| SIGN_OUT_WORDS.contains(&part.to_ascii_lowercase().replace(['-', '_'], "").as_str()))
 }
 
 /// Whether the page asks for a password and has little else, or is at a sign-in address and asks for anything.

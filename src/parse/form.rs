@@ -8,6 +8,7 @@ use super::visibility::is_hidden;
 
 /// Marks of a CAPTCHA, in an element's class, id or name.
 const CAPTCHA_MARKS: [&str; 2] = ["captcha", "cf-turnstile"];
+const SIGN_UP_WORDS: [&str; 4] = ["signup", "regist", "createaccount", "createanaccount"];
 /// Words in the name of a field that asks for a second factor.
 const SECOND_FACTOR_NAMES: [&str; 5] = ["otp", "totp", "2fa", "mfa", "twofactor"];
 const SECOND_FACTOR_PHRASES: [&str; 5] = ["two-factor", "two-step", "2-step", "authenticator app", "verification code"];
@@ -45,10 +46,19 @@ impl<'a> Form<'a> {
             .collect()
     }
 
-    /// The form that has a field of each name. Of several it is the smallest, since that for signing up has them too.
+    /// The form that has a field of each name. Of several it is the one least like a form for signing up.
     pub fn with_fields(page: NodeRef<'a>, names: &[&str]) -> Option<Self> {
         let forms = Self::all(page).into_iter().filter(|form| names.iter().all(|name| form.control(name).is_some()));
-        forms.min_by_key(|form| (form.element.is_none(), form.field_names().count()))
+        forms.min_by_key(|form| (form.element.is_none(), form.is_for_signing_up(), form.field_names().count()))
+    }
+
+    fn is_for_signing_up(&self) -> bool {
+        let names = ["id", "name", "class"].into_iter().filter_map(|name| self.element?.attr(name));
+        let button = self.submit_button().map(|it| it.attr("value").map_or_else(|| dom::text(&it), String::from));
+        let words: String = names.chain([self.setting("action")]).chain(button.as_deref()).collect();
+        let words = words.to_lowercase().replace([' ', '-', '_'], "");
+        SIGN_UP_WORDS.iter().any(|word| words.contains(word))
+            || self.controls.iter().any(|control| control.attr("autocomplete") == Some("new-password"))
     }
 
     /// The names of the fields that a person fills in.
@@ -203,6 +213,10 @@ mod tests {
                 " a=on&u=me",
             ),
             ("<form><input name=u><select name=s><option>x<option value=2 selected>y</select>", " s=2&u=me"),
+            (
+                "<form action=/a><input name=u><button>Sign up</button></form><form action=/in><input name=u>",
+                "/in u=me",
+            ),
             ("<table><form action=/in><tr><td><input name=u></td></tr></form></table>", "/in u=me"),
             ("<input name=u form=f><form id=f action=/a><button formaction=/in></button></form>", "/in u=me"),
         ] {

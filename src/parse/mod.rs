@@ -4,6 +4,7 @@
 //! (`bounded`), and fail past them instead of returning a part. HTML is read in two ways: `page` takes the title and
 //! links straight from the tokenizer, and `dom` builds a tree for rules to select from.
 
+pub mod account;
 pub mod address;
 pub mod block_page;
 pub mod bounded;

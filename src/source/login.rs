@@ -1,5 +1,8 @@
 //! The settings of `[login]`.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -7,7 +10,14 @@ use super::command::UserCommand;
 use super::secret::{Secret, SecretError, expand};
 use crate::model::url::{CanonicalUrl, Fingerprint};
 
-const PASSWORD_WORDS: [&str; 5] = ["pass", "pwd", "secret", "token", "kennwort"];
+/// The name of a field that takes a password, in lower case and with `_` between its words.
+static PASSWORD_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"pass(w|phrase|code|key|[^a-z]|$)|pwd|secret|token|kennwort|(^|[^a-z])(pin|pw|key|code|clave)([^a-z]|$)",
+    )
+    .unwrap()
+});
+static WORD_START: LazyLock<Regex> = LazyLock::new(|| Regex::new("([a-z])([A-Z])").unwrap());
 const USER_WORDS: [&str; 5] = ["user", "mail", "login", "name", "account"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,11 +45,12 @@ pub struct FormField {
 impl FormField {
     /// Makes fields of names and values. If no name is a password's, then any but the user's name may be one.
     pub(super) fn all(pairs: Vec<(&str, String)>) -> Vec<Self> {
-        let has_word = |name: &str, words: &[&str]| words.iter().any(|word| name.to_lowercase().contains(word));
-        let names_a_password = pairs.iter().any(|(name, _)| has_word(name, &PASSWORD_WORDS));
+        let is_for_a_password =
+            |name: &str| PASSWORD_NAME.is_match(&WORD_START.replace_all(name, "${1}_$2").to_lowercase());
+        let is_for_the_user = |name: &str| USER_WORDS.iter().any(|word| name.to_lowercase().contains(word));
+        let names_a_password = pairs.iter().any(|(name, _)| is_for_a_password(name));
         let field = |(name, value): (&str, String)| {
-            let is_password =
-                if names_a_password { has_word(name, &PASSWORD_WORDS) } else { !has_word(name, &USER_WORDS) };
+            let is_password = if names_a_password { is_for_a_password(name) } else { !is_for_the_user(name) };
             let value = if is_password { Secret::whole(&value) } else { Secret::without_password(&value) };
             Self { name: name.into(), value, is_password }
         };
@@ -96,7 +107,8 @@ fn only_passwords_are_kept_out_of_the_store() {
     for (names, stored) in [
         (["username", "password", "tenant"], ["x", "***", "x"]),
         (["user[email]", "user[passwd]", "remember"], ["x", "***", "x"]),
-        (["login", "clave", "pin"], ["x", "***", "***"]),
+        (["passenger_id", "loginPin", "account_key"], ["x", "***", "***"]),
+        (["login", "senha", "lösen"], ["x", "***", "***"]),
     ] {
         let fields = FormField::all(names.map(|name| (name, "x".into())).into());
         assert_eq!(fields.iter().map(|field| format!("{:?}", field.value)).collect::<Vec<_>>(), stored);

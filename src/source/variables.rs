@@ -1,8 +1,10 @@
 //! `${VARIABLE}` in a request's URL or body. The store holds the name, and only the wire sees the value.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use regex::bytes::{NoExpand, Regex};
 use serde_json::Value;
 use url::{Position, Url};
 
@@ -10,6 +12,7 @@ use super::action::Action;
 use super::definition::Source;
 use super::rule::HandlerRef;
 use super::secret::{Header, SecretError, names_in, value_of};
+use crate::model::redact::spellings_of;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// The shortest value that is concealed. A shorter one would be found everywhere by chance.
@@ -18,7 +21,11 @@ const SHORTEST_SECRET: usize = 6;
 /// Pairs of a `${NAME}` placeholder and its value. It holds only the variables that the source itself names, so that no
 /// page can ask for another.
 #[derive(Clone, Default)]
-pub struct Variables(Vec<(String, String)>);
+pub struct Variables {
+    pairs: Vec<(String, String)>,
+    /// A pattern for each of [`Self::secrets`].
+    patterns: OnceLock<Vec<Option<Regex>>>,
+}
 
 impl Variables {
     pub fn read(names: impl IntoIterator<Item = String>) -> Result<Self, SecretError> {
@@ -26,7 +33,7 @@ impl Variables {
         for name in names {
             pairs.push((format!("${{{name}}}"), value_of(&name)?));
         }
-        Ok(Self(pairs))
+        Ok(Self { pairs, patterns: OnceLock::new() })
     }
 
     /// Every secret of a source, including those in its headers and commands. Use these to conceal, and never to fill
@@ -52,19 +59,20 @@ impl Variables {
 
     /// Adds a secret that has no variable's name to stand for it.
     pub fn add_secret(&mut self, value: String) {
-        self.0.push(("***".into(), value));
+        self.pairs.push(("***".into(), value));
+        self.patterns.take();
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.pairs.is_empty()
     }
 
     pub fn fill_url<'a>(&self, url: &'a Url) -> Cow<'a, Url> {
-        if self.0.is_empty() {
+        if self.pairs.is_empty() {
             return Cow::Borrowed(url);
         }
         let mut tail = url[Position::BeforePath..].to_owned();
-        for (placeholder, value) in &self.0 {
+        for (placeholder, value) in &self.pairs {
             let value = utf8_percent_encode(value, RESERVED).to_string();
             let escaped_placeholder = placeholder.replace('{', "%7B").replace('}', "%7D");
             tail = tail.replace(placeholder, &value).replace(&escaped_placeholder, &value);
@@ -74,9 +82,11 @@ impl Variables {
 
     pub fn fill_json(&self, value: &Value) -> Value {
         match value {
-            Value::String(text) => {
-                self.0.iter().fold(text.clone(), |text, (placeholder, value)| text.replace(placeholder, value)).into()
-            }
+            Value::String(text) => self
+                .pairs
+                .iter()
+                .fold(text.clone(), |text, (placeholder, value)| text.replace(placeholder, value))
+                .into(),
             Value::Array(values) => values.iter().map(|value| self.fill_json(value)).collect(),
             Value::Object(members) => {
                 members.iter().map(|(name, value)| (name.clone(), self.fill_json(value))).collect()
@@ -87,7 +97,7 @@ impl Variables {
 
     /// Puts the names back where a server has echoed the values, as parameters or segments of a URL on `home`'s origin.
     pub fn conceal_url(&self, url: Url, home: &Url) -> Url {
-        if self.0.is_empty() || url.origin() != home.origin() {
+        if self.pairs.is_empty() || url.origin() != home.origin() {
             return url;
         }
         let conceal = |piece: &str| {
@@ -102,14 +112,12 @@ impl Variables {
     /// Puts the names back wherever the values are.
     pub fn conceal(&self, bytes: &[u8]) -> Vec<u8> {
         let mut bytes = bytes.to_vec();
-        for (placeholder, value) in self.secrets() {
-            let spellings =
-                [value.clone(), utf8_percent_encode(value, RESERVED).to_string(), value.replace('/', "\\/")];
-            let pattern = spellings.map(|text| regex::escape(&text)).join("|");
-            bytes = match regex::bytes::Regex::new(&pattern) {
-                Ok(pattern) => pattern.replace_all(&bytes, regex::bytes::NoExpand(placeholder.as_bytes())).into(),
+        let patterns = self.patterns.get_or_init(|| self.secrets().map(|(_, value)| spellings_of(value)).collect());
+        for ((placeholder, _), pattern) in self.secrets().zip(patterns) {
+            bytes = match pattern {
+                Some(pattern) => pattern.replace_all(&bytes, NoExpand(placeholder.as_bytes())).into(),
                 // Dropping the text is safer than leaving the secret in it.
-                Err(_) => Vec::new(),
+                None => Vec::new(),
             };
         }
         bytes
@@ -128,6 +136,6 @@ impl Variables {
     }
 
     fn secrets(&self) -> impl Iterator<Item = &(String, String)> {
-        self.0.iter().filter(|(_, value)| value.len() >= SHORTEST_SECRET)
+        self.pairs.iter().filter(|(_, value)| value.len() >= SHORTEST_SECRET)
     }
 }

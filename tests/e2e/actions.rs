@@ -91,15 +91,32 @@ fn a_list_that_never_ends_degrades_the_job_and_keeps_its_items() {
 }
 
 #[test]
+fn a_list_that_stops_for_an_error_or_a_banner_fails_its_page() {
+    let veil = "document.body.insertAdjacentHTML('beforeend', rows(3, 6) + '<div style=position:fixed;inset:0></div>')";
+    for (on_click, why) in [("fetch('/api')", "the reply has `error`"), (veil, "it is covered by <div>")] {
+        let site = Site::new(move |hit| match hit.path.as_str() {
+            "/api" => Reply::json(r#"{"error": "rate limited"}"#),
+            _ => page(
+                "<ul id=list></ul><button id=more>More</button>",
+                &format!("list.innerHTML = rows(0, 3); more.onclick = () => {on_click}"),
+            ),
+        });
+        let sandbox = rendered(&site, "actions = { click = '#more', repeat = true, optional = true }");
+        sandbox.crawl("s.toml --backoff none").exits(3).says(why);
+    }
+}
+
+#[test]
 fn a_virtual_list_gives_every_item_whether_it_removes_its_rows_or_reuses_them() {
     let frame = "<div id=box style='height:300px;overflow:auto'><div style='height:4500px;position:relative'><ul id=list style='position:absolute;margin:0'></ul></div></div>";
     let removes = "list.innerHTML = rows(first, last)";
     let reuses = "list.innerHTML ||= rows(0, 12); [...list.children].forEach((row, i) => {
                   row.firstChild.textContent = `Item ${first + i}`; row.firstChild.href = `/item/${first + i}` })";
-    for (draw, keys) in [(removes, ""), (reuses, "actions = { scroll = 'end' }")] {
+    for (draw, wait, keys) in [(removes, 20, ""), (reuses, 20, "actions = { scroll = 'end' }"), (removes, 400, "")] {
         let script = format!(
             "const draw = () => {{ const first = Math.min(Math.floor(box.scrollTop / 30), 138), last = first + 12;
-             list.style.top = `${{first * 30}}px`; {draw} }}; box.onscroll = () => setTimeout(draw, 20); draw()"
+             list.style.top = `${{first * 30}}px`; {draw} }}; let timer;
+             box.onscroll = () => {{ clearTimeout(timer); timer = setTimeout(draw, {wait}) }}; draw()"
         );
         let site = Site::new(move |_| page(frame, &script));
         let sandbox = rendered(&site, keys);

@@ -53,7 +53,9 @@ fn while_ends_a_relay_listing_whose_last_page_still_has_a_cursor() {
         let page =
             serde_json::from_str::<serde_json::Value>(hit.body()).unwrap()["variables"]["after"].as_u64().unwrap_or(0);
         let page_info = json!({ "hasNextPage": page < 2, "endCursor": page + 1 });
-        Reply::json(json!({ "data": { "lamps": { "nodes": [{ "id": page }], "pageInfo": page_info } } }))
+        Reply::json(
+            json!({ "data": { "brands": { "pageInfo": { "hasNextPage": false, "endCursor": 9 } }, "lamps": { "nodes": [{ "id": page }], "pageInfo": page_info } } }),
+        )
     });
     let sandbox = Sandbox::on_sqlite();
     let source = |sign: &str| {

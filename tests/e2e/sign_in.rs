@@ -32,6 +32,26 @@ fn a_401_renews_the_session_and_a_page_for_other_accounts_dies_alone() {
 }
 
 #[test]
+fn a_session_is_renewed_however_the_site_shows_that_it_has_ended() {
+    for guests_page in [
+        Reply::status(403),
+        Reply::html("<meta http-equiv=refresh content='0; url=/login'>"),
+        Reply::html("<h1>Lamp</h1><a href=/login>Members pay less</a>"),
+    ] {
+        let site = Site::new(move |hit| match (hit.path.as_str(), hit.method()) {
+            ("/login", "POST") => Reply::html("Welcome").header("set-cookie", format!("sid={}", hit.attempt)),
+            ("/login", _) => Reply::html(format!("<form method=post>{FIELDS}")),
+            _ if hit.header("cookie") == "sid=2" => guests_page.clone(),
+            _ => Reply::html("<h1>Lamp</h1><nav><a href=/session/end>Sign out</a><a href=/item/1>Lamp</a></nav>"),
+        });
+        let sandbox = Sandbox::on_sqlite();
+        source_with_login(&sandbox, &site, "[[page]]\nrequire = 'nav'\nlinks = 'nav a'\nfields.title = 'h1'");
+        sandbox.run(&with_password(PASSWORD, "crawl s.toml")).exits(0);
+        assert_eq!((posts(&site), site.count("/session/end")), (2, 0));
+    }
+}
+
+#[test]
 fn check_and_a_monitor_sign_in_and_a_crawl_leaves_the_sign_out_link_alone() {
     let sandbox = Sandbox::on_sqlite();
     let members = Members::new();
@@ -73,6 +93,7 @@ fn the_password_goes_to_no_other_origin_and_past_no_wall() {
         (Reply::html(format!("{form}<div class=g-recaptcha></div>")), Reply::status(500), "has a CAPTCHA", 0),
         (Reply::html(form.clone()), Reply::html(code).header("set-cookie", "half=1"), "second factor", 1),
         (Reply::html("<form><input name=email><input name=pw>"), Reply::status(500), "its fields are email, pw", 0),
+        (Reply::html(form.clone()), Reply::html("Login failed").header("set-cookie", "a=1"), "Login failed", 2),
         (Reply::html(form.clone()), Reply::status(502), "HTTP 502", 2),
         (Reply::html(form.clone()), Reply::html("Hm.").header("set-cookie", "a=1"), "even after signing in again", 2),
     ] {

@@ -12,7 +12,7 @@ use crate::fetch::{FetchError, SetupError};
 use crate::model::JobId;
 use crate::model::failure::{Failure, RetryClass};
 use crate::model::login::{
-    Applicant, JarEntries, LoginFailure, LoginFailureKind, LoginState, LoginStep, SESSION_TRUSTED, TURN,
+    JarEntries, LoginFailure, LoginFailureKind, LoginState, LoginStep, SESSION_TRUSTED, SessionRequest, TURN,
 };
 use crate::model::time::Timestamp;
 use crate::source::{Login, Source};
@@ -41,41 +41,29 @@ pub struct SignInError {
 pub struct Session {
     pub made_at: Timestamp,
     pub credentials: Credentials,
-    held_since: Instant,
+    obtained_at: Instant,
     /// Whether it replaces one that a page has refused, and has yet to get any such page.
-    is_on_trial: AtomicBool,
+    is_unproven: AtomicBool,
     has_got_a_page: AtomicBool,
 }
 
 impl Session {
-    /// Notes that it has got a page, which `was_refused` to an earlier session or not.
-    pub fn note_page(&self, was_refused: bool) {
-        self.has_got_a_page.store(true, Ordering::Relaxed);
-        if was_refused {
-            self.is_on_trial.store(false, Ordering::Relaxed);
-        }
-    }
-
-    pub fn has_got_a_page(&self) -> bool {
-        self.has_got_a_page.load(Ordering::Relaxed)
-    }
-
     /// Whether signing in again could help a page that refuses it. If that has just failed to help, the page is not
     /// for this account, or the login does not work.
     pub fn is_worth_renewing(&self) -> bool {
-        !self.is_on_trial.load(Ordering::Relaxed)
-            || self.has_got_a_page() && self.held_since.elapsed() > RENEWAL_INTERVAL
+        !self.is_unproven.load(Ordering::Relaxed)
+            || self.has_got_a_page.load(Ordering::Relaxed) && self.obtained_at.elapsed() > RENEWAL_INTERVAL
     }
 }
 
 pub struct Sessions {
     /// The login as the user gave it, with any password that is not stored.
     pub login: Login,
-    applicant: Applicant,
+    request: SessionRequest,
     state: SharedState,
     failure_kept: Duration,
     /// It is locked while a request signs in, so that the others wait for that.
-    held: Mutex<Held>,
+    cached: Mutex<CachedSession>,
 }
 
 enum SharedState {
@@ -86,7 +74,7 @@ enum SharedState {
 }
 
 #[derive(Default)]
-struct Held {
+struct CachedSession {
     /// The session, and when it was last used.
     session: Option<(Arc<Session>, Instant)>,
     failure: Option<(Failure, Instant)>,
@@ -103,11 +91,11 @@ impl Sessions {
         // A request's retry must find the login ready for another try.
         let first_wait = source.retry.backoff.steps().first().map_or(FAILURE_KEPT, |wait| *wait / 2);
         Ok(Self {
-            applicant: Applicant { id: fastrand::u64(..), job, version: login.version()?, outdated: None },
+            request: SessionRequest { id: fastrand::u64(..), job, version: login.version()?, outdated: None },
             login,
             state,
             failure_kept: first_wait.min(FAILURE_KEPT),
-            held: Mutex::default(),
+            cached: Mutex::default(),
         })
     }
 
@@ -118,55 +106,66 @@ impl Sessions {
         refused: Option<&Session>,
         sign_in: impl Fn() -> F,
     ) -> Result<Arc<Session>, FetchError> {
-        let mut held = self.held.lock().await;
-        if let Some((failure, _)) = held.failure.as_ref().filter(|(_, until)| Instant::now() < *until) {
+        let mut cached = self.cached.lock().await;
+        if let Some((failure, _)) = cached.failure.as_ref().filter(|(_, until)| Instant::now() < *until) {
             return Err(failure.clone().into());
         }
-        if let Some((session, used_at)) = &mut held.session
-            && held_is_usable(session, *used_at, refused)
+        if let Some((session, used_at)) = &mut cached.session
+            && is_usable(session, *used_at, refused)
         {
             *used_at = Instant::now();
             return Ok(session.clone());
         }
-        let outdated = held.session.as_ref().map(|(session, _)| session.made_at);
-        let obtained = Box::pin(self.obtain(Applicant { outdated, ..self.applicant }, sign_in)).await;
+        let outdated = cached.session.as_ref().map(|(session, _)| session.made_at);
+        let obtained = Box::pin(self.obtain(SessionRequest { outdated, ..self.request }, sign_in)).await;
         if let Err(FetchError::Failed(failure)) = &obtained {
             let pause = failure.retry_after.unwrap_or(self.failure_kept);
-            held.failure = Some((failure.clone(), Instant::now() + pause));
+            cached.failure = Some((failure.clone(), Instant::now() + pause));
         }
         let (made_at, credentials) = obtained?;
         let session = Arc::new(Session {
             made_at,
             credentials,
-            held_since: Instant::now(),
-            is_on_trial: refused.is_some().into(),
+            obtained_at: Instant::now(),
+            is_unproven: refused.is_some().into(),
             has_got_a_page: false.into(),
         });
-        held.session = Some((session.clone(), Instant::now()));
+        cached.session = Some((session.clone(), Instant::now()));
         Ok(session)
+    }
+
+    /// Notes that a session has got a page, which `was_refused` to an earlier session or not.
+    pub async fn note_page(&self, session: &Session, was_refused: bool) -> Result<(), FetchError> {
+        if was_refused {
+            session.is_unproven.store(false, Ordering::Relaxed);
+        }
+        if session.has_got_a_page.swap(true, Ordering::Relaxed) {
+            return Ok(());
+        }
+        self.update(|state, _| state.prove()).await
     }
 
     /// Whether this worker has a later session than this one.
     pub async fn has_replaced(&self, old: &Session) -> bool {
-        self.held.lock().await.session.as_ref().is_none_or(|(session, _)| session.made_at > old.made_at)
+        self.cached.lock().await.session.as_ref().is_none_or(|(session, _)| session.made_at > old.made_at)
     }
 
-    /// Ends the tries of a login that the site seems to accept, and that opens no page.
-    pub async fn give_up(&self, failure: &Failure) -> Result<(), FetchError> {
-        let mut held = self.held.lock().await;
-        self.note_failure(LoginFailureKind::Final, failure).await?;
-        held.session = None;
+    /// Ends the tries of a login that the site seems to accept, if it has opened no page of this job.
+    pub async fn give_up_unless_proven(&self, why: String) -> Result<(), FetchError> {
+        let mut cached = self.cached.lock().await;
+        if self.update(move |state, now| state.fail_unless_proven(why.clone(), now)).await? {
+            cached.session = None;
+        }
         Ok(())
     }
 
     async fn obtain<F: Future<Output = Result<Credentials, SignInError>>>(
         &self,
-        applicant: Applicant,
+        request: SessionRequest,
         sign_in: impl Fn() -> F,
     ) -> Result<(Timestamp, Credentials), FetchError> {
-        let apply = || self.update(move |state, now| state.apply(applicant, now));
         loop {
-            match apply().await? {
+            match self.update(move |state, now| state.next_step(request, now)).await? {
                 LoginStep::Adopt(made_at, entries) => {
                     return Ok((made_at, Credentials { entries, ..Credentials::default() }));
                 }
@@ -181,7 +180,7 @@ impl Sessions {
                 loop {
                     sleep(TURN / 4).await;
                     // At worst another worker signs in too. Stopping halfway could hide a refusal.
-                    let _unrenewed = self.update(move |state, now| state.keep_turn(applicant, now)).await;
+                    let _unrenewed = self.update(move |state, now| state.keep_turn(request, now)).await;
                 }
             };
             let result = tokio::select! {
@@ -227,6 +226,6 @@ impl Sessions {
     }
 }
 
-fn held_is_usable(session: &Session, used_at: Instant, refused: Option<&Session>) -> bool {
+fn is_usable(session: &Session, used_at: Instant, refused: Option<&Session>) -> bool {
     refused.is_none_or(|refused| refused.made_at < session.made_at) && used_at.elapsed() < SESSION_TRUSTED
 }

@@ -190,6 +190,7 @@ pub fn plain_request<'a>(source: &Source, url: &'a Url, page: &CanonicalUrl) -> 
         url,
         document: None,
         actions: &[],
+        is_repeatable: true,
         awaited: Vec::new(),
         items: None,
         auto_scroll: None,

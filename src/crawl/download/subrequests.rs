@@ -15,6 +15,7 @@ use super::robots::fetch_robots;
 use crate::archive::Writer;
 use crate::crawl::archiving::{CaptureKind, Recorder};
 use crate::crawl::context::{JobContext, Renderer};
+use crate::extract::reported_error;
 use crate::fetch::browser::{Network, Subrequest, SubrequestKind, SubrequestResponse};
 use crate::fetch::{
     Body, Cookie, FetchError, Head, HttpRequest, Jar, LocalStorage, OriginAccess, OriginClient, RefetchCheck,
@@ -105,6 +106,9 @@ impl<'a> Subrequests<'a> {
         }
         if site_of(url.as_url()) != site_of(self.page.as_url()) {
             return Err(Failure::new(Reason::CheckFailed, "a step may not lead to another site").into());
+        }
+        if let Err(rejection) = self.context.source.scope.not_excluded(url) {
+            return Err(Failure::new(Reason::OutOfScope, rejection.to_string()).into());
         }
         if !self.context.source.fetch.robots {
             return Ok(());
@@ -298,6 +302,9 @@ impl<'a> Subrequests<'a> {
             Some(why) if kind.is_document() => return Err(Failure::new(Reason::Challenge, why).into()),
             Some(why) => Some(Failure::new(Reason::Challenge, why)),
             None if is_error => response.redirect().err(),
+            None if kind == SubrequestKind::Data && self.state().is_collecting => {
+                reported_error(&body).map(|why| Failure::new(Reason::CheckFailed, why))
+            }
             None => None,
         };
         Ok((answer(response.head(), body), failure))
@@ -374,11 +381,16 @@ impl Network for Subrequests<'_> {
         !self.state().errors.is_empty()
     }
 
+    fn note_old_cookies(&self, cookies: Vec<(Url, Cookie)>) {
+        self.state().shared_cookies.extend(cookies.iter().map(|(_, cookie)| cookie.pair().to_vec()));
+    }
+
     fn keep_cookies(&self, cookies: Vec<(Url, Cookie)>) {
         let state = self.state();
         for (host, cookie) in cookies {
             if let Some(jar) = self.jar_for(&host)
                 && !state.shared_cookies.contains(cookie.pair())
+                && self.context.secrets.conceal(cookie.pair()) == cookie.pair()
             {
                 jar.set_from_script(cookie);
             }

@@ -14,9 +14,8 @@ use crate::model::request::{Link, Page, RequestKind};
 use crate::model::scope::{Root, Roots};
 use crate::model::text::clip;
 use crate::model::trap;
-use crate::model::url::{CanonicalUrl, Fingerprint};
+use crate::model::url::Fingerprint;
 use crate::model::url_parts::UrlParts;
-use crate::parse::block_page;
 use crate::parse::page::{Document, resolve};
 
 /// How many links are looked up in the cache together. Their memory accesses overlap, and the lock is taken once.
@@ -73,7 +72,7 @@ impl Links<'_> {
         let Self { context, attempt, .. } = self;
         let parse = |href: &str| {
             let url = context.canonical(resolve(base, href, self.encoding)?, attempt.target())?;
-            context.source.scope.contains(&context.roots(), &url).ok().filter(|()| !self.changes_the_login(&url))?;
+            context.source.scope.contains(&context.roots(), &url).ok()?;
             Some(self.look_up(Link { fingerprint: url.fingerprint(), url, sequel: false }, depth))
         };
         let mut found = Vec::with_capacity(hrefs.len());
@@ -87,15 +86,6 @@ impl Links<'_> {
             }
         }
         found
-    }
-
-    /// Whether the job is signed in, and this link would sign it out or only show the form.
-    fn changes_the_login(&self, url: &CanonicalUrl) -> bool {
-        let source = &self.context.source;
-        source
-            .login
-            .as_ref()
-            .is_some_and(|login| login.is_at(url.as_url()) || block_page::looks_like_sign_out(url.as_url()))
     }
 
     fn look_up<'h>(&self, link: Link, depth: u32) -> FoundLink<'h> {
@@ -133,7 +123,7 @@ impl Links<'_> {
         // The job's own roots gain these only when this page is committed.
         let mut new_roots = Roots::default();
         new_roots.extend(gained.iter().cloned());
-        let urls = refresh.into_iter().chain(links.filter_map(canonical)).filter(|url| !self.changes_the_login(url));
+        let urls = refresh.into_iter().chain(links.filter_map(canonical));
         let urls = urls.filter(|url| {
             scope.contains(&roots, url).is_ok() || !gained.is_empty() && scope.contains(&new_roots, url).is_ok()
         });

@@ -3,6 +3,7 @@
 //! The entry point is [`Download::read`], and `read.rs` lists its steps. A page either passes whole or gives a
 //! `Failure` and nothing else. Reading does not touch the network or the store, so `check` and `crawl` share it.
 
+mod account;
 mod apply_rule;
 mod downloaded;
 mod error_page;

@@ -151,11 +151,21 @@ impl Download {
         let parsed = self.parse(bytes, &text, encoding, media, context)?;
         let extracted = self.run_rule(&parsed, rule, context, findings);
         self.reject_soft_errors(&parsed, rule, &extracted, context)?;
-        let extraction = extracted.map_err(|failure| self.with_script_advice(failure, &parsed, rule, context))?;
+        let account = self.account_links(&parsed, context)?;
+        let extraction = extracted.map_err(|failure| {
+            let failure = self.with_script_advice(failure, &parsed, rule, context);
+            match &account {
+                Some(account) if context.replay.is_none() => account.explain(failure),
+                _ => failure,
+            }
+        })?;
         self.add_extraction(extraction, &parsed, rule, context, page);
         self.check_rendering(rule, page)?;
         self.add_page_requisites(&parsed, context, page)?;
         self.add_links(&parsed, rule, context, page)?;
+        if let Some(account) = account {
+            account.remove_from(page);
+        }
         Ok(parsed.document.title)
     }
 

@@ -131,7 +131,7 @@ pub enum Reply {
     /// The body may have been cut, so it is to be fetched again and compared.
     Refetch(RefetchCheck),
     /// The site has asked it to sign in, and it is to start over with the job's latest session.
-    SignedInAgain,
+    Resend,
 }
 
 /// A redirect that is within the job's scope.

@@ -62,7 +62,7 @@ impl Completion<'_> {
                 }
                 self.follow(attempt, hop);
             }
-            Reply::SignedInAgain => {
+            Reply::Resend => {
                 let mut fresh = Attempt::new(attempt.request);
                 fresh.resends_for_login = attempt.resends_for_login + 1;
                 self.host_queue.resume(fresh, self.now);

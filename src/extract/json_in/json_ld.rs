@@ -17,6 +17,9 @@ use crate::source::{Field, Rule, Within};
 
 /// How many references in a row are followed, such as from a product to its offer and on to the seller.
 const MAX_REFERENCES: usize = 3;
+/// The members that hold other things than the one that a page is about.
+const RELATIONS: [&str; 5] =
+    ["isRelatedTo", "isSimilarTo", "isAccessoryOrSparePartFor", "isConsumableFor", "itemListElement"];
 
 /// The nodes of the types that a rule asks for, by the script that they are in.
 #[derive(Default)]
@@ -27,9 +30,17 @@ pub struct JsonLd {
     heading: Option<String>,
 }
 
-struct TypedNode {
+/// Where a node is in its block.
+#[derive(Clone, Copy, Default)]
+struct Nesting {
     /// How many other typed nodes it is inside.
     depth: usize,
+    /// Whether it is under one of [`RELATIONS`].
+    is_related: bool,
+}
+
+struct TypedNode {
+    nesting: Nesting,
     /// With each `{"@id": …}` replaced by the node that it refers to.
     value: Value,
     /// The same, with each list of one object replaced by the object. In JSON-LD the two mean the same.
@@ -63,16 +74,18 @@ impl JsonLd {
 
         let mut objects = Vec::new();
         for (script, document) in &documents {
-            for_each_object(document, 0, &mut |object, depth| objects.push((*script, object, depth)));
+            for_each_object(document, Nesting::default(), &mut |object, nesting| {
+                objects.push((*script, object, nesting));
+            });
         }
         let described = objects.iter().rev().filter(|(_, object, _)| !is_reference(object));
         let by_id = described.filter_map(|&(_, object, _)| Some((object.get("@id")?.as_str()?, object))).collect();
         let copier = Copier { by_id, size: Cell::new(0), max_size: limits.nodes() };
-        for (script, object, depth) in objects {
+        for (script, object, nesting) in objects {
             if !is_reference(object) && kinds.iter().any(|kind| schema::has_type(object, kind)) {
                 let [value, unwrapped] = [false, true].map(|unwraps| copier.copy(object, MAX_REFERENCES, unwraps));
                 limits.check_json_values(copier.size.get())?;
-                json_ld.nodes.entry(script).or_default().push(TypedNode { depth, value, unwrapped });
+                json_ld.nodes.entry(script).or_default().push(TypedNode { nesting, value, unwrapped });
             }
         }
         json_ld.heading = heading(page);
@@ -93,7 +106,8 @@ impl JsonLd {
 
         let heading_words = words(self.heading.as_deref().unwrap_or(""));
         let is_subject = |node: &TypedNode| is_about_page(&node.unwrapped, self.heading.as_deref(), context);
-        let rank = |node: &TypedNode| (!is_subject(node), !is_like_heading(&node.value, &heading_words), node.depth);
+        let rank =
+            |node: &TypedNode| (!is_subject(node), !is_like_heading(&node.value, &heading_words), node.nesting.depth);
         let best = nodes.iter().copied().min_by_key(|node| rank(node));
         let mut broken = scripts.iter().filter_map(|script| self.broken.get(script)).flatten();
         if let Some(text) = broken.find(|text| text.contains(kind))
@@ -102,6 +116,16 @@ impl JsonLd {
             return Err(format!("its {kind} may be in JSON-LD that cannot be read: {}", start_of(text)));
         }
         let Some(best) = best else { return Ok(None) };
+        let is_tied_to_the_page = is_subject(best) || is_like_heading(&best.value, &heading_words);
+        if scope.parent().is_none()
+            && !is_tied_to_the_page
+            && best.is_about_another_page(self.heading.as_deref(), context)
+        {
+            return Err(format!(
+                "its {kind} in JSON-LD is about something else: {}",
+                start_of(&best.value.to_string())
+            ));
+        }
 
         let is_a_rival = |node: &&&TypedNode| rank(node) == rank(best) && !is_same_thing(&best.value, &node.value);
         if let Some(rival) = nodes.iter().filter(is_a_rival).find(|it| it.value_for(field) != best.value_for(field)) {
@@ -122,6 +146,17 @@ impl JsonLd {
 }
 
 impl TypedNode {
+    /// Whether it is a named thing that the page only refers to. The caller has found that its name is not the page's.
+    fn is_about_another_page(&self, heading: Option<&str>, context: &PageContext<'_>) -> bool {
+        let url = self.value["url"].as_str().and_then(|url| context.resolve(url));
+        let is_elsewhere = url.is_some_and(|url| url.path() != context.url.path());
+        let has_other_name = heading.is_some_and(|heading| {
+            self.value["name"].as_str().is_some_and(|name| words(&name.to_lowercase()).is_disjoint(&words(heading)))
+        });
+        self.nesting.is_related && self.value["name"].is_string()
+            || is_elsewhere && has_other_name && schema::has_type(&self.value, "Product")
+    }
+
     fn value_for(&self, field: &Field) -> Option<&Value> {
         find(field, &self.value).or_else(|| find(field, &self.unwrapped))
     }
@@ -131,18 +166,20 @@ fn kind_of(field: &Field) -> Option<&str> {
     if let Some(Within::JsonLd { kind, .. }) = &field.within { Some(kind) } else { None }
 }
 
-/// Calls `visit` for each object in `value`, with the number of typed ones around it.
-fn for_each_object<'a>(value: &'a Value, depth: usize, visit: &mut impl FnMut(&'a Value, usize)) {
+/// Calls `visit` for each object in `value`, with where it is.
+fn for_each_object<'a>(value: &'a Value, nesting: Nesting, visit: &mut impl FnMut(&'a Value, Nesting)) {
     match value {
         Value::Array(values) => {
             for value in values {
-                for_each_object(value, depth, visit);
+                for_each_object(value, nesting, visit);
             }
         }
         Value::Object(members) => {
-            visit(value, depth);
-            for member in members.values() {
-                for_each_object(member, depth + usize::from(members.contains_key("@type")), visit);
+            visit(value, nesting);
+            let depth = nesting.depth + usize::from(members.contains_key("@type"));
+            for (name, member) in members {
+                let is_related = nesting.is_related || RELATIONS.contains(&name.as_str());
+                for_each_object(member, Nesting { depth, is_related }, visit);
             }
         }
         _ => {}
@@ -166,7 +203,9 @@ struct Copier<'a> {
 
 impl Copier<'_> {
     fn copy(&self, value: &Value, references: usize, unwraps: bool) -> Value {
-        self.size.set(self.size.get() + 1 + value.as_str().map_or(0, |text| text.len() / 100));
+        let names = value.as_object().into_iter().flat_map(|members| members.keys()).map(String::len);
+        let bytes = names.sum::<usize>() + value.as_str().map_or(0, str::len);
+        self.size.set(self.size.get() + 1 + bytes / 100);
         let referred = value.get("@id").and_then(Value::as_str).and_then(|id| self.by_id.get(id));
         match (value, referred) {
             _ if self.size.get() > self.max_size => Value::Null,

@@ -124,7 +124,7 @@ impl Listing<'_> {
         }
         let is_false =
             |value: &Value| value.is_null() || *value == false || *value == 0 || *value == "" || *value == "false";
-        match self.content.outermost(selector).first() {
+        match self.content.outermost(selector, self.rule).first() {
             Some(Node::Json(value)) => Some(!is_false(value)),
             // A filter says no by matching nothing.
             _ => selector.as_str().contains('?').then_some(false),
@@ -243,7 +243,7 @@ impl Listing<'_> {
             Some(_) if self.shows_last() => NextStep::End,
             Some(Next::Click(selector)) => self.next_click(selector),
             Some(Next::Header { name, slot }) => match (self.next_in_header(name), slot) {
-                (None, _) => NextStep::Missing,
+                (None, _) => self.misnamed_header(name).map_or(NextStep::Missing, NextStep::Broken),
                 (Some(href), None) if href.contains(['/', '?']) || name == "link" => step_to(self.request_for(&href)),
                 (Some(cursor), None) => NextStep::Broken(format!(
                     "its header {name} is \"{}\", which is not a URL; if it is a cursor, give `next` a `param` or a `body`",
@@ -254,7 +254,7 @@ impl Listing<'_> {
                         .map(|next| self.repeat_if_same_cursor(next, pagination)),
                 ),
             },
-            Some(Next::Cursor { slot, from }) => match self.content.cursor(from) {
+            Some(Next::Cursor { slot, from }) => match self.content.cursor(from, rule) {
                 Some(cursor) => step_to(
                     slot::with_value(context, &rule.name, slot, &cursor)
                         .map(|next| self.repeat_if_same_cursor(next, pagination)),
@@ -285,6 +285,16 @@ impl Listing<'_> {
         }
         let value = String::from_utf8_lossy(self.context.headers?.get(name)?.as_bytes());
         (!["", "null"].contains(&value.trim())).then(|| value.trim().into())
+    }
+
+    /// Says so if the first page lacks this header, and has another that seems to be the one that was meant.
+    fn misnamed_header(&self, name: &str) -> Option<String> {
+        let headers = self.context.headers.filter(|headers| !headers.contains_key(name))?;
+        let is_for_paging = |other: &&str| other.contains("cursor") || other.split('-').any(|word| word == "next");
+        let mut others = headers.keys().map(http::HeaderName::as_str).filter(is_for_paging);
+        let other =
+            others.find(|other| self.context.meta.pagination.is_none() && self.next_in_header(other).is_some())?;
+        Some(format!("the response has no header {name}, but it has {other}"))
     }
 
     /// Makes a new request of `next` if it is the same as this one.

@@ -20,7 +20,7 @@ use grid::{GridRow, Section};
 /// The tables that a rule reads on one page.
 #[derive(Default)]
 pub struct Tables {
-    /// The names of each table's columns.
+    /// The names of the columns of each table, or of each part of one that has headings of its own.
     headings: Vec<Vec<String>>,
     rows: Vec<NodeId>,
     /// For each row, the index of its table and its cell in each column.
@@ -43,37 +43,31 @@ impl Tables {
 
     fn add(&mut self, grid: &[GridRow<'_>]) {
         let width = grid.iter().map(|row| row.cells.len()).max().unwrap_or(0);
-        let has_head = grid.iter().any(|row| row.section == Section::Head);
-        let (head, body): (Vec<_>, Vec<_>) = if has_head {
-            grid.iter().partition(|row| row.section == Section::Head)
-        } else {
-            let is_at_top = |row: &&GridRow<'_>| row.has_only_heading_cells() || row.is_one_cell_across(width);
-            let mut top = grid.iter().take_while(is_at_top).count();
-            // A title across the table is no heading, and nor is a row of data that is all `<th>`.
-            top = grid[..top].iter().rposition(GridRow::has_only_heading_cells).map_or(0, |last| last + 1);
-            if top == grid.len() {
-                top = top.min(1);
-            }
-            (grid[..top].iter().collect(), grid[top..].iter().collect())
-        };
-        let mut headings = column_names(&head, width);
-        let heading_texts: Vec<_> = head.iter().map(|row| row.texts()).collect();
+        let (head, body) = split_head(grid, width);
+        self.headings.push(column_names(&head, width));
+        let mut heading_texts: Vec<_> = head.iter().map(|row| row.texts()).collect();
+        let has_plain_rows = body.iter().any(|row| !row.has_only_heading_cells());
         let mut others = Vec::new();
         for row in body {
             let texts = row.texts();
             if texts.iter().all(String::is_empty) && !row.has_links_or_pictures() {
                 continue;
             }
-            if row.section == Section::Foot || row.is_one_cell_across(width) || heading_texts.contains(&texts) {
+            let is_note = row.section == Section::Foot || row.is_one_cell_across(width);
+            let is_a_heading = |text: &String| !text.is_empty() && heading_texts.iter().flatten().any(|it| it == text);
+            let starts_a_part = has_plain_rows && row.has_only_heading_cells() && texts.iter().any(is_a_heading);
+            if is_note || heading_texts.contains(&texts) {
                 others.push(dom::text(&row.element));
-                continue;
+            } else if starts_a_part {
+                others.push(dom::text(&row.element));
+                self.headings.push(column_names(&[row], width));
+                heading_texts = vec![texts];
+            } else {
+                self.rows.push(row.element.id);
+                let cells = row.cells.iter().map(|cell| cell.map(|cell| cell.id)).collect();
+                self.cells.insert(row.element.id, (self.headings.len() - 1, cells));
             }
-            self.rows.push(row.element.id);
-            let cells = row.cells.iter().map(|cell| cell.map(|cell| cell.id)).collect();
-            self.cells.insert(row.element.id, (self.headings.len(), cells));
         }
-        make_distinct(&mut headings);
-        self.headings.push(headings);
         self.omissions.extend(Omission::of_all(OmissionReason::TableNote, &others, |text| {
             format!("the row \"{}\" is a heading, a note or a footer of its table", clip(text, 100))
         }));
@@ -107,17 +101,34 @@ pub fn is_heading_of(wanted: &str, heading: &str) -> bool {
     wanted.trim().chars().flat_map(char::to_lowercase).eq(heading.chars().flat_map(char::to_lowercase))
 }
 
+/// Splits a table's rows into those of its headings, and the rest.
+fn split_head<'g, 'a>(grid: &'g [GridRow<'a>], width: usize) -> (Vec<&'g GridRow<'a>>, Vec<&'g GridRow<'a>>) {
+    if grid.iter().any(|row| row.section == Section::Head) {
+        return grid.iter().partition(|row| row.section == Section::Head);
+    }
+    let is_at_top = |row: &&GridRow<'_>| row.has_only_heading_cells() || row.is_one_cell_across(width);
+    let mut top = grid.iter().take_while(is_at_top).count();
+    // A title across the table is no heading, and nor is a row of data that is all `<th>`.
+    top = grid[..top].iter().rposition(GridRow::has_only_heading_cells).map_or(0, |last| last + 1);
+    if top == grid.len() {
+        top = top.min(1);
+    }
+    (grid[..top].iter().collect(), grid[top..].iter().collect())
+}
+
 /// The name of each column: the headings above it, from the top down, or else its number.
 fn column_names(head: &[&GridRow<'_>], width: usize) -> Vec<String> {
-    let is_a_title = |row: &GridRow<'_>| head.len() > 1 && row.is_one_cell_across(width);
-    let rows: Vec<_> = head.iter().filter(|row| !is_a_title(row)).map(|row| row.texts()).collect();
+    let names_nothing = |row: &GridRow<'_>| head.len() > 1 && (row.is_one_cell_across(width) || row.has_filters());
+    let rows: Vec<_> = head.iter().filter(|row| !names_nothing(row)).map(|row| row.texts()).collect();
     let name = |column: usize| {
         let mut words: Vec<_> = rows.iter().filter_map(|row| row.get(column)).map(String::as_str).collect();
         words.retain(|text| !text.is_empty());
         words.dedup();
         if words.is_empty() { format!("column_{}", column + 1) } else { words.join(" ") }
     };
-    (0..width).map(name).collect()
+    let mut names: Vec<_> = (0..width).map(name).collect();
+    make_distinct(&mut names);
+    names
 }
 
 /// Numbers each name that an earlier one has taken, as in `Price`, `Price_2`.

@@ -25,6 +25,20 @@ fn headings_name_the_fields_and_spans_are_resolved() {
             json!([{ "A": "1", "B": "2" }]),
             "3 table_note",
         ),
+        ("<tr><th>A<th>B<tr><td>1<td hidden>x<td>2", json!([{ "A": "1", "B": "2" }]), ""),
+        ("<tr><th hidden>Id<th>B<tr><td hidden>1<td>2", json!([{ "Id": "1", "B": "2" }]), ""),
+        ("<tr><th>A<th>B<tr><td colspan=2>Lamps<tr><td>1<td>2<td>", json!([{ "A": "1", "B": "2" }]), "1 table_note"),
+        (
+            "<tr><th>A<th>B<tr><td>1<td>2<tr><th>A<th>C<tr><td>3<td>4",
+            json!([{ "A": "1", "B": "2" }, { "A": "3", "C": "4" }]),
+            "1 table_note",
+        ),
+        ("<thead><tr><th>A<tr><th><select><option>All</select><tbody><tr><td>1", json!([{ "A": "1" }]), ""),
+        (
+            "<tr><th>x<td><tr><th>y<td>2",
+            json!([{ "column_1": "x", "column_2": null }, { "column_1": "y", "column_2": "2" }]),
+            "",
+        ),
         ("<tr><th>A<tr><td><table><tr><td>x</table>", json!([{ "A": "x" }]), ""),
     ] {
         let page = read("table = '#t'", &format!("<table id=t>{html}</table>"));

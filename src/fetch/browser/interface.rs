@@ -16,6 +16,8 @@ pub struct RenderRequest<'a> {
     /// The page's response, which has already been downloaded. There is none if [`super::Browser::has_tab_for`] it.
     pub document: Option<SubrequestResponse>,
     pub actions: &'a [Action],
+    /// Whether its actions may be done a second time, if the browser dies. Those of a login may not.
+    pub is_repeatable: bool,
     /// The page is ready once it matches any of these after its actions, or if there are none, once it is quiet.
     pub awaited: Vec<&'a Selector>,
     /// Its items. Those that leave the page as it is scrolled or clicked are put back into its markup.
@@ -126,6 +128,9 @@ pub trait Network: Sync {
 
     /// Stores the local storage that the page has left for the origin of `url`.
     fn keep_storage(&self, url: &Url, storage: LocalStorage);
+
+    /// Notes the cookies that a tab has from its earlier pages, so that they are not taken for new ones.
+    fn note_old_cookies(&self, cookies: Vec<(Url, Cookie)>);
 
     /// Stores the cookies that the page has when it is done. Each comes with a URL of the host that it belongs to.
     fn keep_cookies(&self, cookies: Vec<(Url, Cookie)>);

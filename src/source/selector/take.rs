@@ -40,16 +40,20 @@ pub(super) fn split(text: &str) -> Result<(String, Take), String> {
     Ok((elements.join(",").trim().into(), take))
 }
 
-fn split_one(text: &str) -> (&str, Take) {
+fn split_one(text: &str) -> (String, Take) {
     let text = text.trim_end();
-    let Some(found) = ENDING.captures(text) else { return (text, Take::Match) };
+    let Some(found) = ENDING.captures(text) else { return (text.into(), Take::Match) };
     let ending = found.name("at").or(found.name("attr")).unwrap_or(found.get_match());
     let elements = &text[..ending.start()];
     match found.name("name").or(found.name("quoted")) {
-        Some(name) => (elements, Take::Attribute(name.as_str().to_ascii_lowercase())),
+        // In Scrapy, `p ::attr(href)` is the attribute of `p` and of all that is in it.
+        Some(name) if found.name("attr").is_some() && elements.ends_with(' ') && !elements.trim().is_empty() => {
+            (format!("{}, {elements}*", elements.trim_end()), Take::Attribute(name.as_str().to_ascii_lowercase()))
+        }
+        Some(name) => (elements.into(), Take::Attribute(name.as_str().to_ascii_lowercase())),
         // In Scrapy, `p ::text` is the text of all that is in `p`.
-        None if elements.ends_with(' ') => (elements, Take::Match),
-        None => (elements.strip_suffix(" *").unwrap_or(elements), own_or_all(elements)),
+        None if elements.ends_with(' ') => (elements.into(), Take::Match),
+        None => (elements.strip_suffix(" *").unwrap_or(elements).into(), own_or_all(elements)),
     }
 }
 
@@ -64,6 +68,7 @@ fn each_spelling_gives_its_elements_and_what_it_takes() {
         ("a@HREF", "a", attribute("href")),
         ("@xlink:href", "", attribute("xlink:href")),
         ("a::attr( 'href' )", "a", attribute("href")),
+        ("p ::attr(href)", "p, p *", attribute("href")),
         ("h1, h2@id", "h1, h2", attribute("id")),
         ("h1::text, h2::text", "h1, h2", Take::OwnText),
         ("::text", "", Take::OwnText),

@@ -138,13 +138,20 @@ fn gives_nodes(expression: &Expr) -> bool {
     }
 }
 
+fn is_literal(expression: &Expr) -> bool {
+    let Expr::Path(PathExpr::Filter(filter)) = expression else { return false };
+    matches!(filter.primary, PrimaryExpr::Literal(_) | PrimaryExpr::Number(_))
+}
+
 fn is_absolute(expression: &Expr) -> bool {
     match expression {
         Expr::Union(left, right) => is_absolute(left) && is_absolute(right),
         Expr::Path(PathExpr::Location(path)) => path.is_absolute,
         Expr::Path(PathExpr::Filter(filter) | PathExpr::FilterLocation(filter, _)) => match &filter.primary {
             PrimaryExpr::Parenthesized(inner) => is_absolute(inner),
-            PrimaryExpr::Function(call) => !call.args.is_empty() && call.args.iter().all(is_absolute),
+            PrimaryExpr::Function(call) => {
+                call.args.iter().any(is_absolute) && call.args.iter().all(|it| is_absolute(it) || is_literal(it))
+            }
             _ => false,
         },
         _ => false,

@@ -12,7 +12,7 @@ use crate::model::text::clip;
 use crate::model::url::CanonicalUrl;
 use crate::parse::form::{self, Form};
 use crate::parse::tree::Tree;
-use crate::parse::{block_page, dom};
+use crate::parse::{account, block_page, dom};
 use crate::source::Login;
 
 /// A shorter password could be part of a cookie by chance.
@@ -138,13 +138,15 @@ impl<'a> LoginAttempt<'a> {
         }
         let form = Form::with_fields(page.root(), &self.names()).filter(Form::is_shown);
         let entries = self.traffic.jar_entries();
+        let new_text = form::new_text(page.root(), login_page.root());
         let what = match refusal {
             Some(status) => format!("the site answered HTTP {status}"),
             None if form.is_some() => "the site showed its form again".into(),
+            None if account::is_refusal(page.root(), &new_text) => "the site refused it".into(),
             None if entries.values().all(Vec::is_empty) => "the site set no cookie".into(),
             None => return Ok(Credentials { entries, ..Credentials::default() }),
         };
-        let words = self.redactor.redact(&form::new_text(page.root(), login_page.root()));
+        let words = self.redactor.redact(&new_text);
         let why = if words.is_empty() { what } else { format!("{what}, and said \"{}\"", clip(&words, 250)) };
         Err(failed(if form.is_some_and(|form| form.has_captcha()) { Final } else { Refused }, why))
     }

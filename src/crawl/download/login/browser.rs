@@ -104,6 +104,7 @@ async fn render(
         let request = RenderRequest {
             document: Some(document),
             actions,
+            is_repeatable: actions.is_empty(),
             awaited: awaited.clone(),
             ..plain_request(&context.source, &page.url, &attempt.login.url)
         };

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::attempt::{LoginAttempt, failed};
 use crate::crawl::context::{Credentials, SignInError};
-use crate::fetch::{Cookie, CookieFile, cookie_pairs};
+use crate::fetch::{Cookie, CookieFile, cookie_pairs, site_of};
 use crate::model::login::LoginFailureKind::{Unanswered, Unusable};
 use crate::model::url::CanonicalUrl;
 use crate::source::UserCommand;
@@ -30,9 +30,10 @@ pub async fn sign_in(attempt: &LoginAttempt<'_>, command: &UserCommand) -> Resul
     let printed = process.output("cookies or headers").await.map_err(|why| failed(Unanswered, format!("its {why}")))?;
     let Output { headers, cookies, cookie_file } = parse(&printed).map_err(|why| failed(Unusable, why))?;
 
-    // A cookie that names no domain is for the login's host, and for those of the start URLs.
+    // A cookie that names no domain is for the login's host, and for those of the start URLs on the same site.
     let origins: BTreeSet<_> = source.seed_urls().chain([&attempt.login.url]).map(CanonicalUrl::origin).collect();
-    for url in origins.into_iter().filter_map(|origin| Url::parse(origin).ok()) {
+    let urls = origins.into_iter().filter_map(|origin| Url::parse(origin).ok());
+    for url in urls.filter(|url| site_of(url) == site_of(attempt.login.url.as_url())) {
         for cookie in cookies.iter().filter_map(|header| Cookie::parse(header, &url)) {
             attempt.traffic.jar_for(&url).set(cookie);
         }

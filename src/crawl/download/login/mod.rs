@@ -24,8 +24,9 @@ use attempt::LoginAttempt;
 /// How often one request is sent again for want of a session.
 const MAX_RESENDS: u8 = 5;
 /// How often that is done with a session that is not worth renewing. Other requests may show meanwhile that it is.
-const RESENDS_IN_DOUBT: u8 = 2;
+const RESENDS_WITHOUT_RENEWAL: u8 = 2;
 const UNAUTHORIZED: u16 = 401;
+const FORBIDDEN: u16 = 403;
 
 /// One request's use of its job's session.
 pub struct SessionUse<'a> {
@@ -66,37 +67,44 @@ impl SessionUse<'_> {
     ) -> Result<Reply, FetchError> {
         let Self { context, sessions, session } = self;
         let refusal = match reply {
-            Err(FetchError::Failed(failure)) if asks_to_sign_in(&failure) => failure,
+            Err(FetchError::Failed(failure)) if asks_to_sign_in(&failure) || may_want_a_login(&failure) => failure,
             reply => {
                 if matches!(reply, Ok(Reply::Page(_))) {
-                    session.note_page(resends > 0);
+                    sessions.note_page(&session, resends > 0).await?;
                 }
                 return reply;
             }
         };
         is_long_running.store(true, Ordering::Relaxed);
+        let is_certain = !may_want_a_login(&refusal);
         if resends < MAX_RESENDS {
             if session.is_worth_renewing() {
                 sessions.get(Some(&session), || sign_in(context, sessions)).await?;
-                return Ok(Reply::SignedInAgain);
+                return Ok(Reply::Resend);
             }
-            if sessions.has_replaced(&session).await || resends < RESENDS_IN_DOUBT {
-                return Ok(Reply::SignedInAgain);
+            if sessions.has_replaced(&session).await || is_certain && resends < RESENDS_WITHOUT_RENEWAL {
+                return Ok(Reply::Resend);
             }
         }
         let detail = format!("{}, even after signing in again", refusal.detail);
-        let failure = Failure { reason: Reason::LoginRequired, detail, ..refusal };
-        if !session.has_got_a_page() {
-            let why = format!("the site seemed to accept it, but opens no page ({})", failure.detail);
-            sessions.give_up(&Failure::new(Reason::LoginRequired, why)).await?;
+        if !is_certain {
+            let reason = if refusal.fault.is_some() { Reason::CheckFailed } else { refusal.reason };
+            return Err(Failure { reason, detail, ..refusal }.into());
         }
-        Err(failure.into())
+        sessions.give_up_unless_proven(format!("the site seemed to accept it, but opens no page ({detail})")).await?;
+        Err(Failure { reason: Reason::LoginRequired, detail, ..refusal }.into())
     }
 }
 
 fn asks_to_sign_in(failure: &Failure) -> bool {
     failure.reason == Reason::LoginRequired
         || failure.reason == Reason::Forbidden && failure.http_status == Some(UNAUTHORIZED)
+}
+
+/// Whether an ended session is only one of the possible causes: of a 403, or of a check that fails on a guest's page.
+fn may_want_a_login(failure: &Failure) -> bool {
+    failure.reason == Reason::LoginRequired && failure.fault.is_some()
+        || failure.reason == Reason::Forbidden && failure.http_status == Some(FORBIDDEN)
 }
 
 async fn sign_in(context: &JobContext, sessions: &Sessions) -> Result<Credentials, SignInError> {

@@ -69,7 +69,7 @@ impl Collector {
 
     pub fn update(&mut self, ItemsOnPage { ids, changed }: ItemsOnPage, movement: Movement) {
         self.next_id += changed.len() as u64;
-        let telling_links = self.telling_links();
+        let unique_links = self.unique_links();
         let still_there: HashSet<_> = ids.iter().collect();
         let (kept, gone): (Vec<_>, Vec<_>) = self.present.drain(..).partition(|item| still_there.contains(&item.id));
 
@@ -97,7 +97,7 @@ impl Collector {
                 let is_in_place = stays_in_place && (new.depth - old.depth).abs() < 1.0 && old.links == new.links;
                 is_filled_in && !has_shifted || is_in_place
             };
-            let with_same_links = by_links.get(&old.links).filter(|_| telling_links.contains(&old.links));
+            let with_same_links = by_links.get(&old.links).filter(|_| unique_links.contains(&old.links));
             if let Some(new) = with_same_links.or(successors.get(&old.id).filter(is_update)) {
                 // A blank placeholder was no item, so the one that fills it is new.
                 updated.extend((old.content() != ("", "")).then_some(new.id));
@@ -114,13 +114,13 @@ impl Collector {
     }
 
     /// The links that only one of several items has, and that therefore tell which item it is.
-    fn telling_links(&self) -> HashSet<String> {
+    fn unique_links(&self) -> HashSet<String> {
         let mut counts: HashMap<&str, usize> = HashMap::new();
         for item in &self.present {
             *counts.entry(&item.links).or_default() += 1;
         }
-        let is_telling = |(links, count): &(&str, usize)| *count == 1 && !links.is_empty() && self.present.len() > 1;
-        counts.into_iter().filter(is_telling).map(|(links, _)| links.into()).collect()
+        let is_unique = |(links, count): &(&str, usize)| *count == 1 && !links.is_empty() && self.present.len() > 1;
+        counts.into_iter().filter(is_unique).map(|(links, _)| links.into()).collect()
     }
 }
 

@@ -102,7 +102,7 @@ impl Browser {
         let _tab = self.tabs.acquire().await;
         let attempt = || Box::pin(self.render_once(request, network));
         let result = match attempt().await {
-            Err(RenderError::Broken(why)) if request.document.is_some() => {
+            Err(RenderError::Broken(why)) if request.document.is_some() && request.is_repeatable => {
                 tracing::warn!(topic = "browser", "{}: {why}; rendering it again", request.url);
                 attempt().await
             }
@@ -124,7 +124,7 @@ impl Browser {
         };
         let rendering = tab.render(request, network).await?;
         if let Some(paging) = request.paging
-            && tab.leads_on
+            && tab.has_next
         {
             self.parked.park(paging.page, tab);
         }

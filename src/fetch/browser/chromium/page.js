@@ -160,6 +160,7 @@ function scrollDown() {
   const last = found.at(-1);
   let hasMoved = false;
   let isAhead = false;
+  let isUncovered = false;
   for (const box of last ? ancestorsOf(last) : scrollableBoxes()) {
     const isViewport = box === box.ownerDocument.scrollingElement;
     const height = Math.min(box.clientHeight, innerHeight);
@@ -168,10 +169,42 @@ function scrollDown() {
     box.scrollBy({ top: Math.max(height / 2, Math.min(toLast, Math.max(height, box.scrollHeight / 20))), behavior: "instant" });
     if (box.scrollTop > before) {
       hasMoved = true;
-      isAhead ||= Boolean(last) && toLast < box.scrollTop - before + height && box.scrollHeight - box.scrollTop > 3 * height;
+      const showsRoom = Boolean(last) && toLast < box.scrollTop - before + height;
+      isUncovered ||= showsRoom;
+      isAhead ||= showsRoom && box.scrollHeight - box.scrollTop > 3 * height;
     }
   }
-  return { hasMoved, isAhead };
+  let below = isAhead ? "longPage" : "end";
+  if (last && isUncovered && hasEmptyRoomAfter(last)) below = "emptyRoom";
+  return { hasMoved, below, saysLoading: last !== undefined && saysLoadingAfter(last) };
+}
+
+/** Whether a box around the last item goes on for several more rows, with nothing in them. @param {Element} last */
+function hasEmptyRoomAfter(last) {
+  const row = last.getBoundingClientRect();
+  let inner = last;
+  for (const box of ancestorsOf(last)) {
+    if (siblingsAfter(inner).some((it) => it.textContent?.trim() || it.querySelector("img"))) return false;
+    if (box.localName === "html") return false;
+    const end = box.getBoundingClientRect().top - box.scrollTop + box.scrollHeight;
+    if (end - row.bottom > Math.max(2 * row.height, 100)) return true;
+    inner = box;
+  }
+  return false;
+}
+
+/** Whether a notice or a spinner is shown just after the last item. @param {Element} last */
+function saysLoadingAfter(last) {
+  const isNotice = (/** @type {Element} */ it) =>
+    it.matches("[aria-busy=true], [role=progressbar], [class*=spinner]") || /^\s*loading\b.{0,30}$/is.test(it.textContent ?? "");
+  return [last, ...ancestorsOf(last).slice(0, 3)].flatMap(siblingsAfter).some(isNotice);
+}
+
+/** The elements that are shown after this one, in its parent. @param {Element} element */
+function siblingsAfter(element) {
+  const siblings = [];
+  for (let it = element.nextElementSibling; it; it = it.nextElementSibling) siblings.push(it);
+  return siblings.filter(isShown);
 }
 
 function scrollableBoxes() {

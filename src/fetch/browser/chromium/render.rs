@@ -18,6 +18,7 @@ use super::tab::Tab;
 use crate::fetch::browser::interface::{Network, RenderRequest, Rendering, Snapshot};
 use crate::model::failure::{Failure, Reason};
 use crate::model::units::duration;
+use crate::source::Selector;
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 /// The extra time for a command, beyond that of its page.
@@ -29,7 +30,7 @@ pub struct OpenTab {
     events: mpsc::Receiver<Event>,
     collector: Collector,
     /// Whether its page has a `next` that can be clicked.
-    pub leads_on: bool,
+    pub has_next: bool,
 }
 
 impl OpenTab {
@@ -39,7 +40,7 @@ impl OpenTab {
             return Err(hung());
         };
         let (tab, events) = opened?;
-        Ok(Self { tab, events, collector: Collector::default(), leads_on: false })
+        Ok(Self { tab, events, collector: Collector::default(), has_next: false })
     }
 
     pub fn has_ended(&self) -> bool {
@@ -71,14 +72,17 @@ impl OpenTab {
         let tab = &self.tab;
         let requests = Mutex::new(Requests::default());
         requests.lock().may_navigate = request.document.is_none();
+        if request.document.is_none() {
+            network.note_old_cookies(tab.cookies().await?);
+        }
         let mut page =
             Page { tab, request, network, requests: &requests, collector: std::mem::take(&mut self.collector) };
-        self.leads_on = false;
+        self.has_next = false;
         let rendering = tokio::select! {
             moved = serve(tab, &mut self.events, request.document.as_ref(), &requests, network) => Rendering::Moved(moved?),
             read = read(&mut page) => {
-                let (snapshot, leads_on) = read?;
-                self.leads_on = leads_on;
+                let (snapshot, has_next) = read?;
+                self.has_next = has_next;
                 Rendering::Page(snapshot)
             }
         };
@@ -95,38 +99,50 @@ impl OpenTab {
 async fn read(page: &mut Page<'_, impl Network>) -> Result<(Snapshot, bool), RenderError> {
     let request = page.request;
     let mut cut = None;
-    let mut clicks = 1;
     if request.document.is_some() {
-        if request.actions.is_empty() {
-            page.load(&request.awaited).await?;
-        } else {
-            page.load(&[]).await?;
-            cut = page.act(request.actions).await?;
-            page.wait_until_ready(&request.awaited).await?;
-        }
-        clicks = request.paging.map_or(0, |paging| paging.page.clicks);
+        cut = load_and_act(page).await?;
     }
-    if let Some(paging) = request.paging {
-        for left in (0..clicks).rev() {
-            // Any limit was reached on the first page, and has been reported with that.
-            cut = None;
-            page.click_next(paging.next).await?;
-            page.wait_until_ready(&request.awaited).await?;
-            if left > 0 {
-                tokio::time::sleep(request.delay).await;
-            }
-        }
+    if let Some(paging) = request.paging.filter(|paging| paging.page.clicks > 0) {
+        // A new tab shows the first page, and a kept one shows the page before.
+        let clicks = if request.document.is_some() { paging.page.clicks } else { 1 };
+        click_through(page, paging.next, clicks).await?;
+        // Any limit was reached on the first page, and has been reported with that.
+        cut = None;
     }
     if let Some(auto_scroll) = request.auto_scroll.filter(|_| cut.is_none()) {
         page.scroll_automatically(auto_scroll).await?;
     }
-    let mut leads_on = false;
+    let mut has_next = false;
     if let Some(paging) = request.paging {
         page.find(paging.next).await?;
-        leads_on = page.tab.run("noteControls", json!([])).await?;
+        has_next = page.tab.run("noteControls", json!([])).await?;
     }
     let doubt = page.requests.lock().doubt();
-    Ok((Snapshot { html: page.snapshot().await?, doubt, cut }, leads_on))
+    Ok((Snapshot { html: page.snapshot().await?, doubt, cut }, has_next))
+}
+
+/// Loads the page and does its actions. Gives a description of the first that reached its limit, if any did.
+async fn load_and_act(page: &mut Page<'_, impl Network>) -> Result<Option<String>, RenderError> {
+    let request = page.request;
+    if request.actions.is_empty() {
+        page.load(&request.awaited).await?;
+        return Ok(None);
+    }
+    page.load(&[]).await?;
+    let cut = page.act(request.actions).await?;
+    page.wait_until_ready(&request.awaited).await?;
+    Ok(cut)
+}
+
+async fn click_through(page: &mut Page<'_, impl Network>, next: &Selector, clicks: u32) -> Result<(), RenderError> {
+    for click in 0..clicks {
+        if click > 0 {
+            tokio::time::sleep(page.request.delay).await;
+        }
+        page.click_next(next).await?;
+        page.wait_until_ready(&page.request.awaited).await?;
+    }
+    Ok(())
 }
 
 fn hung() -> RenderError {

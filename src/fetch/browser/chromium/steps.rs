@@ -16,9 +16,11 @@ use crate::model::units::duration;
 use crate::source::{Action, Selector, Step, expand};
 
 /// How long a page may take to react, when it has no request in flight.
-const PATIENCE: Duration = Duration::from_secs(3);
+const REACTION_TIME: Duration = Duration::from_secs(3);
 /// How long a virtual list may take to draw what has been scrolled into view.
 const REDRAW_TIME: Duration = Duration::from_millis(300);
+/// The same, where the view shows the empty room that such a list keeps for its rows.
+const SLOW_REDRAW_TIME: Duration = Duration::from_secs(2);
 /// The limits on a `repeat` or a `scroll`: a number of clicks, and so many times the timeout.
 const MAX_CLICKS: u32 = 1000;
 const TIMEOUTS_PER_STEP: u32 = 10;
@@ -28,8 +30,10 @@ enum Outcome {
     Done,
     /// It could not be done, for this reason.
     Impossible(String),
+    /// It was begun and could not be finished, for this reason. Even an optional step fails then.
+    Stuck(String),
     /// More was still coming at this limit.
-    Cut(String),
+    LimitReached(String),
 }
 
 /// Where a control can be clicked, as page.js reports it.
@@ -46,6 +50,28 @@ enum Location {
         #[serde(rename = "isThere")]
         is_there: bool,
     },
+}
+
+/// The result of scrolling once, as page.js reports it.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Scrolled {
+    has_moved: bool,
+    below: Below,
+    /// Whether it says below its last item that it is loading.
+    says_loading: bool,
+}
+
+/// What is in view below the last item.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Below {
+    /// Nothing, or only the end of the page.
+    End,
+    /// The start of much more.
+    LongPage,
+    /// Room for more rows, with nothing in it.
+    EmptyRoom,
 }
 
 /// What a field needs in order to take a text, as page.js reports it.
@@ -69,12 +95,15 @@ impl<N: Network> Page<'_, N> {
     pub async fn act(&mut self, actions: &[Action]) -> Result<Option<String>, RenderError> {
         let mut cut = None;
         for (number, Action { step, is_optional }) in (1..).zip(actions) {
-            let wait = if *is_optional { PATIENCE.min(self.request.time) } else { self.request.time };
+            let wait = if *is_optional { REACTION_TIME.min(self.request.time) } else { self.request.time };
             let name = format!("step {number} ({step})");
             match self.take_step(step, wait).await? {
                 Outcome::Impossible(why) if !is_optional => return Err(self.failure(&name, &why).await),
-                Outcome::Cut(limit) => drop(cut.get_or_insert(format!("{name} was still getting more {limit}"))),
-                Outcome::Done | Outcome::Impossible(_) => {}
+                Outcome::LimitReached(limit) if cut.is_none() => {
+                    cut = Some(format!("{name} was still getting more {limit}"));
+                }
+                Outcome::Stuck(why) => return Err(self.failure(&name, &why).await),
+                Outcome::Done | Outcome::Impossible(_) | Outcome::LimitReached(_) => {}
             }
         }
         Ok(cut)
@@ -116,7 +145,7 @@ impl<N: Network> Page<'_, N> {
             Step::RepeatClick(target) => return self.click_repeatedly(target, wait).await,
             Step::ScrollToEnd => {
                 let limit = TIMEOUTS_PER_STEP * self.request.time;
-                return Ok(match self.scroll(Scrolling::on_request(self.request.time, limit, PATIENCE)).await? {
+                return Ok(match self.scroll(Scrolling::on_request(self.request.time, limit, REACTION_TIME)).await? {
                     ScrollState::OutOfTime => out_of_time(limit),
                     ScrollState::Going | ScrollState::Ended => Outcome::Done,
                 });
@@ -201,9 +230,10 @@ impl<N: Network> Page<'_, N> {
             let round = Stopwatch::start();
             match self.locate(target, wait).await? {
                 Location::Unusable { is_there: false, .. } if clicks > 0 => break,
+                Location::Unusable { problem, .. } if clicks > 0 => return Ok(Outcome::Stuck(problem)),
                 Location::Unusable { problem, .. } => return Ok(Outcome::Impossible(problem)),
                 Location::At { .. } if clicks == MAX_CLICKS => {
-                    return Ok(Outcome::Cut(format!("after {MAX_CLICKS} clicks")));
+                    return Ok(Outcome::LimitReached(format!("after {MAX_CLICKS} clicks")));
                 }
                 Location::At { .. } if stopwatch.elapsed() >= limit => return Ok(out_of_time(limit)),
                 Location::At { x, y } => {
@@ -214,7 +244,7 @@ impl<N: Network> Page<'_, N> {
             }
             let Some(more) = self.wait_for_more(amount).await? else { break };
             amount = more;
-            wait = PATIENCE;
+            wait = REACTION_TIME;
             tokio::time::sleep(self.request.delay.saturating_sub(round.elapsed())).await;
         }
         self.collect(Movement::Click).await?;
@@ -236,7 +266,7 @@ impl<N: Network> Page<'_, N> {
                 loading_at = now;
             }
             let is_still = changes.replace(state.changes) == Some(state.changes) && !is_loading;
-            let is_over = now >= loading_at + PATIENCE || now >= self.request.time + PATIENCE;
+            let is_over = now >= loading_at + REACTION_TIME || now >= self.request.time + REACTION_TIME;
             if is_still || is_over {
                 let amount = self.collect(Movement::Click).await?;
                 if amount > before {
@@ -250,22 +280,23 @@ impl<N: Network> Page<'_, N> {
     }
 
     async fn scroll(&mut self, mut scrolling: Scrolling) -> Result<ScrollState, RenderError> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Scrolled {
-            has_moved: bool,
-            /// Whether it shows room below its last item, and is far from its end.
-            is_ahead: bool,
-        }
         self.network.begin_collecting();
         let earlier_requests = self.requests.lock().started;
         let mut stopwatch = Stopwatch::start();
         let mut amount = self.collect(Movement::Scroll).await?;
+        let mut grown_at = Duration::ZERO;
         loop {
-            let Scrolled { has_moved, is_ahead } = self.tab.run("scrollDown", json!([])).await?;
+            let Scrolled { has_moved, below, says_loading } = self.tab.run("scrollDown", json!([])).await?;
             let is_virtual = !self.collector.departed.is_empty();
-            let step =
-                ScrollStep { has_moved, amount, is_loading: self.is_loading_after(earlier_requests), is_virtual };
+            // Some pages keep the notice or the room for ever, so neither is believed for long.
+            let is_fresh = stopwatch.elapsed() < grown_at + REACTION_TIME;
+            let is_loading = self.is_loading_after(earlier_requests) || says_loading && is_fresh;
+            let redraw_time = match below {
+                Below::EmptyRoom if is_fresh => SLOW_REDRAW_TIME,
+                Below::EmptyRoom | Below::LongPage => REDRAW_TIME,
+                Below::End => Duration::ZERO,
+            };
+            let step = ScrollStep { has_moved, amount, is_loading, is_virtual };
             match scrolling.advance(step, stopwatch.elapsed()) {
                 ScrollState::Going => {}
                 state => return Ok(state),
@@ -276,16 +307,17 @@ impl<N: Network> Page<'_, N> {
             loop {
                 stopwatch.wait_for_next_poll().await;
                 let waited = stopwatch.elapsed().saturating_sub(scrolled_at);
-                let may_get_rows = is_virtual || is_ahead;
+                let may_get_rows = is_virtual || !redraw_time.is_zero();
                 if may_get_rows && self.is_loading_after(earlier_requests) && waited < self.request.time / 3 {
                     continue;
                 }
                 amount = self.collect(Movement::Scroll).await?;
-                if amount > before || !is_ahead || waited >= REDRAW_TIME {
+                if amount > before || waited >= redraw_time {
                     break;
                 }
             }
             if amount > before {
+                grown_at = stopwatch.elapsed();
                 self.requests.lock().begin_step();
             }
         }
@@ -309,5 +341,5 @@ impl<N: Network> Page<'_, N> {
 }
 
 fn out_of_time(limit: Duration) -> Outcome {
-    Outcome::Cut(format!("after {}, which is {TIMEOUTS_PER_STEP} times the timeout", duration(limit)))
+    Outcome::LimitReached(format!("after {}, which is {TIMEOUTS_PER_STEP} times the timeout", duration(limit)))
 }
