@@ -1,11 +1,11 @@
-//! Running a command of the user's that prints credentials. It has a deadline, and no error quotes what it prints.
+//! Running a command of the user's. It has a deadline, and no error quotes what it prints.
 
 use std::io;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 use tokio::time::timeout;
 
@@ -59,14 +59,7 @@ impl Subprocess {
     /// Runs the command, and gives what it prints. `wanted` says what that should be, in case it prints nothing.
     pub async fn output(&self, wanted: &str) -> Result<Vec<u8>, String> {
         let name = self.name;
-        let output = match timeout(self.timeout, self.run()).await {
-            Ok(Ok(output)) => output,
-            Ok(Err(error)) => return Err(format!("{name} could not be run: {error}")),
-            Err(_) => return Err(format!("{name} did not end within {}", duration(self.timeout))),
-        };
-        if !output.status.success() {
-            return Err(format!("{name} failed ({}){}", output.status, self.stderr_summary(&output)));
-        }
+        let output = self.run(&[], &[]).await?;
         if output.stdout.trim_ascii().is_empty() {
             return Err(format!("{name} printed no {wanted}{}", self.stderr_summary(&output)));
         }
@@ -76,11 +69,30 @@ impl Subprocess {
         Ok(output.stdout)
     }
 
-    async fn run(&self) -> io::Result<Output> {
+    /// Runs the command with this on its stdin, and these further environment variables. It must exit 0.
+    pub async fn run(&self, input: &[u8], variables: &[(&str, &str)]) -> Result<Output, String> {
+        let name = self.name;
+        match timeout(self.timeout, self.run_to_its_end(input, variables)).await {
+            Ok(Ok(output)) if output.status.success() => Ok(output),
+            Ok(Ok(output)) => Err(format!("{name} failed ({}){}", output.status, self.stderr_summary(&output))),
+            Ok(Err(error)) => Err(format!("{name} could not be run: {error}")),
+            Err(_) => Err(format!("{name} did not end within {}", duration(self.timeout))),
+        }
+    }
+
+    async fn run_to_its_end(&self, input: &[u8], variables: &[(&str, &str)]) -> io::Result<Output> {
         let mut command = Command::new(&self.program);
         os::in_own_group(&mut command).args(&self.arguments).current_dir(&self.directory);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.envs(variables.iter().copied()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut process = ProcessGroup(tokio::process::Command::from(command).spawn()?);
+        let mut stdin = process.0.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let write = async move {
+            // A command need not read its input, and its exit code alone says how it has fared.
+            stdin
+                .write_all(input)
+                .await
+                .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        };
         let stdout_pipe = process.0.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let stderr_pipe = process.0.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
 
@@ -88,7 +100,8 @@ impl Subprocess {
         let mut stderr = Vec::new();
         let status = {
             let mut reading = std::pin::pin!(async {
-                tokio::try_join!(read_start(stdout_pipe, &mut stdout), read_start(stderr_pipe, &mut stderr)).map(drop)
+                tokio::try_join!(write, read_start(stdout_pipe, &mut stdout), read_start(stderr_pipe, &mut stderr))
+                    .map(drop)
             });
             tokio::select! {
                 read = &mut reading => {
@@ -111,6 +124,9 @@ impl Subprocess {
         let Some(line) = stderr.trim().lines().last() else { return String::new() };
         let mut redactor = Redactor::default();
         redactor.add(&String::from_utf8_lossy(&output.stdout));
+        for url in self.arguments.iter().filter(|argument| argument.contains("://")) {
+            redactor.add(url);
+        }
         let line = redactor.redact(&self.variables.conceal_message(line));
         let words: Vec<_> = line.split(' ').map(|word| if may_be_token(word) { MASK } else { word }).collect();
         format!(": {}", clip(&words.join(" "), 300))

@@ -1,9 +1,8 @@
 //! Discord's webhooks.
 
 use serde_json::json;
-use url::Url;
 
-use super::service::ChatService;
+use super::service::{ChatRequest, ChatService};
 
 const MARKUP: &str = "\\*_~`|<>[]#";
 
@@ -23,12 +22,12 @@ impl ChatService for Discord {
         format!("<{url}>")
     }
 
-    fn body(&self, text: &str) -> String {
+    fn body(&self, text: &str, _title: &str) -> String {
         json!({ "content": text, "allowed_mentions": { "parse": [] } }).to_string()
     }
 
     /// Without `wait`, Discord answers before it knows whether it has kept the message.
-    fn prepare_url(&self, url: &mut Url) {
+    fn prepare(&self, ChatRequest { url, .. }: &mut ChatRequest, _id: &str) {
         if url.path().starts_with("/api/") && url.query_pairs().all(|(name, _)| name != "wait") {
             url.query_pairs_mut().append_pair("wait", "true");
         }

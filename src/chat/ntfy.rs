@@ -19,11 +19,7 @@ impl ChatService for Ntfy {
         text.len()
     }
 
-    fn escape(&self, _character: char) -> Option<String> {
-        None
-    }
-
-    fn body(&self, text: &str) -> String {
+    fn body(&self, text: &str, _title: &str) -> String {
         text.into()
     }
 

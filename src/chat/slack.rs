@@ -21,7 +21,7 @@ impl ChatService for Slack {
         }
     }
 
-    fn body(&self, text: &str) -> String {
+    fn body(&self, text: &str, _title: &str) -> String {
         json!({ "text": text, "mrkdwn": false, "unfurl_links": false }).to_string()
     }
 }

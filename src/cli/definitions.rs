@@ -6,6 +6,7 @@ use tracing::warn;
 
 use super::exit::Error;
 use crate::crawl::load_definition;
+use crate::monitor::same_name;
 use crate::source::{Definition, Rule};
 
 /// Loads source files, whose names must differ. `prepare` may adjust each one, or refuse it with a message that is put
@@ -18,11 +19,7 @@ pub fn load_all(
     for path in paths {
         let definition = load(path, &prepare).map_err(Error::Usage)?;
         if all.iter().any(|other| other.name == definition.name) {
-            let path = path.display();
-            let name = definition.name;
-            return Err(Error::Usage(format!(
-                "{path} has the same name as another source, {name}; give it a `name` of its own"
-            )));
+            return Err(Error::Usage(same_name(path, &definition.name)));
         }
         warn_of_pitfalls(&definition);
         all.push(definition);
@@ -46,7 +43,7 @@ fn check(definition @ Definition { source, .. }: &Definition) -> Result<(), Stri
     Ok(())
 }
 
-fn warn_of_pitfalls(Definition { name, source, .. }: &Definition) {
+pub fn warn_of_pitfalls(Definition { name, source, .. }: &Definition) {
     if !source.is_monitor() && !source.notify.is_empty() {
         warn!(
             "{name} has no [watch], so workers run it as a crawl; its [[notify]] gets alerts about stalls, but not \

@@ -11,11 +11,12 @@ use super::runtime::{Runtime, announce};
 use super::signals::Signals;
 use super::watch;
 use crate::crawl::{JobLaunch, SeedSources, WorkerEnvironment, seed_unattended};
-use crate::demo::{self, FailureMode, OFFERS_HOST, OFFERS_SOURCE, SHOP_HOST};
+use crate::demo::{self, FailureMode, OFFERS_HOST, OFFERS_SOURCE, PRICE_SOURCE, SHOP_HOST, TERMS_SOURCE};
+use crate::model::diff::Change;
 use crate::model::role::Role;
 use crate::model::scope::{Follow, Scope};
 use crate::model::url::CanonicalUrl;
-use crate::monitor::{Mode, Monitor};
+use crate::monitor::{Listener, Mode, Monitor, Report, event_lines};
 use crate::source::{Definition, Fetch, Inputs, Retry, Source, SourceFile};
 use crate::store::{OpenOptions, ReconnectPolicy};
 
@@ -63,7 +64,43 @@ impl Args {
         let environment = pinned(SHOP_HOST, address);
         let output = self.run.output.resolve(global, &[])?;
         let launch = JobLaunch { name: "demo".into(), source, seed_sources: SeedSources::default(), cookies: None };
-        Plan { launch, environment, output }.run(&self.run, global, signals)
+        let exit = Plan { launch, environment, output }.run(&self.run, global, signals)?;
+        if matches!(exit, Exit::Done) && !global.quiet && !global.json {
+            self.show_changes(address, global, signals)?;
+        }
+        Ok(exit)
+    }
+
+    /// Checks a price and a page's text twice, in a store that is thrown away, and shows what has changed.
+    fn show_changes(&self, address: SocketAddr, global: &Global, signals: &Signals) -> Result<(), Error> {
+        let folder =
+            tempfile::tempdir().map_err(|error| Error::Broken(format!("cannot make a temporary folder: {error}")))?;
+        let global = &global.with_store(&folder.path().join("demo.db"));
+        tracing::info!(
+            "holdfast also watches pages. It now checks a price and the shop's terms twice, and shows the changes."
+        );
+        for _ in 0..2 {
+            let monitors =
+                vec![monitor("demo-price", PRICE_SOURCE, address)?, monitor("demo-terms", TERMS_SOURCE, address)?];
+            self.watch_run(Mode::Once, address).run_with(
+                monitors,
+                Vec::new(),
+                &mut ChangesOnly(global),
+                global,
+                signals,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn watch_run(&self, mode: Mode, address: SocketAddr) -> watch::WatchRun<'_> {
+        watch::WatchRun {
+            engine: &self.run.engine,
+            mode,
+            accept: false,
+            environment: pinned(OFFERS_HOST, address),
+            output: None,
+        }
     }
 
     /// Runs the crawl and a monitor beside the dashboard. It starts no worker, which would run the store's other jobs
@@ -78,7 +115,7 @@ impl Args {
         let runtime = Runtime::new()?;
         let mut store = self.run.engine.open(global)?;
         #[cfg(feature = "web")]
-        self.dashboard.start(global, &runtime)?;
+        self.dashboard.clone().start(global, &runtime)?;
         let crawl = Definition { name: "demo-shop".into(), source, inputs: Inputs::default() };
         let role = Role::for_job(&crawl.name, crawl.source.job_kind());
         announce(&mut store, &role, global)?;
@@ -97,27 +134,40 @@ impl Args {
             }
         });
 
-        let mut source =
-            SourceFile::of_text(&OFFERS_SOURCE.replace("ADDRESS", &address.to_string()), Path::new(""), "demo")
-                .map_err(Error::Broken)?
-                .source;
-        source.fetch.is_demo = true;
-        let monitor = Definition { name: "demo-offers".into(), source, inputs: Inputs::default() };
-        let watch_run = watch::WatchRun {
-            engine: &self.run.engine,
-            mode: Mode::Loop,
-            accept: false,
-            environment: pinned(OFFERS_HOST, address),
-        };
-        let exit = watch_run.run(vec![Monitor { definition: monitor.clone(), file: None }], global, signals)?;
+        let sources = [("demo-offers", OFFERS_SOURCE), ("demo-price", PRICE_SOURCE), ("demo-terms", TERMS_SOURCE)];
+        let monitors = sources.iter().map(|(name, text)| monitor(name, text, address)).collect::<Result<_, _>>()?;
+        let exit = self.watch_run(Mode::Loop, address).run(monitors, Vec::new(), global, signals)?;
         drop(stop);
         runtime.run(async {
             Ok(crawling.await.map_err(|error| Error::Broken(format!("a bug in holdfast: {error}")))??)
         })?;
-        store.retire(&monitor.name)?;
+        for (name, _) in sources {
+            store.retire(name)?;
+        }
         store.close()?;
         Ok(exit)
     }
+}
+
+/// Shows changes on stderr, since the crawl's records may be on stdout.
+struct ChangesOnly<'a>(&'a Global);
+
+impl Listener for ChangesOnly<'_> {
+    fn report(&mut self, _: &Report) {}
+
+    fn show(&mut self, Definition { name, source, .. }: &Definition, changes: &[Change]) -> bool {
+        for line in changes.iter().flat_map(|change| event_lines(name, source, change)) {
+            super::log::announce(self.0, &line);
+        }
+        true
+    }
+}
+
+fn monitor(name: &str, text: &str, address: SocketAddr) -> Result<Monitor<'static>, Error> {
+    let text = text.replace("ADDRESS", &address.to_string());
+    let mut source = SourceFile::of_text(&text, Path::new(""), "demo").map_err(Error::Broken)?.source;
+    source.fetch.is_demo = true;
+    Ok(Monitor { definition: Definition { name: name.into(), source, inputs: Inputs::default() }, file: None })
 }
 
 /// An environment in which `host` resolves to `address`.

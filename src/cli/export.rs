@@ -22,7 +22,7 @@ pub struct Args {
     /// Write every item that a monitor has ever seen, with when it was first and last seen
     #[arg(long, conflicts_with = "with_dead")]
     seen: bool,
-    /// Write a monitor's events of the last 30 days, or with a job's id those of that cycle
+    /// Write the events that a monitor has kept, or with a job's id those of that cycle
     #[arg(long, conflicts_with_all = ["seen", "with_dead"])]
     changes: bool,
 }
@@ -99,6 +99,11 @@ pub fn destination(path: &Path, global: &Global) -> Result<Destination, Error> {
 }
 
 impl OutputArgs {
+    /// For a command that has only `-o` and `--format`.
+    pub fn to(path: Option<PathBuf>, format: Option<Format>) -> Self {
+        Self { path, format, partial: false, with_dead: false }
+    }
+
     /// The output that the flags ask for, if any. It must be writable, and be neither the store nor one of `inputs`.
     pub fn resolve(&self, global: &Global, inputs: &[PathBuf]) -> Result<Option<ExportTarget>, Error> {
         let path = match (&self.path, self.format) {
@@ -153,7 +158,7 @@ impl ExportTarget {
         Ok(())
     }
 
-    fn write_selection(&self, store: &mut Store, job: &JobView, selection: Selection) -> Result<(), Error> {
+    pub fn write_selection(&self, store: &mut Store, job: &JobView, selection: Selection) -> Result<(), Error> {
         let written = export(store, job, selection, self.format, &self.to)?;
         if self.to != Destination::Stdout {
             tracing::info!("wrote {} to {}", counted(written, "record"), self.to);

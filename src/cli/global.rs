@@ -48,6 +48,11 @@ impl Global {
         Location::parse(text).map_err(|error| Error::Usage(format!("cannot use --db: {error}")))
     }
 
+    /// The same options, for another store.
+    pub fn with_store(&self, file: &std::path::Path) -> Self {
+        Self { db: Some(file.into()), ..self.clone() }
+    }
+
     pub fn open(&self, mode: OpenMode) -> Result<Store, Error> {
         Ok(Store::open(&self.location()?, mode)?)
     }

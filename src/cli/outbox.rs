@@ -178,7 +178,7 @@ fn test(file: &SourceFile, global: &Global) -> Result<Exit, Error> {
     for draft in drafts {
         let destination = draft.route.destination();
         let transport = Transport::new(draft.route).map_err(Error::Usage)?;
-        let error = match runtime.wait(transport.deliver(&draft.content)) {
+        let error = match runtime.wait(transport.test(&draft.content)) {
             Ok(()) => draft.fault,
             Err(error) => Some(error.detail),
         };

@@ -39,7 +39,11 @@ fn may_hold_secret(word: &str) -> bool {
     let is_header = word.starts_with("--header") || is_short_flags && word.contains('H');
     let is_url_with_extras = word.contains("://") && word.contains(['@', '?', '#', ';']);
     let is_bare_url_with_query = word.contains('?') && word.contains('=');
-    is_header || word.starts_with("--proxy") || is_url_with_extras || is_bare_url_with_query
+    is_header
+        || word.starts_with("--proxy")
+        || word.starts_with("--notify")
+        || is_url_with_extras
+        || is_bare_url_with_query
 }
 
 /// Whether a word names a pipe or a device. The line could not repeat what was piped in or out.

@@ -17,7 +17,7 @@ use crate::web::{Access, App, TOKEN_VARIABLE, serve};
 const SHORTEST_SAFE_TOKEN: usize = 16;
 
 /// Serve a dashboard, a JSON API and metrics for the store. It fetches nothing itself
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(after_help = "Examples:\n  holdfast serve\n  HOLDFAST_TOKEN=… holdfast serve --listen 0.0.0.0:7878")]
 #[group(skip)]
 pub struct Args {

@@ -9,7 +9,7 @@ use super::exit::{Error, Exit};
 use super::global::Global;
 use super::print::{Out, print};
 use crate::model::units::{counted, relative};
-use crate::source::Definition;
+use crate::source::{Definition, source_files_in};
 use crate::store::{DbError, Durability, OpenMode, RegisteredSource, Store, StoreError};
 use crate::supervise::sync::{self, Action, Step};
 
@@ -49,15 +49,7 @@ fn files_in(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let entries =
-        path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());
-    let mut files = entries.map_err(|error| Error::Usage(format!("cannot read {}: {error}", path.display())))?;
-    let is_hidden = |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    files.retain(|file| {
-        file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) && !is_hidden(file)
-    });
-    files.sort();
-    Ok(files)
+    source_files_in(path).map_err(|error| Error::Usage(format!("cannot read {}: {error}", path.display())))
 }
 
 fn sync(paths: &[PathBuf], apply: bool, prune: bool, global: &Global) -> Result<(), Error> {

@@ -5,6 +5,7 @@ use jiff::tz::TimeZone;
 use super::item::{DigestItem, one_line};
 use crate::model::JobId;
 use crate::model::diff::Event;
+use crate::model::mask::mask_keys;
 use crate::model::message::MessageKind;
 use crate::model::schedule::Cadence;
 use crate::model::time::Timestamp;
@@ -53,7 +54,7 @@ impl MessageBody<'_> {
             return self.topic.into();
         }
         let mut counts = Vec::new();
-        for event in [Event::New, Event::Returned, Event::Changed, Event::Removed] {
+        for event in [Event::New, Event::Returned, Event::Changed, Event::Removed, Event::PastBound] {
             let count = self.items_with(event).count();
             if count > 0 {
                 counts.push(format!("{count} {event}"));
@@ -66,7 +67,13 @@ impl MessageBody<'_> {
 
     pub(super) fn subject(&self) -> String {
         let part = if self.part.1 > 1 { format!(" (part {} of {})", self.part.0, self.part.1) } else { String::new() };
-        one_line(&format!("{}: {}{part}", self.context.name, self.headline()), usize::MAX)
+        one_line(&format!("{}: {}{part}", mask_keys(self.context.name), self.headline()), usize::MAX)
+    }
+
+    /// Its items and notes as plain text, or else its subject.
+    pub(super) fn as_text(&self) -> String {
+        let paragraphs: Vec<_> = self.items.iter().map(DigestItem::as_text).chain(self.all_notes()).collect();
+        if paragraphs.is_empty() { self.subject() } else { paragraphs.join("\n\n") }
     }
 
     pub(super) fn items_with(&self, event: Event) -> impl Iterator<Item = &DigestItem<'_>> {

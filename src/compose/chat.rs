@@ -15,34 +15,40 @@ pub struct ChatRenderer(pub &'static dyn ChatService);
 
 impl Renderer for ChatRenderer {
     fn max_size(&self) -> usize {
-        self.0.max_length() - SUBJECT_SIZE
+        self.0.max_length() - if self.0.has_title() { 0 } else { SUBJECT_SIZE }
     }
 
     fn size(&self, item: &DigestItem<'_>) -> usize {
-        self.0.length(&self.render_item(item))
+        // Changed blocks are not cut, but go on in another message.
+        self.0.length(&self.render_item(item, if item.has_blocks() { usize::MAX } else { self.max_size() / 2 }))
     }
 
     fn render(&self, body: &MessageBody<'_>, _: Option<&Templates>, content: &mut MessageContent) -> Option<String> {
-        let mut text = match self.0.subject_header() {
-            Some(_) => String::new(),
-            None => self.escape_and_clip(&body.subject(), SUBJECT_SIZE),
-        };
-        text.extend(body.items.iter().map(|item| self.render_item(item)));
+        let mut text =
+            if self.0.has_title() { String::new() } else { self.escape_and_clip(&body.subject(), SUBJECT_SIZE) };
+        for item in body.items {
+            let room = self.max_size() - self.0.length(&self.render_link(item)) + self.0.length("…");
+            text += &self.render_item(item, if item.has_blocks() { room } else { self.max_size() / 2 });
+        }
         let notes: String = body.notes.iter().flat_map(|note| ["\n\n", note]).collect();
         text += &self.escape_and_clip(&notes, self.0.max_length().saturating_sub(self.0.length(&text)));
-        content.body = self.0.body(text.trim_start());
+        content.body = self.0.body(text.trim_start(), &body.subject());
         None
     }
 }
 
 impl ChatRenderer {
-    fn render_item(&self, item: &DigestItem<'_>) -> String {
-        let link = format!("\n{}", self.0.link(&item.link));
-        let fits = item.link.len() <= MAX_LINK_BYTES && link.len() <= 2 * MAX_LINK_BYTES;
-        let link = if fits { link } else { String::new() };
+    /// An item whose text, apart from its link, is cut to `limit`.
+    fn render_item(&self, item: &DigestItem<'_>, limit: usize) -> String {
         let lines: Vec<_> = [item.heading()].into_iter().chain(item.facts()).collect();
-        let room = self.max_size().saturating_sub(self.0.length(&link) + 2);
-        format!("\n\n{}{link}", self.escape_and_clip(&lines.join("\n"), room.min(self.max_size() / 2)))
+        format!("\n\n{}{}", self.escape_and_clip(&lines.join("\n"), limit), self.render_link(item))
+    }
+
+    /// The line with an item's link. It is empty if that would crowd out the rest.
+    fn render_link(&self, item: &DigestItem<'_>) -> String {
+        let link = format!("\n{}", self.0.link(&item.link));
+        let fits = item.link.len() <= MAX_LINK_BYTES && self.0.length(&link) + 2 <= self.max_size() / 2;
+        if fits { link } else { String::new() }
     }
 
     /// Escapes the service's markup in `text`, and cuts the result to `limit`.

@@ -4,12 +4,14 @@ use std::collections::HashSet;
 
 use super::body::{MessageBody, MessageContext};
 use super::draft::Draft;
-use super::item::DigestItem;
+use super::held::HeldNews;
+use super::item::{DigestItem, noise_tip};
 use super::notice;
 use crate::chat::HookFormat;
 use crate::model::cycle::Undelivered;
 use crate::model::diff::Change;
 use crate::model::message::MessageKind;
+use crate::model::schedule::Cadence;
 use crate::model::units::counted;
 use crate::source::{Channel, Notify, Route};
 
@@ -23,6 +25,15 @@ pub struct Digest<'a> {
     context: MessageContext<'a>,
     changes: Vec<Change>,
     destinations: Vec<Destination<'a>>,
+    held: Vec<(&'a Route, &'a Cadence, HeldNews)>,
+}
+
+/// What a cycle's last messages say, beside its changes.
+#[derive(Clone, Copy)]
+struct Ending<'a> {
+    topic: &'a str,
+    problems: &'a [String],
+    others: &'a [String],
 }
 
 struct Destination<'a> {
@@ -43,7 +54,7 @@ impl<'a> Digest<'a> {
                 destinations.push(Destination { notify, route, after_edit: 0, undelivered });
             }
         }
-        Self { context, changes: Vec::new(), destinations }
+        Self { context, changes: Vec::new(), destinations, held: Vec::new() }
     }
 
     pub fn push(&mut self, change: Change) {
@@ -59,6 +70,11 @@ impl<'a> Digest<'a> {
         self.compose(None)
     }
 
+    /// The news that has been left out of the drafts so far, each with the schedule that it waits for.
+    pub fn take_held(&mut self) -> Vec<(&'a Route, &'a Cadence, HeldNews)> {
+        std::mem::take(&mut self.held)
+    }
+
     /// The messages for the remaining changes. Each recipient also gets these notes once, with or without news.
     pub fn finish(&mut self, added: &[String], problems: &[String], remarks: &[String]) -> Vec<Draft<'a>> {
         let topic = match (added, problems) {
@@ -66,10 +82,10 @@ impl<'a> Digest<'a> {
             ([_, ..], _) => "now watching more",
             _ => "about this check",
         };
-        self.compose(Some((topic, &[added, problems, remarks].concat())))
+        self.compose(Some(Ending { topic, problems, others: &[added, remarks].concat() }))
     }
 
-    fn compose(&mut self, ending: Option<(&str, &[String])>) -> Vec<Draft<'a>> {
+    fn compose(&mut self, ending: Option<Ending<'_>>) -> Vec<Draft<'a>> {
         let context = self.context;
         let changes = std::mem::take(&mut self.changes);
         let mut selections = Vec::new();
@@ -80,18 +96,29 @@ impl<'a> Digest<'a> {
         selections.sort_by_key(|(items, _)| items.is_empty());
         let mut recipients = HashSet::new();
         let mut drafts = Vec::new();
-        for (items, destination) in selections {
+        for (mut items, destination) in selections {
+            let shared = ending.filter(|_| recipients.insert(destination.route.recipient()));
             let mut notes = Vec::new();
-            if let Some((_, shared)) = ending {
-                notes.extend(destination.describe_unlisted(context));
-                if recipients.insert(destination.route.recipient()) {
-                    notes.extend_from_slice(shared);
-                }
+            notes.extend(ending.and_then(|_| destination.describe_unlisted(context)));
+            notes.extend_from_slice(shared.map_or(&[], |ending| ending.others));
+            notes.extend(noise_tip(items.iter().map(|item| item.change), context.source));
+            if let Some(schedule) = &destination.notify.digest
+                && (!items.is_empty() || !notes.is_empty())
+            {
+                let changes = items.drain(..).map(|item| item.change.clone()).collect();
+                let templates = destination.notify.templates.clone();
+                self.held.push((
+                    destination.route,
+                    schedule,
+                    HeldNews { changes, notes: std::mem::take(&mut notes), templates },
+                ));
             }
+            // Trouble is never held back.
+            notes.extend_from_slice(shared.map_or(&[], |ending| ending.problems));
             if !items.is_empty() || !notes.is_empty() {
                 notes.extend(destination.undelivered.take().map(|failed| notice::describe_undelivered(&failed)));
             }
-            let topic = ending.map_or("about this check", |(topic, _)| topic);
+            let topic = ending.map_or("about this check", |ending| ending.topic);
             let body =
                 MessageBody { context, kind: MessageKind::Digest, topic, items: &items, notes: &notes, part: (1, 1) };
             drafts.extend(body.drafts(destination.route, Some(&destination.notify.templates)));
@@ -103,9 +130,10 @@ impl<'a> Digest<'a> {
 impl Destination<'_> {
     /// The items to show this destination, in the order of their sections.
     fn select<'c>(&mut self, changes: &'c [Change], context: MessageContext<'_>) -> Vec<DigestItem<'c>> {
-        let is_json_hook = matches!(&self.route.medium, Channel::Webhook(hook) if hook.format == HookFormat::Json);
+        let is_json_hook = matches!(&self.route.medium, Channel::Webhook(hook) if hook.format == HookFormat::Json && hook.body.is_none());
         let mut items = Vec::new();
-        for change in changes.iter().filter(|change| self.notify.wants(&change.fields)) {
+        let is_announced = |event| !context.source.is_monitor() || context.source.announces(event);
+        for change in self.notify.select(changes, is_announced) {
             self.after_edit += u64::from(change.follows_edit && !is_json_hook);
             if !change.follows_edit || self.after_edit <= MAX_AFTER_EDIT {
                 items.push(DigestItem::of(change, context.source));

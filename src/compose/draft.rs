@@ -3,18 +3,20 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use super::atom::AtomRenderer;
 use super::body::{MessageBody, MessageContext};
 use super::chat::ChatRenderer;
+use super::custom_body::CustomBodyRenderer;
 use super::item::{self, DigestItem, one_line};
 use super::json::JsonRenderer;
 use super::mail::{self, MailRenderer};
-use super::notice;
 use super::renderer::Renderer;
+use super::{long_item, notice};
 use crate::model::cycle::Notice;
 use crate::model::mask::mask_keys;
 use crate::model::message::{MessageContent, MessageKind};
 use crate::model::url::Fingerprint;
-use crate::source::{Channel, Route, Templates};
+use crate::source::{Channel, Route, Templates, Webhook};
 
 const NOTE_CHARS: usize = 1200;
 
@@ -52,21 +54,24 @@ impl<'a> MessageContext<'a> {
     }
 }
 
-impl MessageBody<'_> {
+impl<'a> MessageBody<'a> {
     /// Renders the body as however many messages it takes to fit the destination.
     pub(super) fn drafts<'r>(&self, route: &'r Route, templates: Option<&Templates>) -> Vec<Draft<'r>> {
         let notes: Vec<_> = self.notes.iter().map(|note| one_line(&mask_keys(note), NOTE_CHARS)).collect();
         let renderer = renderer_for(&route.medium);
-        let mut sizes: Vec<_> = self.items.iter().map(|item| renderer.size(item)).collect();
+        let fits = |item: &DigestItem<'_>| !renderer.splits_items() || renderer.size(item) <= renderer.max_size();
+        let in_parts = |item: &DigestItem<'a>| long_item::split(item, item.source.unwrap_or(self.context.name), fits);
+        let all_items: Vec<_> = self.items.iter().flat_map(in_parts).collect();
+        let mut sizes: Vec<_> = all_items.iter().map(|item| renderer.size(item)).collect();
         // Escapes may lengthen a note.
         sizes.extend(notes.iter().map(|note| note.len() * 5 / 4 + 2));
-        let count = self.items.len();
+        let count = all_items.len();
         let is_shown_apart = templates.is_some_and(|templates| !mail::shows_notes(templates));
         let parts = split(&sizes, renderer.max_size(), is_shown_apart.then_some(count));
         // The ranges index `sizes`, which has the items first and then the notes.
         let mut drafts = Vec::new();
         for (index, &Range { start, end }) in parts.iter().enumerate() {
-            let items = &self.items[start.min(count)..end.min(count)];
+            let items = &all_items[start.min(count)..end.min(count)];
             let notes = &notes[start.saturating_sub(count)..end.saturating_sub(count)];
             let body = MessageBody { items, notes, part: (index + 1, parts.len()), ..*self };
             drafts.push(body.draft(route, templates.filter(|_| start < count)));
@@ -81,13 +86,22 @@ impl MessageBody<'_> {
         let mut content =
             MessageContent { id, written_at: now, subject: self.subject(), body: String::new(), html: None };
         let fault = renderer_for(&route.medium).render(self, templates, &mut content);
-        Draft { route, kind: self.kind, items: self.items.len(), content, fault }
+        Draft {
+            route,
+            kind: self.kind,
+            items: self.items.iter().filter(|item| !item.is_continued).count(),
+            content,
+            fault,
+        }
     }
 }
 
 fn renderer_for(medium: &Channel) -> Box<dyn Renderer + '_> {
     match medium {
-        Channel::Mail(mail) => Box::new(MailRenderer(mail)),
+        Channel::Mail(mail) => Box::new(MailRenderer(Some(mail))),
+        Channel::Command(_) => Box::new(MailRenderer(None)),
+        Channel::Atom(_) => Box::new(AtomRenderer),
+        Channel::Webhook(Webhook { body: Some(template), .. }) => Box::new(CustomBodyRenderer(template)),
         Channel::Webhook(hook) => match hook.format.chat_service() {
             Some(service) => Box::new(ChatRenderer(service)),
             None => Box::new(JsonRenderer),

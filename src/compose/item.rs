@@ -3,13 +3,18 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::diff::{Change, Event};
+use crate::model::diff::{Change, Difference, Event};
 use crate::model::mask::{OwnKeys, mask_keys};
 use crate::model::text::{clip, steers_terminal};
+use crate::model::text_diff::{self, Span};
 use crate::source::{Field, FieldType, Source};
 
 const TITLE_CHARS: usize = 200;
 const VALUE_CHARS: usize = 300;
+/// The longest text whose change is shown as its old and new value.
+const SHORT_TEXT_CHARS: usize = 120;
+/// The fields of a page's summary that would only clutter a message about its text.
+const TECHNICAL_FIELDS: [&str; 3] = ["status", "content_type", "length"];
 const MAX_FIELDS: usize = 20;
 /// How many characters of two long texts are shown before their first difference.
 const CONTEXT_CHARS: usize = 40;
@@ -17,7 +22,7 @@ const LACKS_DETAIL: &str =
     "Its detail page could not be read, so what only that shows is missing or old, and no filter could check it.";
 
 /// One change, prepared for display. Each text is one line of bounded length. The fields are template variables.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct DigestItem<'a> {
     #[serde(skip)]
     pub change: &'a Change,
@@ -30,19 +35,56 @@ pub struct DigestItem<'a> {
     pub fields: &'a crate::model::request_data::Object,
     /// Whether the change may be due to an edit of the source.
     pub after_edit: bool,
+    /// The name of its source, in a message about several.
+    pub source: Option<&'a str>,
+    /// Whether it has the rest of a change that an earlier message has begun.
+    pub is_continued: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Detail {
     pub name: String,
     pub value: String,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct FieldChange {
     pub name: String,
     pub old: String,
     pub new: String,
+    /// For a long text, each block that has changed.
+    pub blocks: Vec<MarkedBlock>,
+}
+
+/// A changed block, as runs of words and as one line of plain text.
+#[derive(Clone, Serialize)]
+pub struct MarkedBlock {
+    pub spans: Vec<Span>,
+    pub text: String,
+}
+
+impl From<Vec<Span>> for MarkedBlock {
+    fn from(spans: Vec<Span>) -> Self {
+        Self { text: text_diff::as_plain_text(&spans), spans }
+    }
+}
+
+impl FieldChange {
+    pub fn of(difference: &Difference, source: &Source) -> Self {
+        let [old, new] =
+            [&difference.old, &difference.new].map(|value| source.without_noise(&text(value)).into_owned());
+        let is_long = |text: &String| text.contains('\n') || text.chars().count() > SHORT_TEXT_CHARS;
+        let mut blocks = Vec::new();
+        if is_long(&old) || is_long(&new) {
+            let printable = |text: &str| text.replace(|c| c != '\n' && steers_terminal(c), " ");
+            blocks = text_diff::marked_blocks(&printable(&old), &printable(&new))
+                .into_iter()
+                .map(MarkedBlock::from)
+                .collect();
+        }
+        let (old, new) = show_difference(old, new);
+        Self { name: one_line(&difference.field, 60), old, new, blocks }
+    }
 }
 
 impl<'a> DigestItem<'a> {
@@ -64,20 +106,25 @@ impl<'a> DigestItem<'a> {
             .filter_map(named)
             .chain(texts().filter(|(name, _)| is_url(name)))
             .find_map(address);
-        let title =
-            named("title").or_else(|| named("name")).or_else(|| texts().find(|&field| address(field).is_none()));
+        let is_clutter = |name: &str| {
+            let text_field = source.text_field();
+            text_field.is_some() && TECHNICAL_FIELDS.contains(&name)
+                || text_field == Some(name) && change.event != Event::New
+        };
+        let can_be_the_title = |&field: &(&'a str, &'a str)| {
+            address(field).is_none() && !is_clutter(field.0) && source.text_field() != Some(field.0)
+        };
+        let title = named("title").or_else(|| named("name")).or_else(|| texts().find(can_be_the_title));
         let is_shown = |name: &str| {
-            title.is_some_and(|(title, _)| title == name)
+            is_clutter(name)
+                || title.is_some_and(|(title, _)| title == name)
                 || link.as_ref().is_some_and(|(link, _)| *link == name)
                 || change.differences.iter().any(|difference| difference.field == name)
         };
         let details = fields.iter().filter(|(name, value)| !is_shown(name) && !text(value).is_empty());
         let details = details
             .map(|(name, value)| Detail { name: one_line(name, 60), value: one_line(&text(value), VALUE_CHARS) });
-        let changes = change.differences.iter().map(|difference| {
-            let (old, new) = show_difference(text(&difference.old), text(&difference.new));
-            FieldChange { name: one_line(&difference.field, 60), old, new }
-        });
+        let changes = change.differences.iter().map(|difference| FieldChange::of(difference, source));
         let caveat = change.lacks_detail.then(|| Detail { name: "note".into(), value: LACKS_DETAIL.into() });
         let address = link.as_ref().map_or(change.page.clone(), |(_, url)| url.to_string());
         Self {
@@ -88,20 +135,52 @@ impl<'a> DigestItem<'a> {
             link: address,
             fields,
             after_edit: change.follows_edit,
+            source: None,
+            is_continued: false,
         }
     }
 
     /// Its event and its title, for where there are no sections.
     pub fn heading(&self) -> String {
         let doubt = if self.after_edit { ", perhaps due to the edit" } else { "" };
-        format!("{}{doubt}: {}", self.change.event, self.title)
+        let source = self.source.map(|name| format!("{name}: ")).unwrap_or_default();
+        let continued = if self.is_continued { " (continued)" } else { "" };
+        format!("{source}{}{doubt}: {}{continued}", self.change.event, self.title)
     }
 
-    /// A line for each change and detail.
-    pub fn facts(&self) -> impl Iterator<Item = String> {
-        let changes = self.changes.iter().map(|FieldChange { name, old, new }| format!("{name}: {old} → {new}"));
-        changes.chain(self.details.iter().map(|Detail { name, value }| format!("{name}: {value}")))
+    /// Its heading, its facts and its link, on a line each.
+    pub fn as_text(&self) -> String {
+        [self.heading()].into_iter().chain(self.facts()).chain([self.link.clone()]).collect::<Vec<_>>().join("\n")
     }
+
+    pub fn has_blocks(&self) -> bool {
+        self.changes.iter().any(|change| !change.blocks.is_empty())
+    }
+
+    /// A line for each change, changed block and detail.
+    pub fn facts(&self) -> impl Iterator<Item = String> {
+        let mut lines = Vec::new();
+        for FieldChange { name, old, new, blocks } in &self.changes {
+            lines.push(if blocks.is_empty() { format!("{name}: {old} → {new}") } else { format!("{name}:") });
+            lines.extend(blocks.iter().map(|block| format!("  {}", block.text)));
+        }
+        lines.into_iter().chain(self.details.iter().map(|Detail { name, value }| format!("{name}: {value}")))
+    }
+}
+
+/// The advice to silence the text that keeps changing in these changes, if any does.
+pub fn noise_tip<'c>(changes: impl IntoIterator<Item = &'c Change>, source: &Source) -> Option<String> {
+    let mut noise: Vec<_> = changes.into_iter().flat_map(|change| change.noise.clone()).collect();
+    noise.sort();
+    noise.dedup();
+    noise.truncate(MAX_FIELDS / 4);
+    noise.first()?;
+    let known = source.watch.iter().flat_map(|watch| watch.ignore_text.iter().map(ToString::to_string));
+    let quoted: Vec<_> = known.chain(noise).map(|pattern| format!("'{}'", pattern.replace('\'', r"\x27"))).collect();
+    Some(format!(
+        "Some text changes in every check. To hear no more of it, put `ignore_text = [{}]` in [watch].",
+        quoted.join(", ")
+    ))
 }
 
 /// Masks the secret keys in a change: those in its page's URL and those in the source's own URLs.
@@ -158,22 +237,13 @@ pub fn example(source: &Source) -> Change {
         (field.name.clone(), if field.is_list { json!([value]) } else { value })
     };
     let kept = source.kept.iter().map(|name| (name.clone(), json!("example")));
-    Change {
-        event: Event::New,
-        page: PAGE.into(),
-        fields: source.declared_fields().map(field).chain(kept).collect(),
-        differences: Vec::new(),
-        rule: None,
-        follows_edit: false,
-        lacks_detail: false,
-    }
+    Change::new(Event::New, PAGE.into(), source.declared_fields().map(field).chain(kept).collect())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::compose::testing::{PAGE, change, source};
-    use crate::model::diff::Difference;
 
     #[test]
     fn the_title_and_the_link_are_chosen_by_name_and_then_by_type() {

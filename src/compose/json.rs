@@ -23,14 +23,22 @@ impl Renderer for JsonRenderer {
         to_json(item).to_string().len() + 1
     }
 
+    fn splits_items(&self) -> bool {
+        false
+    }
+
     fn render(&self, body: &MessageBody<'_>, _: Option<&Templates>, content: &mut MessageContent) -> Option<String> {
         content.body = write(body, &content.id);
         None
     }
 }
 
-fn to_json(DigestItem { change, .. }: &DigestItem<'_>) -> Value {
+fn to_json(DigestItem { change, changes, source, .. }: &DigestItem<'_>) -> Value {
     let mut item = change.marked_fields();
+    for (difference, shown) in change.differences.iter().zip(changes).filter(|(_, shown)| !shown.blocks.is_empty()) {
+        item["_changes"][&difference.field]["diff"] = shown.blocks.iter().map(|block| block.text.as_str()).collect();
+    }
+    item.extend(source.map(|name| ("_source".into(), name.into())));
     item.insert("_url".into(), change.page.as_str().into());
     item.into()
 }
@@ -51,6 +59,7 @@ fn write(body: &MessageBody<'_>, id: &str) -> String {
         "returned": items(Event::Returned),
         "changed": items(Event::Changed),
         "removed": items(Event::Removed),
+        "past_bound": items(Event::PastBound),
     })
     .to_string()
 }

@@ -16,13 +16,15 @@ use crate::source::{Mail, Templates};
 const MAX_SIZE: usize = 80_000;
 const MARKUP_PER_ITEM: usize = 400;
 const MARKUP_PER_FACT: usize = 200;
+const MARKUP_PER_SPAN: usize = 50;
 /// The most steps that a template may take. It runs inside a transaction, so it must end.
 const FUEL: u64 = 2_000_000;
 
 const TEXT: &str = include_str!("digest.txt");
 const HTML: &str = include_str!("digest.html");
 
-pub struct MailRenderer<'a>(pub &'a Mail);
+/// Without a mail's settings, it writes the text for a command.
+pub struct MailRenderer<'a>(pub Option<&'a Mail>);
 
 impl Renderer for MailRenderer<'_> {
     fn max_size(&self) -> usize {
@@ -32,7 +34,8 @@ impl Renderer for MailRenderer<'_> {
     /// Estimates the bytes that an item adds to a mail's HTML.
     fn size(&self, item: &DigestItem<'_>) -> usize {
         let facts: usize = item.facts().map(|fact| fact.len() + MARKUP_PER_FACT).sum();
-        MARKUP_PER_ITEM + item.title.len() + item.link.len() + facts
+        let spans: usize = item.changes.iter().flat_map(|change| &change.blocks).map(|block| block.spans.len()).sum();
+        MARKUP_PER_ITEM + item.title.len() + item.link.len() + facts + spans * MARKUP_PER_SPAN
     }
 
     fn render(
@@ -41,24 +44,23 @@ impl Renderer for MailRenderer<'_> {
         templates: Option<&Templates>,
         content: &mut MessageContent,
     ) -> Option<String> {
-        write(body, self.0, templates, content)
+        let fault = write(body, templates, content);
+        match self.0 {
+            Some(mail) => content.id = format!("{}@{}", content.id, domain_of(mail)),
+            None => content.html = None,
+        }
+        fault
     }
+}
+
+fn domain_of(mail: &Mail) -> String {
+    let domain = mail.from.parse::<lettre::message::Mailbox>().map(|from| from.email.domain().to_owned());
+    domain.ok().filter(|domain| domain.is_ascii()).unwrap_or("holdfast.invalid".into())
 }
 
 /// Renders a mail into `content`. If the user's template fails, the built-in one is used so that no alert is lost, and
 /// the error is returned and added to the notes.
-fn write(
-    body: &MessageBody<'_>,
-    mail: &Mail,
-    custom: Option<&Templates>,
-    content: &mut MessageContent,
-) -> Option<String> {
-    let domain = mail.from.parse::<lettre::message::Mailbox>().map(|from| from.email.domain().to_owned());
-    content.id = format!(
-        "{}@{}",
-        content.id,
-        domain.ok().filter(|domain| domain.is_ascii()).unwrap_or("holdfast.invalid".into())
-    );
+fn write(body: &MessageBody<'_>, custom: Option<&Templates>, content: &mut MessageContent) -> Option<String> {
     let built_in = Templates::default();
     let templates = custom.unwrap_or(&built_in);
     let has_custom_body = templates.text.is_some() || templates.html.is_some();
@@ -92,7 +94,7 @@ fn sections(body: &MessageBody<'_>) -> Vec<Value> {
     runs.map(section).collect()
 }
 
-fn variables(body: &MessageBody<'_>, notes: &[String]) -> Value {
+pub(super) fn variables(body: &MessageBody<'_>, notes: &[String]) -> Value {
     let items = |event| body.items_with(event).collect::<Vec<_>>();
     json!({
         "source": body.context.name,
@@ -109,13 +111,19 @@ fn variables(body: &MessageBody<'_>, notes: &[String]) -> Value {
         "returned": items(Event::Returned),
         "changed": items(Event::Changed),
         "removed": items(Event::Removed),
+        "past_bound": items(Event::PastBound),
     })
 }
 
-fn render_into(templates: &Templates, variables: &Value, content: &mut MessageContent) -> Result<(), minijinja::Error> {
+pub(super) fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.set_fuel(Some(FUEL));
+    environment
+}
+
+fn render_into(templates: &Templates, variables: &Value, content: &mut MessageContent) -> Result<(), minijinja::Error> {
+    let environment = environment();
     // The name's extension turns escaping on.
     let render = |name, template: &str| {
         let text = environment.render_named_str(name, template, Serde(variables))?;
@@ -155,7 +163,8 @@ mod tests {
             body: String::new(),
             html: None,
         };
-        let fault = write(&digest(&source, &items(&changes, &source)), mail, Some(templates), &mut content);
+        let fault =
+            MailRenderer(Some(mail)).render(&digest(&source, &items(&changes, &source)), Some(templates), &mut content);
         (content, fault)
     }
 

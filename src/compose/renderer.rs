@@ -12,6 +12,11 @@ pub trait Renderer {
 
     fn size(&self, item: &DigestItem<'_>) -> usize;
 
+    /// Whether an item that is too large may be spread over several messages. A program wants it in one.
+    fn splits_items(&self) -> bool {
+        true
+    }
+
     /// Renders a body that fits into `content`. If the user's template could not be used, it returns why.
     fn render(
         &self,

@@ -35,15 +35,7 @@ pub fn context(source: &Source) -> MessageContext<'_> {
 }
 
 pub fn change(event: Event, fields: Value) -> Change {
-    Change {
-        event,
-        page: PAGE.into(),
-        rule: None,
-        fields: serde_json::from_value(fields).unwrap(),
-        differences: Vec::new(),
-        follows_edit: false,
-        lacks_detail: false,
-    }
+    Change::new(event, PAGE.into(), serde_json::from_value(fields).unwrap())
 }
 
 /// A change to an item that has only a title.

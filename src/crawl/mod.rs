@@ -45,7 +45,7 @@ pub use engine::{Engine, EngineError, Progress, WorkerConfig};
 pub use inspect::{Inspection, Inspector};
 pub use launch::JobLaunch;
 pub use page::CheckReport;
-pub use run::{WaitPolicy, run_jobs, run_to_end};
+pub use run::{Order, WaitPolicy, run_jobs, run_to_end};
 pub use seed::{
     InputFiles, NamedList, SeedError, SeedSources, Seeder, column_name, load_definition, open_list, seed_unattended,
 };

@@ -8,6 +8,8 @@ use super::engine::{Engine, EngineError, Progress};
 use super::seed::{SeedError, Seeder};
 use crate::model::JobId;
 use crate::model::job::JobStatus;
+use crate::model::role::Role;
+use crate::source::Source;
 use crate::store::JobSnapshot;
 
 /// What a run waits for when its job has nothing to do.
@@ -80,15 +82,21 @@ pub async fn run_to_end<S, E: From<EngineError> + From<SeedError>>(
 /// `tell` is called for each job after every commit.
 pub async fn run_jobs(
     mut engine: Engine,
-    mut given: mpsc::Receiver<JobId>,
+    mut orders: mpsc::UnboundedReceiver<Order>,
     mut tell: impl FnMut(&JobSnapshot, &Progress, &Engine),
 ) -> Result<(), EngineError> {
     loop {
         let mut progress = tokio::select! {
             biased;
-            job = given.recv() => {
-                let Some(job) = job else { return engine.stop().await };
-                engine.add_job(job);
+            order = orders.recv() => {
+                match order {
+                    Some(Order::Run(job, source)) => {
+                        engine.learn_passwords(&source);
+                        engine.add_job(job);
+                    }
+                    Some(Order::SetRole(role)) => engine.set_role(role),
+                    None => return engine.stop().await,
+                }
                 continue;
             }
             progress = engine.advance() => progress?,
@@ -103,4 +111,11 @@ pub async fn run_jobs(
             }
         }
     }
+}
+
+/// What [`run_jobs`] is told to do.
+pub enum Order {
+    /// Run a job, whose source comes as the user gave it.
+    Run(JobId, Box<Source>),
+    SetRole(Role),
 }

@@ -16,7 +16,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
-pub use self::offers::SOURCE as OFFERS_SOURCE;
+pub use self::offers::{PRICE_SOURCE, SOURCE as OFFERS_SOURCE, TERMS_SOURCE};
 pub use self::shop::FailureMode;
 use self::shop::Shop;
 

@@ -1,4 +1,4 @@
-//! A listing for the demo's monitor. It changes with every visit, and now and then it breaks.
+//! The pages for the demo's monitors. They change with every visit, and now and then the listing breaks.
 
 use std::fmt::Write;
 
@@ -36,4 +36,30 @@ pub fn listing(visit: usize) -> String {
         );
     }
     html + "<footer>The demo shop</footer>"
+}
+
+/// The source files of the monitors that show a price drop and a text diff.
+pub const PRICE_SOURCE: &str = r#"
+start = "http://offers.localhost/lamp"
+schedule.every = "5s"
+watch = {}
+page.fields = { title = "h1", price = { select = ".price", type = "number" } }
+"#;
+pub const TERMS_SOURCE: &str = r#"
+start = "http://offers.localhost/terms"
+schedule.every = "9s"
+watch.ignore_text = 'Viewed \d+ times'
+"#;
+
+pub fn lamp(visit: usize) -> String {
+    format!("<p class=price>€{}.00", [89, 74, 74, 79, 95, 92, 69][visit % 7])
+}
+
+pub fn terms(visit: usize) -> String {
+    let (days, postage) = if visit.is_multiple_of(2) { (30, "We pay") } else { (14, "You pay") };
+    format!(
+        "<p>Viewed {} times<p>These terms apply to every order that is placed in the demo shop.\
+         <p>You may return any lamp within {days} days. {postage} the postage.<p>Bulbs have a warranty of two years.",
+        4000 + 17 * visit
+    )
 }

@@ -30,13 +30,21 @@ pub enum FailureMode {
 pub struct Shop {
     failure_mode: FailureMode,
     visits_to_offers: AtomicUsize,
+    visits_to_lamp: AtomicUsize,
+    visits_to_terms: AtomicUsize,
     /// Products that have failed once, and so will not again.
     failed_once: Mutex<HashSet<usize>>,
 }
 
 impl Shop {
     pub fn new(failure_mode: FailureMode) -> Self {
-        Self { failure_mode, visits_to_offers: AtomicUsize::new(0), failed_once: Mutex::default() }
+        Self {
+            failure_mode,
+            visits_to_offers: AtomicUsize::new(0),
+            visits_to_lamp: AtomicUsize::new(0),
+            visits_to_terms: AtomicUsize::new(0),
+            failed_once: Mutex::default(),
+        }
     }
 
     pub async fn handle(self: Arc<Self>, uri: Uri) -> PageResult {
@@ -52,6 +60,12 @@ impl Shop {
             }
             ("/offers", ..) => {
                 page("Offers", &super::offers::listing(self.visits_to_offers.fetch_add(1, Ordering::Relaxed)))
+            }
+            ("/lamp", ..) => {
+                page("Oak lamp", &super::offers::lamp(self.visits_to_lamp.fetch_add(1, Ordering::Relaxed)))
+            }
+            ("/terms", ..) => {
+                page("Terms of sale", &super::offers::terms(self.visits_to_terms.fetch_add(1, Ordering::Relaxed)))
             }
             ("/alerts", ..) => respond(200, CONTENT_TYPE, "text/plain", String::new()),
             ("/sale", ..) => respond(301, LOCATION, "/catalogue/1", String::new()),

@@ -10,10 +10,12 @@ use super::fields::BrokenFields;
 use super::found::FoundItem;
 use super::item::Item;
 use super::survey::CycleSurvey;
+use super::text::loss_of_text;
 use crate::model::diff::{Change, Event, Stamp};
 use crate::model::units::counted;
 use crate::model::url::Fingerprint;
-use crate::source::{Rule, Source};
+use crate::model::verdict::Finding;
+use crate::source::{Notify, Rule, Source, Trigger};
 
 /// The most pages that an item remembers being listed on.
 const MAX_PAGES: usize = 16;
@@ -27,11 +29,22 @@ pub struct Comparison<'a> {
     old_items: HashSet<Fingerprint>,
     /// By seed, how many items have joined the baseline unannounced.
     adopted: BTreeMap<PageId, u64>,
+    triggers: Vec<Trigger<'a>>,
+    /// Whether the user has accepted whatever has been lost.
+    accepts: bool,
+    /// The pages that have lost most of their text.
+    pub findings: Vec<Finding>,
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(survey: CycleSurvey<'a>, broken_fields: BrokenFields, old_items: HashSet<Fingerprint>) -> Self {
-        Self { survey, broken_fields, old_items, adopted: BTreeMap::new() }
+    pub fn new(
+        survey: CycleSurvey<'a>,
+        broken_fields: BrokenFields,
+        old_items: HashSet<Fingerprint>,
+        accepts: bool,
+    ) -> Self {
+        let triggers = survey.source.notify.iter().flat_map(Notify::triggers).filter(Trigger::has_bounds).collect();
+        Self { survey, broken_fields, old_items, adopted: BTreeMap::new(), triggers, accepts, findings: Vec::new() }
     }
 
     /// Gives what the baseline is to hold for an item that was found, and its event.
@@ -58,11 +71,25 @@ impl<'a> Comparison<'a> {
             None => {}
         }
         let follows_edit = coverage.follows_edit(best.page) || coverage.is_first_read(best) && found.item.is_some();
-        let mut change = item.on_found(version, &source.kept, follows_edit);
+        let source = *source;
+        if let Some(old) = item.told.as_ref().filter(|_| !self.accepts && !follows_edit)
+            && let Some(problem) = loss_of_text(old, &version, best.page, self.survey.is_optional(best.page), source)
+        {
+            version.clone_from(old);
+            if !problem.is_excused && self.findings.len() < MAX_SEEDS_NAMED {
+                self.findings.push(Finding { code: problem.code, message: problem.text.clone() });
+            }
+            self.survey.problems.extend([problem]);
+        }
+        let mut change = item.on_found(version, source, follows_edit);
         if let Some(change) = &mut change
             && change.event == Event::Returned
         {
             change.event = event_of_return(change, source);
+        }
+        let crossed = item.track_bounds(&self.triggers);
+        if let Some(told) = item.told.as_ref().filter(|_| !crossed.is_empty()) {
+            change.get_or_insert_with(|| told.to_change(Event::PastBound, false)).crossed = crossed;
         }
         if item.held.is_some() && source.is_window() {
             self.survey.coverage.read_again_past(best);
@@ -73,7 +100,7 @@ impl<'a> Comparison<'a> {
     /// Updates an item that the cycle did not find, and gives its event.
     pub fn missing(&self, item: &mut Item) -> Option<Change> {
         let follows_edit = item.pages.iter().any(|(page, _)| self.survey.coverage.follows_edit(*page));
-        item.on_missing(self.survey.absence(item), &self.survey.source.kept, follows_edit)
+        item.on_missing(self.survey.absence(item), self.survey.source, follows_edit)
     }
 
     /// Updates the pages that list an item. Tells whether its primary page was not read and another shows it unchanged,

@@ -1,10 +1,15 @@
 //! What a monitor remembers of one item, and the event that follows when a cycle meets it or misses it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::coverage::{Absence, PageId};
+use super::text;
 use super::version::Version;
-use crate::model::diff::{Change, Event, Stamp};
+use crate::model::diff::{Change, Difference, Event, Stamp};
+use crate::source::{Source, Trigger, as_number};
 
 /// For how many cycles a new item waits for a failing detail page. It is then announced without it.
 const CYCLES_TO_HOLD: u32 = 3;
@@ -18,6 +23,15 @@ pub struct Item {
     pub presence: Presence,
     /// The pages that list it, each with a stamp of the values that it shows. Its values are those of the first.
     pub pages: Vec<(PageId, Stamp)>,
+    /// The lowest that each number has been, if that is below what it is now.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lows: BTreeMap<String, Value>,
+    /// The stamps of the conditions whose bounds it is past.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub past_bounds: Vec<Stamp>,
+    /// In how many cycles in a row each part of its text has changed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub streaks: BTreeMap<Stamp, u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,8 +65,8 @@ impl Item {
         !matches!(self.presence, Presence::Removed | Presence::Unwatched) || self.held.is_some()
     }
 
-    /// Updates an item that the cycle has found, and returns its event. `kept` are the user's own columns.
-    pub(super) fn on_found(&mut self, version: Version, kept: &[String], follows_edit: bool) -> Option<Change> {
+    /// Updates an item that the cycle has found, and returns its event.
+    pub(super) fn on_found(&mut self, version: Version, source: &Source, follows_edit: bool) -> Option<Change> {
         let was = std::mem::take(&mut self.presence);
         if self.told.is_none() && version.lacks_detail {
             let cycles = self.held.as_ref().map_or(0, |(_, cycles)| *cycles) + 1;
@@ -61,24 +75,59 @@ impl Item {
                 return None;
             }
         }
-        let differences = self.told.as_ref().map(|old| version.differences(old, kept, follows_edit));
+        let mut differences = self.told.as_ref().map(|old| version.differences(old, &source.kept, follows_edit));
+        if let Some(differences) = &mut differences {
+            differences.retain(|difference| text::is_news(difference, &version, source));
+        }
         let event = match &differences {
             None => Some(Event::New),
             Some(_) if was == Presence::Removed => Some(Event::Returned),
             Some(differences) => (!differences.is_empty()).then_some(Event::Changed),
         };
         let differences = differences.unwrap_or_default();
-        let change = event.map(|event| Change { differences, ..version.to_change(event, follows_edit) });
+        let noise = text::track_noise(&mut self.streaks, &differences, source);
+        let new_lows = self.track_lows(&differences);
+        let change =
+            event.map(|event| Change { differences, noise, new_lows, ..version.to_change(event, follows_edit) });
         self.told = Some(version);
         self.held = None;
         change
     }
 
+    /// Updates the lowest value of each number that has changed, and gives the fields that have a new one.
+    fn track_lows(&mut self, differences: &[Difference]) -> Vec<String> {
+        let mut new_lows = Vec::new();
+        for Difference { field, old, new } in differences {
+            let low = self.lows.remove(field).unwrap_or_else(|| old.clone());
+            let Some(lowest) = as_number(&low) else { continue };
+            if as_number(new).is_some_and(|new| new < lowest) {
+                new_lows.push(field.clone());
+            } else {
+                self.lows.insert(field.clone(), low);
+            }
+        }
+        new_lows
+    }
+
+    /// Updates the bounds that it is past, and gives the stamps of those that it has just crossed.
+    pub(super) fn track_bounds(&mut self, triggers: &[Trigger<'_>]) -> Vec<Stamp> {
+        let earlier = std::mem::take(&mut self.past_bounds);
+        let Some(fields) = self.told.as_ref().filter(|_| !triggers.is_empty()).map(Version::fields) else {
+            return Vec::new();
+        };
+        for trigger in triggers {
+            if trigger.is_past(&fields).unwrap_or(earlier.contains(&trigger.stamp)) {
+                self.past_bounds.push(trigger.stamp);
+            }
+        }
+        self.past_bounds.iter().copied().filter(|stamp| !earlier.contains(stamp)).collect()
+    }
+
     /// Updates an item that the cycle has not found, and returns its event.
-    pub(super) fn on_missing(&mut self, absence: Absence, kept: &[String], follows_edit: bool) -> Option<Change> {
+    pub(super) fn on_missing(&mut self, absence: Absence, source: &Source, follows_edit: bool) -> Option<Change> {
         // A held version has been seen once, so it is still announced though it has gone.
         if let Some((version, _)) = self.held.clone() {
-            return self.on_found(version, kept, follows_edit);
+            return self.on_found(version, source, follows_edit);
         }
         let was = self.presence;
         self.presence = match (absence, was) {
@@ -104,19 +153,21 @@ mod tests {
     /// Gives the first letter of each cycle's event.
     fn events(cycles: &str) -> String {
         let mut item = Item::default();
+        let source = &Source::default();
         let event = |cycle| {
             let change = match cycle {
-                'm' | 'd' => item.on_found(Version { lacks_detail: cycle == 'd', ..Version::default() }, &[], false),
-                'c' => item.on_missing(Absence::Certain, &[], false),
-                'l' => item.on_missing(Absence::Likely, &[], false),
-                'u' => item.on_missing(Absence::Unproven, &[], false),
-                _ => item.on_missing(Absence::Expected, &[], false),
+                'm' | 'd' => item.on_found(Version { lacks_detail: cycle == 'd', ..Version::default() }, source, false),
+                'c' => item.on_missing(Absence::Certain, source, false),
+                'l' => item.on_missing(Absence::Likely, source, false),
+                'u' => item.on_missing(Absence::Unproven, source, false),
+                _ => item.on_missing(Absence::Expected, source, false),
             };
             change.map_or('.', |change| match change.event {
                 Event::New => 'N',
                 Event::Returned => 'B',
                 Event::Changed => 'C',
                 Event::Removed => 'R',
+                Event::PastBound => 'P',
             })
         };
         cycles.chars().map(event).collect()

@@ -22,6 +22,7 @@ mod problems;
 mod rekey;
 mod request;
 mod survey;
+mod text;
 mod version;
 mod window;
 

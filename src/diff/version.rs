@@ -123,13 +123,10 @@ impl Version {
 
     pub(super) fn to_change(&self, event: Event, follows_edit: bool) -> Change {
         Change {
-            event,
-            page: self.page.clone(),
             rule: self.rule.clone(),
-            fields: self.fields(),
-            differences: Vec::new(),
             follows_edit,
             lacks_detail: self.lacks_detail && event != Event::Removed,
+            ..Change::new(event, self.page.clone(), self.fields())
         }
     }
 }

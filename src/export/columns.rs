@@ -36,6 +36,9 @@ pub fn columns(store: &mut Store, job: &JobView, selection: Selection) -> Result
     if selection == Selection::RecordsAndDead {
         columns.add_untyped([ERROR]);
     }
+    if matches!(selection, Selection::Changes(_) | Selection::ChangesAfter(_)) {
+        columns.add_untyped(["_event", "_at", "_changes"]);
+    }
     columns.add_untyped(PROVENANCE);
     if selection == Selection::Seen {
         columns.add_untyped(SEEN);
@@ -54,7 +57,7 @@ impl Columns {
         let mut columns = Self::default();
         columns.add_untyped(source.kept.iter().map(String::as_str));
         if source.rules.is_empty() {
-            columns.add_untyped(SUMMARY_FIELDS);
+            columns.add_untyped(SUMMARY_FIELDS.into_iter().chain(source.text_field()));
         }
         // A detail page's fields come after the listing's, wherever its rule stands in the file.
         let (named, others): (Vec<_>, Vec<_>) = source.rules.iter().partition(|rule| rule.is_named_only);

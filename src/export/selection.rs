@@ -14,6 +14,8 @@ pub enum Selection {
     Seen,
     /// The events of the job's monitor: those of one cycle, or all that are kept.
     Changes(Option<JobId>),
+    /// The events of the job's monitor after the one with this id.
+    ChangesAfter(i64),
 }
 
 impl Selection {
@@ -31,7 +33,8 @@ impl Selection {
             Self::Records => Box::new(store.records(job.id)),
             Self::RecordsAndDead => Box::new(store.records_and_dead_entries(job.id, ERROR)),
             Self::Seen => Box::new(store.items(&job.source)),
-            Self::Changes(cycle) => Box::new(store.change_records(&job.source, cycle)),
+            Self::Changes(cycle) => Box::new(store.change_records(&job.source, cycle, 0)),
+            Self::ChangesAfter(id) => Box::new(store.change_records(&job.source, None, id)),
         }
     }
 }

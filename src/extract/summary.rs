@@ -18,12 +18,14 @@ pub struct Summary<'a> {
     pub content_type: Option<String>,
     /// The body's size after decompression. It is `None` if the body was not downloaded and had no stated length.
     pub length: Option<u64>,
+    /// For a monitor, the name of the field for the page's text, and that text.
+    pub text: Option<(&'a str, &'a str)>,
 }
 
 impl Summary<'_> {
     pub fn record(&self, data: &RequestData) -> Record {
         let mut fields = Vec::with_capacity(256);
-        let Self { url, status, title, content_type, length } = self;
+        let Self { url, status, title, content_type, length, text } = self;
         let mut write = || {
             let mut serializer = serde_json::Serializer::new(&mut fields);
             let mut object = serializer.serialize_map(None)?;
@@ -35,6 +37,9 @@ impl Summary<'_> {
             object.serialize_entry("title", title)?;
             object.serialize_entry("content_type", content_type)?;
             object.serialize_entry("length", length)?;
+            if let Some((name, text)) = text {
+                object.serialize_entry(name, text)?;
+            }
             object.end()
         };
         let _infallible = write();

@@ -55,18 +55,7 @@ pub fn with_detail(mut fields: Object, detail: Object) -> Object {
 
 /// What has happened to an item since the last cycle.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantNames,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumString,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -75,6 +64,9 @@ pub enum Event {
     Returned,
     Changed,
     Removed,
+    /// It is found to be past a bound of `where` without having changed, as in a first cycle. No history has this.
+    #[strum(to_string = "past the bound")]
+    PastBound,
 }
 
 /// One event about one item, with the item's fields.
@@ -89,6 +81,15 @@ pub struct Change {
     pub follows_edit: bool,
     /// Its detail page could not be read.
     pub lacks_detail: bool,
+    /// A regex for each part of its text that has changed in several cycles in a row.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub noise: Vec<String>,
+    /// The stamps of the conditions whose bounds it has just crossed.
+    #[serde(skip)]
+    pub crossed: Vec<Stamp>,
+    /// The fields that are lower than they have ever been.
+    #[serde(skip)]
+    pub new_lows: Vec<String>,
 }
 
 /// One field's old and new value.
@@ -100,6 +101,21 @@ pub struct Difference {
 }
 
 impl Change {
+    pub fn new(event: Event, page: String, fields: Object) -> Self {
+        Self {
+            event,
+            page,
+            rule: None,
+            fields,
+            differences: Vec::new(),
+            follows_edit: false,
+            lacks_detail: false,
+            noise: Vec::new(),
+            crossed: Vec::new(),
+            new_lows: Vec::new(),
+        }
+    }
+
     /// The record as a program gets it, with `_changes` and the marks that apply.
     pub fn marked_fields(&self) -> Object {
         let mut fields = self.fields.clone();

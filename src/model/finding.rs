@@ -78,6 +78,7 @@ pub enum FindingCode {
     RecordsDropped,
     PagesDropped,
     FieldDropped,
+    TextDropped,
     StoppedEarly,
     Deadline,
     /// Too many requests are dead, and these died for this reason.

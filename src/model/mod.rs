@@ -37,6 +37,7 @@ pub mod role;
 pub mod schedule;
 pub mod scope;
 pub mod text;
+pub mod text_diff;
 pub mod time;
 pub mod trap;
 pub mod trend;

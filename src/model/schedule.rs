@@ -47,6 +47,14 @@ impl Cadence {
         occurrence(pattern, zone, now).map(|_| Self::Cron { pattern: pattern.into(), zone: zone.into() })
     }
 
+    /// Its first time after `now`, or `None` if it has no more.
+    pub fn first_after(&self, now: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::Every(period) => Some(now + *period),
+            Self::Cron { pattern, zone } => occurrence(pattern, zone, now).ok(),
+        }
+    }
+
     /// The next run after a cycle that began at `began`, or `None` if the cron pattern has no more times. `degraded` is
     /// the number of degraded cycles in a row, up to that one. Runs that were missed meanwhile are not made up for.
     pub fn next(

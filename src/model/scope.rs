@@ -21,6 +21,10 @@ impl Pattern {
         self.0.is_match(url)
     }
 
+    pub fn remove_from(&self, text: &str) -> String {
+        self.0.replace_all(text, "").into()
+    }
+
     /// The first group that takes part in the first match, or else the whole match.
     pub fn capture<'a>(&self, text: &'a str) -> Option<&'a str> {
         self.locate(text).map(|(_, group)| &text[group])

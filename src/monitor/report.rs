@@ -5,7 +5,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tracing::warn;
 
-use crate::compose::DigestItem;
+use crate::compose::{DigestItem, noise_tip};
 use crate::export::{Destination, ExportError};
 use crate::model::JobId;
 use crate::model::cycle::Cycle;
@@ -14,7 +14,7 @@ use crate::model::mask::mask_keys;
 use crate::model::time::Timestamp;
 use crate::model::units::counted;
 use crate::outbox::ping;
-use crate::source::Source;
+use crate::source::{Channel, Source};
 use crate::store::{self, Backlog, CycleView, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -81,6 +81,7 @@ impl Report {
     ) -> store::Result<Option<Self>> {
         let Some(CycleView { cycle, consecutive_degraded, next_at }) = store.cycle(job)? else { return Ok(None) };
         store.prune(name, source)?;
+        start_feeds(store, name, source)?;
         let undelivered = store.unreported_failures(name)?;
         let error = (undelivered > 0).then(|| format!("{} could not be delivered", counted(undelivered, "message")));
         let report = Self {
@@ -119,20 +120,38 @@ impl Report {
     }
 
     pub fn write_health_file(&self, source: &Source) -> Result<(), ExportError> {
-        let Some(file) = health_file(source) else { return Ok(()) };
+        health_file(source).map_or(Ok(()), |file| self.write_to(&file))
+    }
+
+    pub fn write_to(&self, file: &Destination) -> Result<(), ExportError> {
         let json = format!("{}\n", serde_json::json!(self));
         file.write_all(mask_keys(&json).as_bytes())
     }
 }
 
+/// Writes each of a source's feeds that does not exist, so that a reader can subscribe before there is any news.
+fn start_feeds(store: &mut Store, name: &str, source: &Source) -> store::Result<()> {
+    for route in source.routes() {
+        if let Channel::Atom(file) = &route.medium
+            && !file.exists()
+            && let Some(feed) = store.feed(route)?
+            && let Err(error) = Destination::at(file).write_all(feed.as_bytes())
+        {
+            warn!("{name}: {error}");
+        }
+    }
+    Ok(())
+}
+
 /// An event as lines for a terminal or a log, for a monitor that has no destination.
 pub fn event_lines(name: &str, source: &Source, change: &Change) -> Vec<String> {
     let item = DigestItem::of(change, source);
-    let mut lines = vec![format!("{name}: {}", item.heading())];
+    let mut lines = vec![format!("{}: {}", mask_keys(name), item.heading())];
     for fact in item.facts() {
         lines.push(format!("  {fact}"));
     }
     lines.push(format!("  {}", item.link));
+    lines.extend(noise_tip([change], source).map(|tip| format!("  {tip}")));
     lines
 }
 

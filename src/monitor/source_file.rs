@@ -3,24 +3,28 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::source::Definition;
+use crate::source::{Definition, defaults_beside};
 
 /// Reads a source file, and checks that this process can run it.
-type Loader<'a> = &'a dyn Fn(&Path) -> Result<Definition, String>;
+pub type Loader<'a> = &'a dyn Fn(&Path) -> Result<Definition, String>;
 
 pub struct SourceFile<'a> {
     path: PathBuf,
     key: String,
     load: Loader<'a>,
-    /// The file's modification time when it was last read.
-    modified_at: Option<SystemTime>,
+    /// The modification times of the file and of its defaults, when it was last read.
+    modified_at: [Option<SystemTime>; 2],
     is_usable: bool,
 }
 
 impl<'a> SourceFile<'a> {
-    /// Tracks a file that has just been loaded.
+    /// Tracks a file as it is now.
     pub fn new(path: &Path, load: Loader<'a>) -> Self {
         Self { path: path.into(), key: file_key(path), load, modified_at: modified_at(path), is_usable: true }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// See [`file_key`].
@@ -38,10 +42,15 @@ impl<'a> SourceFile<'a> {
         modified_at(&self.path) != self.modified_at
     }
 
+    /// Reads it, whatever its name.
+    pub fn load(&mut self) -> Result<Definition, String> {
+        self.modified_at = modified_at(&self.path);
+        (self.load)(&self.path)
+    }
+
     /// Reads it again. It must still be the source of this name.
     pub fn read(&mut self, name: &str) -> Result<Definition, String> {
-        self.modified_at = modified_at(&self.path);
-        let result = (self.load)(&self.path).and_then(|edited| {
+        let result = self.load().and_then(|edited| {
             if edited.name == name {
                 Ok(edited)
             } else {
@@ -58,6 +67,6 @@ pub fn file_key(path: &Path) -> String {
     std::path::absolute(path).as_deref().unwrap_or(path).display().to_string()
 }
 
-fn modified_at(path: &Path) -> Option<SystemTime> {
-    path.metadata().and_then(|file| file.modified()).ok()
+fn modified_at(path: &Path) -> [Option<SystemTime>; 2] {
+    [Some(path.into()), defaults_beside(path)].map(|path| path?.metadata().and_then(|file| file.modified()).ok())
 }

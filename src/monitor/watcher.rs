@@ -1,19 +1,24 @@
 //! The loop of `holdfast watch`, which takes each monitor from one [`Phase`] to the next.
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
+use super::broken_file;
+use super::folder::Folder;
 use super::report::{Mode, Report, Status};
 use super::source_file::SourceFile;
-use crate::crawl::{Engine, EngineError, Progress, run_jobs, seed_unattended};
+use crate::crawl::{Engine, EngineError, Order, Progress, run_jobs, seed_unattended};
 use crate::model::JobId;
 use crate::model::diff::Change;
 use crate::model::job::JobStatus;
+use crate::model::role::Role;
+use crate::model::schedule::Cadence;
 use crate::model::time::Timestamp;
 use crate::model::units::roughly;
 use crate::outbox::Sender;
@@ -23,6 +28,12 @@ use crate::store::{self, CycleOptions, JobSnapshot, NextCycle, ReconnectPolicy, 
 /// The longest wait before the schedule is read again. Another process may move a cycle, and a machine may sleep.
 const MAX_SLEEP: Duration = Duration::from_secs(30);
 const PAUSE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const SCAN_INTERVAL: Duration = Duration::from_secs(1);
+/// The time between the first cycles of two monitors, unless their period is too short for that.
+const START_GAP: Duration = Duration::from_millis(300);
+/// How many cycles may run at once, not counting those that have taken longer than [`SLOW_CYCLE`].
+const MAX_RUNNING: usize = 50;
+const SLOW_CYCLE: Duration = Duration::from_secs(30);
 
 /// A source to watch, and the file that it is read from again before each cycle.
 pub struct Monitor<'a> {
@@ -66,6 +77,11 @@ struct MonitorState<'a> {
     status: Option<JobStatus>,
     /// Some of its news has reached nobody.
     is_undelivered: bool,
+    /// When its latest cycle was opened, or when its first may be.
+    starts_at: Instant,
+    /// Its file has gone, so it is retired once its cycle has ended.
+    is_removed: bool,
+    is_prepared: bool,
 }
 
 /// Runs a set of monitors. It must be run on the thread that creates it, since that is the one that its tasks wake.
@@ -74,9 +90,11 @@ pub struct Watcher<'a> {
     runtime: Handle,
     options: Options,
     watched: Vec<MonitorState<'a>>,
+    folders: Vec<Folder<'a>>,
+    scanned_at: Instant,
     sender: Sender,
     pauses_checked_at: Instant,
-    jobs: tokio::sync::mpsc::Sender<JobId>,
+    orders: tokio::sync::mpsc::UnboundedSender<Order>,
     /// Jobs that have stopped, for good or for now.
     stopped: mpsc::Receiver<(JobId, JobStatus)>,
     engine: JoinHandle<Result<(), EngineError>>,
@@ -88,6 +106,7 @@ pub struct CycleExit {
     pub statuses: Vec<JobStatus>,
     pub pending_messages: u64,
     pub has_undelivered_news: bool,
+    pub broken_files: usize,
 }
 
 impl<'a> Watcher<'a> {
@@ -97,14 +116,15 @@ impl<'a> Watcher<'a> {
         engine: Engine,
         runtime: Handle,
         monitors: Vec<Monitor<'a>>,
+        folders: Vec<Folder<'a>>,
         options: Options,
         mut show: impl FnMut(&JobSnapshot, &Progress, &Engine) + Send + 'static,
     ) -> Self {
-        let (jobs, job_receiver) = tokio::sync::mpsc::channel(monitors.len().max(1));
+        let (orders, order_receiver) = tokio::sync::mpsc::unbounded_channel();
         let (stopped_sender, stopped) = mpsc::channel();
         let own_thread = thread::current();
         let is_once = options.mode == Mode::Once;
-        let engine = runtime.spawn(run_jobs(engine, job_receiver, move |job_snapshot, progress, engine| {
+        let engine = runtime.spawn(run_jobs(engine, order_receiver, move |job_snapshot, progress, engine| {
             show(job_snapshot, progress, engine);
             // Sending fails only when the watcher is gone.
             if (job_snapshot.status.is_over() || is_once && job_snapshot.status == JobStatus::Paused)
@@ -113,21 +133,49 @@ impl<'a> Watcher<'a> {
                 own_thread.unpark();
             }
         }));
-        let start = CycleOptions { is_forced: is_once || options.accept, accept: options.accept };
-        let initial_state = |Monitor { definition, file }| MonitorState {
-            monitor: definition,
-            file,
-            phase: Phase::Waiting { until: Instant::now() },
-            start,
-            counts_from: None,
-            status: None,
-            is_undelivered: false,
+        let sender = Sender::new(runtime.clone(), options.lease, Some(std::collections::HashMap::new()));
+        let now = Instant::now();
+        let mut watcher = Self {
+            store,
+            runtime,
+            options,
+            watched: Vec::new(),
+            folders,
+            scanned_at: now,
+            sender,
+            pauses_checked_at: now,
+            orders,
+            stopped,
+            engine,
         };
-        let watched: Vec<_> = monitors.into_iter().map(initial_state).collect();
-        let routes =
-            watched.iter().map(|one| (one.monitor.name.clone(), one.monitor.source.routes().cloned().collect()));
-        let sender = Sender::new(runtime.clone(), options.lease, Some(routes.collect()));
-        Self { store, runtime, options, watched, sender, pauses_checked_at: Instant::now(), jobs, stopped, engine }
+        watcher.add(monitors, CycleOptions { is_forced: is_once || options.accept, accept: options.accept });
+        watcher
+    }
+
+    /// Adds monitors. On a schedule their first cycles are spread out, and so the later ones are too.
+    fn add(&mut self, monitors: Vec<Monitor<'a>>, start: CycleOptions) {
+        let count = monitors.len().try_into().unwrap_or(u32::MAX);
+        for (index, Monitor { definition, file }) in (0..).zip(monitors) {
+            let gap = match definition.source.schedule.cadence {
+                _ if self.options.mode == Mode::Once => Duration::ZERO,
+                Some(Cadence::Every(period)) => START_GAP.min(period / count),
+                _ => START_GAP,
+            };
+            let starts_at = Instant::now() + gap * index;
+            self.sender.set_routes(&definition.name, definition.source.routes().cloned().collect());
+            self.watched.push(MonitorState {
+                monitor: definition,
+                file,
+                phase: Phase::Waiting { until: starts_at },
+                start,
+                counts_from: None,
+                status: None,
+                is_undelivered: false,
+                starts_at,
+                is_removed: false,
+                is_prepared: false,
+            });
+        }
     }
 
     /// Runs until every monitor has had its one cycle, or for ever; or until it `is_stopped`.
@@ -139,18 +187,16 @@ impl<'a> Watcher<'a> {
         let reconnect =
             if self.options.mode == Mode::Once { ReconnectPolicy::Command } else { ReconnectPolicy::Service };
         reconnect.retry(|_| self.prepare())?;
-        while !is_stopped()
-            && !self.engine.is_finished()
-            && self.watched.iter().any(|watched| !matches!(watched.phase, Phase::Done))
-        {
+        while !is_stopped() && !self.engine.is_finished() && !self.is_done() {
             let sleep = reconnect.retry(|_| self.step(listener))?;
             thread::park_timeout(sleep);
         }
-        let Self { mut store, runtime, watched, sender, jobs, engine, .. } = self;
-        drop(jobs);
+        let Self { mut store, runtime, watched, folders, sender, orders, engine, .. } = self;
+        drop(orders);
         sender.stop(&mut store)?;
         runtime.block_on(engine).map_err(std::io::Error::from)??;
-        let mut ending = CycleExit::default();
+        let mut ending =
+            CycleExit { broken_files: folders.iter().map(Folder::broken_files).sum(), ..CycleExit::default() };
         for MonitorState { monitor, status, is_undelivered, .. } in &watched {
             ending.statuses.extend(status);
             ending.has_undelivered_news |= is_undelivered;
@@ -160,15 +206,86 @@ impl<'a> Watcher<'a> {
         Ok(ending)
     }
 
+    fn is_done(&self) -> bool {
+        let has_ended = |watched: &MonitorState<'_>| matches!(watched.phase, Phase::Done);
+        // With no monitor to wait for, there may still be notices about broken files.
+        let has_notices = self.watched.is_empty() && self.sender.is_busy();
+        self.options.mode == Mode::Once && self.watched.iter().all(has_ended) && !has_notices
+    }
+
+    /// Readies the first monitors, and retires those whose files were removed while nothing ran.
     fn prepare(&mut self) -> store::Result<()> {
-        for watched in &mut self.watched {
+        for (name, file) in self.store.monitor_files()? {
+            if self.folders.iter().any(|folder| folder.has_lost(&file))
+                && self.watched.iter().all(|it| it.monitor.name != name)
+            {
+                retire(&mut self.store, &name)?;
+            }
+        }
+        self.prepare_added()?;
+        self.report_broken_files(Duration::ZERO)?;
+        self.sender.tick(&mut self.store)
+    }
+
+    fn prepare_added(&mut self) -> store::Result<()> {
+        for watched in self.watched.iter_mut().filter(|watched| !watched.is_prepared) {
             let Definition { name, source, .. } = &watched.monitor;
             watched.counts_from = Some(self.store.now()?);
             watched.start.is_forced |= self.store.is_edited(name, source)?;
             self.store.reroute(name, source)?;
             self.store.make_messages_due(Some(name))?;
+            watched.is_prepared = true;
         }
         Ok(())
+    }
+
+    fn report_broken_files(&mut self, age: Duration) -> store::Result<()> {
+        for folder in &mut self.folders {
+            folder.report_broken(age, |path, error| {
+                error!("{error}");
+                if let Some((name, routes)) = broken_file::announce(&mut self.store, path, error)? {
+                    self.sender.set_routes(&name, routes);
+                }
+                store::Result::Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Takes up the files that have been added to the folders, edited or removed.
+    fn scan_folders(&mut self) -> store::Result<()> {
+        let before: BTreeSet<_> = self.watched.iter().map(|watched| watched.monitor.name.clone()).collect();
+        let mut names = before.clone();
+        for scan in self.folders.iter_mut().map(|folder| folder.scan(&mut names)).collect::<Vec<_>>() {
+            for watched in &mut self.watched {
+                watched.is_removed |=
+                    watched.file.as_ref().is_some_and(|file| scan.removed.iter().any(|it| it == file.path()));
+            }
+            for (definition, _) in &scan.added {
+                info!("{}: its source file has been added", definition.name);
+            }
+            let added = scan.added.into_iter().map(|(definition, file)| Monitor { definition, file: Some(file) });
+            self.add(added.collect(), CycleOptions::default());
+        }
+        for index in (0..self.watched.len()).rev() {
+            let MonitorState { monitor, file, phase: Phase::Waiting { until }, is_removed, .. } =
+                &mut self.watched[index]
+            else {
+                continue;
+            };
+            if *is_removed {
+                retire(&mut self.store, &monitor.name)?;
+                names.remove(&self.watched.remove(index).monitor.name);
+            } else if file.as_ref().is_some_and(|file| file.is_touched() && file.path().exists()) {
+                *until = Instant::now();
+            }
+        }
+        if names != before {
+            // If the engine has ended, the loop is about to say why.
+            let _ = self.orders.send(Order::SetRole(Role::watch(&names, false)));
+        }
+        self.prepare_added()?;
+        self.report_broken_files(SCAN_INTERVAL / 2)
     }
 
     /// Moves each monitor on as far as it can go now, and gives the time to sleep. It is safe to repeat after an error.
@@ -185,15 +302,26 @@ impl<'a> Watcher<'a> {
             self.store.announce_pauses(None)?;
             self.pauses_checked_at = Instant::now();
         }
+        if self.options.mode == Mode::Loop && !self.folders.is_empty() && self.scanned_at.elapsed() >= SCAN_INTERVAL {
+            self.scan_folders()?;
+            self.scanned_at = Instant::now();
+        }
         self.sender.tick(&mut self.store)?;
         // Someone may have asked for a cycle now.
-        let due = self.store.due_monitors()?;
+        let due: HashSet<_> = self.store.due_monitors()?.into_iter().collect();
+        let is_young =
+            |one: &&MonitorState<'_>| matches!(one.phase, Phase::Running(_)) && one.starts_at.elapsed() < SLOW_CYCLE;
+        let mut running = self.watched.iter().filter(is_young).count();
         let mut sleep = Sender::INTERVAL;
         for index in 0..self.watched.len() {
             let name = &self.watched[index].monitor.name;
             let is_busy = self.sender.is_busy_for(name);
             let is_due = due.contains(name);
-            let next = match &self.watched[index].phase {
+            let MonitorState { phase, starts_at, is_removed, .. } = &self.watched[index];
+            let next = match phase {
+                Phase::Waiting { .. } if *is_removed || running >= MAX_RUNNING || Instant::now() < *starts_at => {
+                    continue;
+                }
                 Phase::Waiting { until } if *until <= Instant::now() || is_due => {
                     self.reload(index, is_due)?;
                     self.open_cycle(index)?
@@ -211,6 +339,7 @@ impl<'a> Watcher<'a> {
                 }
                 _ => continue,
             };
+            running += usize::from(matches!(next, Phase::Running(_)));
             self.watched[index].phase = next;
             sleep = Duration::ZERO;
         }
@@ -246,21 +375,23 @@ impl<'a> Watcher<'a> {
                 warn!("{}: going on with the last good version of its source file: {error}", monitor.name);
                 self.store.announce_broken_source(file.key(), &error, true)?;
             }
-            Err(_) => {}
+            Err(error) => warn!("{}: its source file has an error: {error}", monitor.name),
         }
         Ok(())
     }
 
     /// Opens or resumes a monitor's cycle if one is due, and hands it to the engine. Returns the next phase.
     fn open_cycle(&mut self, index: usize) -> store::Result<Phase> {
-        let MonitorState { monitor, file, start, counts_from, status, .. } = &mut self.watched[index];
+        // Many monitors look less often, so that looking does not keep the store busy.
+        let max_sleep = MAX_SLEEP.max(START_GAP * self.watched.len().try_into().unwrap_or(u32::MAX));
+        let MonitorState { monitor, file, start, counts_from, status, starts_at, .. } = &mut self.watched[index];
         let now = self.store.now()?;
         let job = match self.store.open_cycle(&monitor.name, &monitor.source, *start)? {
             NextCycle::NotBefore(due) => {
                 if status.is_none() && counts_from.take().is_some() {
                     info!("{}: the next cycle is due at {due:.0} (in {})", monitor.name, roughly(due.since(now)));
                 }
-                return Ok(Phase::Waiting { until: Instant::now() + due.since(now).min(MAX_SLEEP) });
+                return Ok(Phase::Waiting { until: Instant::now() + due.since(now).min(max_sleep) });
             }
             NextCycle::Open { job, is_resumed: false } => job,
             NextCycle::Open { job, is_resumed: true } => {
@@ -285,8 +416,9 @@ impl<'a> Watcher<'a> {
         seed_unattended(&mut self.store, monitor, job)?;
         *start = CycleOptions::default();
         counts_from.get_or_insert(now);
-        // There is room for one job of each monitor. If the engine has ended, the loop is about to say why.
-        let _ = self.jobs.try_send(job);
+        *starts_at = Instant::now();
+        // If the engine has ended, the loop is about to say why.
+        let _ = self.orders.send(Order::Run(job, monitor.source.clone().into()));
         Ok(Phase::Running(job))
     }
 
@@ -316,4 +448,10 @@ impl<'a> Watcher<'a> {
             _ => Ok(after_report),
         }
     }
+}
+
+fn retire(store: &mut Store, name: &str) -> store::Result<()> {
+    store.retire(name)?;
+    info!("{name} is retired, since its source file has gone; its baseline is kept");
+    Ok(())
 }

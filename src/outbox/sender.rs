@@ -15,7 +15,7 @@ use crate::model::message::{DeliveryError, ErrorScope};
 use crate::model::units::roughly;
 use crate::model::{MessageId, WorkerId};
 use crate::source::Route;
-use crate::store::{DueMessage, Result, Store};
+use crate::store::{DueDigest, DueMessage, Result, Store};
 
 const MAX_IN_FLIGHT: usize = 16;
 /// How long a stop waits for messages that are on their way.
@@ -90,6 +90,9 @@ impl Sender {
     pub fn tick(&mut self, store: &mut Store) -> Result<()> {
         self.record_outcomes(store)?;
         let mut pickup = store.poll_outbox()?;
+        if self.release_digests(store, &pickup.digests)? {
+            pickup = store.poll_outbox()?;
+        }
         let renew_every = (self.lease / 4).min(Duration::from_secs(1));
         if !pickup.sending.is_empty() && self.renewed_at.is_none_or(|at| at.elapsed() >= renew_every) {
             let is_member = store.renew_sender(self.worker.map(|worker| (worker, self.lease)))?;
@@ -137,6 +140,28 @@ impl Sender {
         self.leave(store)
     }
 
+    /// Turns the due news for this process's destinations into messages. Returns whether there was any.
+    fn release_digests(&self, store: &mut Store, digests: &[DueDigest]) -> Result<bool> {
+        let mut released = BTreeSet::new();
+        for digest in digests {
+            // The news of a source that is no longer watched goes with that of another.
+            let mut sources = self.sources.iter().flatten();
+            let has_the_route =
+                |(_, routes): &(_, &Vec<Route>)| routes.iter().any(|it| it.medium == digest.route.medium);
+            let owner = if self.serves(&digest.source) {
+                Some(&digest.source)
+            } else {
+                sources.find(has_the_route).map(|(name, _)| name)
+            };
+            if let Some(owner) = owner
+                && released.insert(digest.key)
+            {
+                store.release_digest(digest, owner)?;
+            }
+        }
+        Ok(!released.is_empty())
+    }
+
     fn serves(&self, source: &str) -> bool {
         self.sources.as_ref().is_none_or(|sources| sources.contains_key(source))
     }
@@ -182,7 +207,10 @@ impl Sender {
             Some(worker) => worker,
             None => *self.worker.insert(store.join(self.lease, &Arc::default())?),
         };
-        let Some(content) = store.claim_message(worker, self.lease, due_message.id)? else { return Ok(()) };
+        let Some(mut content) = store.claim_message(worker, self.lease, due_message.id)? else { return Ok(()) };
+        if let Some(feed) = store.feed(&due_message.route)? {
+            content.body = feed;
+        }
         let (reply, answer) = oneshot::channel();
         let owner = thread::current();
         self.runtime.spawn(async move {

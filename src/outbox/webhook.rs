@@ -4,23 +4,29 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use ring::hmac;
 use url::Url;
 
 use super::encoded_word::encoded_word;
 use super::redirect::Redirect;
-use crate::chat::ChatService;
+use crate::chat::{ChatRequest, ChatService, Refusal};
 use crate::fetch::{self, FetchError, Fetcher, HttpRequest, OriginClient, Response, Unmetered};
 use crate::model::address::Reach;
 use crate::model::failure::{Reason, RetryClass};
 use crate::model::message::{DeliveryError, ErrorScope, MessageContent};
+use crate::model::redact::Redactor;
+use crate::model::text::clip;
 use crate::model::time::Timestamp;
 use crate::parse::block_page;
-use crate::source::{Fetch, Route, Webhook, signing_keys, web_address};
+use crate::source::{Fetch, Route, Webhook, expand, signing_keys, web_address};
 
 /// Enough of a page to tell whether it asks for a login.
 const RESULT_PAGE_BYTES: u64 = 256 << 10;
+/// Enough of a chat service's answer to hold its error.
+const ANSWER_BYTES: u64 = 16 << 10;
+/// The longest wait that an answer's body can ask for.
+const MAX_WAIT: Duration = Duration::from_hours(24);
 const MOVED_ADVICE: &str =
     "; a redirect is not followed, so the message may not have arrived; give the URL that it leads to";
 const SIGN_IN_ADVICE: &str = " to a sign-in page; let anyone post to the webhook, or give it `headers` that sign in";
@@ -28,7 +34,9 @@ const SIGN_IN_ADVICE: &str = " to a sign-in page; let anyone post to the webhook
 pub struct WebhookClient {
     url: Url,
     client: OriginClient,
-    content_type: &'static str,
+    service: Option<&'static dyn ChatService>,
+    /// Whether its messages come from the user's template, which may name variables.
+    has_own_body: bool,
     keys: Vec<Vec<u8>>,
     /// The header in which a chat service takes the subject, unless the user has set that header.
     subject_header: Option<&'static str>,
@@ -36,11 +44,9 @@ pub struct WebhookClient {
 
 impl WebhookClient {
     pub fn new(hook: &Webhook, route: &Route) -> Result<Self, String> {
-        let mut url = web_address(&hook.url)?;
+        let url = web_address(&hook.url)?;
         let service = hook.format.chat_service();
-        if let Some(service) = service {
-            service.prepare_url(&mut url);
-        }
+        hook.body.as_deref().map(expand).transpose().map_err(|error| error.to_string())?;
         let is_set = |name: &str| hook.headers.iter().any(|header| header.resolve().is_ok_and(|(own, _)| own == name));
         let secret = match &hook.secret {
             Some(secret) => Some(secret.template().map_err(|error| error.to_string())?),
@@ -55,15 +61,23 @@ impl WebhookClient {
         Ok(Self {
             client: client_for(&url, &settings)?,
             url,
-            content_type: service.map_or("application/json", ChatService::content_type),
+            service,
+            has_own_body: hook.body.is_some(),
             keys: secret.map_or(Ok(Vec::new()), signing_keys)?,
             subject_header: service.and_then(ChatService::subject_header).filter(|name| !is_set(name)),
         })
     }
 
     pub async fn send(&self, MessageContent { id, subject, body, .. }: &MessageContent) -> Result<(), DeliveryError> {
+        let mut post = ChatRequest { method: Method::POST, url: self.url.clone(), body: body.clone() };
+        if let Some(service) = self.service {
+            service.prepare(&mut post, id);
+        } else if self.has_own_body {
+            post.body = expand(body).map_err(|error| DeliveryError::new(ErrorScope::Message, error.to_string()))?;
+        }
+        let ChatRequest { method, url, body } = post;
         let now = (Timestamp::from(SystemTime::now()).0 / 1000).to_string();
-        let signatures: Vec<_> = self.keys.iter().map(|key| sign(key, id, &now, body)).collect();
+        let signatures: Vec<_> = self.keys.iter().map(|key| sign(key, id, &now, &body)).collect();
         let mut fields = vec![("webhook-id", id.clone()), ("idempotency-key", id.clone()), ("webhook-timestamp", now)];
         if !signatures.is_empty() {
             fields.push(("webhook-signature", signatures.join(" ")));
@@ -77,7 +91,9 @@ impl WebhookClient {
                 headers.insert(HeaderName::from_static(name), value);
             }
         }
-        call(&self.client, &self.url, headers, Some((self.content_type, body.clone()))).await
+        let content_type = self.service.map_or("application/json", ChatService::content_type);
+        let content = fetch::RequestBody::Bytes(Some(content_type), body.into());
+        call(&self.client, &HttpRequest { method, headers, ..HttpRequest::new(&url, content) }, self.service).await
     }
 }
 
@@ -86,7 +102,7 @@ pub async fn ping(url: &str, certificates: Option<String>) -> Result<(), String>
     let url = &web_address(url)?;
     let client = client_for(url, &Fetch { certificates, timeout: Duration::from_secs(10), ..Fetch::default() })?;
     let _points = crate::crash::around("send");
-    call(&client, url, HeaderMap::new(), None).await.map_err(|error| error.detail)
+    call(&client, &HttpRequest::get(url), None).await.map_err(|error| error.detail)
 }
 
 /// Makes a client for a webhook. The user has named its URL, so the address guard does not apply.
@@ -101,24 +117,16 @@ fn client_for(url: &Url, settings: &Fetch) -> Result<OriginClient, String> {
 
 /// Sends one request, and judges from the response whether it was delivered.
 ///
-/// No error quotes the URL or the response, since either may hold a secret.
+/// No error quotes the URL, which may hold a secret. Of the response, it quotes only a chat service's own reason.
 async fn call(
     client: &OriginClient,
-    url: &Url,
-    headers: HeaderMap,
-    body: Option<(&'static str, String)>,
+    request: &HttpRequest<'_>,
+    service: Option<&dyn ChatService>,
 ) -> Result<(), DeliveryError> {
-    let content = match body {
-        Some((content_type, body)) => fetch::RequestBody::Bytes(Some(content_type), body.into()),
-        None => fetch::RequestBody::None,
-    };
-    let request = HttpRequest { headers, ..HttpRequest::new(url, content) };
-    let response = client.perform(&request, Duration::ZERO).await.map_err(connection_error)?;
+    let url = request.url;
+    let response = client.perform(request, Duration::ZERO).await.map_err(connection_error)?;
     let status = response.status();
-    if (200..300).contains(&status) {
-        return Ok(());
-    }
-    let Ok(Some(target)) = response.redirect() else { return Err(status_error(&response)) };
+    let Ok(Some(target)) = response.redirect() else { return judge(response, url, service).await };
     let mut redirect = Redirect::classify(status, url, &target);
     if redirect == Redirect::SeeOther {
         redirect = check_result_page(client, &target).await?;
@@ -138,7 +146,7 @@ async fn check_result_page(client: &OriginClient, url: &Url) -> Result<Redirect,
         300..=399 => return Ok(Redirect::Moved),
         401 | 403 | 407 => return Ok(Redirect::SignIn),
         // It may be a maintenance page, to which every request is sent.
-        429 | 502..=504 => return Err(status_error(&response)),
+        429 | 502..=504 => return Err(status_error(response.status(), retry_after(&response))),
         _ => {}
     }
     let start = response.start(RESULT_PAGE_BYTES, &mut Unmetered).await.map_err(connection_error)?;
@@ -150,9 +158,38 @@ fn connection_error(error: FetchError) -> DeliveryError {
     DeliveryError::new(ErrorScope::Destination, error.into_failure().to_string())
 }
 
-fn status_error(response: &Response) -> DeliveryError {
-    let status = response.status();
-    let retry_after = response.redirect().err().and_then(|failure| failure.retry_after);
+/// Judges an answer that is no redirect.
+async fn judge(response: Response, url: &Url, service: Option<&dyn ChatService>) -> Result<(), DeliveryError> {
+    let mut status = response.status();
+    let retry_after = retry_after(&response);
+    let mut refusal = Refusal::default();
+    // If the body cannot be read, the status stands.
+    if let Some(service) = service
+        && let Ok(answer) = response.start(ANSWER_BYTES, &mut Unmetered).await
+    {
+        refusal = service.refusal(&answer);
+    }
+    if (200..300).contains(&status) {
+        let Some(real_status) = refusal.status else { return Ok(()) };
+        status = real_status;
+    }
+    let mut error = status_error(status, retry_after.max(refusal.retry_after.map(|wait| wait.min(MAX_WAIT))));
+    if let Some(why) = refusal.why {
+        let mut redactor = Redactor::default();
+        let parts = url.as_str().split(['/', '?', '&', '=']).skip(3);
+        for secret in parts.filter(|part| part.contains(|c: char| c.is_ascii_digit()) && part.len() > 5) {
+            redactor.add(secret);
+        }
+        error.detail = format!("{}: {}", error.detail, clip(&redactor.redact(&why), 200));
+    }
+    Err(error)
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    response.redirect().err().and_then(|failure| failure.retry_after)
+}
+
+fn status_error(status: u16, retry_after: Option<Duration>) -> DeliveryError {
     let scope = if (300..400).contains(&status) || Reason::of_status(status).retry_class() != RetryClass::Scheduled {
         ErrorScope::Permanent
     } else if status == 429 || retry_after.is_some() {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::dom::{self, TextPiece};
 use super::tree::NodeRef;
 use super::visibility::is_hidden;
+use super::{dom, readable};
 
 /// Marks of a CAPTCHA, in an element's class, id or name.
 const CAPTCHA_MARKS: [&str; 2] = ["captcha", "cf-turnstile"];
@@ -171,20 +171,9 @@ pub fn asks_for_a_second_factor(page: NodeRef<'_>) -> bool {
 
 /// The text that a page shows and an earlier one did not, such as why a form was refused.
 pub fn new_text(page: NodeRef<'_>, earlier: NodeRef<'_>) -> String {
-    let known: HashSet<_> = lines(earlier).into_iter().collect();
-    lines(page).into_iter().filter(|line| !known.contains(line)).collect::<Vec<_>>().join(" ")
-}
-
-/// A page's visible text, with a line for each block.
-fn lines(page: NodeRef<'_>) -> Vec<String> {
-    let body = page.descendants().find(|node| node.has_name("body")).unwrap_or(page);
-    let mut text = String::new();
-    dom::for_pieces(&body, |piece| match piece {
-        TextPiece::Text(more) => text.push_str(&more.replace('\n', " ")),
-        TextPiece::Edge(name) if dom::is_block(name) => text.push('\n'),
-        TextPiece::Edge(_) => {}
-    });
-    text.lines().map(dom::collapse_whitespace).filter(|line| !line.is_empty()).collect()
+    let earlier = readable::of_elements(earlier, &[earlier]);
+    let known: HashSet<_> = earlier.lines().collect();
+    readable::of_elements(page, &[page]).lines().filter(|line| !known.contains(line)).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]

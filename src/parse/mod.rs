@@ -20,6 +20,8 @@ pub mod list;
 pub mod media;
 pub mod number;
 pub mod page;
+pub mod pdf;
+pub mod readable;
 pub mod requisites;
 pub mod robots;
 pub mod script;

@@ -1,4 +1,4 @@
-//! A program of the user's that prints credentials.
+//! A program of the user's.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::secret::names_in;
 
-/// A mail server's `token_command`, or a login's `command`. Its variables are expanded only when it is run.
+/// A mail server's `token_command`, or the `command` of a login or a destination. Its variables are expanded only when
+/// it is run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UserCommand {
     pub program: String,

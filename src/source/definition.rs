@@ -158,9 +158,11 @@ impl Source {
 
     /// Whether it has a password that only a process which has read its file can know.
     pub fn has_unstored_secret(&self) -> bool {
-        let mut secrets = self.routes().filter_map(|route| match &route.medium {
-            Channel::Mail(mail) => Some(&mail.server),
-            Channel::Webhook(hook) => hook.secret.as_ref(),
+        let mut secrets = self.routes().flat_map(|route| match &route.medium {
+            Channel::Mail(mail) => std::slice::from_ref(&mail.server),
+            Channel::Webhook(hook) => hook.secret.as_slice(),
+            Channel::Command(command) => &command.arguments,
+            Channel::Atom(_) => &[],
         });
         secrets.any(Secret::is_unstored) || self.has_unstored_fetch_secret()
     }

@@ -9,6 +9,7 @@ mod archive;
 mod browser;
 mod changes;
 mod command;
+mod condition;
 mod definition;
 mod fetch;
 mod field;
@@ -30,12 +31,13 @@ mod watch;
 pub use action::{Action, KeyPress, Step};
 pub use archive::{Archive, ArchiveOrigin};
 pub use command::UserCommand;
+pub use condition::{Trigger, as_number};
 pub use definition::{Definition, Inputs, Source};
 pub use fetch::{Fetch, Retry};
 pub use field::{Each, Field, FieldType, Within};
 pub use file::{
-    MAX_NAME_CHARS, SourceFile, json_schema, parse_encoding, parse_name, read_certificates, signing_keys, unknown,
-    web_address,
+    MAX_NAME_CHARS, SourceFile, defaults_beside, json_schema, parse_encoding, parse_name, read_certificates,
+    signing_keys, source_files_in, unknown, web_address,
 };
 pub use login::{Login, LoginMethod};
 pub use notify::{Channel, Mail, Notify, Route, Templates, Webhook};

@@ -1,11 +1,14 @@
 //! What a source's settings mean for a monitor: its feeds, its window, and which failures it excuses.
 
+use std::borrow::Cow;
+
 use foldhash::HashSet;
 use serde_json::json;
 
 use super::definition::Source;
 use crate::model::diff::{Event, Stamp};
 use crate::model::request_data::{RequestData, RequestMeta};
+use crate::parse::readable;
 
 const CYCLES_KEPT: u32 = 20;
 
@@ -31,6 +34,19 @@ impl Source {
 
     pub fn announces(&self, event: Event) -> bool {
         self.watch.as_ref().is_some_and(|watch| watch.on.contains(&event))
+    }
+
+    /// The name of the field that holds a page's text, if this is a monitor that has no rules and so compares that.
+    pub fn text_field(&self) -> Option<&'static str> {
+        let is_taken = || self.kept.iter().any(|name| name == "text");
+        (self.is_monitor() && self.rules.is_empty()).then(|| if is_taken() { "page_text" } else { "text" })
+    }
+
+    /// A text without what `ignore_text` matches in its lines.
+    pub fn without_noise<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let Some(watch) = self.watch.as_ref().filter(|watch| !watch.ignore_text.is_empty()) else { return text.into() };
+        let clean = |line: &str| watch.ignore_text.iter().fold(line.to_owned(), |line, noise| noise.remove_from(&line));
+        readable::tidy(&text.lines().map(clean).collect::<Vec<_>>().join("\n")).into()
     }
 
     /// How many jobs are kept in full, or `None` for all.

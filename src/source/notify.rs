@@ -1,17 +1,18 @@
 //! Where a source's news goes, and which of it.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::command::UserCommand;
-use super::secret::{Header, Secret, is_variable};
+use super::condition::{Condition, Trigger};
+use super::secret::{Header, Secret, SecretError, is_variable};
 use super::smtp::mailbox;
 use crate::chat::HookFormat;
+use crate::model::diff::{Change, Event};
 use crate::model::mask::{MASK, mask_keys};
-use crate::model::request_data::Object;
-use crate::model::scope::Pattern;
+use crate::model::schedule::Cadence;
 
 /// A part of a URL's path that is this long is taken for a token.
 const SHORTEST_TOKEN: usize = 16;
@@ -22,7 +23,13 @@ pub struct Notify {
     /// One for each recipient.
     pub routes: Vec<Route>,
     pub filter: Vec<Condition>,
+    /// The alternatives, of which one must hold too.
+    #[serde(default)]
+    pub any: Vec<Vec<Condition>>,
     pub templates: Templates,
+    /// When its news is sent, if not at once.
+    #[serde(default)]
+    pub digest: Option<Cadence>,
 }
 
 /// How to reach one destination. Its variables are expanded only when a message is sent.
@@ -40,6 +47,9 @@ pub struct Route {
 pub enum Channel {
     Mail(Mail),
     Webhook(Webhook),
+    Command(NotifyCommand),
+    /// The file of a feed.
+    Atom(PathBuf),
 }
 
 /// The settings for mail to one recipient.
@@ -61,6 +71,9 @@ pub struct Webhook {
     pub format: HookFormat,
     pub secret: Option<Secret>,
     pub headers: Vec<Header>,
+    /// The user's template. Like a mail's `token_command`, it is left out when unset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
 }
 
 /// The user's mail templates. Their text is stored, so that any worker can end a cycle.
@@ -71,38 +84,49 @@ pub struct Templates {
     pub html: Option<String>,
 }
 
-/// One entry of `where`: what a field must be for its item to be announced.
+/// A program that takes messages. The password in a URL among its arguments is not stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Condition {
-    pub field: String,
-    pub matches: Option<Pattern>,
-    pub not_matches: Option<Pattern>,
-    pub equals: Option<Value>,
-    pub min: Option<f64>,
-    pub max: Option<f64>,
+pub struct NotifyCommand {
+    pub program: String,
+    pub arguments: Vec<Secret>,
+    pub directory: PathBuf,
 }
 
-impl Notify {
-    pub fn wants(&self, fields: &Object) -> bool {
-        self.filter.iter().all(|condition| condition.passes(fields.get(&condition.field).unwrap_or(&Value::Null)))
+impl From<UserCommand> for NotifyCommand {
+    fn from(UserCommand { program, arguments, directory }: UserCommand) -> Self {
+        let secret =
+            |text: &String| if text.contains("://") { Secret::in_url(text) } else { Secret::without_password(text) };
+        Self { program, arguments: arguments.iter().map(secret).collect(), directory }
     }
 }
 
-impl Condition {
-    /// Whether a value meets the condition. A missing value does, since an alert too many is better than one too few.
-    fn passes(&self, value: &Value) -> bool {
-        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        let is_wanted = |value: &Value| {
-            let is_equal =
-                |other: &Value| other == value || other.as_f64().is_some_and(|other| value.as_f64() == Some(other));
-            self.matches.as_ref().is_none_or(|pattern| pattern.matches(&text(value)))
-                && self.equals.as_ref().is_none_or(is_equal)
-                && self.min.zip(value.as_f64()).is_none_or(|(min, number)| number >= min)
-                && self.max.zip(value.as_f64()).is_none_or(|(max, number)| number <= max)
-        };
-        let is_barred = |value: &Value| self.not_matches.as_ref().is_some_and(|pattern| pattern.matches(&text(value)));
-        value.is_null() || values.is_empty() || values.iter().any(is_wanted) && !values.iter().any(is_barred)
+impl NotifyCommand {
+    /// The command as the user wrote it.
+    pub fn as_given(&self) -> Result<UserCommand, SecretError> {
+        let arguments = self.arguments.iter().map(|argument| argument.template().map(String::from));
+        Ok(UserCommand {
+            program: self.program.clone(),
+            arguments: arguments.collect::<Result<_, _>>()?,
+            directory: self.directory.clone(),
+        })
+    }
+}
+
+impl Notify {
+    /// The ways in which an item can be wanted.
+    pub fn triggers(&self) -> Vec<Trigger<'_>> {
+        if self.any.is_empty() {
+            return vec![Trigger::new(self.filter.iter().collect())];
+        }
+        self.any.iter().map(|alternative| Trigger::new(self.filter.iter().chain(alternative).collect())).collect()
+    }
+
+    /// The changes that it is to be told of. `is_announced` says whether `on` has an event.
+    pub fn select<'c>(&self, changes: &'c [Change], is_announced: impl Fn(Event) -> bool) -> Vec<&'c Change> {
+        let triggers = self.triggers();
+        let is_wanted =
+            |change: &&Change| triggers.iter().any(|trigger| trigger.holds(change, is_announced(change.event)));
+        changes.iter().filter(is_wanted).collect()
     }
 }
 
@@ -121,10 +145,12 @@ impl Webhook {
 
 impl Route {
     /// The recipient or the URL, as written.
-    pub fn address(&self) -> &str {
+    fn address(&self) -> String {
         match &self.medium {
-            Channel::Mail(mail) => &mail.to,
-            Channel::Webhook(hook) => &hook.url,
+            Channel::Mail(mail) => mail.to.clone(),
+            Channel::Webhook(hook) => hook.url.clone(),
+            Channel::Command(command) => format!("{} {:?}", command.program, command.arguments),
+            Channel::Atom(file) => file.display().to_string(),
         }
     }
 
@@ -132,7 +158,7 @@ impl Route {
     pub fn recipient(&self) -> String {
         match &self.medium {
             Channel::Mail(mail) => mailbox(&mail.to).map_or(mail.to.clone(), |to| to.email.to_string().to_lowercase()),
-            Channel::Webhook(hook) => hook.url.clone(),
+            _ => self.address(),
         }
     }
 
@@ -141,12 +167,21 @@ impl Route {
         match &self.medium {
             Channel::Mail(mail) => mail.to.clone(),
             Channel::Webhook(hook) => hook.masked_url(),
+            Channel::Command(command) => format!("the command {}", command.program),
+            Channel::Atom(_) => self.address(),
         }
     }
 
     /// The route in `new` that replaces this one from `old`, after an edit of the source.
     pub fn successor<'a>(&self, old: &[Notify], new: &'a [Notify]) -> Option<&'a Self> {
-        let format = |route: &Self| if let Channel::Webhook(hook) = &route.medium { Some(hook.format) } else { None };
+        let format = |route: &Self| {
+            let of_hook = if let Channel::Webhook(hook) = &route.medium {
+                Some((hook.format, hook.body.is_some()))
+            } else {
+                None
+            };
+            (std::mem::discriminant(&route.medium), of_hook)
+        };
         let alike = |notify: &'a Notify| notify.routes.iter().filter(|route| format(route) == format(self));
         let same = || new.iter().flat_map(alike);
         if let Some(unchanged) = same().find(|route| *route == self) {
@@ -156,10 +191,11 @@ impl Route {
             return Some(edited);
         }
         // The address itself may have been corrected. That is assumed if exactly one was added with the same filter.
-        let filter = old.iter().find(|notify| notify.routes.contains(self)).map(|notify| &notify.filter);
+        let filter = old.iter().find(|notify| notify.routes.contains(self)).map(|notify| (&notify.filter, &notify.any));
         let is_added =
             |route: &&Self| old.iter().flat_map(|notify| &notify.routes).all(|old| old.address() != route.address());
-        let mut added = new.iter().filter(|notify| Some(&notify.filter) == filter).flat_map(alike).filter(is_added);
+        let mut added =
+            new.iter().filter(|notify| Some((&notify.filter, &notify.any)) == filter).flat_map(alike).filter(is_added);
         let replacement = added.next()?;
         if added.next().is_none() { Some(replacement) } else { None }
     }
@@ -180,7 +216,10 @@ mod tests {
             (HookFormat::Ntfy, "https://ntfy.sh/${TOPIC}", "https://ntfy.sh/${TOPIC}"),
             (HookFormat::Json, "https://ntfy.sh/jobs", "https://ntfy.sh/***"),
         ] {
-            assert_eq!(Webhook { url: url.into(), format, secret: None, headers: Vec::new() }.masked_url(), shown);
+            assert_eq!(
+                Webhook { url: url.into(), format, secret: None, headers: Vec::new(), body: None }.masked_url(),
+                shown
+            );
         }
     }
 }

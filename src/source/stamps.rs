@@ -125,7 +125,8 @@ impl Source {
         // A handler's directory changes when its source is moved.
         let rules: Vec<_> = self.rules.iter().map(|rule| Rule { handler: None, ..rule.clone() }).collect();
         let fetch = json!([headers, browser, wait_for, encoding, robots]);
-        stamp(json!([rules, handlers, self.scope, self.kept, fetch, self.is_window()]))
+        let parts = self.watch.as_ref().map(|watch| [&watch.select, &watch.ignore]);
+        stamp(json!([rules, handlers, self.scope, self.kept, fetch, self.is_window(), parts]))
     }
 
     /// A stamp of all settings that could change a server's answer, or how that is read.

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::selector::Selector;
 use crate::model::diff::Event;
+use crate::model::scope::Pattern;
 
 /// The settings of `[watch]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +23,13 @@ pub struct Watch {
     pub health_file: Option<PathBuf>,
     /// The heartbeat URL, with its variables unexpanded.
     pub heartbeat_url: Option<String>,
+    /// For a monitor without rules, the parts of each page whose text is compared, and the parts left out of those.
+    pub select: Vec<Selector>,
+    pub ignore: Vec<Selector>,
+    /// Text that is taken out of any value before it is compared.
+    pub ignore_text: Vec<Pattern>,
+    /// How long events are kept. `None` for the default.
+    pub keep_history: Option<Duration>,
 }
 
 impl Default for Watch {
@@ -32,6 +41,10 @@ impl Default for Watch {
             refresh_details: Duration::from_hours(24),
             health_file: None,
             heartbeat_url: None,
+            select: Vec::new(),
+            ignore: Vec::new(),
+            ignore_text: Vec::new(),
+            keep_history: None,
         }
     }
 }

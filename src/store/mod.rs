@@ -60,8 +60,11 @@ pub use job::snapshot::JobSnapshot;
 pub use ops::commit::CommitReceipt;
 pub use ops::cycles::{CycleOptions, NextCycle};
 pub use ops::open_job::{OpenOptions, OpenedJob};
+pub use outbox::held::DueDigest;
 pub use outbox::messages::{Backlog, DueMessage, MessageView};
 pub use query::activity::Activity;
+#[cfg(feature = "web")]
+pub use query::items::ItemView;
 pub use query::jobs::{JobFilter, JobView};
 pub use query::monitors::{CycleView, MonitorView, PastCycle};
 pub use query::offers::RunnableJob;

@@ -1,4 +1,4 @@
-//! Bar charts, as the numbers that a template draws them from.
+//! Charts, as the numbers that a template draws them from.
 
 use serde::Serialize;
 
@@ -56,6 +56,47 @@ impl Chart {
             Self::new(beats.iter().map(point).collect(), span, rate)
         };
         [chart(|beat| beat.attempts, false), chart(|beat| beat.failures, true)]
+    }
+}
+
+/// A number over time. It keeps each value until the next, so it is drawn in steps.
+#[derive(Serialize)]
+pub struct StepChart {
+    name: String,
+    low: String,
+    high: String,
+    from: Timestamp,
+    to: Timestamp,
+    pub points: Vec<Step>,
+}
+
+/// One value. Its place is in percent of the chart's size.
+#[derive(Serialize)]
+pub struct Step {
+    x: f64,
+    y: f64,
+    /// Where the next value takes over.
+    end: f64,
+    label: String,
+}
+
+impl StepChart {
+    /// `values` are oldest first, and `None` where the number was missing. There is no chart if it always was.
+    pub fn new(name: &str, values: &[(Timestamp, Option<f64>)], to: Timestamp) -> Option<Self> {
+        let numbers = || values.iter().filter_map(|(_, value)| *value);
+        let low = numbers().reduce(f64::min)?;
+        let high = numbers().reduce(f64::max)?;
+        let from = values.first()?.0;
+        let x =
+            |at: Timestamp| (100.0 * at.since(from).as_secs_f64() / to.since(from).as_secs_f64().max(0.001)).min(100.0);
+        let mut points = Vec::new();
+        for (index, &(at, value)) in values.iter().enumerate() {
+            let Some(value) = value else { continue };
+            let y = if high > low { 90.0 - 80.0 * (value - low) / (high - low) } else { 50.0 };
+            let end = values.get(index + 1).map_or(100.0, |(next, _)| x(*next));
+            points.push(Step { x: x(at), y, end, label: format!("{value} from {at:.0}") });
+        }
+        Some(Self { name: name.into(), low: low.to_string(), high: high.to_string(), from, to, points })
     }
 }
 

@@ -30,6 +30,8 @@ pub fn environment() -> Result<Environment<'static>, Error> {
         "records.html",
         "report.html",
         "monitor.html",
+        "items.html",
+        "item.html",
         "outbox.html",
         "problem.html",
         "sign_in.html"

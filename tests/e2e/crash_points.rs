@@ -236,6 +236,37 @@ fn orders(runner: &CrashRunner<'_>) {
     );
 }
 
+fn folder(runner: &CrashRunner<'_>) {
+    let sandbox = runner.sandbox;
+    let web = crate::editable::Editable::new();
+    let source = |name: &str| format!("start = '{}'", web.site.url(format!("/{name}")));
+    std::fs::create_dir(sandbox.path("w")).unwrap();
+    let notify = format!("[[notify]]\nwebhook = '{}'\ndigest = '0 7 29 2 *'", web.site.url("/hook"));
+    sandbox.write("w/defaults.toml", format!("schedule.every = '1h'\n{notify}"));
+    sandbox.write("w/a.toml", source("a"));
+    web.html("/a", "<p>Open");
+    sandbox.run("holdfast watch w --once").exits(0);
+    web.html("/a", "<p>Closed");
+    runner.run("watch w --once -o events.jsonl").exits(0);
+    sandbox.execute("UPDATE held_news SET due_at = 1");
+    sandbox.write("w/bad.toml", "shedule = 1");
+    runner.run("watch w --once").exits(3);
+    let messages: BTreeMap<_, _> = web.received().iter().map(|it| (text(&it["id"]), text(&it["subject"]))).collect();
+    let subjects: BTreeSet<_> = messages.values().map(|subject| subject.split(" (").next().unwrap()).collect();
+    assert_eq!((messages.len(), subjects), (2, ["a: 1 changed", "bad.toml: the monitor cannot start"].into()));
+
+    // Each run gains a source, which changes the role of its worker.
+    for name in ["b", "c"] {
+        web.html(&format!("/{name}"), "<p>Open");
+        let watch = runner.start("watch w");
+        watch.wait_to_say("the next cycle is due");
+        sandbox.write(&format!("w/{name}.toml"), source(name));
+        assert_eq!(watch.wait().code, None);
+    }
+    sandbox.run("holdfast watch w/b.toml w/c.toml --once").exits(0);
+    sandbox.run("holdfast watch --retire a b c").exits(0);
+}
+
 fn stall(runner: &CrashRunner<'_>) {
     let sandbox = runner.sandbox;
     let site = Site::new(|_| Reply::silence());
@@ -336,6 +367,7 @@ fn live_through(sandbox: Sandbox) {
     monitor(&mut runner, &board);
     printed_news(&runner, &board);
     outbox(&runner, &board);
+    folder(&runner);
     orders(&runner);
     stall(&runner);
     registry(&runner, &board);

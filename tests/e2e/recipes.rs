@@ -100,6 +100,10 @@ fn expected_records(recipe: &str, site: &Site) -> Value {
     let first = site.url("/offers/1");
     let second = site.url("/offers/2");
     match recipe {
+        "price-alert.toml" => json!([
+            {"target": "2.00", "title": "Desk lamp 1", "price": 1.5},
+            {"target": "2.00", "title": "Desk lamp 2", "price": 2.5},
+        ]),
         "listing.toml" | "price-monitor.toml" => json!([
             {"title": "Lamp 1", "url": first, "price": 1.5},
             {"title": "Lamp 2", "url": second, "price": 2.5},
@@ -186,9 +190,14 @@ fn each_recipe_is_shown_as_it_is_and_gives_its_records() {
             format!("export SHOP_TOKEN=secret SHOP_PASSWORD=secret; holdfast crawl {name} --backoff none")
         };
         sandbox.run(&command).exits(0);
+        if name == "page-text.toml" {
+            let text = crate::sandbox::text(&sandbox.records()[0]["text"]);
+            assert!(text.starts_with("Desk lamp 1\n$1.50\n") && text.ends_with("Large"), "{text}");
+            continue;
+        }
         assert_eq!(records_by_title(&sandbox), expected_records(name, &site), "{name}");
 
-        if is_monitor {
+        if name == "price-monitor.toml" {
             is_sale.store(true, Ordering::SeqCst);
             sandbox.run(&command).exits(0).prints("Lamp 2");
             let changes = sandbox.json("export price-monitor --changes");

@@ -62,7 +62,7 @@ impl Args {
         let (mut file, target) = self.into_source()?;
         let mut page = target.request(&file)?;
         // A monitor skips an invalid item. Without `watch` the page fails instead, and the check names the field.
-        file.source.watch = None;
+        file.source.watch.take_if(|_| !file.source.rules.is_empty());
         file.source.trust_private_hosts(Some(&page.url), crate::fetch::zone_of);
         let source = file.source;
         let mut own_keys = source.own_keys();

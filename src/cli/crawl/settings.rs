@@ -28,7 +28,7 @@ pub struct SettingArgs {
     verdict: VerdictArgs,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Extraction")]
 pub struct RuleArgs {
     /// Make a record of each element that matches, instead of one for the page
@@ -72,7 +72,7 @@ struct ScopeArgs {
     follow_traps: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Fetching")]
 pub struct FetchArgs {
     /// The most requests at once, over all hosts [default: 64]

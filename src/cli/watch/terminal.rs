@@ -12,13 +12,18 @@ use crate::model::units::{counted, relative};
 use crate::monitor::{Listener, Mode, Report, ReportedCycle, event_lines, file_key};
 use crate::source::Definition;
 
-pub struct Terminal<'a>(pub &'a Global);
+pub struct Terminal<'a> {
+    pub global: &'a Global,
+    /// Whether standard output is kept for an export.
+    pub is_stdout_taken: bool,
+}
 
 impl Listener for Terminal<'_> {
     fn report(&mut self, report: &Report) {
-        let global = self.0;
+        let global = self.global;
         // A closed pipe is ignored, so that the monitor outlives whoever was reading its output.
         if global.json
+            && !self.is_stdout_taken
             && let Err(Error::Broken(why)) = print(|out| out.json(report))
         {
             warn!("{why}");
@@ -51,9 +56,9 @@ impl Listener for Terminal<'_> {
     fn show(&mut self, Definition { name, source, .. }: &Definition, changes: &[Change]) -> bool {
         let lines = changes.iter().flat_map(|change| event_lines(name, source, change));
         // With --json, standard output is kept for the reports.
-        if self.0.json {
+        if self.global.json || self.is_stdout_taken {
             for line in lines {
-                announce(self.0, &line);
+                announce(self.global, &line);
             }
             return true;
         }
@@ -74,13 +79,14 @@ impl Terminal<'_> {
     /// Describes a monitor's first cycle. It gives the store's full path, since a run from another directory would
     /// start another store.
     fn describe_baseline(&self, cycle: &Cycle) -> String {
-        let store = self.0.location().map(|store| store.file().map_or(store.to_string(), file_key)).unwrap_or_default();
+        let store =
+            self.global.location().map(|store| store.file().map_or(store.to_string(), file_key)).unwrap_or_default();
         let job = cycle.job;
         match &cycle.copied_from {
             Some(other) => format!(
                 "cycle {job} is its first in {store}, and starts from a copy of the baseline of {other}. If it replaces \
                  that monitor, run `{}`",
-                self.0.suggest(format_args!("watch --retire {other}"))
+                self.global.suggest(format_args!("watch --retire {other}"))
             ),
             None => {
                 format!(

@@ -78,10 +78,17 @@ impl WorkerEnvironment {
     pub fn new<'a>(sources: impl IntoIterator<Item = &'a Source>, handlers: Registry, store: Option<Location>) -> Self {
         let mut environment = Self { handlers, store, ..Self::default() };
         for source in sources {
-            environment.proxies.extend(source.fetch.proxy.clone());
-            environment.logins.extend(source.login.clone());
+            environment.learn_passwords(source);
         }
         environment
+    }
+
+    /// Keeps a source's proxy and login, in place of any that differ only by their passwords.
+    pub fn learn_passwords(&mut self, source: &Source) {
+        self.proxies.retain(|known| Some(known) != source.fetch.proxy.as_ref());
+        self.proxies.extend(source.fetch.proxy.clone());
+        self.logins.retain(|known| Some(known) != source.login.as_ref());
+        self.logins.extend(source.login.clone());
     }
 
     /// A source's login, with its password if this process was given that.

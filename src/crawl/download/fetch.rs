@@ -23,6 +23,7 @@ use crate::model::request::RequestKind;
 use crate::model::time::Timestamp;
 use crate::parse::block_page;
 use crate::parse::compression::Codings;
+use crate::parse::readable::is_a_text_file;
 use crate::source::{Format, Rule};
 
 /// How much of an error response is read, to tell whether it is a challenge.
@@ -101,6 +102,7 @@ pub async fn download(
         }
     }
     any_type |= data.is_requisite && is_style_sheet(&response.header(CONTENT_TYPE));
+    any_type |= source.text_field().is_some() && is_a_text_file(&response.header(CONTENT_TYPE), target.path());
     let body = response.body(context.body_limit(&attempt.request), any_type, resources).await;
     let body = body.map_err(|error| error.map_failure(|failure| failure.with_status(http_status)))?;
     if let Some(ending) = response.doubtful_ending(&body) {

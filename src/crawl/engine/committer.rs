@@ -71,6 +71,7 @@ pub enum Renewal {
 /// The engine's handle on the committer thread.
 pub struct Committer {
     batches: mpsc::Sender<(CommitBatch, oneshot::Sender<Result<CommitResult>>)>,
+    roles: mpsc::Sender<Role>,
     closed: oneshot::Receiver<Result<()>>,
 }
 
@@ -78,6 +79,7 @@ pub struct Committer {
 pub struct StoreSession {
     worker: Option<WorkerId>,
     role: Role,
+    is_role_stored: bool,
     lease: Duration,
     notifier: Arc<WorkNotifier>,
     /// Whether the connection has been lost since the worker joined. Its last commits may then have been undone.
@@ -93,16 +95,27 @@ impl Committer {
         let reconnect_policy = config.reconnect_policy;
         let role = config.role.clone();
         let (batches, inbox) = mpsc::channel::<(CommitBatch, oneshot::Sender<_>)>();
+        let (roles, new_roles) = mpsc::channel();
         let (report_close, closed) = oneshot::channel();
         std::thread::Builder::new().name("committer".into()).spawn(move || {
             let mut session = StoreSession::new(role, lease, notifier, min_free);
             // Sending fails only when the engine is gone, and with it anyone to tell.
             for (batch, reply) in inbox {
+                if let Some(role) = new_roles.try_iter().last() {
+                    session.role = role;
+                    session.is_role_stored = false;
+                }
+                session.store_role(&mut store);
                 let _ = reply.send(session.handle_batch(&mut store, batch, reconnect_policy));
             }
             let _ = report_close.send(store.close());
         })?;
-        Ok(Self { batches, closed })
+        Ok(Self { batches, roles, closed })
+    }
+
+    pub fn set_role(&self, role: Role) {
+        // If the thread has gone, the next batch says so.
+        let _ = self.roles.send(role);
     }
 
     /// Queues a batch. The receiver gives its result, or fails if the thread has panicked.
@@ -122,11 +135,19 @@ impl StoreSession {
         Self {
             worker: None,
             role,
+            is_role_stored: true,
             lease,
             notifier,
             has_lost_store: false,
             disk_guard: DiskGuard::new(min_free),
             archive_writers: ArchiveWriters::default(),
+        }
+    }
+
+    /// Stores a role that has changed. If the store is down, the batch reports that, and the next one tries again.
+    fn store_role(&mut self, store: &mut Store) {
+        if let Some(worker) = self.worker.filter(|_| !self.is_role_stored) {
+            self.is_role_stored = store.set_role(worker, &self.role).is_ok();
         }
     }
 

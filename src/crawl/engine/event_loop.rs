@@ -19,9 +19,11 @@ use crate::crawl::clock::Clock;
 use crate::crawl::scheduler::{InFlightRequest, RecoveryStep, Scheduler};
 use crate::fetch::SetupError;
 use crate::model::JobId;
+use crate::model::role::Role;
 use crate::model::time::Timestamp;
 use crate::model::url::CanonicalUrl;
 use crate::protocol::HostReport;
+use crate::source::Source;
 use crate::store::{
     self, CommitReceipt, JobSnapshot, ReconnectPolicy, RunnableJob, Store, StoreError, WorkNotifier, WorkerActivity,
 };
@@ -107,6 +109,16 @@ impl Engine {
             refusals: Vec::new(),
             notifier,
         })
+    }
+
+    pub fn learn_passwords(&mut self, source: &Source) {
+        self.config.environment.learn_passwords(source);
+    }
+
+    /// Changes which work this process promises to take, from its next batch on.
+    pub fn set_role(&mut self, role: Role) {
+        self.committer.set_role(role);
+        self.refresh();
     }
 
     pub fn add_job(&mut self, job: JobId) {

@@ -15,6 +15,7 @@ mod requisites;
 mod rules;
 mod sitemap;
 mod soft_error;
+mod text;
 
 pub use apply_rule::CheckReport;
 pub use downloaded::{Download, Rendered};

@@ -67,6 +67,7 @@ impl Download {
         let mut page = Page::new(self.attempt.url().clone(), self.http_status, self.fetched_at);
         let rule = rule_for(context, &self.attempt);
         let content_type = essence(&self.content_type).map(|essence| clip(&essence, 200).replace('\0', ""));
+        let mut text = None;
         let (title, length) = match &self.body {
             Body::Unread { length } => {
                 self.require_a_rule(context, None)?;
@@ -82,6 +83,9 @@ impl Download {
                 let title = self.read_body(&bytes, rule, context, &mut page, findings).map_err(|failure| {
                     with_evidence(self.blame_login(failure, context), &page, &bytes, rule, context)
                 })?;
+                text = self
+                    .read_text(&bytes, title.as_deref(), context)
+                    .map_err(|failure| with_evidence(failure, &page, &bytes, rule, context))?;
                 // A cached page has no headers, so a 304 would not show a loss that only they tell of.
                 if self.paging_headers.is_none() || !page.omissions.iter().any(|omission| omission.loss.degrades()) {
                     page.to_cache = self.cached_page(&bytes, context);
@@ -101,8 +105,14 @@ impl Download {
         if context.source.rules.is_empty()
             && !matches!(self.attempt.request.kind, RequestKind::Sitemap | RequestKind::Requisite)
         {
-            let summary =
-                Summary { url: &page.url, status: self.http_status, title: title.as_deref(), content_type, length };
+            let summary = Summary {
+                url: &page.url,
+                status: self.http_status,
+                title: title.as_deref(),
+                content_type,
+                length,
+                text: context.source.text_field().zip(text.as_deref()),
+            };
             page.records.push(summary.record(&self.attempt.request.data));
         }
         Ok(page)
@@ -169,7 +179,7 @@ impl Download {
         Ok(parsed.document.title)
     }
 
-    fn charset_hints(&self, bytes: &[u8], rule: Option<&Rule>, context: &JobContext) -> Hints<'_> {
+    pub(super) fn charset_hints(&self, bytes: &[u8], rule: Option<&Rule>, context: &JobContext) -> Hints<'_> {
         let mut forced =
             if self.rendered.is_some() { Some(encoding_rs::UTF_8) } else { context.source.fetch.forced_encoding() };
         if forced.is_none() && rule.is_some_and(|rule| rule.format == Format::Feed) {

@@ -245,7 +245,7 @@ fn heading(rule: &Rule, extraction: &Extraction) -> Option<String> {
 }
 
 /// Whether `to` is the home page of the site on which `from` is some other page.
-fn is_home_of(from: &CanonicalUrl, to: &CanonicalUrl) -> bool {
+pub(super) fn is_home_of(from: &CanonicalUrl, to: &CanonicalUrl) -> bool {
     let site = |url: &'_ CanonicalUrl| url.host().trim_start_matches("www.").to_owned();
     let is_section = is_among(ALSO_SECTIONS, to.path().trim_matches('/')) && !from.path().starts_with(to.path());
     site(from) == site(to)

@@ -35,6 +35,8 @@ pub enum ValueType {
     TextOrTable(&'static [Key]),
     /// A table whose keys are the user's to choose.
     Map(&'static Self),
+    /// Such a table, in which one key has a meaning of its own.
+    MapWith(&'static Self, &'static Key),
     /// Such a table, or `"*"`.
     MapOrStar(&'static Self),
 }
@@ -64,7 +66,8 @@ impl ValueType {
             Self::Table(keys) | Self::TextOrTable(keys) => {
                 keys.iter().find(|key| key.name == name).map(|key| key.value)
             }
-            Self::Map(value) | Self::MapOrStar(value) => Some(*value),
+            Self::MapWith(_, key) if key.name == name => Some(key.value),
+            Self::Map(value) | Self::MapWith(value, _) | Self::MapOrStar(value) => Some(*value),
             _ => Some(Self::Any),
         }
     }

@@ -6,6 +6,8 @@
 
 mod actions;
 mod archive;
+mod conditions;
+mod defaults;
 mod fields;
 mod keys;
 mod login;
@@ -33,6 +35,7 @@ use keys::ValueType::{List, Text, TextOrTable};
 use keys::{Key, TEXTS, ValueType, key};
 use reader::{Item, Problem, Result};
 
+pub use defaults::{defaults_beside, source_files_in};
 pub use notify::signing_keys;
 pub use reader::unknown;
 pub use settings::{parse_encoding, read_certificates};
@@ -55,7 +58,7 @@ const KEYS: &[Key] = &[
     key("page", List(&ValueType::Table(rules::RULE)), "Rules, which check pages and take records and links from them."),
     key("schedule", ValueType::Table(watch::SCHEDULE), "When the source runs."),
     key("watch", ValueType::Table(watch::WATCH), "Makes the source a monitor, which reports what has changed."),
-    key("notify", List(&ValueType::Table(notify::NOTIFY)), "Where alerts go, by mail or by webhook."),
+    key("notify", List(&ValueType::Table(notify::NOTIFY)), "Where alerts go."),
     key("archive", ValueType::Table(archive::ARCHIVE), "Keeps every response in WARC files."),
 ];
 
@@ -65,19 +68,16 @@ pub fn json_schema() -> serde_json::Value {
 }
 
 impl SourceFile {
-    /// Reads and validates a file. The error is several lines, ready to show.
+    /// Reads and validates a file, over the defaults of its folder. The error is several lines, ready to show.
     pub fn load(path: &Path) -> std::result::Result<Self, String> {
         let shown = path.display().to_string();
-        let unreadable = |error: io::Error| match error.kind() {
-            io::ErrorKind::FileTooLarge => {
-                format!("{shown} is over 8 MiB; put its URLs in a list, and name that in `lists`")
-            }
-            _ => format!("cannot read {shown}: {error}"),
+        let text = read_text(path)?;
+        let directory =
+            std::path::absolute(path).map_err(|error| format!("cannot read {shown}: {error}"))?.with_file_name("");
+        let mut file = match defaults_beside(path).filter(|defaults| defaults.exists()) {
+            Some(defaults) => Self::over_defaults(&text, &defaults, &directory, &shown)?,
+            None => Self::of_text(&text, &directory, &shown)?,
         };
-        let text = user_text::read(path, MAX_BYTES).map_err(unreadable)?;
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let directory = std::path::absolute(path).map_err(unreadable)?.with_file_name("");
-        let mut file = Self::of_text(&text, &directory, &shown)?;
         if file.name.is_none() {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
             file.name = Some(parse_name(&stem).map_err(|why| format!("{shown} needs a `name`, since {why}"))?);
@@ -87,15 +87,33 @@ impl SourceFile {
 
     /// Reads a source from text. Paths are relative to `directory`, and `shown` is the file's name in errors.
     pub fn of_text(text: &str, directory: &Path, shown: &str) -> std::result::Result<Self, String> {
-        Self::parse(text, directory).map_err(|problem| render(&problem, text, shown))
+        parse_toml(text)
+            .and_then(|document| Self::read(document, directory))
+            .map_err(|problem| render(&problem, text, shown))
     }
 
-    fn parse(text: &str, directory: &Path) -> Result<Self> {
-        let document = DeTable::parse(text).map_err(|error| Problem {
-            span: error.span().unwrap_or(0..0),
-            message: format!("a source file must be TOML: {}", error.message()),
-        })?;
-        let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
+    fn over_defaults(text: &str, defaults: &Path, directory: &Path, shown: &str) -> std::result::Result<Self, String> {
+        let shared = read_text(defaults)?;
+        // The padding gives the two files different positions, so that a problem's tells which file it is in.
+        let offset = text.len() + 1;
+        let padded = format!("{}\n{shared}", " ".repeat(text.len()));
+        let read = || {
+            let mut document = parse_toml(text)?;
+            defaults::apply(&mut document, parse_toml(&padded)?)?;
+            Self::read(document, directory)
+        };
+        read().map_err(|problem| match problem.span.start.checked_sub(offset) {
+            None => render(&problem, text, shown),
+            Some(start) => {
+                let message = format!("{}, as a default for {shown}", problem.message);
+                let problem = Problem { span: start..problem.span.end - offset, message };
+                render(&problem, &shared, &defaults.display().to_string())
+            }
+        })
+    }
+
+    fn read(document: DeTable<'_>, directory: &Path) -> Result<Self> {
+        let document = Spanned::new(0..0, DeValue::Table(document));
         let top = Item::root(&document, KEYS).table()?;
         let mut file = Self { name: top.get("name", |name| name.read(parse_name))?, ..Self::default() };
         settings::read(top, directory, &mut file)?;
@@ -113,6 +131,24 @@ impl SourceFile {
         file.source.notify = notify::read(top, directory, &file)?;
         Ok(file)
     }
+}
+
+fn read_text(path: &Path) -> std::result::Result<String, String> {
+    let shown = path.display();
+    let text = user_text::read(path, MAX_BYTES).map_err(|error| match error.kind() {
+        io::ErrorKind::FileTooLarge => {
+            format!("{shown} is over 8 MiB; put its URLs in a list, and name that in `lists`")
+        }
+        _ => format!("cannot read {shown}: {error}"),
+    })?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn parse_toml(text: &str) -> Result<DeTable<'_>> {
+    DeTable::parse(text).map(Spanned::into_inner).map_err(|error| Problem {
+        span: error.span().unwrap_or(0..0),
+        message: format!("a source file must be TOML: {}", error.message()),
+    })
 }
 
 pub fn parse_name(text: &str) -> std::result::Result<String, &'static str> {
@@ -150,6 +186,7 @@ fn may_hold_secret(so_far: &str, line: &str) -> bool {
         || section.contains("headers")
         || section.contains("login") && !lower.trim_start().starts_with("url")
         || lower.contains("token_command")
+        || section.contains("notify") && ["command", "body"].iter().any(|key| lower.contains(key))
         || line.split("://").skip(1).any(|rest| rest.split('"').next().is_some_and(|url| url.contains('@')))
         || [
             "headers",

@@ -4,20 +4,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
-use serde_json::Value;
 use strum::VariantNames;
 
-use super::keys::ValueType::{Any, Map, Number, OneOf, Text, TextOrInteger};
+use super::keys::ValueType::{Map, OneOf, Text, TextOrInteger};
 use super::keys::{Key, TEXTS, ValueType, key};
-use super::reader::{Item, Result, Table, command, path, unknown};
-use super::settings;
+use super::reader::{Item, Result, Table, command, path};
 use super::source_file::SourceFile;
-use super::watch::web_address;
+use super::watch::{cron, web_address};
+use super::{conditions, settings};
 use crate::chat::HookFormat;
 use crate::model::units::{above_zero, parse_duration};
 use crate::parse::user_text;
-use crate::source::field::FieldType;
-use crate::source::notify::{Channel, Condition, Mail, Notify, Route, Templates, Webhook};
+use crate::source::notify::{Channel, Mail, Notify, Route, Templates, Webhook};
 use crate::source::secret::{Secret, expand};
 use crate::source::smtp::{MailServer, mailbox};
 
@@ -32,51 +30,63 @@ pub(super) const NOTIFY: &[Key] = &[
     key("format", OneOf(HookFormat::VARIANTS), "What the webhook expects. By default, holdfast's own JSON."),
     key("secret", Text, "The key that webhook requests are signed with."),
     key("headers", Map(&TextOrInteger), "Further headers for the webhook."),
-    key("where", Map(&ValueType::Table(CONDITION)), "What each of these fields must be for an item to be sent."),
+    key("body", Text, "A template for the JSON that is posted to the webhook."),
+    key("command", TEXTS, "A program that gets each message on stdin, and its arguments."),
+    key("atom", Text, "A file in which to keep an Atom feed of the news."),
+    key("digest", Text, "When to send the news that has been gathered, as five cron fields. By default, at once."),
+    key("timezone", Text, "The time zone for `digest`. By default, UTC."),
+    key("where", conditions::WHERE, "What each of these fields must be for an item to be sent."),
     key("ca_file", Text, "A PEM file of further certificates to trust."),
     key("timeout", ValueType::Duration, "The time allowed for one attempt."),
     key("give_up_after", ValueType::Duration, "How long a message is retried."),
 ];
 
-const CONDITION: &[Key] = &[
-    key("matches", Text, "A regex that the value must match."),
-    key("not_matches", Text, "A regex that the value must not match."),
-    key("equals", Any, "What the value must be."),
-    key("min", Number, "The least that a number may be."),
-    key("max", Number, "The most that a number may be."),
-];
-
-const FOR_MAIL: &[&str] = &["smtp", "token_command", "from", "to", "subject", "template"];
-const FOR_WEBHOOKS: &[&str] = &["webhook", "format", "secret", "headers"];
+const CHANNELS: [&str; 4] = ["smtp", "webhook", "command", "atom"];
 const MAX_TEMPLATE_BYTES: u64 = 256 << 10;
 
 pub(super) fn read(top: Table<'_>, directory: &Path, file: &SourceFile) -> Result<Vec<Notify>> {
     top.list("notify", |item| {
         let table = item.table()?;
-        let media = match (table.item("smtp"), table.item("webhook")) {
-            (Some(server), None) => {
-                table.forbid(FOR_WEBHOOKS, "is for a webhook")?;
-                mails(server, table, directory)?
-            }
-            (None, Some(url)) => {
-                table.forbid(FOR_MAIL, "is for mail")?;
-                webhook(url, table)?
-            }
-            _ => return Err(item.refuse("each `[[notify]]` needs one of `smtp` and `webhook`")),
-        };
+        let channels = channels(item, directory)?;
         let duration = |key| table.get(key, |item| item.read(|text| above_zero(parse_duration(text)?)));
         let timeout = duration("timeout")?.unwrap_or(Duration::from_secs(30));
         let give_up_after = duration("give_up_after")?.unwrap_or(Duration::from_hours(24));
         let certificates = table.get("ca_file", |item| settings::certificates(item, directory))?;
         let certificates = certificates.or(file.source.fetch.certificates.clone());
         let route = |medium| Route { medium, certificates: certificates.clone(), timeout, give_up_after };
-        let conditions = table.get("where", Item::table)?.into_iter().flat_map(Table::items);
+        let (filter, any) = table.get("where", |item| conditions::read(item, file))?.unwrap_or_default();
         Ok(Notify {
-            routes: media.into_iter().map(route).collect(),
-            filter: conditions.map(|item| condition(item, file)).collect::<Result<_>>()?,
+            routes: channels.into_iter().map(route).collect(),
+            filter,
+            any,
             templates: templates(table, directory)?,
+            digest: cron(table, "digest")?,
         })
     })
+}
+
+/// The channels of one `[[notify]]`. Mail has one for each recipient.
+fn channels(item: Item<'_>, directory: &Path) -> Result<Vec<Channel>> {
+    let table = item.table()?;
+    let named: Vec<_> = CHANNELS.iter().filter_map(|name| table.item(name)).collect();
+    let [main] = named[..] else {
+        return Err(item.refuse("each `[[notify]]` needs one of `smtp`, `webhook`, `command` and `atom`"));
+    };
+    if main.key != "smtp" {
+        table.forbid(&["token_command", "from", "to"], "is for mail")?;
+    }
+    if main.key != "webhook" {
+        table.forbid(&["format", "body", "secret", "headers"], "is for a webhook")?;
+    }
+    if matches!(main.key, "webhook" | "atom") {
+        table.forbid(&["subject", "template"], "is for mail, or a command")?;
+    }
+    match main.key {
+        "smtp" => mails(main, table, directory),
+        "webhook" => Ok(vec![Channel::Webhook(webhook(main, table)?)]),
+        "command" => Ok(vec![Channel::Command(command(main, directory)?.into())]),
+        _ => Ok(vec![Channel::Atom(directory.join(main.read(expand)?).components().collect())]),
+    }
 }
 
 fn mails(server: Item<'_>, table: Table<'_>, directory: &Path) -> Result<Vec<Channel>> {
@@ -102,13 +112,20 @@ fn mails(server: Item<'_>, table: Table<'_>, directory: &Path) -> Result<Vec<Cha
     if mails.is_empty() { Err(to.refuse("`to` needs an address")) } else { Ok(mails) }
 }
 
-fn webhook(url: Item<'_>, table: Table<'_>) -> Result<Vec<Channel>> {
-    Ok(vec![Channel::Webhook(Webhook {
-        url: url.read(web_address).and(url.string())?,
-        format: table.get("format", Item::one_of)?.unwrap_or(HookFormat::Json),
+fn webhook(url: Item<'_>, table: Table<'_>) -> Result<Webhook> {
+    let format = table.get("format", Item::one_of)?.unwrap_or(HookFormat::Json);
+    let body = table.get("body", |item| item.read(expand).and(checked_template(item, item.string()?)))?;
+    if body.is_some() {
+        table.forbid(&["format"], "cannot be used with `body`, which is a format of your own")?;
+    }
+    url.read(|text| format.check_url(&web_address(text)?).map_err(String::from))?;
+    Ok(Webhook {
+        url: url.string()?,
+        format,
         secret: table.get("secret", |item| item.read(|text| signing_keys(text).map(|_| Secret::whole(text))))?,
         headers: settings::headers(table)?,
-    })])
+        body,
+    })
 }
 
 /// The keys that a webhook's `secret` may stand for. Standard Webhooks writes a key as `whsec_` and base64. Without the
@@ -129,66 +146,23 @@ pub fn signing_keys(template: &str) -> std::result::Result<Vec<Vec<u8>>, String>
     Ok(keys)
 }
 
-fn condition(item: Item<'_>, file: &SourceFile) -> Result<Condition> {
-    let table = item.table()?;
-    let rules = &file.source.rules;
-    let fields = || file.source.declared_fields();
-    let kept = file.lists.iter().flat_map(|(_, options)| &options.keep);
-    let known: Vec<_> = fields().map(|field| &field.name).chain(kept).map(String::as_str).collect();
-    let are_all_known = !rules.is_empty() && !rules.iter().any(crate::source::rule::Rule::has_open_fields);
-    if are_all_known && !known.contains(&item.key) {
-        return Err(item.refuse(unknown("field", item.key, &known)));
-    }
-    if fields().any(|field| {
-        field.name == item.key && !matches!(field.kind, FieldType::Integer | FieldType::Number | FieldType::Json)
-    }) {
-        table.forbid(&["min", "max"], "needs a field with `type = \"number\"` or \"integer\"")?;
-    }
-    let can_equal = |value: &Value, kind: FieldType| match kind {
-        FieldType::Json => true,
-        FieldType::Integer | FieldType::Number => value.is_number(),
-        FieldType::Bool => value.is_boolean(),
-        FieldType::Text | FieldType::Html | FieldType::Url | FieldType::Date => value.is_string(),
-    };
-    let kinds = || fields().filter(|field| field.name == item.key).map(|field| field.kind);
-    match table.get("equals", Item::json)? {
-        Some(Value::Array(_)) => {
-            table.forbid(&["equals"], "takes one value; for any of several, use `matches = '^(a|b)$'`")?;
-        }
-        Some(value) if kinds().next().is_some() && !kinds().any(|kind| can_equal(&value, kind)) => {
-            table.forbid(&["equals"], "is not of this field's `type`, so no item would pass")?;
-        }
-        _ => {}
-    }
-    let min = table.get("min", Item::number)?;
-    let max = table.get("max", Item::number)?;
-    if min.zip(max).is_some_and(|(min, max)| min > max) {
-        table.forbid(&["min"], "is more than `max`, so no item would pass")?;
-    }
-    Ok(Condition {
-        field: item.key.into(),
-        matches: table.get("matches", Item::parse)?,
-        not_matches: table.get("not_matches", Item::parse)?,
-        equals: table.get("equals", Item::json)?,
-        min,
-        max,
-    })
+fn checked_template(item: Item<'_>, text: String) -> Result<String> {
+    let error = minijinja::Environment::new().template_from_str(&text).err();
+    error.map_or(Ok(text), |error| Err(item.refuse(format_args!("cannot use this `{}`: {error}", item.key))))
 }
 
 fn templates(table: Table<'_>, directory: &Path) -> Result<Templates> {
-    let checked = |item: Item<'_>, text: String| match minijinja::Environment::new().template_from_str(&text) {
-        Ok(_) => Ok(text.clone()),
-        Err(error) => Err(item.refuse(format_args!("cannot use this `{}`: {error}", item.key))),
+    let mut templates = Templates {
+        subject: table.get("subject", |item| checked_template(item, item.string()?))?,
+        ..Templates::default()
     };
-    let mut templates =
-        Templates { subject: table.get("subject", |item| checked(item, item.string()?))?, ..Templates::default() };
     table.list("template", |item| {
         let path = path(item, directory)?;
         let text = user_text::read(&path, MAX_TEMPLATE_BYTES)
             .map_err(|error| item.refuse(format_args!("cannot read {}: {error}", path.display())))?;
         let is_html = path.file_name().is_some_and(|name| name.to_string_lossy().to_ascii_lowercase().contains(".htm"));
         let slot = if is_html { &mut templates.html } else { &mut templates.text };
-        match slot.replace(checked(item, text)?) {
+        match slot.replace(checked_template(item, text)?) {
             Some(_) => Err(item.refuse("there may be one template for text, and one for HTML")),
             None => Ok(()),
         }

@@ -39,6 +39,11 @@ fn of(value: ValueType) -> Value {
         ValueType::Table(keys) => table(keys),
         ValueType::TextOrTable(keys) => json!({ "anyOf": [table(keys), of(ValueType::Text)] }),
         ValueType::Map(value) => json!({ "type": "object", "additionalProperties": of(*value) }),
+        ValueType::MapWith(value, key) => {
+            let mut schema = table(std::slice::from_ref(key));
+            schema["additionalProperties"] = of(*value);
+            schema
+        }
         ValueType::MapOrStar(value) => json!({ "anyOf": [of(ValueType::Map(value)), { "const": "*" }] }),
     }
 }

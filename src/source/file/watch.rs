@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use strum::VariantNames;
 use url::Url;
 
 use super::keys::ValueType::{Flag, Integer, List, OneOf, Text};
-use super::keys::{Key, MAX_U32, ValueType, key};
-use super::reader::{Item, Result, Table};
+use super::keys::{Key, MAX_U32, TEXTS, ValueType, key};
+use super::reader::{Item, Result, Table, unknown};
+use super::selectors;
 use crate::model::diff::Event;
 use crate::model::schedule::{Cadence, Schedule, parse_zone};
 use crate::model::units::{above_zero, parse_duration};
@@ -23,8 +23,14 @@ pub(super) const SCHEDULE: &[Key] = &[
     key("keep", Integer(1, MAX_U32), "How many jobs are kept in full."),
 ];
 
+const EVENTS: &[&str] = &["new", "returned", "changed", "removed"];
+
 pub(super) const WATCH: &[Key] = &[
-    key("on", List(&OneOf(Event::VARIANTS)), "The events to announce."),
+    key("on", List(&OneOf(EVENTS)), "The events to announce."),
+    key("select", TEXTS, "Selectors for the parts of a page whose text is compared, if there are no rules."),
+    key("ignore", TEXTS, "Selectors for the parts of a page whose text is not compared, if there are no rules."),
+    key("ignore_text", TEXTS, "Regexes for text whose changes are no news."),
+    key("keep_history", ValueType::Duration, "How long events are kept."),
     key("window", Flag, "The listing shows only the latest items, so one that leaves it is not removed."),
     key("alert_after", Integer(1, MAX_U32), "How many degraded cycles in a row it takes to send a notice."),
     key("refresh_details", ValueType::Duration, "How old a detail page may be before it is read again."),
@@ -40,11 +46,9 @@ pub(super) fn read(top: Table<'_>, directory: &Path, source: &mut Source) -> Res
 
 fn schedule(item: Item<'_>) -> Result<Schedule> {
     let table = item.table()?;
-    let zone = table.get("timezone", |item| item.read(parse_zone))?.unwrap_or("UTC".into());
-    let cron = table.get("cron", |item| item.read(|text| Cadence::cron(text, &zone, SystemTime::now().into())))?;
-    match cron {
-        Some(_) => table.forbid(&["every"], "and `cron` cannot be used together")?,
-        None => table.forbid(&["timezone"], "needs `cron`")?,
+    let cron = cron(table, "cron")?;
+    if cron.is_some() {
+        table.forbid(&["every"], "and `cron` cannot be used together")?;
     }
     let every = table.get("every", |item| item.read(|text| above_zero(parse_duration(text)?)))?;
     Ok(Schedule { cadence: cron.or(every.map(Cadence::Every)), keep: table.get("keep", Item::integer)? })
@@ -53,7 +57,17 @@ fn schedule(item: Item<'_>) -> Result<Schedule> {
 fn watch(item: Item<'_>, directory: &Path, source: &Source) -> Result<Watch> {
     let table = item.table()?;
     let mut watch = Watch::default();
-    table.set("on", &mut watch.on, |item| item.list(Item::one_of))?;
+    table.set("on", &mut watch.on, |item| item.list(event))?;
+    if !source.rules.is_empty() {
+        table.forbid(
+            &["select", "ignore"],
+            "in [watch] is for a source without [[page]]; narrow the page in its rule",
+        )?;
+    }
+    watch.select = table.list("select", selectors::elements)?;
+    watch.ignore = table.list("ignore", selectors::elements)?;
+    watch.ignore_text = table.list("ignore_text", Item::parse)?;
+    watch.keep_history = table.get("keep_history", |item| item.read(|text| above_zero(parse_duration(text)?)))?;
     table.set("window", &mut watch.window, Item::flag)?;
     table.set("alert_after", &mut watch.alert_after, Item::integer::<u32>)?;
     table.set("refresh_details", &mut watch.refresh_details, |item| item.read(parse_duration))?;
@@ -64,6 +78,21 @@ fn watch(item: Item<'_>, directory: &Path, source: &Source) -> Result<Watch> {
             .forbid(&["window"], "needs `fields` in each rule that has `next`, to tell when a page has nothing new")?;
     }
     Ok(watch)
+}
+
+fn event(item: Item<'_>) -> Result<Event> {
+    let name = item.text()?;
+    name.parse().ok().filter(|_| EVENTS.contains(&name)).ok_or_else(|| item.refuse(unknown(item.key, name, EVENTS)))
+}
+
+/// Reads a cron pattern under `key`, with the table's `timezone`.
+pub(super) fn cron(table: Table<'_>, key: &str) -> Result<Option<Cadence>> {
+    let zone = table.get("timezone", |item| item.read(parse_zone))?.unwrap_or("UTC".into());
+    let cron = table.get(key, |item| item.read(|text| Cadence::cron(text, &zone, SystemTime::now().into())))?;
+    if cron.is_none() {
+        table.forbid(&["timezone"], &format!("needs `{key}`"))?;
+    }
+    Ok(cron)
 }
 
 /// Parses the URL of a webhook or a heartbeat, after expanding its variables.

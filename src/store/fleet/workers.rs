@@ -34,6 +34,11 @@ pub struct WorkerView {
 }
 
 impl Store {
+    pub fn set_role(&mut self, worker: WorkerId, role: &Role) -> Result<()> {
+        let sql = "UPDATE workers SET role = $2 WHERE id = $1";
+        self.write(|tx| tx.execute(sql, &values![worker, serde_json::to_string(role)?]).map(drop))
+    }
+
     /// Registers a worker that promises nothing beyond what it claims.
     pub fn join(&mut self, lease: Duration, notifier: &Arc<WorkNotifier>) -> Result<WorkerId> {
         self.join_as(&Role::default(), lease, notifier)

@@ -10,13 +10,14 @@ use crate::model::diff::{Change, Event};
 use crate::model::mask::OwnKeys;
 use crate::model::time::{Timestamp, millis};
 use crate::model::units::counted;
+use crate::model::url::Fingerprint;
 use crate::store::db::{DbError, PAGE_SIZE, Result, Row, Store, Tx, paged, values};
 use crate::store::job::row::Job;
-use crate::store::outbox::{post, undelivered};
+use crate::store::outbox::{held, post, undelivered};
 use crate::store::results::stored_records::StoredRecord;
 
 const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
-/// How many of the latest events are shown. They are kept however old they are.
+/// How many of the latest events are shown. By default they are kept however old they are.
 const LATEST: usize = 100;
 
 /// Collects one cycle's events, and writes them to the history and the outbox.
@@ -25,7 +26,7 @@ pub struct ChangeWriter<'a> {
     own_keys: OwnKeys,
     digest: Digest<'a>,
     /// The events that are not in the history yet.
-    unstored: Vec<Change>,
+    unstored: Vec<(Fingerprint, Change)>,
     has_any: bool,
     slid_in: Option<String>,
     summary: Summary,
@@ -41,24 +42,6 @@ pub struct Summary {
     pub notes: Vec<String>,
 }
 
-impl Extend<Change> for ChangeWriter<'_> {
-    fn extend<I: IntoIterator<Item = Change>>(&mut self, changes: I) {
-        for change in changes.into_iter().map(|change| masked(change, &self.own_keys)) {
-            match change.event {
-                Event::New => self.summary.new += 1,
-                Event::Returned => self.summary.returned += 1,
-                Event::Changed => self.summary.changed += 1,
-                Event::Removed => self.summary.removed += 1,
-            }
-            if self.job.source.announces(change.event) {
-                self.has_any = true;
-                self.digest.push(change.clone());
-            }
-            self.unstored.push(change);
-        }
-    }
-}
-
 impl<'a> ChangeWriter<'a> {
     pub fn new(tx: &mut Tx<'_>, job: &'a Job) -> Result<Self, DbError> {
         let digest = Digest::new(job.context(tx.now), &undelivered::unreported_failures(tx, job)?);
@@ -71,6 +54,23 @@ impl<'a> ChangeWriter<'a> {
             slid_in: None,
             summary: Summary::default(),
         })
+    }
+
+    /// Adds the event of the item with this key, if it has one.
+    pub fn add(&mut self, key: Fingerprint, change: Option<Change>) {
+        let Some(change) = change.map(|change| masked(change, &self.own_keys)) else { return };
+        if self.job.source.announces(change.event) || !change.crossed.is_empty() {
+            self.has_any = true;
+            self.digest.push(change.clone());
+        }
+        match change.event {
+            Event::New => self.summary.new += 1,
+            Event::Returned => self.summary.returned += 1,
+            Event::Changed => self.summary.changed += 1,
+            Event::Removed => self.summary.removed += 1,
+            Event::PastBound => return,
+        }
+        self.unstored.push((key, change));
     }
 
     /// Whether any event is of a kind that the source announces.
@@ -99,7 +99,7 @@ impl<'a> ChangeWriter<'a> {
     pub fn store(&mut self, tx: &mut Tx<'_>) -> Result<(), DbError> {
         let Job { id, name, source, .. } = self.job;
         let mut rows = Vec::new();
-        for change in self.unstored.drain(..) {
+        for (key, change) in self.unstored.drain(..) {
             let DigestItem { title, link, details, changes, .. } = DigestItem::of(&change, source);
             let shown = json!({
                 "job": id,
@@ -118,11 +118,12 @@ impl<'a> ChangeWriter<'a> {
                 *id,
                 tx.now,
                 serde_json::to_string(&change)?,
-                is_unprinted
+                is_unprinted,
+                key
             ]);
         }
-        let sql =
-            "INSERT INTO changes (source, change, job_id, at, event, is_unprinted) VALUES ($1, $2, $3, $4, $5, $6)";
+        let sql = "INSERT INTO changes (source, change, job_id, at, event, is_unprinted, item_id)
+                   VALUES ($1, $2, $3, $4, $5, $6, (SELECT id FROM items WHERE key = $7))";
         tx.each(sql, rows)?;
         let drafts = if self.digest.is_full() { self.digest.take_drafts() } else { Vec::new() };
         self.post(tx, &drafts)
@@ -135,12 +136,26 @@ impl<'a> ChangeWriter<'a> {
         let sql = "DELETE FROM changes WHERE source = $1 AND is_unprinted = 0 AND id < least(
                        (SELECT id FROM changes WHERE source = $1 AND at >= $2 ORDER BY id LIMIT 1),
                        coalesce((SELECT id FROM changes WHERE source = $1 ORDER BY id DESC LIMIT 1 OFFSET $3), 0))";
-        tx.execute(sql, &values![self.job.name.as_str(), Timestamp(tx.now.0 - millis(KEPT_FOR)), LATEST])?;
+        let (kept_for, latest) = match self.job.source.watch.as_ref().and_then(|watch| watch.keep_history) {
+            Some(kept_for) => (kept_for, 0),
+            None => (KEPT_FOR, LATEST),
+        };
+        tx.execute(
+            sql,
+            &values![self.job.name.as_str(), Timestamp(tx.now.0.saturating_sub(millis(kept_for))), latest],
+        )?;
         Ok(self.summary)
     }
 
     fn post(&mut self, tx: &mut Tx<'_>, drafts: &[Draft<'_>]) -> Result<(), DbError> {
         self.summary.notes.extend(drafts.iter().find_map(|draft| draft.fault.clone()));
+        for (route, schedule, news) in self.digest.take_held() {
+            let due_at = held::hold(tx, &self.job.name, route, schedule, &news)?;
+            self.summary
+                .notes
+                .push(format!("The news for {} waits for its digest at {due_at:.0}.", route.destination()));
+        }
+        self.summary.notes.dedup();
         post::post(tx, self.job.context(tx.now), drafts)
     }
 }
@@ -148,19 +163,25 @@ impl<'a> ChangeWriter<'a> {
 impl Store {
     /// A monitor's latest events, newest first, each in the form that a person reads.
     pub fn changes(&mut self, source: &str) -> Result<Vec<Value>> {
-        let sql = "SELECT change FROM changes WHERE source = $1 ORDER BY id DESC LIMIT $2";
-        self.read(|tx| tx.rows(sql, &values![source, LATEST], Row::json))
+        let sql = "SELECT change, item_id FROM changes WHERE source = $1 ORDER BY id DESC LIMIT $2";
+        let read = |row: &mut Row| {
+            let mut change: Value = row.json()?;
+            change["item"] = json!(row.take::<Option<i64>>()?);
+            Ok(change)
+        };
+        self.read(|tx| tx.rows(sql, &values![source, LATEST], read))
     }
 
-    /// The events of one cycle or of all, oldest first. Each is its record with `_event`, `_at` and `_changes`.
+    /// The events of one cycle or of all whose ids are above `after`, oldest first. Each is its record with `_event`,
+    /// `_at` and `_changes`.
     pub fn change_records<'a>(
         &'a mut self,
         source: &'a str,
         cycle: Option<JobId>,
+        mut after: i64,
     ) -> impl Iterator<Item = Result<StoredRecord>> {
         let sql = "SELECT id, at, event FROM changes WHERE source = $1 AND id > $2 AND job_id = coalesce($3, job_id)
                    ORDER BY id LIMIT $4";
-        let mut after = 0_i64;
         paged(move || {
             let parameters = values![source, after, cycle, PAGE_SIZE];
             let mut read = |row: &mut Row| {
@@ -176,6 +197,19 @@ impl Store {
             };
             self.read(|tx| tx.rows(sql, &parameters, &mut read))
         })
+    }
+
+    /// The id of the last event before those that the next `watch -o` is to write. It is stored until
+    /// [`Self::end_export`], so that a kill loses none of them.
+    pub fn begin_export(&mut self, source: &str) -> Result<i64> {
+        let sql = "UPDATE monitors SET exported_change = coalesce(exported_change, (SELECT max(id) FROM changes WHERE source = $1), 0)
+                   WHERE source = $1 RETURNING exported_change";
+        self.write(|tx| Ok(tx.value(sql, &values![source])?.unwrap_or(0)))
+    }
+
+    pub fn end_export(&mut self, source: &str) -> Result<()> {
+        let sql = "UPDATE monitors SET exported_change = NULL WHERE source = $1";
+        self.write(|tx| tx.execute(sql, &values![source]).map(drop))
     }
 
     /// Passes `print` the unprinted events of a monitor that has no destination, and returns whether it took them all.

@@ -174,14 +174,18 @@ fn compare<'a>(
     }
     items::mark_met(tx, job.id, survey.invalid_keys.iter().map(|&key| state.item_key(&job.name, key)))?;
 
-    let mut compared =
-        Compared { comparison: Comparison::new(survey, broken_fields, old_items), findings, held: 0, completed: 0 };
+    let mut compared = Compared {
+        comparison: Comparison::new(survey, broken_fields, old_items, job.accepts_drop),
+        findings,
+        held: 0,
+        completed: 0,
+    };
     items::for_found(tx, job, |tx, batch| {
         let mut moved = Vec::new();
         for found in &batch {
             let (item, change) = compared.comparison.found(found);
             compared.held += u64::from(item.held.is_some());
-            news.extend(change);
+            news.add(found.key, change);
             moved.push((found.key, item));
         }
         compared.completed += complete_records(tx, job, batch.iter().zip(moved.iter().map(|(_, item)| item)))?;
@@ -192,7 +196,7 @@ fn compare<'a>(
         let mut moved = Vec::new();
         for (key, before) in batch {
             let mut item = before.clone();
-            news.extend(compared.comparison.missing(&mut item));
+            news.add(key, compared.comparison.missing(&mut item));
             compared.held += u64::from(item.held.is_some());
             if item != before {
                 moved.push((key, item));
@@ -201,6 +205,7 @@ fn compare<'a>(
         items::update(tx, &moved)?;
         news.store(tx)
     })?;
+    compared.findings.append(&mut compared.comparison.findings);
     pages::save(tx, &job.name, known, &compared.comparison.survey.coverage.to_known())?;
     tx.execute("DELETE FROM sightings WHERE job_id = $1 AND id > 0", &values![job.id])?;
     Ok(compared)

@@ -22,8 +22,12 @@ pub fn copy_baseline(
     state: &mut MonitorState,
 ) -> Result<Option<String>, DbError> {
     let seeds: HashSet<_> = survey.coverage.seeds().map(|(id, ..)| id).collect();
-    let sql = "SELECT max(id) FROM jobs WHERE source <> $1 AND cycle IS NOT NULL GROUP BY source ORDER BY 1 DESC";
-    for latest in tx.rows(sql, &values![job.name.as_str()], Row::take::<JobId>)? {
+    // Only the monitors whose settings hold the same URL are read, since there may be thousands of others.
+    let sql = "SELECT job_id FROM job_settings
+               WHERE job_id IN (SELECT max(id) FROM jobs WHERE source <> $1 AND cycle IS NOT NULL GROUP BY source)
+                 AND ($2 = '' OR replace(settings, $2, '') <> settings) ORDER BY 1 DESC";
+    let quoted = job.source.start.first().map(|start| serde_json::to_string(&start.url)).transpose()?;
+    for latest in tx.rows(sql, &values![job.name.as_str(), quoted.unwrap_or_default()], Row::take::<JobId>)? {
         let other = Job::load(tx, latest)?;
         let first_seed = |job: &Job| job.source.first_seed().map(|seed| seed.identity());
         if first_seed(&other) != first_seed(job) || other.source.extraction_stamp() != job.source.extraction_stamp() {

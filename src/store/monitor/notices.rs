@@ -1,10 +1,12 @@
 //! Telling a source's destinations of what keeps its cycles from running: a pause, or an error at the start.
 
+use crate::compose::MessageContext;
 use crate::model::JobId;
 use crate::model::cycle::{Notice, REMIND_EVERY};
 use crate::model::history::EventKind;
 use crate::model::job::{JobKind, JobStatus};
 use crate::model::time::{Timestamp, millis};
+use crate::source::Source;
 use crate::store::db::{DbError, Result, Row, Store, Tx, values};
 use crate::store::job::row::Job;
 use crate::store::job::transaction::JobTransaction;
@@ -64,6 +66,18 @@ impl Store {
                 post::post_notice(tx, job.context(tx.now), &Notice::BrokenSource { error: error.into(), is_running })?;
             }
             Ok(Some(name))
+        })
+    }
+
+    /// Tells the destinations of `defaults` of a file that has never run and cannot, once a day.
+    pub fn announce_broken_newcomer(&mut self, name: &str, defaults: &Source, error: &str) -> Result<()> {
+        self.write(|tx| {
+            let sql = "SELECT 1 FROM messages WHERE source = $1 AND kind = 'broken_source' AND created_at > $2 LIMIT 1";
+            if tx.row(sql, &values![name, Timestamp(tx.now.0 - millis(REMIND_EVERY))])?.is_some() {
+                return Ok(());
+            }
+            let context = MessageContext { name, source: defaults, job: None, now: tx.now };
+            post::post_notice(tx, context, &Notice::BrokenSource { error: error.into(), is_running: false })
         })
     }
 }

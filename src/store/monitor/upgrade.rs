@@ -128,7 +128,7 @@ impl OldItem {
             OldPresence::Gone if self.is_told_gone => Presence::Removed,
             OldPresence::Gone => Presence::Unwatched,
         };
-        let mut item = Item { told: self.told, held: self.held, presence, pages: Vec::new() };
+        let mut item = Item { told: self.told, held: self.held, presence, ..Item::default() };
         for version in item.versions_mut().filter(|version| version.terms.detail.is_some()) {
             // An item that was announced without its detail has an empty one.
             version.detail = version.detail.take().filter(|detail| !detail.is_empty());

@@ -6,16 +6,19 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::held::{self, DueDigest};
 use super::post::lane;
+use crate::compose::atom_feed;
 use crate::model::message::{MessageKind, MessageStatus};
 use crate::model::time::Timestamp;
 use crate::model::{JobId, MessageId, WorkerId};
-use crate::source::{Route, Source};
+use crate::source::{Channel, Route, Source};
 use crate::store::db::{
     DbError, PAGE_SIZE, PageRequest, Paged, Result, Row, Store, equals_if_given, paged, parse_settings, values,
 };
 use crate::store::job::lookup;
 
+const MESSAGES_IN_A_FEED: usize = 200;
 const SELECT_VIEWS: &str = "SELECT id, source, kind, route, status, attempts, last_error, next_attempt_at, created_at,
                             sent_at, job_id, items FROM messages";
 
@@ -47,13 +50,14 @@ pub struct DueMessage {
 #[derive(Debug, Default)]
 pub struct OutboxPoll {
     pub due: Vec<DueMessage>,
+    pub digests: Vec<DueDigest>,
     /// Who is sending for which source.
     pub sending: BTreeSet<(WorkerId, String)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
 pub struct Backlog {
-    /// Unsent messages, including those that are being sent.
+    /// Unsent messages, including those that are being sent and digests whose time has come.
     pub pending: u64,
     pub failed: u64,
     pub oldest_pending_at: Option<Timestamp>,
@@ -81,7 +85,7 @@ impl Store {
             let sending = tx.rows("SELECT owner, source FROM messages WHERE owner IS NOT NULL", &[], |row| {
                 Ok((row.take()?, row.take()?))
             })?;
-            Ok(OutboxPoll { due, sending: sending.into_iter().collect() })
+            Ok(OutboxPoll { due, digests: held::due(tx)?, sending: sending.into_iter().collect() })
         })
     }
 
@@ -123,7 +127,13 @@ impl Store {
                        FROM messages WHERE sent_at IS NULL AND {of_source}"
             );
             let mut row = tx.one(&sql, &values![source])?;
-            Ok(Backlog { pending: row.take()?, failed: row.take()?, oldest_pending_at: row.take()? })
+            let mut backlog = Backlog { pending: row.take()?, failed: row.take()?, oldest_pending_at: row.take()? };
+            let sql =
+                format!("SELECT count(DISTINCT digest), min(due_at) FROM held_news WHERE {of_source} AND due_at <= $2");
+            let mut row = tx.one(&sql, &values![source, tx.now])?;
+            backlog.pending += row.take::<u64>()?;
+            backlog.oldest_pending_at = backlog.oldest_pending_at.into_iter().chain(row.take::<Option<_>>()?).min();
+            Ok(backlog)
         })
     }
 
@@ -159,15 +169,30 @@ impl Store {
         })
     }
 
+    /// The Atom document with the latest messages to a feed, or `None` if the route is no feed.
+    pub fn feed(&mut self, route: &Route) -> Result<Option<String>> {
+        let Channel::Atom(file) = &route.medium else { return Ok(None) };
+        self.read(|tx| {
+            // Those that have yet to be written are all there, however many, or a reader might never see them.
+            let sql = "SELECT content FROM messages WHERE lane = $1 AND (sent_at IS NULL
+                           OR id IN (SELECT id FROM messages WHERE lane = $1 ORDER BY id DESC LIMIT $2)) ORDER BY id DESC";
+            let messages = tx.rows(sql, &values![lane("", route), MESSAGES_IN_A_FEED], Row::json)?;
+            Ok(Some(atom_feed(file, &messages, tx.now)))
+        })
+    }
+
     /// Moves the source's unsent messages to its current routes, so that fixing a route also fixes them.
     pub fn reroute(&mut self, name: &str, source: &Source) -> Result<()> {
         self.write(|tx| {
             let old = lookup::load_latest(tx, name, source.job_kind())?;
             let old = old.as_ref().map_or(&[][..], |job| &job.source.notify);
-            let sql = "SELECT DISTINCT route FROM messages WHERE source = $1 AND sent_at IS NULL";
+            let sql = "SELECT route FROM messages WHERE source = $1 AND sent_at IS NULL
+                       UNION SELECT route FROM held_news WHERE source = $1";
             for stored in tx.rows(sql, &values![name], Row::take::<String>)? {
                 let route: Route = parse_settings(&stored)?;
                 let Some(next) = route.successor(old, &source.notify).filter(|&next| *next != route) else { continue };
+                let sql = "UPDATE held_news SET route = $3 WHERE source = $1 AND route = $2";
+                tx.execute(sql, &values![name, stored.as_str(), serde_json::to_string(next)?])?;
                 let sql = "UPDATE messages SET route = $3, lane = $4, destination = $5
                            WHERE source = $1 AND sent_at IS NULL AND route = $2";
                 tx.execute(

@@ -4,6 +4,7 @@
 //! and records the outcome, all through `ops::delivery`. Messages from one source to one destination share a *lane*,
 //! in which only one is sent at a time.
 
+pub mod held;
 pub mod messages;
 pub mod post;
 pub mod undelivered;

@@ -8,11 +8,12 @@ use crate::model::WorkerId;
 use crate::model::cycle::Notice;
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
-use crate::source::{Route, Source};
+use crate::source::{Channel, Route, Source};
 use crate::store::db::{DbError, Result, Tx, values};
 
-/// The key that all messages from one source to one destination share.
+/// The key that all messages from one source to one destination share. A feed has one for all its sources.
 pub fn lane(source: &str, route: &Route) -> Fingerprint {
+    let source = if matches!(route.medium, Channel::Atom(_)) { "" } else { source };
     Fingerprint::of(serde_json::json!([source, route.medium]).to_string().as_bytes())
 }
 
@@ -21,6 +22,7 @@ pub fn take_over(tx: &mut Tx<'_>, from: &str, to: &str, source: &Source) -> Resu
     let sql = "UPDATE messages SET source = $2, lane = $4, next_attempt_at = CASE WHEN status = 'pending' THEN CAST($5 AS bigint) END
                WHERE source = $1 AND sent_at IS NULL AND lane = $3";
     let now = tx.now;
+    tx.execute("UPDATE held_news SET source = $2 WHERE source = $1", &values![from, to])?;
     tx.each(sql, source.routes().map(|route| values![from, to, lane(from, route), lane(to, route), now])).map(drop)
 }
 

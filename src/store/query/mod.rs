@@ -4,6 +4,7 @@
 //! snapshot for long.
 
 pub mod activity;
+pub mod items;
 pub mod job_progress;
 pub mod jobs;
 pub mod monitors;

@@ -67,6 +67,12 @@ impl Store {
         })
     }
 
+    /// The name and the source file of each monitor that is on a schedule.
+    pub fn monitor_files(&mut self) -> Result<Vec<(String, String)>> {
+        let sql = "SELECT source, file FROM monitors WHERE file IS NOT NULL AND due_at IS NOT NULL";
+        self.read(|tx| tx.rows(sql, &[], |row| Ok((row.take()?, row.take()?))))
+    }
+
     pub fn due_monitors(&mut self) -> Result<Vec<String>> {
         self.read(|tx| tx.rows("SELECT source FROM monitors WHERE due_at <= $1", &values![tx.now], Row::take))
     }

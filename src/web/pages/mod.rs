@@ -1,6 +1,7 @@
 //! The dashboard's pages. Each handler reads what its template needs from the store, as one JSON object, and
 //! `view::show` renders that. Pages change nothing in the store: their forms post to the API.
 
+mod item;
 mod job;
 mod monitor;
 mod view;
@@ -36,6 +37,9 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/jobs/{id}/records", get(job::records))
         .route("/jobs/{id}/report", get(job::report))
         .route("/monitors/{name}", get(monitor::monitor))
+        .route("/monitors/{name}/items", get(item::items))
+        .route("/monitors/{name}/items/{id}", get(item::item))
+        .route("/monitors/{name}/feeds/{file}", get(item::feed))
         .route("/outbox", get(outbox))
         .route("/sign-in", get(ask_for_token).post(sign_in))
 }

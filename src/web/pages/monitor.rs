@@ -3,6 +3,7 @@
 use axum::extract::{Path, State};
 use serde_json::json;
 
+use super::item::feed_name;
 use super::view::{Page, SEARCH_TIME, Viewer, show};
 use crate::model::units::counted;
 use crate::store::{PageRequest, PastCycle};
@@ -50,6 +51,7 @@ pub async fn monitor(State(app): Shared, viewer: Viewer, Path(name): Path<String
         }
         Ok(json!({
             "next_step": next_step,
+            "feeds": latest.iter().flat_map(|job| job.settings.routes().filter_map(feed_name)).collect::<Vec<_>>(),
             "items": Chart::new(cycles.iter().rev().map(point).collect(), span, |top| format!("{top:.0}")),
             "open": latest.filter(|job| !job.status.is_over()),
             UNMASKED: { "changes": changes },

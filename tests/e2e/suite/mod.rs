@@ -14,6 +14,7 @@ mod hosts;
 mod links;
 mod lists;
 mod omissions;
+mod prices;
 mod queue;
 mod recovery;
 mod redirects;

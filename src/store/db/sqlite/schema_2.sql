@@ -176,3 +176,19 @@ CREATE TABLE logins (
 ALTER TABLE cookie_files ADD COLUMN is_new INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE evidence ADD COLUMN screenshot BLOB; -- PNG
+
+ALTER TABLE changes ADD COLUMN item_id INTEGER;
+CREATE INDEX changes_by_item ON changes (item_id, id) WHERE item_id IS NOT NULL;
+-- The last event before those that `watch --once -o` has yet to write.
+ALTER TABLE monitors ADD COLUMN exported_change INTEGER;
+
+-- The news that waits for a destination's `digest`.
+CREATE TABLE held_news (
+    id INTEGER PRIMARY KEY,
+    source TEXT NOT NULL,
+    digest BLOB NOT NULL, -- a hash of the destination and its schedule
+    due_at INTEGER NOT NULL,
+    route TEXT NOT NULL, -- JSON
+    news TEXT NOT NULL -- JSON
+) STRICT;
+CREATE INDEX held_news_due ON held_news (due_at);

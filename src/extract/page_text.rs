@@ -1,0 +1,42 @@
+//! The text that a monitor without rules compares.
+
+use foldhash::HashSet;
+
+use super::select::{TreeCache, check_xpath_limit, elements, parse_page};
+use crate::model::failure::{Failure, Reason};
+use crate::parse::bounded::Limits;
+use crate::parse::readable;
+use crate::source::Watch;
+
+/// The text of an HTML page, as `select` and `ignore` narrow it.
+pub fn page_text(html: &str, watch: &Watch, limits: Limits) -> Result<String, Failure> {
+    let mut page = parse_page(html, watch.select.iter().chain(&watch.ignore), limits)?;
+    for selector in &watch.ignore {
+        let ignored: Vec<_> = elements(page.root(), selector, &TreeCache::default()).map(|it| it.id).collect();
+        for element in ignored {
+            page.detach(element);
+        }
+    }
+    let cache = TreeCache::default();
+    let mut chosen = HashSet::default();
+    for selector in &watch.select {
+        let found: Vec<_> = elements(page.root(), selector, &cache).map(|it| it.id).collect();
+        check_xpath_limit(page.root())?;
+        if found.is_empty() {
+            return Err(Failure::new(Reason::CheckFailed, format!("nothing matches `select` {selector}")));
+        }
+        chosen.extend(found);
+    }
+    check_xpath_limit(page.root())?;
+    // An element inside another that is chosen is read with that.
+    let mut outermost = Vec::new();
+    let mut pending = vec![page.root()];
+    while let Some(node) = pending.pop() {
+        if chosen.is_empty() || chosen.contains(&node.id) {
+            outermost.push(node);
+        } else {
+            pending.extend(node.children_reversed());
+        }
+    }
+    Ok(readable::of_elements(page.root(), &outermost))
+}
