@@ -10,15 +10,15 @@ const MARKUP_PER_LINE: usize = 100;
 pub struct Teams;
 
 impl ChatService for Teams {
-    /// Teams takes about 28 kB, counted as UTF-16.
+    /// Teams takes about 28 kB, whether it counts them in UTF-8 or in UTF-16.
     fn max_length(&self) -> usize {
         12_000
     }
 
-    /// A line with a link holds its URL twice, so each line counts double if it could be one.
+    /// The bytes of JSON that a text becomes. A link is in it twice.
     fn length(&self, text: &str) -> usize {
         let links: usize = text.lines().filter(|line| is_link(line)).map(str::len).sum();
-        json!(text).to_string().encode_utf16().count() - 2 + links + MARKUP_PER_LINE * text.matches('\n').count()
+        json!(text).to_string().len() - 2 + links + MARKUP_PER_LINE * text.matches('\n').count()
     }
 
     /// A `TextRun` has no Markdown, unlike a `TextBlock`. It does expand `{{DATE(…)}}`.

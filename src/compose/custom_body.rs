@@ -65,8 +65,8 @@ fn fill(template: &str, variables: &Value) -> Result<String, String> {
             filled.push_str(piece);
         } else if is_in_a_string {
             let quoted = json!(as_text(piece)).to_string();
-            // A `$` at its end could make a variable with what follows.
-            filled.push_str(&quoted[1..quoted.len() - 1].replace('$', r"\u0024"));
+            // Either could make a variable with what stands beside it.
+            filled.push_str(&quoted[1..quoted.len() - 1].replace('$', r"\u0024").replace('{', r"\u007b"));
         } else {
             filled.push_str(&without_variables(piece));
         }
@@ -109,5 +109,6 @@ fn values_are_escaped_for_where_they_stand_and_name_no_variable() {
         assert_eq!(serde_json::from_str::<Value>(&filled).unwrap(), expected);
     }
     assert_eq!(fill(r#"{"chat": ${CHAT}}"#, &variables).unwrap(), r#"{"chat": ${CHAT}}"#);
+    assert!(!fill(r#"["${{ a }}"]"#, &json!({ "a": "{HOME}" })).unwrap().contains("${"));
     assert!(fill("text={{ a }}", &variables).unwrap_err().contains("does not give JSON"));
 }

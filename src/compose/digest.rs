@@ -105,6 +105,7 @@ impl<'a> Digest<'a> {
             if let Some(schedule) = &destination.notify.digest
                 && (!items.is_empty() || !notes.is_empty())
             {
+                notes.extend(destination.undelivered.take().map(|failed| notice::describe_undelivered(&failed)));
                 let changes = items.drain(..).map(|item| item.change.clone()).collect();
                 let templates = destination.notify.templates.clone();
                 self.held.push((

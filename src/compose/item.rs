@@ -178,7 +178,8 @@ pub fn noise_tip<'c>(changes: impl IntoIterator<Item = &'c Change>, source: &Sou
     let known = source.watch.iter().flat_map(|watch| watch.ignore_text.iter().map(ToString::to_string));
     let quoted: Vec<_> = known.chain(noise).map(|pattern| format!("'{}'", pattern.replace('\'', r"\x27"))).collect();
     Some(format!(
-        "Some text changes in every check. To hear no more of it, put `ignore_text = [{}]` in [watch].",
+        "Some text changes in every check. To hear no more of it, put `ignore_text = [{}]` in [watch], or give a URL's \
+         watch --ignore-text.",
         quoted.join(", ")
     ))
 }

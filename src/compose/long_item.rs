@@ -77,8 +77,12 @@ fn with_pieces<'a>(frame: &DigestItem<'a>, pieces: &[Piece], whole: &DigestItem<
         let join = |run: &[Piece]| Span { kind: run[0].span.kind, text: run.iter().map(|it| &*it.span.text).collect() };
         part.changes[block[0].change].blocks.push(runs.map(join).collect::<Vec<_>>().into());
     }
-    let mut are_short = whole.changes.iter().map(|change| change.blocks.is_empty());
-    part.changes.retain(|change| are_short.next() == Some(true) && !frame.is_continued || !change.blocks.is_empty());
+    for (change, original) in std::mem::take(&mut part.changes).into_iter().zip(&whole.changes) {
+        let is_shown = if original.blocks.is_empty() { !frame.is_continued } else { !change.blocks.is_empty() };
+        if is_shown {
+            part.changes.push(change);
+        }
+    }
     part
 }
 

@@ -9,12 +9,14 @@ use super::coverage::{Absence, PageId};
 use super::fields::BrokenFields;
 use super::found::FoundItem;
 use super::item::Item;
+use super::problems::{Problem, Urgency};
 use super::survey::CycleSurvey;
 use super::text::loss_of_text;
 use crate::model::diff::{Change, Event, Stamp};
+use crate::model::text::clip;
 use crate::model::units::counted;
 use crate::model::url::Fingerprint;
-use crate::model::verdict::Finding;
+use crate::model::verdict::{Finding, FindingCode};
 use crate::source::{Notify, Rule, Source, Trigger};
 
 /// The most pages that an item remembers being listed on.
@@ -87,6 +89,7 @@ impl<'a> Comparison<'a> {
         {
             change.event = event_of_return(change, source);
         }
+        self.check_bounds(&item, best.page);
         let crossed = item.track_bounds(&self.triggers);
         if let Some(told) = item.told.as_ref().filter(|_| !crossed.is_empty()) {
             change.get_or_insert_with(|| told.to_change(Event::PastBound, false)).crossed = crossed;
@@ -95,6 +98,19 @@ impl<'a> Comparison<'a> {
             self.survey.coverage.read_again_past(best);
         }
         (item, change)
+    }
+
+    /// Reports a cell that should give an item's bound, and cannot.
+    fn check_bounds(&mut self, item: &Item, page: PageId) {
+        let Some(told) = &item.told else { return };
+        let Some(name) = self.triggers.iter().find_map(|trigger| trigger.unreadable_bound(&told.listed)) else {
+            return;
+        };
+        let cell = &told.listed[name];
+        let text =
+            format!("The `{name}` of {} is {cell}, which is no number, so it sets no bound.", clip(&told.page, 300));
+        let problem = Problem::general(&json!(["bound", page, cell]), FindingCode::BadListLines, text, true);
+        self.survey.problems.extend([Problem { page: Some(page), urgency: Urgency::OnlyOnce, ..problem }]);
     }
 
     /// Updates an item that the cycle did not find, and gives its event.

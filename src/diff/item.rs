@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::coverage::{Absence, PageId};
 use super::text;
 use super::version::Version;
-use crate::model::diff::{Change, Difference, Event, Stamp};
+use crate::model::diff::{Change, Difference, Event, Move, Stamp};
 use crate::source::{Source, Trigger, as_number};
 
 /// For how many cycles a new item waits for a failing detail page. It is then announced without it.
@@ -26,6 +26,9 @@ pub struct Item {
     /// The lowest that each number has been, if that is below what it is now.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub lows: BTreeMap<String, Value>,
+    /// What each number that is missing now was before.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub last_numbers: BTreeMap<String, Value>,
     /// The stamps of the conditions whose bounds it is past.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub past_bounds: Vec<Stamp>,
@@ -75,10 +78,11 @@ impl Item {
                 return None;
             }
         }
-        let mut differences = self.told.as_ref().map(|old| version.differences(old, &source.kept, follows_edit));
-        if let Some(differences) = &mut differences {
-            differences.retain(|difference| text::is_news(difference, &version, source));
-        }
+        let differences = self.told.as_ref().map(|old| {
+            let mut differences = version.differences(old, &source.kept, follows_edit);
+            differences.retain(|difference| text::is_news(difference, [old, &version], source));
+            differences
+        });
         let event = match &differences {
             None => Some(Event::New),
             Some(_) if was == Presence::Removed => Some(Event::Returned),
@@ -86,27 +90,31 @@ impl Item {
         };
         let differences = differences.unwrap_or_default();
         let noise = text::track_noise(&mut self.streaks, &differences, source);
-        let new_lows = self.track_lows(&differences);
-        let change =
-            event.map(|event| Change { differences, noise, new_lows, ..version.to_change(event, follows_edit) });
+        let moves = self.track_numbers(&differences);
+        let change = event.map(|event| Change { differences, noise, moves, ..version.to_change(event, follows_edit) });
         self.told = Some(version);
         self.held = None;
         change
     }
 
-    /// Updates the lowest value of each number that has changed, and gives the fields that have a new one.
-    fn track_lows(&mut self, differences: &[Difference]) -> Vec<String> {
-        let mut new_lows = Vec::new();
+    /// Gives the move of each number that has changed, from the last value that it had.
+    fn track_numbers(&mut self, differences: &[Difference]) -> Vec<Move> {
+        let mut moves = Vec::new();
         for Difference { field, old, new } in differences {
-            let low = self.lows.remove(field).unwrap_or_else(|| old.clone());
-            let Some(lowest) = as_number(&low) else { continue };
-            if as_number(new).is_some_and(|new| new < lowest) {
-                new_lows.push(field.clone());
-            } else {
+            let last = self.last_numbers.remove(field).unwrap_or_else(|| old.clone());
+            let Some(from) = as_number(&last) else { continue };
+            let Some(to) = as_number(new) else {
+                self.last_numbers.insert(field.clone(), last);
+                continue;
+            };
+            let low = self.lows.remove(field).unwrap_or(last);
+            let is_lowest = as_number(&low).is_none_or(|low| to < low);
+            if !is_lowest {
                 self.lows.insert(field.clone(), low);
             }
+            moves.push(Move { field: field.clone(), from, to, is_lowest });
         }
-        new_lows
+        moves
     }
 
     /// Updates the bounds that it is past, and gives the stamps of those that it has just crossed.

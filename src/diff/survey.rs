@@ -131,7 +131,9 @@ impl<'a> CycleSurvey<'a> {
         let label = page.seed.as_ref().filter(|_| position.number == 0).map(|seed| seed.label.as_str());
         self.problems.extend(Problem::of_page(request, position.page, label, self.source));
         let is_missing = request.reason == Some(Reason::NotFound) && position.number == 0;
-        if is_missing && matches!(request.kind, RequestKind::Listed | RequestKind::Linked) {
+        let is_narrowed = self.source.watch.as_ref().is_some_and(|watch| !watch.select.is_empty());
+        let lacks_its_part = is_narrowed && request.reason == Some(Reason::CheckFailed);
+        if lacks_its_part || is_missing && matches!(request.kind, RequestKind::Listed | RequestKind::Linked) {
             // If the page appears later, its items are new rather than part of the baseline.
             self.coverage.note_missing(position.page);
         }

@@ -26,18 +26,16 @@ const MAX_NOISY_BLOCKS: usize = 20;
 const MAX_PATTERN_BYTES: usize = 60;
 const CONTEXT_WORDS: usize = 2;
 
+static PRICE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\p{Sc}|\b(USD|EUR|GBP|CHF|kr|zł)\b").unwrap());
 static DIGITS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9]+").unwrap());
 
-/// Whether a difference that has led to this version is worth telling.
-pub fn is_news(Difference { field, old, new }: &Difference, version: &Version, source: &Source) -> bool {
+/// Whether a difference between two versions is worth telling.
+pub fn is_news(Difference { field, old, new }: &Difference, [before, after]: [&Version; 2], source: &Source) -> bool {
     if let Some(text_field) = source.text_field() {
-        let is_narrowed = source.watch.as_ref().is_some_and(|watch| !watch.select.is_empty());
         // A baseline from a release that did not keep the text has nothing to compare it with.
-        let is_first_text = field == text_field && old.is_null();
-        if is_first_text
-            || field == "length" && version.listed.contains_key(text_field)
-            || field == "title" && is_narrowed
-        {
+        let is_first_text = field == text_field && !before.listed.contains_key(text_field);
+        let has_text = after.listed.get(text_field).is_some_and(Value::is_string);
+        if is_first_text || field == "length" && has_text || field == "title" && is_narrowed(source) {
             return false;
         }
     }
@@ -47,12 +45,18 @@ pub fn is_news(Difference { field, old, new }: &Difference, version: &Version, s
     }
 }
 
+fn is_narrowed(source: &Source) -> bool {
+    source.watch.as_ref().is_some_and(|watch| !watch.select.is_empty())
+}
+
 /// The problem of a page whose text has shrunk by more than `max_drop`.
 pub fn loss_of_text(old: &Version, new: &Version, page: PageId, is_excused: bool, source: &Source) -> Option<Problem> {
     let field = source.text_field()?;
     let [before, now] = [old, new].map(|version| version.listed.get(field).and_then(Value::as_str).unwrap_or(""));
     let [chars_before, chars_now] = [before, now].map(|text| text.chars().count() as u64);
-    if chars_before < MIN_CHARS_TO_DROP || !has_dropped(chars_before, chars_now, source.verify.max_drop) {
+    let has_gone_blank = chars_before > 0 && chars_now == 0 && !is_narrowed(source);
+    let has_shrunk = chars_before >= MIN_CHARS_TO_DROP && has_dropped(chars_before, chars_now, source.verify.max_drop);
+    if !has_gone_blank && !has_shrunk {
         return None;
     }
     let text = format!(
@@ -75,8 +79,7 @@ pub fn track_noise(streaks: &mut BTreeMap<Stamp, u32>, differences: &[Difference
         let (Some(old), Some(new)) = (old.as_str(), new.as_str()) else { continue };
         let old = source.without_noise(old);
         let new = source.without_noise(new);
-        for pattern in changed_blocks(&old, &new).into_iter().filter_map(pattern_for).take(MAX_NOISY_BLOCKS) {
-            let stamp = Stamp::of(&json!(pattern));
+        for (stamp, pattern) in changed_blocks(&old, &new).into_iter().filter_map(pattern_for).take(MAX_NOISY_BLOCKS) {
             let streak = earlier.get(&stamp).map_or(1, |streak| streak.saturating_add(1));
             if streaks.insert(stamp, streak).is_none() && streak >= NOISY_AFTER {
                 noise.push(pattern);
@@ -86,8 +89,13 @@ pub fn track_noise(streaks: &mut BTreeMap<Stamp, u32>, differences: &[Difference
     noise
 }
 
-/// A regex that matches what has changed in a block, and little else. There is none if no word has stayed.
-fn pattern_for(ChangedBlock { old, new }: ChangedBlock<'_>) -> Option<String> {
+/// A regex that matches what has changed in a block and little else, with a stamp of the words around the change.
+///
+/// There is none if no word has stayed, since it would match too much. Nor is there one for a price, which is news.
+fn pattern_for(ChangedBlock { old, new }: ChangedBlock<'_>) -> Option<(Stamp, String)> {
+    if PRICE.is_match(new) {
+        return None;
+    }
     let with_any_digits = |text: &str| DIGITS.replace_all(&regex::escape(text), r"\d+").replace('\'', r"\x27");
     let old: Vec<_> = old.split(' ').map(with_any_digits).zip(old.split(' ')).collect();
     let new: Vec<_> = new.split(' ').map(with_any_digits).zip(new.split(' ')).collect();
@@ -99,20 +107,17 @@ fn pattern_for(ChangedBlock { old, new }: ChangedBlock<'_>) -> Option<String> {
     let end = &new[new.len() - same_end..][..same_end.min(CONTEXT_WORDS)];
     let middle = join(&new[same_start..new.len() - same_end]);
 
-    let only_digits_differ = join(&old) == join(&new);
-    if only_digits_differ && (join(&new).len() <= MAX_PATTERN_BYTES || same_start + same_end == 0) {
-        return Some(format!("{}{}{}", anchor(&new, "^"), join(&new), anchor(&new, "$")));
-    }
-    if same_start + same_end == 0 {
+    let around = [join(start), join(end)];
+    if !start.iter().chain(end).any(|(_, word)| word.contains(char::is_alphabetic)) {
         return None;
     }
-    let parts = [join(start), if only_digits_differ { middle } else { ".*".into() }, join(end)];
-    Some(parts.join(" ").trim().into())
-}
-
-/// The anchor that a block without letters needs, or its regex would match numbers everywhere.
-fn anchor(words: &[(String, &str)], anchor: &'static str) -> &'static str {
-    if words.iter().any(|(_, word)| word.contains(char::is_alphabetic)) { "" } else { anchor }
+    let stamp = Stamp::of(&json!(around));
+    let only_digits_differ = join(&old) == join(&new);
+    if only_digits_differ && join(&new).len() <= MAX_PATTERN_BYTES {
+        return Some((stamp, join(&new)));
+    }
+    let middle = if only_digits_differ { middle.as_str() } else { ".*" };
+    Some((stamp, [&around[0], middle, &around[1]].join(" ").trim().into()))
 }
 
 #[test]
@@ -120,7 +125,8 @@ fn the_suggested_regex_silences_the_change_and_spares_other_text() {
     let long = "We have been selling fine lamps and shades for many years";
     for (old, new, expected) in [
         ("Viewed 9 times", "Viewed 10 times", Some(r"Viewed \d+ times")),
-        ("10:15", "10:16", Some(r"^\d+:\d+$")),
+        ("10:15", "10:16", None),
+        ("Price: $40", "Price: $41", None),
         ("Today's tip: rest", "Today's tip: drink water", Some(r"Today\x27s tip: .*")),
         (
             &format!("{long} to 7 happy buyers here"),
@@ -130,7 +136,7 @@ fn the_suggested_regex_silences_the_change_and_spares_other_text() {
         ("apples", "pears", None),
         ("", "a new block", None),
     ] {
-        let pattern = pattern_for(ChangedBlock { old, new });
+        let pattern = pattern_for(ChangedBlock { old, new }).map(|(_, pattern)| pattern);
         assert_eq!(pattern.as_deref(), expected);
         if let Some(regex) = pattern.map(|pattern| Regex::new(&pattern).unwrap()) {
             assert_eq!(regex.replace(old, ""), regex.replace(new, ""));

@@ -23,7 +23,10 @@ pub fn page_text(html: &str, watch: &Watch, limits: Limits) -> Result<String, Fa
         let found: Vec<_> = elements(page.root(), selector, &cache).map(|it| it.id).collect();
         check_xpath_limit(page.root())?;
         if found.is_empty() {
-            return Err(Failure::new(Reason::CheckFailed, format!("nothing matches `select` {selector}")));
+            return Err(Failure::new(
+                Reason::CheckFailed,
+                format!("nothing matches `select` {selector}; if that comes and goes, select an element around it"),
+            ));
         }
         chosen.extend(found);
     }

@@ -18,8 +18,8 @@ pub struct Summary<'a> {
     pub content_type: Option<String>,
     /// The body's size after decompression. It is `None` if the body was not downloaded and had no stated length.
     pub length: Option<u64>,
-    /// For a monitor, the name of the field for the page's text, and that text.
-    pub text: Option<(&'a str, &'a str)>,
+    /// For a monitor, the name of the field for the page's text, and that text if it has any.
+    pub text: Option<(&'a str, Option<&'a str>)>,
 }
 
 impl Summary<'_> {

@@ -70,7 +70,7 @@ pub enum Event {
 }
 
 /// One event about one item, with the item's fields.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub event: Event,
     pub page: String,
@@ -87,9 +87,18 @@ pub struct Change {
     /// The stamps of the conditions whose bounds it has just crossed.
     #[serde(skip)]
     pub crossed: Vec<Stamp>,
-    /// The fields that are lower than they have ever been.
     #[serde(skip)]
-    pub new_lows: Vec<String>,
+    pub moves: Vec<Move>,
+}
+
+/// A number's change from its last value, which may be from before some cycles in which it was missing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Move {
+    pub field: String,
+    pub from: f64,
+    pub to: f64,
+    /// Whether it is lower than it has ever been.
+    pub is_lowest: bool,
 }
 
 /// One field's old and new value.
@@ -112,7 +121,7 @@ impl Change {
             lacks_detail: false,
             noise: Vec::new(),
             crossed: Vec::new(),
-            new_lows: Vec::new(),
+            moves: Vec::new(),
         }
     }
 

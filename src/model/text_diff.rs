@@ -75,8 +75,11 @@ fn diff(
 /// Pairs each of a run of old blocks with the new one that it has become, if any.
 fn pair_up<'a>(old: &[&'a str], mut new: &[&'a str], blocks: &mut Vec<ChangedBlock<'a>>) {
     let added = |new: &&'a str| ChangedBlock { old: "", new };
+    let new_words: Vec<_> = new.iter().map(|block| words(block)).collect();
     for (index, &block) in old.iter().enumerate() {
-        let similar = new.iter().take(SEARCH_DISTANCE).position(|other| are_similar(block, other));
+        let own = words(block);
+        let candidates = &new_words[new_words.len() - new.len()..];
+        let similar = candidates.iter().take(SEARCH_DISTANCE).position(|other| are_similar(&own, other));
         let in_its_place = (old.len() - index == new.len()).then_some(0);
         let Some(at) = similar.or(in_its_place) else {
             blocks.push(ChangedBlock { old: block, new: "" });
@@ -90,11 +93,12 @@ fn pair_up<'a>(old: &[&'a str], mut new: &[&'a str], blocks: &mut Vec<ChangedBlo
 }
 
 /// Whether at least half of the words of the shorter block are in the other.
-fn are_similar(old: &str, new: &str) -> bool {
-    let words = |text| tokens(text).into_iter().filter(|token| *token != " ").collect::<HashSet<_>>();
-    let old = words(old);
-    let new = words(new);
-    2 * old.intersection(&new).count() >= old.len().min(new.len()).max(1)
+fn are_similar(old: &HashSet<&str>, new: &HashSet<&str>) -> bool {
+    2 * old.intersection(new).count() >= old.len().min(new.len()).max(1)
+}
+
+fn words(block: &str) -> HashSet<&str> {
+    tokens(block).into_iter().filter(|token| *token != " ").collect()
 }
 
 /// Splits text into words and spaces. In a script without spaces, each character is a word.

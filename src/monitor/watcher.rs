@@ -92,6 +92,8 @@ pub struct Watcher<'a> {
     watched: Vec<MonitorState<'a>>,
     folders: Vec<Folder<'a>>,
     scanned_at: Instant,
+    /// The sources in this process's role.
+    promised: BTreeSet<String>,
     sender: Sender,
     pauses_checked_at: Instant,
     orders: tokio::sync::mpsc::UnboundedSender<Order>,
@@ -142,6 +144,7 @@ impl<'a> Watcher<'a> {
             watched: Vec::new(),
             folders,
             scanned_at: now,
+            promised: monitors.iter().map(|monitor| monitor.definition.name.clone()).collect(),
             sender,
             pauses_checked_at: now,
             orders,
@@ -242,7 +245,7 @@ impl<'a> Watcher<'a> {
     fn report_broken_files(&mut self, age: Duration) -> store::Result<()> {
         for folder in &mut self.folders {
             folder.report_broken(age, |path, error| {
-                error!("{error}");
+                error!("{}", in_one_line(error));
                 if let Some((name, routes)) = broken_file::announce(&mut self.store, path, error)? {
                     self.sender.set_routes(&name, routes);
                 }
@@ -254,9 +257,12 @@ impl<'a> Watcher<'a> {
 
     /// Takes up the files that have been added to the folders, edited or removed.
     fn scan_folders(&mut self) -> store::Result<()> {
-        let before: BTreeSet<_> = self.watched.iter().map(|watched| watched.monitor.name.clone()).collect();
-        let mut names = before.clone();
-        for scan in self.folders.iter_mut().map(|folder| folder.scan(&mut names)).collect::<Vec<_>>() {
+        let mut names: BTreeSet<_> = self.watched.iter().map(|watched| watched.monitor.name.clone()).collect();
+        // A file that has been renamed needs the name that its old self has until its cycle ends.
+        let is_name_taken = self.watched.iter().any(|it| it.is_removed && it.starts_at.elapsed() < SLOW_CYCLE);
+        for scan in
+            self.folders.iter_mut().filter(|_| !is_name_taken).map(|folder| folder.scan(&mut names)).collect::<Vec<_>>()
+        {
             for watched in &mut self.watched {
                 watched.is_removed |=
                     watched.file.as_ref().is_some_and(|file| scan.removed.iter().any(|it| it == file.path()));
@@ -280,9 +286,10 @@ impl<'a> Watcher<'a> {
                 *until = Instant::now();
             }
         }
-        if names != before {
+        if names != self.promised {
             // If the engine has ended, the loop is about to say why.
             let _ = self.orders.send(Order::SetRole(Role::watch(&names, false)));
+            self.promised = names;
         }
         self.prepare_added()?;
         self.report_broken_files(SCAN_INTERVAL / 2)
@@ -368,14 +375,19 @@ impl<'a> Watcher<'a> {
                 self.store.reroute(&edited.name, &edited.source)?;
                 self.sender.set_routes(&edited.name, edited.source.routes().cloned().collect());
                 info!("{}: its source file has been edited, and is used from now on", edited.name);
+                // The stored time of the next cycle is by the old schedule.
                 start.is_forced |= edited.source.schedule.cadence != monitor.source.schedule.cadence;
                 *monitor = edited;
             }
             Err(error) if is_due => {
-                warn!("{}: going on with the last good version of its source file: {error}", monitor.name);
+                warn!(
+                    "{}: going on with the last good version of its source file: {}",
+                    monitor.name,
+                    in_one_line(&error)
+                );
                 self.store.announce_broken_source(file.key(), &error, true)?;
             }
-            Err(error) => warn!("{}: its source file has an error: {error}", monitor.name),
+            Err(error) => warn!("{}: its source file has an error: {}", monitor.name, in_one_line(&error)),
         }
         Ok(())
     }
@@ -454,4 +466,9 @@ fn retire(store: &mut Store, name: &str) -> store::Result<()> {
     store.retire(name)?;
     info!("{name} is retired, since its source file has gone; its baseline is kept");
     Ok(())
+}
+
+/// A source file's error with its place, and without the quoted line.
+fn in_one_line(error: &str) -> String {
+    error.lines().take(2).map(str::trim).collect::<Vec<_>>().join(" ")
 }

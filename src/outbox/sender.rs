@@ -14,10 +14,12 @@ use super::transport::Transport;
 use crate::model::message::{DeliveryError, ErrorScope};
 use crate::model::units::roughly;
 use crate::model::{MessageId, WorkerId};
-use crate::source::Route;
+use crate::source::{Channel, Route};
 use crate::store::{DueDigest, DueMessage, Result, Store};
 
 const MAX_IN_FLIGHT: usize = 16;
+/// Chat services allow few requests at once, whichever sources they are from.
+const MAX_TO_ONE_CHAT: usize = 2;
 /// How long a stop waits for messages that are on their way.
 const STOP_GRACE: Duration = Duration::from_secs(2);
 
@@ -108,7 +110,10 @@ impl Sender {
         self.busy_sources = claimed.chain(own).filter(|source| self.serves(source)).collect();
         self.unsendable.retain(|&id| pickup.due.iter().any(|due_message| due_message.id == id));
         for due_message in pickup.due {
-            if self.serves(&due_message.source) && !self.unsendable.contains(&due_message.id) {
+            let DueMessage { source, route, .. } = &due_message;
+            let is_for_a_shared_feed =
+                matches!(route.medium, Channel::Atom(_)) && self.sender_of(source, route).is_some();
+            if (self.serves(source) || is_for_a_shared_feed) && !self.unsendable.contains(&due_message.id) {
                 self.start_attempt(store, due_message)?;
             }
         }
@@ -142,24 +147,28 @@ impl Sender {
 
     /// Turns the due news for this process's destinations into messages. Returns whether there was any.
     fn release_digests(&self, store: &mut Store, digests: &[DueDigest]) -> Result<bool> {
-        let mut released = BTreeSet::new();
+        let mut released: Vec<&DueDigest> = Vec::new();
         for digest in digests {
-            // The news of a source that is no longer watched goes with that of another.
-            let mut sources = self.sources.iter().flatten();
-            let has_the_route =
-                |(_, routes): &(_, &Vec<Route>)| routes.iter().any(|it| it.medium == digest.route.medium);
-            let owner = if self.serves(&digest.source) {
-                Some(&digest.source)
-            } else {
-                sources.find(has_the_route).map(|(name, _)| name)
-            };
-            if let Some(owner) = owner
-                && released.insert(digest.key)
+            let is_the_same =
+                |other: &&DueDigest| other.schedule == digest.schedule && other.route.medium == digest.route.medium;
+            if !released.iter().any(is_the_same)
+                && let Some(owner) = self.sender_of(&digest.source, &digest.route)
             {
                 store.release_digest(digest, owner)?;
+                released.push(digest);
             }
         }
         Ok(!released.is_empty())
+    }
+
+    /// The source itself if this process serves it, or else another that has the same destination. So what sources
+    /// share does not wait for one that is no longer watched.
+    fn sender_of<'a>(&'a self, source: &'a str, route: &Route) -> Option<&'a str> {
+        if self.serves(source) {
+            return Some(source);
+        }
+        let has_it = |(_, routes): &(_, &Vec<Route>)| routes.iter().any(|own| own.medium == route.medium);
+        self.sources.iter().flatten().find(has_it).map(|(name, _)| name.as_str())
     }
 
     fn serves(&self, source: &str) -> bool {
@@ -200,7 +209,10 @@ impl Sender {
             }
         };
         self.busy_sources.insert(due_message.source.clone());
-        if self.in_flight.len() == MAX_IN_FLIGHT {
+        let medium = &due_message.route.medium;
+        let is_a_chat = matches!(medium, Channel::Webhook(hook) if hook.format.chat_service().is_some());
+        let to_the_same = self.in_flight.iter().filter(|other| other.due_message.route.medium == *medium).count();
+        if self.in_flight.len() == MAX_IN_FLIGHT || is_a_chat && to_the_same >= MAX_TO_ONE_CHAT {
             return Ok(());
         }
         let worker = match self.worker {

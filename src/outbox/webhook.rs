@@ -19,7 +19,7 @@ use crate::model::redact::Redactor;
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
 use crate::parse::block_page;
-use crate::source::{Fetch, Route, Webhook, expand, signing_keys, web_address};
+use crate::source::{Fetch, Route, Webhook, expand, expand_in_json, signing_keys, web_address};
 
 /// Enough of a page to tell whether it asks for a login.
 const RESULT_PAGE_BYTES: u64 = 256 << 10;
@@ -73,7 +73,8 @@ impl WebhookClient {
         if let Some(service) = self.service {
             service.prepare(&mut post, id);
         } else if self.has_own_body {
-            post.body = expand(body).map_err(|error| DeliveryError::new(ErrorScope::Message, error.to_string()))?;
+            post.body =
+                expand_in_json(body).map_err(|error| DeliveryError::new(ErrorScope::Message, error.to_string()))?;
         }
         let ChatRequest { method, url, body } = post;
         let now = (Timestamp::from(SystemTime::now()).0 / 1000).to_string();

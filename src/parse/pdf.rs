@@ -1,9 +1,11 @@
 //! The text of a PDF, in the order in which it is drawn.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use lopdf::content::{Content, Operation};
 use lopdf::{Dictionary, Document, Encoding, LoadOptions, Object};
+use regex::Regex;
 
 use super::bounded::{Limits, too_complex};
 use super::readable::tidy;
@@ -11,6 +13,11 @@ use crate::model::failure::{Failure, Reason};
 
 /// The most bytes that a PDF's content may inflate to, under the default `max_body`.
 const MAX_CONTENT_BYTES: usize = 128 << 20;
+/// The same for one page or form. Each of its operators takes some 50 times its length in memory.
+const MAX_STREAM_BYTES: usize = 8 << 20;
+/// A line that is this long has probably been wrapped.
+const FULL_LINE_CHARS: usize = 50;
+const LIGATURES: [(char, &str); 5] = [('ﬀ', "ff"), ('ﬁ', "fi"), ('ﬂ', "fl"), ('ﬃ', "ffi"), ('ﬄ', "ffl")];
 /// How deep forms may be drawn inside each other.
 const MAX_DEPTH: usize = 8;
 /// The least gap between two glyphs that is a space, in thousandths of the font's size.
@@ -20,7 +27,7 @@ pub fn is_pdf(bytes: &[u8]) -> bool {
     bytes.trim_ascii_start().starts_with(b"%PDF-")
 }
 
-/// Gives a line for each paragraph or row. It is empty if the PDF has only pictures.
+/// Gives a line for each sentence or short row. It is empty if the PDF has only pictures.
 pub fn text(bytes: &[u8], limits: Limits) -> Result<String, Failure> {
     let max_bytes = limits.scale(MAX_CONTENT_BYTES);
     let options = LoadOptions { max_decompressed_size: Some(max_bytes), ..LoadOptions::default() };
@@ -28,14 +35,20 @@ pub fn text(bytes: &[u8], limits: Limits) -> Result<String, Failure> {
     if document.is_encrypted() {
         return Err(Failure::new(Reason::CheckFailed, "the PDF needs a password"));
     }
-    let mut reader = Reader { document: &document, bytes_left: max_bytes, text: String::new() };
+    let mut reader = Reader {
+        document: &document,
+        max_stream_bytes: limits.scale(MAX_STREAM_BYTES),
+        bytes_left: max_bytes,
+        text: String::new(),
+    };
     for page in document.page_iter() {
         let (own, inherited) = document.get_page_resources(page).map_err(unreadable)?;
         let inherited = inherited.into_iter().filter_map(|id| document.get_dictionary(id).ok());
-        let content = document.get_page_content_with_limit(page, reader.bytes_left).map_err(unreadable)?;
+        let content = document.get_page_content_with_limit(page, reader.max_stream_bytes).map_err(unreadable)?;
         reader.read(&content, &own.into_iter().chain(inherited).collect::<Vec<_>>(), 0)?;
     }
-    Ok(join_wrapped_lines(&tidy(&reader.text)))
+    let text = LIGATURES.iter().fold(reader.text, |text, (ligature, letters)| text.replace(*ligature, letters));
+    Ok(by_sentence(&tidy(&text)))
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "it is for `map_err`")]
@@ -45,6 +58,7 @@ fn unreadable(error: lopdf::Error) -> Failure {
 
 struct Reader<'a> {
     document: &'a Document,
+    max_stream_bytes: usize,
     bytes_left: usize,
     text: String,
 }
@@ -59,6 +73,8 @@ struct Pen {
     font_size: f32,
     /// Where the last text has ended.
     last: Option<(f32, f32)>,
+    /// The estimated width of that text. The longer it is, the further off the estimate may be.
+    last_width: f32,
     has_moved: bool,
 }
 
@@ -101,7 +117,7 @@ impl<'a> Reader<'a> {
 
     fn encoding(&self, resources: &[&'a Dictionary], name: &[u8]) -> Option<Encoding<'a>> {
         let font = self.resource(resources, b"Font", name)?.as_dict().ok()?;
-        font.get_font_encoding_with_limit(self.document, self.bytes_left).ok()
+        font.get_font_encoding_with_limit(self.document, self.max_stream_bytes).ok()
     }
 
     fn read_form(&mut self, resources: &[&'a Dictionary], name: &[u8], depth: usize) -> Result<(), Failure> {
@@ -110,7 +126,7 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         let own = form.dict.get_deref(b"Resources", self.document).and_then(Object::as_dict).ok();
-        let content = form.get_plain_content_with_limit(self.bytes_left).map_err(unreadable)?;
+        let content = form.get_plain_content_with_limit(self.max_stream_bytes).map_err(unreadable)?;
         self.read(&content, &own.into_iter().chain(resources.iter().copied()).collect::<Vec<_>>(), depth + 1)
     }
 }
@@ -151,24 +167,28 @@ impl Pen {
         let (start, separator) = match self.last {
             Some((end, _)) if !self.has_moved => (end, ""),
             Some((end, y)) if (y - self.y).abs() <= size / 2.0 => {
-                (self.x, if self.x > end + 0.6 * size { " " } else { "" })
+                (self.x, if self.x > end + 0.6 * size + 0.4 * self.last_width { " " } else { "" })
             }
             _ => (self.x, "\n"),
         };
         self.last = Some((start + width, self.y));
+        self.last_width = start + width - self.x;
         self.has_moved = false;
         separator
     }
 }
 
-/// Joins each line that starts with a small letter to the one before, so that a paragraph may wrap anywhere.
-fn join_wrapped_lines(text: &str) -> String {
+/// Joins wrapped lines and gives each sentence a line, so that it does not matter where a paragraph wraps.
+fn by_sentence(text: &str) -> String {
+    static SENTENCE_END: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([\p{Ll}\d)][.!?]) (\p{Lu})").unwrap());
     let mut joined = String::new();
+    let mut was_full = false;
     for line in text.lines() {
         if !joined.is_empty() {
-            joined.push(if line.starts_with(char::is_lowercase) { ' ' } else { '\n' });
+            joined.push(if was_full || line.starts_with(char::is_lowercase) { ' ' } else { '\n' });
         }
         joined.push_str(line);
+        was_full = line.chars().count() >= FULL_LINE_CHARS;
     }
-    joined
+    SENTENCE_END.replace_all(&joined, "$1\n$2").into()
 }

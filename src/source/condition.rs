@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::stamp::stamp;
 use crate::model::diff::{Change, Event, Stamp};
 use crate::model::request_data::Object;
 use crate::model::scope::Pattern;
@@ -66,11 +67,23 @@ pub fn as_number(value: &Value) -> Option<f64> {
 
 impl<'a> Trigger<'a> {
     pub(super) fn new(conditions: Vec<&'a Condition>) -> Self {
-        Self { stamp: Stamp::of(&json!(conditions)), conditions }
+        Self { stamp: stamp(json!(conditions)), conditions }
     }
 
+    /// Whether it fires as its bounds are crossed. One that asks for a move fires on each, as long as it is past them.
     pub fn has_bounds(&self) -> bool {
-        self.conditions.iter().any(|it| it.falls_below.is_some() || it.rises_above.is_some() || it.becomes.is_some())
+        let has_bound = |it: &&Condition| it.falls_below.is_some() || it.rises_above.is_some() || it.becomes.is_some();
+        self.conditions.iter().any(has_bound) && !self.conditions.iter().any(|it| it.asks_for_a_move())
+    }
+
+    /// The name of a field that is to give it a bound, and holds something other than a number.
+    pub fn unreadable_bound(&self, fields: &Object) -> Option<&'a str> {
+        let bounds = self.conditions.iter().flat_map(|it| it.falls_below.iter().chain(&it.rises_above));
+        let mut names =
+            bounds.filter_map(|bound| if let Bound::Field(name) = bound { Some(name.as_str()) } else { None });
+        let is_unreadable =
+            |value: &Value| as_number(value).is_none() && value.as_str().is_some_and(|text| !text.trim().is_empty());
+        names.find(|name| fields.get(*name).is_some_and(is_unreadable))
     }
 
     /// Whether an item is past all its bounds, and meets the rest. It is `None` while a number is missing, since a
@@ -92,7 +105,9 @@ impl<'a> Trigger<'a> {
         let is_news = if self.has_bounds() {
             change.crossed.contains(&self.stamp)
         } else {
-            is_announced && change.event != Event::PastBound
+            is_announced
+                && change.event != Event::PastBound
+                && self.conditions.iter().all(|it| it.is_past(&change.fields) == Some(true))
         };
         is_news
             && self.conditions.iter().all(|condition| condition.passes(&change.fields) && condition.has_moved(change))
@@ -118,11 +133,16 @@ impl Condition {
     }
 
     fn has_moved(&self, change: &Change) -> bool {
-        let difference = change.differences.iter().find(|difference| difference.field == self.field);
-        let numbers = difference.and_then(|it| as_number(&it.old).zip(as_number(&it.new)));
-        self.drops.is_none_or(|step| numbers.is_some_and(|(old, new)| step.is_met(old, old - new)))
-            && self.rises.is_none_or(|step| numbers.is_some_and(|(old, new)| step.is_met(old, new - old)))
-            && (!self.lowest || change.new_lows.contains(&self.field))
+        let Some(moved) = change.moves.iter().find(|moved| moved.field == self.field) else {
+            return !self.asks_for_a_move();
+        };
+        self.drops.is_none_or(|step| step.is_met(moved.from, moved.from - moved.to))
+            && self.rises.is_none_or(|step| step.is_met(moved.from, moved.to - moved.from))
+            && (!self.lowest || moved.is_lowest)
+    }
+
+    fn asks_for_a_move(&self) -> bool {
+        self.drops.is_some() || self.rises.is_some() || self.lowest
     }
 
     fn is_past(&self, fields: &Object) -> Option<bool> {
@@ -137,12 +157,7 @@ impl Condition {
         {
             let Some(bound) = bound.as_ref().map(|bound| bound.value(fields)) else { continue };
             let number = as_number(value)?;
-            // An empty cell sets no bound. One that is no number gives an alert, which shows the user the cell.
-            let is_past = match as_number(bound) {
-                Some(bound) => number.partial_cmp(&bound) == Some(side),
-                None => !bound.is_null() && !text_of(bound).trim().is_empty(),
-            };
-            if !is_past {
+            if as_number(bound).and_then(|bound| number.partial_cmp(&bound)) != Some(side) {
                 return Some(false);
             }
         }
@@ -177,11 +192,11 @@ fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
-/// Whether a value is the wanted one. Case does not count, since styles often change it.
+/// Whether a value, or one of its lines, is the wanted one. Case does not count, since styles often change it.
 fn is_same(value: &Value, wanted: &Value) -> bool {
     match value {
         Value::Null => false,
         Value::Number(number) => as_number(wanted) == number.as_f64(),
-        value => text_of(value).trim().to_lowercase() == text_of(wanted).trim().to_lowercase(),
+        value => text_of(value).to_lowercase().lines().any(|line| line.trim() == text_of(wanted).trim().to_lowercase()),
     }
 }

@@ -94,9 +94,7 @@ pub struct NotifyCommand {
 
 impl From<UserCommand> for NotifyCommand {
     fn from(UserCommand { program, arguments, directory }: UserCommand) -> Self {
-        let secret =
-            |text: &String| if text.contains("://") { Secret::in_url(text) } else { Secret::without_password(text) };
-        Self { program, arguments: arguments.iter().map(secret).collect(), directory }
+        Self { program, arguments: arguments.iter().map(|text| Secret::in_argument(text)).collect(), directory }
     }
 }
 

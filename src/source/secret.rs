@@ -44,11 +44,23 @@ pub enum SecretError {
 
 /// Replaces each `${NAME}` with that environment variable.
 pub fn expand(template: &str) -> Result<String, SecretError> {
+    expand_with(template, |value| value)
+}
+
+/// Does the same, for variables inside the strings of JSON.
+pub fn expand_in_json(template: &str) -> Result<String, SecretError> {
+    expand_with(template, |value| {
+        let quoted = serde_json::Value::from(value).to_string();
+        quoted[1..quoted.len() - 1].into()
+    })
+}
+
+fn expand_with(template: &str, escape: impl Fn(String) -> String) -> Result<String, SecretError> {
     let mut expanded = String::new();
     for (text, name) in pieces(template) {
         expanded.push_str(text);
         if let Some(name) = name {
-            expanded.push_str(&value_of(name)?);
+            expanded.push_str(&escape(value_of(name)?));
         }
     }
     Ok(expanded)
@@ -151,6 +163,17 @@ impl Secret {
         let last = credentials.and_then(|credentials| credentials.rsplit([':', '/']).next());
         let stored = if last.is_none_or(is_variable) { text.into() } else { hide_credentials(text).into_owned() };
         Self { stored, given: Some(text.into()) }
+    }
+
+    /// Any text. If it is a URL with a password, its user is still stored, since that tells it from others.
+    pub fn in_argument(text: &str) -> Self {
+        let password = text.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+        match password.filter(|(_, password)| !is_variable(password)) {
+            Some((_, password)) => {
+                Self { stored: text.replacen(&format!(":{password}@"), ":***@", 1), given: Some(text.into()) }
+            }
+            None => Self::without_password(text),
+        }
     }
 
     /// A text that is known to hold no password, and so is stored as it is.

@@ -62,9 +62,9 @@ fn each_service_gets_every_block_within_its_limit() {
 
 #[test]
 fn a_service_s_answer_decides_whether_and_when_to_try_again() {
-    let slow_down = json!({ "ok": false, "error_code": 429, "description": "Too Many Requests", "parameters": { "retry_after": 7200 } });
+    let slow_down = json!({ "ok": false, "error_code": 429, "description": "Too Many Requests", "parameters": { "retry_after": 7230 } });
     for (format, reply, code, message) in [
-        ("telegram", Reply::json(slow_down).with_status(429), 4, "due again in 1h5"),
+        ("telegram", Reply::json(slow_down).with_status(429), 4, "due again in 2h"),
         (
             "telegram",
             Reply::json(json!({ "ok": false, "description": "chat not found" })).with_status(400),

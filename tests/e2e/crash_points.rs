@@ -255,16 +255,23 @@ fn folder(runner: &CrashRunner<'_>) {
     let subjects: BTreeSet<_> = messages.values().map(|subject| subject.split(" (").next().unwrap()).collect();
     assert_eq!((messages.len(), subjects), (2, ["a: 1 changed", "bad.toml: the monitor cannot start"].into()));
 
-    // Each run gains a source, which changes the role of its worker.
-    for name in ["b", "c"] {
+    // Each source that a running `watch` gains changes the role of its worker.
+    let mut names = (0..).map(|number| format!("n{number}"));
+    let gains_a_source = |watch: &mut Process, name: String| {
         web.html(&format!("/{name}"), "<p>Open");
-        let watch = runner.start("watch w");
-        watch.wait_to_say("the next cycle is due");
-        sandbox.write(&format!("w/{name}.toml"), source(name));
-        assert_eq!(watch.wait().code, None);
+        sandbox.write(&format!("w/{name}.toml"), source(&name));
+        eventually("it runs the source or crashes", || {
+            watch.has_said(&format!("{name}: cycle")).then_some(true).or_else(|| (!watch.is_running()).then_some(false))
+        })
+    };
+    loop {
+        let mut watch = runner.start("watch w");
+        if names.by_ref().take(3).all(|name| gains_a_source(&mut watch, name)) {
+            break;
+        }
     }
-    sandbox.run("holdfast watch w/b.toml w/c.toml --once").exits(0);
-    sandbox.run("holdfast watch --retire a b c").exits(0);
+    std::fs::remove_file(sandbox.path("w/bad.toml")).unwrap();
+    sandbox.run("holdfast watch w --once && holdfast watch --retire w/[an]*.toml").exits(0);
 }
 
 fn stall(runner: &CrashRunner<'_>) {

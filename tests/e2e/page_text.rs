@@ -74,8 +74,29 @@ fn noise_gets_a_tip_that_silences_it_and_selectors_narrow_the_page() {
         cycle(settings, 20, 14);
         assert_eq!(cycle(settings, 21, 14), "", "{settings}");
     }
+    cycle("select = 'nav'", 21, 14);
     sandbox.source(&web.site.url("/terms"), "watch.select = 'article'");
     sandbox.run("holdfast watch s.toml --once").exits(3).says("matches `select` `article`");
+}
+
+#[test]
+fn a_banner_is_told_each_time_that_it_appears() {
+    let web = Editable::new();
+    let sandbox = Sandbox::on_sqlite();
+    sandbox.source(&web.site.url("/school"), "watch.select = '.alert'");
+    for (banner, code, is_told) in [
+        ("", 3, false),
+        ("<b class=alert>Closed", 0, true),
+        ("<b class=alert>", 0, true),
+        ("<b class=alert>Closed", 0, true),
+    ] {
+        web.html("/school", format!("<p>Welcome{banner}"));
+        assert_eq!(
+            sandbox.run("holdfast watch s.toml --once").exits(code).stdout.contains("Closed"),
+            is_told,
+            "{banner}"
+        );
+    }
 }
 
 #[test]
@@ -89,7 +110,9 @@ fn a_page_that_has_failed_is_no_change_until_the_user_accepts_it() {
     };
     cycle(&terms(1, 30), 0);
     for (html, why) in [
-        ("<title>Terms</title><div id=app></div>", "no text"),
+        ("<title>Terms</title><div id=app></div><script></script>", "no text"),
+        ("<title>Terms</title>", "lost most of its text"),
+        ("<p>Your session has expired.<form><input type=password></form>", "sign-in form"),
         ("<title>Shop</title><h1>Something went wrong</h1>", "error page"),
         (
             "<title>Just a moment...</title><noscript>Enable JavaScript and cookies to continue</noscript>",

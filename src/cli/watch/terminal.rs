@@ -90,7 +90,7 @@ impl Terminal<'_> {
             ),
             None => {
                 format!(
-                    "cycle {job} is the baseline, with {}, and announces nothing. Its store is {store}",
+                    "cycle {job} is the baseline, with {}, for later cycles to be compared with. Its store is {store}",
                     counted(cycle.discovered, "item")
                 )
             }

@@ -111,7 +111,7 @@ impl Download {
                 title: title.as_deref(),
                 content_type,
                 length,
-                text: context.source.text_field().zip(text.as_deref()),
+                text: context.source.text_field().map(|name| (name, text.as_deref())),
             };
             page.records.push(summary.record(&self.attempt.request.data));
         }

@@ -9,7 +9,7 @@ use crate::model::failure::{Failure, Reason};
 use crate::model::request::RequestKind;
 use crate::model::text::clip;
 use crate::parse::media::Media;
-use crate::parse::{charset, dom, pdf, readable};
+use crate::parse::{block_page, charset, dom, pdf, readable};
 
 /// The longest text that is taken for an error page by its first line.
 const MAX_ERROR_PAGE_BYTES: usize = 500;
@@ -44,25 +44,34 @@ impl Download {
             }
         };
         if kind.is_required() {
-            self.check_text(&text, title, context)?;
+            self.check_text(&text, &body, title, context)?;
         }
         Ok(Some(String::from_utf8_lossy(&context.secrets.conceal(text.as_bytes())).into()))
     }
 
-    /// Fails if the page is blank, is an error page, or has been replaced by its site's home page.
-    fn check_text(&self, text: &str, title: Option<&str>, context: &JobContext) -> Result<(), Failure> {
+    /// Fails if the page is blank, is an error page or a sign-in form, or has been replaced by its site's home page.
+    fn check_text(&self, text: &str, html: &str, title: Option<&str>, context: &JobContext) -> Result<(), Failure> {
         let url = self.attempt.url();
         let first = self.redirected_from(context);
         if first.as_ref().is_some_and(|first| is_home_of(first, url)) {
             return Err(Failure::new(Reason::NotFound, "it redirects to the site's home page"));
         }
-        let opening = text.lines().next().filter(|_| text.len() <= MAX_ERROR_PAGE_BYTES);
+        // What `select` finds may well be empty, or say that something is unavailable.
+        let is_whole = context.source.watch.as_ref().is_some_and(|watch| watch.select.is_empty());
+        let asked_for = first.as_ref().unwrap_or(url).as_url();
+        if is_whole && !block_page::looks_like_sign_in(asked_for) && block_page::is_sign_in(html, url.as_url()) {
+            return Err(Failure::new(
+                Reason::LoginRequired,
+                "it is a sign-in form; to watch that form, give it a `select`",
+            ));
+        }
+        let opening = text.lines().next().filter(|_| is_whole && text.len() <= MAX_ERROR_PAGE_BYTES);
         for words in title.into_iter().chain(opening) {
             if let Some(reason) = reason_for_title(words, url, first.is_some()) {
                 return Err(Failure::new(reason, format!("it is an error page, which says \"{}\"", clip(words, 100))));
             }
         }
-        if text.is_empty() {
+        if is_whole && text.is_empty() && (title.is_none() || html.contains("<script")) {
             let advice =
                 if self.rendered.is_some() { "" } else { "; if a script writes it, try `browser = true` or --browser" };
             return Err(Failure::new(Reason::CheckFailed, format!("it has no text{advice}")));

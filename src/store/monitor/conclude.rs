@@ -51,7 +51,9 @@ pub fn conclude_early(
     state: &mut MonitorState,
 ) -> Result<(), DbError> {
     let old = &*unfinished.source;
-    let watch = edited.watch.clone().map(|watch| Watch { window: old.is_window(), ..watch });
+    // The settings that decided what was read stay as they were.
+    let Watch { window, select, ignore, .. } = old.watch.clone().unwrap_or_default();
+    let watch = edited.watch.clone().map(|watch| Watch { window, select, ignore, ..watch });
     let source = Arc::new(Source { notify: edited.notify.clone(), watch, ..old.clone() });
     let job = Job { source, ..unfinished.clone() };
 

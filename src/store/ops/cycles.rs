@@ -49,7 +49,7 @@ impl Store {
                     close_job(tx, job_tx)?;
                     return Ok(NextCycle::Open { job: latest, is_resumed: true });
                 }
-                if is_edited {
+                if !job_tx.job.status.is_over() {
                     replace(tx, job_tx, source)?;
                 }
             }

@@ -87,6 +87,12 @@ impl Store {
                            WHERE next_attempt_at < $2 AND lane = $1";
                 tx.execute(sql, &values![lane, next, detail])?;
             }
+            if let Some(until) = held_until {
+                // The destination's pause is for its other sources too.
+                let sql = "UPDATE messages SET next_attempt_at = $2, held_until = $2
+                           WHERE next_attempt_at < $2 AND route = (SELECT route FROM messages WHERE id = $1)";
+                tx.execute(sql, &values![due_message.id, until])?;
+            }
             Ok(next)
         })
     }

@@ -20,7 +20,7 @@ const MAX_CHANGES: usize = 10_000;
 /// Some of the news of a digest whose time has come.
 #[derive(Debug)]
 pub struct DueDigest {
-    pub key: Fingerprint,
+    pub schedule: Fingerprint,
     pub source: String,
     pub route: Route,
 }
@@ -33,26 +33,26 @@ pub fn hold(
     schedule: &Cadence,
     news: &HeldNews,
 ) -> Result<Timestamp, DbError> {
-    let key = Fingerprint::of(json!([route.medium, schedule]).to_string().as_bytes());
+    let key = Fingerprint::of(json!(schedule).to_string().as_bytes());
     let due_at = schedule.first_after(tx.now).unwrap_or(tx.now);
     let row = values![source, key, due_at, serde_json::to_string(route)?, serde_json::to_string(news)?];
-    tx.execute("INSERT INTO held_news (source, digest, due_at, route, news) VALUES ($1, $2, $3, $4, $5)", &row)?;
+    tx.execute("INSERT INTO held_news (source, schedule, due_at, route, news) VALUES ($1, $2, $3, $4, $5)", &row)?;
     Ok(due_at)
 }
 
 pub(super) fn due(tx: &mut Tx<'_>) -> Result<Vec<DueDigest>, DbError> {
-    let sql = "SELECT DISTINCT digest, source, route FROM held_news WHERE due_at <= $1";
+    let sql = "SELECT DISTINCT schedule, source, route FROM held_news WHERE due_at <= $1";
     tx.rows(sql, &values![tx.now], |row| {
-        Ok(DueDigest { key: row.take()?, source: row.take()?, route: row.settings()? })
+        Ok(DueDigest { schedule: row.take()?, source: row.take()?, route: row.settings()? })
     })
 }
 
 impl Store {
     /// Turns a digest's due news, from all sources, into messages. They count as those of the source `owner`.
-    pub fn release_digest(&mut self, DueDigest { key, route, .. }: &DueDigest, owner: &str) -> Result<()> {
+    pub fn release_digest(&mut self, DueDigest { schedule, route, .. }: &DueDigest, owner: &str) -> Result<()> {
         self.write(|tx| {
             tx.database.lock_store()?;
-            let news = take_due_news(tx, *key)?;
+            let news = take_due_news(tx, *schedule, route)?;
             let mut sources = BTreeMap::new();
             for (name, _) in &news {
                 if !sources.contains_key(name) {
@@ -68,11 +68,12 @@ impl Store {
     }
 }
 
-fn take_due_news(tx: &mut Tx<'_>, key: Fingerprint) -> Result<Vec<(String, HeldNews)>, DbError> {
-    let sql = "SELECT id FROM held_news WHERE due_at <= $2 AND digest = $1 ORDER BY id";
+fn take_due_news(tx: &mut Tx<'_>, schedule: Fingerprint, route: &Route) -> Result<Vec<(String, HeldNews)>, DbError> {
+    let sql = "SELECT id, route FROM held_news WHERE due_at <= $2 AND schedule = $1 ORDER BY id";
     let mut all = Vec::new();
     let mut changes = 0;
-    for id in tx.rows(sql, &values![key, tx.now], Row::take::<i64>)? {
+    let read = |row: &mut Row| Ok((row.take::<i64>()?, row.settings::<Route>()?.medium == route.medium));
+    for (id, _) in tx.rows(sql, &values![schedule, tx.now], read)?.into_iter().filter(|(_, is_for_it)| *is_for_it) {
         let mut row = tx.one("DELETE FROM held_news WHERE id = $1 RETURNING source, news", &values![id])?;
         let source = row.take()?;
         let news: HeldNews = row.json()?;

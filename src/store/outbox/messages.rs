@@ -10,7 +10,7 @@ use super::held::{self, DueDigest};
 use super::post::lane;
 use crate::compose::atom_feed;
 use crate::model::message::{MessageKind, MessageStatus};
-use crate::model::time::Timestamp;
+use crate::model::time::{Timestamp, millis};
 use crate::model::{JobId, MessageId, WorkerId};
 use crate::source::{Channel, Route, Source};
 use crate::store::db::{
@@ -19,6 +19,7 @@ use crate::store::db::{
 use crate::store::job::lookup;
 
 const MESSAGES_IN_A_FEED: usize = 200;
+const LEAST_TIME_IN_A_FEED: Duration = Duration::from_hours(24);
 const SELECT_VIEWS: &str = "SELECT id, source, kind, route, status, attempts, last_error, next_attempt_at, created_at,
                             sent_at, job_id, items FROM messages";
 
@@ -129,7 +130,7 @@ impl Store {
             let mut row = tx.one(&sql, &values![source])?;
             let mut backlog = Backlog { pending: row.take()?, failed: row.take()?, oldest_pending_at: row.take()? };
             let sql =
-                format!("SELECT count(DISTINCT digest), min(due_at) FROM held_news WHERE {of_source} AND due_at <= $2");
+                format!("SELECT count(DISTINCT route), min(due_at) FROM held_news WHERE {of_source} AND due_at <= $2");
             let mut row = tx.one(&sql, &values![source, tx.now])?;
             backlog.pending += row.take::<u64>()?;
             backlog.oldest_pending_at = backlog.oldest_pending_at.into_iter().chain(row.take::<Option<_>>()?).min();
@@ -173,10 +174,10 @@ impl Store {
     pub fn feed(&mut self, route: &Route) -> Result<Option<String>> {
         let Channel::Atom(file) = &route.medium else { return Ok(None) };
         self.read(|tx| {
-            // Those that have yet to be written are all there, however many, or a reader might never see them.
-            let sql = "SELECT content FROM messages WHERE lane = $1 AND (sent_at IS NULL
+            // The latest are all there, however many, or a reader might never see them.
+            let sql = "SELECT content FROM messages WHERE lane = $1 AND (sent_at IS NULL OR sent_at > $3
                            OR id IN (SELECT id FROM messages WHERE lane = $1 ORDER BY id DESC LIMIT $2)) ORDER BY id DESC";
-            let messages = tx.rows(sql, &values![lane("", route), MESSAGES_IN_A_FEED], Row::json)?;
+            let messages = tx.rows(sql, &values![lane("", route), MESSAGES_IN_A_FEED, Timestamp(tx.now.0 - millis(LEAST_TIME_IN_A_FEED))], Row::json)?;
             Ok(Some(atom_feed(file, &messages, tx.now)))
         })
     }
@@ -186,6 +187,9 @@ impl Store {
         self.write(|tx| {
             let old = lookup::load_latest(tx, name, source.job_kind())?;
             let old = old.as_ref().map_or(&[][..], |job| &job.source.notify);
+            if source.notify.is_empty() && !old.is_empty() {
+                tracing::warn!("{name} has no [[notify]] any more, so its news is only printed");
+            }
             let sql = "SELECT route FROM messages WHERE source = $1 AND sent_at IS NULL
                        UNION SELECT route FROM held_news WHERE source = $1";
             for stored in tx.rows(sql, &values![name], Row::take::<String>)? {

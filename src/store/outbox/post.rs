@@ -22,7 +22,10 @@ pub fn take_over(tx: &mut Tx<'_>, from: &str, to: &str, source: &Source) -> Resu
     let sql = "UPDATE messages SET source = $2, lane = $4, next_attempt_at = CASE WHEN status = 'pending' THEN CAST($5 AS bigint) END
                WHERE source = $1 AND sent_at IS NULL AND lane = $3";
     let now = tx.now;
-    tx.execute("UPDATE held_news SET source = $2 WHERE source = $1", &values![from, to])?;
+    for route in source.routes() {
+        let sql = "UPDATE held_news SET source = $2 WHERE source = $1 AND route = $3";
+        tx.execute(sql, &values![from, to, serde_json::to_string(route)?])?;
+    }
     tx.each(sql, source.routes().map(|route| values![from, to, lane(from, route), lane(to, route), now])).map(drop)
 }
 

@@ -177,7 +177,7 @@ fn an_archive_that_is_added_later_gets_the_earlier_pages_and_is_then_kept() {
 fn each_cycle_of_a_monitor_is_archived_whole() {
     let site = Site::new(|hit| match hit.header("if-none-match") {
         _ if hit.path == "/broken.png" => Reply::status(500),
-        "" => Reply::html("<img src=/broken.png>").header("ETag", "\"1\""),
+        "" => Reply::html("<img src=/broken.png>A photo").header("ETag", "\"1\""),
         _ => Reply::status(304),
     });
     let sandbox = new_sandbox();

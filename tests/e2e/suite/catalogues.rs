@@ -12,8 +12,7 @@ fn shop(hit: &Hit, slow: &str) -> Reply {
     let reply = match hit.path.as_str() {
         "/" => Reply::html("<nav><a href=/lamps>Lamps</a><a href=/desks>Desks</a></nav>"),
         "/lamps" => listing(0..2, "<a rel=next href=/lamps?page=2>Next</a>"),
-        "/lamps?page=2" => listing([2], ""),
-        "/desks" => listing([2], ""),
+        "/lamps?page=2" | "/desks" => listing([2], ""),
         path if path.starts_with("/item/") => Reply::html(format!(
             "<h1>Name {number}</h1><p><a href=/stock/{number}0>S</a><p><a href=/stock/{number}1>L</a>"
         )),

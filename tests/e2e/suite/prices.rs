@@ -21,6 +21,7 @@ fn each_condition_fires_when_it_should_and_only_then() {
     let stocks = ["Out", "Out", "Out", "In stock", "In stock", "Out", "Out", "In stock", "Out"];
     let cases = [
         ("price.drops = '10%'", "...xx..x."),
+        ("price.drops = 1, price.falls_below = 80", ".x..x.xx."),
         ("price.drops = 11", "....x...."),
         ("price.rises = '30%'", "..x.....x"),
         ("price.falls_below = 80", "x...x...."),

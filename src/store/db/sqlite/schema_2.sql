@@ -186,9 +186,10 @@ ALTER TABLE monitors ADD COLUMN exported_change INTEGER;
 CREATE TABLE held_news (
     id INTEGER PRIMARY KEY,
     source TEXT NOT NULL,
-    digest BLOB NOT NULL, -- a hash of the destination and its schedule
+    schedule BLOB NOT NULL, -- a hash of it
     due_at INTEGER NOT NULL,
     route TEXT NOT NULL, -- JSON
     news TEXT NOT NULL -- JSON
 ) STRICT;
 CREATE INDEX held_news_due ON held_news (due_at);
+CREATE INDEX messages_by_lane ON messages (lane, id);

@@ -11,29 +11,8 @@ use super::definition::Source;
 use super::fetch::Fetch;
 use super::field::{Field, FieldType};
 use super::rule::{HandlerRef, Rule};
+use super::stamp::stamp;
 use crate::model::diff::{FieldStamp, Stamp, WatchedFields};
-
-fn stamp(mut settings: Value) -> Stamp {
-    leave_out_defaults(&mut settings);
-    settings.sort_all_objects();
-    Stamp::of(&settings)
-}
-
-/// Removes nulls, `false` and empty collections, and tells whether nothing is left.
-fn leave_out_defaults(value: &mut Value) -> bool {
-    match value {
-        Value::Object(members) => {
-            members.retain(|_, member| !leave_out_defaults(member));
-            members.is_empty()
-        }
-        Value::Array(items) => {
-            let are_empty: Vec<_> = items.iter_mut().map(leave_out_defaults).collect();
-            items.truncate(are_empty.iter().rposition(|is_empty| !is_empty).map_or(0, |last| last + 1));
-            items.is_empty()
-        }
-        scalar => matches!(scalar, Value::Null | Value::Bool(false)),
-    }
-}
 
 /// A field's effective `hidden`. It is text, so that `false` is not left out as a default.
 fn hidden(field: &Field, rule: &Rule) -> Option<String> {
@@ -132,18 +111,5 @@ impl Source {
     /// A stamp of all settings that could change a server's answer, or how that is read.
     pub fn request_stamp(&self) -> Stamp {
         stamp(json!([self.rules, self.fetch.headers, self.fetch.user_agent]))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_new_setting_changes_a_stamp_only_once_it_is_used() {
-        let old = stamp(json!(["h2", { "a": 1, "b": [2] }]));
-        assert_eq!(stamp(json!(["h2", { "b": [2], "new": false, "a": 1 }, null, []])), old);
-        assert_ne!(stamp(json!(["h2", { "a": 1, "b": [2], "new": true }])), old);
-        assert_ne!(stamp(json!([null, "h2", { "a": 1, "b": [2] }])), old);
     }
 }
