@@ -23,6 +23,7 @@ mod print;
 mod progress;
 mod recover;
 mod reextract;
+mod repair;
 mod report;
 mod rerun;
 mod retry;
@@ -86,7 +87,8 @@ enum Command {
     Crawl(Box<crawl::Args>),
     Watch(Box<watch::Args>),
     Check(Box<check::Args>),
-    Init(init::Args),
+    Init(Box<init::Args>),
+    Repair(repair::Args),
     Reextract(reextract::Args),
     Export(export::Args),
     Urls(urls::Args),
@@ -144,6 +146,7 @@ impl Command {
             Self::Outbox(command) => command.run(global),
             Self::Check(args) => args.run(global),
             Self::Init(args) => args.run(global),
+            Self::Repair(args) => args.run(global),
             Self::Reextract(args) => args.run(global, &signals),
             Self::Export(args) => args.run(global),
             Self::Urls(args) => args.run(global),

@@ -229,7 +229,9 @@ pub fn example(source: &Source) -> Change {
     const PAGE: &str = "https://example.com/";
     let field = |field: &Field| {
         let value = match field.kind {
-            FieldType::Text | FieldType::Html | FieldType::Json => json!(format!("Example {}", field.name)),
+            FieldType::Text | FieldType::Html | FieldType::Markdown | FieldType::Json => {
+                json!(format!("Example {}", field.name))
+            }
             FieldType::Integer | FieldType::Number => json!(42),
             FieldType::Url => json!(PAGE),
             FieldType::Date => json!("2026-01-31"),

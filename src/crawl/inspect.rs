@@ -7,6 +7,7 @@ use super::context::{JobContext, WorkerEnvironment};
 use super::download::{DownloadResult, ParseLimiter, download, fetch_robots, use_session};
 use super::page::{CheckReport, Download, rule_for};
 use super::scheduler::Attempt;
+use crate::extract::SamplePage;
 use crate::fetch::{Body, CookieFile, FetchError, Jar, OriginAccess, SetupError};
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::{Page, Request};
@@ -16,7 +17,7 @@ use crate::model::url::CanonicalUrl;
 use crate::parse::compression::Codings;
 use crate::source::Source;
 
-/// Fetches and reads single pages for `check`.
+/// Fetches and reads single pages for `check`, `init` and `repair`.
 pub struct Inspector {
     context: JobContext,
     jar: Arc<Jar>,
@@ -65,6 +66,26 @@ impl Inspector {
     /// Downloads a page, following its redirects. It obeys robots.txt and the delay, and does not retry.
     pub async fn fetch(&self, page: NewRequest) -> Result<Download, Failure> {
         self.follow(Attempt::new(Request::unstored(page))).await.map_err(FetchError::into_failure)
+    }
+
+    /// Downloads a page for rules to be tried on, with the next page that its `Link` header names. It fails for a
+    /// challenge or a sign-in form.
+    pub async fn sample(&self, page: NewRequest) -> Result<(SamplePage, Option<CanonicalUrl>), Failure> {
+        let download = self.fetch(page).await?;
+        let source = &self.context.source;
+        let url = download.attempt.url().clone();
+        let Body::Whole(bytes, codings) = &download.body else {
+            return Err(Failure::new(Reason::CheckFailed, "it is not a page"));
+        };
+        let bytes = codings.decode(bytes, self.context.body_limit(&download.attempt.request))?;
+        let href = download.paging_headers.as_ref().and_then(|headers| headers.next.as_ref());
+        let next = href.and_then(|href| CanonicalUrl::new(url.as_url().join(href).ok()?, &[]).ok());
+        let bytes = self.context.secrets.conceal(&bytes);
+        let page = SamplePage::new(url, &bytes, &download.content_type, download.rendered.is_some(), source);
+        match self.read(download).result {
+            Err(failure) if matches!(failure.reason, Reason::Challenge | Reason::LoginRequired) => Err(failure),
+            _ => Ok((page, next)),
+        }
     }
 
     async fn follow(&self, mut attempt: Attempt) -> Result<Download, FetchError> {

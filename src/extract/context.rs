@@ -8,7 +8,7 @@ use url::Url;
 use super::paging_headers::PagingHeaders;
 use crate::model::request::RequestKind;
 use crate::model::request_data::{NewRequest, RequestData, RequestMeta};
-use crate::model::scope::ScopeRejection;
+use crate::model::scope::{Follow, ScopeRejection};
 use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::source::Source;
 
@@ -48,6 +48,24 @@ impl PageContext<'_> {
     /// The canonical URL of a link on this page.
     pub(super) fn resolve(&self, href: &str) -> Option<CanonicalUrl> {
         (self.canonical)(crate::parse::page::resolve(self.base, href, self.encoding)?)
+    }
+
+    /// A link on this page as an absolute URL, with its fragment. It may have any scheme.
+    pub(super) fn absolute(&self, href: &str) -> Option<Url> {
+        let written = self.base.join(href).ok()?;
+        let Some(canonical) = self.resolve(href) else { return Some(written) };
+        let mut url = canonical.as_url().clone();
+        url.set_fragment(written.fragment());
+        Some(url)
+    }
+
+    /// Whether the page was reached in a crawl that follows every link, so that it may be of any kind.
+    pub(super) fn is_met_by_following(&self) -> bool {
+        match self.source.scope.follow {
+            Follow::Nothing => false,
+            Follow::StartUrls => self.is_in_a_feed(),
+            Follow::AllSeeds => self.kind != RequestKind::Linked,
+        }
     }
 
     /// Like [`Self::resolve`], for a page that this rule is to read. It keeps its route if it will be rendered.

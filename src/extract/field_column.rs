@@ -18,7 +18,7 @@ use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request_data::Object;
 use crate::model::text::clip;
 use crate::parse::tree::NodeRef;
-use crate::source::{Each, Field, Rule};
+use crate::source::{Each, Field, Rule, Within};
 
 /// How many rows back a map's key is looked for.
 const MAX_ROWSPAN: usize = 100;
@@ -80,6 +80,9 @@ impl<'a> FieldColumn<'a> {
 
     /// The value for the item at this index. The error says what is wrong.
     pub fn read(&mut self, index: usize) -> Result<Value, String> {
+        if self.field.within == Some(Within::Preset) {
+            return Ok(self.parts.page.preset_value(&self.field.name));
+        }
         if !scopes::is_page_wide(self.field) {
             return self.read_scope(index);
         }

@@ -6,6 +6,7 @@
 //! gives nothing. Whatever a passing page leaves out is reported as an omission. Nothing here fetches or stores.
 
 mod api_errors;
+mod apply;
 mod carry;
 #[cfg(test)]
 mod catalogue_tests;
@@ -30,7 +31,9 @@ mod page_text;
 mod paging;
 mod paging_headers;
 mod parsed_page;
+mod preset;
 mod records;
+mod sample;
 mod scopes;
 mod select;
 mod summary;
@@ -41,79 +44,20 @@ mod value;
 
 use crate::model::failure::Failure;
 use crate::parse::bounded::Limits;
-use crate::source::{Rule, Selector};
-use handler::{Page, Runner};
-use items::Items;
-use parsed_page::ParsedPage;
+use crate::source::Selector;
 
 pub use api_errors::reported_error;
+pub use apply::extract;
 pub use checklist::{Check, Checklist};
 pub use context::PageContext;
 pub use extraction::Extraction;
 pub use page_text::page_text;
-pub use paging::end_without_a_page;
+pub use paging::{Control, Direction, Position, end_without_a_page, is_address, is_control};
 pub use paging_headers::PagingHeaders;
+pub use preset::{is_former_price, names_a_former_price};
+pub use sample::{Probe, SamplePage, Trial};
+pub use select::Node;
 pub use summary::{SUMMARY_FIELDS, Summary};
-
-/// Applies a rule to a page. It goes on after a failed check, so that `holdfast check` can show them all.
-pub fn extract(
-    rule: &Rule,
-    runner: Option<&Runner>,
-    context: &PageContext<'_>,
-    checks: &mut Checklist<'_>,
-) -> Result<Extraction, Failure> {
-    let html = parsed_page::as_html(rule, context);
-    let parsed = ParsedPage::read(rule, &html, context, checks)?;
-    for selector in &rule.require {
-        checks.expect(parsed.has(selector), || format!("require {selector}"), || "it is missing".into());
-    }
-    for selector in &rule.forbid {
-        checks.expect(!parsed.shows(selector), || format!("forbid {selector}"), || "it is on the page".into());
-    }
-    // A page that is plainly the wrong one is not worth the handler's time.
-    let output = match runner {
-        Some(runner) if !checks.has_failed() => {
-            runner.run(Page::of(context, &rule.name)).map_err(|failure| checks.name_failure(failure, "its handler"))?
-        }
-        _ => handler::Answer::default(),
-    };
-
-    let (total, is_total_rough) = rule.total.as_ref().and_then(|total| parsed.total(total)).unzip();
-    let claims_empty = output.is_empty
-        || total == Some(0)
-        || rule.empty.as_ref().is_some_and(|empty| parsed.shows(empty))
-        || parsed.is_past_the_end(rule, context);
-    let answer = runner.map(|_| &output);
-    let Items { mut extraction, count, is_empty } = items::read(rule, &parsed, answer, claims_empty, context, checks)?;
-    let is_without_items = is_empty && (rule.is_listing() || !rule.gives_records());
-    for link in &rule.links {
-        links::follow(rule, link, &parsed, is_without_items, context, &mut extraction, checks)?;
-    }
-    output.request_links(context, &mut extraction).map_err(|failure| checks.name_failure(failure, "its handler"))?;
-    extraction.layout = layout::of(rule, &parsed, context.url);
-    api_errors::check(rule, &parsed, context, &mut extraction, checks);
-
-    let count = if rule.is_listing() { count } else { extraction.new_requests.len() as u64 };
-    let is_empty = is_empty && count == 0;
-    let listing = paging::Listing {
-        rule,
-        context,
-        content: &parsed,
-        count,
-        total,
-        is_total_rough: is_total_rough == Some(true),
-        is_empty,
-        handlers_next: output.next.as_deref(),
-    };
-    listing.paginate(&mut extraction, checks);
-    if is_empty && context.meta.pagination.is_none() {
-        extraction.records.extend(records::of_parent(context));
-    }
-    if let Some(root) = parsed.root() {
-        select::check_xpath_limit(root)?;
-    }
-    Ok(extraction)
-}
 
 /// Checks that a rendered page holds one of the selectors that the browser waited for.
 pub fn check_awaited(

@@ -16,7 +16,7 @@ const PAGE_COUNT_HEADERS: [&str; 3] = ["x-total-pages", "x-wp-totalpages", "x-pa
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PagingHeaders {
     /// The target of `Link: <…>; rel="next"`.
-    pub(super) next: Option<String>,
+    pub next: Option<String>,
     pub(super) items: Option<u64>,
     pub(super) pages: Option<u64>,
 }

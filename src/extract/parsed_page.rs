@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::checklist::Checklist;
 use super::context::PageContext;
 use super::json_in::{self, EmbeddedJson, JsonLd};
+use super::preset::{self, Reading};
 use super::select::{Node, TreeCache, elements, flatten_arrays, json_items, parse_page};
 use super::table::Tables;
 use crate::model::failure::{Failure, Reason};
@@ -29,6 +30,8 @@ pub struct ParsedPage<'h> {
     embedded: EmbeddedJson,
     pub json_ld: JsonLd,
     pub tables: Tables,
+    /// What the rule's `extract` has read.
+    pub preset: Option<Reading>,
     language: OnceCell<Option<String>>,
 }
 
@@ -85,6 +88,9 @@ impl<'h> ParsedPage<'h> {
                 parsed.tables = Tables::read(elements(tree.root(), tables, &TreeCache::default()), limits)?;
             }
         }
+        if let Some((preset, root)) = rule.extract.zip(parsed.root()) {
+            parsed.preset = Some(preset::read(preset, root, parsed.language().as_deref(), context)?);
+        }
         if let Format::JsonIn(holder) = &rule.format {
             let read = json_in::read(rule, &parsed.select(holder), parsed.root(), context);
             (parsed.json, parsed.embedded) =
@@ -96,6 +102,10 @@ impl<'h> ParsedPage<'h> {
     /// The blocks of JSON and the rows of tables that were passed over.
     pub fn omissions(&self) -> impl Iterator<Item = &Omission> {
         self.embedded.omissions.iter().chain(&self.tables.omissions)
+    }
+
+    pub fn preset_value(&self, name: &str) -> Value {
+        self.preset.iter().flatten().find_map(|values| values.get(name).cloned()).unwrap_or_default()
     }
 
     /// The page's tree, if it is HTML.

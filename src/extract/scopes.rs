@@ -18,7 +18,7 @@ pub enum Scope<'a> {
 /// Whether a field has one value for all the items of a page.
 pub fn is_page_wide(field: &Field) -> bool {
     match field.within {
-        Some(Within::Page) => true,
+        Some(Within::Page | Within::Preset) => true,
         Some(Within::JsonLd { is_page_wide, .. }) => is_page_wide,
         Some(Within::Column(_)) | None => field.select.is_absolute(),
     }

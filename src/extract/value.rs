@@ -10,6 +10,7 @@ use super::number::{self, NumberContext};
 use super::select::Node;
 use crate::model::text::clip;
 use crate::model::url::{fragment, route};
+use crate::parse::markdown::{Style, Writer};
 use crate::parse::tree::{NodeRef, inner_html};
 use crate::parse::{address, dom, json};
 use crate::source::{Field, FieldType, Take};
@@ -84,6 +85,11 @@ impl ValueReader<'_, '_> {
                 Some(inner_html(element).trim().to_owned()).filter(|html| !html.is_empty())
             }
             (FieldType::Html, Node::Json(Value::String(html))) => Some(html.clone()),
+            (FieldType::Markdown, Node::Element(element)) if element.is_element() => self.markdown(*element),
+            (FieldType::Markdown, Node::Json(Value::String(html)) | Node::Attribute(html)) => {
+                let fragment = dom::parse_within(html, self.context.source.fetch.limits());
+                self.markdown(fragment.map_err(|failure| failure.detail)?.root())
+            }
             (FieldType::Url, _) => {
                 node.href().or_else(|| node.text().filter(|text| text.contains("://") || field.regex.is_some()))
             }
@@ -101,7 +107,7 @@ impl ValueReader<'_, '_> {
             return Ok(MatchValue::Blank);
         };
         let value = match field.kind {
-            FieldType::Text | FieldType::Html => Ok(text.into()),
+            FieldType::Text | FieldType::Html | FieldType::Markdown => Ok(text.into()),
             FieldType::Integer | FieldType::Number => number::read(field, node, text, self.numbers),
             FieldType::Url => self.url(node, text),
             FieldType::Date => date(text, &field.formats),
@@ -109,6 +115,12 @@ impl ValueReader<'_, '_> {
             FieldType::Json => self.json(text),
         };
         value.map(MatchValue::Value).map_err(|why| format!("cannot use \"{}\": {why}", clip(text, 60)))
+    }
+
+    fn markdown(&self, element: NodeRef<'_>) -> Option<String> {
+        let resolve = |href: &str| self.context.absolute(href);
+        let writer = Writer { style: Style::Markdown, resolve: &resolve, is_left_out: &|_| false };
+        Some(writer.write(element)).filter(|text| !text.is_empty())
     }
 
     fn url(&self, node: &Node<'_>, href: &str) -> Result<Value, String> {
@@ -142,7 +154,7 @@ impl ValueReader<'_, '_> {
 }
 
 /// Reads a date, and writes it as `2026-01-31`. A time is written in UTC if its zone is known, and as it stands if not.
-fn date(text: &str, formats: &[String]) -> Result<Value, String> {
+pub fn date(text: &str, formats: &[String]) -> Result<Value, String> {
     let found = formats
         .iter()
         .find_map(|format| date_by_format(text, format))

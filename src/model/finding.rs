@@ -81,6 +81,8 @@ pub enum FindingCode {
     TextDropped,
     StoppedEarly,
     Deadline,
+    /// It comes only beside others, and says how the source's selectors can be mended.
+    RepairProposed,
     /// Too many requests are dead, and these died for this reason.
     #[serde(untagged)]
     #[strum(transparent)]

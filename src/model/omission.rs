@@ -79,6 +79,8 @@ pub enum OmissionReason {
     UnaskedPage,
     /// Harmless: a table's row is its footer, repeats its headings, or is one cell across all its columns.
     TableNote,
+    /// Harmless: links have led to the page, and it is not the article or the product that `extract` asks for.
+    OtherKind,
 }
 
 impl OmissionReason {
@@ -106,14 +108,15 @@ impl OmissionReason {
             | Self::SwitchedOffValue
             | Self::UnrelatedJson
             | Self::UnaskedPage
-            | Self::TableNote => false,
+            | Self::TableNote
+            | Self::OtherKind => false,
         }
     }
 
     /// Such as `3 items left out as hidden_item`.
     pub fn describe(self, count: u64) -> String {
         let unit = match self {
-            Self::NextPage | Self::RepeatedPage | Self::UnmatchedPage | Self::UnaskedPage => "page",
+            Self::NextPage | Self::RepeatedPage | Self::UnmatchedPage | Self::UnaskedPage | Self::OtherKind => "page",
             Self::ScriptLink | Self::Excluded | Self::OtherHost | Self::DepthLimit => "link",
             Self::MergedRecord | Self::Duplicate => "record",
             Self::HiddenItem | Self::HiddenCopy | Self::InvalidItem | Self::UnreadableItem => "item",

@@ -204,6 +204,11 @@ impl JobResults<'_> {
                 format!("the job has {records}, but min_records is {}", count(verify.min_records)),
             );
         }
+        let other_kinds = self.stats.omitted_as(OmissionReason::OtherKind);
+        if self.records == 0 && other_kinds > 0 {
+            let pages = counted(other_kinds, "page");
+            report(FindingCode::TooFewRecords, format!("it has read {pages}, and none is what `extract` asks for"));
+        }
         if !has_failures {
             findings.extend(self.trend.judge(verify.max_drop));
         }

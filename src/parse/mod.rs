@@ -17,6 +17,8 @@ pub mod feed;
 pub mod form;
 pub mod json;
 pub mod list;
+pub mod main_content;
+pub mod markdown;
 pub mod media;
 pub mod number;
 pub mod page;

@@ -46,6 +46,8 @@ pub enum Within {
         kind: String,
         is_page_wide: bool,
     },
+    /// What the rule's `extract` has read from the page, under the field's name.
+    Preset,
 }
 
 /// What a field's rows give.
@@ -79,6 +81,7 @@ pub enum FieldType {
     Date,
     Bool,
     Html,
+    Markdown,
     /// A JSON value as it is.
     Json,
 }

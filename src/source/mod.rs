@@ -19,6 +19,7 @@ mod inheritance;
 mod login;
 mod monitor;
 mod notify;
+mod preset;
 mod range;
 mod reextraction;
 mod rule;
@@ -38,11 +39,12 @@ pub use edit_stamps::WatchedByRule;
 pub use fetch::{Fetch, Retry};
 pub use field::{Each, Field, FieldType, Within};
 pub use file::{
-    MAX_NAME_CHARS, SourceFile, defaults_beside, json_schema, parse_encoding, parse_name, read_certificates,
-    signing_keys, source_files_in, unknown, web_address,
+    MAX_NAME_CHARS, SourceFile, defaults_beside, feed_fields, json_schema, parse_encoding, parse_name,
+    read_certificates, signing_keys, source_files_in, unknown, web_address,
 };
 pub use login::{Login, LoginMethod};
 pub use notify::{Channel, Mail, Notify, Route, Templates, Webhook};
+pub use preset::Preset;
 pub use range::UrlRange;
 pub use rule::{DetailRule, Format, HandlerRef, Key, LinkRule, Next, OpenFields, PAGE_URL, Rule, Slot};
 pub use secret::{Header, Proxy, SecretError, expand, expand_in_json};

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::action::Action;
 use super::field::Field;
+use super::preset::Preset;
 use super::selector::Selector;
 use crate::model::request_data::Object;
 use crate::model::scope::Pattern;
@@ -49,6 +50,8 @@ pub struct Rule {
     /// The `while` of its `next`. The listing ends at a page where this does not hold.
     pub next_while: Option<Selector>,
     pub actions: Vec<Action>,
+    /// The kind of page that it reads with no selectors. That one's fields are among `fields`.
+    pub extract: Option<Preset>,
 }
 
 /// Fields that the page names, and not the rule.

@@ -198,7 +198,7 @@ fn for_rule(name: &str) -> Arc<RequestMeta> {
     Arc::new(RequestMeta { rule: Some(name.into()), ..RequestMeta::default() })
 }
 
-fn read_page(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+pub fn read_page(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     let mut body = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut body));
     read.map_err(|error| Error::Usage(format!("cannot read {}: {error}", path.display())))?;

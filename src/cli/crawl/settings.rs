@@ -10,7 +10,8 @@ use crate::model::scope::{Follow, Pattern, Scope};
 use crate::model::units::{above_zero, parse_duration, parse_size};
 use crate::model::verdict::{Allowance, Problem};
 use crate::source::{
-    Field, FieldType, Header, PAGE_URL, Proxy, Rule, Selector, Source, parse_encoding, read_certificates, unknown,
+    Field, FieldType, Header, PAGE_URL, Preset, Proxy, Rule, Selector, Source, parse_encoding, read_certificates,
+    unknown,
 };
 
 #[derive(clap::Args)]
@@ -29,17 +30,20 @@ pub struct SettingArgs {
 }
 
 #[derive(Clone, Default, PartialEq, clap::Args)]
-#[command(next_help_heading = "Extraction")]
+#[command(next_help_heading = "Extraction", group(clap::ArgGroup::new("fields").multiple(true)))]
 pub struct RuleArgs {
+    /// Read each page as an article or a product, with no selectors. --field adds to their fields
+    #[arg(long, value_name = "KIND", value_parser = one_of::<Preset>(), conflicts_with = "items", group = "fields")]
+    extract: Option<Preset>,
     /// Make a record of each element that matches, instead of one for the page
     #[arg(long, value_name = "SELECTOR", value_parser = parse_elements, requires = "field")]
     items: Option<Selector>,
     /// Extract a field, such as title=h2. A type follows a colon (url:url=a@href), and ? makes the field optional
     /// ('price:number?=.price')
-    #[arg(long, value_name = "NAME=SELECTOR", value_parser = parse_field)]
+    #[arg(long, value_name = "NAME=SELECTOR", value_parser = parse_field, group = "fields")]
     field: Vec<Field>,
     /// The fields that identify a record. _url stands for the URL of its page [default: url]
-    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "field")]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "fields")]
     key: Vec<String>,
 }
 
@@ -166,7 +170,10 @@ impl SettingArgs {
 
 impl RuleArgs {
     pub fn apply(self, source: &mut Source) -> Result<(), Error> {
-        let RuleArgs { items, field: fields, key } = self;
+        let RuleArgs { extract, items, field: mut fields, key } = self;
+        if let Some(preset) = extract {
+            fields = preset.fields_with(fields);
+        }
         let is_known = |name: &&String| *name == PAGE_URL || fields.iter().any(|field| field.name == **name);
         if let Some(twice) =
             fields.iter().find(|field| fields.iter().filter(|other| other.name == field.name).count() > 1)
@@ -179,7 +186,7 @@ impl RuleArgs {
             )));
         }
         if !fields.is_empty() {
-            source.rules = vec![Rule { name: "page1".into(), items, key, fields, ..Rule::default() }];
+            source.rules = vec![Rule { name: "page1".into(), extract, items, key, fields, ..Rule::default() }];
         }
         Ok(())
     }

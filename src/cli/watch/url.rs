@@ -29,10 +29,10 @@ pub struct UrlArgs {
     #[arg(long, value_name = "ADDRESS", requires = "notify")]
     to: Vec<String>,
     /// Compare only the text of these elements
-    #[arg(long, value_name = "SELECTOR", conflicts_with = "field")]
+    #[arg(long, value_name = "SELECTOR", conflicts_with = "fields")]
     select: Vec<String>,
     /// Leave the text of these elements out
-    #[arg(long, value_name = "SELECTOR", conflicts_with = "field")]
+    #[arg(long, value_name = "SELECTOR", conflicts_with = "fields")]
     ignore: Vec<String>,
     /// Leave out the text that this matches
     #[arg(long, value_name = "REGEX")]

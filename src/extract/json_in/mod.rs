@@ -6,10 +6,10 @@
 //! [`JsonLd`].
 
 mod blocks;
-mod choice;
+pub mod choice;
 mod json_ld;
 mod lookup;
-mod schema;
+pub mod schema;
 #[cfg(test)]
 mod tests;
 

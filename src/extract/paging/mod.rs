@@ -20,7 +20,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use control::is_address;
+pub use control::{Control, Direction, is_address, is_control};
 pub use end::end_without_a_page;
 pub use listing::Listing;
 pub use position::Position;

@@ -4,7 +4,7 @@
 //! makes sure that different entries have different ids. Monitors store these values and know an entry by its `id`, so
 //! the same feed must always give the same ones.
 
-mod date;
+pub mod date;
 mod entities;
 mod entry;
 mod json_feed;

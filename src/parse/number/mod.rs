@@ -39,6 +39,11 @@ pub fn read(text: &str, hints: &Hints<'_>) -> Result<Number, Refusal> {
     digits.to_number(is_negative.map_err(Refusal::UnclearSign)?, number.power).ok_or(Refusal::TooLarge)
 }
 
+/// The currency that stands beside the one number in a text.
+pub fn currency_of(text: &str) -> Option<&'static super::cldr::Currency> {
+    Some(Written::find(&normalize(text)).ok()?.symbol?.currency)
+}
+
 /// The currency symbol of a text's number, or "", and the decimal mark that its digits prove. `None` if they prove
 /// none.
 pub fn proven_decimal(text: &str) -> Option<(String, char)> {

@@ -66,7 +66,8 @@ impl NodeId {
         Self(NonZeroU32::MIN.saturating_add(as_u32(index)))
     }
 
-    fn index(self) -> usize {
+    /// Its position in a list that has an entry for each of the tree's nodes.
+    pub fn index(self) -> usize {
         self.0.get() as usize - 1
     }
 }

@@ -89,6 +89,14 @@ const FEED_FIELDS: [(&str, FieldType); 5] = [
     ("summary", FieldType::Text),
 ];
 
+/// The fields of a feed's rule that names none.
+pub fn feed_fields() -> Vec<Field> {
+    let field = |(name, kind)| {
+        Some(Field { kind, is_required: name == "id", ..Field::text(name, Selector::member(name).ok()?) })
+    };
+    FEED_FIELDS.into_iter().filter_map(field).collect()
+}
+
 /// Reads a rule's `fields`.
 pub(super) fn read(table: Table<'_>, rule: &mut Rule) -> Result<()> {
     let input = match Input::of(&rule.format) {
@@ -109,10 +117,7 @@ pub(super) fn read(table: Table<'_>, rule: &mut Rule) -> Result<()> {
         None => {}
     }
     if rule.format == Format::Feed && !rule.gives_records() {
-        let field = |(name, kind)| {
-            Some(Field { kind, is_required: name == "id", ..Field::text(name, Selector::member(name).ok()?) })
-        };
-        rule.fields = FEED_FIELDS.into_iter().filter_map(field).collect();
+        rule.fields = feed_fields();
         // The key is not the URL, since entries may share a link or have none.
         rule.key = vec!["id".into()];
     }

@@ -36,6 +36,7 @@ use keys::{Key, TEXTS, ValueType, key};
 use reader::{Item, Problem, Result};
 
 pub use defaults::{defaults_beside, source_files_in};
+pub use fields::feed_fields;
 pub use notify::signing_keys;
 pub use reader::unknown;
 pub use settings::{parse_encoding, read_certificates};

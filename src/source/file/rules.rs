@@ -9,6 +9,7 @@ use super::keys::ValueType::{Flag, List, Map, MapOrStar, OneOf, Text, TextOrTabl
 use super::keys::{FROM_ONE, FROM_ZERO, Key, TEXTS, ValueType, key, required};
 use super::reader::{Item, Result, Table, unknown};
 use super::{actions, next, selectors};
+use crate::source::preset::Preset;
 use crate::source::rule::{DetailRule, Format, HandlerRef, LinkRule, Next, OpenFields, PAGE_URL, Rule};
 use crate::source::secret::expand;
 
@@ -23,6 +24,7 @@ pub(super) const RULE: &[Key] = &[
     key("require", TEXTS, "Selectors that must all be present."),
     key("forbid", TEXTS, "Selectors that must not match anything visible."),
     key("ignore", TEXTS, "Selectors for elements to remove first."),
+    key("extract", OneOf(Preset::VARIANTS), "Reads the page as an article or a product, with no selectors."),
     key("items", Text, "A selector. Each match gives one record."),
     key("table", Text, "A selector for a table. Each row gives one record, with a field for each column."),
     key("hidden", Flag, "Whether to read hidden items and values."),
@@ -209,6 +211,7 @@ fn rule(table: Table<'_>, name: &str, names: &[&str], directory: &Path) -> Resul
         forbid: table.list("forbid", on_page)?,
         ignore: table.list("ignore", selectors::elements)?,
         items: table.get("items", |item| Input::of(&format).rows(item))?,
+        extract: table.get("extract", Item::one_of)?,
         hidden: table.get("hidden", Item::flag)?,
         min_items: table.get("min_items", Item::integer)?,
         max_items: table.get("max_items", Item::integer)?,
@@ -229,6 +232,14 @@ fn rule(table: Table<'_>, name: &str, names: &[&str], directory: &Path) -> Resul
         next::read(item, &mut rule)?;
     }
     fields::read(table, &mut rule)?;
+    if let Some(preset) = rule.extract {
+        let others = ["items", "table", "json_in", "command", "handler"];
+        table.forbid(&others, "cannot be used with `extract`, which makes one record of a whole page")?;
+        if rule.format != Format::Html {
+            table.forbid(&["extract"], "is for HTML")?;
+        }
+        rule.fields = preset.fields_with(rule.fields);
+    }
     rule.detail = table.get("detail", |item| {
         let detail = item.table()?;
         Ok(DetailRule { url: detail.need("url")?.string()?, page: rule_name(detail.need("page")?, names)? })

@@ -14,7 +14,7 @@ use crate::store::job::row::Job;
 use crate::store::job::transaction::JobTransaction;
 use crate::store::monitor::{conclude, waiting};
 use crate::store::results::omissions;
-use crate::store::verdict::{findings, redirects};
+use crate::store::verdict::{findings, redirects, repair};
 
 /// Ends a [`JobTransaction`]: finishes, halts or reopens the job as its totals require, and saves its row.
 ///
@@ -81,6 +81,10 @@ fn give_verdict(tx: &mut Tx<'_>, job: &mut Job, halt: Option<StopReason>) -> Res
     job.stats.is_retrying_rules &= job.is_halted;
     omissions::resolve(tx, job)?;
     job.findings = findings::findings(tx, job, halt)?;
+    if !job.findings.is_empty() {
+        let repair = repair::offer(tx, job)?;
+        job.findings.extend(repair);
+    }
     if job.source.is_monitor() {
         conclude::conclude(tx, job)?;
     }

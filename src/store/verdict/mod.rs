@@ -5,4 +5,5 @@
 
 pub mod findings;
 pub mod redirects;
+pub mod repair;
 pub mod trend;

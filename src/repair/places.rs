@@ -1,0 +1,106 @@
+//! Searching a page for the places that give a field's known values.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::extract::{Node, Probe};
+use crate::parse::tree::{NOT_TEXT, NodeRef};
+use crate::propose::json;
+use crate::propose::selectors::{self, Candidate, Generated, cost};
+use crate::source::{Field, FieldType, Take};
+
+const MAX_ELEMENTS: usize = 20_000;
+const MAX_ATTRIBUTES: usize = 40;
+/// An element with more nodes than this is read only in search of a long text.
+const MAX_SHORT_NODES: usize = 40;
+const MAX_LONG_NODES: usize = 2000;
+
+/// Somewhere that gives a value, when it is read with a field's type.
+pub struct Place<'a> {
+    pub value: Value,
+    /// It is `None` in JSON.
+    pub element: Option<NodeRef<'a>>,
+    /// What is taken from the element, such as `@href`. In JSON, the whole path.
+    ending: String,
+}
+
+/// Every place in `scope` that gives a value that `is_wanted`.
+pub fn find<'a>(
+    probe: &Probe<'_>,
+    field: &Field,
+    scope: &Node<'a>,
+    is_long: bool,
+    is_wanted: impl Fn(&Value) -> bool,
+) -> Vec<Place<'a>> {
+    let read = |select: &str, nodes: &[Node<'_>]| {
+        let Ok(select) = select.parse() else { return Vec::new() };
+        let is_list = field.is_list && matches!(scope, Node::Json(_));
+        probe.values(&Field { select, is_list, is_required: true, within: None, ..field.clone() }, nodes)
+    };
+    let mut places = Vec::new();
+    match scope {
+        Node::Json(value) => {
+            for leaf in json::leaves(value, true) {
+                let value = read(&leaf.path, std::slice::from_ref(scope)).into_iter().flatten().find(&is_wanted);
+                places.extend(value.map(|value| Place { value, element: None, ending: leaf.path }));
+            }
+        }
+        Node::Element(scope) => {
+            let is_shown = |it: &NodeRef<'_>| it.name().is_some_and(|name| !NOT_TEXT.contains(&name));
+            let all: Vec<_> =
+                std::iter::once(*scope).chain(scope.descendants()).filter(is_shown).take(MAX_ELEMENTS).collect();
+            let most_nodes = if is_long { MAX_LONG_NODES } else { MAX_SHORT_NODES };
+            let attributes: BTreeSet<_> = all
+                .iter()
+                .flat_map(NodeRef::attrs)
+                .map(|it| &*it.name)
+                .filter(|name| holds_data(name, field))
+                .collect();
+            let endings = attributes.iter().take(MAX_ATTRIBUTES).map(|name| format!("@{name}"));
+            for ending in [String::new(), "::text".into()].into_iter().chain(endings) {
+                let applies = |it: &&NodeRef<'_>| match ending.strip_prefix('@') {
+                    Some(name) => it.has_attr(name),
+                    None if field.kind == FieldType::Url => false,
+                    None if ending.is_empty() => it.descendants().nth(most_nodes).is_none(),
+                    None => it.first_element_child().is_some(),
+                };
+                let elements: Vec<_> = all.iter().filter(applies).copied().collect();
+                let nodes: Vec<_> = elements.iter().copied().map(Node::Element).collect();
+                let values = read(if ending.is_empty() { "." } else { &ending }, &nodes);
+                for (element, value) in elements.into_iter().zip(values) {
+                    let value = value.ok().filter(&is_wanted);
+                    places.extend(value.map(|value| Place { value, element: Some(element), ending: ending.clone() }));
+                }
+            }
+        }
+        _ => {}
+    }
+    places
+}
+
+fn holds_data(attribute: &str, field: &Field) -> bool {
+    field.select.attribute() == Some(attribute)
+        || attribute.starts_with("data-")
+        || ["href", "src", "content", "datetime", "title", "alt", "value", "aria-label"].contains(&attribute)
+}
+
+impl Place<'_> {
+    /// The selectors that lead here from `scope`. One that takes what the field took before is cheaper.
+    pub fn selectors(&self, scope: &Node<'_>, field: &Field) -> Vec<Candidate> {
+        let (Some(element), Node::Element(scope)) = (self.element, scope) else {
+            return vec![Candidate::new(&*self.ending, self.ending.len().try_into().unwrap_or(u32::MAX))];
+        };
+        let is_as_before = match &field.select.take {
+            Take::Attribute(name) => self.ending.strip_prefix('@') == Some(name),
+            Take::OwnText => self.ending == "::text",
+            Take::Match => self.ending.is_empty(),
+        };
+        let surcharge = if is_as_before { 0 } else { cost::POSITION };
+        let with_ending = |it: Candidate| {
+            let css = if it.css == "." && !self.ending.is_empty() { "" } else { &it.css };
+            Candidate::new(format!("{css}{}", self.ending), it.cost + surcharge)
+        };
+        selectors::within(*scope, element, Generated::BeforePositions).into_iter().map(with_ending).collect()
+    }
+}

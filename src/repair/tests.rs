@@ -1,0 +1,134 @@
+use std::path::Path;
+
+use super::{KnownRecord, RulePage, edited, repair};
+use crate::extract::SamplePage;
+use crate::model::url::url;
+use crate::source::{Source, SourceFile};
+
+const LISTING: &str = "[[page]] # the shop
+require = ['#footer']
+items = '.offer'   # each lamp
+next = 'a.next'
+total = '.count'
+fields.title = 'h2'
+fields.url = { select = 'a@href', type = 'url' }
+fields.price = { select = '.price', type = 'number' }
+";
+const OLD_ITEM: &str = "<div class=offer><h2><a href=/p/#N>Lamp #N</a></h2><b class=price>$#N.50</b></div>";
+const OLD_FRAME: &str =
+    "<p class=count>20 results</p><main>ITEMS</main><a class=next href=?page=2>Next</a><p id=footer>";
+const NEW_FRAME: &str =
+    "<i class=hits>20 results</i><ul class=grid>ITEMS</ul><a rel=next href=?page=2>On</a><p class=site-footer>";
+
+fn items(pattern: &str, numbers: std::ops::Range<u32>) -> String {
+    numbers.map(|number| pattern.replace("#N", &number.to_string())).collect::<Vec<_>>().concat()
+}
+
+fn source(text: &str) -> Source {
+    SourceFile::of_text(text, Path::new("/"), "s.toml").unwrap().source
+}
+
+/// Repairs a source, given each page before and after a change. Gives the new text and the proof, or the refusal.
+fn repaired(text: &str, pages: &[(String, String)]) -> Result<(String, String), String> {
+    let source = source(text);
+    let mut known = Vec::new();
+    let mut changed = Vec::new();
+    for (number, (before, after)) in pages.iter().enumerate() {
+        let address = format!("http://shop.example/{number}");
+        let sample = |text: &str| SamplePage::new(url(&address), text.as_bytes(), "", false, &source);
+        let trial = sample(before).try_rule(&source, &source.rules[0]);
+        assert_eq!(trial.problem(), None);
+        let record = |fields| KnownRecord { url: address.clone(), rule: Some("page1".into()), fields };
+        known.extend(trial.records.into_iter().map(record));
+        changed.push(RulePage { rule: "page1".into(), page: sample(after) });
+    }
+    let repair = repair(&source, &changed, &known)?;
+    Ok((edited(text, &repair)?, repair.proofs.concat()))
+}
+
+/// Repairs the listing, of whose ten items three have been replaced.
+fn redesigned(item: &str, beside: &str) -> Result<(String, String), String> {
+    let before = OLD_FRAME.replace("ITEMS", &items(OLD_ITEM, 10..20));
+    repaired(LISTING, &[(before, NEW_FRAME.replace("ITEMS", &items(item, 13..23)) + beside)])
+}
+
+#[test]
+fn a_redesign_is_mended_and_the_file_keeps_its_comments() {
+    let item = "<li class=tile><s class=was>$99</s><span class=now>$#N.50</span><a class=name href=/p/#N>Lamp #N</a>";
+    let (text, proof) = redesigned(item, "").unwrap();
+    let expected = "[[page]] # the shop
+require = [\".site-footer\"]
+items = \".tile\"   # each lamp
+next = \"a[rel=next]\"
+total = \".hits\"
+fields.title = \".name\"
+fields.url = { select = 'a@href', type = 'url' }
+fields.price = { select = \".now\", type = 'number' }
+";
+    assert_eq!(text, expected);
+    assert_eq!(proof, "in rule `page1`, 7 of 10 known items found, and all their values are the same");
+}
+
+#[test]
+fn a_box_of_other_items_in_the_same_markup_is_left_out() {
+    let item = "<li class=tile><a href=/p/#N>Lamp #N</a><b>$#N.50</b>";
+    let beside = format!("<aside><ul>{}{}</ul></aside>", items(item, 14..16), items(item, 70..73));
+    assert!(redesigned(item, &beside).unwrap().0.contains("items = \".grid .tile\""));
+}
+
+#[test]
+fn what_cannot_be_proved_is_refused_with_the_reason() {
+    let link = "<li class=tile><a href=/p/#N>Lamp #N</a>";
+    for (rest, reason) in [
+        ("", "field `price`: its known values, such as 13.5, are no longer in their items"),
+        ("<s>$#N.90</s>", "no longer in their items"),
+        ("<del>$#N.50</del>", "shown only as former prices"),
+        ("<span class=price-old>$#N.50</span><b>$5</b>", "shown only as former prices"),
+    ] {
+        let refusal = redesigned(&format!("{link}{rest}"), "").unwrap_err();
+        assert!(refusal.contains(reason), "{rest}: {refusal}");
+    }
+    let others = redesigned("<li class=tile><a href=/q/#N>Desk #N</a><b>$1</b>", "");
+    assert!(others.unwrap_err().contains("fewer than 3 of its known items"));
+}
+
+#[test]
+fn two_places_that_agree_only_on_the_known_items_are_rivals() {
+    let item = "<li class=tile><a href=/p/#N>Lamp #N</a><b class=member>$#N.50</b><b class=guest>$#N.50</b>";
+    let after = NEW_FRAME.replace("ITEMS", &items(item, 13..23)).replace("guest>$22", "guest>$25");
+    let refusal = repaired(LISTING, &[(OLD_FRAME.replace("ITEMS", &items(OLD_ITEM, 10..20)), after)]).unwrap_err();
+    assert!(refusal.contains("both give its known values"), "{refusal}");
+}
+
+#[test]
+fn whole_pages_are_mended_past_related_products() {
+    let text = "[[page]]\nfields = { name = 'h1', price = { select = '.price', type = 'number' } }\n";
+    let page = |number| {
+        let after = format!(
+            "<aside><b class=cost>$1</b></aside><main><h2>Lamp {number}</h2><b class=cost>${number}</b></main>"
+        );
+        (format!("<h1>Lamp {number}</h1><b class=price>${number}</b>"), after)
+    };
+    let (text, _) = repaired(text, &[5, 6, 7].map(page)).unwrap();
+    assert_eq!(text, "[[page]]\nfields = { name = \"h2\", price = { select = \"main .cost\", type = 'number' } }\n");
+    assert!(
+        repaired(&text.replace("\"h2\"", "'h1'").replace("main .cost", ".price"), &[page(5)])
+            .unwrap_err()
+            .contains("needs 3")
+    );
+}
+
+#[test]
+fn json_is_mended_and_a_field_gains_a_select() {
+    let text = "[[page]]\nformat = 'json'\nitems = '$.rows[*]'\nnext = '$.next'\nkey = 'id'\n\
+                fields.id = { type = 'integer' }\nfields.name = 'name'\n";
+    let list = |pattern, numbers| items(pattern, numbers).trim_end_matches(',').to_owned();
+    let before = format!(r#"{{"rows":[{}],"next":"/2"}}"#, list(r#"{"id":#N,"name":"Lamp #N"},"#, 1..7));
+    let after = format!(
+        r#"{{"data":{{"hits":[{}]}},"links":{{"next":"/2"}}}}"#,
+        list(r#"{"key":#N,"text":{"en":"Lamp #N"}},"#, 3..9)
+    );
+    let rule = &source(&repaired(text, &[(before, after)]).unwrap().0).rules[0];
+    let selectors: Vec<_> = rule.selectors().map(crate::source::Selector::as_str).collect();
+    assert_eq!(selectors, ["$.data.hits[*]", "$.links.next", "$.key", "$.text.en"]);
+}
