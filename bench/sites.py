@@ -95,7 +95,9 @@ def with_gzip(root: Path) -> Path:
     """A copy of a site in which each page has a compressed twin, for nginx to send as it is."""
     copy = CACHE / f"{root.name}-gzip"
     if not (copy / "done").exists():
-        shutil.copytree(root, copy, dirs_exist_ok=True, ignore_dangling_symlinks=True)
+        # nginx would serve a file that is already compressed under a second name.
+        compressed = shutil.ignore_patterns("*.gz")
+        shutil.copytree(root, copy, ignore=compressed, dirs_exist_ok=True, ignore_dangling_symlinks=True)
         for page in list(copy.rglob("*.html")):
             page.with_name(f"{page.name}.gz").write_bytes(gzip.compress(page.read_bytes(), 6))
         (copy / "done").touch()

@@ -67,7 +67,7 @@ pub fn find(root: NodeRef<'_>) -> Vec<List<'_>> {
     lists.truncate(MAX_LISTS);
     for list in &mut lists {
         let has_siblings = list.items.windows(2).any(|pair| parent_id(pair[0]) == parent_id(pair[1]));
-        list.score *= likeness(&list.items).powi(2) * variety(&list.items) * if has_siblings { 1.0 } else { 0.9 };
+        list.score *= likeness(&list.items).powi(3) * variety(&list.items) * if has_siblings { 1.0 } else { 0.9 };
     }
     lists.sort_by(|a, b| b.score.total_cmp(&a.score));
     lists

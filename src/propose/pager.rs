@@ -100,7 +100,7 @@ fn way<'a>(probe: &Probe<'_>, element: NodeRef<'a>, items: &HashSet<NodeId>) -> 
     if control.is_disabled()
         || control.is_in_a_slide_show()
         || is_in_a_calendar
-        || element.ancestors().any(|it| items.contains(&it.id))
+        || element.ancestors().any(|it| items.contains(&it.id)) && !control.is_in_a_pager()
     {
         return None;
     }

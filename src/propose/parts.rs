@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::selectors::{self, Generated};
-use crate::extract::Probe;
+use crate::extract::{Probe, is_former_price};
 use crate::parse::tree::{NOT_TEXT, NodeId, NodeRef};
 use crate::parse::visibility::hides_itself;
 use crate::parse::{dom, number};
@@ -173,7 +173,8 @@ fn contents(item: NodeRef<'_>) -> Vec<(NodeRef<'_>, Content, String)> {
             } else {
                 0
             };
-            let step = format!("{path}/{}.{}{column}", child.name().unwrap_or(""), class.unwrap_or(""));
+            let former = if is_former_price(child) { "~" } else { "" };
+            let step = format!("{path}/{}.{}{column}{former}", child.name().unwrap_or(""), class.unwrap_or(""));
             pending.push((child, step, is_taken || text == Some(Content::Text)));
         }
     }
@@ -204,7 +205,10 @@ fn text_content(element: NodeRef<'_>) -> Option<Content> {
     let has_other_values = element.children().any(is_another_value);
     let is_one_amount = || {
         let text = dom::start_of_text(&element, 12, 30);
-        text.chars().count() <= 14 && element.descendants().nth(12).is_none() && number::currency_of(&text).is_some()
+        text.chars().count() <= 14
+            && text.chars().filter(|c| c.is_alphabetic()).count() <= 3
+            && element.descendants().nth(12).is_none()
+            && number::currency_of(&text).is_some()
     };
     let is_split = element.children().filter(NodeRef::is_element).nth(1).is_some() || has_own_text;
     if is_a_heading(element) && !(is_split && has_other_values) || is_split && is_one_amount() {

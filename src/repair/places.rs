@@ -96,7 +96,10 @@ impl Place<'_> {
             Take::OwnText => self.ending == "::text",
             Take::Match => self.ending.is_empty(),
         };
-        let surcharge = if is_as_before { 0 } else { cost::POSITION };
+        // A number among words, as in a title, may be the known one only by chance.
+        let has_words = || self.ending.is_empty() && element.text().chars().filter(|c| c.is_alphabetic()).count() > 3;
+        let is_doubtful = !is_as_before || self.value.is_number() && field.regex.is_none() && has_words();
+        let surcharge = if is_doubtful { cost::POSITION } else { 0 };
         let with_ending = |it: Candidate| {
             let css = if it.css == "." && !self.ending.is_empty() { "" } else { &it.css };
             Candidate::new(format!("{css}{}", self.ending), it.cost + surcharge)

@@ -263,7 +263,7 @@ impl Case<'_> {
         let here = self.known.iter().filter(|(url, _)| *url == page.probe.page.url.as_str()).map(|(_, known)| *known);
         let best = page.known.iter().flatten().copied().chain(here).max_by_key(|known| shared(known))?;
         let key = |record: &Object| rule.key_of(record, || serde_json::Value::Null).map(|key| key.value().clone());
-        let has_its_key = rule.is_keyed_by_content() || key(record) == key(best);
+        let has_its_key = !rule.is_listing() || rule.is_keyed_by_content() || key(record) == key(best);
         (has_its_key && (shared(best) * 2 > record.len() || !rule.is_keyed_by_content())).then_some(best)
     }
 }

@@ -18,7 +18,7 @@ const OLD_ITEM: &str = "<div class=offer><h2><a href=/p/#N>Lamp #N</a></h2><b cl
 const OLD_FRAME: &str =
     "<p class=count>20 results</p><main>ITEMS</main><a class=next href=?page=2>Next</a><p id=footer>";
 const NEW_FRAME: &str =
-    "<i class=hits>20 results</i><ul class=grid>ITEMS</ul><a rel=next href=?page=2>On</a><p class=site-footer>";
+    "<i class=hits>20 results</i><ul class=offers>ITEMS</ul><a rel=next href=?page=2>On</a><p class=site-footer>";
 
 fn items(pattern: &str, numbers: std::ops::Range<u32>) -> String {
     numbers.map(|number| pattern.replace("#N", &number.to_string())).collect::<Vec<_>>().concat()
@@ -73,7 +73,8 @@ fields.price = { select = \".now\", type = 'number' }
 fn a_box_of_other_items_in_the_same_markup_is_left_out() {
     let item = "<li class=tile><a href=/p/#N>Lamp #N</a><b>$#N.50</b>";
     let beside = format!("<aside><ul>{}{}</ul></aside>", items(item, 14..16), items(item, 70..73));
-    assert!(redesigned(item, &beside).unwrap().0.contains("items = \".grid .tile\""));
+    let (text, _) = redesigned(item, &beside).unwrap();
+    assert!(text.contains("items = \".offers .tile\""), "{text}");
 }
 
 #[test]

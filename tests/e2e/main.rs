@@ -49,6 +49,7 @@ mod own_server;
 mod page_text;
 mod paging;
 mod postgres_schema;
+mod proposals;
 mod real_servers;
 mod recipes;
 mod redirects;

@@ -55,7 +55,8 @@ fn heading<'a>(root: NodeRef<'a>, content: &MainContent<'a>, titles: [Option<&st
         titles.iter().flatten().any(|title| title.contains(&text) && text.len() * 3 > title.len())
     };
     let own = || headings(content.as_marked().unwrap_or(content.element)).find(|it| !heading_text(*it).is_empty());
-    own().or_else(|| headings(root).filter(is_in_a_title).max_by_key(|it| heading_text(*it).len()))
+    let only = || headings(root).next().filter(|_| titles == [None, None] && headings(root).count() == 1);
+    own().or_else(|| headings(root).filter(is_in_a_title).max_by_key(|it| heading_text(*it).len())).or_else(only)
 }
 
 fn heading_text(heading: NodeRef<'_>) -> String {

@@ -13,6 +13,7 @@ use crate::parse::visibility::{hides_itself, name_words};
 /// The most letters in an element that is read as one price, with any words around it.
 const MAX_TAG_CHARS: usize = 40;
 const MAX_TAG_NODES: usize = 40;
+const MAX_CARD_NODES: usize = 150;
 /// How far from the product's heading its price may be, in letters of text.
 const MAX_DISTANCE: usize = 1500;
 
@@ -50,7 +51,7 @@ pub struct PriceTag {
     pub currency: Option<&'static Currency>,
     pub role: Role,
     /// A class near it calls it a price.
-    is_named: bool,
+    pub is_named: bool,
     /// How many letters of text lie between it and the heading. Those before the heading count several times.
     pub distance: usize,
 }
@@ -82,6 +83,7 @@ impl Around {
             || is_before_tax
             || has(&OTHER_WORDS)
             || leads_away
+            || is_a_card(element)
             || matches!(element.name(), Some("nav" | "footer"))
         {
             Role::Other
@@ -92,6 +94,20 @@ impl Around {
         };
         Self { role, named_for: if is_named_price(element) { 3 } else { self.named_for.saturating_sub(1) } }
     }
+}
+
+/// Whether an element is one of several alike that each link to a page, with a picture or a heading.
+fn is_a_card(element: NodeRef<'_>) -> bool {
+    let is_one = |box_: NodeRef<'_>| {
+        let inner = || box_.descendants().take(MAX_CARD_NODES);
+        inner().any(|it| it.attr("href").is_some_and(|href| href.contains('/')))
+            && inner().any(|it| matches!(it.name(), Some("img" | "h2" | "h3" | "h4")))
+            && box_.descendants().nth(MAX_CARD_NODES).is_none()
+    };
+    let is_a_twin = |it: &NodeRef<'_>| it.name() == element.name() && it.attr("class") == element.attr("class");
+    let mut twins =
+        [element.prev_element_sibling(), element.next_element_sibling()].into_iter().flatten().filter(is_a_twin);
+    twins.any(is_one) && is_one(element)
 }
 
 /// Whether an element's markup says that it holds a price that no longer applies.
@@ -219,7 +235,9 @@ fn read(text: &str, around: Around, position: usize, language: Option<Language>)
     if currency.is_none() && !(is_named && is_bare) {
         return None;
     }
-    let amount = number::read(text, &Hints { language, ..Hints::default() }).ok()?.as_f64().filter(|it| *it > 0.0)?;
+    let read = |is_integer| number::read(text, &Hints { language, is_integer, ..Hints::default() });
+    // No shop prices a product to a thousandth, so `$3.499` has no decimals.
+    let amount = read(false).or_else(|_| read(true)).ok()?.as_f64().filter(|it| *it > 0.0)?;
     let role = match around.role {
         _ if SAYS_OTHER.is_match(text) => Role::Other,
         Role::Current if SAYS_FORMER.is_match(text) => Role::Former,

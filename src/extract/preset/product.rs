@@ -160,7 +160,7 @@ fn is_shown_as_a_product(tags: &[PriceTag], main_tag: Option<&PriceTag>, signs: 
         .collect();
     near.sort_unstable();
     near.dedup();
-    near.len() <= 2 && (signs.is_on_sale || signs.is_sold_out || main_tag.distance <= 300)
+    near.len() <= 2 && (signs.is_on_sale || signs.is_sold_out || main_tag.is_named)
 }
 
 /// The price, and the offer that states it.

@@ -9,16 +9,16 @@ use crate::parse::tree::NodeRef;
 
 /// Words of a class or an id, for a part that is never the content, however much text it has.
 static DISCUSSION: LazyLock<Regex> =
-    LazyLock::new(|| word_regex("comments?|commentlist|disqus|replies|respond|cookies?|consent|gdpr"));
+    LazyLock::new(|| word_regex("comments?|commentlist|disqus|replies|respond|cookies?|consent|gdpr|footer"));
 /// Words of a class or an id, for a part that usually is not the content. A wrapper around the content may have them.
 static FURNITURE: LazyLock<Regex> = LazyLock::new(|| {
     word_regex(
-        "nav|navbar|navigation|menu|breadcrumbs?|sidebar|footer|masthead|toolbar|toc|pagination|pager|\
-         related|relatedposts|recommend[a-z]*|popular|trending|recirc[a-z]*|teasers?|readmore|outbrain|taboola|\
+        "nav|navbar|navigation|menu|breadcrumbs?|sidebar|masthead|toolbar|toc|pagination|pager|\
+         related|relatedposts|recommend[a-z]*|popular|trending|recirc[a-z]*|teasers?|read.?more|prev|ticker|notifications?|outbrain|taboola|\
          share|shares|sharing|sharedaddy|social|newsletter|subscribe|subscription|signup|login|paywall|cta|\
          ads?|advert[a-z]*|sponsor[a-z]*|promo|promotion|banner|modal|popup|\
          byline|author|bio|meta|dateline|timestamp|date|tags|copyright|disclaimer|\
-         credits?|gallery|slideshow|carousel|skip|noprint",
+         credits?|[a-z]*gallery|slideshow|carousel|skip|noprint",
     )
 });
 static CAPTION: LazyLock<Regex> = LazyLock::new(|| word_regex("captions?|figcaption"));
@@ -33,6 +33,8 @@ const MAX_NAME_BYTES: usize = 500;
 pub enum Boilerplate {
     #[default]
     No,
+    /// A link with some lines from the page that it leads to. It may be part of an article, and does not make one.
+    Excerpt,
     Caption,
     Likely,
     Certain,

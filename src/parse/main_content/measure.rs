@@ -9,6 +9,7 @@ use crate::parse::visibility::hides_itself;
 const MIN_PROSE: i64 = 45;
 /// The most text of a teaser, which is a linked heading with a few lines from the page that it links to.
 const MAX_TEASER: i64 = 600;
+const MIN_LINKED_TITLE: i64 = 20;
 const NOT_CONTENT: [&str; 8] = ["head", "button", "select", "textarea", "label", "iframe", "video", "audio"];
 
 /// What one element holds. Lengths are in letters.
@@ -132,18 +133,32 @@ impl<'a> Page<'a> {
     /// Marks each run of three or more teasers as boilerplate.
     fn mark_teasers(&mut self) {
         for index in 0..self.elements.len() {
-            let is_teaser = |child: &NodeRef<'_>| {
-                let measures = self.of(*child);
-                measures.has_linked_heading && measures.text <= MAX_TEASER && !child.name().is_some_and(is_heading)
+            let kind = |child: NodeRef<'a>| {
+                let measures = self.of(child);
+                let is_a_box = child.name().is_some_and(|name| !is_heading(name) && name != "p");
+                if !is_a_box || measures.text > MAX_TEASER || measures.boilerplate != Boilerplate::No {
+                    None
+                } else if measures.has_linked_heading {
+                    Some((child, Boilerplate::Certain))
+                } else {
+                    let is_an_excerpt =
+                        measures.prose > 0 && measures.link_text >= MIN_LINKED_TITLE && starts_with_a_link(child);
+                    is_an_excerpt.then_some((child, Boilerplate::Excerpt))
+                }
             };
-            let teasers: Vec<_> = self.elements[index].children().filter(is_teaser).collect();
+            let teasers: Vec<_> = self.elements[index].children().filter_map(kind).collect();
             if teasers.len() >= 3 {
-                for teaser in teasers {
-                    self.of_mut(teaser).boilerplate = Boilerplate::Certain;
+                for (teaser, boilerplate) in teasers {
+                    self.of_mut(teaser).boilerplate = boilerplate;
                 }
             }
         }
     }
+}
+
+fn starts_with_a_link(element: NodeRef<'_>) -> bool {
+    let is_a_start = |it: &NodeRef<'_>| it.has_name("a") || it.own_text().is_some_and(|text| !text.trim().is_empty());
+    element.descendants().take(20).find(is_a_start).is_some_and(|first| first.has_name("a"))
 }
 
 /// How much a text says. A character of Chinese, Japanese or Korean counts as three letters.

@@ -136,6 +136,11 @@ fn is_marked(element: NodeRef<'_>) -> bool {
     element.has_name("main") || element.has_name("article") || element.attr("role") == Some("main")
 }
 
+fn is_an_ad_label(element: NodeRef<'_>, letters: i64) -> bool {
+    let labels = ["advert", "advertisement", "sponsored", "anzeige", "publicité", "publicidad", "реклама"];
+    (6..=15).contains(&letters) && labels.contains(&&*dom::start_of_text(&element, 20, 20).to_lowercase())
+}
+
 /// The elements inside the content that are no part of it.
 fn left_out(page: &Page<'_>, content: NodeRef<'_>) -> HashSet<NodeId> {
     let is_a_manual = page.of(content).has_code;
@@ -145,9 +150,11 @@ fn left_out(page: &Page<'_>, content: NodeRef<'_>) -> HashSet<NodeId> {
     while let Some(node) = pending.pop() {
         let Some(name) = node.name() else { continue };
         let measures = page.of(node);
-        let is_links = dom::is_block(name) && measures.prose == 0 && measures.link_text * 10 > measures.text * 7;
+        let stands_alone = dom::is_block(name) || name == "a" && page.of(content).own_prose("div") == 0;
+        let is_links = stands_alone && measures.prose == 0 && measures.link_text * 10 > measures.text * 7;
         let is_unwanted = match measures.boilerplate {
-            Boilerplate::No => is_links && !is_a_manual && name != "table",
+            _ if is_an_ad_label(node, measures.text) => true,
+            Boilerplate::No | Boilerplate::Excerpt => is_links && !is_a_manual && name != "table",
             Boilerplate::Caption => !is_a_manual,
             Boilerplate::Likely => !measures.has_code,
             Boilerplate::Certain => true,
@@ -156,7 +163,9 @@ fn left_out(page: &Page<'_>, content: NodeRef<'_>) -> HashSet<NodeId> {
             left_out.insert(node.id);
         } else if measures.own_text() > 0 || matches!(name, "table" | "ul" | "ol" | "pre") {
             blocks.push(node);
-            let inner = node.descendants().filter(|it| page.of(*it).boilerplate != Boilerplate::No);
+            let inner = node
+                .descendants()
+                .filter(|it| !matches!(page.of(*it).boilerplate, Boilerplate::No | Boilerplate::Excerpt));
             left_out.extend(inner.map(|it| it.id));
         } else {
             pending.extend(node.children_reversed());

@@ -20,6 +20,7 @@ mod recovery;
 mod redirects;
 mod reextraction;
 mod registry;
+mod repairs;
 mod reports;
 mod retries;
 mod robots;
