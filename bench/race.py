@@ -37,10 +37,11 @@ def directory_for(crawler: Crawler) -> Iterator[Path]:
 
 
 def run_once(crawler: Crawler, titles: Titles, cores: str) -> Run:
+    """A peer that misses pages is said to, and is still timed, which can only flatter it."""
     with directory_for(crawler) as directory:
         run = measure(crawler, directory, cores)
         if missed := {path_of(url) for url in titles if url.endswith(".html")} - set(crawler.kept(directory)):
-            sys.exit(f"{crawler.name} missed {len(missed)} pages, such as {min(missed)}")
+            print(f"  {crawler.name} missed {len(missed)} pages, such as {min(missed)}")
         if crawler.name.startswith("holdfast"):
             found = [
                 (record["_url"], record.get("title", record.get("name"))) for record in crawlers.records(directory)
@@ -57,7 +58,7 @@ def race(title: str, titles: Titles, entries: list[tuple[Crawler, str]]) -> dict
     """Gives each entry's pages a second, and prints the first one's lead. An entry has the cores that it may use."""
     pages = sum(url.endswith(".html") for url in titles)
     rounds = [[run_once(crawler, titles, cores) for crawler, cores in entries] for _ in range(RUNS)]
-    print(f"{title}, {pages:,} pages: medians of {RUNS} runs, in each of which every page was found")
+    print(f"{title}, {pages:,} pages: medians of {RUNS} runs")
     rates: dict[str, float] = {}
     for (crawler, cores), runs in zip(entries, zip(*rounds)):
         name = crawler.name + (", both cores" if "," in cores else "")

@@ -127,10 +127,10 @@ impl Args {
         match &mut proposal.rule {
             Some(rule) if next.is_some() && rule.is_listing() && rule.format != Format::Html => {
                 rule.next = Some(Next::Header { name: "link".into(), slot: None });
-                proposal.warnings.clear();
+                proposal.warnings.retain(|warning| !warning.contains("`next`"));
             }
             Some(rule) if !matches!(rule.next, Some(Next::Click(_))) => {
-                next = proposal.trial.next.as_ref().map(|it| it.url.clone())
+                next = proposal.trial.next.as_ref().map(|it| it.url.clone());
             }
             _ => next = None,
         }
@@ -138,7 +138,7 @@ impl Args {
             match runtime.wait(inspector.sample(NewRequest::plain(url.clone(), RequestKind::Start))) {
                 Ok((second, _)) => proposal.try_second_page(&second, source),
                 Err(failure) => {
-                    proposal.warnings.push(format!("The second page, {url}, cannot be fetched: {}.", failure.detail))
+                    proposal.warnings.push(format!("The second page, {url}, cannot be fetched: {}.", failure.detail));
                 }
             }
         }

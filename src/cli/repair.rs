@@ -84,8 +84,8 @@ impl Args {
             .header(&shown, &shown)
             .to_string();
         self.report(repair, &diff, global)?;
-        for doubt in &repair.doubts {
-            info!("{doubt}");
+        for note in &repair.unchecked {
+            info!("{note}");
         }
         if self.apply {
             info!("{shown} is repaired; the next crawl or cycle carries on from here");

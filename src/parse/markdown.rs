@@ -4,15 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::tree::{NOT_TEXT, NodeRef};
-use super::visibility::{hides_itself, name_words};
+use super::tree::NodeRef;
+use super::visibility::{is_outside_the_text, name_words};
 use super::{address, dom};
 
-/// Below this many elements, the rest of a branch is written as bare text. That bounds the recursion.
+/// Elements that are nested deeper than this are written as bare text. That bounds the recursion.
 const MAX_DEPTH: usize = 120;
 const MAX_COLSPAN: usize = 50;
-/// Elements whose text is no part of a document.
-const CONTROLS: [&str; 7] = ["head", "button", "select", "textarea", "iframe", "video", "audio"];
 
 /// What would give text a meaning in Markdown. An underscore inside a word has none.
 static MARKUP: LazyLock<Regex> =
@@ -76,6 +74,11 @@ impl Writer<'_> {
         for child in parent.children() {
             if let Some(text) = child.own_text() {
                 blocks.paragraph.push_str(&self.escape(text).replace('\n', " "));
+                // An exclamation mark before a link would make that a picture.
+                let may_be_followed = child.next_sibling().is_some() || !parent.name().is_some_and(dom::is_block);
+                if self.style == Style::Markdown && text.ends_with('!') && may_be_followed {
+                    blocks.paragraph.insert(blocks.paragraph.len() - 1, '\\');
+                }
             } else if self.is_written(child) {
                 self.add_element(child, depth + 1, blocks);
             }
@@ -87,8 +90,7 @@ impl Writer<'_> {
         let is_permalink = name == "a"
             && node.attr("href").is_some_and(|href| href.starts_with('#'))
             && !dom::start_of_text(&node, 10, 10).contains(char::is_alphanumeric);
-        let is_text = !NOT_TEXT.contains(&name) && !CONTROLS.contains(&name);
-        is_text && !is_permalink && !is_a_gutter(node) && !hides_itself(&node) && !(self.is_left_out)(node)
+        !is_outside_the_text(&node) && !is_permalink && !is_a_gutter(node) && !(self.is_left_out)(node)
     }
 
     fn add_element(&self, element: NodeRef<'_>, depth: usize, blocks: &mut Blocks) {
@@ -134,6 +136,8 @@ impl Writer<'_> {
         }
         let start = blocks.paragraph.len();
         let breaks = blocks.breaks;
+        // The paragraph so far ends before any block inside the element.
+        let first_block = blocks.finished.len() + usize::from(!blocks.paragraph.trim().is_empty());
         self.add_children(element, depth, blocks);
         let marks = match name {
             "b" | "strong" => Some(("**", "**".into())),
@@ -142,8 +146,13 @@ impl Writer<'_> {
             "a" => element.attr("href").and_then(|href| self.destination(href)).map(|url| ("[", format!("]({url})"))),
             _ => None,
         };
-        if let Some((open, close)) = marks.filter(|_| blocks.breaks == breaks) {
+        let Some((open, close)) = marks else { return };
+        if blocks.breaks == breaks {
             enclose(&mut blocks.paragraph, start, open, &close);
+        } else if let Some(block) = blocks.finished.get_mut(first_block).filter(|it| name == "a" && !it.contains('\n'))
+        {
+            let heading_marks = block.len() - block.trim_start_matches('#').len();
+            enclose(block, heading_marks, open, &close);
         }
     }
 
@@ -292,12 +301,10 @@ fn is_a_gutter(element: NodeRef<'_>) -> bool {
     let may_be_one = element.attr("class").is_some_and(|class| class.contains("lineno") || class.contains("gutter"));
     may_be_one
         && name_words(&element).iter().any(|word| matches!(&**word, "lineno" | "linenos" | "gutter"))
-        && !dom::start_of_text(&element, 50, 50).contains(char::is_alphabetic)
         && !element
             .descendants()
             .take(200)
             .any(|it| it.own_text().is_some_and(|text| text.contains(char::is_alphabetic)))
-        && element.descendants().nth(200).is_none()
 }
 
 /// The language that a highlighter's class names, on a `<pre>`, inside it or around it.
@@ -330,10 +337,6 @@ fn enclose(text: &mut String, start: usize, open: &str, close: &str) {
         return text.push_str(&inner);
     }
     let before = &inner[..inner.len() - inner.trim_start().len()];
-    // An exclamation mark before a link would make it a picture.
-    if open == "[" && before.is_empty() && text.ends_with('!') {
-        text.insert(text.len() - 1, '\\');
-    }
     text.extend([before, open, &words.replace('\n', " "), close, &inner[inner.trim_end().len()..]]);
 }
 
@@ -370,6 +373,10 @@ mod tests {
                 "````py\nif a:\n  b = '```'\n````",
             ),
             ("<pre><div>a</div><div>  b</div></pre>", "```\na\n  b\n```"),
+            (
+                "<a href=/b><h2>A</h2></a>Go!<b><a href=/c>C</a></b>",
+                "## [A](http://a.example/b)\n\nGo\\!**[C](http://a.example/c)**",
+            ),
             ("<blockquote><p>a<p>b</blockquote>", "> a\n>\n> b"),
             (
                 "<table><tr><th>A<th>B<tr><td rowspan=2>x|y<td>1<tr><td>2</table>",

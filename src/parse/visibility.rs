@@ -64,6 +64,18 @@ pub fn hides_itself(node: &NodeRef<'_>) -> bool {
         && !node.has_name("html")
 }
 
+/// Whether an element is no part of a document that is read whole: a control, or hidden other than as a closed tab.
+pub fn is_outside_the_text(element: &NodeRef<'_>) -> bool {
+    let is_in_a_heading =
+        || element.parent().and_then(|it| it.name()).is_some_and(|it| matches!(it, "h2" | "h3" | "h4" | "h5" | "dt"));
+    match element.name() {
+        None | Some("head" | "select" | "textarea" | "iframe" | "video" | "audio") => true,
+        // The questions of an accordion are buttons.
+        Some("button") if !is_in_a_heading() => true,
+        Some(name) => NOT_TEXT.contains(&name) || hides_itself(element) && !has_role(element, "tabpanel"),
+    }
+}
+
 /// Whether it or an ancestor hides it. To ask about many elements, use a [`VisibilityCache`].
 pub fn is_hidden(element: &NodeRef<'_>) -> bool {
     hides_itself(element) || element.ancestors().any(|ancestor| hides_itself(&ancestor))

@@ -4,7 +4,7 @@ use super::example::{self, Example};
 use super::lists::{self, List};
 use super::proposal::Proposal;
 use super::selectors::Generated;
-use super::{fields, json, pager, proofs, table};
+use super::{checks, fields, json, pager, table};
 use crate::extract::{Node, Probe, SamplePage};
 use crate::model::text::clip;
 use crate::model::units::counted;
@@ -15,7 +15,7 @@ use crate::parse::tree::NodeRef;
 use crate::source::{Field, Format, Next, Preset, Rule, Selector, Source, feed_fields};
 
 /// The least score of a list that is worth proposing, and of one that is plainly what its page is for.
-const MIN_SCORE: f64 = 2.5;
+const MIN_SCORE: f64 = 1.0;
 const PLAIN_SCORE: f64 = 40.0;
 const MAX_LISTS_TRIED: usize = 12;
 const MAX_RUNNERS_UP: usize = 3;
@@ -35,6 +35,9 @@ pub fn propose(page: &SamplePage, source: &Source, examples: &[Example]) -> Resu
     let mut proposer = Proposer { page, source, examples, proposal: Proposal::default() };
     let feed = Rule { format: Format::Feed, fields: feed_fields(), key: vec!["id".into()], ..Rule::default() };
     if !page.try_rule(source, &feed).records.is_empty() && proposer.adopt(feed) {
+        if !examples.is_empty() {
+            return Err("it is a feed, whose fields are known; leave out --example".into());
+        }
         return Ok(proposer.proposal);
     }
     if page.probe(source, &Rule { format: Format::Json, ..Rule::default() }).is_ok() {
@@ -63,8 +66,12 @@ impl Proposer<'_> {
                 Ok((mut rule, items)) => {
                     let link = fields::propose(probe, &items).into_iter().find(|field| field.name == "url");
                     rule.fields.extend(link.filter(|_| self.examples.iter().all(|it| it.name != "url")));
-                    self.adopt_listing(rule, probe, &items);
-                    Ok(())
+                    let is_adopted = self.adopt_listing(rule, probe, &items);
+                    if is_adopted {
+                        Ok(())
+                    } else {
+                        Err("no rule for the examples holds for all its items; try other values".into())
+                    }
                 }
                 Err(_) if self.try_scripts(root) => Ok(()),
                 Err(Example { name, value }) => Err(format!(
@@ -131,13 +138,13 @@ impl Proposer<'_> {
 
     /// Adds the paging and the proofs to a rule, and adopts it.
     fn adopt_listing(&mut self, mut rule: Rule, probe: &Probe<'_>, items: &[NodeRef<'_>]) -> bool {
-        rule.require.extend(proofs::landmark(probe));
+        rule.require.extend(checks::landmark(probe));
         if !rule.is_listing() {
             return self.adopt(rule);
         }
         rule.next = pager::find(probe, items, self.source, Generated::Never).map(|(next, _)| next);
         rule.browser = matches!(rule.next, Some(Next::Click(_))).then_some(true);
-        let total = proofs::total(probe, items, Generated::Never);
+        let total = checks::total(probe, items, Generated::Never);
         self.adopt_with_total(rule, total, items.len())
     }
 
@@ -203,7 +210,13 @@ impl Proposer<'_> {
         let count = probe.items(&items).len();
         let link = || pager::find(&probe, &[], self.source, Generated::Never).map(|(next, _)| next);
         rule.next = link().filter(|next| matches!(next, Next::Link(_))).or_else(|| json::next(&probe, count));
+        let has_no_paging = rule.next.is_none() && json::total(probe.documents(), count).is_none();
         let is_adopted = self.adopt_with_total(rule, json::total(probe.documents(), count), count);
+        if is_adopted && has_no_paging && count.is_multiple_of(5) {
+            self.proposal
+                .warnings
+                .push(format!("It gives {count} items and no sign of more. If it has pages, add `next`."));
+        }
         for (path, values) in
             arrays.iter().filter(|(path, _)| is_adopted && path != items.as_str()).take(MAX_RUNNERS_UP)
         {

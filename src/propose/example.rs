@@ -132,13 +132,13 @@ fn for_list(probe: &Probe<'_>, items: &[NodeRef<'_>], examples: &[Example], plac
     let mut fields = Vec::new();
     for (example, places) in examples.iter().zip(places) {
         let place = places.iter().find(|place| is_in(place, item))?;
-        let is_it = |part: &&Part<'_>| {
+        let is_its_part = |part: &&Part<'_>| {
             part.content == place.content && part.elements.iter().flatten().any(|it| it.id == place.element.id)
         };
         let around = || {
             std::iter::once(place.element).chain(place.element.ancestors()).take(4).find_map(|it| parts.of_element(it))
         };
-        let part = parts.all.iter().find(is_it).or_else(around)?;
+        let part = parts.all.iter().find(is_its_part).or_else(around)?;
         let field = Field { is_list: part.is_list, ..Field::text(&example.name, parts.selector(probe, part)?) };
         fields.push(typed(probe, field, part.content, &nodes));
     }
@@ -148,7 +148,7 @@ fn for_list(probe: &Probe<'_>, items: &[NodeRef<'_>], examples: &[Example], plac
 }
 
 fn typed(probe: &Probe<'_>, field: Field, content: Content, items: &[Node<'_>]) -> Field {
-    let field = types::settle(probe, field, items);
+    let field = types::infer_type(probe, field, items);
     if matches!(content, Content::Link | Content::Picture) { Field { kind: FieldType::Url, ..field } } else { field }
 }
 

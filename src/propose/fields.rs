@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::parts::{Content, Part, Parts, is_a_heading};
+use super::parts::{Content, NOT_STRUCK_OUT, Part, Parts, is_a_heading};
 use super::{lists, names, types};
-use crate::extract::{Node, Probe, is_former_price};
+use crate::extract::{Node, Probe, is_former_price, is_labelled_as_former};
 use crate::parse::tree::NodeRef;
 use crate::source::{Field, FieldType};
 
@@ -48,7 +48,10 @@ pub fn propose(probe: &Probe<'_>, items: &[NodeRef<'_>]) -> Vec<Field> {
         };
         let mut field = Field { name, ..column.field.clone() };
         if !field.is_list && field.kind == FieldType::Text && field.name != "title" {
-            field = types::settle(probe, field, &nodes);
+            field = types::infer_type(probe, field, &nodes);
+        }
+        if field.name == "price" {
+            guard_against_sales(&mut field, column);
         }
         if field.kind == FieldType::Date && fields.iter().all(|other| other.name != "date") {
             field.name = "date".into();
@@ -81,6 +84,19 @@ fn column<'a>(
     field.is_required = !field.is_list;
     let distinct = texts.iter().collect::<HashSet<_>>().len();
     Some(Column { field, part, element, item, texts, distinct })
+}
+
+/// Keeps a price that is inside a box of its own from matching the former one, which a sale puts in that box.
+fn guard_against_sales(field: &mut Field, column: &Column<'_>) {
+    let is_its_box =
+        |parent: NodeRef<'_>| parent.id != column.item.id && parent.text().trim() == column.element.text().trim();
+    let css = field.select.as_str();
+    if column.element.parent().is_some_and(is_its_box)
+        && !css.contains(NOT_STRUCK_OUT)
+        && let Ok(guarded) = format!("{css}{NOT_STRUCK_OUT}").parse()
+    {
+        field.select = guarded;
+    }
 }
 
 /// The text that names the items: by preference a heading or a link, and different in each.
@@ -141,7 +157,7 @@ fn name(column: &Column<'_>) -> String {
     match stated {
         Some(name) if is_another_amount(&name) || !types::is_money(&column.texts) => name,
         _ if !types::is_money(&column.texts) => "text".into(),
-        _ if around().any(is_former_price) => "old_price".into(),
+        _ if around().any(is_former_price) || is_labelled_as_former(column.element) => "old_price".into(),
         _ => "price".into(),
     }
 }

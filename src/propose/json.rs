@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::selectors::{self, Generated};
 use super::{names, types};
-use crate::extract::{Node, Probe};
+use crate::extract::{Node, Position, Probe};
+use crate::model::request_data::Object;
 use crate::parse::script;
 use crate::parse::tree::NodeRef;
 use crate::source::{Field, FieldType, Next, Selector, Slot};
@@ -12,6 +13,7 @@ use crate::source::{Field, FieldType, Next, Selector, Slot};
 const MAX_ARRAYS: usize = 200;
 const MAX_FIELDS: usize = 30;
 const MAX_LEAVES: usize = 2000;
+const MAX_PATH_BYTES: usize = 300;
 const MAX_SCRIPTS: usize = 100;
 const TOTALS: [&str; 9] = [
     "total",
@@ -40,6 +42,15 @@ fn step(name: &str) -> String {
     if is_plain { format!(".{name}") } else { format!("[{}]", Value::from(name)) }
 }
 
+/// The first members of an object, without those whose path would be too long for a selector.
+fn within_reach<'a>(
+    path: &str,
+    members: &'a Object,
+) -> impl DoubleEndedIterator<Item = (&'a String, &'a Value)> + use<'a> {
+    let room = MAX_PATH_BYTES.saturating_sub(path.len());
+    members.iter().take(MAX_LEAVES).filter(move |(name, _)| name.len() < room)
+}
+
 /// The path of each array of objects, with its elements. The one that holds the most data is first.
 pub fn arrays(documents: &[Value]) -> Vec<(String, &[Value])> {
     let mut found = Vec::new();
@@ -51,7 +62,8 @@ pub fn arrays(documents: &[Value]) -> Vec<(String, &[Value])> {
                 pending.extend((values.len() == 1).then(|| (format!("{path}[0]"), &values[0])));
             }
             Value::Object(members) => {
-                pending.extend(members.iter().map(|(name, member)| (path.clone() + &step(name), member)))
+                let inner = within_reach(&path, members).filter(|(_, member)| member.is_object() || member.is_array());
+                pending.extend(inner.map(|(name, member)| (path.clone() + &step(name), member)));
             }
             _ => {}
         }
@@ -66,7 +78,7 @@ pub fn leaves(value: &Value, enters_lists: bool) -> Vec<Leaf<'_>> {
     let mut pending = vec![Leaf { names: Vec::new(), path: "$".into(), value }];
     while let Some(Leaf { names, path, value }) = pending.pop().filter(|_| found.len() < MAX_LEAVES) {
         match value {
-            Value::Object(members) => pending.extend(members.iter().rev().map(|(name, value)| Leaf {
+            Value::Object(members) => pending.extend(within_reach(&path, members).rev().map(|(name, value)| Leaf {
                 names: [&names[..], &[name]].concat(),
                 path: path.clone() + &step(name),
                 value,
@@ -115,7 +127,7 @@ pub fn field(probe: &Probe<'_>, name: &str, leaf: &Leaf<'_>, items: &[Node<'_>])
         _ => &[],
     };
     let mut candidates: Vec<_> = kinds.iter().map(|&kind| Field { kind, ..text.clone() }).collect();
-    candidates.extend(leaf.value.is_string().then(|| types::settle(probe, text.clone(), items)));
+    candidates.extend(leaf.value.is_string().then(|| types::infer_type(probe, text.clone(), items)));
     candidates.extend([text.clone(), Field { kind: FieldType::Json, is_list: false, ..text }]);
     let mut variants = candidates.into_iter().flat_map(|field| [field.clone(), Field { is_required: false, ..field }]);
     variants.find(|field| probe.values(field, items).iter().all(Result::is_ok))
@@ -165,6 +177,11 @@ pub fn next(probe: &Probe<'_>, count: usize) -> Option<Next> {
         };
         return Some(Next::Cursor { slot: Slot::Param(parameter), from: cursor.path.parse().ok()? });
     }
+    let position = Position::of(probe.page.url.as_url()).filter(|it| !it.is_offset);
+    let mut parameters = probe.page.url.as_url().query_pairs().map(|(name, _)| name);
+    if let Some((name, position)) = parameters.find(|name| Position::is_page_parameter(name)).zip(position) {
+        return Some(Next::Counter { slot: Slot::Param(name.into()), first: position.number.min(1), step: 1 });
+    }
     let says_more = |leaf: &Leaf<'_>| {
         PAGED.contains(&&*plain_name(leaf))
             && (*leaf.value == true || leaf.value.as_u64().is_some_and(|pages| pages > 1))
@@ -175,6 +192,7 @@ pub fn next(probe: &Probe<'_>, count: usize) -> Option<Next> {
     let is_used =
         |name: &&str| in_url.iter().any(|it| it == name) || leaves.iter().any(|leaf| plain_name(leaf) == *name);
     let page = leaves.iter().find(|leaf| plain_name(leaf) == "page").and_then(|leaf| leaf.value.as_i64());
+    let has_more = has_more || Position::of(probe.page.url.as_url()).is_some();
     has_more.then(|| match ["offset", "skip", "start"].into_iter().find(is_used).filter(|_| page.is_none()) {
         Some(name) => Next::Counter { slot: Slot::Param(name.into()), first: 0, step: count.try_into().unwrap_or(1) },
         None => Next::Counter { slot: Slot::Param("page".into()), first: page.unwrap_or(1).clamp(0, 1), step: 1 },

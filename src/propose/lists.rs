@@ -45,6 +45,8 @@ struct Facts {
     /// How many pieces of text.
     texts: u32,
     letters: u32,
+    /// The letters of its longest piece, which is likely to be its title.
+    longest: u32,
     link_letters: u32,
     links: u32,
     pictures: u32,
@@ -94,6 +96,7 @@ fn survey(root: NodeRef<'_>) -> (Vec<NodeRef<'_>>, Vec<Facts>) {
             let letters = u32::try_from(text.chars().count()).unwrap_or(0);
             outer.texts += u32::from(text.contains(char::is_alphanumeric));
             outer.letters += letters;
+            outer.longest = outer.longest.max(letters);
             outer.link_letters += if outer.is_in_link { letters } else { 0 };
         }
         let is_shown =
@@ -118,6 +121,7 @@ fn survey(root: NodeRef<'_>) -> (Vec<NodeRef<'_>>, Vec<Facts>) {
         outer.texts += inner.texts;
         outer.letters += inner.letters;
         outer.link_letters += inner.link_letters;
+        outer.longest = outer.longest.max(inner.longest);
         outer.links += inner.links;
         outer.pictures += inner.pictures;
         outer.headings += inner.headings;
@@ -175,6 +179,7 @@ fn worth(element: NodeRef<'_>, facts: &Facts) -> f64 {
     let penalty = |applies: bool, factor: f64| if applies { factor } else { 1.0 };
     pieces
         * length
+        * if facts.headings + facts.pictures > 0 { 1.0 } else { f64::from(facts.longest.clamp(10, 30)) / 30.0 }
         * (1.0 + has(facts.links) + has(facts.pictures) + has(facts.headings))
         * penalty(facts.is_aside, 0.1)
         * penalty(is_a_menu, 0.4)

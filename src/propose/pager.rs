@@ -32,7 +32,7 @@ static SAYS_ELSEWHERE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A control that leads on, with the evidence for that.
-struct Way<'a> {
+struct NextCandidate<'a> {
     element: NodeRef<'a>,
     url: Option<CanonicalUrl>,
     evidence: u32,
@@ -51,27 +51,38 @@ pub fn find(
     let root = probe.root()?;
     let items: HashSet<_> = items.iter().map(|item| item.id).collect();
     let controls = root.descendants().filter(|it| is_control(it) && !it.has_name("option") || it.has_name("link"));
-    let mut ways: Vec<_> = controls.take(MAX_CONTROLS).filter_map(|element| way(probe, element, &items)).collect();
+    let mut candidates: Vec<_> =
+        controls.take(MAX_CONTROLS).filter_map(|element| candidate(probe, element, &items)).collect();
     // A named control and a number that lead to the same page speak for each other.
-    let numbered: HashSet<_> = ways.iter().filter(|way| !way.is_named).filter_map(|way| way.url.clone()).collect();
-    for way in ways.iter_mut().filter(|way| way.is_named && way.url.as_ref().is_some_and(|url| numbered.contains(url)))
+    let numbered: HashSet<_> = candidates
+        .iter()
+        .filter(|candidate| !candidate.is_named)
+        .filter_map(|candidate| candidate.url.clone())
+        .collect();
+    for candidate in candidates
+        .iter_mut()
+        .filter(|candidate| candidate.is_named && candidate.url.as_ref().is_some_and(|url| numbered.contains(url)))
     {
-        way.evidence += ENOUGH;
+        candidate.evidence += ENOUGH;
     }
-    ways.retain(|way| way.evidence >= ENOUGH);
-    ways.sort_by_key(|way| (way.url.is_none(), std::cmp::Reverse(way.evidence)));
+    candidates.retain(|candidate| candidate.evidence >= ENOUGH);
+    candidates.sort_by_key(|candidate| (candidate.url.is_none(), std::cmp::Reverse(candidate.evidence)));
 
-    let best = ways.first()?;
+    let best = candidates.first()?;
     let Some(url) = &best.url else {
         let is_only_it = |selector: &Selector| {
-            probe.visible(root, selector).iter().all(|it| ways.iter().any(|way| way.element.id == it.id))
+            probe
+                .visible(root, selector)
+                .iter()
+                .all(|it| candidates.iter().any(|candidate| candidate.element.id == it.id))
         };
         let selector = by_name(best.element, generated).iter().filter_map(Candidate::parse).find(is_only_it)?;
         return Some((Next::Click(selector), None));
     };
-    let alike = || ways.iter().filter(|way| way.url.as_ref() == Some(url)).take(4);
-    let named = alike().filter(|way| way.is_named).flat_map(|way| by_name(way.element, generated));
-    let after_current = alike().flat_map(|way| after_current(way, generated));
+    let alike = || candidates.iter().filter(|candidate| candidate.url.as_ref() == Some(url)).take(4);
+    let named =
+        alike().filter(|candidate| candidate.is_named).flat_map(|candidate| by_name(candidate.element, generated));
+    let after_current = alike().flat_map(|candidate| after_current(candidate, generated));
     let leads_only_there = |selector: &Selector| {
         let found = probe.visible(root, selector);
         let mut urls = found.iter().filter_map(|it| it.attr("href").filter(|href| is_address(href)));
@@ -79,7 +90,7 @@ pub fn find(
     };
     let exact = selectors::ranked(named.collect()).into_iter().chain(selectors::ranked(after_current.collect()));
     let exact = exact.filter_map(|it| it.parse()).filter(leads_only_there).take(2);
-    let pagers = alike().flat_map(|way| whole_pager(way.element, generated)).filter_map(|it| it.parse());
+    let pagers = alike().flat_map(|candidate| whole_pager(candidate.element, generated)).filter_map(|it| it.parse());
     let leads_there = |next: &Next| {
         let rule = Rule { next: Some(next.clone()), ..Rule::default() };
         probe.page.try_rule(source, &rule).next.is_some_and(|request| request.url == *url)
@@ -88,11 +99,11 @@ pub fn find(
     Some((next, Some(url.clone())))
 }
 
-fn way<'a>(probe: &Probe<'_>, element: NodeRef<'a>, items: &HashSet<NodeId>) -> Option<Way<'a>> {
+fn candidate<'a>(probe: &Probe<'_>, element: NodeRef<'a>, items: &HashSet<NodeId>) -> Option<NextCandidate<'a>> {
     let control = Control::of(element);
     let number = control.number().or_else(|| control.label().trim_matches(['[', ']', ' ']).parse().ok());
-    let naming = if number.is_some() { 0 } else { naming(element, &control) };
-    if naming == 0 && number.is_none() || element.has_name("link") && !control.is_rel_next() {
+    let label_score = if number.is_some() { 0 } else { label_score(element, &control) };
+    if label_score == 0 && number.is_none() || element.has_name("link") && !control.is_rel_next() {
         return None;
     }
     let is_in_a_calendar =
@@ -123,7 +134,7 @@ fn way<'a>(probe: &Probe<'_>, element: NodeRef<'a>, items: &HashSet<NodeId>) -> 
     if number.is_some() && !is_next_number {
         return None;
     }
-    let evidence = naming
+    let evidence = label_score
         + 3 * u32::from(is_next_number)
         + 2 * u32::from(control.is_in_a_pager())
         + 2 * u32::from(is_ahead.is_some())
@@ -131,11 +142,11 @@ fn way<'a>(probe: &Probe<'_>, element: NodeRef<'a>, items: &HashSet<NodeId>) -> 
         + u32::from(url.as_ref().is_some_and(|url| url.path().starts_with(here.directory())));
     // A lone `<link rel=next>` often names the next article of a blog.
     let evidence = evidence.saturating_sub(2 * u32::from(element.has_name("link") && is_ahead.is_none()));
-    Some(Way { element, url, evidence, current, is_named: naming > 0 })
+    Some(NextCandidate { element, url, evidence, current, is_named: label_score > 0 })
 }
 
 /// How plainly a control says that it leads on.
-fn naming(element: NodeRef<'_>, control: &Control<'_>) -> u32 {
+fn label_score(element: NodeRef<'_>, control: &Control<'_>) -> u32 {
     let pictures = element.descendants().take(5).flat_map(|it| ["alt", "title"].map(|name| it.attr(name)));
     let attributes = ["aria-label", "title"].map(|name| element.attr(name)).into_iter().chain(pictures).flatten();
     let label = attributes.fold(control.label(), |label, more| format!("{label} {more}"));
@@ -231,11 +242,11 @@ fn by_name(element: NodeRef<'_>, generated: Generated) -> Vec<Candidate> {
 }
 
 /// Selectors such as `.current + a`.
-fn after_current(way: &Way<'_>, generated: Generated) -> Vec<Candidate> {
-    let Some(current) = way.current else { return Vec::new() };
+fn after_current(candidate: &NextCandidate<'_>, generated: Generated) -> Vec<Candidate> {
+    let Some(current) = candidate.current else { return Vec::new() };
     let mut marks = selectors::simple(current, generated);
     marks.extend(current.has_attr("aria-current").then(|| Candidate::new("[aria-current]", cost::MEANING)));
-    let is_wrapped = way.element.parent().map(|it| it.id) != current.parent().map(|it| it.id);
+    let is_wrapped = candidate.element.parent().map(|it| it.id) != current.parent().map(|it| it.id);
     let link = Candidate::new(if is_wrapped { "* a" } else { "a" }, 0);
     let after: Vec<_> = marks.iter().map(|mark| mark.then(" + ", &link)).collect();
     let outers =

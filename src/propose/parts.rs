@@ -2,13 +2,15 @@
 
 use foldhash::HashMap;
 
-use super::selectors::{self, Generated};
+use super::selectors::{self, Candidate, Generated, cost};
 use crate::extract::{Probe, is_former_price};
 use crate::parse::tree::{NOT_TEXT, NodeId, NodeRef};
 use crate::parse::visibility::hides_itself;
 use crate::parse::{dom, number};
 use crate::source::Selector;
 
+/// Ends a selector that must not match inside a former price.
+pub const NOT_STRUCK_OUT: &str = ":not(del *, s *)";
 const MAX_PARTS: usize = 60;
 const MAX_NODES_PER_ITEM: usize = 500;
 
@@ -96,6 +98,8 @@ impl<'a> Parts<'a> {
     pub fn selector(&self, probe: &Probe<'_>, part: &Part<'_>) -> Option<Selector> {
         let samples = self.items.iter().zip(&part.elements).filter_map(|(item, element)| Some((*item, (*element)?)));
         let candidates = samples.take(3).flat_map(|(item, element)| selectors::within(item, element, Generated::Never));
+        let not_struck = |it: &Candidate| Candidate::new(format!("{}{NOT_STRUCK_OUT}", it.css), it.cost + cost::CLASS);
+        let candidates = candidates.flat_map(|it| [not_struck(&it), it]);
         selectors::ranked(candidates.collect()).iter().find_map(|candidate| {
             let elements = candidate.parse()?;
             let is_right = |(item, wanted): (&NodeRef<'_>, &Option<NodeRef<'_>>)| {
@@ -121,7 +125,11 @@ impl<'a> Parts<'a> {
     fn stands_in_for(&self, element: NodeRef<'_>, part: &Part<'_>) -> bool {
         self.by_element.get(&(element.id, part.content)).map(|index| &self.all[*index]).is_some_and(|other| {
             let is_apart = other.elements.iter().zip(&part.elements).all(|(one, two)| one.is_none() || two.is_none());
-            is_apart || other.first().map(|it| it.id) == part.first().map(|it| it.id)
+            let is_former = |part: &Part<'_>| {
+                part.first().is_some_and(|it| std::iter::once(it).chain(it.ancestors().take(3)).any(is_former_price))
+            };
+            is_apart && is_former(other) == is_former(part)
+                || other.first().map(|it| it.id) == part.first().map(|it| it.id)
         })
     }
 }
@@ -174,7 +182,13 @@ fn contents(item: NodeRef<'_>) -> Vec<(NodeRef<'_>, Content, String)> {
                 0
             };
             let former = if is_former_price(child) { "~" } else { "" };
-            let step = format!("{path}/{}.{}{column}{former}", child.name().unwrap_or(""), class.unwrap_or(""));
+            let name = child.name().unwrap_or("");
+            // A reduced price is the same part as a price, though `<ins>` is around it.
+            let step = if name == "ins" && child.first_element_child().is_some() {
+                path.clone()
+            } else {
+                format!("{path}/{name}.{}{column}{former}", class.unwrap_or(""))
+            };
             pending.push((child, step, is_taken || text == Some(Content::Text)));
         }
     }
@@ -182,10 +196,10 @@ fn contents(item: NodeRef<'_>) -> Vec<(NodeRef<'_>, Content, String)> {
 }
 
 fn is_shown(node: NodeRef<'_>) -> bool {
-    let is_an_icon =
-        node.attr("class").is_some_and(|class| class.contains("material-icons") || class.contains("material-symbols"));
+    let not_for_reading = ["material-icons", "material-symbols", "screen-reader", "sr-only", "visually-hidden"];
+    let is_unread = node.attr("class").is_some_and(|class| not_for_reading.iter().any(|name| class.contains(name)));
     node.name().is_some_and(|name| !NOT_TEXT.contains(&name) && !matches!(name, "button" | "select"))
-        && !is_an_icon
+        && !is_unread
         && !hides_itself(&node)
 }
 

@@ -1,7 +1,7 @@
 //! A proposed rule, and mending it until it passes on the pages at hand.
 
-use super::proofs;
-use crate::extract::{SamplePage, Trial};
+use super::{checks, lists};
+use crate::extract::{Node, SamplePage, Trial};
 use crate::model::failure::Reason;
 use crate::model::omission::OmissionReason;
 use crate::model::request_data::Object;
@@ -76,6 +76,13 @@ impl Proposal {
                     .push(format!("The second page, {url}, has the records of the first, so `next` needs mending."));
             }
             None => {
+                for (before, after) in rule.fields.iter().zip(&alone.fields).filter(|(a, b)| a.kind != b.kind) {
+                    let kind = serde_json::json!(before.kind);
+                    self.warnings.push(format!(
+                        "Field `{}` is text, since the second page has values that are no {kind}.",
+                        after.name
+                    ));
+                }
                 rule.key = alone.key;
                 rule.fields = alone.fields;
                 self.warnings.retain(|warning| warning != GUESSED_PARAMETER);
@@ -91,7 +98,7 @@ impl Proposal {
     pub(super) fn warn_of_paging(&mut self) {
         match self.rule.as_ref().and_then(|rule| rule.next.as_ref()) {
             Some(Next::Click(_)) => {
-                self.tips.push("The next page is reached by a script, so the rule needs a browser.".into())
+                self.tips.push("The next page is reached by a script, so the rule needs a browser.".into());
             }
             Some(Next::Cursor { .. } | Next::Counter { .. }) => self.warnings.push(GUESSED_PARAMETER.into()),
             _ => {}
@@ -101,13 +108,29 @@ impl Proposal {
 
 fn choose_key(rule: &mut Rule, page: &SamplePage, source: &Source) {
     let by_all = Rule { key: rule.fields.iter().map(|field| field.name.clone()).collect(), ..rule.clone() };
-    rule.key = proofs::key(&rule.fields, &page.try_rule(source, &by_all).records).into_iter().collect();
+    rule.key = checks::key(&rule.fields, &page.try_rule(source, &by_all).records).into_iter().collect();
+    // A link beside the title may lead to something that items share, such as their author.
+    if rule.key == ["url"] && !links_to_its_own_page(rule, page, source) {
+        let is_a_name = |field: &&Field| field.kind == FieldType::Text && field.is_required && !field.is_list;
+        rule.key.extend(rule.fields.iter().find(is_a_name).map(|field| field.name.clone()));
+    }
     // A field called `url` would be the key by default.
     if rule.key.is_empty()
         && let Some(field) = rule.fields.iter_mut().find(|field| field.name == "url")
     {
         field.name = "link".into();
     }
+}
+
+/// Whether the first item's `url` is the link of its title, of its picture or of all of it.
+fn links_to_its_own_page(rule: &Rule, page: &SamplePage, source: &Source) -> bool {
+    let Some(items) = rule.items.as_ref().filter(|items| items.is_html() && !rule.is_table()) else { return true };
+    let Ok(probe) = page.probe(source, rule) else { return false };
+    let Some(&Node::Element(item)) = probe.items(items).first() else { return false };
+    let element =
+        |name: &str| probe.visible(item, &rule.fields.iter().find(|it| it.name == name)?.select).first().copied();
+    let Some(link) = element("url") else { return false };
+    link.id == item.id || ["title", "image"].into_iter().filter_map(element).any(|part| lists::overlap(link, part))
 }
 
 /// Makes the fields that fail on a page ask for less: optional if that is enough, and else text. Tells whether any did.

@@ -252,14 +252,13 @@ pub fn label_inside(text: &str) -> Option<&str> {
 }
 
 fn by_label(element: NodeRef<'_>) -> Option<Candidate> {
-    let css = match label_before(element) {
-        Some((label, text)) => format!("{}:contains({}) + {}", tag(label), string(&text), tag(element)),
-        None => {
-            let text = dom::start_of_text(&element, 5, 2 * MAX_LABEL_CHARS);
-            format!("{}:contains({})", tag(element), string(&format!("{}:", label_inside(&text)?)))
-        }
-    };
-    Some(Candidate::new(css, cost::LABEL))
+    if let Some((label, text)) = label_before(element) {
+        let css = format!("{}:contains({}) + {}", tag(label), string(&text), tag(element));
+        return Some(Candidate::new(css, cost::LABEL));
+    }
+    let text = dom::start_of_text(&element, 5, 2 * MAX_LABEL_CHARS);
+    let label = format!("{}:", label_inside(&text)?);
+    Some(Candidate::new(format!("{}:contains({})", tag(element), string(&label)), cost::LABEL))
 }
 
 fn position(element: NodeRef<'_>) -> usize {

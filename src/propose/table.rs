@@ -49,7 +49,7 @@ fn typed_columns(page: &SamplePage, bare: &Rule, rows: &[NodeRef<'_>], source: &
         let name = names::unused(&names::from_label(&heading).unwrap_or("column".into()), &fields);
         let text = Field { within: Some(Within::Column(heading)), ..Field::text(&name, Selector::itself()) };
         let link = Field { name: "url".into(), select: "a@href".parse().ok()?, kind: FieldType::Url, ..text.clone() };
-        fields.push(types::settle(&probe, text, &rows));
+        fields.push(types::infer_type(&probe, text, &rows));
         if fields.iter().all(|field| field.name != "url") && probe.values(&link, &rows).iter().all(Result::is_ok) {
             fields.push(link);
         }

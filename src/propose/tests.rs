@@ -82,6 +82,25 @@ fn a_former_price_is_not_taken_for_the_price() {
 }
 
 #[test]
+fn a_price_in_a_box_of_its_own_holds_through_a_sale() {
+    let plain = items("<li><h2><a href=/#N>NAME</a></h2><span class=price><bdi>$#N0</bdi></span></li>");
+    let sale = plain.replacen("<bdi>$10</bdi>", "<del><bdi>$99</bdi></del> <ins><bdi>$10</bdi></ins>", 1);
+    assert_eq!(proposed(&sale, &[]).1["price"], 10);
+    let rule = proposal(&plain, &[]).rule.unwrap();
+    assert_eq!(sample("/", &sale).try_rule(&Source::default(), &rule).records[0]["price"], 10);
+}
+
+#[test]
+fn a_link_beside_the_title_is_not_the_whole_key_and_a_second_number_is_no_total() {
+    let quotes =
+        items("<div class=quote><span class=text>Words on the NAME</span> <a href=/author/#N>(about)</a></div>");
+    let (toml, _) =
+        proposed(&format!("<p>8 items by 310 authors</p><main>{quotes}</main><a rel=next href=/2>Next</a>"), &[]);
+    assert!(toml.contains("key = [\"url\", \"title\"]"), "{toml}");
+    assert!(!toml.contains("total"), "{toml}");
+}
+
+#[test]
 fn each_kind_of_page_gets_its_kind_of_rule() {
     let rows = items(r##"{"id":#N,"name":"NAME","price":"#N.50"},"##);
     let rows = rows.trim_end_matches(',');

@@ -49,7 +49,12 @@ pub fn rule_as_toml(rule: &Rule, proposal: &Proposal) -> String {
     add("next", rule.next.as_ref().and_then(next), "the way to the next page");
     add("total", rule.total.as_ref().map(selector), "the job fails if it finds fewer items than this says");
     if rule.format != Format::Feed && rule.extract.is_none() {
-        add("key", rule.key.first().map(|name| quoted(name)), "tells the records apart");
+        let names: Vec<_> = rule.key.iter().map(|name| quoted(name)).collect();
+        add(
+            "key",
+            if names.len() > 1 { Some(format!("[{}]", names.join(", "))) } else { names.first().cloned() },
+            "tells the records apart",
+        );
         lines.extend([String::new(), "[page.fields]".into()]);
         lines.extend(rule.fields.iter().map(|it| format!("{} = {}", toml_edit::Key::new(&it.name), field(it))));
     }

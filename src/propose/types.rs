@@ -32,7 +32,7 @@ pub fn texts(probe: &Probe<'_>, field: &Field, items: &[Node<'_>]) -> Vec<String
 }
 
 /// Gives a text field the first type that all its values have. It is optional if some item has none.
-pub fn settle(probe: &Probe<'_>, mut field: Field, items: &[Node<'_>]) -> Field {
+pub fn infer_type(probe: &Probe<'_>, mut field: Field, items: &[Node<'_>]) -> Field {
     let labelled = texts(probe, &field, items);
     if let Some(label) = common_label(&labelled) {
         field.regex = format!("^{}: (.*)", regex::escape(label)).parse().ok();

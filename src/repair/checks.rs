@@ -5,7 +5,7 @@ use super::items::PageItems;
 use crate::extract::Node;
 use crate::parse::tree::NodeRef;
 use crate::propose::selectors::{self, Generated, cost};
-use crate::propose::{json, names, pager, proofs};
+use crate::propose::{checks, json, names, pager};
 use crate::source::{Next, Rule, Selector, Source};
 
 /// One rule's pages as they are now, and what was known of them.
@@ -38,7 +38,7 @@ impl Checks<'_> {
                 self.total(old).ok_or(format!("`total` {old} finds no number, and no other total is on the page"))?;
             edit(Setting::Key("total"), old, new);
         }
-        let (last, others): (Vec<_>, Vec<_>) = self.pages.iter().partition(|page| !self.leads_on(page, rule));
+        let (last, others): (Vec<_>, Vec<_>) = self.pages.iter().partition(|page| !self.has_next_page(page, rule));
         if let Some(old) = rule.last.as_mut().filter(|old| last.iter().any(|page| !page.probe.has(old))) {
             let is_right = |it: &Selector| {
                 !others.is_empty()
@@ -54,7 +54,7 @@ impl Checks<'_> {
         let stand_in =
             rule.items.clone().or(rule.fields.iter().find(|field| field.is_required).map(|it| it.select.of_elements()));
         for (index, old) in rule.require.iter_mut().enumerate().filter(|(_, old)| !is_everywhere(old)) {
-            let landmark = || proofs::landmark(self.pages[0].probe).filter(is_everywhere);
+            let landmark = || checks::landmark(self.pages[0].probe).filter(is_everywhere);
             let new = renamed(old, &self.pages[0], is_everywhere)
                 .or_else(landmark)
                 .or(stand_in.clone().filter(is_everywhere));
@@ -64,7 +64,7 @@ impl Checks<'_> {
         Ok(())
     }
 
-    fn leads_on(&self, page: &PageItems<'_>, rule: &Rule) -> bool {
+    fn has_next_page(&self, page: &PageItems<'_>, rule: &Rule) -> bool {
         page.probe.page.try_rule(self.source, &Rule { total: None, last: None, ..rule.clone() }).next.is_some()
     }
 
@@ -73,8 +73,15 @@ impl Checks<'_> {
         let Some(Next::Link(old) | Next::Click(old) | Next::Cursor { from: old, .. }) = &rule.next else {
             return Ok(None);
         };
+        // In JSON, a member that is there and null is how the last page says so.
+        let still_works =
+            |page: &PageItems<'_>| self.has_next_page(page, rule) || old.is_json() && !page.probe.items(old).is_empty();
+        if self.pages.iter().any(still_works) {
+            return Ok(None);
+        }
         let mut failure = None;
-        for page in self.pages.iter().filter(|page| !self.leads_on(page, rule)) {
+        for page in self.pages {
+            let had_a_next_page = self.had_a_next_page(page);
             let found = if old.is_json() {
                 json::next(page.probe, page.nodes.len()).map(|next| (next, None))
             } else {
@@ -82,18 +89,16 @@ impl Checks<'_> {
             };
             let new = match (found, &rule.next) {
                 (Some((Next::Link(new), _)), Some(Next::Link(_)))
-                | (Some((Next::Click(new) | Next::Link(new), _)), Some(Next::Click(_)))
-                | (Some((Next::Cursor { from: new, .. }, _)), Some(Next::Cursor { .. })) => Some(new),
+                | (Some((Next::Click(new) | Next::Link(new), _)), Some(Next::Click(_))) => Some(new),
+                // A link shows where it leads, and a cursor has only its name to go by.
+                (Some((Next::Cursor { from, .. }, _)), Some(Next::Cursor { .. })) if had_a_next_page => Some(from),
                 _ => None,
             };
             if new.is_some() {
                 return Ok(new);
             }
-            let here = page.probe.page.url.as_str();
-            let mut later = self.known_pages.iter().skip_while(|url| **url != here).skip_while(|url| **url == here);
-            if later.next().is_some()
-                && self.source.start.len() == 1
-                && self.source.rules.iter().all(|it| it.links.is_empty())
+            let here = &page.probe.page.url;
+            if had_a_next_page && self.source.start.len() == 1 && self.source.rules.iter().all(|it| it.links.is_empty())
             {
                 failure = Some(format!(
                     "`next` {old} finds nothing on {here}, which had a next page, and no other way on is there"
@@ -103,13 +108,20 @@ impl Checks<'_> {
         failure.map_or(Ok(None), Err)
     }
 
+    /// Whether known records came after those of a page. The pages of a POST request all have one URL.
+    fn had_a_next_page(&self, page: &PageItems<'_>) -> bool {
+        let here = page.probe.page.url.as_str();
+        let from_here: Vec<_> = self.known_pages.iter().skip_while(|url| **url != here).collect();
+        from_here.iter().any(|url| **url != here) || from_here.len() >= 2 * page.nodes.len().max(1)
+    }
+
     /// The page's own statement of its total. A wrong one would fail the next job, and lose nothing.
     fn total(&self, old: &Selector) -> Option<Selector> {
         self.pages.iter().find_map(|page| {
             let (selector, _) = if old.is_json() {
                 json::total(page.probe.documents(), page.nodes.len())?
             } else {
-                proofs::total(page.probe, &elements(page), Generated::BeforePositions)?
+                checks::total(page.probe, &elements(page), Generated::BeforePositions)?
             };
             Some(selector)
         })

@@ -30,7 +30,7 @@ pub struct Repair {
     /// For each rule that it edits, how well that reproduces the known records.
     pub proofs: Vec<String>,
     /// What could not be checked.
-    pub doubts: Vec<String>,
+    pub unchecked: Vec<String>,
 }
 
 impl fmt::Display for Edit {

@@ -1,21 +1,23 @@
 //! Finding the selector that gives a field's known values again.
 
+use foldhash::HashSet;
 use serde_json::Value;
 
 use super::items::{MIN_KNOWN, PageItems};
 use super::places::{self, Place};
-use crate::extract::{Node, is_former_price, names_a_former_price};
+use crate::extract::{Node, is_former_price, is_labelled_as_former, is_named_as_current, names_a_former_price};
 use crate::model::request_data::Object;
 use crate::model::text::clip;
 use crate::model::trend::has_value;
-use crate::parse::number;
 use crate::parse::tree::NodeRef;
+use crate::parse::{dom, number};
 use crate::propose::lists::overlap;
+use crate::propose::names;
 use crate::propose::selectors::{self, Candidate};
 use crate::source::{Field, Selector, Take, Within};
 
 /// The share of known values, in percent, that a new selector must give. The others may really have changed.
-const MIN_AGREEMENT: usize = 90;
+pub const MIN_AGREEMENT: usize = 90;
 /// From how many items selectors are derived.
 const SAMPLES: usize = 4;
 const MAX_SELECTORS: usize = 250;
@@ -31,6 +33,7 @@ struct Row<'a> {
     page: &'a PageItems<'a>,
     /// What the field's selector is applied to.
     scope: Node<'a>,
+    record: Option<&'a Object>,
     known: Option<&'a Value>,
 }
 
@@ -55,7 +58,7 @@ impl<'a> Search<'a> {
             return Ok(old.selector);
         }
         let mut outcomes = self.outcomes(&rows);
-        let has_some = outcomes.iter().any(|outcome| outcome.misses.len() * 2 < compared);
+        let most_given = outcomes.iter().map(|outcome| compared - outcome.misses.len()).max().unwrap_or(0);
         outcomes.retain(is_valid);
         let fewest = outcomes.iter().map(|outcome| outcome.misses.len()).min().unwrap_or(usize::MAX);
         let gives_values = old.values.iter().flatten().any(has_value);
@@ -65,7 +68,7 @@ impl<'a> Search<'a> {
         }
         outcomes.retain(|outcome| outcome.misses.len() == fewest);
         let Some((best, others)) = outcomes.split_first().filter(|(best, _)| self.is_proven(best, &rows)) else {
-            return Err(self.explain_failure(&rows, has_some));
+            return Err(self.explain_failure(&rows, most_given));
         };
         match others.iter().find(|other| self.are_rivals(best, other, &rows)) {
             Some(rival) => Err(format!(
@@ -88,8 +91,9 @@ impl<'a> Search<'a> {
                         .map(Node::Json))
                 };
                 let scope = if self.field.within == Some(Within::Page) { whole() } else { None };
-                let known = known.and_then(|record: &Object| record.get(&self.field.name));
-                rows.push(Row { page, scope: scope.unwrap_or(node.clone()), known });
+                let record = *known;
+                let known = record.and_then(|record| record.get(&self.field.name));
+                rows.push(Row { page, scope: scope.unwrap_or(node.clone()), record, known });
             }
         }
         rows
@@ -119,7 +123,8 @@ impl<'a> Search<'a> {
                 .flat_map(|place| place.selectors(&row.scope, self.field))
                 .collect::<Vec<_>>()
         };
-        let found = rows.map(|index| of_row(&all[index])).filter(|found| !found.is_empty()).take(SAMPLES);
+        let rows = rows.map(|index| &all[index]).filter(|row| row.known.is_some_and(has_value)).take(5 * SAMPLES);
+        let found = rows.map(of_row).filter(|found| !found.is_empty()).take(SAMPLES);
         selectors::ranked(found.flatten().collect())
     }
 
@@ -163,6 +168,18 @@ impl<'a> Search<'a> {
             && missed * 100 <= with_values * (100 - MIN_AGREEMENT)
             && outcome.misses.len() * 100 <= compared * (100 - MIN_AGREEMENT)
             && !outcome.misses.iter().any(is_still_there)
+            && !self.may_be_chance(outcome, rows)
+    }
+
+    /// Whether the known values are all one number or one short word, and the selector's name says nothing for it.
+    fn may_be_chance(&self, outcome: &Outcome, rows: &[Row<'a>]) -> bool {
+        let known: HashSet<_> = rows.iter().filter_map(|row| row.known).collect();
+        let is_telling =
+            |value: &&Value| value.as_str().is_some_and(|text| text.chars().filter(|c| c.is_alphabetic()).count() > 3);
+        let own_words = names::words(&format!("{} {}", self.field.name, self.field.select.as_str()));
+        let is_named_alike =
+            names::words(outcome.selector.as_str()).iter().any(|word| word.len() > 2 && own_words.contains(word));
+        known.len() == 1 && !known.iter().any(is_telling) && !is_named_alike
     }
 
     fn first_match(selector: &Selector, row: &Row<'a>) -> Option<NodeRef<'a>> {
@@ -178,7 +195,30 @@ impl<'a> Search<'a> {
         // A wrapper whose only text is such a price is one too.
         let inner =
             element.descendants().take(5).filter(|it| it.is_element() && it.text().trim() == element.text().trim());
-        !is_for_one && around.chain(inner).any(is_former_price)
+        !is_for_one
+            && (around.chain(inner).any(is_former_price)
+                || is_labelled_as_former(element)
+                || Self::is_undercut(element, scope, row))
+    }
+
+    /// Whether a lower amount beside an element is named as the one that applies, and is no known value of the item.
+    fn is_undercut(element: NodeRef<'_>, scope: NodeRef<'_>, row: &Row<'_>) -> bool {
+        let amount = |it: NodeRef<'_>| {
+            let text = dom::start_of_text(&it, 8, 30);
+            number::read(&text, &number::Hints::default())
+                .ok()
+                .filter(|_| number::currency_of(&text).is_some())?
+                .as_f64()
+        };
+        let Some(own) = amount(element) else { return false };
+        let is_known = |lower: f64| row.record.iter().flat_map(|it| it.values()).any(|it| it.as_f64() == Some(lower));
+        let around = element.ancestors().take_while(|it| Some(it.id) != scope.parent().map(|it| it.id)).take(3).last();
+        let mut beside = around
+            .into_iter()
+            .flat_map(|it| it.descendants())
+            .take(200)
+            .filter(|it| it.is_element() && !overlap(*it, element));
+        beside.any(|it| amount(it).is_some_and(|lower| lower < own && !is_known(lower)) && is_named_as_current(it))
     }
 
     fn reads_a_former_price(&self, outcome: &Outcome, rows: &[Row<'a>]) -> bool {
@@ -204,18 +244,21 @@ impl<'a> Search<'a> {
             && (one.selector.is_json() || takes_text && rows.iter().filter(|row| row.known.is_some()).any(is_elsewhere))
     }
 
-    fn explain_failure(&self, rows: &[Row<'a>], has_some: bool) -> String {
+    fn explain_failure(&self, rows: &[Row<'a>], most_given: usize) -> String {
         let Some(row) = rows.iter().find(|row| row.known.is_some_and(has_value)) else {
             return "none of the known items that are on these pages has a value for it, so a new selector cannot be proved".into();
         };
+        let compared = rows.iter().filter(|row| row.known.is_some()).count();
         let places = self.places(row);
         let example = clip(&row.known.map(Value::to_string).unwrap_or_default(), 60).into_owned();
         if self.field.each.is_some() || !matches!(self.field.within, None | Some(Within::Page)) {
             "it no longer gives its known values, and a field with `each`, `json_ld` or `column` is not mended".into()
         } else if !places.is_empty() && places.iter().all(|it| it.element.is_some_and(|it| self.is_former(it, row))) {
             format!("its known values, such as {example}, are now shown only as former prices")
-        } else if has_some {
-            "no selector gives its known values and holds for every item".into()
+        } else if most_given == compared {
+            "its known values are there, but no selector for them is certain and holds for every item".into()
+        } else if most_given * 2 > compared {
+            format!("the best selector gives only {most_given} of its {compared} known values")
         } else {
             format!("its known values, such as {example}, are no longer in their items")
         }

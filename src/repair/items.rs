@@ -13,6 +13,7 @@ use crate::source::{Field, FieldType, Rule, Selector};
 
 /// The fewest known records that a repair must find again.
 pub const MIN_KNOWN: usize = 3;
+const MAX_SAMPLE: usize = 200;
 const MAX_CANDIDATES: usize = 10;
 
 /// The items of one page, each with its known record if it has one.
@@ -92,7 +93,25 @@ impl<'a> Identities<'a> {
     }
 }
 
-impl Listing<'_> {
+impl<'a> Listing<'a> {
+    /// How many nodes its first item has.
+    pub fn item_size(&self) -> usize {
+        match self.pages.iter().find_map(|page| page.nodes.first()) {
+            Some(Node::Element(item)) => item.descendants().count(),
+            _ => 0,
+        }
+    }
+
+    /// The first items of each page that has any. They are enough to find selectors, which are then tried on all.
+    pub fn into_sample(mut self) -> Vec<PageItems<'a>> {
+        self.pages.retain(|page| !page.nodes.is_empty());
+        for page in &mut self.pages {
+            page.nodes.truncate(MAX_SAMPLE);
+            page.known.truncate(MAX_SAMPLE);
+        }
+        self.pages
+    }
+
     pub fn found(&self) -> usize {
         count_known(self.pages.iter().flat_map(|page| page.known.iter().copied()))
     }

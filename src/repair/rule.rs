@@ -1,10 +1,11 @@
 //! Mending each rule that fails, and proving the result.
 
 use foldhash::{HashMap, HashSet};
+use serde_json::Value;
 
 use super::checks::Checks;
 use super::edit::{Edit, Repair, Setting};
-use super::fields::Search;
+use super::fields::{MIN_AGREEMENT, Search};
 use super::items::{self, Identities, MIN_KNOWN, PageItems};
 use super::known::{self, KnownRecord, RulePage};
 use crate::extract::{Node, Probe, SamplePage};
@@ -41,11 +42,17 @@ pub fn repair(source: &Source, pages: &[RulePage], known: &[KnownRecord]) -> Res
             continue;
         }
         let case = Case { source, index, pages, known: known::of_rule(rule, source, known) };
-        let mended = match case.mend(rule) {
+        let mended = match case.repair_rule(rule) {
             Ok(mended) => mended,
             Err(_) if case.known.len() < MIN_KNOWN && case.problem(rule).is_none() => continue,
             Err(why) => return Err(format!("rule `{}`: {why}", rule.name)),
         };
+        if let Some(problem) = case.problem(&mended.rule) {
+            if mended.edits.is_empty() {
+                return Err(format!("it works on the pages that have known items, and not on another: {problem}"));
+            }
+            repair.unchecked.push(format!("a page without known items still fails: {problem}"));
+        }
         if !mended.edits.is_empty() {
             repair.edits.extend(mended.edits);
             repair.proofs.push(format!("in rule `{}`, {}", rule.name, mended.proof));
@@ -54,7 +61,7 @@ pub fn repair(source: &Source, pages: &[RulePage], known: &[KnownRecord]) -> Res
                 .iter()
                 .chain(&rule.forbid)
                 .chain(rule.last.iter().filter(|it| mended.rule.last.as_ref() == Some(it)));
-            repair.doubts.extend(
+            repair.unchecked.extend(
                 unseen.map(|it| {
                     format!("{it} in rule `{}` is for pages that were not seen, so it is unchanged", rule.name)
                 }),
@@ -71,14 +78,14 @@ impl Case<'_> {
         self.pages.iter().find_map(|page| page.try_rule(self.source, &alone).problem().map(String::from))
     }
 
-    fn mend(&self, rule: &Rule) -> Result<Mended, String> {
+    fn repair_rule(&self, rule: &Rule) -> Result<Mended, String> {
         if self.known.len() < MIN_KNOWN {
             return Err(format!(
                 "a repair needs {MIN_KNOWN} verified records of it, and there are {}",
                 self.known.len()
             ));
         }
-        let first = self.mend_as(rule, &[]);
+        let first = self.repair_items(rule, &[]);
         if first.is_ok() {
             return first;
         }
@@ -101,29 +108,30 @@ impl Case<'_> {
         let mend_in = |new: Selector| {
             let mut moved = rule.clone();
             if rule.is_table() {
-                moved.items = Some(new.clone())
+                moved.items = Some(new.clone());
             } else {
-                moved.format = Format::JsonIn(new.clone())
+                moved.format = Format::JsonIn(new.clone());
             }
-            self.mend_as(&moved, &[Edit { rule: self.index, setting: Setting::Key(key), old: old.clone(), new }]).ok()
+            self.repair_items(&moved, &[Edit { rule: self.index, setting: Setting::Key(key), old: old.clone(), new }])
+                .ok()
         };
         only_one(holders.into_iter().filter_map(mend_in).collect()).unwrap_or(first)
     }
 
     /// Mends a rule whose format is right, given the edits that it has had so far.
-    fn mend_as(&self, rule: &Rule, edits: &[Edit]) -> Result<Mended, String> {
+    fn repair_items(&self, rule: &Rule, edits: &[Edit]) -> Result<Mended, String> {
         let probes: Vec<_> = self.pages.iter().filter_map(|page| page.probe(self.source, rule).ok()).collect();
         if probes.is_empty() {
             return Err(self.problem(rule).unwrap_or_default());
         }
         let Some(old) = rule.items.as_ref().filter(|_| !rule.is_table()) else {
-            return self.mend_items(rule.clone(), edits.to_vec(), &self.fixed_items(rule, &probes));
+            return self.repair_fields_and_checks(rule.clone(), edits.to_vec(), &self.fixed_items(rule, &probes));
         };
         let known: Vec<_> = self.known.iter().map(|(_, record)| *record).collect();
         if rule.fields.is_empty() {
-            return self.mend_whole_items(rule, old, edits, &probes);
+            return self.repair_whole_items(rule, old, edits, &probes);
         }
-        let mut first_failure = None;
+        let mut failures = Vec::new();
         for identities in Identities::all(rule, &known) {
             let mut mended = Vec::new();
             for alike in items::candidates(&probes, old, &identities) {
@@ -133,9 +141,10 @@ impl Case<'_> {
                         let new = listing.selector.clone();
                         edits.push(Edit { rule: self.index, setting: Setting::Key("items"), old: old.clone(), new });
                     }
-                    let pages: Vec<_> =
-                        listing.pages.into_iter().filter(|page| page.known.iter().any(Option::is_some)).collect();
-                    self.mend_items(Rule { items: Some(listing.selector), ..rule.clone() }, edits, &pages)
+                    let size = listing.item_size();
+                    let items = Some(listing.selector.clone());
+                    self.repair_fields_and_checks(Rule { items, ..rule.clone() }, edits, &listing.into_sample())
+                        .map_err(|why| (size, why))
                 });
                 for attempt in attempts {
                     match attempt {
@@ -143,7 +152,7 @@ impl Case<'_> {
                             mended.push(attempt);
                             break;
                         }
-                        Err(why) => first_failure = first_failure.or(Some(why)),
+                        Err(failure) => failures.push(failure),
                     }
                 }
             }
@@ -151,11 +160,13 @@ impl Case<'_> {
                 return result;
             }
         }
-        Err(first_failure.unwrap_or(format!("fewer than {MIN_KNOWN} of its known items are on these pages")))
+        // An element inside the items lacks some fields only for being too small.
+        let failure = failures.into_iter().rev().max_by_key(|(size, _)| *size).map(|(_, why)| why);
+        Err(failure.unwrap_or(format!("fewer than {MIN_KNOWN} of its known items are on these pages")))
     }
 
     /// Mends the `items` of a rule that takes JSON items whole, and so has no fields to mend.
-    fn mend_whole_items(
+    fn repair_whole_items(
         &self,
         rule: &Rule,
         old: &Selector,
@@ -172,7 +183,7 @@ impl Case<'_> {
                 old: old.clone(),
                 new: new.clone(),
             }));
-            self.mend_items(Rule { items: Some(new), ..rule.clone() }, edits, &pages)
+            self.repair_fields_and_checks(Rule { items: Some(new), ..rule.clone() }, edits, &pages)
         };
         let unchanged = with_items(old.clone());
         if unchanged.is_ok() { unchanged } else { only_one(paths.flat_map(with_items).collect()).unwrap_or(unchanged) }
@@ -192,7 +203,12 @@ impl Case<'_> {
     }
 
     /// Mends the fields and the checks, once the items are found.
-    fn mend_items(&self, mut rule: Rule, mut edits: Vec<Edit>, pages: &[PageItems<'_>]) -> Result<Mended, String> {
+    fn repair_fields_and_checks(
+        &self,
+        mut rule: Rule,
+        mut edits: Vec<Edit>,
+        pages: &[PageItems<'_>],
+    ) -> Result<Mended, String> {
         let mut edit = |setting, old: &mut Selector, new: Selector| {
             if *old != new {
                 edits.push(Edit { rule: self.index, setting, old: std::mem::replace(old, new.clone()), new });
@@ -224,6 +240,7 @@ impl Case<'_> {
         let alone = without_paging(&rule);
         let mut records = Vec::new();
         let mut pairs = Vec::new();
+        let mut by_key = None;
         for page in pages {
             let trial = page.probe.page.try_rule(self.source, &alone);
             if let Some(problem) = trial.problem() {
@@ -233,7 +250,13 @@ impl Case<'_> {
                 ));
             }
             for record in trial.records {
-                pairs.extend(self.known_as(&record, page, &rule).map(|known| (known, record.clone())));
+                let known = if rule.is_listing() {
+                    let by_key = by_key.get_or_insert_with(|| self.known_by_key(&rule, &record));
+                    key_of(&rule, &record).and_then(|key| by_key.get(&key).copied())
+                } else {
+                    page.known.first().copied().flatten()
+                };
+                pairs.extend(known.map(|known| (known, record.clone())));
                 records.push(record);
             }
         }
@@ -241,11 +264,19 @@ impl Case<'_> {
         if found.len() < MIN_KNOWN && !edits.is_empty() || found.is_empty() {
             return Err(format!("fewer than {MIN_KNOWN} of its known items are on these pages"));
         }
-        let differs = |known: &Object, (name, value): (&String, &serde_json::Value)| {
+        let differs = |known: &Object, (name, value): (&String, &Value)| {
             !replaced.contains(name) && known.get(name) != Some(value)
         };
         let changed: usize =
             pairs.iter().map(|(known, record)| record.iter().filter(|field| differs(known, *field)).count()).sum();
+        // Declared fields have been proved one by one, and those that the page names have not.
+        if rule.has_open_fields() && !edits.is_empty() && changed * 100 > pairs.len() * (100 - MIN_AGREEMENT) {
+            return Err(format!(
+                "{} of its known items are found, but {} differ",
+                found.len(),
+                counted(changed as u64, "value")
+            ));
+        }
         let is_here = |url: &str| pages.iter().any(|page| page.probe.page.url.as_str() == url);
         let expected =
             self.known.iter().filter(|(url, known)| is_here(url) || found.contains(&std::ptr::from_ref(*known)));
@@ -257,15 +288,21 @@ impl Case<'_> {
         Ok(Mended { rule, edits, records, proof })
     }
 
-    /// The known record that a new one is: of those on its page, the one that shares the most values, and over half.
-    fn known_as<'a>(&'a self, record: &Object, page: &PageItems<'a>, rule: &Rule) -> Option<&'a Object> {
-        let shared = |known: &Object| record.iter().filter(|(name, value)| known.get(*name) == Some(value)).count();
-        let here = self.known.iter().filter(|(url, _)| *url == page.probe.page.url.as_str()).map(|(_, known)| *known);
-        let best = page.known.iter().flatten().copied().chain(here).max_by_key(|known| shared(known))?;
-        let key = |record: &Object| rule.key_of(record, || serde_json::Value::Null).map(|key| key.value().clone());
-        let has_its_key = !rule.is_listing() || rule.is_keyed_by_content() || key(record) == key(best);
-        (has_its_key && (shared(best) * 2 > record.len() || !rule.is_keyed_by_content())).then_some(best)
+    /// The known records by the key that a listing's rule gives them. Fields that `like` lacks are left out of it.
+    fn known_by_key(&self, rule: &Rule, like: &Object) -> HashMap<Value, &Object> {
+        let own_fields = |known: &Object| {
+            known
+                .iter()
+                .filter(|(name, _)| like.contains_key(*name))
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect()
+        };
+        self.known.iter().filter_map(|(_, known)| Some((key_of(rule, &own_fields(known))?, *known))).collect()
     }
+}
+
+fn key_of(rule: &Rule, record: &Object) -> Option<Value> {
+    rule.key_of(record, || Value::Null).map(|key| key.value().clone())
 }
 
 fn without_paging(rule: &Rule) -> Rule {

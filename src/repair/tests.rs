@@ -74,7 +74,7 @@ fn a_box_of_other_items_in_the_same_markup_is_left_out() {
     let item = "<li class=tile><a href=/p/#N>Lamp #N</a><b>$#N.50</b>";
     let beside = format!("<aside><ul>{}{}</ul></aside>", items(item, 14..16), items(item, 70..73));
     let (text, _) = redesigned(item, &beside).unwrap();
-    assert!(text.contains("items = \".offers .tile\""), "{text}");
+    assert!(text.contains("items = \".offers > .tile\""), "{text}");
 }
 
 #[test]
@@ -83,6 +83,8 @@ fn what_cannot_be_proved_is_refused_with_the_reason() {
     for (rest, reason) in [
         ("", "field `price`: its known values, such as 13.5, are no longer in their items"),
         ("<s>$#N.90</s>", "no longer in their items"),
+        ("<p>Was <i class=a>$#N.50</i><p>Now <i class=b>$1</i>", "shown only as former prices"),
+        ("<i class=regular>$#N.50</i><i class=sale>$1</i>", "shown only as former prices"),
         ("<del>$#N.50</del>", "shown only as former prices"),
         ("<span class=price-old>$#N.50</span><b>$5</b>", "shown only as former prices"),
     ] {

@@ -21,7 +21,7 @@ pub fn is_declared(data: &Structured<'_>) -> bool {
     data.things(&TYPES).len() == 1 || data.meta(&["article:published_time"]).is_some()
 }
 
-pub fn read(root: NodeRef<'_>, data: &Structured<'_>, language: Option<&str>, context: &PageContext<'_>) -> Reading {
+pub fn read(root: NodeRef<'_>, data: &Structured<'_>, language: Option<&str>, page: &PageContext<'_>) -> Reading {
     let content = MainContent::find(root).ok_or("it has too little running text to be an article")?;
     let thing = data.things(&TYPES).first().copied().unwrap_or(&Value::Null);
     let stated_title = structured::text(&thing["headline"]).or_else(|| data.meta(&["og:title"]));
@@ -30,7 +30,7 @@ pub fn read(root: NodeRef<'_>, data: &Structured<'_>, language: Option<&str>, co
 
     let is_left_out = |it: NodeRef<'_>| content.leaves_out(it) || heading.is_some_and(|heading| heading.id == it.id);
     let writer = |style| Writer { style, resolve: &|_| None, is_left_out: &is_left_out };
-    let resolve = |href: &str| context.absolute(href);
+    let resolve = |href: &str| page.absolute(href);
     let markdown = Writer { resolve: &resolve, ..writer(Style::Markdown) };
     let opening = title.as_ref().map(|title| format!("# {}\n\n", markdown.escape(title))).unwrap_or_default();
     let language = language.map(String::from).or_else(|| data.meta(&["og:locale"]));

@@ -28,8 +28,13 @@ const OTHER_WORDS: [&str; 28] = [
     "accessories", "minicart", "shipping", "delivery", "installment", "installments", "monthly", "saving", "savings",
     "save", "unit", "menu", "nav", "footer", "coupon", "credit", "bonus", "subtotal", "swatch",
 ];
-static SAYS_FORMER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)\b(was|rrp|msrp|mrp|uvp|statt|list price|compare at|antes|avant)\b").unwrap());
+static SAYS_FORMER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\b(was|rrp|msrp|mrp|uvp|statt|list price|lowest price|previously|before|compare at|antes|avant)\b")
+        .unwrap()
+});
+static SAYS_CURRENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\b(now|sale|special|reduced|discounted|final|current|our price|jetzt)\b").unwrap()
+});
 static SAYS_OTHER: LazyLock<Regex> = LazyLock::new(|| {
     let words = "save|off|over|above|shipping|delivery|versand|livraison|envío|month|mo|mois|monat|orders?|sparen|per";
     Regex::new(&format!(r"(?i)\b({words})\b|доставк|%|^[-+−]|/\s*\pL")).unwrap()
@@ -54,6 +59,8 @@ pub struct PriceTag {
     pub is_named: bool,
     /// How many letters of text lie between it and the heading. Those before the heading count several times.
     pub distance: usize,
+    /// How many letters of the page come before it.
+    position: usize,
 }
 
 impl PriceTag {
@@ -64,13 +71,13 @@ impl PriceTag {
 
 /// What the elements around a node say of any amount in it.
 #[derive(Clone, Copy, Default)]
-struct Around {
+struct PriceContext {
     role: Role,
     /// For how many more levels a class's "price" holds.
     named_for: u8,
 }
 
-impl Around {
+impl PriceContext {
     fn enter(self, element: NodeRef<'_>, holds_the_heading: bool) -> Self {
         if holds_the_heading {
             return Self::default();
@@ -119,6 +126,28 @@ pub fn is_former_price(element: NodeRef<'_>) -> bool {
         || words.windows(2).any(|pair| pair == ["list", "price"])
 }
 
+/// The words just before an element, unless they are a price of their own.
+fn words_before(element: NodeRef<'_>) -> String {
+    let before = std::iter::successors(element.prev_sibling(), NodeRef::prev_sibling).take(3);
+    let mut texts =
+        before.map(|it| it.own_text().map_or_else(|| dom::start_of_text(&it, 5, 61), dom::collapse_whitespace));
+    texts
+        .find(|text| !text.is_empty())
+        .filter(|text| text.len() <= 60 && number::currency_of(text).is_none())
+        .unwrap_or_default()
+}
+
+/// Whether an amount's own words, or those before it, say that it no longer applies.
+pub fn is_labelled_as_former(element: NodeRef<'_>) -> bool {
+    SAYS_FORMER.is_match(&words_before(element)) || SAYS_FORMER.is_match(&dom::start_of_text(&element, 3, 12))
+}
+
+/// Whether an element's class, or the words before it, say that it holds the price that applies now.
+pub fn is_named_as_current(element: NodeRef<'_>) -> bool {
+    element.has_name("ins")
+        || SAYS_CURRENT.is_match(&format!("{} {}", name_words(&element).join(" "), words_before(element)))
+}
+
 /// Whether a field's name or its selector says that it is for such a price.
 pub fn names_a_former_price(name: &str) -> bool {
     let name = name.replace("Price", " price").to_ascii_lowercase();
@@ -140,7 +169,7 @@ pub fn find(root: NodeRef<'_>, heading: Option<NodeRef<'_>>, language: Option<La
     let mut tags = Vec::new();
     let mut position = 0;
     let mut heading_at = 0;
-    let mut pending = vec![(root, Around::default())];
+    let mut pending = vec![(root, PriceContext::default())];
     while let Some((node, around)) = pending.pop() {
         if let Some(text) = node.own_text() {
             tags.extend(read(text, around, position, language));
@@ -159,15 +188,16 @@ pub fn find(root: NodeRef<'_>, heading: Option<NodeRef<'_>>, language: Option<La
         let holds_the_heading = around_heading.contains(&node.id);
         let around = around.enter(node, holds_the_heading);
         let whole = short_text(node).filter(|_| !holds_the_heading);
-        if let Some(tag) = whole.and_then(|text| read(&text, around_digits(node, around), position, language)) {
-            tags.push(tag);
+        if let Some(tag) = whole.and_then(|text| read(&text, context_at_digits(node, around), position, language)) {
+            let is_former = tag.role == Role::Current && is_labelled_as_former(node);
+            tags.push(if is_former { PriceTag { role: Role::Former, ..tag } } else { tag });
             position += MAX_TAG_CHARS / 4;
         } else {
             pending.extend(node.children_reversed().map(|child| (child, around)));
         }
     }
     for tag in &mut tags {
-        tag.distance = tag.distance.checked_sub(heading_at).unwrap_or_else(|| 4 * (heading_at - tag.distance) + 100);
+        tag.distance = tag.position.checked_sub(heading_at).unwrap_or_else(|| 4 * (heading_at - tag.position) + 100);
     }
     tags.sort_by_key(|tag| tag.distance);
     tags
@@ -185,14 +215,14 @@ pub fn main_tag(tags: &[PriceTag]) -> Option<&PriceTag> {
     }
 }
 
-/// What holds where an element's first digit is.
-fn around_digits(element: NodeRef<'_>, around: Around) -> Around {
+/// The context at an element's first digit.
+fn context_at_digits(element: NodeRef<'_>, around: PriceContext) -> PriceContext {
     let has_digits = |it: &NodeRef<'_>| it.own_text().is_some_and(|text| text.contains(char::is_numeric));
     let Some(digits) = element.descendants().find(has_digits) else { return around };
     let between: Vec<_> = digits.ancestors().take_while(|it| it.id != element.id).collect();
     between.into_iter().rev().fold(around, |around, inner| {
         let inner = around.enter(inner, false);
-        Around { named_for: inner.named_for.max(around.named_for), ..inner }
+        PriceContext { named_for: inner.named_for.max(around.named_for), ..inner }
     })
 }
 
@@ -224,7 +254,7 @@ fn short_text(element: NodeRef<'_>) -> Option<String> {
     Some(text)
 }
 
-fn read(text: &str, around: Around, position: usize, language: Option<Language>) -> Option<PriceTag> {
+fn read(text: &str, around: PriceContext, position: usize, language: Option<Language>) -> Option<PriceTag> {
     let text = text.trim();
     if text.len() > 4 * MAX_TAG_CHARS || !text.contains(char::is_numeric) || text.chars().count() > MAX_TAG_CHARS {
         return None;
@@ -243,5 +273,5 @@ fn read(text: &str, around: Around, position: usize, language: Option<Language>)
         Role::Current if SAYS_FORMER.is_match(text) => Role::Former,
         role => role,
     };
-    Some(PriceTag { amount, currency, role, is_named: is_named && currency.is_some(), distance: position })
+    Some(PriceTag { amount, currency, role, is_named: is_named && currency.is_some(), distance: 0, position })
 }

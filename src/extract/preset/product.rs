@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Reading;
 use super::price_tags::{self, PriceTag, Role};
-use super::stock::{self, Signs};
+use super::stock::{self, StockLabels};
 use super::structured::{Structured, all, text};
 use crate::extract::context::PageContext;
 use crate::extract::json_in::choice::words;
@@ -38,10 +38,10 @@ pub fn read(root: NodeRef<'_>, data: &Structured<'_>, language: Option<&str>, co
     let offers = offers(&subjects, data);
     let tags = price_tags::find(root, heading, language);
     let main_tag = price_tags::main_tag(&tags).filter(|_| heading.is_some());
-    let signs = heading.map(|heading| Signs::after(root, heading)).unwrap_or_default();
+    let labels = heading.map(|heading| StockLabels::after(root, heading)).unwrap_or_default();
     let is_stated =
         !subjects.is_empty() || !offers.is_empty() || data.meta(&["og:type"]).is_some_and(|it| it.ends_with("product"));
-    if !is_stated && !is_shown_as_a_product(&tags, main_tag, &signs) {
+    if !is_stated && !is_shown_as_a_product(&tags, main_tag, &labels) {
         return Err("it shows no single product with a price");
     }
 
@@ -59,7 +59,7 @@ pub fn read(root: NodeRef<'_>, data: &Structured<'_>, language: Option<&str>, co
         ("name", json!(member(&["name"]).or(heading.map(|it| dom::text(&it))).or_else(|| data.meta(&["og:title"])))),
         ("price", price.map_or(Value::Null, as_number)),
         ("currency", json!(price.and_then(|_| currency(offer, shown_currency, language)))),
-        ("in_stock", json!(in_stock(&offers, offer, &signs, data))),
+        ("in_stock", json!(in_stock(&offers, offer, &labels, data))),
         ("sku", json!(member(&["sku"]).or_else(|| data.meta(&["product:retailer_item_id"])))),
         ("gtin", json!(gtin.filter(|it| is_a_gtin(it)))),
         ("brand", json!(brand.or_else(|| data.meta(&["product:brand", "og:brand"])))),
@@ -151,7 +151,7 @@ fn readings(text: &str) -> Vec<f64> {
 }
 
 /// Whether a page that states nothing looks like one product's: a price near its heading, and no row of others there.
-fn is_shown_as_a_product(tags: &[PriceTag], main_tag: Option<&PriceTag>, signs: &Signs) -> bool {
+fn is_shown_as_a_product(tags: &[PriceTag], main_tag: Option<&PriceTag>, labels: &StockLabels) -> bool {
     let Some(main_tag) = main_tag else { return false };
     let mut near: Vec<_> = tags
         .iter()
@@ -160,7 +160,7 @@ fn is_shown_as_a_product(tags: &[PriceTag], main_tag: Option<&PriceTag>, signs: 
         .collect();
     near.sort_unstable();
     near.dedup();
-    near.len() <= 2 && (signs.is_on_sale || signs.is_sold_out || main_tag.is_named)
+    near.len() <= 2 && (labels.can_be_bought || labels.is_sold_out || main_tag.is_named)
 }
 
 /// The price, and the offer that states it.
@@ -174,9 +174,13 @@ fn price<'o>(offers: &'o [Offer], tags: &[PriceTag], main_tag: Option<&PriceTag>
     match (first, main_tag) {
         (None, _) => (main_tag.map(|tag| tag.amount), None),
         (Some(_), _) if shown(Role::Former).is_some() => (main_tag.map(|tag| tag.amount), None),
-        (Some(_), _) if let Some((tag, offer)) = shown(Role::Other) => (Some(tag.amount), Some(offer)),
         // What a buyer sees is the price. What is stated may be stale, or without tax.
-        (Some(_), Some(tag)) if tag.distance <= 400 && tag.currency.is_some() => (Some(tag.amount), None),
+        (Some(_), Some(tag))
+            if tag.distance <= 400 && (tag.is_named || tag.currency.is_some() && shown(Role::Other).is_none()) =>
+        {
+            (Some(tag.amount), None)
+        }
+        (Some(_), _) if let Some((tag, offer)) = shown(Role::Other) => (Some(tag.amount), Some(offer)),
         (Some(offer), _) => (Some(offer.amounts[0]).filter(|_| offer.amounts.len() == 1), Some(offer)),
     }
 }
@@ -191,12 +195,12 @@ fn currency(offer: Option<&Offer>, shown: Option<&cldr::Currency>, language: Opt
     [stated, only, regional].into_iter().flatten().find(|code| shown.codes.contains(code))
 }
 
-fn in_stock(offers: &[Offer], chosen: Option<&Offer>, signs: &Signs, data: &Structured<'_>) -> Option<bool> {
+fn in_stock(offers: &[Offer], chosen: Option<&Offer>, labels: &StockLabels, data: &Structured<'_>) -> Option<bool> {
     let is_alike =
         |offer: &&Offer| chosen.is_none_or(|chosen| offer.amounts == chosen.amounts || offer.amounts.is_empty());
     let by_meta = || stock::of_availability(&data.meta(&["product:availability", "og:availability"])?);
     let stated = offers.iter().filter(is_alike).filter_map(|offer| offer.in_stock).max().or_else(by_meta);
-    match (stated, signs.verdict()) {
+    match (stated, labels.verdict()) {
         (Some(true), Some(false)) => Some(false),
         (Some(false), Some(true)) => None,
         (stated, shown) => stated.or(shown),

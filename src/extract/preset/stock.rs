@@ -18,7 +18,7 @@ static SOLD_OUT: LazyLock<Regex> = LazyLock::new(|| {
                  uitverkocht|niet op voorraad|niedostępny|нет в наличии|немає в наявності|売り切れ|在庫切れ|품절|缺货";
     Regex::new(&format!(r"(?i)^(?:[\pL ]{{0,24}}[: ]\s*)?(?:{words})[.!]?$")).unwrap()
 });
-static ON_SALE: LazyLock<Regex> = LazyLock::new(|| {
+static CAN_BE_BOUGHT: LazyLock<Regex> = LazyLock::new(|| {
     let words = "add to (?:shopping )?(?:cart|bag|basket|trolley)|buy(?: it)?(?: now)?|in stock|in den (?:warenkorb|einkaufswagen)|\
                  auf lager|ajouter au panier|en stock|(?:añadir|agregar) a(?:l carrito| la cesta)|comprar|aggiungi al carrello|\
                  adicionar ao carrinho|in winkelwagen|op voorraad|(?:dodaj )?do koszyka|(?:добавить )?в корзину|купить|купити|\
@@ -28,15 +28,15 @@ static ON_SALE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// What the labels and buttons after a product's heading say.
 #[derive(Default)]
-pub struct Signs {
-    pub is_on_sale: bool,
+pub struct StockLabels {
+    pub can_be_bought: bool,
     pub is_sold_out: bool,
 }
 
-impl Signs {
+impl StockLabels {
     pub fn after(root: NodeRef<'_>, heading: NodeRef<'_>) -> Self {
         let around_heading: foldhash::HashSet<_> = heading.ancestors().map(|it| it.id).collect();
-        let mut signs = Self::default();
+        let mut labels = Self::default();
         let mut distance = None;
         let mut pending = vec![root];
         while let Some(node) = pending.pop().filter(|_| distance.is_none_or(|letters| letters < MAX_DISTANCE)) {
@@ -47,18 +47,18 @@ impl Signs {
                 let label = dom::collapse_whitespace(label.unwrap_or(""));
                 distance = distance.map(|letters| letters + label.chars().count());
                 if label.chars().count() <= MAX_LABEL_CHARS {
-                    signs.is_sold_out |= SOLD_OUT.is_match(&label);
-                    signs.is_on_sale |= ON_SALE.is_match(&label) && !is_disabled(node);
+                    labels.is_sold_out |= SOLD_OUT.is_match(&label);
+                    labels.can_be_bought |= CAN_BE_BOUGHT.is_match(&label) && !is_disabled(node);
                 }
                 pending.extend(node.children_reversed());
             }
         }
-        signs
+        labels
     }
 
-    /// Whether it is in stock, unless the signs are missing or at odds.
+    /// Whether it is in stock, unless the labels are missing or at odds.
     pub fn verdict(&self) -> Option<bool> {
-        (self.is_on_sale != self.is_sold_out).then_some(self.is_on_sale)
+        (self.can_be_bought != self.is_sold_out).then_some(self.can_be_bought)
     }
 }
 

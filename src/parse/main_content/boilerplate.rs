@@ -52,7 +52,9 @@ pub fn classify(element: NodeRef<'_>, name: &str) -> Boilerplate {
         _ => {}
     }
     let names = names_of(element, name);
-    let is_a_note = ["note", "tip", "warning", "admonition", "callout"].iter().any(|word| names.contains(word));
+    let is_a_note = ["note", "tip", "warning", "caution", "danger", "important", "admonition", "callout"]
+        .iter()
+        .any(|word| names.contains(word));
     if DISCUSSION.is_match(&names) {
         Boilerplate::Certain
     } else if name == "aside" && !is_a_note
@@ -96,7 +98,9 @@ fn is_named_after_its_heading(element: NodeRef<'_>, name: &str, id: &str) -> boo
     !dom::is_block(name)
         || is_heading(name)
         || name == "dt"
-        || is_a_section && id != "comments"
+        || is_a_section
+            && (id != "comments"
+                || element.parent().is_some_and(|parent| parent.has_name("section") && parent.has_attr("id")))
         || element
             .first_element_child()
             .is_some_and(|first| first.name().is_some_and(is_heading) && first.children().any(links_to_it))

@@ -2,15 +2,14 @@
 
 use super::boilerplate::{self, Boilerplate, is_heading};
 use crate::parse::dom;
-use crate::parse::tree::{NOT_TEXT, NodeRef};
-use crate::parse::visibility::hides_itself;
+use crate::parse::tree::NodeRef;
+use crate::parse::visibility::is_outside_the_text;
 
 /// The least text, outside links, that makes a block prose. It is about one short sentence.
 const MIN_PROSE: i64 = 45;
 /// The most text of a teaser, which is a linked heading with a few lines from the page that it links to.
 const MAX_TEASER: i64 = 600;
 const MIN_LINKED_TITLE: i64 = 20;
-const NOT_CONTENT: [&str; 8] = ["head", "button", "select", "textarea", "label", "iframe", "video", "audio"];
 
 /// What one element holds. Lengths are in letters.
 #[derive(Clone, Copy, Default)]
@@ -20,7 +19,8 @@ pub struct Measures {
     /// The text that is in sentences, code or tables.
     pub prose: i64,
     /// The part of `text` and of `link_text` that is in no block further in.
-    own: (i64, i64),
+    pub own_text: i64,
+    own_link_text: i64,
     pub boilerplate: Boilerplate,
     pub has_code: bool,
     /// It holds an `<h1>`, or what the page marks as its content.
@@ -36,14 +36,10 @@ pub struct Page<'a> {
 }
 
 impl Measures {
-    pub fn own_text(&self) -> i64 {
-        self.own.0
-    }
-
     /// The prose that is in no block further in.
     pub fn own_prose(&self, name: &str) -> i64 {
-        let (text, link_text) = self.own;
-        let plain = text - link_text;
+        let text = self.own_text;
+        let plain = text - self.own_link_text;
         match name {
             "pre" => text,
             "td" | "th" => plain,
@@ -77,20 +73,15 @@ impl<'a> Page<'a> {
             if let Some(text) = node.own_text() {
                 let letters = letters(text);
                 let link_letters = if is_in_link { letters } else { 0 };
-                let own = &mut self.of_mut(block).own;
-                *own = (own.0 + letters, own.1 + link_letters);
+                self.of_mut(block).own_text += letters;
+                self.of_mut(block).own_link_text += link_letters;
                 if let Some(parent) = node.parent() {
                     self.of_mut(parent).text += letters;
                     self.of_mut(parent).link_text += link_letters;
                 }
                 continue;
             }
-            let Some(name) = node.name().filter(|name| !NOT_TEXT.contains(name) && !NOT_CONTENT.contains(name)) else {
-                continue;
-            };
-            if hides_itself(&node) {
-                continue;
-            }
+            let Some(name) = node.name().filter(|_| !is_outside_the_text(&node)) else { continue };
             self.elements.push(node);
             let measures = self.of_mut(node);
             // A highlighter calls parts of code "comment" and "meta".

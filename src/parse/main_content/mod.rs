@@ -16,6 +16,7 @@ use measure::Page;
 
 /// The least prose that makes an article, in letters.
 const MIN_PROSE: i64 = 100;
+const MAX_PHRASE: i64 = 50;
 
 /// A page's main content.
 pub struct MainContent<'a> {
@@ -96,7 +97,7 @@ impl Values {
             let measures = page.of(*element);
             let prose = if values.is_boilerplate[index] { 0 } else { measures.own_prose(element.name().unwrap_or("")) };
             values.prose[index] += prose;
-            values.net[index] += if prose > 0 { prose } else { -measures.own_text() / 4 };
+            values.net[index] += if prose > 0 { prose } else { -measures.own_text / 4 };
             values.prose[parent_of(element)] += values.prose[index];
             values.net[parent_of(element)] += values.net[index];
         }
@@ -136,6 +137,14 @@ fn is_marked(element: NodeRef<'_>) -> bool {
     element.has_name("main") || element.has_name("article") || element.attr("role") == Some("main")
 }
 
+/// Whether an element is a few words inside running text, as a date or a name may be, whatever its class.
+fn is_in_a_sentence(page: &Page<'_>, element: NodeRef<'_>) -> bool {
+    let has_words = |node: NodeRef<'_>| node.own_text().is_some_and(|text| text.contains(char::is_alphanumeric));
+    !element.name().is_some_and(dom::is_block)
+        && page.of(element).text <= MAX_PHRASE
+        && [element.prev_sibling(), element.next_sibling()].into_iter().flatten().any(has_words)
+}
+
 fn is_an_ad_label(element: NodeRef<'_>, letters: i64) -> bool {
     let labels = ["advert", "advertisement", "sponsored", "anzeige", "publicité", "publicidad", "реклама"];
     (6..=15).contains(&letters) && labels.contains(&&*dom::start_of_text(&element, 20, 20).to_lowercase())
@@ -152,21 +161,24 @@ fn left_out(page: &Page<'_>, content: NodeRef<'_>) -> HashSet<NodeId> {
         let measures = page.of(node);
         let stands_alone = dom::is_block(name) || name == "a" && page.of(content).own_prose("div") == 0;
         let is_links = stands_alone && measures.prose == 0 && measures.link_text * 10 > measures.text * 7;
+        let opens_a_section =
+            is_heading(name) && node.next_element_sibling().is_some_and(|next| page.of(next).prose > 0);
         let is_unwanted = match measures.boilerplate {
             _ if is_an_ad_label(node, measures.text) => true,
-            Boilerplate::No | Boilerplate::Excerpt => is_links && !is_a_manual && name != "table",
+            _ if is_in_a_sentence(page, node) => false,
+            Boilerplate::No | Boilerplate::Excerpt => is_links && !opens_a_section && !is_a_manual && name != "table",
             Boilerplate::Caption => !is_a_manual,
             Boilerplate::Likely => !measures.has_code,
             Boilerplate::Certain => true,
         };
         if is_unwanted {
             left_out.insert(node.id);
-        } else if measures.own_text() > 0 || matches!(name, "table" | "ul" | "ol" | "pre") {
+        } else if measures.own_text > 0 || matches!(name, "table" | "ul" | "ol" | "pre") {
             blocks.push(node);
             let inner = node
                 .descendants()
                 .filter(|it| !matches!(page.of(*it).boilerplate, Boilerplate::No | Boilerplate::Excerpt));
-            left_out.extend(inner.map(|it| it.id));
+            left_out.extend(inner.filter(|it| !is_in_a_sentence(page, *it)).map(|it| it.id));
         } else {
             pending.extend(node.children_reversed());
         }
@@ -217,6 +229,8 @@ mod tests {
                 "<main><p>1 P<section id=cookies><h2>Cookies</h2><p>2 P</section><p>3 P</main>".into(),
                 "1 P Cookies 2 P 3 P",
             ),
+            ("<div><p>On <i class=date>5 May</i>, P<h2><a href=/b>B</a></h2><p>P</div>".into(), "On 5 May, P B P"),
+            ("<div><h2><button>Q</button></h2><p>P<p role=tabpanel hidden>2 P</div>".into(), "Q P 2 P"),
         ] {
             assert_eq!(content(&html).as_deref(), Some(expected), "{html}");
         }

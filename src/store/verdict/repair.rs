@@ -10,7 +10,7 @@ use crate::store::job::row::Job;
 
 /// The most known records and bytes of pages that are read. A repair is worked out while its job is locked.
 const MAX_KNOWN: usize = 10_000;
-const MAX_PAGE_BYTES: usize = 4 << 20;
+const MAX_PAGE_BYTES: usize = 2 << 20;
 
 #[derive(serde::Deserialize)]
 struct BaselineItem {

@@ -21,6 +21,10 @@ static SAYS_A_TOTAL: LazyLock<Regex> = LazyLock::new(|| {
                   ergebnisse|treffer|artikel|produkte|résultats|produits|resultados|productos|risultati|resultaten|товаров";
     Regex::new(&format!(r"(?i)\d\s*(?:[-–]|to)\s*\d[\d,.]*\s+(?:of|von|sur|de|van|di|из)\s+\d|\d\s+(?:\pL+ )?(?:{things})\b|\b(?:total|found):? \d")).unwrap()
 });
+/// One number, or some that lead up to "of 45". In "24 jobs at 310 firms" the largest would be the wrong one.
+static ENDS_IN_ITS_ONLY_COUNT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i)^(?:\D*|.*\d.*\b(?:of|von|sur|de|van|di|из) \D*)\d[\d,. ]*\D*(?:["“].*)?$"#).unwrap()
+});
 static SAYS_SOMETHING_ELSE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)\p{Sc}|\b(per|pages?|cart|basket|reviews?|top|show \d|\d{4}-\d\d)\b").unwrap());
 
@@ -47,6 +51,7 @@ pub fn total(probe: &Probe<'_>, items: &[NodeRef<'_>], generated: Generated) -> 
         if text.chars().count() <= MAX_TOTAL_CHARS
             && (is_named || SAYS_A_TOTAL.is_match(&text))
             && !SAYS_SOMETHING_ELSE.is_match(&text)
+            && ENDS_IN_ITS_ONLY_COUNT.is_match(&text)
         {
             found
                 .extend(number::largest(&text).filter(|total| *total >= items.len() as u64).map(|total| (node, total)));
