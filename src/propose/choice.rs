@@ -5,7 +5,7 @@ use super::lists::{self, List};
 use super::proposal::Proposal;
 use super::selectors::Generated;
 use super::{checks, fields, json, pager, table};
-use crate::extract::{Node, Probe, SamplePage};
+use crate::extract::{Node, Position, Probe, SamplePage};
 use crate::model::text::clip;
 use crate::model::units::counted;
 use crate::parse::dom;
@@ -50,7 +50,7 @@ pub fn propose(page: &SamplePage, source: &Source, examples: &[Example]) -> Resu
         proposer.try_html(&probe)?;
         proposer.add_tips(&probe);
     }
-    proposer.proposal.warn_of_paging();
+    proposer.proposal.warn_of_paging(page);
     Ok(proposer.proposal)
 }
 
@@ -85,7 +85,11 @@ impl Proposer<'_> {
         lists.retain(|list| list.score >= MIN_SCORE);
         let kind = probe.declared_kind();
         let content = MainContent::find(root).filter(|content| content.prose >= MIN_ARTICLE);
-        let is_an_article = content.is_some_and(|content| is_an_article(&content, lists.first(), kind));
+        let is_paged = || {
+            pager::find(probe, &[], self.source, Generated::Never)
+                .is_some_and(|(_, url)| url.is_some_and(|url| Position::of(url.as_url()).is_some()))
+        };
+        let is_an_article = content.is_some_and(|content| is_an_article(&content, lists.first(), kind) && !is_paged());
         let preset = if is_an_article && kind != Some(Preset::Product) {
             Some(Preset::Article)
         } else {

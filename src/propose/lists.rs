@@ -201,8 +201,9 @@ fn likeness(items: &[NodeRef<'_>]) -> f64 {
     let shapes: Vec<HashSet<_>> = sample(items)
         .map(|item| {
             let inner = item.descendants().filter(NodeRef::is_element).take(40);
-            let parts = std::iter::once(*item).chain(inner);
-            parts.map(|it| (it.name(), selectors::meaningful_classes(it).next())).collect()
+            // An item's own class often names only its variant, such as a table's odd rows.
+            let parts = inner.map(|it| (it.name(), selectors::meaningful_classes(it).next()));
+            parts.chain([(item.name(), None)]).collect()
         })
         .collect();
     let mut counts: HashMap<_, usize> = HashMap::default();

@@ -1,7 +1,7 @@
 //! A proposed rule, and mending it until it passes on the pages at hand.
 
 use super::{checks, lists};
-use crate::extract::{Node, SamplePage, Trial};
+use crate::extract::{Node, Position, SamplePage, Trial};
 use crate::model::failure::Reason;
 use crate::model::omission::OmissionReason;
 use crate::model::request_data::Object;
@@ -94,8 +94,13 @@ impl Proposal {
         }
     }
 
-    /// Adds the warning that goes with a way of paging.
-    pub(super) fn warn_of_paging(&mut self) {
+    /// Adds the warnings that go with a way of paging.
+    pub(super) fn warn_of_paging(&mut self, page: &SamplePage) {
+        let is_later = Position::of(page.url.as_url()).is_some_and(|it| !it.is_first() && !it.is_ambiguous);
+        if is_later && self.rule.as_ref().is_some_and(Rule::is_listing) {
+            self.warnings
+                .push("This is not the listing's first page. To get all of it, put that one in `start`.".into());
+        }
         match self.rule.as_ref().and_then(|rule| rule.next.as_ref()) {
             Some(Next::Click(_)) => {
                 self.tips.push("The next page is reached by a script, so the rule needs a browser.".into());

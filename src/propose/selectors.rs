@@ -103,12 +103,19 @@ pub fn is_generated(name: &str) -> bool {
         digits >= 3 || is_mixed || has_no_vowel || part.len() <= 8 && changes(u8::is_ascii_uppercase) >= 4
     };
     ["css-", "sc-", "jsx-", "svelte-", "astro-", "data-v-"].iter().any(|prefix| name.starts_with(prefix))
+        || name.contains("-sc-")
         || name.split(['-', '_']).any(is_random)
+}
+
+/// Like [`is_generated`]. Beside a class with `sc-`, styled-components puts one of a few random letters.
+fn is_generated_on(element: NodeRef<'_>, class: &str) -> bool {
+    let is_styled = || classes(element).any(|it| it.starts_with("sc-") || it.contains("-sc-"));
+    is_generated(class) || (5..=7).contains(&class.len()) && !class.contains(['-', '_']) && is_styled()
 }
 
 /// The classes that say what an element is.
 pub fn meaningful_classes(element: NodeRef<'_>) -> impl Iterator<Item = &str> {
-    classes(element).filter(|class| !is_generated(class) && !STYLE_CLASS.is_match(class))
+    classes(element).filter(move |class| !is_generated_on(element, class) && !STYLE_CLASS.is_match(class))
 }
 
 pub fn classes(element: NodeRef<'_>) -> impl Iterator<Item = &str> {
@@ -162,7 +169,7 @@ pub fn simple(element: NodeRef<'_>, generated: Generated) -> Vec<Candidate> {
         });
     }
     for (index, class) in (0..).zip(classes(element)) {
-        let cost = if !is_generated(class) {
+        let cost = if !is_generated_on(element, class) {
             if STYLE_CLASS.is_match(class) { cost::STYLE } else { cost::CLASS }
         } else if let Some(start) =
             MODULE_CLASS.captures(class).map(|found| found[1].to_owned()).filter(|it| !is_generated(it))
