@@ -38,10 +38,12 @@ mod crawl;
 #[cfg(feature = "cli")]
 mod demo;
 mod diff;
+mod draft;
 mod durable;
 mod export;
 mod extract;
 mod fetch;
+mod files;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;

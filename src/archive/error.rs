@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 pub enum ArchiveError {
     #[error("the archive's file {0} {1}; put the folder back as it was, or name its new place with --warc or `dir`")]
     Lost(PathBuf, &'static str),
+    #[error("the archive's file {0} is damaged {1}")]
+    Damaged(PathBuf, String),
     #[error(
         "cannot use the archive at {0}: {1}; check its permissions and the free space, then run this again to carry on"
     )]
@@ -15,7 +17,7 @@ pub enum ArchiveError {
 
 impl ArchiveError {
     /// Returns a function that turns an I/O error into one that names `path`.
-    pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+    pub fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |error| Self::Io(path.into(), error.to_string())
     }
 }

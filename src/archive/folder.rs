@@ -148,7 +148,20 @@ impl Locked {
     }
 }
 
-fn index_of(file: &Path) -> PathBuf {
+/// The files in a folder that have been closed, whichever job has written them.
+pub fn closed_files(folder: &Path) -> Result<Vec<PathBuf>, ArchiveError> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).map_err(ArchiveError::at(folder))? {
+        let path = entry.map_err(ArchiveError::at(folder))?.path();
+        if path.to_string_lossy().ends_with(SUFFIX) && index_of(&path).exists() {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn index_of(file: &Path) -> PathBuf {
     file.with_extension("").with_extension("cdxj")
 }
 

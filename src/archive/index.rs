@@ -1,6 +1,7 @@
 //! Lines of CDXJ, under the keys that pywb looks them up by.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -8,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 use regex::Regex;
-use serde_json::{Value, json};
+use serde_json::Value;
 use url::Url;
 
 use crate::model::time::Timestamp;
@@ -19,33 +20,48 @@ const MAX_BODY_IN_KEY: usize = 4096;
 static SESSION_ID: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("(jsessionid|phpsessid|sid)=[0-9a-z]{32}(&|$)").expect("it is a valid regex"));
 
-/// An index line whose record has not been written yet, and so has no file or offset.
-pub(super) struct PendingLine {
+/// The `mime` of a revisit record.
+pub const REVISIT_TYPE: &str = "warc/revisit";
+
+/// One line of an index. All its members are text, as other tools write them.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct IndexLine {
+    #[serde(skip)]
     pub key: String,
+    /// Its time, as [`digits`] gives that.
+    #[serde(skip)]
+    pub time: String,
     pub url: String,
-    pub at: Timestamp,
-    pub mime: Option<String>,
-    pub status: u16,
+    pub mime: String,
+    pub status: String,
     pub digest: String,
+    pub length: String,
+    pub offset: String,
+    pub filename: String,
 }
 
-impl PendingLine {
-    pub(super) fn line(&self, file: &str, range: &Range<u64>) -> String {
-        let fields = json!({
-            "url": self.url,
-            "mime": self.mime.as_deref().unwrap_or("unk"),
-            "status": self.status.to_string(),
-            "digest": self.digest,
-            "length": (range.end - range.start).to_string(),
-            "offset": range.start.to_string(),
-            "filename": file,
-        });
-        format!("{} {} {fields}", self.key, digits(self.at))
+impl IndexLine {
+    pub fn parse(line: &str) -> Option<Self> {
+        let (key, rest) = line.split_once(' ')?;
+        let (time, members) = rest.split_once(' ')?;
+        Some(Self { key: key.into(), time: time.into(), ..serde_json::from_str(members).ok()? })
+    }
+
+    /// The same line for a record that takes up `range` of this file.
+    pub fn at(self, file: &str, range: &Range<u64>) -> Self {
+        let length = (range.end - range.start).to_string();
+        Self { length, offset: range.start.to_string(), filename: file.into(), ..self }
+    }
+}
+
+impl fmt::Display for IndexLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.key, self.time, serde_json::to_string(self).map_err(|_| fmt::Error)?)
     }
 }
 
 /// Formats a time as CDXJ does, such as `20260131080000`.
-pub(super) fn digits(time: Timestamp) -> String {
+pub fn digits(time: Timestamp) -> String {
     format!("{time:.0}").replace(|c: char| !c.is_ascii_digit(), "")
 }
 

@@ -1,14 +1,15 @@
 //! Reading one WARC record back.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
+use std::io::{self, BufRead, BufReader, Read, Take};
 use std::path::Path;
 
 use flate2::bufread::GzDecoder;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use url::Url;
 
-use super::record::{CUT_FIELD, DOUBT_FIELD, LEADS_TO_FIELD};
+use super::fields::{CUT_FIELD, DOUBT_FIELD, LEADS_TO_FIELD, ORIGINAL_FIELD, PAYLOAD_DIGEST};
+use super::place::RecordPlace;
 use crate::model::time::Timestamp;
 
 /// The limit on a block of headers. It is more than any response that could have been archived has.
@@ -31,43 +32,100 @@ pub struct Archived {
     pub body: Box<dyn Read + Send + Sync>,
 }
 
-/// Reads the record at offset `start` of a file.
-pub fn read(path: &Path, start: u64) -> io::Result<Archived> {
-    let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(start))?;
-    read_member(BufReader::with_capacity(1 << 16, file))
+/// A record of any type, whose WARC header has been read.
+pub(super) struct RawRecord<R> {
+    fields: HeaderMap,
+    pub block: Take<BufReader<GzDecoder<R>>>,
 }
 
-/// Reads the record in one gzip member.
-pub fn read_member(member: impl BufRead + Send + Sync + 'static) -> io::Result<Archived> {
-    let mut record = BufReader::new(GzDecoder::new(member));
-    let (version, fields) = read_head(&mut record)?;
-    let field =
-        |name| fields.get(name).and_then(|value| value.to_str().ok()).filter(|_| version.starts_with("WARC/1."));
-    let length = field("content-length").and_then(|length| length.parse().ok()).ok_or_else(damaged)?;
-    let at = field("warc-date").and_then(|date| date.parse().ok()).ok_or_else(damaged)?;
-    let leads_to = field(LEADS_TO_FIELD).and_then(|url| url.parse().ok());
+impl<R: BufRead> RawRecord<R> {
+    /// Reads the header of the record in one gzip member.
+    pub fn read(member: R) -> io::Result<Self> {
+        let mut record = BufReader::new(GzDecoder::new(member));
+        let (version, fields) = read_head(&mut record)?;
+        let length = fields.get("content-length").and_then(|length| length.to_str().ok()?.parse().ok());
+        let length = length.filter(|_| version.starts_with("WARC/1.")).ok_or_else(damaged)?;
+        Ok(Self { fields, block: record.take(length) })
+    }
 
-    let text = |name| fields.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.fields.get(name)?.to_str().ok()
+    }
+
+    pub fn is_revisit(&self) -> bool {
+        self.field("warc-type") == Some("revisit")
+    }
+
+    /// Whether its block is an HTTP message, whose payload comes after its head.
+    pub fn holds_http(&self) -> bool {
+        self.field("content-type").is_some_and(|kind| kind.starts_with("application/http"))
+    }
+
+    /// The rest of its block.
+    pub fn into_rest(self) -> impl Read {
+        VerifiedPayload(self.block)
+    }
+}
+
+impl RawRecord<BufReader<File>> {
+    pub fn open(place: &RecordPlace) -> io::Result<Self> {
+        Self::read(place.open()?)
+    }
+}
+
+/// Reads the response at offset `start` of a file. That of a revisit record gets the payload of its original.
+pub fn read(path: &Path, start: u64) -> io::Result<Archived> {
+    let record = RawRecord::open(&RecordPlace { path: path.into(), start })?;
+    if !record.is_revisit() {
+        return as_response(record);
+    }
+    let (_, original) = open_original(&record, path)?;
+    let Archived { length, body, .. } = as_response(original)?;
+    let mut revisit = as_response(record)?;
+    io::copy(&mut revisit.body, &mut io::sink())?;
+    Ok(Archived { length, body, ..revisit })
+}
+
+/// Reads the response in one gzip member.
+#[cfg(any(test, fuzzing))]
+pub fn read_member(member: impl BufRead + Send + Sync + 'static) -> io::Result<Archived> {
+    as_response(RawRecord::read(member)?)
+}
+
+/// Opens the record whose payload a revisit in the file at `path` stands for.
+pub(super) fn open_original<R: BufRead>(
+    revisit: &RawRecord<R>,
+    path: &Path,
+) -> io::Result<(RecordPlace, RawRecord<BufReader<File>>)> {
+    let place =
+        revisit.field(ORIGINAL_FIELD).and_then(|text| RecordPlace::of_reference(text, path)).ok_or_else(damaged)?;
+    let named = |error: io::Error| {
+        io::Error::new(
+            error.kind(),
+            format!("its content is in {}, which cannot be read: {error}", place.path.display()),
+        )
+    };
+    let original = RawRecord::open(&place).map_err(named)?;
+    if original.is_revisit() || original.field(PAYLOAD_DIGEST) != revisit.field(PAYLOAD_DIGEST) {
+        return Err(named(damaged()));
+    }
+    Ok((place, original))
+}
+
+fn as_response(mut record: RawRecord<impl BufRead + Send + Sync + 'static>) -> io::Result<Archived> {
+    let at = record.field("warc-date").and_then(|date| date.parse().ok()).ok_or_else(damaged)?;
+    let leads_to = record.field(LEADS_TO_FIELD).and_then(|url| url.parse().ok());
+    let text = |name| record.fields.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
     let doubt = text(DOUBT_FIELD);
     let cut = text(CUT_FIELD);
-    let mut block = record.take(length);
-    let (status, headers) = if field("warc-type") == Some("response") {
-        let (line, headers) = read_head(&mut block)?;
+    let (status, headers) = if record.holds_http() {
+        let (line, headers) = read_head(&mut record.block)?;
         (line.split(' ').nth(1).and_then(|status| status.parse().ok()).ok_or_else(damaged)?, headers)
     } else {
         (StatusCode::OK, HeaderMap::new())
     };
-    Ok(Archived {
-        at,
-        status,
-        headers,
-        leads_to,
-        doubt,
-        cut,
-        length: block.limit(),
-        body: Box::new(VerifiedPayload(block)),
-    })
+    let length = record.block.limit();
+    Ok(Archived { at, status, headers, leads_to, doubt, cut, length, body: Box::new(record.into_rest()) })
 }
 
 /// Reads a first line and the header fields after it, of either WARC or HTTP.
@@ -93,7 +151,7 @@ fn read_head(input: &mut impl BufRead) -> io::Result<(String, HeaderMap)> {
     Err(damaged())
 }
 
-fn damaged() -> io::Error {
+pub(super) fn damaged() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "not a WARC record")
 }
 

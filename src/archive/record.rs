@@ -6,22 +6,17 @@ use std::net::IpAddr;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use http::{HeaderMap, Method, StatusCode};
-use sha1::{Digest, Sha1};
 use url::{Position, Url};
 
+use super::fields::{BLOCK_DIGEST, CUT_FIELD, DOUBT_FIELD, Digester, LEADS_TO_FIELD, PAYLOAD_DIGEST};
 use super::gzip::Effort;
-use super::index;
+use super::index::{self, IndexLine, REVISIT_TYPE};
+use super::revisit::EarlierCaptures;
 use super::spool::Spool;
 use crate::model::time::Timestamp;
 use crate::model::url::Fingerprint;
 use crate::parse::media::essence;
 
-/// The WARC field that says where a script sent the browser. Such a record holds no rendered page.
-pub(super) const LEADS_TO_FIELD: &str = "Holdfast-Leads-To";
-/// The WARC field that names something which a rendered page asked for and did not get.
-pub(super) const DOUBT_FIELD: &str = "Holdfast-Doubt";
-/// The WARC field that names the step which reached its limit while the page was rendered.
-pub(super) const CUT_FIELD: &str = "Holdfast-Cut";
 /// The headers that are never archived.
 const CREDENTIALS: [&str; 8] = [
     "authentication-info",
@@ -73,7 +68,8 @@ pub struct RecordGroup<'a> {
     pub(super) request: Option<Record<'a>>,
     pub(super) main: Record<'a>,
     pub(super) key: Fingerprint,
-    pub(super) index: index::PendingLine,
+    /// Its line in the index, without the place that it is yet to get.
+    pub(super) index: IndexLine,
 }
 
 pub(super) struct Record<'a> {
@@ -83,30 +79,47 @@ pub(super) struct Record<'a> {
     pub(super) effort: Effort,
 }
 
+/// A response or a rendered page, before it is known whether its payload is to be written.
+struct MainRecord<'a> {
+    kind: &'static str,
+    content_type: &'static str,
+    fields: Vec<(&'static str, String)>,
+    http_head: Vec<u8>,
+    payload: &'a Spool,
+    key: Fingerprint,
+    at: Timestamp,
+    index: IndexLine,
+}
+
+impl<'a> MainRecord<'a> {
+    /// Makes it a revisit record if one of the `earlier` captures has its payload.
+    fn into_group(self, earlier: &EarlierCaptures<'_>) -> io::Result<RecordGroup<'a>> {
+        let Self { mut kind, content_type, mut fields, http_head, payload, key, at, mut index } = self;
+        index.time = index::digits(at);
+        index.digest = digest(b"", Some(payload))?;
+        fields.splice(..0, [("WARC-Target-URI", index.url.clone()), (PAYLOAD_DIGEST, index.digest.clone())]);
+        let mut payload = Some(payload);
+        if index.status.starts_with('2')
+            && let Some(revisit) = earlier.revisit_fields(&index.digest)
+        {
+            kind = "revisit";
+            payload = None;
+            index.mime = REVISIT_TYPE.into();
+            fields.extend(revisit);
+        }
+        let main = Record::new(kind, &new_id(), at, content_type, fields, http_head, payload)?;
+        Ok(RecordGroup { request: None, main, key, index })
+    }
+}
+
 impl<'a> RecordGroup<'a> {
-    pub fn of_exchange(exchange: &Exchange, payload: &'a Spool) -> io::Result<Self> {
+    pub fn of_exchange(exchange: &Exchange, payload: &'a Spool, earlier: &EarlierCaptures<'_>) -> io::Result<Self> {
         let Exchange { key, url, at, method, request_body, status, headers, .. } = exchange;
-        let id = new_id();
-        let target = ("WARC-Target-URI", url.to_string());
+        let request_id = new_id();
+        let request = Record::request(exchange, &request_id)?;
 
-        let line = format!(
-            "{method} {} HTTP/1.1\r\nhost: {}",
-            &url[Position::BeforePath..],
-            &url[Position::BeforeHost..Position::AfterPort]
-        );
-        let request_block = [http_head(&line, &exchange.request_headers), request_body.clone()].concat();
-        let fields = vec![
-            target.clone(),
-            ("WARC-Concurrent-To", id.clone()),
-            ("WARC-Payload-Digest", digest(request_body, None)?),
-        ];
-        let request =
-            Record::new("request", &new_id(), *at, "application/http; msgtype=request", fields, request_block, None)?;
-
-        // HTTP/2 has no text form, and replay tools read only this one.
-        let line = format!("HTTP/1.1 {} {}", status.as_u16(), status.canonical_reason().unwrap_or("Unknown"));
-        let payload_digest = digest(b"", Some(payload))?;
-        let mut fields = vec![target, ("WARC-Payload-Digest", payload_digest.clone())];
+        // Indexers pair two records only if the second names the first.
+        let mut fields = vec![("WARC-Concurrent-To", request_id)];
         if let Some(address) = exchange.address {
             fields.push(("WARC-IP-Address", address.to_string()));
         }
@@ -116,41 +129,40 @@ impl<'a> RecordGroup<'a> {
         if let Some(truncation) = exchange.truncation {
             fields.push(("WARC-Truncated", truncation.to_string()));
         }
-        let mut main = Record::new(
-            "response",
-            &id,
-            *at,
-            "application/http; msgtype=response",
-            fields,
-            http_head(&line, headers),
-            Some(payload),
-        )?;
-
+        // HTTP/2 has no text form, and replay tools read only this one.
+        let line = format!("HTTP/1.1 {} {}", status.as_u16(), status.canonical_reason().unwrap_or("Unknown"));
         let content_type = |headers: &HeaderMap| essence(headers.get(http::header::CONTENT_TYPE)?.to_str().ok()?);
-        if headers.contains_key(http::header::CONTENT_ENCODING)
-            || content_type(headers).is_some_and(|it| is_compressed(&it))
-        {
-            main.effort = Effort::None;
-        }
-        let index = index::PendingLine {
+        let index = IndexLine {
             key: index::key(url, method, content_type(&exchange.request_headers).as_deref(), request_body),
             url: url.to_string(),
-            at: *at,
-            mime: content_type(headers),
-            status: status.as_u16(),
-            digest: payload_digest,
+            mime: content_type(headers).unwrap_or_else(|| "unk".into()),
+            status: status.as_str().into(),
+            ..IndexLine::default()
         };
-        Ok(Self { request: Some(request), main, key: *key, index })
+        let is_compressed = headers.contains_key(http::header::CONTENT_ENCODING) || is_compressed(&index.mime);
+        let response = MainRecord {
+            kind: "response",
+            content_type: "application/http; msgtype=response",
+            fields,
+            http_head: http_head(&line, headers),
+            payload,
+            key: *key,
+            at: *at,
+            index,
+        };
+        let mut group = response.into_group(earlier)?;
+        if is_compressed && group.main.payload.is_some() {
+            group.main.effort = Effort::None;
+        }
+        Ok(Self { request: Some(request), ..group })
     }
 
     pub fn of_rendition(
         RenderedPage { key, url, at, leads_to, doubt, cut }: &RenderedPage,
         html: &'a Spool,
+        earlier: &EarlierCaptures<'_>,
     ) -> io::Result<Self> {
-        // Under its own URL, a replay would show it in place of the page and run its scripts a second time.
-        let url = format!("urn:rendered:{url}");
-        let digest = digest(b"", Some(html))?;
-        let mut fields = vec![("WARC-Target-URI", url.clone()), ("WARC-Payload-Digest", digest.clone())];
+        let mut fields = Vec::new();
         for (name, text) in [(DOUBT_FIELD, doubt), (CUT_FIELD, cut)] {
             if let Some(text) = text {
                 fields.push((name, crate::model::text::plain(text).into_owned()));
@@ -159,10 +171,22 @@ impl<'a> RecordGroup<'a> {
         if let Some(target) = leads_to {
             fields.push((LEADS_TO_FIELD, target.to_string()));
         }
-        let main = Record::new("resource", &new_id(), *at, "text/html; charset=utf-8", fields, Vec::new(), Some(html))?;
+        // Under its own URL, a replay would show it in place of the page and run its scripts a second time.
+        let url = format!("urn:rendered:{url}");
         let index =
-            index::PendingLine { key: url.clone(), url, at: *at, mime: Some("text/html".into()), status: 200, digest };
-        Ok(Self { request: None, main, key: *key, index })
+            IndexLine { key: url.clone(), url, mime: "text/html".into(), status: "200".into(), ..IndexLine::default() };
+        let content_type = "text/html; charset=utf-8";
+        MainRecord {
+            kind: "resource",
+            content_type,
+            fields,
+            http_head: Vec::new(),
+            payload: html,
+            key: *key,
+            at: *at,
+            index,
+        }
+        .into_group(earlier)
     }
 }
 
@@ -185,6 +209,20 @@ impl<'a> Record<'a> {
         )
     }
 
+    fn request(
+        Exchange { url, at, method, request_headers, request_body, .. }: &Exchange,
+        id: &str,
+    ) -> io::Result<Self> {
+        let line = format!(
+            "{method} {} HTTP/1.1\r\nhost: {}",
+            &url[Position::BeforePath..],
+            &url[Position::BeforeHost..Position::AfterPort]
+        );
+        let block = [http_head(&line, request_headers), request_body.clone()].concat();
+        let fields = vec![("WARC-Target-URI", url.to_string()), (PAYLOAD_DIGEST, digest(request_body, None)?)];
+        Self::new("request", id, *at, "application/http; msgtype=request", fields, block, None)
+    }
+
     /// Builds a record whose block is `start`, followed by the payload.
     fn new(
         kind: &str,
@@ -198,7 +236,7 @@ impl<'a> Record<'a> {
         let mut all = vec![("WARC-Type", kind.into()), ("WARC-Record-ID", id.into()), ("WARC-Date", at.to_string())];
         all.extend(fields);
         all.extend([
-            ("WARC-Block-Digest", digest(&start, payload)?),
+            (BLOCK_DIGEST, digest(&start, payload)?),
             ("Content-Type", content_type.into()),
             ("Content-Length", (start.len() as u64 + payload.map_or(0, Spool::len)).to_string()),
         ]);
@@ -271,22 +309,12 @@ fn http_head(first_line: &str, headers: &HeaderMap) -> Vec<u8> {
     head
 }
 
-/// Returns the SHA-1 of `start` and `rest` in base 32. Other archives use that form, so digests can be compared.
+/// The digest of `start` and then `rest`.
 fn digest(start: &[u8], rest: Option<&Spool>) -> io::Result<String> {
-    struct Hashing(Sha1);
-    impl Write for Hashing {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.update(bytes);
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut hashing = Hashing(Sha1::new_with_prefix(start));
+    let mut digester = Digester::default();
+    digester.update(start);
     if let Some(rest) = rest {
-        rest.copy_to(&mut hashing)?;
+        rest.copy_to(&mut digester)?;
     }
-    Ok(format!("sha1:{}", data_encoding::BASE32.encode(&hashing.0.finalize())))
+    Ok(digester.finish())
 }

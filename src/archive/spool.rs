@@ -4,6 +4,14 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, Write};
 use std::path::Path;
 
+/// The folder that a body is bound for, and that takes its spool meanwhile.
+pub trait SpoolPlace: Send + Sync {
+    fn directory(&self) -> &Path;
+
+    /// Remembers a write error, which stops the job.
+    fn fail(&self, error: &io::Error);
+}
+
 #[derive(Debug, Default)]
 pub struct Spool {
     /// The start of the body, if it has been spilled. The file has no name, so a kill leaves nothing behind.
@@ -51,6 +59,13 @@ impl Spool {
             io::copy(&mut io::BufReader::with_capacity(1 << 18, file), out)?;
         }
         out.write_all(&self.memory)
+    }
+
+    /// Reads it from its start.
+    pub fn reader(&self) -> io::Result<Box<dyn Read + '_>> {
+        let Some(mut file) = self.file.as_ref() else { return Ok(Box::new(&self.memory[..])) };
+        file.rewind()?;
+        Ok(Box::new(file.chain(&self.memory[..])))
     }
 
     pub fn into_reader(self) -> io::Result<Box<dyn Read + Send + Sync>> {

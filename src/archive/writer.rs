@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -13,6 +14,7 @@ use super::error::ArchiveError;
 use super::folder::Folder;
 use super::gzip::Compressors;
 use super::record::{Record, RecordGroup};
+use super::spool::SpoolPlace;
 
 /// The most captures in one file. It is limited because a file's index is sorted in memory.
 const MAX_CAPTURES_PER_FILE: usize = 50_000;
@@ -118,9 +120,9 @@ impl Writer {
         let range = write(&mut open_file).inspect_err(|error| self.fail(error))?;
         open_file.captures += 1;
         let is_full = open_file.extent.length >= self.rotate_at || open_file.captures >= MAX_CAPTURES_PER_FILE;
-        let line = group.index.line(&open_file.extent.name, &range);
+        let line = group.index.clone().at(&open_file.extent.name, &range).to_string();
         let capture =
-            Capture { key: group.key, is_success: (200..300).contains(&group.index.status), start: range.start, line };
+            Capture { key: group.key, is_success: group.index.status.starts_with('2'), start: range.start, line };
 
         let mut state = self.usable_state()?;
         match state.unsynced.iter_mut().find(|(file, _)| Arc::ptr_eq(file, &open_file.file)) {
@@ -156,11 +158,6 @@ impl Writer {
             OpenFile { file: Arc::new(file), extent: FileExtent { name, length: 0, tail: Vec::new() }, captures: 0 };
         open_file.extend(|out| info.stream_to(out))?;
         Ok(open_file)
-    }
-
-    /// Remembers a write error, which stops the archive. Callers report here a failure to spool a body for it.
-    pub fn fail(&self, error: &io::Error) {
-        self.state.lock().write_error.get_or_insert_with(|| error.to_string());
     }
 
     /// Puts on disk all that has been appended so far.
@@ -200,6 +197,16 @@ impl Writer {
         if let Some(mut large) = self.large.try_lock() {
             *large = None;
         }
+    }
+}
+
+impl SpoolPlace for Writer {
+    fn directory(&self) -> &Path {
+        &self.folder.path
+    }
+
+    fn fail(&self, error: &io::Error) {
+        self.state.lock().write_error.get_or_insert_with(|| error.to_string());
     }
 }
 

@@ -9,8 +9,10 @@ use super::exit::{Error, Exit};
 use super::global::Global;
 use super::parsers::at_least;
 use super::print::print;
+use crate::crawl::{ArchiveAudit, audit_archives};
 use crate::durable::{self, IfTaken};
 use crate::export::Destination;
+use crate::model::mask::mask_keys;
 use crate::model::units::{count, counted, size};
 use crate::store::{Backup, DbError, Location, OpenMode, Prunable, Store, StoreError};
 
@@ -18,8 +20,12 @@ use crate::store::{Backup, DbError, Location, OpenMode, Prunable, Store, StoreEr
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Check the whole store. The exit code is 1 if anything in it is damaged or inconsistent
-    #[command(after_help = "Example:\n  holdfast db check")]
-    Check,
+    #[command(after_help = "Example:\n  holdfast db check --archives")]
+    Check {
+        /// Also read every WARC file of its jobs, and check each record against its digests
+        #[arg(long)]
+        archives: bool,
+    },
     /// Copy the store, as it is at one moment, to a new SQLite file that `--db` can open
     #[command(after_help = "Example:\n  holdfast db backup monday.db")]
     Backup {
@@ -49,7 +55,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         match self {
-            Self::Check => check(global)?,
+            Self::Check { archives } => check(archives, global)?,
             Self::Backup { file } => back_up(&file, global)?,
             Self::Restore { file } => restore(&file, global)?,
             Self::Prune { keep, apply } => prune(keep, apply, global)?,
@@ -58,8 +64,15 @@ impl Command {
     }
 }
 
-fn check(global: &Global) -> Result<(), Error> {
-    let faults = global.open(OpenMode::Read)?.check()?;
+fn check(with_archives: bool, global: &Global) -> Result<(), Error> {
+    let mut store = global.open(OpenMode::Read)?;
+    let mut faults = store.check()?;
+    let is_store_sound = faults.is_empty();
+    let mut audit = ArchiveAudit::default();
+    if with_archives && is_store_sound {
+        audit = audit_archives(&mut store)?;
+        faults.extend(audit.faults.iter().map(|fault| mask_keys(fault).into_owned()));
+    }
     let location = global.location()?;
     print(|out| {
         if global.json {
@@ -71,13 +84,21 @@ fn check(global: &Global) -> Result<(), Error> {
         Ok(())
     })
     .or_else(Error::unless_closed_pipe)?;
-    if !faults.is_empty() {
+    if !is_store_sound {
         return Err(Error::Broken(format!(
             "the store {location} is damaged; export what can be read, and put a backup in its place with `{}`",
             global.suggest("db restore FILE")
         )));
     }
     info!("the store {location} is sound");
+    let files = counted(audit.files, "WARC file");
+    if !faults.is_empty() {
+        let remedy = "restore them from a copy, or crawl again with --again";
+        return Err(Error::Broken(format!("{} of its {files} did not pass; {remedy}", faults.len())));
+    }
+    if with_archives {
+        info!("its archives are sound: {} in {files}", counted(audit.records, "record"));
+    }
     Ok(())
 }
 

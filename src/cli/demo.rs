@@ -27,7 +27,7 @@ use crate::store::{OpenOptions, ReconnectPolicy};
 #[cfg_attr(feature = "web", command(mut_arg("allow_host", |arg| arg.requires("serve"))))]
 pub struct Args {
     /// Also serve the dashboard, with a slower crawl and a monitor to look at. Ctrl-C stops it
-    #[cfg_attr(feature = "web", arg(long, conflicts_with_all = ["output", "format"]))]
+    #[cfg_attr(feature = "web", arg(long, conflicts_with_all = ["output", "format", "csv"]))]
     #[cfg_attr(not(feature = "web"), arg(skip))]
     serve: bool,
     #[cfg(feature = "web")]

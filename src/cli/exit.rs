@@ -99,7 +99,7 @@ impl From<OrderError> for Error {
 
 impl From<SetupError> for Error {
     fn from(error: SetupError) -> Self {
-        if matches!(error, SetupError::Archive(_) | SetupError::Thread(_)) {
+        if matches!(error, SetupError::Archive(_) | SetupError::Files(_) | SetupError::Thread(_)) {
             Self::Broken(error.to_string())
         } else {
             Self::Usage(error.to_string())
@@ -111,6 +111,7 @@ impl From<ExportError> for Error {
     fn from(error: ExportError) -> Self {
         match error {
             ExportError::Write(_, cause) if cause.kind() == ErrorKind::BrokenPipe => Self::ClosedPipe,
+            ExportError::NoArchive(_) => Self::Usage(error.to_string()),
             error => Self::Broken(error.to_string()),
         }
     }

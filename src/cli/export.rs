@@ -1,19 +1,22 @@
 //! `holdfast export`, and the output options that `crawl` shares with it.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use super::exit::{Error, Exit};
 use super::global::{Global, JobArg};
 use super::parsers::one_of;
-use crate::export::{Destination, Format, Selection, export};
+use crate::export::{CsvStyle, Destination, Exported, FileType, Format, Selection, export};
 use crate::model::failure::Reason;
 use crate::model::job::JobStatus;
-use crate::model::units::counted;
+use crate::source::Source;
 use crate::store::{JobView, OpenMode, Store};
 
 /// Write a job's records, by default as JSON Lines on stdout. With -o, the exit code is the same as for `crawl`
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  holdfast export -o pages.csv")]
+#[command(
+    after_help = "Examples:\n  holdfast export -o pages.xlsx\n  holdfast export -o pages.csv.gz --csv raw\n  holdfast export -o site.wacz"
+)]
 pub struct Args {
     #[command(flatten)]
     job: JobArg,
@@ -29,12 +32,11 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct OutputArgs {
-    /// Write the records to this file, or to stdout for -
+    /// Write the records to this file, or to stdout for -. A name that ends in .gz or .zst is compressed
     #[arg(id = "output", short = 'o', long = "output", value_name = "FILE")]
     path: Option<PathBuf>,
-    /// The output format [default: by the file's extension; jsonl without one]
-    #[arg(long, value_parser = one_of::<Format>())]
-    format: Option<Format>,
+    #[command(flatten)]
+    format: FormatArgs,
     /// Write the output file even if the job is not verified, instead of NAME.partial.EXT
     #[arg(long, requires = "output")]
     partial: bool,
@@ -43,9 +45,20 @@ pub struct OutputArgs {
     with_dead: bool,
 }
 
+#[derive(Clone, Copy, clap::Args)]
+pub struct FormatArgs {
+    /// The output format [default: by the file's extension; jsonl without one]
+    #[arg(long, value_parser = one_of::<Format>())]
+    format: Option<Format>,
+    /// How CSV and TSV are written. safe puts an apostrophe before text that a spreadsheet would run, raw changes
+    /// nothing, and excel is safe with a byte-order mark [default: safe]
+    #[arg(long, value_name = "STYLE", value_parser = one_of::<CsvStyle>())]
+    csv: Option<CsvStyle>,
+}
+
 pub struct ExportTarget {
     pub to: Destination,
-    pub format: Format,
+    pub file_type: FileType,
     pub even_if_partial: bool,
     pub selection: Selection,
 }
@@ -56,12 +69,13 @@ impl Args {
         let job = self.job.find(&mut store, global)?;
         let stdout = ExportTarget {
             to: Destination::Stdout,
-            format: Format::Jsonl,
+            file_type: Format::Jsonl.into(),
             even_if_partial: false,
             selection: self.output.selection(),
         };
         let output = self.output.resolve(global, &[])?.unwrap_or(stdout);
         if self.seen || self.changes {
+            output.require_records()?;
             let (flag, selection) =
                 if self.seen { ("--seen", Selection::Seen) } else { ("--changes", Selection::Changes(self.job.id())) };
             if store.monitors()?.iter().all(|monitor| monitor.source != job.source) {
@@ -99,17 +113,17 @@ pub fn destination(path: &Path, global: &Global) -> Result<Destination, Error> {
 }
 
 impl OutputArgs {
-    /// For a command that has only `-o` and `--format`.
-    pub fn to(path: Option<PathBuf>, format: Option<Format>) -> Self {
+    /// For a command that has only `-o` and a format.
+    pub fn to(path: Option<PathBuf>, format: FormatArgs) -> Self {
         Self { path, format, partial: false, with_dead: false }
     }
 
     /// The output that the flags ask for, if any. It must be writable, and be neither the store nor one of `inputs`.
     pub fn resolve(&self, global: &Global, inputs: &[PathBuf]) -> Result<Option<ExportTarget>, Error> {
-        let path = match (&self.path, self.format) {
-            (Some(path), _) => path.as_path(),
-            (None, Some(_)) => Path::new("-"),
-            (None, None) => return Ok(None),
+        let path = match &self.path {
+            Some(path) => path.as_path(),
+            None if self.format.format.is_some() || self.format.csv.is_some() => Path::new("-"),
+            None => return Ok(None),
         };
         let to = Destination::at(path);
         let store = global.location()?;
@@ -121,26 +135,45 @@ impl OutputArgs {
                 input.display()
             )));
         }
-        let format = self.format_for(path)?;
+        let file_type = self.format.file_type(path, &to).map_err(Error::Usage)?;
         to.check()?;
-        Ok(Some(ExportTarget { to, format, even_if_partial: self.partial, selection: self.selection() }))
+        Ok(Some(ExportTarget { to, file_type, even_if_partial: self.partial, selection: self.selection() }))
     }
 
     fn selection(&self) -> Selection {
         if self.with_dead { Selection::RecordsAndDead } else { Selection::Records }
     }
+}
 
-    fn format_for(&self, path: &Path) -> Result<Format, Error> {
-        let known = <Format as strum::VariantNames>::VARIANTS.join(", .");
-        let refusal = format!("{} cannot be written in that format; end its name in one of .{known}", path.display());
-        if Format::is_binary_name(path) {
-            return Err(Error::Usage(format!("{refusal}, or pipe `-o -` into the program that makes such a file")));
+impl FormatArgs {
+    fn file_type(self, path: &Path, to: &Destination) -> Result<FileType, String> {
+        let implied_by_style = self.csv.filter(|_| path.extension().is_none()).map(|_| Format::Csv);
+        let file_type = FileType::of_file(path, self.format.or(implied_by_style))?.with_csv_style(self.csv)?;
+        let is_for_terminal = *to == Destination::Stdout && std::io::stdout().is_terminal();
+        if is_for_terminal && (file_type.format.is_binary() || file_type.csv == CsvStyle::Raw) {
+            return Err("that output could garble the terminal; name a file with -o, or pipe it into a program".into());
         }
-        self.format.or(Format::of_file(path)).ok_or_else(|| Error::Usage(format!("{refusal}, or give --format")))
+        Ok(file_type)
     }
 }
 
 impl ExportTarget {
+    /// Fails if it asks for a package of an archive that a job of this source will not have.
+    pub fn check_against(&self, source: &Source) -> Result<(), Error> {
+        if self.file_type.format == Format::Wacz && source.archive.is_none() && source.origin.is_none() {
+            return Err(Error::Usage("a WACZ package is made from an archive; add --warc DIR".into()));
+        }
+        Ok(())
+    }
+
+    /// Fails unless its format holds records, as a monitor's items and events need.
+    pub fn require_records(&self) -> Result<(), Error> {
+        if self.file_type.format == Format::Wacz {
+            return Err(Error::Usage("a WACZ package holds pages, and no items or events; use another format".into()));
+        }
+        Ok(())
+    }
+
     /// Writes a job's records. Those of a job that is not verified go to a file of their own, so that good data is
     /// never replaced by partial data unasked. Writing the named file removes that other one.
     pub fn write_job(&self, store: &mut Store, job: &JobView) -> Result<(), Error> {
@@ -159,9 +192,12 @@ impl ExportTarget {
     }
 
     pub fn write_selection(&self, store: &mut Store, job: &JobView, selection: Selection) -> Result<(), Error> {
-        let written = export(store, job, selection, self.format, &self.to)?;
+        let Exported { content, remark } = export(store, job, selection, self.file_type, &self.to)?;
         if self.to != Destination::Stdout {
-            tracing::info!("wrote {} to {}", counted(written, "record"), self.to);
+            tracing::info!("wrote {content} to {}", self.to);
+        }
+        if let Some(remark) = remark {
+            tracing::warn!("{remark}");
         }
         Ok(())
     }

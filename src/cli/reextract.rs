@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::crawl::{Plan, RuleArgs, RunArgs};
+use super::crawl::{FileArgs, Plan, RuleArgs, RunArgs};
 use super::exit::{Error, Exit};
 use super::global::{Global, JobArg};
 use super::signals::Signals;
@@ -29,6 +29,8 @@ pub struct Args {
     run: RunArgs,
     #[command(flatten)]
     rule: RuleArgs,
+    #[command(flatten)]
+    files: FileArgs,
 }
 
 impl Args {
@@ -72,6 +74,7 @@ impl Args {
             }
         }
         self.rule.apply(&mut source)?;
+        self.files.apply(&mut source)?;
         let source = source.offline(origin);
         let environment = global.environment([]);
         check_setup(&source, &environment, false)?;
@@ -99,7 +102,7 @@ impl Args {
         };
         match &self.warc {
             Some(moved) => {
-                folder.path = super::crawl::archive_dir(moved)?;
+                folder.path = super::crawl::absolute_dir(moved, "--warc")?;
                 for extent in &extents {
                     folder.inspect(extent).map_err(|error| Error::Broken(error.to_string()))?;
                 }

@@ -118,6 +118,7 @@ fn rows(history: &RequestHistory, job: &JobView) -> Vec<[String; 2]> {
     let origin = match (&request.found_on, request.kind) {
         (Some(page), RequestKind::Discovered) => format!("on {page}, at depth {}", request.depth),
         (Some(page), RequestKind::Requisite) => format!("as a requisite of {page}"),
+        (Some(page), RequestKind::File) => format!("as a file in a record of {page}"),
         (Some(page), RequestKind::Mapped) => format!("in the sitemap {page}"),
         (Some(page), RequestKind::Linked) => format!("by a rule, on {page}"),
         (None, RequestKind::Sitemap) => "as a sitemap".into(),

@@ -96,8 +96,7 @@ impl<'a> DigestItem<'a> {
                 .filter_map(|(name, value)| Some((name.as_str(), value.as_str().filter(|text| !text.is_empty())?)))
         };
         let named = |wanted: &str| texts().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
-        let is_url =
-            |name: &str| source.declared_fields().any(|field| field.name == name && field.kind == FieldType::Url);
+        let is_url = |name: &str| source.declared_fields().any(|field| field.name == name && field.kind.is_url());
         let address = |(name, text)| {
             Some((name, url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?))
         };
@@ -233,7 +232,7 @@ pub fn example(source: &Source) -> Change {
                 json!(format!("Example {}", field.name))
             }
             FieldType::Integer | FieldType::Number => json!(42),
-            FieldType::Url => json!(PAGE),
+            FieldType::Url | FieldType::File => json!(PAGE),
             FieldType::Date => json!("2026-01-31"),
             FieldType::Bool => json!(true),
         };

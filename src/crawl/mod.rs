@@ -39,7 +39,7 @@ mod seed;
 #[cfg(test)]
 mod simulation;
 
-pub use archiving::close_unused_files;
+pub use archiving::{ArchiveAudit, audit_archives, close_unused_files};
 pub use context::{WorkerEnvironment, check_setup};
 pub use engine::{Engine, EngineError, Progress, WorkerConfig};
 pub use inspect::{Inspection, Inspector};

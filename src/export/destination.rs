@@ -1,18 +1,16 @@
 //! Where an export goes, and replacing a file without ever showing half of it.
 
-use std::ffi::OsString;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::{fmt, path};
 
 use tempfile::NamedTempFile;
 
-use super::error::ExportError;
+use super::file_type::partial_name;
+use super::outcome::ExportError;
+use crate::draft;
 use crate::durable::{self, IfTaken};
-
-const DRAFT_SUFFIX: &str = ".holdfast-draft";
-const DRAFT_ATTEMPTS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination {
@@ -24,7 +22,7 @@ pub enum Destination {
 
 /// An export in progress. A stream is written directly, and a file under a temporary name beside its target.
 pub(super) enum Draft {
-    Direct(Box<dyn Write>),
+    Direct(Box<dyn Write + Send>),
     Beside { draft: NamedTempFile, target: PathBuf },
 }
 
@@ -40,12 +38,7 @@ impl Destination {
     /// Where the records of an unverified job go: `out.partial.csv` for `out.csv`.
     pub fn for_partial_data(&self) -> Self {
         let Self::File(path) = self else { return self.clone() };
-        let mut extension = OsString::from("partial");
-        if let Some(original) = path.extension() {
-            extension.push(".");
-            extension.push(original);
-        }
-        Self::File(path.with_extension(extension))
+        Self::File(partial_name(path))
     }
 
     /// Whether writing it would replace this file.
@@ -76,7 +69,8 @@ impl Destination {
     }
 
     pub(super) fn error(&self, error: io::Error) -> ExportError {
-        ExportError::Write(self.to_string(), error)
+        let kind = if error.kind() == ErrorKind::InvalidData { ExportError::Unfit } else { ExportError::Write };
+        kind(self.to_string(), error)
     }
 
     pub(super) fn begin(&self) -> Result<Draft, ExportError> {
@@ -103,48 +97,13 @@ fn real_path(path: &Path) -> PathBuf {
 
 fn draft_beside(target: PathBuf) -> io::Result<Draft> {
     let directory = target.parent().ok_or(ErrorKind::InvalidFilename)?;
-    remove_abandoned_drafts(directory)?;
+    draft::remove_abandoned(directory)?;
     let existing = target.metadata();
-    let draft = locked_draft(directory)?;
+    let draft = draft::create(directory)?;
     if let Ok(existing) = existing {
         draft.as_file().set_permissions(existing.permissions())?;
     }
     Ok(Draft::Beside { draft, target })
-}
-
-/// Creates a temporary file and locks it. Until it is locked, another process may delete it as abandoned, so this may
-/// take several attempts.
-fn locked_draft(directory: &Path) -> io::Result<NamedTempFile> {
-    let mut builder = tempfile::Builder::new();
-    crate::os::with_usual_permissions(builder.prefix(".").suffix(DRAFT_SUFFIX));
-    for _ in 0..DRAFT_ATTEMPTS {
-        let draft = builder.tempfile_in(directory).map_err(|error| error.kind())?;
-        // Other lock errors are fine: where locks do not work, `remove_abandoned_drafts` deletes nothing.
-        if !matches!(draft.as_file().try_lock(), Err(TryLockError::WouldBlock)) && draft.path().exists() {
-            return Ok(draft);
-        }
-    }
-    Err(io::Error::other("another process keeps removing its temporary file"))
-}
-
-/// Deletes the drafts that killed processes have left, which are those that nobody has locked. Each is locked while it
-/// is deleted.
-fn remove_abandoned_drafts(directory: &Path) -> io::Result<()> {
-    let entries = match fs::read_dir(directory) {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(()),
-        entries => entries?,
-    };
-    for path in entries.flatten().map(|entry| entry.path()) {
-        if path.as_os_str().as_encoded_bytes().ends_with(DRAFT_SUFFIX.as_bytes())
-            && path.metadata().is_ok_and(|metadata| metadata.is_file())
-            && let Ok(file) = File::open(&path)
-            && file.try_lock().is_ok()
-            && let Err(error) = fs::remove_file(&path)
-        {
-            tracing::debug!("cannot remove {}: {error}", path.display());
-        }
-    }
-    Ok(())
 }
 
 impl Draft {

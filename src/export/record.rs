@@ -1,5 +1,6 @@
 //! A record as an export shows it: its fields, and then where and when it was read.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use serde_json::{Map, Value};
@@ -26,4 +27,13 @@ pub fn as_json(StoredRecord { url, rule, fetched_at, fields, seen }: &StoredReco
 
 pub fn as_object(record: &StoredRecord) -> serde_json::Result<Map<String, Value>> {
     serde_json::from_str(&as_json(record))
+}
+
+/// A value as the text of a cell: a string as it is, nothing for null, and any other as JSON.
+pub fn as_text(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::String(text) => text.into(),
+        Value::Null => "".into(),
+        other => other.to_string().into(),
+    }
 }

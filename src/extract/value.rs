@@ -90,7 +90,7 @@ impl ValueReader<'_, '_> {
                 let fragment = dom::parse_within(html, self.context.source.fetch.limits());
                 self.markdown(fragment.map_err(|failure| failure.detail)?.root())
             }
-            (FieldType::Url, _) => {
+            (FieldType::Url | FieldType::File, _) => {
                 node.href().or_else(|| node.text().filter(|text| text.contains("://") || field.regex.is_some()))
             }
             (_, Node::Element(element)) if with_hidden_text => {
@@ -109,7 +109,7 @@ impl ValueReader<'_, '_> {
         let value = match field.kind {
             FieldType::Text | FieldType::Html | FieldType::Markdown => Ok(text.into()),
             FieldType::Integer | FieldType::Number => number::read(field, node, text, self.numbers),
-            FieldType::Url => self.url(node, text),
+            FieldType::Url | FieldType::File => self.url(node, text),
             FieldType::Date => date(text, &field.formats),
             FieldType::Bool => boolean(text),
             FieldType::Json => self.json(text),

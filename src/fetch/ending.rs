@@ -31,7 +31,7 @@ pub enum Framing {
 /// and times there may differ from one fetch to the next.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ending {
-    /// How many tags it has, or how many lines if it is no markup.
+    /// How many tags it has, or how many lines if it is no markup. For a file, how many bytes.
     parts: usize,
     /// The start of its last part.
     tail: Vec<u8>,
@@ -61,6 +61,11 @@ impl Ending {
             tail: tail[..tail.len().min(TAIL_BYTES)].into(),
             is_broken,
         })
+    }
+
+    /// The ending of a file that is saved as it is. Only its length is compared.
+    pub fn of_file(length: u64) -> Self {
+        Self { parts: length.try_into().unwrap_or(usize::MAX), tail: Vec::new(), is_broken: false }
     }
 
     pub fn is_broken(&self) -> bool {

@@ -16,7 +16,7 @@ pub enum FetchError {
     Http2(Failure),
     /// This machine ran out of something, which is no fault of the request.
     Local(String),
-    /// The job's archive has failed or been closed, so the job is about to stop here.
+    /// The job's archive or its folder for files has failed or been closed, so the job is about to stop here.
     Halted,
 }
 

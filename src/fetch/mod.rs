@@ -21,10 +21,10 @@ pub mod tls;
 
 pub use budget::{Budget, BudgetShare, Meter, Unmetered};
 pub use cookies::{Cookie, CookieFile, Jar, LocalStorage, StoredCookie, cookie_pairs, site_of};
-pub use ending::{RefetchCheck, cut_short};
+pub use ending::{Ending, RefetchCheck, cut_short};
 pub use error::FetchError;
 pub use http_request::{Accept, HttpRequest, RequestBody};
 pub use origin_client::{Fetcher, OriginAccess, OriginClient, SetupError};
 pub use resolve::zone_of;
 pub use response::{Body, Head, Response};
-pub use spooling::SpoolLimits;
+pub use spooling::{LongDownload, SpoolLimits};

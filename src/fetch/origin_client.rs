@@ -49,6 +49,8 @@ pub enum SetupError {
     Thread(#[from] std::io::Error),
     #[error(transparent)]
     Archive(#[from] crate::archive::ArchiveError),
+    #[error("{0}")]
+    Files(String),
 }
 
 /// One job's fetch settings, made ready for use.

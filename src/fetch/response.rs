@@ -202,15 +202,23 @@ impl Response {
         if !self.head.status.is_success() {
             return None;
         }
-        let framing = if self.head.length.is_some() || codings.is_compressed() && !bytes.is_empty() {
+        Ending::of(bytes, self.framing(codings.is_compressed() && !bytes.is_empty()))
+    }
+
+    /// The same for a file of this length, whose content says nothing about its end.
+    pub fn doubtful_length(&self, length: u64, codings: &Codings) -> Option<Ending> {
+        (self.framing(codings.is_compressed() && length > 0) == Framing::Close).then(|| Ending::of_file(length))
+    }
+
+    fn framing(&self, is_compressed: bool) -> Framing {
+        if self.head.length.is_some() || is_compressed {
             Framing::Exact
         } else if self.head.is_http2 || self.header(header::TRANSFER_ENCODING).to_ascii_lowercase().contains("chunked")
         {
             Framing::Chunks
         } else {
             Framing::Close
-        };
-        Ending::of(bytes, framing)
+        }
     }
 
     /// The start of the body, decompressed, whatever its type: `limit` bytes or more, unless there are fewer.

@@ -101,6 +101,8 @@ pub struct JobStats {
     /// How many of those fetched are sitemaps.
     pub sitemaps: u64,
     pub requisites: Requisites,
+    /// How many files it has saved.
+    pub files: u64,
     pub records: u64,
     /// Records that are waiting for their detail page.
     pub partial: u64,
@@ -128,7 +130,7 @@ pub struct JobStats {
     pub recent_failures: Vec<RecentFailure>,
 }
 
-/// The part of a job's totals that counts requisites: the images, styles and scripts that archived pages need.
+/// The part of a job's totals that counts the requests for requisites and files, which are no pages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Requisites {
@@ -141,7 +143,7 @@ pub struct Requisites {
 impl Requisites {
     fn counter(&mut self, state: RequestState, kind: RequestKind) -> Option<&mut u64> {
         match state {
-            _ if kind != RequestKind::Requisite => None,
+            _ if !kind.is_attachment() => None,
             RequestState::Fetched => Some(&mut self.fetched),
             RequestState::Failed(..) | RequestState::Dead(_) => Some(&mut self.troubled),
             RequestState::Skipped(Reason::NotFound) => Some(&mut self.missing),

@@ -98,7 +98,7 @@ impl RequestState {
     pub fn due_at(self, kind: RequestKind) -> Option<Timestamp> {
         match self {
             // Any time after the epoch sorts it among the retries, which go first and ignore the page limit.
-            Self::Queued if kind == RequestKind::Requisite => Some(Timestamp(1)),
+            Self::Queued if kind.is_attachment() => Some(Timestamp(1)),
             Self::Queued => Some(Timestamp::EPOCH),
             Self::Failed(_, due) => Some(due),
             _ => None,
@@ -241,6 +241,8 @@ pub struct Page {
     /// Where its whole-page record was found, if the page is the one that was asked for by name.
     pub layout: Option<Layout>,
     pub to_cache: Option<Box<CachedPage>>,
+    /// The files that it has been saved as.
+    pub files: Vec<SavedFile>,
     pub bytes: u64,
     pub class: Option<ContentClass>,
 }
@@ -263,10 +265,22 @@ impl Page {
             clues: Vec::new(),
             layout: None,
             to_cache: None,
+            files: Vec::new(),
             bytes: 0,
             class: None,
         }
     }
+}
+
+/// A file in a job's folder.
+#[derive(Clone, Debug)]
+pub struct SavedFile {
+    /// What the store knows it by.
+    pub key: Fingerprint,
+    /// Its path in the folder, with `/` between the parts.
+    pub name: String,
+    /// Its content, until that has been written. It is `None` by the time the page is committed.
+    pub unwritten: Option<Vec<u8>>,
 }
 
 /// A redirect that ends one request and hands over to another.

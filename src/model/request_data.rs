@@ -54,6 +54,9 @@ pub struct RequestDataFields {
     /// How often the browser clicks `next` to get from the URL to this page.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clicks: Option<u32>,
+    /// Set if the request is made only to save a file: the URL that the page gave, which a redirect does not change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<CanonicalUrl>,
 }
 
 /// The identity of a listing's record, whose fields a request carries.
@@ -109,6 +112,11 @@ impl RequestDataFields {
         self.detail.is_some() || self.parent.is_some()
     }
 
+    /// See [`RequestKind::is_attachment`].
+    pub fn is_attachment(&self) -> bool {
+        self.is_requisite || self.file.is_some()
+    }
+
     pub fn carry_order(&self) -> CarryOrder {
         CarryOrder::of(&self.carried)
     }
@@ -144,6 +152,9 @@ impl RequestDataFields {
         }
         if let Some(clicks) = self.clicks {
             members.insert("clicks".into(), clicks.into());
+        }
+        if let Some(file) = &self.file {
+            members.insert("file".into(), file.as_str().into());
         }
         members.into()
     }
@@ -374,6 +385,18 @@ impl NewRequest {
         Self { url, kind, data: RequestData::default(), meta: None }
     }
 
+    /// A request for something that an archive needs beside a page.
+    pub fn for_requisite(url: CanonicalUrl) -> Self {
+        let data = RequestDataFields { is_requisite: true, ..RequestDataFields::default() }.into();
+        Self { url, kind: RequestKind::Requisite, data, meta: None }
+    }
+
+    /// A request to save the file at `url`.
+    pub fn for_file(url: CanonicalUrl, kind: RequestKind) -> Self {
+        let data = RequestDataFields { file: Some(url.clone()), ..RequestDataFields::default() }.into();
+        Self { url, kind, data, meta: None }
+    }
+
     pub fn identity(&self) -> Fingerprint {
         self.data.identify(&self.url)
     }
@@ -396,6 +419,7 @@ mod tests {
             r#"{"is_requisite":true}"#,
             r#"{"carried":{"category":"Lamps"},"parent":{"key":[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16],"content":null}}"#,
             r#"{"clicks":2}"#,
+            r#"{"file":"http://shop.example/a.pdf"}"#,
         ] {
             let data: RequestData = serde_json::from_str(text).unwrap();
             assert_eq!(data.identify(&page), Fingerprint::of(format!("{page} {text}").as_bytes()), "{text}");

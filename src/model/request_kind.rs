@@ -10,7 +10,7 @@ use serde::Serialize;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RequestKind {
-    /// An archived page needs it in order to replay.
+    /// A page needs it in order to replay from an archive, or has a file there that the job saves.
     Requisite,
     /// A page links to it.
     Discovered,
@@ -18,6 +18,8 @@ pub enum RequestKind {
     Mapped,
     /// A rule's `links`, `next` or `detail` asks for it.
     Linked,
+    /// A field of `type = "file"` names it.
+    File,
     /// It is in one of the user's lists, or such an entry redirects to it.
     Listed,
     /// It is a start URL, or one redirects to it.
@@ -30,6 +32,17 @@ impl RequestKind {
     /// Whether the user or a rule asked for it explicitly, so that a missing page counts against the job.
     pub fn is_required(self) -> bool {
         self > Self::Mapped
+    }
+
+    /// Whether it is fetched for another page's sake. It may then be on any host, counts towards no limit on pages, and
+    /// gives no record.
+    pub fn is_attachment(self) -> bool {
+        matches!(self, Self::Requisite | Self::File)
+    }
+
+    /// Whether it is read as a page, for records and links.
+    pub fn is_page(self) -> bool {
+        !self.is_attachment() && self != Self::Sitemap
     }
 
     /// Whether the user named this page.

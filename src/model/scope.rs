@@ -212,9 +212,11 @@ impl Scope {
         match kind {
             RequestKind::Start | RequestKind::Sitemap => Ok(()),
             RequestKind::Mapped if !self.include.is_empty() => self.contains(roots, url),
-            RequestKind::Listed | RequestKind::Linked | RequestKind::Mapped | RequestKind::Requisite => {
-                self.not_excluded(url)
-            }
+            RequestKind::Listed
+            | RequestKind::Linked
+            | RequestKind::Mapped
+            | RequestKind::Requisite
+            | RequestKind::File => self.not_excluded(url),
             RequestKind::Discovered => self.reaches(depth).and_then(|()| self.contains(roots, url)),
         }
     }
@@ -254,7 +256,7 @@ impl Scope {
     ) -> Result<(), ScopeRejection> {
         match kind {
             RequestKind::Sitemap => Ok(()),
-            RequestKind::Requisite => self.not_excluded(to),
+            RequestKind::Requisite | RequestKind::File => self.not_excluded(to),
             RequestKind::Start | RequestKind::Linked if same_site(from, to) => self.not_excluded(to),
             RequestKind::Listed | RequestKind::Mapped if self.include.is_empty() => self.not_excluded(to),
             _ => self.contains(roots, to),
@@ -326,7 +328,7 @@ impl Scope {
 }
 
 /// Whether a move from one URL to the other stays on a site: to or from `www.`, or between schemes.
-fn same_site(from: &CanonicalUrl, to: &CanonicalUrl) -> bool {
+pub fn same_site(from: &CanonicalUrl, to: &CanonicalUrl) -> bool {
     if site_name(from) != site_name(to) {
         return false;
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use libdeflater::Decompressor;
 
@@ -19,7 +19,7 @@ const MAX_LAYERS: usize = 3;
 const MAX_ONE_CALL_BYTES: u64 = 4 << 20;
 /// How much text usually shrinks, at the least.
 const USUAL_RATIO: usize = 4;
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -94,6 +94,29 @@ impl Codings {
             [_] if body.len() <= limit / USUAL_RATIO => self.decode(body, limit as u64).ok().map(Cow::into_owned),
             _ => None,
         }
+    }
+
+    /// Decodes a body as it is read. Reading fails if the body is cut short or corrupt.
+    pub fn reader<'a>(&self, mut body: Box<dyn Read + 'a>) -> io::Result<Box<dyn Read + 'a>> {
+        for coding in self.0.iter().rev() {
+            let mut input = BufReader::new(body);
+            let start = input.fill_buf()?;
+            body = match coding {
+                _ if start.is_empty() => Box::new(input),
+                Coding::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+                Coding::Deflate if has_zlib_header(start) => Box::new(flate2::bufread::ZlibDecoder::new(input)),
+                Coding::Deflate => Box::new(flate2::bufread::DeflateDecoder::new(input)),
+                Coding::Brotli => Box::new(brotli_decompressor::Decompressor::new(input, 8192)),
+                Coding::Zstd => {
+                    let mut decoder = zstd::stream::read::Decoder::with_buffer(input)?;
+                    decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+                    Box::new(decoder)
+                }
+                Coding::Unknown if is_text(start) => Box::new(input),
+                Coding::Unknown => return Err(io::Error::other("its Content-Encoding is unknown")),
+            };
+        }
+        Ok(body)
     }
 
     /// At most the first `limit` bytes of the decoded body.
@@ -252,6 +275,18 @@ mod tests {
         for (header, body) in samples().1 {
             for length in 2..body.len() {
                 assert_eq!(decode(header, &body[..length], 1 << 20), Err(Reason::Truncated), "{header} at {length}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_body_that_is_decoded_as_it_is_read_is_whole_or_fails() {
+        let (text, encoded) = samples();
+        for (header, body) in encoded {
+            let read = |body: &[u8]| io::read_to_string(Codings::parse(header).unwrap().reader(Box::new(body))?);
+            assert_eq!(read(&body).unwrap().as_bytes(), text, "{header}");
+            for length in 2..body.len() {
+                assert!(read(&body[..length]).is_err(), "{header} at {length}");
             }
         }
     }

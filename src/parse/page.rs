@@ -110,6 +110,11 @@ impl<'a> Document<'a> {
         self.refresh.is_none().then_some(&self.hrefs)
     }
 
+    /// Returns its links as they are written, without the target of any refresh.
+    pub fn all_hrefs(&self) -> &[Cow<'a, str>] {
+        &self.hrefs
+    }
+
     /// The target of a refresh, and the other links, made absolute. Those that cannot be are left out.
     pub fn links(&self, page: &Url, encoding: &'static Encoding) -> (Option<Url>, impl Iterator<Item = Url>) {
         let base = self.base(page, encoding);

@@ -8,7 +8,7 @@ use crate::extract::{Node, Probe};
 use crate::parse::tree::{NOT_TEXT, NodeRef};
 use crate::propose::json;
 use crate::propose::selectors::{self, Candidate, Generated, cost};
-use crate::source::{Field, FieldType, Take};
+use crate::source::{Field, Take};
 
 const MAX_ELEMENTS: usize = 20_000;
 const MAX_ATTRIBUTES: usize = 40;
@@ -61,7 +61,7 @@ pub fn find<'a>(
             for ending in [String::new(), "::text".into()].into_iter().chain(endings) {
                 let applies = |it: &&NodeRef<'_>| match ending.strip_prefix('@') {
                     Some(name) => it.has_attr(name),
-                    None if field.kind == FieldType::Url => false,
+                    None if field.kind.is_url() => false,
                     None if ending.is_empty() => it.descendants().nth(most_nodes).is_none(),
                     None => it.first_element_child().is_some(),
                 };

@@ -19,17 +19,33 @@ pub struct Archive {
     /// The size at which a file is closed.
     pub rotate: u64,
     pub requisites: bool,
+    /// Whether a payload that the source's earlier archives hold is left out.
+    pub dedupe: bool,
+}
+
+/// The limits on a download that is not a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DownloadLimits {
+    pub max_body: u64,
+    pub timeout: Duration,
+}
+
+impl Default for DownloadLimits {
+    fn default() -> Self {
+        Self { max_body: 2 << 30, timeout: Duration::from_mins(30) }
+    }
+}
+
+impl Archive {
+    pub fn limits(&self) -> DownloadLimits {
+        DownloadLimits { max_body: self.max_body, timeout: self.timeout }
+    }
 }
 
 impl Default for Archive {
     fn default() -> Self {
-        Self {
-            dir: PathBuf::new(),
-            max_body: 2 << 30,
-            timeout: Duration::from_mins(30),
-            rotate: 1 << 30,
-            requisites: true,
-        }
+        let DownloadLimits { max_body, timeout } = DownloadLimits::default();
+        Self { dir: PathBuf::new(), max_body, timeout, rotate: 1 << 30, requisites: true, dedupe: false }
     }
 }
 

@@ -11,6 +11,7 @@ use super::login::Login;
 use super::notify::{Channel, Notify, Route};
 use super::range::UrlRange;
 use super::rule::Rule;
+use super::saved_files::Files;
 use super::secret::{Proxy, Secret};
 use super::watch::Watch;
 use crate::model::address::Zone;
@@ -44,6 +45,7 @@ pub struct Source {
     pub watch: Option<Watch>,
     pub notify: Vec<Notify>,
     pub archive: Option<Archive>,
+    pub files: Option<Files>,
     /// Set if the job is a re-extraction.
     pub origin: Option<ArchiveOrigin>,
 }
@@ -201,6 +203,7 @@ impl Source {
             || self.scope.follow != Follow::Nothing
             || self.has_own_links()
             || self.wants_requisites()
+            || self.files.is_some()
     }
 
     /// The first rule that matches a URL.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::definition::Source;
 use super::fetch::Fetch;
-use super::field::{Field, FieldType};
+use super::field::Field;
 use super::rule::{HandlerRef, Rule};
 use super::stamp::stamp;
 use crate::model::diff::{FieldStamp, Stamp, WatchedFields};
@@ -76,7 +76,7 @@ impl Source {
     /// The settings that turn a field's text into its value.
     fn value_settings(&self, field: &Field) -> Value {
         let Field { kind, is_list, regex, null_if, decimal, formats, .. } = field;
-        let stripped = (*kind == FieldType::Url).then_some(&self.scope.strip_params);
+        let stripped = kind.is_url().then_some(&self.scope.strip_params);
         json!([kind, is_list, regex, null_if, decimal.unwrap_or('.'), formats, stripped, self.fetch.encoding])
     }
 

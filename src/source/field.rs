@@ -84,6 +84,15 @@ pub enum FieldType {
     Markdown,
     /// A JSON value as it is.
     Json,
+    /// A URL that is downloaded. A record is stored with the URL, and read with the file's path in its place.
+    File,
+}
+
+impl FieldType {
+    /// Whether a page gives its value as a URL.
+    pub fn is_url(self) -> bool {
+        matches!(self, Self::Url | Self::File)
+    }
 }
 
 impl Field {

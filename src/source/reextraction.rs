@@ -11,7 +11,7 @@ impl Source {
     /// The same scope, rules and checks, with nothing that concerns a network, a schedule or a destination.
     pub fn offline(self, origin: ArchiveOrigin) -> Self {
         let has_cookie_file = self.has_credentials();
-        let Self { start, ranges, sitemaps, kept, scope, fetch, verify, rules, .. } = self;
+        let Self { start, ranges, sitemaps, kept, scope, fetch, verify, rules, files, .. } = self;
         let Fetch { max_body, timeout, encoding, browser, wait_for, .. } = fetch;
         let unthrottled = Fetch {
             per_host: Fetch::default().concurrency,
@@ -29,6 +29,7 @@ impl Source {
             retry: Retry { backoff: Backoff::new(Vec::new()), ..Retry::default() },
             verify,
             rules,
+            files,
             origin: Some(origin),
             ..Self::default()
         }

@@ -17,7 +17,7 @@ use super::lookup::find_job;
 use super::mask::unmasked;
 use super::params::Params;
 use super::problem::{Problem, Result};
-use crate::export::{ExportError, Format, Selection, write_records};
+use crate::export::{ExportError, Format, Selection, export_to};
 use crate::model::job::JobStatus;
 use crate::store::{OpenMode, Store};
 
@@ -66,11 +66,11 @@ pub async fn records(State(app): Shared, Path(id): Path<String>, params: Params)
         let _permit = permit;
         let failed = |error| ExportError::Write("a download".into(), error);
         let mut export = || {
-            write_records(
+            export_to(
                 &mut Store::open(&location, OpenMode::Read)?,
                 &job,
                 Selection::Records,
-                format,
+                format.into(),
                 &mut writer,
                 failed,
             )?;

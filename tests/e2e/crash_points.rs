@@ -91,7 +91,7 @@ fn crawl_with_an_archive(runner: &CrashRunner<'_>) {
     sandbox.write(
         "site.toml",
         format!(
-            "start = '{}'\nscope.follow = true\nfetch.cookies = 'cookies.txt'\narchive.dir = 'warc'",
+            "start = '{}'\nscope.follow = true\nfetch.cookies = 'cookies.txt'\narchive.dir = 'warc'\nfiles.match = '/page/1$'",
             site.url("/")
         ),
     );
@@ -108,6 +108,8 @@ fn crawl_with_an_archive(runner: &CrashRunner<'_>) {
             .len(),
         12
     );
+
+    assert!(crate::saved_files::saved(sandbox, "files", &site)["page/1#.html"].contains("Page 1"));
 
     let mut noise = vec![0; 33 << 20];
     fastrand::Rng::with_seed(1).fill(&mut noise);

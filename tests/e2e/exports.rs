@@ -62,9 +62,13 @@ fn text_from_pages_stays_text() {
     });
     let sandbox = Sandbox::on_sqlite();
     sandbox.list(items(&site, titles.len()));
-    sandbox.crawl("urls.txt -o out.csv").exits(0);
+    sandbox.crawl("urls.txt -o out.csv").exits(0).says("changed 4 cells");
     let cells: Vec<_> = csv_rows(&sandbox.read("out.csv")).into_iter().skip(1).map(|mut row| row.remove(2)).collect();
     assert_eq!(cells, ["'=1+1", "'@SUM(A1)", "'-2", "a,\"b\";=1", r"\u{1b}[2J\u{9b}31m"]);
+
+    let raw = sandbox.run("holdfast export --csv raw").exits(0);
+    assert_eq!(csv_rows(&raw.stdout).into_iter().skip(1).map(|mut row| row.remove(2)).collect::<Vec<_>>(), titles);
+    assert_eq!(raw.stderr, "");
 
     let json = sandbox.run("holdfast export").stdout;
     assert!(!json.contains(['\u{1b}', '\u{9b}']));
@@ -100,9 +104,15 @@ fn the_output_is_checked_before_the_crawl() {
     let site = Site::new(|_| Reply::leaf("Item"));
     let sandbox = Sandbox::on_sqlite();
     sandbox.list(items(&site, 1));
-    for (output, code) in
-        [("missing/out.csv", 1), (".", 1), ("./urls.txt", 2), ("my.store --db my.store", 2), ("out.xlsx", 2)]
-    {
+    for (output, code) in [
+        ("missing/out.csv", 1),
+        (".", 1),
+        ("./urls.txt", 2),
+        ("my.store --db my.store", 2),
+        ("out.xls", 2),
+        ("out.wacz", 2),
+        ("out.json --csv raw", 2),
+    ] {
         sandbox.crawl(format!("urls.txt -o {output}")).exits(code);
     }
     assert_eq!((sandbox.files(), site.hits().len()), (vec!["urls.txt".into()], 0));
@@ -118,6 +128,10 @@ fn a_failed_export_leaves_the_old_file_and_a_good_one_keeps_its_link_and_mode() 
     sandbox.write(".left-by-an-early-kill.holdfast-draft", "");
     std::fs::set_permissions(sandbox.path("real.jsonl"), PermissionsExt::from_mode(0o640)).unwrap();
     symlink("real.jsonl", sandbox.path("link.jsonl")).unwrap();
+    for format in ["xlsx", "parquet"] {
+        let failed = sandbox.run(&format!("holdfast export --format {format} -o /dev/full")).exits(1);
+        assert!(failed.stderr.starts_with("error: cannot write /dev/full: No space left"), "{}", failed.stderr);
+    }
     sandbox.run("ulimit -f 100; holdfast export -o link.jsonl").exits(1).says("cannot write link.jsonl");
     assert_eq!(sandbox.read("real.jsonl"), "old");
 

@@ -35,7 +35,7 @@ fn a_name_that_promises_another_format_is_refused() {
     let site = site_that_later_refuses();
     let sandbox = Sandbox::on_sqlite();
     sandbox.crawl(site.url("/")).exits(0);
-    for output in ["x.wacz", "x.md", "x.jsonl.zst", "x.csv.gz --format csv"] {
+    for output in ["x.xls", "x.md", "x.jsonl.xz", "x.csv.bz2 --format csv"] {
         sandbox
             .run(&format!("holdfast export -o {output}"))
             .exits(2)

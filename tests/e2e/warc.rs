@@ -73,8 +73,10 @@ pub fn all(folder: &Path, kind: &str) -> Vec<Record> {
         let listed = listed.map(|entry| {
             ["filename", "offset", "length", "url", "digest"].map(|key| entry[key].as_str().unwrap()).join(" ")
         });
-        let held = records.iter().filter(|record| matches!(record.field("WARC-Type"), "response" | "resource")).map(
-            |record| {
+        let held = records
+            .iter()
+            .filter(|record| matches!(record.field("WARC-Type"), "response" | "resource" | "revisit"))
+            .map(|record| {
                 format!(
                     "{name} {} {} {} {}",
                     record.offset,
@@ -82,8 +84,7 @@ pub fn all(folder: &Path, kind: &str) -> Vec<Record> {
                     record.field("WARC-Target-URI"),
                     record.field("WARC-Payload-Digest")
                 )
-            },
-        );
+            });
         assert_eq!(sorted(listed), sorted(held));
         records
     };

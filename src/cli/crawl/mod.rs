@@ -12,7 +12,7 @@ mod targets;
 use std::ffi::OsString;
 
 pub use plan::{Plan, RunArgs};
-pub use settings::{FetchArgs, RuleArgs, archive_dir};
+pub use settings::{FetchArgs, FileArgs, RuleArgs, absolute_dir};
 
 use super::exit::{Error, Exit};
 use super::global::Global;
@@ -54,7 +54,7 @@ pub struct Args {
     #[arg(long, value_parser = parse_name)]
     name: Option<String>,
     /// Queue the start URLs and exit, so that `holdfast worker` runs the job
-    #[arg(long, conflicts_with_all = ["output", "format", "partial", "with_dead"])]
+    #[arg(long, conflicts_with_all = ["output", "format", "csv", "partial", "with_dead"])]
     detach: bool,
     #[command(flatten)]
     run: RunArgs,
@@ -94,6 +94,9 @@ impl Args {
         let cookies = file.cookies.as_deref().map(CookieFile::read).transpose().map_err(Error::Usage)?;
         let inputs = file.lists.into_iter().map(|(path, _)| path).chain(file.cookies).chain(targets.source_file());
         let output = self.run.output.resolve(global, &inputs.collect::<Vec<_>>())?;
+        if let Some(output) = &output {
+            output.check_against(&source)?;
+        }
         let plan = Plan {
             launch: JobLaunch { name, source, seed_sources: SeedSources { lists, listed_in: None }, cookies },
             environment,

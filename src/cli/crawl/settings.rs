@@ -10,8 +10,8 @@ use crate::model::scope::{Follow, Pattern, Scope};
 use crate::model::units::{above_zero, parse_duration, parse_size};
 use crate::model::verdict::{Allowance, Problem};
 use crate::source::{
-    Field, FieldType, Header, PAGE_URL, Preset, Proxy, Rule, Selector, Source, parse_encoding, read_certificates,
-    unknown,
+    Field, FieldType, Files, Header, PAGE_URL, Preset, Proxy, Rule, Selector, Source, parse_encoding,
+    read_certificates, unknown,
 };
 
 #[derive(clap::Args)]
@@ -25,6 +25,11 @@ pub struct SettingArgs {
     /// Save every response as WARC files in this directory, with the images, styles and scripts of each page
     #[arg(long, value_name = "DIR", help_heading = "Fetching")]
     warc: Option<PathBuf>,
+    /// With an archive, write only a short revisit record for what this source's earlier archives hold
+    #[arg(long, help_heading = "Fetching")]
+    dedupe: bool,
+    #[command(flatten)]
+    files: FileArgs,
     #[command(flatten)]
     verdict: VerdictArgs,
 }
@@ -45,6 +50,18 @@ pub struct RuleArgs {
     /// The fields that identify a record. _url stands for the URL of its page [default: url]
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "fields")]
     key: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Files")]
+pub struct FileArgs {
+    /// Save files in this directory: those of --files-match and of file fields, and each article as Markdown. With
+    /// none of those, save whatever is not a page [default: files]
+    #[arg(long, value_name = "DIR")]
+    files: Option<PathBuf>,
+    /// Save every URL that matches and that the crawl meets, as a link or as a picture, on any host
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    files_match: Vec<Pattern>,
 }
 
 #[derive(clap::Args)]
@@ -162,9 +179,30 @@ impl SettingArgs {
         let may_go_deeper = !source.rules.iter().all(|rule| rule.next.is_none() && rule.links.is_empty());
         self.scope.apply(&mut source.scope, has_url, may_go_deeper);
         if let Some(dir) = &self.warc {
-            source.archive.get_or_insert_default().dir = archive_dir(dir)?;
+            source.archive.get_or_insert_default().dir = absolute_dir(dir, "--warc")?;
         }
+        if self.dedupe {
+            let no_archive = || Error::Usage("--dedupe is for an archive; add --warc DIR".into());
+            source.archive.as_mut().ok_or_else(no_archive)?.dedupe = true;
+        }
+        self.files.apply(source)?;
         self.fetch.apply(source)
+    }
+}
+
+impl FileArgs {
+    /// Call it once the source has its rules, since a file field needs a folder.
+    pub fn apply(self, source: &mut Source) -> Result<(), Error> {
+        let needs_folder = source.files.is_none() && (!self.files_match.is_empty() || source.has_file_fields());
+        if let Some(dir) = self.files.or(needs_folder.then(|| Files::DEFAULT_DIR.into())) {
+            let (patterns, limits) = source.files.take().map(|old| (old.patterns, old.limits)).unwrap_or_default();
+            let shown_dir = dir.components().collect();
+            source.files = Some(Files { dir: absolute_dir(&dir, "--files")?, shown_dir, patterns, limits });
+        }
+        if let Some(files) = &mut source.files {
+            set_list(&mut files.patterns, self.files_match);
+        }
+        Ok(())
     }
 }
 
@@ -192,10 +230,11 @@ impl RuleArgs {
     }
 }
 
-pub fn archive_dir(given: &Path) -> Result<PathBuf, Error> {
-    let dir = std::path::absolute(given).map_err(|error| Error::Usage(format!("cannot use --warc: {error}")))?;
+/// The folder that `flag` names, as it is stored.
+pub fn absolute_dir(given: &Path, flag: &str) -> Result<PathBuf, Error> {
+    let dir = std::path::absolute(given).map_err(|error| Error::Usage(format!("cannot use {flag}: {error}")))?;
     if dir.to_str().is_none() {
-        return Err(Error::Usage("cannot use --warc: its path is not UTF-8; choose another".into()));
+        return Err(Error::Usage(format!("cannot use {flag}: its path is not UTF-8; choose another")));
     }
     Ok(dir.components().collect())
 }

@@ -53,6 +53,9 @@ pub fn log_end(before: &JobView, job: &JobView, examples: &BTreeMap<Reason, Exam
     if let Some(archive) = &job.settings.archive {
         info!("  its archive is in {}", archive.dir.display());
     }
+    if let Some(files) = &job.settings.files {
+        info!("  it has saved {} in {}", counted(stats.files, "file"), files.dir.display());
+    }
     for finding in &job.reasons {
         warn!("{}", finding.message);
     }

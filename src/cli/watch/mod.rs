@@ -18,14 +18,13 @@ use self::url::{UrlArgs, is_a_url};
 use super::crawl::{FetchArgs, RuleArgs};
 use super::definitions::{load, load_all, warn_of_pitfalls};
 use super::exit::{Error, Exit};
-use super::export::{ExportTarget, OutputArgs, destination};
+use super::export::{ExportTarget, FormatArgs, OutputArgs, destination};
 use super::global::Global;
-use super::parsers::one_of;
 use super::progress::ProgressDisplay;
 use super::runtime::{EngineArgs, Runtime, announce};
 use super::signals::Signals;
 use crate::crawl::{WorkerEnvironment, check_setup};
-use crate::export::{Destination, Format, Selection};
+use crate::export::{Destination, Selection};
 use crate::model::job::JobKind;
 use crate::model::role::Role;
 use crate::model::units::counted;
@@ -38,6 +37,7 @@ use crate::store::{DbError, OpenMode, ReconnectPolicy, Store, StoreError};
 
 /// Monitor pages and listings on a schedule. Send an alert when they change, or when they cannot be read
 #[derive(clap::Args)]
+#[command(mut_arg("format", |arg| arg.requires("output")), mut_arg("csv", |arg| arg.requires("output")))]
 #[command(
     after_help = "Examples:\n  holdfast watch https://shop.example/terms --every 1h\n  holdfast watch offers.toml --once\n  holdfast watch watches/"
 )]
@@ -59,9 +59,8 @@ pub struct Args {
     /// With --once, write the cycle's events to this file, or to stdout for -
     #[arg(short, long, value_name = "FILE", requires = "once")]
     output: Option<PathBuf>,
-    /// The output format [default: by the file's extension; jsonl without one]
-    #[arg(long, value_parser = one_of::<Format>(), requires = "output")]
-    format: Option<Format>,
+    #[command(flatten)]
+    format: FormatArgs,
     #[command(flatten)]
     engine: EngineArgs,
     #[command(flatten)]
@@ -153,6 +152,9 @@ impl Args {
         signals: &Signals,
     ) -> Result<Exit, Error> {
         let output = OutputArgs::to(self.output.clone(), self.format).resolve(global, &self.sources)?;
+        if let Some(output) = &output {
+            output.require_records()?;
+        }
         if output.is_some() && monitors.len() != 1 {
             return Err(Error::Usage(
                 "-o takes the events of one source; for several, use `export NAME --changes`".into(),

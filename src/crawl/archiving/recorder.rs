@@ -8,11 +8,13 @@ use http::HeaderValue;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 
 use super::capture_key::{CaptureKind, capture_key, rendering_key};
-use crate::archive::{Exchange, RecordGroup, RenderedPage, Spool, Writer};
+use super::earlier::{EarlierArchives, locate};
+use crate::archive::{EarlierCaptures, Exchange, RecordGroup, RenderedPage, Spool, SpoolPlace, Writer};
 use crate::crawl::blocking::run_blocking;
 use crate::crawl::scheduler::Attempt;
 use crate::fetch::browser::Rendering;
 use crate::fetch::{FetchError, HttpRequest, OriginClient, Response, SpoolLimits};
+use crate::model::url::Fingerprint;
 use crate::parse::compression::Codings;
 use crate::source::{Source, Variables};
 
@@ -21,6 +23,8 @@ pub struct Recorder<'a> {
     pub source: &'a Source,
     pub secrets: &'a Variables,
     pub writer: &'a Arc<Writer>,
+    /// Set if the job deduplicates.
+    pub earlier: Option<&'a EarlierArchives>,
 }
 
 impl Recorder<'_> {
@@ -37,7 +41,7 @@ impl Recorder<'_> {
         let secrets = self.secrets.clone();
         let at = SystemTime::now().into();
         let mut response = client.perform(http_request, spent).await?;
-        let (body, truncation) = response.spool(limits, self.writer).await?;
+        let (body, truncation) = response.spool(limits, self.writer.clone()).await?;
         let (request_headers, request_body) = client.as_archived(http_request);
         let head = response.head();
         let mut exchange = Exchange {
@@ -55,9 +59,9 @@ impl Recorder<'_> {
         };
         let codings = response.codings().ok();
         let max_body = source.fetch.max_body;
-        let reader = self.write(move |writer| {
+        let reader = self.write(exchange.key, move |writer, earlier| {
             let concealed = conceal(&mut exchange, &body, codings, max_body, &secrets)?;
-            writer.append(&RecordGroup::of_exchange(&exchange, concealed.as_ref().unwrap_or(&body))?)?;
+            writer.append(&RecordGroup::of_exchange(&exchange, concealed.as_ref().unwrap_or(&body), earlier)?)?;
             body.into_reader()
         });
         Ok(response.with_body(reader.await?))
@@ -87,16 +91,20 @@ impl Recorder<'_> {
             }
             Rendering::Moved(to) => rendition.leads_to = Some(self.secrets.conceal_url(to.clone(), to)),
         }
-        self.write(move |writer| writer.append(&RecordGroup::of_rendition(&rendition, &html)?)).await
+        let key = rendition.key;
+        self.write(key, move |writer, earlier| writer.append(&RecordGroup::of_rendition(&rendition, &html, earlier)?))
+            .await
     }
 
     /// Runs a write on the blocking pool. A failure stops the job at the next commit, and costs the request nothing.
     async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Writer) -> io::Result<T> + Send + 'static,
+        key: Fingerprint,
+        work: impl FnOnce(&Writer, &EarlierCaptures<'_>) -> io::Result<T> + Send + 'static,
     ) -> Result<T, FetchError> {
         let writer = self.writer.clone();
-        run_blocking(move || work(&writer).inspect_err(|error| writer.fail(error)))
+        let lines = if let Some(earlier) = self.earlier { earlier.lines(key).await } else { Vec::new() };
+        run_blocking(move || work(&writer, &locate(lines, &writer.folder.path)).inspect_err(|error| writer.fail(error)))
             .await
             .map_err(|_| FetchError::Halted)
     }

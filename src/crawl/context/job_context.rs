@@ -15,10 +15,11 @@ use super::sessions::Sessions;
 use super::sign_in_pages::SignInPages;
 use super::start_urls::StartUrls;
 use crate::archive::Writer;
-use crate::crawl::archiving::Replay;
+use crate::crawl::archiving::{EarlierArchives, Recorder, Replay};
 use crate::extract::handler::{Registry, Runner};
 use crate::fetch::browser::Browser;
 use crate::fetch::{Fetcher, SetupError};
+use crate::files;
 use crate::model::address::Reach;
 use crate::model::mask::OwnKeys;
 use crate::model::request::{Request, RequestKind};
@@ -38,6 +39,8 @@ pub struct JobContext {
     pub secrets: Variables,
     pub own_keys: OwnKeys,
     pub archive: Option<Arc<Writer>>,
+    earlier_archives: Option<Arc<EarlierArchives>>,
+    pub files: Option<Arc<files::Folder>>,
     pub replay: Option<Replay>,
     pub renderer: Option<Renderer>,
     pub sign_in_pages: SignInPages,
@@ -144,6 +147,8 @@ impl JobContext {
             secrets,
             own_keys,
             archive: None,
+            earlier_archives: None,
+            files: None,
             replay,
             renderer,
             sessions,
@@ -158,7 +163,7 @@ impl JobContext {
         })
     }
 
-    /// Builds the context of a stored job, with a writer for its archive if it has one.
+    /// Builds the context of a stored job, with a writer for its archive and its folder for files, if it has those.
     pub fn of_job(
         JobSnapshot { job, name, source, folder, .. }: &JobSnapshot,
         local: &WorkerEnvironment,
@@ -172,10 +177,16 @@ impl JobContext {
             (Some(folder), Some(archive)) => Some(Arc::new(Writer::new(folder.clone(), archive.rotate, facts))),
             _ => None,
         };
+        let dedupes = source.archive.as_ref().is_some_and(|archive| archive.dedupe);
+        let earlier_archives = match &local.store {
+            Some(store) if dedupes => Some(Arc::new(EarlierArchives::new(*job, store)?)),
+            _ => None,
+        };
+        let files = open_files(source)?.map(Arc::new);
         let stored_as = local.store.as_ref().map(|store| (store, name.as_str(), *job));
         let sessions =
             local.login_of(source).map(|login| Sessions::new(login, source, stored_as)).transpose()?.map(Arc::new);
-        Ok(Self { archive, sessions, ..Self::new(source.clone(), local)? })
+        Ok(Self { archive, earlier_archives, files, sessions, ..Self::new(source.clone(), local)? })
     }
 
     /// A copy with the same scope, archive and session, but a new fetcher and new handlers, since those could be stuck.
@@ -186,6 +197,8 @@ impl JobContext {
             roots,
             seeds_private,
             archive: self.archive.clone(),
+            earlier_archives: self.earlier_archives.clone(),
+            files: self.files.clone(),
             sessions: self.sessions.clone(),
             ..Self::new(self.source.clone(), local)?
         })
@@ -200,6 +213,12 @@ impl JobContext {
 
     pub fn add_roots(&self, roots: impl Iterator<Item = Root>) {
         self.roots.write().extend(roots);
+    }
+
+    /// What puts responses into the job's archive, if it has one.
+    pub fn recorder(&self) -> Option<Recorder<'_>> {
+        let earlier = self.earlier_archives.as_deref();
+        Some(Recorder { source: &self.source, secrets: &self.secrets, writer: self.archive.as_ref()?, earlier })
     }
 
     pub fn runner(&self, rule: &Rule) -> Option<&Runner> {
@@ -241,6 +260,10 @@ impl JobContext {
     pub fn reach_for(&self, url: &CanonicalUrl) -> Reach {
         self.source.fetch.reach_for(url, self.seeds_private.load(Ordering::Relaxed))
     }
+}
+
+fn open_files(source: &Source) -> Result<Option<files::Folder>, SetupError> {
+    source.files.as_ref().map(|files| files::Folder::open(&files.dir)).transpose().map_err(SetupError::Files)
 }
 
 /// Checks that a job of this source could start, so that a bad setup fails before there is a job.

@@ -14,6 +14,7 @@ mod process;
 mod redirect;
 mod render;
 mod robots;
+mod save;
 mod subrequests;
 
 pub use fetch::{DownloadResult, download};

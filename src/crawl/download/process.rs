@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::fetch::{DownloadResult, download};
 use super::login::use_session;
 use super::parse_limiter::RequestResources;
+use super::save::write_files_of;
 use crate::crawl::blocking::run_blocking;
 use crate::crawl::clock::Clock;
 use crate::crawl::context::JobContext;
@@ -71,6 +72,7 @@ async fn fetch_and_read(
     }
     // A small sitemap may be a large one, gzipped.
     let is_heavy = has_handler
+        || context.files.is_some()
         || download.attempt.request.kind == RequestKind::Sitemap
         || matches!(&download.body, Body::Whole(bytes, codings) if bytes.len() > light || !codings.is_empty());
 
@@ -80,8 +82,9 @@ async fn fetch_and_read(
     }
     let read = move || {
         let _permit = permit;
-        download.read(&context, None)
+        let mut page = download.read(&context, None).map_err(|failure| failure.with_status(http_status))?;
+        write_files_of(&mut page, &context)?;
+        Ok(Reply::Page(page))
     };
-    let page = if is_heavy { run_blocking(read).await } else { read() };
-    Ok(Reply::Page(page.map_err(|failure| failure.with_status(http_status))?))
+    if is_heavy { run_blocking(read).await } else { read() }
 }

@@ -10,7 +10,6 @@ use url::Url;
 
 use super::subrequests;
 use super::subrequests::Subrequests;
-use crate::crawl::archiving::Recorder;
 use crate::crawl::context::{JobContext, Renderer};
 use crate::crawl::page::{Download, Rendered, rule_for};
 use crate::crawl::scheduler::Attempt;
@@ -20,7 +19,6 @@ use crate::fetch::browser::{
 };
 use crate::fetch::{Body, FetchError, Head, HttpRequest, OriginClient, Response};
 use crate::model::failure::{Evidence, Failure, Reason};
-use crate::model::request::RequestKind;
 use crate::model::request_data::{RequestData, RequestDataFields};
 use crate::model::time::Timestamp;
 use crate::model::url::CanonicalUrl;
@@ -63,7 +61,7 @@ pub async fn render(
     let Body::Whole(bytes, codings) = &download.body else { return Ok(None) };
     let bytes = codings.decode(bytes, source.fetch.max_body)?;
     let media = Media::of(&download.content_type).sniff(&bytes);
-    if media == Media::Other || matches!(attempt.request.kind, RequestKind::Sitemap | RequestKind::Requisite) {
+    if media == Media::Other || !attempt.request.kind.is_page() {
         return Ok(None);
     }
     let hints = Hints {
@@ -134,8 +132,7 @@ async fn run(
     if let Rendering::Page(Snapshot { doubt, .. }) = &mut rendering {
         *doubt = failed.or(doubt.take()).map(|doubt| context.secrets.conceal_message(&doubt));
     }
-    if let Some(writer) = &context.archive {
-        let recorder = Recorder { source: &context.source, secrets: &context.secrets, writer };
+    if let Some(recorder) = context.recorder() {
         recorder.rendering(http_request, attempt, &rendering).await?;
     }
     Ok(Outcome::of(rendering, is_unauthorized))

@@ -12,7 +12,6 @@ use url::Url;
 
 use super::login_traffic::LoginTraffic;
 use super::robots::fetch_robots;
-use crate::archive::Writer;
 use crate::crawl::archiving::{CaptureKind, Recorder};
 use crate::crawl::context::{JobContext, Renderer};
 use crate::extract::reported_error;
@@ -87,8 +86,8 @@ impl<'a> Subrequests<'a> {
         self.state().is_unauthorized
     }
 
-    fn archive(&self) -> Option<&'a Arc<Writer>> {
-        self.context.archive.as_ref().filter(|_| self.login.is_none())
+    fn recorder(&self) -> Option<Recorder<'a>> {
+        self.context.recorder().filter(|_| self.login.is_none())
     }
 
     /// The jar that keeps what the site of `url` sets. Another site's is not kept, except in a login.
@@ -256,10 +255,9 @@ impl<'a> Subrequests<'a> {
         let max_body = context.source.fetch.max_body;
         let mut comparison = RefetchCheck::default();
         loop {
-            let mut response = match self.archive() {
-                Some(writer) => {
+            let mut response = match self.recorder() {
+                Some(recorder) => {
                     let limits = SpoolLimits { max_body, download: None };
-                    let recorder = Recorder { source: &context.source, secrets: &context.secrets, writer };
                     recorder.exchange(client, http_request, CaptureKind::Subrequest, Duration::ZERO, limits).await?
                 }
                 None => client.perform(http_request, Duration::ZERO).await?,
@@ -319,7 +317,7 @@ impl Network for Subrequests<'_> {
         let url = CanonicalUrl::new(exact.clone(), &[]).ok()?;
         let is_same_origin = url.origin() == self.page.origin();
         let is_wanted = match kind {
-            SubrequestKind::Decoration => self.archive().is_some(),
+            SubrequestKind::Decoration => self.recorder().is_some(),
             SubrequestKind::Frame => is_same_origin,
             _ => true,
         };

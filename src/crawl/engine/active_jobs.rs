@@ -75,6 +75,12 @@ impl ActiveJobs {
         self.0.keys().filter_map(|&job| Some((job, self.context(job)?.archive.clone()?))).collect()
     }
 
+    /// The jobs that cannot write their files, each with why.
+    pub fn file_failures(&self) -> Vec<(JobId, SetupError)> {
+        let failure = |job| Some(SetupError::Files(self.context(job)?.files.as_ref()?.failure()?.into()));
+        self.0.keys().filter_map(|&job| Some((job, failure(job)?))).collect()
+    }
+
     /// How many hosts the jobs can keep busy, with so many sockets.
     pub fn capacity(&self, sockets: usize) -> usize {
         let settings = || self.0.values().filter_map(|entry| entry.context.as_ref()).map(|job| &job.source.fetch);

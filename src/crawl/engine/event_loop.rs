@@ -363,10 +363,11 @@ impl Engine {
         }
         // Jobs are updated after the claims, so that a job which has stopped gives those back too.
         let mut refused: Vec<(_, SetupError)> = Vec::new();
-        for (job, error) in halted {
+        let halted = halted.into_iter().map(|(job, error)| (job, error.into()));
+        for (job, error) in halted.chain(self.active_jobs.file_failures()) {
             if refused.iter().all(|(other, _)| *other != job) {
                 self.remove_job(job);
-                refused.push((job, error.into()));
+                refused.push((job, error));
             }
         }
         for job_snapshot in &job_snapshots {

@@ -8,6 +8,7 @@ use crate::extract::PagingHeaders;
 use crate::fetch::Body;
 use crate::model::cached_page::{CachedPage, Validators};
 use crate::model::failure::Failure;
+use crate::model::request::SavedFile;
 use crate::parse::compression::Codings;
 use crate::parse::media::Media;
 use crate::parse::page::Document;
@@ -30,6 +31,8 @@ pub struct Download {
     pub validators: Option<Box<Validators>>,
     /// Set if the body is the browser's rendering of the page, which is always in UTF-8.
     pub rendered: Option<Rendered>,
+    /// Set if the body is no page, and has been saved instead.
+    pub saved_as: Option<Box<SavedFile>>,
 }
 
 /// What is known about a body that the browser has rendered.
@@ -66,6 +69,7 @@ impl Download {
             body,
             validators: None,
             rendered: None,
+            saved_as: None,
         }
     }
 

@@ -7,6 +7,7 @@ mod account;
 mod apply_rule;
 mod downloaded;
 mod error_page;
+mod files;
 mod href_joiner;
 mod links;
 mod read;
@@ -19,5 +20,6 @@ mod text;
 
 pub use apply_rule::CheckReport;
 pub use downloaded::{Download, Rendered};
+pub use files::WantedFile;
 pub use requisites::is_style_sheet;
 pub use rules::{may_be_past_the_end, needs_any_body, rule_for};

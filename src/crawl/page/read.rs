@@ -69,6 +69,10 @@ impl Download {
         let content_type = essence(&self.content_type).map(|essence| clip(&essence, 200).replace('\0', ""));
         let mut text = None;
         let (title, length) = match &self.body {
+            Body::Unread { length } if self.saved_as.is_some() => {
+                page.files.extend(self.saved_as.as_deref().cloned());
+                (None, *length)
+            }
             Body::Unread { length } => {
                 self.require_a_rule(context, None)?;
                 let is_archived = context.source.archive.is_some() || context.source.origin.is_some();
@@ -83,6 +87,8 @@ impl Download {
                 let title = self.read_body(&bytes, rule, context, &mut page, findings).map_err(|failure| {
                     with_evidence(self.blame_login(failure, context), &page, &bytes, rule, context)
                 })?;
+                self.add_own_copy(&bytes, context, &mut page)
+                    .map_err(|failure| with_evidence(failure, &page, &bytes, rule, context))?;
                 text = self
                     .read_text(&bytes, title.as_deref(), context)
                     .map_err(|failure| with_evidence(failure, &page, &bytes, rule, context))?;
@@ -93,18 +99,10 @@ impl Download {
                 (title, Some(bytes.len() as u64))
             }
         };
-        if page.note.is_none() {
-            let details: Vec<_> = page.omissions.iter().map(|omission| omission.detail.as_str()).take(3).collect();
-            let note = details.join("; ");
-            if !note.is_empty() {
-                page.note = Some(note);
-            }
-        }
+        page.note = page.note.take().or_else(|| note_on(&page));
         page.bytes = length.unwrap_or(0);
         page.class = content_type.as_deref().and_then(ContentClass::of_type);
-        if context.source.rules.is_empty()
-            && !matches!(self.attempt.request.kind, RequestKind::Sitemap | RequestKind::Requisite)
-        {
+        if context.source.rules.is_empty() && self.attempt.request.kind.is_page() {
             let summary = Summary {
                 url: &page.url,
                 status: self.http_status,
@@ -139,6 +137,7 @@ impl Download {
         let media = Media::of(&self.content_type).sniff(bytes);
         let rule = rule.filter(|rule| media != Media::Other || needs_any_body(Some(rule), &self.attempt));
         match self.attempt.request.kind {
+            _ if self.attempt.request.data.file.is_some() => {}
             RequestKind::Sitemap => self.read_sitemap(bytes, media, context, page)?,
             RequestKind::Requisite => self.read_requisite(bytes, context, page)?,
             _ if media == Media::Other && rule.is_none() => self.require_a_rule(context, None)?,
@@ -173,6 +172,8 @@ impl Download {
         self.check_rendering(rule, page)?;
         self.add_page_requisites(&parsed, context, page)?;
         self.add_links(&parsed, rule, context, page)?;
+        self.add_linked_files(&parsed, context, page);
+        self.add_files_of_records(rule, context, page);
         if let Some(account) = account {
             account.remove_from(page);
         }
@@ -251,6 +252,13 @@ impl Download {
             Failure::new(Reason::OutOfScope, format!("it redirects to {}, but {rejection}", clip(found.as_str(), 200)))
         })
     }
+}
+
+/// What a page has left out, and which files it has given.
+fn note_on(page: &Page) -> Option<String> {
+    let omissions = page.omissions.iter().take(3).map(|omission| omission.detail.clone());
+    let notes: Vec<_> = omissions.chain(page.files.iter().map(|file| format!("saved as {}", file.name))).collect();
+    (!notes.is_empty()).then(|| notes.join("; "))
 }
 
 /// Attaches the start of the body to a failure, and conceals the user's secrets in both.

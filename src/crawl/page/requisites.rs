@@ -7,7 +7,7 @@ use super::downloaded::{Download, ParsedBody};
 use crate::crawl::context::JobContext;
 use crate::model::failure::Failure;
 use crate::model::request::{Page, RequestKind};
-use crate::model::request_data::{NewRequest, RequestData, RequestDataFields};
+use crate::model::request_data::NewRequest;
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
 use crate::parse::bounded::too_complex;
 use crate::parse::charset::{self, Hints};
@@ -79,7 +79,6 @@ impl Download {
         let request = &self.attempt.request;
         let scope = &context.source.scope;
         let mut distinct = foldhash::HashSet::default();
-        let data = RequestData::from(RequestDataFields { is_requisite: true, ..RequestDataFields::default() });
         let follows_links =
             request.kind != RequestKind::Requisite && scope.reaches(request.depth.saturating_add(1)).is_ok();
         let is_followed = |url: &CanonicalUrl| follows_links && scope.contains(&context.roots(), url).is_ok();
@@ -92,7 +91,7 @@ impl Download {
             let is_wanted = url.as_str().len() <= MAX_URL_BYTES
                 && scope.not_excluded(&url).is_ok()
                 && !(is_frame && is_followed(&url));
-            let new_request = NewRequest { url, kind: RequestKind::Requisite, data: data.clone(), meta: None };
+            let new_request = NewRequest::for_requisite(url);
             let identity = new_request.identity();
             if is_wanted && distinct.insert(identity) && context.seen().depth_of(identity).is_none() {
                 page.new_requests.push(new_request);

@@ -15,7 +15,7 @@ const OUT_OF_RANGE: [u16; 5] = [400, NOT_FOUND, 410, 416, 422];
 /// The rule that reads an attempt's page: the one that the request names, or else the one that matches its URL.
 pub fn rule_for<'a>(context: &'a JobContext, attempt: &Attempt) -> Option<&'a Rule> {
     let request = &attempt.request;
-    if matches!(request.kind, RequestKind::Sitemap | RequestKind::Requisite) {
+    if !request.kind.is_page() {
         return None;
     }
     if let Some(detail) = &request.data.detail {

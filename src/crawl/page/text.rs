@@ -6,7 +6,6 @@ use super::soft_error::is_home_of;
 use crate::crawl::context::JobContext;
 use crate::extract::page_text;
 use crate::model::failure::{Failure, Reason};
-use crate::model::request::RequestKind;
 use crate::model::text::clip;
 use crate::parse::media::Media;
 use crate::parse::{block_page, charset, dom, pdf, readable};
@@ -24,7 +23,7 @@ impl Download {
     ) -> Result<Option<String>, Failure> {
         let source = &*context.source;
         let kind = self.attempt.request.kind;
-        let is_wanted = source.text_field().is_some() && !matches!(kind, RequestKind::Sitemap | RequestKind::Requisite);
+        let is_wanted = source.text_field().is_some() && kind.is_page();
         let Some(watch) = source.watch.as_ref().filter(|_| is_wanted) else { return Ok(None) };
         let limits = source.fetch.limits();
         if pdf::is_pdf(bytes) {

@@ -8,7 +8,7 @@ use super::attempt::{Attempt, Target};
 use super::breaker::Breaker;
 use crate::model::failure::{Failure, Reason};
 use crate::model::host::{Lease, Outage};
-use crate::model::request::{Outcome, RequestKind};
+use crate::model::request::Outcome;
 use crate::model::retry::RetryDecision;
 use crate::model::time::{Timestamp, millis};
 use crate::model::units::roughly;
@@ -227,7 +227,7 @@ impl HostQueue {
         if is_not_waited_for && decision != RetryDecision::Skipped {
             decision = RetryDecision::Dead;
         }
-        if request.kind == RequestKind::Requisite && decision == RetryDecision::Dead {
+        if request.data.is_requisite && decision == RetryDecision::Dead {
             failure.detail.push_str("; an archived page needs it, so exclude it if it may be missing");
         }
         let url = &request.url;

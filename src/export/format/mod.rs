@@ -4,19 +4,26 @@ mod csv;
 mod exporter;
 mod json;
 mod json_lines;
+mod parquet;
+mod xlsx;
 
-use std::io::Write;
-use std::path::Path;
+use std::io::{self, Write};
 
-use strum::VariantArray;
-
+pub use self::csv::CsvStyle;
 use self::exporter::Exporter;
-use super::columns::Column;
-
-const BINARY_EXTENSIONS: &str = "7z br bz2 db gz lz4 ods parquet pdf sqlite tar tgz wacz warc xls xlsx xz zip zst";
+use super::columns::{Column, Need};
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames, strum::VariantArray, schemars::JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+    strum::VariantArray,
+    schemars::JsonSchema,
 )]
 #[schemars(rename = "ExportFormat", rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -24,6 +31,11 @@ pub enum Format {
     Jsonl,
     Json,
     Csv,
+    Tsv,
+    Xlsx,
+    Parquet,
+    /// The job's web archive, in place of its records.
+    Wacz,
 }
 
 impl Format {
@@ -33,6 +45,10 @@ impl Format {
             Self::Jsonl => &["jsonl", "ndjson", "jsonlines", "jl", ""],
             Self::Json => &["json"],
             Self::Csv => &["csv"],
+            Self::Tsv => &["tsv"],
+            Self::Xlsx => &["xlsx"],
+            Self::Parquet => &["parquet"],
+            Self::Wacz => &["wacz"],
         }
     }
 
@@ -41,36 +57,42 @@ impl Format {
             Self::Jsonl => "application/x-ndjson",
             Self::Json => "application/json",
             Self::Csv => "text/csv; charset=utf-8",
+            Self::Tsv => "text/tab-separated-values; charset=utf-8",
+            Self::Xlsx => "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+            Self::Parquet => "application/vnd.apache.parquet",
+            Self::Wacz => "application/wacz",
         }
     }
 
-    /// Makes the format's exporter. `columns` may scan the records, so only a format that needs them calls it.
-    pub(super) fn exporter<'a, E>(
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Xlsx | Self::Parquet | Self::Wacz)
+    }
+
+    /// What it needs to know of the columns, if it has any.
+    pub(super) fn need(self) -> Option<Need> {
+        match self {
+            Self::Jsonl | Self::Json | Self::Wacz => None,
+            Self::Csv | Self::Tsv => Some(Need::Names),
+            Self::Xlsx | Self::Parquet => Some(Need::Types),
+        }
+    }
+
+    pub(super) fn exporter<'a>(
         self,
-        out: impl Write + 'a,
-        columns: impl FnOnce() -> Result<Vec<Column>, E>,
-    ) -> Result<Box<dyn Exporter + 'a>, E> {
+        out: impl Write + Send + 'a,
+        columns: Vec<Column>,
+        style: CsvStyle,
+    ) -> io::Result<Box<dyn Exporter + 'a>> {
         Ok(match self {
             Self::Jsonl => Box::new(json_lines::JsonLinesExporter::new(out)),
             Self::Json => Box::new(json::JsonExporter::new(out)),
-            Self::Csv => Box::new(csv::CsvExporter::new(out, columns()?)),
+            Self::Csv => Box::new(csv::CsvExporter::new(out, columns, b',', style)),
+            Self::Tsv => Box::new(csv::CsvExporter::new(out, columns, b'\t', style)),
+            Self::Xlsx => Box::new(xlsx::XlsxExporter::new(out, columns)),
+            Self::Parquet => Box::new(parquet::ParquetExporter::new(out, columns)?),
+            Self::Wacz => return Err(io::Error::other("a WACZ package holds pages, and no records")),
         })
     }
-
-    /// The format that a file's extension implies. `None` if holdfast does not write that format.
-    pub fn of_file(path: &Path) -> Option<Self> {
-        let extension = extension_of(path);
-        Self::VARIANTS.iter().copied().find(|format| format.extensions().contains(&extension.as_str()))
-    }
-
-    /// Whether a file's extension implies a binary format, which no `--format` could match.
-    pub fn is_binary_name(path: &Path) -> bool {
-        Self::of_file(path).is_none() && BINARY_EXTENSIONS.split(' ').any(|known| known == extension_of(path))
-    }
-}
-
-fn extension_of(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }
 
 #[cfg(test)]
@@ -78,28 +100,47 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::export::column_type::ColumnType;
     use crate::model::time::Timestamp;
     use crate::store::StoredRecord;
 
-    /// Exports records that have these fields. The only column is `a`, before `_url`.
-    fn export(format: Format, records: &[Value]) -> String {
-        let columns = ["a", "_url"].map(|name| Column { name: name.into(), kind: None });
-        let mut out = Vec::new();
-        let mut exporter = format.exporter(&mut out, || Ok::<_, ()>(columns.into())).unwrap();
-        exporter.start().unwrap();
-        for fields in records {
-            let fields = fields.to_string();
-            exporter
-                .write(&StoredRecord { url: "u".into(), rule: None, fetched_at: Timestamp(0), fields, seen: None })
-                .unwrap();
+    /// The column `a`, fitted to these values.
+    pub fn column_of(declared: ColumnType, values: &[Value]) -> Column {
+        let mut column = Column { name: "a".into(), kind: declared, longest: 0 };
+        for value in values {
+            column.fit(value);
         }
+        column
+    }
+
+    /// Exports a record for each of these values of `a`, and returns the remark.
+    pub fn run(mut exporter: Box<dyn Exporter + '_>, values: &[Value]) -> Option<String> {
+        exporter.start().unwrap();
+        for value in values {
+            let fields = if value.is_null() { json!({}) } else { json!({ "a": value }) }.to_string();
+            let record = StoredRecord { url: "u".into(), rule: None, fetched_at: Timestamp(0), fields, seen: None };
+            exporter.write(&record).unwrap();
+        }
+        let remark = exporter.remark();
         exporter.finish().unwrap();
-        String::from_utf8(out).unwrap()
+        remark
+    }
+
+    /// The text of an export with the columns `a` and `_url`, and its remark.
+    fn styled(format: Format, style: CsvStyle, values: &[Value]) -> (String, Option<String>) {
+        let columns = ["a", "_url"].map(|name| Column { name: name.into(), ..Column::default() });
+        let mut out = Vec::new();
+        let remark = run(format.exporter(&mut out, columns.into(), style).unwrap(), values);
+        (String::from_utf8(out).unwrap(), remark)
+    }
+
+    fn export(format: Format, values: &[Value]) -> String {
+        styled(format, CsvStyle::Safe, values).0
     }
 
     #[test]
     fn json_is_well_formed_with_any_number_of_records() {
-        for records in [vec![], vec![json!({})], vec![json!({ "a": "\u{1b}\n" }), json!({ "a": [1] })]] {
+        for records in [vec![], vec![json!(null)], vec![json!("\u{1b}\n"), json!([1])]] {
             let array: Vec<Value> = serde_json::from_str(&export(Format::Json, &records)).unwrap();
             let lines = export(Format::Jsonl, &records);
             assert_eq!(
@@ -107,8 +148,8 @@ mod tests {
                 array
             );
             assert_eq!(array.len(), records.len());
-            for (exported, fields) in array.iter().zip(&records) {
-                assert_eq!(exported["a"], fields["a"]);
+            for (exported, value) in array.iter().zip(&records) {
+                assert_eq!(exported["a"], *value);
                 assert_eq!(exported["_url"], "u");
             }
         }
@@ -132,25 +173,23 @@ mod tests {
             (json!("－1"), "'－1,u"),
             (json!("\u{1b}[2J"), "\\u{1b}[2J,u"),
         ] {
-            assert_eq!(export(Format::Csv, &[json!({ "a": value })]), format!("a,_url\n{row}\n"));
+            assert_eq!(export(Format::Csv, &[value]), format!("a,_url\n{row}\n"));
         }
         assert_eq!(export(Format::Csv, &[]), "a,_url\n");
     }
 
     #[test]
-    fn a_name_gives_a_format_only_if_that_is_written() {
-        for (name, format) in [
-            ("a.CSV", Some(Format::Csv)),
-            ("a.csv.json", Some(Format::Json)),
-            ("a.ndjson", Some(Format::Jsonl)),
-            ("v1.2/records", Some(Format::Jsonl)),
-            ("-", Some(Format::Jsonl)),
-            ("a.wacz", None),
-            ("a.md", None),
-            ("a.jsonl.zst", None),
-            ("a.cvs", None),
+    fn each_style_says_how_many_cells_it_has_changed() {
+        let values = [json!("-A2"), json!(-2), json!("é,\u{1b}")];
+        for (format, style, expected) in [
+            (Format::Csv, CsvStyle::Raw, "a,_url\n-A2,u\n-2,u\n\"é,\u{1b}\",u\n"),
+            (Format::Csv, CsvStyle::Excel, "\u{feff}a,_url\r\n'-A2,u\r\n-2,u\r\n\"é,\\u{1b}\",u\r\n"),
+            (Format::Tsv, CsvStyle::Safe, "a\t_url\n'-A2\tu\n-2\tu\n\"é,\\u{1b}\"\t\"u\"\n"),
+            (Format::Tsv, CsvStyle::Raw, "a\t_url\n-A2\tu\n-2\tu\né,\u{1b}\tu\n"),
         ] {
-            assert_eq!(Format::of_file(name.as_ref()), format, "{name}");
+            let (text, remark) = styled(format, style, &values);
+            assert_eq!(text, expected);
+            assert_eq!(remark.is_some_and(|remark| remark.starts_with("changed 2 cells")), style != CsvStyle::Raw);
         }
     }
 }

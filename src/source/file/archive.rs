@@ -15,6 +15,7 @@ pub(super) const ARCHIVE: &[Key] = &[
     key("timeout", ValueType::Duration, "The time allowed for downloading one response."),
     key("rotate", TextOrInteger, "The size at which a new WARC file is started."),
     key("requisites", Flag, "Whether to archive each page's images, styles and scripts too."),
+    key("dedupe", Flag, "Whether to write only a revisit record for what the source's earlier archives hold."),
 ];
 
 pub(super) fn read(item: Item<'_>, directory: &Path) -> Result<Archive> {
@@ -27,5 +28,6 @@ pub(super) fn read(item: Item<'_>, directory: &Path) -> Result<Archive> {
     table.set("timeout", &mut archive.timeout, |item| item.read(|text| above_zero(parse_duration(text)?)))?;
     table.set("rotate", &mut archive.rotate, size)?;
     table.set("requisites", &mut archive.requisites, Item::flag)?;
+    table.set("dedupe", &mut archive.dedupe, Item::flag)?;
     Ok(archive)
 }

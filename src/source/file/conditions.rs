@@ -131,7 +131,12 @@ fn value(item: Item<'_>, fields: &[&Field]) -> Result<Value> {
         FieldType::Json => true,
         FieldType::Integer | FieldType::Number => value.is_number(),
         FieldType::Bool => value.is_boolean(),
-        FieldType::Text | FieldType::Html | FieldType::Markdown | FieldType::Url | FieldType::Date => value.is_string(),
+        FieldType::Text
+        | FieldType::Html
+        | FieldType::Markdown
+        | FieldType::Url
+        | FieldType::File
+        | FieldType::Date => value.is_string(),
     };
     let key = item.key;
     if value.is_array() {

@@ -15,6 +15,7 @@ mod next;
 mod notify;
 mod reader;
 mod rules;
+mod saved_files;
 mod schema;
 mod seeds;
 mod selectors;
@@ -31,6 +32,7 @@ use toml::de::{DeTable, DeValue};
 
 use crate::model::mask::mask_keys;
 use crate::parse::user_text;
+use crate::source::saved_files::Files;
 use keys::ValueType::{List, Text, TextOrTable};
 use keys::{Key, TEXTS, ValueType, key};
 use reader::{Item, Problem, Result};
@@ -61,6 +63,7 @@ const KEYS: &[Key] = &[
     key("watch", ValueType::Table(watch::WATCH), "Makes the source a monitor, which reports what has changed."),
     key("notify", List(&ValueType::Table(notify::NOTIFY)), "Where alerts go."),
     key("archive", ValueType::Table(archive::ARCHIVE), "Keeps every response in WARC files."),
+    key("files", ValueType::Table(saved_files::FILES), "Saves documents, pictures or articles in a folder."),
 ];
 
 /// The JSON Schema of a source file.
@@ -120,6 +123,10 @@ impl SourceFile {
         settings::read(top, directory, &mut file)?;
         file.source.archive = top.get("archive", |item| archive::read(item, directory))?;
         file.source.rules = rules::read(top, directory, file.source.fetch.browser)?;
+        file.source.files = top.get("files", |item| saved_files::read(item, directory))?;
+        if file.source.has_file_fields() {
+            file.source.files.get_or_insert_with(|| Files::new(directory, Files::DEFAULT_DIR.as_ref()));
+        }
         // Seeds come after the rules, since only a page that is rendered can have a route.
         seeds::read(top, directory, &mut file)?;
         file.source.login = top.get("login", |item| login::read(item, directory, &mut file.source))?;

@@ -273,9 +273,7 @@ impl RequestRows {
         }
         let Some(max) = source.scope.max_pages else { return };
         let is_page = |new: &&mut NewRow| {
-            new.current.state == RequestState::Queued
-                && !matches!(new.current.kind, RequestKind::Sitemap | RequestKind::Requisite)
-                && new.data.detail.is_none()
+            new.current.state == RequestState::Queued && new.current.kind.is_page() && new.data.detail.is_none()
         };
         for NewRow { current, .. } in self.new.iter_mut().filter(is_page) {
             stats.admitted += 1;

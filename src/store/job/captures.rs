@@ -1,5 +1,7 @@
 //! The index of a job's archive: its files, their committed lengths, and the responses in them.
 
+use std::path::PathBuf;
+
 use super::row::Job;
 use super::transaction::JobTransaction;
 use crate::archive::{AppendedRecords, FileExtent, Folder};
@@ -26,6 +28,46 @@ impl Store {
             let sql = "SELECT line FROM captures
                        WHERE file_id = (SELECT id FROM archive_files WHERE job_id = $1 AND name = $2)";
             Ok(Some((extent, tx.rows(sql, &values![job, name], Row::take)?)))
+        })
+    }
+
+    /// The index lines of the part of a file that `extent` covers.
+    pub fn archive_lines(&mut self, job: JobId, extent: &FileExtent) -> Result<Vec<String>> {
+        let sql = "SELECT line FROM captures
+                   WHERE file_id = (SELECT id FROM archive_files WHERE job_id = $1 AND name = $2) AND start < $3
+                   ORDER BY start";
+        self.read(|tx| {
+            // Fail if the job has been pruned meanwhile, or the file would just seem empty.
+            Job::load(tx, job)?;
+            tx.rows(sql, &values![job, extent.name.as_str(), extent.length], Row::take)
+        })
+    }
+
+    /// The jobs that have archived anything.
+    pub fn archived_jobs(&mut self) -> Result<Vec<JobId>> {
+        let sql = "SELECT id FROM jobs j WHERE EXISTS (SELECT 1 FROM archive_files WHERE job_id = j.id) ORDER BY id";
+        self.read(|tx| tx.rows(sql, &[], Row::take))
+    }
+
+    /// The latest `limit` archived jobs of the same source before this one, each with its folder. The newest is first.
+    pub fn earlier_archives(&mut self, job: JobId, limit: usize) -> Result<Vec<(JobId, PathBuf)>> {
+        let sql = "SELECT id FROM jobs j WHERE source = (SELECT source FROM jobs WHERE id = $1) AND id < $1
+                     AND EXISTS (SELECT 1 FROM archive_files WHERE job_id = j.id) ORDER BY id DESC LIMIT $2";
+        self.read(|tx| {
+            let mut archives = Vec::new();
+            for earlier in tx.rows(sql, &values![job, limit], Row::take)? {
+                archives.extend(Job::load(tx, earlier)?.folder().map(|folder| (earlier, folder.path)));
+            }
+            Ok(archives)
+        })
+    }
+
+    /// For each of these jobs, the index lines of its successes for a request.
+    pub fn successful_captures(&mut self, jobs: &[JobId], key: Fingerprint) -> Result<Vec<Vec<String>>> {
+        let sql = "SELECT line FROM captures WHERE job_id = $1 AND key = $2 AND is_success = 1 LIMIT 4";
+        self.read(|tx| {
+            let found = tx.each(sql, jobs.iter().map(|&job| values![job, key]))?;
+            found.into_iter().map(|found| found.read(Row::take)).collect()
         })
     }
 

@@ -10,7 +10,7 @@ use crate::store::job::readings;
 use crate::store::job::transaction::JobTransaction;
 use crate::store::monitor::intake::{self, BaselineLookup};
 use crate::store::results::withdraw::{EarlierRead, Withdrawn};
-use crate::store::results::{clues, evidence, omissions, records};
+use crate::store::results::{clues, evidence, omissions, records, saved_files};
 
 /// Applies outcomes to a job. Returns the pages and links that are now in the store for good, each with its depth.
 pub fn settle(
@@ -57,6 +57,7 @@ pub fn settle(
         .flat_map(|(request, page)| page.omissions.iter().map(|omission| (records::page_ref(request, page), omission)));
     omissions::add(tx, &mut job_tx.job, left_out)?;
     clues::add(tx, job, pages())?;
+    saved_files::add(tx, &mut job_tx.job, pages().flat_map(|(_, page)| &page.files))?;
     let known = frontier.save(tx, job_tx)?;
     withdrawn.requeue_duplicates(tx, job_tx)?;
     Ok(known)

@@ -62,7 +62,7 @@ impl<'a> SourceEdit<'a> {
         let Self { old, new, .. } = self;
         match row.state {
             RequestState::Fetched | RequestState::Redirected if self.wants_more_of_each_page() => true,
-            RequestState::Fetched if row.kind == RequestKind::Requisite => false,
+            RequestState::Fetched if row.kind.is_attachment() => false,
             RequestState::Fetched if row.kind == RequestKind::Sitemap => self.admits_other_urls(),
             RequestState::Fetched if self.changes_rules && self.reads_otherwise(url, row) => true,
             RequestState::Fetched => {
@@ -80,7 +80,9 @@ impl<'a> SourceEdit<'a> {
             RequestState::Skipped(Reason::RobotsDenied)
             | RequestState::Dead(Reason::RobotsDenied | Reason::RobotsUnavailable) => self.changes_robots(),
             RequestState::Dead(Reason::TooLarge) => {
-                new.fetch.max_body > old.fetch.max_body || download_limit(new) > download_limit(old)
+                let is_raised = |(new, old): (_, _)| new > old;
+                new.fetch.max_body > old.fetch.max_body
+                    || download_limits(new).into_iter().zip(download_limits(old)).any(is_raised)
             }
             RequestState::Dead(Reason::TooComplex) => new.fetch.max_body > old.fetch.max_body,
             RequestState::Dead(Reason::LoginRequired | Reason::Forbidden) => self.changes_credentials(),
@@ -97,18 +99,29 @@ impl<'a> SourceEdit<'a> {
     fn changes_limits(&self) -> bool {
         let Self { old, new, .. } = self;
         old.fetch.max_body != new.fetch.max_body
-            || download_limit(old) != download_limit(new)
+            || download_limits(old) != download_limits(new)
             || old.fetch.certificates != new.fetch.certificates
             || old.fetch.allow_private != new.fetch.allow_private
     }
 
-    /// Whether pages must now be archived, rendered or read signed in, which those fetched so far were not.
+    /// Whether pages must now be archived, saved, rendered or read signed in, which those fetched so far were not.
     fn wants_more_of_each_page(&self) -> bool {
         let Self { old, new, .. } = self;
         new.archive.is_some() && old.archive.is_none()
             || new.wants_requisites() && !old.wants_requisites()
+            || self.saves_more()
             || new.fetch.browser && !old.fetch.browser
             || new.login.is_some() && old.login.is_none()
+    }
+
+    fn saves_more(&self) -> bool {
+        let Some(new) = &self.new.files else { return false };
+        let Some(old) = &self.old.files else { return true };
+        new.dir != old.dir
+            || new.patterns.iter().any(|pattern| !old.patterns.contains(pattern))
+            || self.new.saves_all_files() && !self.old.saves_all_files()
+            // The pages that have named a file are not known.
+            || self.new.scope.excludes_less(&self.old.scope)
     }
 
     fn admits_other_urls(&self) -> bool {
@@ -126,7 +139,7 @@ impl<'a> SourceEdit<'a> {
     }
 }
 
-/// The size of the largest response that is archived.
-fn download_limit(source: &Source) -> Option<u64> {
-    source.archive.as_ref().map(|archive| archive.max_body)
+/// The sizes of the largest response that is archived, and of the largest that is saved.
+fn download_limits(source: &Source) -> [Option<u64>; 2] {
+    [source.archive.as_ref().map(|archive| archive.max_body), source.files.as_ref().map(|files| files.limits.max_body)]
 }

@@ -7,5 +7,6 @@ pub mod clues;
 pub mod evidence;
 pub mod omissions;
 pub mod records;
+pub mod saved_files;
 pub mod stored_records;
 pub mod withdraw;

@@ -1,5 +1,6 @@
 //! Reading a job's whole records.
 
+use super::saved_files::fill_in_paths;
 use crate::model::failure::Reason;
 use crate::model::mask::mask_keys;
 use crate::model::request::RedirectChain;
@@ -18,6 +19,12 @@ pub struct StoredRecord {
     pub fields: String,
     /// For a monitor's item, when it was first met and when last.
     pub seen: Option<[Timestamp; 2]>,
+}
+
+impl StoredRecord {
+    pub(in crate::store) fn rule_and_fields(&mut self) -> (Option<&str>, &mut String) {
+        (self.rule.as_deref(), &mut self.fields)
+    }
 }
 
 impl Store {
@@ -80,12 +87,13 @@ pub fn records_after(
     limit: usize,
 ) -> Result<Vec<(Cursor, StoredRecord)>, DbError> {
     // Fail if the job has been pruned meanwhile, or it would just seem short.
-    Job::load(tx, job)?;
+    let source = Job::load(tx, job)?.source;
     let sql = "SELECT request_id, id, url, rule, fetched_at, fields FROM records
                WHERE job_id = $1 AND (request_id, id) > ($2, $3) AND awaits IS NULL ORDER BY request_id, id LIMIT $4";
-    tx.rows(sql, &values![job, after.0, after.1, limit], |row| {
-        Ok((Cursor(row.take()?, row.take()?), read_record(row)?))
-    })
+    let read = |row: &mut Row| Ok((Cursor(row.take()?, row.take()?), read_record(row)?));
+    let mut records = tx.rows(sql, &values![job, after.0, after.1, limit], read)?;
+    fill_in_paths(tx, &source, records.iter_mut().map(|(_, record)| record.rule_and_fields()))?;
+    Ok(records)
 }
 
 pub fn read_record(row: &mut Row) -> Result<StoredRecord, DbError> {

@@ -19,6 +19,7 @@ use crate::store::job::lookup;
 use crate::store::job::row::Job;
 use crate::store::job::transaction::JobTransaction;
 use crate::store::ops::finish::close_job;
+use crate::store::results::saved_files;
 use crate::store::results::stored_records::{StoredRecord, read_record};
 
 /// How long a URL that is submitted again counts as the same submission, even if its job has ended.
@@ -153,11 +154,14 @@ fn results_after(tx: &mut Tx<'_>, name: &str, mut at: Cursor, limit: usize) -> R
             at = at.max(Cursor(job, 0));
             let sql = "SELECT position, url, rule, fetched_at, fields FROM records
                        WHERE job_id = $1 AND position > $2 ORDER BY position LIMIT $3";
-            items.extend(tx.rows(sql, &values![job, at.1, limit - items.len()], |row| {
-                at.1 = row.take()?;
-                read_record(row)
-            })?);
-            if items.len() == limit {
+            let read = |row: &mut Row| Ok((row.take()?, read_record(row)?));
+            let mut records = tx.rows(sql, &values![job, at.1, limit - items.len()], read)?;
+            let is_held_back = hold_back_for_files(tx, JobId(job), &mut records)?;
+            for (position, record) in records {
+                at.1 = position;
+                items.push(record);
+            }
+            if is_held_back || items.len() == limit {
                 return Ok(Paged { items, next: Some(at) });
             }
         }
@@ -165,6 +169,24 @@ fn results_after(tx: &mut Tx<'_>, name: &str, mut at: Cursor, limit: usize) -> R
             return Ok(Paged { items, next: Some(at) });
         }
     }
+}
+
+/// Gives records the paths of their files. A reader sees each record only once, so the list is cut before the first
+/// whose file is still to come. Returns whether it was.
+fn hold_back_for_files(tx: &mut Tx<'_>, job: JobId, records: &mut Vec<(i64, StoredRecord)>) -> Result<bool, DbError> {
+    if records.is_empty() {
+        return Ok(false);
+    }
+    let Job { source, status, .. } = Job::load(tx, job)?;
+    let unsaved =
+        saved_files::fill_in_paths(tx, &source, records.iter_mut().map(|(_, record)| record.rule_and_fields()))?;
+    for (index, url) in unsaved {
+        if !status.is_over() && saved_files::is_pending(tx, job, &url)? {
+            records.truncate(index);
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Records the last position of a job that is about to be deleted, so that a reader who is behind it can be told.

@@ -17,7 +17,8 @@ fn pages_redirects_errors_and_requisites_are_archived_once() {
     let site = Site::new(move |hit| match hit.path.as_str() {
         "/docs/" | "/docs/new" => Reply::html(format!(
             "<link rel=stylesheet href=/s/main.css><script src={script}></script><img src=/gone.png>\
-             <a href=old>Old</a><a href=lost>Lost</a><a href=/outside>Out</a><img src=/ads/x.png>"
+             <a href=old>Old</a><a href=lost>Lost</a><a href=/outside>Out</a><img src=/ads/x.png>\
+             <a href=/files/Guide.PDF#page=2></a><a href=/ads/x.pdf></a><a href={script}.pdf></a>"
         )),
         "/docs/old" => Reply::status(301).header("Location", "new"),
         "/s/main.css" => Reply::ok("text/css", gzip(b"@import 'more.css'; p { background: url(../i.png) }"))
@@ -25,7 +26,7 @@ fn pages_redirects_errors_and_requisites_are_archived_once() {
         "/s/more.css" => {
             Reply::ok("text/css", " ".repeat(100_000) + "@import 'main.css'; @font-face { src: url(f.woff) }")
         }
-        "/i.png" | "/s/f.woff" => Reply::ok("application/octet-stream", "bytes"),
+        "/i.png" | "/s/f.woff" | "/files/Guide.PDF" => Reply::ok("application/octet-stream", "bytes"),
         _ => Reply::html("Not here").with_status(404),
     });
     let sandbox = new_sandbox();
@@ -36,6 +37,7 @@ fn pages_redirects_errors_and_requisites_are_archived_once() {
         "/docs/lost 404",
         "/docs/new 200",
         "/docs/old 301",
+        "/files/Guide.PDF 200",
         "/gone.png 404",
         "/i.png 200",
         "/lib.js 200",
@@ -48,10 +50,10 @@ fn pages_redirects_errors_and_requisites_are_archived_once() {
     let requests = warc::all(&sandbox.path("warc"), "request");
     let responses = warc::all(&sandbox.path("warc"), "response");
     assert!(
-        requests
+        responses
             .iter()
             .map(|one| one.field("WARC-Concurrent-To"))
-            .eq(responses.iter().map(|one| one.field("WARC-Record-ID")))
+            .eq(requests.iter().map(|one| one.field("WARC-Record-ID")))
     );
     assert!(requests[0].text().starts_with("GET /docs/ HTTP/1.1\r\n"));
     assert!(responses.iter().any(|one| one.payload().starts_with(b"\x1f\x8b")), "a body is kept as it was sent");

@@ -160,3 +160,9 @@ CREATE TABLE held_news (
 );
 CREATE INDEX held_news_due ON held_news (due_at);
 CREATE INDEX messages_by_lane ON messages (lane, id);
+
+CREATE TABLE saved_files (
+    key bytea PRIMARY KEY,
+    job_id bigint NOT NULL,
+    name text NOT NULL
+);

@@ -193,3 +193,10 @@ CREATE TABLE held_news (
 ) STRICT;
 CREATE INDEX held_news_due ON held_news (due_at);
 CREATE INDEX messages_by_lane ON messages (lane, id);
+
+-- The files that jobs have saved. A row outlives its job, as the file does.
+CREATE TABLE saved_files (
+    key BLOB NOT NULL PRIMARY KEY, -- of the folder and the request
+    job_id INTEGER NOT NULL, -- the last that saved it
+    name TEXT NOT NULL -- its path in the folder
+) STRICT, WITHOUT ROWID;

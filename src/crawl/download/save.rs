@@ -1,0 +1,110 @@
+//! Saving files: a response that is no page as it arrives, and what a page has given once it has passed.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+
+use super::parse_limiter::RequestResources;
+use crate::archive::Spool;
+use crate::crawl::blocking::run_blocking;
+use crate::crawl::context::JobContext;
+use crate::crawl::page::WantedFile;
+use crate::fetch::{FetchError, LongDownload, Response, SpoolLimits};
+use crate::files::{Folder, NameHints, SaveError};
+use crate::model::failure::{Failure, Reason};
+use crate::model::request::{Page, SavedFile};
+use crate::parse::compression::{Codings, GZIP_MAGIC};
+use crate::parse::media::{Media, SNIFF_BYTES};
+
+/// A body that has been downloaded in order to be saved.
+pub struct SpooledFile<'a> {
+    wanted: WantedFile<'a>,
+    folder: Arc<Folder>,
+    download: LongDownload<'a>,
+    spool: Spool,
+    pub codings: Codings,
+    /// Its first bytes, decoded.
+    start: Vec<u8>,
+}
+
+impl<'a> SpooledFile<'a> {
+    pub async fn download(
+        wanted: WantedFile<'a>,
+        folder: &Arc<Folder>,
+        response: &mut Response,
+        context: &JobContext,
+        resources: &'a RequestResources,
+    ) -> Result<Self, FetchError> {
+        let is_long_running = &resources.is_long_running;
+        let download = LongDownload { limits: wanted.files.limits, section: "[files]", is_long_running };
+        let limits = SpoolLimits { max_body: context.source.fetch.max_body, download: Some(download) };
+        let codings = response.codings()?;
+        let (spool, _) = response.spool(limits, folder.clone()).await?;
+        let mut start = Vec::new();
+        let read_start = |start| codings.reader(spool.reader()?)?.take(SNIFF_BYTES as u64).read_to_end(start);
+        read_start(&mut start).map_err(|error| undecodable(&error))?;
+        Ok(Self { wanted, folder: folder.clone(), download, spool, codings, start })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.spool.len()
+    }
+
+    /// Whether it is a web page, which must pass a page's checks before it is saved. Many servers label any download as
+    /// HTML, so the content must agree.
+    pub fn is_page(&self, response: &Response) -> bool {
+        let is_attachment = response.header(CONTENT_DISPOSITION).to_ascii_lowercase().starts_with("attachment");
+        let text = String::from_utf8_lossy(&self.start);
+        let is_markup = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').starts_with('<');
+        is_markup && !is_attachment && Media::of(&response.header(CONTENT_TYPE)).sniff(&self.start) != Media::Other
+    }
+
+    /// Gives the body back to its response, to be read as a page.
+    pub fn give_back(self, response: Response) -> Result<Response, FetchError> {
+        let body = self.spool.into_reader().map_err(|error| FetchError::Local(error.to_string()))?;
+        Ok(response.with_body(body))
+    }
+
+    /// Writes the file, and returns it with its size.
+    pub async fn save(self, response: &Response) -> Result<(SavedFile, u64), FetchError> {
+        let Self { wanted, folder, download, spool, mut codings, start } = self;
+        let file = wanted.named(NameHints {
+            content_disposition: &response.header(CONTENT_DISPOSITION),
+            found_at: &wanted.found_at,
+            content_type: &response.header(CONTENT_TYPE),
+        });
+        // Some servers give a gzip file's own compression as its `Content-Encoding`.
+        if [".gz", ".tgz"].iter().any(|ending| file.name.ends_with(ending)) && !start.starts_with(GZIP_MAGIC) {
+            codings = Codings::default();
+        }
+        let name = file.name.clone();
+        let limit = download.limits.max_body;
+        let save = move || {
+            let content = spool.reader().and_then(|body| codings.reader(body)).map_err(SaveError::Content)?;
+            folder.save(&name, content, limit)
+        };
+        match run_blocking(save).await {
+            Ok(size) => Ok((file, size)),
+            Err(SaveError::Content(error)) => Err(undecodable(&error).into()),
+            Err(SaveError::TooLarge) => Err(download.too_large().into()),
+            Err(SaveError::Folder) => Err(FetchError::Halted),
+        }
+    }
+}
+
+/// Writes the files that reading a page has given. It blocks.
+pub fn write_files_of(page: &mut Page, context: &JobContext) -> Result<(), FetchError> {
+    let Some(folder) = &context.files else { return Ok(()) };
+    for file in &mut page.files {
+        if let Some(content) = file.unwritten.take() {
+            folder.save(&file.name, &content[..], u64::MAX).map_err(|_| FetchError::Halted)?;
+        }
+    }
+    Ok(())
+}
+
+fn undecodable(error: &io::Error) -> Failure {
+    let reason = if error.kind() == io::ErrorKind::UnexpectedEof { Reason::Truncated } else { Reason::BadEncoding };
+    Failure::new(reason, format!("the body cannot be decompressed: {error}"))
+}

@@ -1,0 +1,76 @@
+//! Where files have been saved, and putting their paths into records.
+//!
+//! A record is stored with the URL of each file, since the name depends on the file's own response. Whoever reads the
+//! record gets the path instead, or null if the file has not been saved.
+
+use crate::model::JobId;
+use crate::model::request::{RequestKind, RequestStatus, SavedFile};
+use crate::model::request_data::{NewRequest, Object};
+use crate::model::url::CanonicalUrl;
+use crate::source::Source;
+use crate::store::db::{DbError, Result, Row, Tx, values};
+use crate::store::job::row::Job;
+
+/// More hops than any chain of redirects has.
+const MAX_HOPS: usize = 25;
+
+pub fn add<'a>(tx: &mut Tx<'_>, job: &mut Job, files: impl Iterator<Item = &'a SavedFile>) -> Result<(), DbError> {
+    // In order, so that two jobs which share a folder cannot deadlock.
+    let mut files: Vec<_> = files.collect();
+    files.sort_unstable_by_key(|file| file.key);
+    let sql = "INSERT INTO saved_files (key, job_id, name) VALUES ($1, $2, $3) ON CONFLICT (key)
+               DO UPDATE SET job_id = $2, name = $3 WHERE saved_files.job_id <> $2 OR saved_files.name <> $3";
+    let results = tx.each(sql, files.iter().map(|file| values![&file.key, job.id, file.name.as_str()]))?;
+    job.stats.files += results.iter().map(|result| result.changed).sum::<u64>();
+    Ok(())
+}
+
+/// Replaces the URLs of files with their paths. Each record is given as its rule and its fields.
+///
+/// Returns the files that have not been saved, each with the index of its record.
+pub fn fill_in_paths<'a>(
+    tx: &mut Tx<'_>,
+    source: &Source,
+    records: impl Iterator<Item = (Option<&'a str>, &'a mut String)>,
+) -> Result<Vec<(usize, CanonicalUrl)>, DbError> {
+    let Some(files) = source.files.as_ref().filter(|_| source.has_file_fields()) else { return Ok(Vec::new()) };
+    let mut parsed = Vec::new();
+    for (rule, text) in records {
+        parsed.push((rule, serde_json::from_str::<Object>(text)?, text));
+    }
+    let mut slots = Vec::new();
+    for (index, (rule, fields, _)) in parsed.iter_mut().enumerate() {
+        slots.extend(source.file_values(*rule, fields).into_iter().map(|(url, value)| (index, url, value)));
+    }
+    let keys = slots.iter().map(|(_, url, _)| values![files.key(url.fingerprint())]);
+    let found = tx.each("SELECT name FROM saved_files WHERE key = $1", keys)?;
+    let mut unsaved = Vec::new();
+    for ((index, url, value), found) in slots.into_iter().zip(found) {
+        let name: Option<String> = found.value()?;
+        if name.is_none() {
+            unsaved.push((index, url));
+        }
+        *value = name.map(|name| files.shown_dir.join(name).to_string_lossy().into_owned()).into();
+    }
+    for (_, fields, text) in parsed {
+        *text = serde_json::to_string(&fields)?;
+    }
+    Ok(unsaved)
+}
+
+/// Whether the job may yet save the file at this URL.
+pub fn is_pending(tx: &mut Tx<'_>, job: JobId, url: &CanonicalUrl) -> Result<bool, DbError> {
+    let mut request = NewRequest::for_file(url.clone(), RequestKind::File);
+    let sql = "SELECT status, final_url FROM requests WHERE job_id = $1 AND fingerprint = $2";
+    let read = |row: &mut Row| Ok((row.take()?, row.take::<Option<String>>()?));
+    for _ in 0..MAX_HOPS {
+        match tx.rows(sql, &values![job, request.identity()], read)?.pop() {
+            Some((RequestStatus::Succeeded, Some(next))) => {
+                request.url = next.try_into().map_err(|_| DbError::Damaged("a redirect leads to no URL".into()))?;
+            }
+            Some((RequestStatus::Queued | RequestStatus::Processing | RequestStatus::Failed, _)) => return Ok(true),
+            _ => break,
+        }
+    }
+    Ok(false)
+}
