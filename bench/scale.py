@@ -121,10 +121,10 @@ def million() -> None:
             while job.show()["status"] == "running":
                 peak = peak_megabytes(crawl)
                 time.sleep(0.5)
-        export = job.run("export", "-o", "pages.csv")
-        print(
-            f"  the resumed crawl's peak: {peak:.0f} MB; export: {export.seconds:.1f} s and {export.megabytes:.0f} MB"
-        )
+        print(f"  the resumed crawl's peak: {peak:.0f} MB")
+        for name in ("pages.jsonl", "pages.csv", "pages.csv.zst", "pages.xlsx", "pages.parquet"):
+            export = job.run("export", "-o", name)
+            print(f"  export to {name}: {export.seconds:.1f} s and {export.megabytes:.0f} MB", flush=True)
         print(f"  finished, {store_bytes(job) / MILLION:.0f} bytes of store a URL", flush=True)
 
 

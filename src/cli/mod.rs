@@ -89,7 +89,7 @@ enum Command {
     Check(Box<check::Args>),
     Init(Box<init::Args>),
     Repair(repair::Args),
-    Reextract(reextract::Args),
+    Reextract(Box<reextract::Args>),
     Export(export::Args),
     Urls(urls::Args),
     Why(why::Args),

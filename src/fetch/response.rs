@@ -87,8 +87,9 @@ impl Response {
         Self { head, stream: Stream::Stored(body), deadline: Deadline::new(Duration::ZERO, Duration::ZERO) }
     }
 
-    pub fn with_body(self, body: Box<dyn Read + Send + Sync>) -> Self {
-        Self { stream: Stream::Stored(body), ..self }
+    /// Gives it back a body that has been downloaded.
+    pub fn set_body(&mut self, body: Box<dyn Read + Send + Sync>) {
+        self.stream = Stream::Stored(body);
     }
 
     pub fn head(&self) -> &Head {

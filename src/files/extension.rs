@@ -14,6 +14,7 @@ const DOCUMENTS: &str = "7z aac apk avi avif bib bin bmp bz2 csv deb dmg doc doc
 /// Extensions of programs on a server, which say nothing about what those send.
 const SCRIPTS: &str = "action ashx asp aspx axd cfm cgi do jsf jsp php pl";
 const PAGES: &str = "htm html shtml xhtml";
+const TEXTS: &str = "bib css csv eps geojson ics js json jsonl md ps rtf tex tsv txt";
 const MAX_BYTES: usize = 8;
 
 const BY_MEDIA_TYPE: [(&str, &str); 32] = [
@@ -78,6 +79,10 @@ pub fn is_document(href: &str) -> bool {
 
 pub fn is_named_as_page(url: &CanonicalUrl) -> bool {
     is_among(url.path(), PAGES)
+}
+
+pub fn is_named_as_text(url: &CanonicalUrl) -> bool {
+    is_among(url.path(), TEXTS)
 }
 
 fn is_among(name: &str, extensions: &str) -> bool {

@@ -194,7 +194,7 @@ fn gunzip_in_one_call(body: &[u8], limit: u64) -> Option<Vec<u8>> {
 
 /// Whether a body is text by the WHATWG's test: no control characters but those of layout. No compressed stream passes
 /// it.
-fn is_text(body: &[u8]) -> bool {
+pub fn is_text(body: &[u8]) -> bool {
     body.iter().all(|&byte| byte >= b' ' || b"\t\n\x0c\r\x1b".contains(&byte))
 }
 

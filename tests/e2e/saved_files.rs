@@ -18,8 +18,8 @@ pub fn saved(sandbox: &Sandbox, folder: &str, site: &Site) -> BTreeMap<String, S
                 continue;
             }
             let name = path.strip_prefix(root).unwrap().to_str().unwrap();
-            let name = regex::Regex::new(r"~\w{13}").unwrap().replace(name, "#");
-            found.insert(name.into(), String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into());
+            let name = name.split_once('~').map_or(name.into(), |(stem, rest)| format!("{stem}#{}", &rest[13..]));
+            found.insert(name, String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into());
         }
     }
     let root = sandbox.path(folder).join(format!("127.0.0.1+{}", site.port()));
@@ -78,6 +78,7 @@ fn a_folder_alone_gets_the_site_s_documents_even_if_it_is_named_later() {
 fn a_page_in_place_of_a_file_is_a_failure_and_is_not_saved() {
     let site = Site::new(|hit| match hit.path.as_str() {
         "/members.pdf" => Reply::html("<form><input type=password></form>"),
+        "/lost.pdf" => Reply::html("No such file"),
         _ => Reply::html("<h1>Oops</h1>"),
     });
     let sandbox = Sandbox::on_sqlite();

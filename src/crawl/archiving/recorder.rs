@@ -64,7 +64,8 @@ impl Recorder<'_> {
             writer.append(&RecordGroup::of_exchange(&exchange, concealed.as_ref().unwrap_or(&body), earlier)?)?;
             body.into_reader()
         });
-        Ok(response.with_body(reader.await?))
+        response.set_body(reader.await?);
+        Ok(response)
     }
 
     /// Archives what the browser has made of a page.

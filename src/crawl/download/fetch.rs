@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, HeaderMap, IF_MODIFIED_SINCE, IF_NONE_MATCH, REFRESH};
 
+use super::body::{Received, receive_body};
 use super::parse_limiter::RequestResources;
 use super::redirect::check_redirect;
 use super::render::{Outcome, click_on, has_open_tab, render};
-use super::save::SpooledFile;
 use crate::crawl::archiving::CaptureKind;
 use crate::crawl::context::JobContext;
-use crate::crawl::page::{Download, WantedFile, is_style_sheet, may_be_past_the_end, needs_any_body, rule_for};
+use crate::crawl::page::{Download, is_style_sheet, may_be_past_the_end, needs_any_body, rule_for};
 use crate::crawl::scheduler::{Attempt, Hop};
 use crate::extract::PagingHeaders;
 use crate::fetch::{
-    Accept, Body, Ending, FetchError, HttpRequest, LongDownload, OriginClient, RefetchCheck, RequestBody, Response,
-    SpoolLimits,
+    Accept, Body, FetchError, HttpRequest, LongDownload, OriginClient, RefetchCheck, RequestBody, Response, SpoolLimits,
 };
 use crate::model::cached_page::Validators;
 use crate::model::failure::{Evidence, Failure, Reason};
@@ -25,7 +24,6 @@ use crate::model::request::RequestKind;
 use crate::model::time::Timestamp;
 use crate::parse::block_page;
 use crate::parse::compression::Codings;
-use crate::parse::media::Media;
 use crate::parse::readable::is_a_text_file;
 use crate::source::{Format, Rule};
 
@@ -107,34 +105,13 @@ pub async fn download(
     }
     any_type |= data.is_requisite && is_style_sheet(&response.header(CONTENT_TYPE));
     any_type |= source.text_field().is_some() && is_a_text_file(&response.header(CONTENT_TYPE), target.path());
-    let mut file = None;
-    // A rule for HTML has no use for any other body.
-    let is_read_anyway = any_type
-        && rule.is_none_or(|rule| rule.handler.is_some() || matches!(rule.format, Format::Json | Format::Feed));
-    if let Some(folder) = context.files.as_ref().filter(|_| !is_read_anyway && (200..300).contains(&http_status))
-        && let Some(wanted) = WantedFile::of(context, &attempt, Media::of(&response.header(CONTENT_TYPE)))
-    {
-        let spooled = Box::pin(SpooledFile::download(wanted, folder, &mut response, context, resources)).await?;
-        if spooled.is_page(&response) {
-            response = spooled.give_back(response)?;
-        } else if let Some(comparison) =
-            need_for_refetch(response.doubtful_length(spooled.len(), &spooled.codings), context, &attempt).await?
-        {
-            return Ok(DownloadResult::Refetch(comparison));
-        } else {
-            file = Some(Box::pin(spooled.save(&response)).await?);
-        }
-    }
-    let with_status = |error: FetchError| error.map_failure(|failure| failure.with_status(http_status));
-    let body = match &file {
-        Some((_, size)) => Body::Unread { length: Some(*size) },
-        None => response.body(context.body_limit(&attempt.request), any_type, resources).await.map_err(with_status)?,
-    };
-    if let Some(comparison) =
-        need_for_refetch(response.doubtful_ending(&body), context, &attempt).await.map_err(with_status)?
-    {
-        return Ok(DownloadResult::Refetch(comparison));
-    }
+    let received = receive_body(&mut response, context, &attempt, any_type, resources).await;
+    let (body, saved_as) =
+        match received.map_err(|error| error.map_failure(|failure| failure.with_status(http_status)))? {
+            Received::Body(body) => (body, None),
+            Received::File(file, size) => (Body::Unread { length: Some(size) }, Some(file)),
+            Received::Refetch(comparison) => return Ok(DownloadResult::Refetch(comparison)),
+        };
     let download = Download {
         attempt,
         http_status,
@@ -146,26 +123,12 @@ pub async fn download(
         validators: if is_conditional && data.detail.is_none() { response.validators().map(Box::new) } else { None },
         body,
         rendered: None,
-        saved_as: file.map(|(file, _)| Box::new(file)),
+        saved_as,
     };
     if source.renders(rule) {
         return Box::pin(render_or_follow(context, client, &http_request, &response, download)).await;
     }
     Ok(DownloadResult::Page(download))
-}
-
-/// The comparison so far, if a body with this doubtful ending must be fetched again to know that it is whole.
-async fn need_for_refetch(
-    ending: Option<Ending>,
-    context: &JobContext,
-    attempt: &Attempt,
-) -> Result<Option<RefetchCheck>, FetchError> {
-    let Some(ending) = ending else { return Ok(None) };
-    if let Some(replay) = &context.replay {
-        return Box::pin(replay.confirm_whole(attempt)).await.map(|()| None);
-    }
-    let mut comparison = attempt.comparison.clone();
-    Ok((!comparison.confirms(ending)?).then_some(comparison))
 }
 
 /// Gets the response: from the site, from the site by way of the archive, or from an earlier job's archive.

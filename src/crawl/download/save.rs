@@ -10,11 +10,11 @@ use crate::archive::Spool;
 use crate::crawl::blocking::run_blocking;
 use crate::crawl::context::JobContext;
 use crate::crawl::page::WantedFile;
-use crate::fetch::{FetchError, LongDownload, Response, SpoolLimits};
-use crate::files::{Folder, NameHints, SaveError};
+use crate::fetch::{Ending, FetchError, LongDownload, Response, SpoolLimits};
+use crate::files::{Folder, NameHints, SaveError, is_named_as_text};
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::{Page, SavedFile};
-use crate::parse::compression::{Codings, GZIP_MAGIC};
+use crate::parse::compression::{Codings, GZIP_MAGIC, is_text};
 use crate::parse::media::{Media, SNIFF_BYTES};
 
 /// A body that has been downloaded in order to be saved.
@@ -23,7 +23,7 @@ pub struct SpooledFile<'a> {
     folder: Arc<Folder>,
     download: LongDownload<'a>,
     spool: Spool,
-    pub codings: Codings,
+    codings: Codings,
     /// Its first bytes, decoded.
     start: Vec<u8>,
 }
@@ -47,23 +47,24 @@ impl<'a> SpooledFile<'a> {
         Ok(Self { wanted, folder: folder.clone(), download, spool, codings, start })
     }
 
-    pub fn len(&self) -> u64 {
-        self.spool.len()
+    pub fn doubtful_ending(&self, response: &Response) -> Option<Ending> {
+        response.doubtful_length(self.spool.len(), &self.codings)
     }
 
     /// Whether it is a web page, which must pass a page's checks before it is saved. Many servers label any download as
     /// HTML, so the content must agree.
     pub fn is_page(&self, response: &Response) -> bool {
         let is_attachment = response.header(CONTENT_DISPOSITION).to_ascii_lowercase().starts_with("attachment");
-        let text = String::from_utf8_lossy(&self.start);
-        let is_markup = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').starts_with('<');
-        is_markup && !is_attachment && Media::of(&response.header(CONTENT_TYPE)).sniff(&self.start) != Media::Other
+        let is_labelled = Media::of(&response.header(CONTENT_TYPE)).sniff(&self.start) != Media::Other;
+        let is_binary = self.start.starts_with(b"%PDF") || !is_text(&self.start);
+        let is_plain_text = is_named_as_text(&self.wanted.found_at) && !self.start.trim_ascii_start().starts_with(b"<");
+        is_labelled && !is_attachment && !is_binary && !is_plain_text
     }
 
     /// Gives the body back to its response, to be read as a page.
-    pub fn give_back(self, response: Response) -> Result<Response, FetchError> {
-        let body = self.spool.into_reader().map_err(|error| FetchError::Local(error.to_string()))?;
-        Ok(response.with_body(body))
+    pub fn give_back(self, response: &mut Response) -> Result<(), FetchError> {
+        response.set_body(self.spool.into_reader().map_err(|error| FetchError::Local(error.to_string()))?);
+        Ok(())
     }
 
     /// Writes the file, and returns it with its size.
