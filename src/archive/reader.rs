@@ -52,6 +52,12 @@ impl<R: BufRead> RawRecord<R> {
         self.fields.get(name)?.to_str().ok()
     }
 
+    /// Whether its gzip header has no time and names no system, as all that are written here. No checksum covers those.
+    pub fn has_plain_gzip_header(&self) -> bool {
+        let header = self.block.get_ref().get_ref().header();
+        header.is_some_and(|header| header.mtime() == 0 && header.operating_system() == u8::MAX)
+    }
+
     pub fn is_revisit(&self) -> bool {
         self.field("warc-type") == Some("revisit")
     }

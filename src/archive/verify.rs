@@ -32,6 +32,9 @@ pub fn verify(path: &Path, length: u64) -> Result<u64, ArchiveError> {
 }
 
 fn verify_record(mut record: RawRecord<impl BufRead>, path: &Path) -> io::Result<()> {
+    if !record.has_plain_gzip_header() {
+        return Err(io::Error::other("its gzip header has been changed"));
+    }
     let stated_block = record.field(BLOCK_DIGEST).map(String::from);
     // A revisit states the digest of its original's payload.
     let stated_payload = record.field(PAYLOAD_DIGEST).filter(|_| !record.is_revisit()).map(String::from);

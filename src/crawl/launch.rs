@@ -32,6 +32,16 @@ impl JobLaunch {
         self.source.archive.clone_from(&store.job(opening.job)?.settings.archive);
         self.revive_locked_out_requests(store, &opening)?;
         close_unused_files(store, opening.job)?;
+        if let Some(files) = &self.source.files {
+            let missing = store.requeue_missing_files(opening.job, |name| !files.dir.join(name).is_file())?;
+            if missing > 0 {
+                tracing::warn!(
+                    "{} no longer has {}; fetching them again",
+                    files.dir.display(),
+                    counted(missing, "saved file")
+                );
+            }
+        }
         store.prune(&self.name, &self.source)?;
         let seeder = Seeder::spawn(for_seeds, opening.job, &self.source, std::mem::take(&mut self.seed_sources))?;
         Ok((opening, seeder))

@@ -15,6 +15,7 @@ const DOCUMENTS: &str = "7z aac apk avi avif bib bin bmp bz2 csv deb dmg doc doc
 const SCRIPTS: &str = "action ashx asp aspx axd cfm cgi do jsf jsp php pl";
 const PAGES: &str = "htm html shtml xhtml";
 const TEXTS: &str = "bib css csv eps geojson ics js json jsonl md ps rtf tex tsv txt";
+const MARKUP: &str = "gpx kml svg xml";
 const MAX_BYTES: usize = 8;
 
 const BY_MEDIA_TYPE: [(&str, &str); 32] = [
@@ -83,6 +84,11 @@ pub fn is_named_as_page(url: &CanonicalUrl) -> bool {
 
 pub fn is_named_as_text(url: &CanonicalUrl) -> bool {
     is_among(url.path(), TEXTS)
+}
+
+/// Whether a URL's name promises a file that is neither text nor markup, such as a PDF or a picture.
+pub fn is_named_as_binary(url: &CanonicalUrl) -> bool {
+    is_document(url.path()) && !is_named_as_text(url) && !is_among(url.path(), MARKUP)
 }
 
 fn is_among(name: &str, extensions: &str) -> bool {

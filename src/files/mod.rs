@@ -8,6 +8,6 @@ mod extension;
 mod folder;
 mod name;
 
-pub use extension::{is_document, is_named_as_page, is_named_as_text};
+pub use extension::{is_document, is_named_as_binary, is_named_as_page, is_named_as_text};
 pub use folder::{Folder, SaveError};
 pub use name::{NameHints, download_name, markdown_name};

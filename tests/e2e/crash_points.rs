@@ -109,6 +109,10 @@ fn crawl_with_an_archive(runner: &CrashRunner<'_>) {
         12
     );
 
+    std::fs::remove_dir_all(sandbox.path("files")).unwrap();
+    while runner.run("crawl site.toml").code != Some(0) {
+        sandbox.run("holdfast retry --reason crashes_worker").exits(0).says("again in job");
+    }
     assert!(crate::saved_files::saved(sandbox, "files", &site)["page/1#.html"].contains("Page 1"));
 
     let mut noise = vec![0; 33 << 20];

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::archive::{self, ArchiveError, FileExtent, FileState, Folder};
+use crate::archive::{self, ArchiveError, FileExtent, Folder};
 use crate::model::JobId;
 use crate::store::{Result, Store};
 
@@ -21,10 +21,11 @@ pub fn audit_archives(store: &mut Store) -> Result<ArchiveAudit> {
     let mut folders = BTreeSet::new();
     let mut checked = BTreeSet::new();
     for job in store.archived_jobs()? {
-        let Some((folder, extents)) = store.archive_of(job)? else { continue };
+        let Some((folder, extents)) = store.find_archive(job)? else { continue };
+        let is_indexed = !store.jobs_with_unindexed_files()?.contains(&job);
         for extent in &extents {
-            let lines = store.archive_lines(job, extent)?;
-            audit.add(Some(job), check_known_file(&folder, extent, lines));
+            let lines = if is_indexed { Some(store.archive_lines(job, extent)?) } else { None };
+            audit.add(Some(job), check_known_file(&folder, extent, lines, job));
             checked.insert(extent.name.clone());
         }
         folders.insert(folder.path);
@@ -56,17 +57,22 @@ impl ArchiveAudit {
     }
 }
 
-/// Checks a file and its index against what the store holds of them. Returns how many records it has.
-fn check_known_file(folder: &Folder, extent: &FileExtent, mut lines: Vec<String>) -> Result<u64, ArchiveError> {
-    let state = folder.inspect(extent)?;
+/// Checks a file against what the store holds of it, and its index if that should be there with these `lines`. Returns
+/// how many records it has.
+fn check_known_file(
+    folder: &Folder,
+    extent: &FileExtent,
+    lines: Option<Vec<String>>,
+    job: JobId,
+) -> Result<u64, ArchiveError> {
+    folder.inspect(extent)?;
     let path = folder.path.join(&extent.name);
     let records = archive::verify(&path, extent.length)?;
-    if state == FileState::Closed {
+    if let Some(mut lines) = lines {
         let index = archive::index_of(&path);
-        let written = std::fs::read(&index).map_err(ArchiveError::at(&index))?;
         lines.sort_unstable();
-        if !String::from_utf8_lossy(&written).lines().eq(&lines) {
-            let how = "or edited; delete it, and the job's `crawl` command writes it again".into();
+        if !std::fs::read_to_string(&index).is_ok_and(|written| written.lines().eq(&lines)) {
+            let how = format!("or missing; delete it, and `holdfast reextract {job}` writes it again");
             return Err(ArchiveError::Damaged(index, how));
         }
     }

@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
+use http::StatusCode;
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 
 use super::parse_limiter::RequestResources;
@@ -15,7 +16,7 @@ use crate::files::{Folder, NameHints, SaveError, is_named_as_text};
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::{Page, SavedFile};
 use crate::parse::compression::{Codings, GZIP_MAGIC, is_text};
-use crate::parse::media::{Media, SNIFF_BYTES};
+use crate::parse::media::{Media, SNIFF_BYTES, essence};
 
 /// A body that has been downloaded in order to be saved.
 pub struct SpooledFile<'a> {
@@ -54,11 +55,30 @@ impl<'a> SpooledFile<'a> {
     /// Whether it is a web page, which must pass a page's checks before it is saved. Many servers label any download as
     /// HTML, so the content must agree.
     pub fn is_page(&self, response: &Response) -> bool {
-        let is_attachment = response.header(CONTENT_DISPOSITION).to_ascii_lowercase().starts_with("attachment");
         let is_labelled = Media::of(&response.header(CONTENT_TYPE)).sniff(&self.start) != Media::Other;
-        let is_binary = self.start.starts_with(b"%PDF") || !is_text(&self.start);
         let is_plain_text = is_named_as_text(&self.wanted.found_at) && !self.start.trim_ascii_start().starts_with(b"<");
-        is_labelled && !is_attachment && !is_binary && !is_plain_text
+        is_labelled && !is_attachment(response) && self.is_text() && !is_plain_text
+    }
+
+    /// Fails if the response is a message about the file, and not the file.
+    pub fn check(&self, response: &Response) -> Result<(), Failure> {
+        let status = response.head().status;
+        let is_message = || {
+            let is_html = Media::Unknown.sniff(&self.start) == Media::Html;
+            is_html || self.is_text() && essence(&response.header(CONTENT_TYPE)).is_some_and(|kind| is_data(&kind))
+        };
+        let why = if matches!(status, StatusCode::ACCEPTED | StatusCode::NO_CONTENT | StatusCode::RESET_CONTENT) {
+            format!("HTTP {status} comes without the file")
+        } else if self.wanted.is_named_as_binary() && !is_attachment(response) && is_message() {
+            "it gives a message in place of the file; open it in a browser to see why, or `exclude` it".into()
+        } else {
+            return Ok(());
+        };
+        Err(Failure::new(Reason::CheckFailed, why))
+    }
+
+    fn is_text(&self) -> bool {
+        is_text(&self.start) && !self.start.starts_with(b"%PDF")
     }
 
     /// Gives the body back to its response, to be read as a page.
@@ -92,6 +112,20 @@ impl<'a> SpooledFile<'a> {
             Err(SaveError::Folder) => Err(FetchError::Halted),
         }
     }
+}
+
+/// Whether a response's headers say that it is a web page.
+pub fn is_labelled_as_page(response: &Response) -> bool {
+    matches!(Media::of(&response.header(CONTENT_TYPE)), Media::Html | Media::Xhtml) && !is_attachment(response)
+}
+
+fn is_attachment(response: &Response) -> bool {
+    response.header(CONTENT_DISPOSITION).to_ascii_lowercase().starts_with("attachment")
+}
+
+/// Whether a media type is one in which APIs report errors.
+fn is_data(media_type: &str) -> bool {
+    ["/json", "+json", "/xml"].iter().any(|ending| media_type.ends_with(ending))
 }
 
 /// Writes the files that reading a page has given. It blocks.

@@ -1,11 +1,12 @@
 //! Which responses a job saves as files, and the further files that a page leads to.
 
+use foldhash::HashSet;
 use serde_json::Value;
 
 use super::downloaded::{Download, ParsedBody};
 use crate::crawl::context::JobContext;
 use crate::crawl::scheduler::Attempt;
-use crate::files::{NameHints, download_name, is_document, is_named_as_page, markdown_name};
+use crate::files::{NameHints, download_name, is_document, is_named_as_binary, is_named_as_page, markdown_name};
 use crate::model::failure::{Failure, Reason};
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request::{Page, RequestKind, SavedFile};
@@ -16,7 +17,7 @@ use crate::model::url::{CanonicalUrl, Fingerprint, MAX_URL_BYTES};
 use crate::parse::media::Media;
 use crate::parse::page::resolve;
 use crate::parse::{block_page, requisites};
-use crate::source::{Files, Preset, Rule};
+use crate::source::{Files, Preset, Rule, Source};
 
 /// A response that is to be saved.
 pub struct WantedFile<'a> {
@@ -29,22 +30,22 @@ pub struct WantedFile<'a> {
 }
 
 impl<'a> WantedFile<'a> {
-    /// Whether the job saves the response to this attempt, which is of this type.
-    pub fn of(context: &'a JobContext, attempt: &Attempt, media: Media) -> Option<Self> {
+    /// Whether the job saves the response to this attempt. `is_page` is what its headers say of it.
+    pub fn of(context: &'a JobContext, attempt: &Attempt, is_page: bool) -> Option<Self> {
         let source = &*context.source;
         let files = source.files.as_ref()?;
-        let first = attempt.first(&source.scope.strip_params);
-        let is_any_file = || {
-            !matches!(media, Media::Html | Media::Xhtml) && attempt.request.kind.is_page() && source.saves_all_files()
-        };
-        let url = match &attempt.request.data.file {
-            Some(url) => url.clone(),
-            None if files.matches(&first) => first,
-            None if files.matches(attempt.url()) || is_any_file() => attempt.url().clone(),
-            None => return None,
-        };
+        let saves_all = attempt.request.kind.is_page() && source.saves_all_files();
+        let is_named = |url: &CanonicalUrl| files.matches(url) || saves_all && is_document(url.path());
+        let url = (attempt.request.data.file.clone())
+            .or_else(|| urls_of(attempt, source).find(is_named))
+            .or_else(|| (saves_all && !is_page).then(|| attempt.url().clone()))?;
         let request = identity_of_content(&url, &attempt.data());
         Some(Self { files, url, request, found_at: attempt.url().clone(), is_beside_markdown: source.saves_markdown() })
+    }
+
+    /// Whether its URL promises a kind of file that is not text, such as a PDF or a picture.
+    pub fn is_named_as_binary(&self) -> bool {
+        is_named_as_binary(&self.url)
     }
 
     pub fn named(&self, hints: NameHints<'_>) -> SavedFile {
@@ -53,13 +54,13 @@ impl<'a> WantedFile<'a> {
     }
 
     /// Fails if a page has come where a file was meant, as a site's error page or its sign-in form may.
-    fn check_page(&self, html: &str) -> Result<(), Failure> {
-        if let Some(why) = block_page::interstitial(html) {
-            return Err(Failure::new(Reason::Challenge, why));
-        }
+    fn check_page(&self, html: &str, is_read: bool) -> Result<(), Failure> {
         let may_be_a_page =
             is_named_as_page(&self.url) || self.files.matches(&self.url) && !is_document(self.url.path());
-        if may_be_a_page {
+        // A page that is read as well gets this check with its rule's.
+        if let Some(why) = block_page::interstitial(html).filter(|_| !may_be_a_page || !is_read) {
+            Err(Failure::new(Reason::Challenge, why))
+        } else if may_be_a_page {
             Ok(())
         } else if block_page::is_sign_in(html, self.found_at.as_url()) {
             Err(Failure::new(Reason::LoginRequired, "it gives a sign-in form in place of the file"))
@@ -69,6 +70,24 @@ impl<'a> WantedFile<'a> {
             Err(Failure::new(Reason::CheckFailed, why))
         }
     }
+}
+
+/// The URLs that an attempt has been to, from the first.
+fn urls_of(attempt: &Attempt, source: &Source) -> impl Iterator<Item = CanonicalUrl> {
+    let hops = attempt.chain.0.iter().filter_map(|url| CanonicalUrl::new(url.clone(), &source.scope.strip_params).ok());
+    hops.chain([attempt.url().clone()])
+}
+
+/// Whether a redirect belongs to a document that the job saves or archives. That may be kept anywhere, so the scope does
+/// not apply.
+pub fn is_redirect_of_a_document(context: &JobContext, attempt: &Attempt, to: &CanonicalUrl) -> bool {
+    let source = &*context.source;
+    let is_archived = source.wants_requisites() || source.origin.is_some();
+    let keeps_all = source.saves_all_files() || is_archived && attempt.request.kind == RequestKind::Discovered;
+    let is_kept = |url: CanonicalUrl| {
+        is_document(url.path()) && (keeps_all || source.files.as_ref().is_some_and(|files| files.matches(&url)))
+    };
+    urls_of(attempt, source).chain([to.clone()]).any(is_kept)
 }
 
 /// The identity of a request, without the data that only passes through it into records.
@@ -81,9 +100,9 @@ impl Download {
     /// Gives the page a copy of its body to save, if the job wants that.
     pub(super) fn add_own_copy(&self, bytes: &[u8], context: &JobContext, page: &mut Page) -> Result<(), Failure> {
         let media = Media::of(&self.content_type).sniff(bytes);
-        let Some(wanted) = WantedFile::of(context, &self.attempt, media) else { return Ok(()) };
+        let Some(wanted) = WantedFile::of(context, &self.attempt, media != Media::Other) else { return Ok(()) };
         if media != Media::Other {
-            wanted.check_page(&String::from_utf8_lossy(bytes))?;
+            wanted.check_page(&String::from_utf8_lossy(bytes), self.attempt.request.kind.is_page())?;
         }
         let hints = NameHints { content_disposition: "", found_at: &wanted.found_at, content_type: &self.content_type };
         page.files.push(SavedFile { unwritten: Some(context.secrets.conceal(bytes)), ..wanted.named(hints) });
@@ -133,16 +152,22 @@ impl Download {
         // Most links are told to be pages by their spelling, which costs much less than parsing them.
         let hrefs = parsed.document.all_hrefs().iter().filter(|href| patterns.is_some() || is_document(href));
         for url in hrefs.filter_map(|href| url_of(href)) {
-            if follows_links && source.scope.contains(&context.roots(), &url).is_ok() {
-                continue;
-            }
             let is_site_document = is_document(url.path()) && same_site(&page.url, &url);
-            if is_matched(&url) || saves_all && is_site_document {
+            let is_saved = is_matched(&url) || saves_all && is_site_document;
+            if follows_links && source.scope.contains(&context.roots(), &url).is_ok() {
+                // As a link it would count towards `max_pages`, and might be held back by that.
+                let is_read = source.is_monitor() || source.rule_for(&url).is_some_and(|rule| rule.pattern.is_some());
+                if is_saved && is_site_document && source.scope.max_pages.is_some() && !is_read {
+                    wanted.push(NewRequest::for_file(url, RequestKind::Requisite));
+                }
+            } else if is_saved {
                 wanted.push(NewRequest::for_file(url, RequestKind::Requisite));
             } else if archives_requisites && follows_links && is_site_document {
                 wanted.push(NewRequest::for_requisite(url));
             }
         }
+        let apart: HashSet<_> = wanted.iter().map(|request| &request.url).collect();
+        page.links.retain(|link| !apart.contains(&link.url));
         // An archive fetches what a page shows anyway, and it is saved then.
         if patterns.is_some() && !archives_requisites && parsed.media != Media::Other {
             let shown = requisites::of_page(parsed.text, parsed.media == Media::Xhtml);

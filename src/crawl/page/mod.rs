@@ -20,6 +20,6 @@ mod text;
 
 pub use apply_rule::CheckReport;
 pub use downloaded::{Download, Rendered};
-pub use files::WantedFile;
+pub use files::{WantedFile, is_redirect_of_a_document};
 pub use requisites::is_style_sheet;
 pub use rules::{may_be_past_the_end, needs_any_body, rule_for};

@@ -16,8 +16,9 @@ use crate::model::failure::{Evidence, Failure, Reason};
 use crate::model::omission::{Omission, OmissionReason};
 use crate::model::request::{Page, RequestKind};
 use crate::model::request_data::{PagePurpose, PaginationState};
-use crate::model::scope::Root;
+use crate::model::scope::{Root, ScopeRejection};
 use crate::model::text::clip;
+use crate::model::url::CanonicalUrl;
 use crate::parse::charset::{self, Hints};
 use crate::parse::media::{Media, essence};
 use crate::parse::page::Document;
@@ -84,11 +85,11 @@ impl Download {
             }
             Body::Whole(bytes, codings) => {
                 let bytes = codings.decode(bytes, context.body_limit(&self.attempt.request))?;
+                self.add_own_copy(&bytes, context, &mut page)
+                    .map_err(|failure| with_evidence(failure, &page, &bytes, rule, context))?;
                 let title = self.read_body(&bytes, rule, context, &mut page, findings).map_err(|failure| {
                     with_evidence(self.blame_login(failure, context), &page, &bytes, rule, context)
                 })?;
-                self.add_own_copy(&bytes, context, &mut page)
-                    .map_err(|failure| with_evidence(failure, &page, &bytes, rule, context))?;
                 text = self
                     .read_text(&bytes, title.as_deref(), context)
                     .map_err(|failure| with_evidence(failure, &page, &bytes, rule, context))?;
@@ -156,6 +157,7 @@ impl Download {
         page: &mut Page,
         findings: Option<&mut CheckReport>,
     ) -> Result<Option<String>, Failure> {
+        self.reject_if_outside(context)?;
         let (text, encoding) = charset::decode(bytes, self.charset_hints(bytes, rule, context));
         let parsed = self.parse(bytes, &text, encoding, media, context)?;
         let extracted = self.run_rule(&parsed, rule, context, findings);
@@ -178,6 +180,19 @@ impl Download {
             account.remove_from(page);
         }
         Ok(parsed.document.title)
+    }
+
+    /// Fails for a page outside the scope, to which a link that was taken for a document's has led.
+    fn reject_if_outside(&self, context: &JobContext) -> Result<(), Failure> {
+        if self.attempt.request.kind != RequestKind::Discovered || self.redirected_from(context).is_none() {
+            return Ok(());
+        }
+        let found = self.attempt.url();
+        context
+            .source
+            .scope
+            .contains(&context.roots(), found)
+            .map_err(|rejection| redirected_outside(found, &rejection))
     }
 
     pub(super) fn charset_hints(&self, bytes: &[u8], rule: Option<&Rule>, context: &JobContext) -> Hints<'_> {
@@ -248,10 +263,13 @@ impl Download {
         let Some(seed) = self.redirected_from(context) else { return Ok(None) };
         let scope = &context.source.scope;
         let found = self.attempt.url();
-        scope.root_for_landing(&context.roots(), self.attempt.request.kind, &seed, found).map_err(|rejection| {
-            Failure::new(Reason::OutOfScope, format!("it redirects to {}, but {rejection}", clip(found.as_str(), 200)))
-        })
+        let root = scope.root_for_landing(&context.roots(), self.attempt.request.kind, &seed, found);
+        root.map_err(|rejection| redirected_outside(found, &rejection))
     }
+}
+
+fn redirected_outside(found: &CanonicalUrl, rejection: &ScopeRejection) -> Failure {
+    Failure::new(Reason::OutOfScope, format!("it redirects to {}, but {rejection}", clip(found.as_str(), 200)))
 }
 
 /// What a page has left out, and which files it has given.

@@ -39,7 +39,7 @@ pub fn write(
 ) -> Result<Exported, ExportError> {
     let origin = job.settings.origin.as_ref();
     let id = origin.map_or(job.id, |origin| origin.job);
-    let archive = store.archive_of(id)?.filter(|(_, extents)| !extents.is_empty());
+    let archive = store.find_archive(id)?.filter(|(_, extents)| !extents.is_empty());
     let (mut folder, extents) = archive.ok_or(ExportError::NoArchive(job.id))?;
     if let Some(origin) = origin {
         folder.path.clone_from(&origin.dir);

@@ -9,6 +9,9 @@ use crate::model::JobId;
 use crate::model::url::Fingerprint;
 use crate::store::db::{Bulk, DbError, Result, Row, Store, Tx, values};
 
+/// How many of a source's latest jobs are asked where a moved archive may be.
+const FOLDERS_SEARCHED: usize = 20;
+
 impl Store {
     /// The job's archive folder and the committed extent of each file. `None` if the job is not archived.
     pub fn archive_of(&mut self, job: JobId) -> Result<Option<(Folder, Vec<FileExtent>)>> {
@@ -16,6 +19,18 @@ impl Store {
             let Some(folder) = Job::load(tx, job)?.folder() else { return Ok(None) };
             Ok(Some((folder, extents(tx, job)?)))
         })
+    }
+
+    /// Like [`Self::archive_of`], for reading. If the files are not in the job's own folder, they may have been moved
+    /// together with those of a later job, which knows the new place.
+    pub fn find_archive(&mut self, job: JobId) -> Result<Option<(Folder, Vec<FileExtent>)>> {
+        let Some((mut folder, extents)) = self.archive_of(job)? else { return Ok(None) };
+        let holds_it = |path: &PathBuf| extents.iter().any(|extent| path.join(&extent.name).exists());
+        if !holds_it(&folder.path) {
+            let latest = self.read(|tx| archives_before(tx, job, JobId(i64::MAX), FOLDERS_SEARCHED))?;
+            folder.path = latest.into_iter().map(|(_, path)| path).find(holds_it).unwrap_or(folder.path);
+        }
+        Ok(Some((folder, extents)))
     }
 
     /// A file's committed length and the lines of its index. It locks the job, so as to wait for any commit that a dead
@@ -51,15 +66,7 @@ impl Store {
 
     /// The latest `limit` archived jobs of the same source before this one, each with its folder. The newest is first.
     pub fn earlier_archives(&mut self, job: JobId, limit: usize) -> Result<Vec<(JobId, PathBuf)>> {
-        let sql = "SELECT id FROM jobs j WHERE source = (SELECT source FROM jobs WHERE id = $1) AND id < $1
-                     AND EXISTS (SELECT 1 FROM archive_files WHERE job_id = j.id) ORDER BY id DESC LIMIT $2";
-        self.read(|tx| {
-            let mut archives = Vec::new();
-            for earlier in tx.rows(sql, &values![job, limit], Row::take)? {
-                archives.extend(Job::load(tx, earlier)?.folder().map(|folder| (earlier, folder.path)));
-            }
-            Ok(archives)
-        })
+        self.read(|tx| archives_before(tx, job, job, limit))
     }
 
     /// For each of these jobs, the index lines of its successes for a request.
@@ -87,6 +94,17 @@ impl Store {
                    ORDER BY c.is_success DESC, c.at DESC, c.start DESC LIMIT 1";
         self.read(|tx| Ok(tx.rows(sql, &values![job, key], |row| Ok((row.take()?, row.take()?)))?.pop()))
     }
+}
+
+/// The latest archived jobs of the source of `job` whose ids are below `before`, each with its folder.
+fn archives_before(tx: &mut Tx<'_>, job: JobId, before: JobId, limit: usize) -> Result<Vec<(JobId, PathBuf)>, DbError> {
+    let sql = "SELECT id FROM jobs j WHERE source = (SELECT source FROM jobs WHERE id = $1) AND id < $2
+                 AND EXISTS (SELECT 1 FROM archive_files WHERE job_id = j.id) ORDER BY id DESC LIMIT $3";
+    let mut archives = Vec::new();
+    for other in tx.rows(sql, &values![job, before, limit], Row::take)? {
+        archives.extend(Job::load(tx, other)?.folder().map(|folder| (other, folder.path)));
+    }
+    Ok(archives)
 }
 
 pub fn extents(tx: &mut Tx<'_>, job: JobId) -> Result<Vec<FileExtent>, DbError> {

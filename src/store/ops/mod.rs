@@ -15,6 +15,7 @@ pub mod finish;
 mod frontier_update;
 pub mod heartbeat;
 pub mod membership;
+mod missing_files;
 pub mod open_job;
 pub mod pending_edits;
 pub mod recovery;

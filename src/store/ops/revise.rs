@@ -12,6 +12,7 @@ use crate::store::db::{DbError, Result, Tx, values};
 use crate::store::frontier::requeue;
 use crate::store::job::transaction::JobTransaction;
 use crate::store::job::{captures, history, settings};
+use crate::store::results::saved_files;
 
 /// Changes a job's settings, and returns those that it had. Call `Store::finish_edits` after the commit.
 pub fn revise(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, source: &Source) -> Result<Arc<Source>, DbError> {
@@ -30,6 +31,9 @@ pub fn revise(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, source: &Source) -> 
         for extent in &captures::extents(tx, job)? {
             folder.inspect(extent)?;
         }
+    }
+    if old.files.as_ref().map(|files| &files.dir) != source.files.as_ref().map(|files| &files.dir) {
+        saved_files::disown(tx, &mut job_tx.job)?;
     }
     settings::save(tx, job, source)?;
     tx.execute("DELETE FROM refusals WHERE job_id = $1", &values![job])?;

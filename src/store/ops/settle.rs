@@ -57,7 +57,7 @@ pub fn settle(
         .flat_map(|(request, page)| page.omissions.iter().map(|omission| (records::page_ref(request, page), omission)));
     omissions::add(tx, &mut job_tx.job, left_out)?;
     clues::add(tx, job, pages())?;
-    saved_files::add(tx, &mut job_tx.job, pages().flat_map(|(_, page)| &page.files))?;
+    saved_files::add(tx, &mut job_tx.job, pages())?;
     let known = frontier.save(tx, job_tx)?;
     withdrawn.requeue_duplicates(tx, job_tx)?;
     Ok(known)

@@ -4,7 +4,7 @@
 //! record gets the path instead, or null if the file has not been saved.
 
 use crate::model::JobId;
-use crate::model::request::{RequestKind, RequestStatus, SavedFile};
+use crate::model::request::{Page, Request, RequestKind, RequestStatus};
 use crate::model::request_data::{NewRequest, Object};
 use crate::model::url::CanonicalUrl;
 use crate::source::Source;
@@ -14,15 +14,29 @@ use crate::store::job::row::Job;
 /// More hops than any chain of redirects has.
 const MAX_HOPS: usize = 25;
 
-pub fn add<'a>(tx: &mut Tx<'_>, job: &mut Job, files: impl Iterator<Item = &'a SavedFile>) -> Result<(), DbError> {
+/// Notes the files that these pages have been saved as.
+pub fn add<'a>(
+    tx: &mut Tx<'_>,
+    job: &mut Job,
+    pages: impl Iterator<Item = (&'a Request, &'a Page)>,
+) -> Result<(), DbError> {
+    let mut files: Vec<_> =
+        pages.flat_map(|(request, page)| page.files.iter().map(move |file| (file, request))).collect();
     // In order, so that two jobs which share a folder cannot deadlock.
-    let mut files: Vec<_> = files.collect();
-    files.sort_unstable_by_key(|file| file.key);
-    let sql = "INSERT INTO saved_files (key, job_id, name) VALUES ($1, $2, $3) ON CONFLICT (key)
-               DO UPDATE SET job_id = $2, name = $3 WHERE saved_files.job_id <> $2 OR saved_files.name <> $3";
-    let results = tx.each(sql, files.iter().map(|file| values![&file.key, job.id, file.name.as_str()]))?;
+    files.sort_unstable_by_key(|(file, _)| file.key);
+    let sql = "INSERT INTO saved_files (key, job_id, request, name) VALUES ($1, $2, $3, $4) ON CONFLICT (key)
+               DO UPDATE SET job_id = $2, request = $3, name = $4
+               WHERE saved_files.job_id <> $2 OR saved_files.name <> $4";
+    let rows = files.iter().map(|(file, request)| values![&file.key, job.id, request.identity(), file.name.as_str()]);
+    let results = tx.each(sql, rows)?;
     job.stats.files += results.iter().map(|result| result.changed).sum::<u64>();
     Ok(())
+}
+
+/// Stops counting the files that a job has saved so far, because it has been given another folder.
+pub fn disown(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), DbError> {
+    job.stats.files = 0;
+    tx.execute("UPDATE saved_files SET job_id = 0 WHERE job_id = $1", &values![job.id]).map(drop)
 }
 
 /// Replaces the URLs of files with their paths. Each record is given as its rule and its fields.

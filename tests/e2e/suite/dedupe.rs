@@ -86,3 +86,20 @@ fn a_flipped_byte_is_found_even_in_a_pruned_job_and_is_never_referred_to() {
     sandbox.run("holdfast db prune --keep 1 --apply").exits(0);
     sandbox.run("holdfast db check --archives").exits(1).prints("is damaged").says("1 of its 2 WARC files");
 }
+
+#[test]
+fn an_older_job_s_archive_is_found_after_a_move_and_needs_its_index() {
+    let site = changing_site();
+    let sandbox = new_sandbox();
+    let command = |folder: &str| format!("{} --again --warc {folder} --dedupe", site.url("/"));
+    sandbox.crawl(command("old")).exits(0);
+    sandbox.run("mv old/*.cdxj index").exits(0);
+    sandbox.run("holdfast db check --archives").exits(1).prints("`holdfast reextract 1` writes it again");
+    sandbox.run("holdfast reextract 1").exits(0);
+
+    sandbox.run("mv old new").exits(0);
+    sandbox.crawl(command("new")).exits(0);
+    assert_eq!(warc::all(&sandbox.path("new"), "revisit").len(), 1);
+    sandbox.run("holdfast db check --archives").exits(0);
+    sandbox.run("holdfast export 1 -o first.wacz").exits(0);
+}

@@ -34,6 +34,11 @@ fn a_record_has_the_path_of_its_own_file_or_null() {
     assert_eq!(sandbox.records()[0]["doc"], format!("files/127.0.0.1+{}/a.pdf", site.port()));
     assert_eq!(site.count("/a.pdf"), 1);
 
+    std::fs::remove_file(sandbox.path(&text(&sandbox.records()[4]["doc"]))).unwrap();
+    sandbox.crawl("s.toml").exits(3).says("no longer has 1 saved file").says("it has saved 5 files");
+    assert_eq!(contents(), expected);
+    sandbox.crawl("s.toml --files other").exits(3).says("it has saved 5 files");
+
     sandbox.run("holdfast reextract --files again").exits(3);
     assert!(text(&sandbox.records()[4]["doc"]).starts_with("again/"));
     assert_eq!(contents(), expected);

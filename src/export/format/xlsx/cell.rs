@@ -113,10 +113,12 @@ fn end_of_cell(text: &str) -> usize {
     text.len()
 }
 
-/// A date's style and its serial number. Excel counts the days before March 1900 wrongly, so those stay text.
+/// A date's style and its serial number. Excel counts the days before March 1900 wrongly, and a time on its last day may
+/// be rounded past its end, so those stay text.
 fn as_date(kind: &ColumnType, text: &str) -> Option<(Style, f64)> {
     let ColumnType::Time(_) = kind else { return None };
-    let (kind, time) = parse_time(text).filter(|(_, time)| time.date() >= date(1900, 3, 1))?;
+    let (kind, time) =
+        parse_time(text).filter(|(_, time)| (date(1900, 3, 1)..date(9999, 12, 31)).contains(&time.date()))?;
     let days = time.duration_since(DateTime::from(date(1899, 12, 30))).as_secs_f64() / SECONDS_PER_DAY;
     Some((if kind == TimeKind::Date { Style::Date } else { Style::Time }, days))
 }

@@ -164,5 +164,7 @@ CREATE INDEX messages_by_lane ON messages (lane, id);
 CREATE TABLE saved_files (
     key bytea PRIMARY KEY,
     job_id bigint NOT NULL,
+    request bytea NOT NULL,
     name text NOT NULL
 );
+CREATE INDEX saved_files_by_job ON saved_files (job_id, key);
