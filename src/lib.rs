@@ -62,11 +62,10 @@ mod supervise;
 mod web;
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
 use std::process::ExitCode;
 
 pub use extract::handler::{Output, Page};
-pub use library::{Error, Finding, Job};
+pub use library::{CancelToken, Crawl, Error, Finding, Job, Progress};
 
 /// holdfast, with any handlers of your own. Its methods block, so call them outside any async runtime.
 #[derive(Default)]
@@ -90,13 +89,16 @@ impl Program {
         name: impl Into<String>,
         handler: impl Fn(&Page, &mut Output) -> Result<(), Box<dyn std::error::Error + Send + Sync>> + Send + Sync + 'static,
     ) -> Self {
-        self.handlers.0.insert(name.into(), std::sync::Arc::new(handler));
+        self.handlers.0.insert(name.into(), extract::handler::Handler::Function(std::sync::Arc::new(handler)));
         self
     }
 
-    /// Runs a source file's job to its end, as `holdfast crawl SOURCE --again --db STORE` does: it resumes one that is
+    /// Runs a source's job to its end, as `holdfast crawl SOURCE --again --db STORE` does: it resumes one that is
     /// unfinished, and otherwise starts another. `store` is a SQLite file or a `postgres://` URL. Messages go to
     /// `tracing`.
+    ///
+    /// `source` is the path of a source file, or a [`Crawl`], which can take the source as text, report progress and be
+    /// cancelled.
     ///
     /// It blocks, so call it outside any async runtime. It raises the process's limit on open files as far as is
     /// allowed.
@@ -104,8 +106,8 @@ impl Program {
     /// # Errors
     ///
     /// If the source cannot be used or the store cannot be written. Pages that fail are no error: they degrade the job.
-    pub fn crawl(&self, source: impl AsRef<Path>, store: impl AsRef<OsStr>) -> Result<Job, Error> {
-        library::crawl(&self.handlers, source.as_ref(), store.as_ref())
+    pub fn crawl<'a>(&self, source: impl Into<Crawl<'a>>, store: impl AsRef<OsStr>) -> Result<Job, Error> {
+        library::crawl(&self.handlers, source.into(), store.as_ref())
     }
 
     /// Runs the command line that this process was started with, and gives its exit code. It takes over the process's

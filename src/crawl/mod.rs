@@ -47,5 +47,6 @@ pub use launch::JobLaunch;
 pub use page::CheckReport;
 pub use run::{Order, WaitPolicy, run_jobs, run_to_end};
 pub use seed::{
-    InputFiles, NamedList, SeedError, SeedSources, Seeder, column_name, load_definition, open_list, seed_unattended,
+    InputFiles, NamedList, SeedError, SeedSources, Seeder, column_name, definition_of, load_definition, open_list,
+    open_list_text, seed_unattended,
 };

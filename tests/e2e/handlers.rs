@@ -57,6 +57,16 @@ fn a_handler_that_crashes_hangs_or_prints_rubbish_costs_one_attempt_and_is_resta
 }
 
 #[test]
+fn a_handler_that_says_it_is_ready_may_print_other_lines_before_and_after() {
+    let site = Site::new(|_| Reply::html(format!("print('debugging')\n{VALID_ANSWER}")));
+    let sandbox = with_handler(&site, 5, "");
+    let start = r#"print('loading'); print('{"url": "x"}'); print('{"ready":true}')"#;
+    sandbox.write("obey.py", format!("{start}{EXEC_HANDLER}"));
+    sandbox.crawl("s.toml -v").exits(0).says("handler, on stdout: loading").says("handler, on stdout: debugging");
+    assert_eq!((sandbox.records().len(), &sandbox.job()["retries"]), (5, &json!(0)));
+}
+
+#[test]
 fn a_handlers_answer_is_held_to_its_rules_checks() {
     let answers = [
         (r#"{"records": [{"id": 1, "price": "$5", "other": 0}]}"#, "succeeded"),

@@ -1,5 +1,6 @@
 //! The crate as a library, and what the binary gives to other programs.
 
+use holdfast::{CancelToken, Crawl, Program};
 use serde_json::json;
 use testkit::{Reply, Site};
 
@@ -12,7 +13,7 @@ fn a_program_runs_a_crawl_with_its_own_handler_and_reads_the_records() {
     sandbox
         .source(&site.url("/"), "[[page]]\nhandler = 'index'\nmatch = '/$'\n[[page]]\nname = 'leaf'\nhandler = 'echo'");
     let program = |second: &'static str| {
-        let program = holdfast::Program::new().handler("index", move |_, output| {
+        let program = Program::new().handler("index", move |_, output| {
             output.link_for("/a", "leaf").link(second);
             Ok(())
         });
@@ -32,8 +33,42 @@ fn a_program_runs_a_crawl_with_its_own_handler_and_reads_the_records() {
         job.reasons().map(|reason| json!({ "code": reason.code, "message": reason.message })).collect();
     assert_eq!((job.is_verified(), &reasons[0]["code"]), (false, &json!("not_found")));
     assert_eq!(json!(reasons), sandbox.job()["reasons"]);
-    let refusal = holdfast::Program::new().crawl(&source, &store).unwrap_err();
+    let refusal = Program::new().crawl(&source, &store).unwrap_err();
     assert!(refusal.to_string().contains("no handler named `index`"), "{refusal}");
+}
+
+#[test]
+fn a_source_given_as_text_reports_its_progress_and_resumes_after_it_is_cancelled() {
+    let site = Site::new(|hit| Reply::html(hit.path.clone()));
+    let sandbox = Sandbox::on_sqlite();
+    let store = sandbox.path("holdfast.db");
+    let text = format!("start = [{{ url = '{}/item/{{n}}', range = [1, 20] }}]", site.url(""));
+
+    // The delay keeps the job from ending before it is cancelled.
+    let token = CancelToken::new();
+    let slow =
+        Crawl::text("shop", format!("{text}\nfetch.delay = '500ms'")).cancel_on(&token).on_progress(|progress| {
+            if progress.records > 0 {
+                token.cancel();
+            }
+        });
+    let mut job = Program::new().crawl(slow, &store).unwrap();
+    let saved = job.records().count();
+    assert!(!job.is_finished() && !job.is_verified() && (1..20).contains(&saved), "{job:?} has {saved} records");
+
+    let mut reports = Vec::new();
+    let crawl = Crawl::text("shop", &text).on_progress(|progress| reports.push((progress.done, progress.total)));
+    let mut job = Program::new().crawl(crawl, &store).unwrap();
+    assert_eq!((job.id(), job.is_finished(), job.is_verified(), job.records().count()), (1, true, true, 20));
+    assert!(reports.is_sorted() && reports.last() == Some(&(20, 20)), "{reports:?}");
+    assert_eq!((site.paths().len(), &sandbox.job()["source"]), (20, &json!("shop")));
+
+    for (name, text, complaint) in
+        [("shop", "strat = []", "shop:1"), ("7", "", "a job's id"), ("shop", "", "nothing to fetch")]
+    {
+        let refusal = Program::new().crawl(Crawl::text(name, text), &store).unwrap_err();
+        assert!(refusal.to_string().contains(complaint), "{refusal}");
+    }
 }
 
 #[test]

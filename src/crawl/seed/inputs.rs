@@ -45,7 +45,11 @@ impl InputFiles {
 
 /// Reads a source file, and tries the files that it names.
 pub fn load_definition(path: &Path) -> Result<Definition, String> {
-    let SourceFile { name, mut source, lists, cookies } = SourceFile::load(path)?;
+    definition_of(SourceFile::load(path)?)
+}
+
+/// Makes a definition of a source that has been read, and tries the files that it names.
+pub fn definition_of(SourceFile { name, mut source, lists, cookies }: SourceFile) -> Result<Definition, String> {
     source.trust_private_hosts(None, zone_of);
     let mut definition = Definition { name: name.unwrap_or_default(), source, inputs: Inputs { lists, cookies } };
     let files = InputFiles::open(&definition)?;
@@ -79,21 +83,47 @@ pub fn seed_unattended(store: &mut Store, definition: &Definition, job: JobId) -
 /// Opens a list from a file or stdin. It reads the first entry, so that an empty or unreadable list is refused now.
 pub fn open_list(path: Option<&Path>, options: &ListOptions, source: &Source) -> Result<NamedList, String> {
     let name = path.map_or("stdin".into(), |path| path.display().to_string());
-    let strip_params = &source.scope.strip_params;
     if path.is_none() && io::stdin().is_terminal() {
         tracing::info!("type URLs, one to a line, and end with Ctrl-D");
     }
-    let unreadable = |error: &io::Error| format!("cannot read {name}: {error}");
-    let settings = source.clone();
-    let read_url = move |text: &str| settings.read_seed(text);
     let mut version = None;
     let list = match path {
         Some(path) => File::open(path).and_then(|mut file| {
-            version = version_of(&mut file, options, strip_params)?;
-            List::open(file, &name, options, read_url)
+            if file.metadata()?.is_file() {
+                version = Some(version_of(&mut file, options, source)?);
+            }
+            read_list(file, &name, options, source)
         }),
-        None => List::open(io::stdin(), "", options, read_url),
+        None => read_list(io::stdin(), "", options, source),
     };
+    named_list(name, list, version, source)
+}
+
+/// Opens a list that is in memory. It is treated like a file, so a job drops the entries that a later version lacks.
+pub fn open_list_text(name: &str, text: String, source: &Source) -> Result<NamedList, String> {
+    let options = ListOptions::default();
+    let mut input = io::Cursor::new(text);
+    let version = version_of(&mut input, &options, source).map_err(|error| format!("cannot read {name}: {error}"))?;
+    named_list(name.into(), read_list(input, "", &options, source), Some(version), source)
+}
+
+fn read_list(
+    input: impl Read + Send + 'static,
+    name: &str,
+    options: &ListOptions,
+    source: &Source,
+) -> io::Result<List> {
+    let source = source.clone();
+    List::open(input, name, options, move |text| source.read_seed(text))
+}
+
+fn named_list(
+    name: String,
+    list: io::Result<List>,
+    version: Option<Fingerprint>,
+    source: &Source,
+) -> Result<NamedList, String> {
+    let unreadable = |error: &io::Error| format!("cannot read {name}: {error}");
     let mut lines = list.map_err(|error| unreadable(&error))?.peekable();
     match lines.peek() {
         None => Err(format!("{name} holds no URLs; put one on each line")),
@@ -106,18 +136,15 @@ pub fn open_list(path: Option<&Path>, options: &ListOptions, source: &Source) ->
 }
 
 /// Computes [`NamedList::version`], and rewinds the file.
-fn version_of(file: &mut File, options: &ListOptions, strip_params: &[String]) -> io::Result<Option<Fingerprint>> {
-    if !file.metadata()?.is_file() {
-        return Ok(None);
-    }
+fn version_of(file: &mut (impl Read + Seek), options: &ListOptions, source: &Source) -> io::Result<Fingerprint> {
     let mut hash = digest::Context::new(&digest::SHA256);
-    hash.update(serde_json::json!([options, strip_params]).to_string().as_bytes());
+    hash.update(serde_json::json!([options, source.scope.strip_params]).to_string().as_bytes());
     let mut buffer = vec![0; 1 << 16];
     while let read @ 1.. = file.read(&mut buffer)? {
         hash.update(&buffer[..read]);
     }
     file.rewind()?;
-    Ok(Some(Fingerprint::of(hash.finish().as_ref())))
+    Ok(Fingerprint::of(hash.finish().as_ref()))
 }
 
 /// What one of the user's own columns is called in records, where it must not clash with a field.

@@ -7,5 +7,5 @@
 mod inputs;
 mod seeder;
 
-pub use inputs::{InputFiles, column_name, load_definition, open_list, seed_unattended};
+pub use inputs::{InputFiles, column_name, definition_of, load_definition, open_list, open_list_text, seed_unattended};
 pub use seeder::{NamedList, SeedError, SeedSources, Seeder};

@@ -22,6 +22,8 @@ const STDERR_WAIT: Duration = Duration::from_millis(500);
 /// The first and the longest wait between polls of a process that has answered, and is not yet reading again.
 const MIN_POLL_PAUSE: Duration = Duration::from_micros(50);
 const MAX_POLL_PAUSE: Duration = Duration::from_millis(5);
+/// The line by which a process says that whatever it prints besides answers is to be ignored.
+const READY: &[u8] = br#"{"ready":true}"#;
 const SEVERAL_ANSWERS: &str = "it printed several answers for one page; print one, with all the page's `records` in it";
 
 /// A handler that is a program, with its pool of processes.
@@ -43,6 +45,8 @@ struct Process {
     pipes: Pipes,
     /// Gives the last line of its stderr, when that ends.
     last_stderr_line: Receiver<String>,
+    /// Whether it has printed [`READY`].
+    is_ready: bool,
 }
 
 impl Command {
@@ -118,13 +122,14 @@ impl Command {
         crate::os::in_own_group(&mut command)
             .args(&self.arguments)
             .current_dir(&self.directory)
+            .env("HOLDFAST_HANDLER", "1")
             .env("PYTHONUNBUFFERED", "1")
             .env("PYTHONUTF8", "1");
         let (pipes, stdin, stdout) = Pipes::open(MAX_ANSWER_BYTES)?;
         let mut child = command.stdin(stdin).stdout(stdout).stderr(Stdio::piped()).spawn()?;
         let stderr = child.stderr.take();
         let (stderr_sender, last_stderr_line) = mpsc::channel();
-        let process = Process { child, pipes, last_stderr_line };
+        let process = Process { child, pipes, last_stderr_line, is_ready: false };
         let stderr = stderr.ok_or(io::ErrorKind::BrokenPipe)?;
         thread::Builder::new().spawn(move || {
             let mut last = None;
@@ -146,40 +151,77 @@ fn is_an_answer(line: &[u8]) -> bool {
     serde_json::from_slice::<serde_json::Map<_, _>>(line).is_ok_and(|members| members.contains_key("url"))
 }
 
+fn log_stray_line(line: &[u8]) {
+    tracing::debug!("handler, on stdout: {}", clip(String::from_utf8_lossy(line).trim_end(), 200));
+}
+
 impl Process {
     fn ask(&mut self, page: &Page, timeout: Duration) -> Result<Answer, String> {
         let mut line = serde_json::to_vec(page).map_err(|error| error.to_string())?;
         line.push(b'\n');
         let deadline = Instant::now() + timeout;
         self.pipes.send(line);
-        let answer = self.pipes.output.recv_timeout(timeout).map_err(|error| match error {
-            RecvTimeoutError::Timeout => timeout_message(timeout),
-            RecvTimeoutError::Disconnected => self.exit_message(),
-        })?;
-        if answer.len() as u64 == MAX_ANSWER_BYTES {
-            return Err("its answer for one page is over 64 MiB".into());
+        loop {
+            let line = match self.pipes.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(line) if Instant::now() < deadline => line,
+                Ok(_) | Err(RecvTimeoutError::Timeout) => return Err(timeout_message(timeout)),
+                Err(RecvTimeoutError::Disconnected) => return Err(self.exit_message()),
+            };
+            if line.len() as u64 == MAX_ANSWER_BYTES {
+                return Err("its answer for one page is over 64 MiB".into());
+            }
+            match Answer::parse(&line, &page.url) {
+                Ok(answer) => return self.wait_until_done(deadline).map(|()| answer),
+                Err(_) if line.trim_ascii() == READY => self.is_ready = true,
+                Err(_) if self.is_ready && !is_an_answer(&line) => log_stray_line(&line),
+                Err(_) if !self.is_ready && self.becomes_ready(deadline) => log_stray_line(&line),
+                Err(why) => return Err(why),
+            }
         }
-        let answer = Answer::parse(&answer, &page.url)?;
-        self.wait_until_done(deadline)?;
-        Ok(answer)
+    }
+
+    /// Whether a process that has printed something else prints [`READY`] before it reads its page.
+    fn becomes_ready(&mut self, deadline: Instant) -> bool {
+        while let Ok(Some(line)) = self.line_before_next_read(deadline) {
+            if line.trim_ascii() == READY {
+                self.is_ready = true;
+                break;
+            }
+            log_stray_line(&line);
+        }
+        self.is_ready
     }
 
     /// Makes sure that an answer is the only one. A process is done with a page once it reads on, so it is sent a
     /// space, which is harmless before the JSON of the next page.
     fn wait_until_done(&self, deadline: Instant) -> Result<(), String> {
         self.pipes.send(b" ".into());
+        while let Some(line) = self.line_before_next_read(deadline)? {
+            if is_an_answer(&line) {
+                return Err(SEVERAL_ANSWERS.into());
+            }
+            log_stray_line(&line);
+        }
+        Ok(())
+    }
+
+    /// The next line that it prints, or `None` once it has read all its input or has ended.
+    fn line_before_next_read(&self, deadline: Instant) -> Result<Option<Vec<u8>>, String> {
         let mut pause = MIN_POLL_PAUSE;
         loop {
             let is_quiet = self.pipes.is_quiet().map_err(|error| format!("its pipes cannot be read: {error}"))?;
-            match self.pipes.output.recv_timeout(if is_quiet { Duration::ZERO } else { pause }) {
-                Ok(line) if is_an_answer(&line) => return Err(SEVERAL_ANSWERS.into()),
-                Ok(line) => tracing::debug!("handler, on stdout: {}", clip(&String::from_utf8_lossy(&line), 200)),
-                Err(RecvTimeoutError::Timeout) if !is_quiet => pause = MAX_POLL_PAUSE.min(pause * 2),
-                Err(_) => return Ok(()),
-            }
+            let line = match self.pipes.output.recv_timeout(if is_quiet { Duration::ZERO } else { pause }) {
+                Ok(line) => Some(line),
+                Err(RecvTimeoutError::Timeout) if !is_quiet => None,
+                Err(_) => return Ok(None),
+            };
             if Instant::now() >= deadline {
                 return Err("it answered, but then did not read the next page or exit within the timeout".into());
             }
+            if line.is_some() {
+                return Ok(line);
+            }
+            pause = MAX_POLL_PAUSE.min(pause * 2);
         }
     }
 

@@ -17,8 +17,8 @@ use crate::model::units::duration;
 use crate::parse::json;
 use crate::source::unknown;
 
-/// The failure reasons that a handler may give: those that a page's content can show.
-pub(super) const ALLOWED_REASONS: [Reason; 9] = [
+/// The failure reasons that a handler may give: those that a page's content can show, and its own failure.
+pub(super) const ALLOWED_REASONS: [Reason; 10] = [
     Reason::CheckFailed,
     Reason::InvalidRecord,
     Reason::Truncated,
@@ -28,6 +28,7 @@ pub(super) const ALLOWED_REASONS: [Reason; 9] = [
     Reason::NotFound,
     Reason::RateLimited,
     Reason::ServerError,
+    Reason::HandlerFailed,
 ];
 
 /// A page that has passed its rule's `require` and `forbid`. To test a handler, fill in a default one.

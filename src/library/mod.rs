@@ -1,22 +1,27 @@
 //! Running a crawl from a program of one's own, with no command line.
 
+mod crawl;
+
 use std::ffi::OsStr;
 use std::fmt;
-use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
+use tokio::sync::watch;
 
 use crate::crawl::{
     Engine, InputFiles, JobLaunch, SeedSources, WaitPolicy, WorkerConfig, WorkerEnvironment, check_setup,
-    close_unused_files, load_definition, run_to_end,
+    close_unused_files, definition_of, run_to_end,
 };
 use crate::extract::handler::Registry;
 use crate::model::job::JobStatus;
 use crate::model::mask::mask_keys;
 use crate::model::role::Role;
-use crate::source::{Definition, Source};
+use crate::source::{Definition, Source, SourceFile, parse_name};
 use crate::store::{Durability, JobView, Location, OpenMode, OpenOptions, ReconnectPolicy, Store};
+use crawl::SourceInput;
+
+pub use crawl::{CancelToken, Crawl, Progress};
 
 /// The defaults of the command's `--lease` and `--min-free`.
 const LEASE: Duration = Duration::from_secs(20);
@@ -55,7 +60,7 @@ pub struct Finding {
     pub message: String,
 }
 
-/// A job that has ended, or that an operator has paused.
+/// A job that has ended, or whose crawl was cancelled or paused.
 #[must_use = "a job that has ended may be degraded"]
 pub struct Job {
     store: Store,
@@ -73,6 +78,12 @@ impl Job {
     #[must_use]
     pub fn is_verified(&self) -> bool {
         self.view.status == JobStatus::Verified
+    }
+
+    /// Whether it has a verdict. It has none if the crawl was cancelled, or an operator has paused or cancelled the job.
+    #[must_use]
+    pub fn is_finished(&self) -> bool {
+        self.view.status.is_finished()
     }
 
     /// Why it is degraded, if it is.
@@ -96,16 +107,30 @@ impl fmt::Debug for Job {
     }
 }
 
-pub(crate) fn crawl(handlers: &Registry, source: &Path, store: &OsStr) -> Result<Job, Error> {
-    run(handlers, source, store).map_err(Error)
+pub(crate) fn crawl(handlers: &Registry, crawl: Crawl<'_>, store: &OsStr) -> Result<Job, Error> {
+    run(handlers, crawl, store).map_err(Error)
 }
 
-fn run(handlers: &Registry, path: &Path, store: &OsStr) -> Result<Job, Cause> {
-    let location = Location::parse(store)?;
-    let definition = load_definition(path)?;
+fn load(source: &SourceInput) -> Result<Definition, Cause> {
+    let file = match source {
+        SourceInput::File(path) => SourceFile::load(path)?,
+        SourceInput::Text { name, toml } => {
+            let name = parse_name(name).map_err(|why| format!("cannot call a source {name:?}: {why}"))?;
+            let mut file = SourceFile::of_text(toml, &std::env::current_dir()?, &name)?;
+            file.name.get_or_insert(name);
+            file
+        }
+    };
+    let definition = definition_of(file)?;
     if !definition.has_seeds() {
-        return Err(format!("{} has nothing to fetch; give it `start`, `lists` or `sitemaps`", path.display()).into());
+        return Err(format!("{source} has nothing to fetch; give it `start`, `lists` or `sitemaps`").into());
     }
+    Ok(definition)
+}
+
+fn run(handlers: &Registry, mut crawl: Crawl<'_>, store: &OsStr) -> Result<Job, Cause> {
+    let location = Location::parse(store)?;
+    let definition = load(&crawl.source)?;
     let InputFiles { lists, cookies } = InputFiles::open(&definition)?;
     let Definition { name, source, .. } = definition;
     let source = Source { watch: None, ..source };
@@ -133,8 +158,18 @@ fn run(handlers: &Registry, path: &Path, store: &OsStr) -> Result<Job, Cause> {
     )?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let waits = WaitPolicy { max_wait: None, through_pause: false };
-    let work = run_to_end::<(), Cause>(engine, opening.job, seeder, waits, std::future::pending(), |_, _, _| ());
-    let ending = runtime.block_on(runtime.spawn(work));
+    let (reporter, mut progress) = watch::channel(Progress::default());
+    let stop = crawl.token.cancelled();
+    let work = runtime.spawn(run_to_end::<(), Cause>(engine, opening.job, seeder, waits, stop, move |job, _, _| {
+        let latest = Progress::of(job);
+        reporter.send_if_modified(|last| std::mem::replace(last, latest) != latest);
+    }));
+    // The channel closes when the work ends.
+    while runtime.block_on(progress.changed()).is_ok() {
+        let latest = *progress.borrow_and_update();
+        (crawl.on_progress)(latest);
+    }
+    let ending = runtime.block_on(work);
     // A name lookup that hangs is not waited for.
     runtime.shutdown_background();
     ending??;
