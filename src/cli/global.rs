@@ -2,8 +2,10 @@
 
 use std::convert::Infallible;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use super::exit::Error;
+use super::python::Call;
 use crate::crawl::WorkerEnvironment;
 use crate::extract::handler::Registry;
 use crate::model::JobId;
@@ -38,6 +40,12 @@ pub struct Global {
     /// The form of messages on stderr
     #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
     pub log_format: LogFormat,
+    /// Take a call from the Python package on stdin
+    #[arg(long, hide = true)]
+    pub from_python: bool,
+    /// What the Python package has passed. It is empty without `from_python`.
+    #[arg(skip)]
+    pub python_call: Arc<Call>,
     #[arg(skip)]
     pub handlers: Registry,
 }

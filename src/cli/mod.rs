@@ -21,6 +21,7 @@ mod outbox;
 mod parsers;
 mod print;
 mod progress;
+mod python;
 mod recover;
 mod reextract;
 mod repair;
@@ -120,7 +121,7 @@ pub fn main(arguments: impl Iterator<Item = OsString>, handlers: Registry) -> Ex
     let Cli { command, mut global } = Cli::try_parse_from(arguments).unwrap_or_else(|error| exit_with(&error));
     global.handlers = handlers;
     log::install(&global);
-    let exit = command.run(&global).unwrap_or_else(|error| {
+    let exit = command.run(global).unwrap_or_else(|error| {
         error.report();
         error.exit()
     });
@@ -138,8 +139,12 @@ fn exit_with(error: &clap::Error) -> ! {
 }
 
 impl Command {
-    fn run(self, global: &Global) -> Result<Exit, Error> {
+    fn run(self, mut global: Global) -> Result<Exit, Error> {
         let signals = Signals::install().map_err(|error| Error::Broken(format!("cannot handle signals: {error}")))?;
+        if global.from_python {
+            global.python_call = python::connect(&mut global.handlers, &signals)?.into();
+        }
+        let global = &global;
         match self {
             Self::Crawl(args) => args.run(global, &signals),
             Self::Watch(args) => args.run(global, &signals),

@@ -28,6 +28,8 @@ pub struct ProgressDisplay {
     format: LogFormat,
     bar: Option<ProgressBar>,
     next_line: Instant,
+    /// Whether each sample is logged, for the Python package to show.
+    is_for_python: bool,
     /// Each sample's time, and how many requests were done by then.
     samples: VecDeque<(Instant, u64)>,
 }
@@ -35,7 +37,13 @@ pub struct ProgressDisplay {
 impl ProgressDisplay {
     /// A display that logs a line every ten seconds.
     pub fn in_lines(global: &Global) -> Self {
-        Self { format: global.log_format, bar: None, next_line: Instant::now() + LINE_EVERY, samples: VecDeque::new() }
+        Self {
+            format: global.log_format,
+            bar: None,
+            next_line: Instant::now() + LINE_EVERY,
+            is_for_python: global.from_python,
+            samples: VecDeque::new(),
+        }
     }
 
     /// A display with a bar, or one that logs lines where a bar cannot be shown.
@@ -70,6 +78,13 @@ impl ProgressDisplay {
             bar.set_length(stats.total().max(1));
             bar.set_position(stats.done());
             bar.set_message(self.describe(job_snapshot, now));
+        } else if self.is_for_python {
+            log::write_json(
+                Level::INFO,
+                "progress",
+                &format!("job {job}: {}", self.describe(job_snapshot, now)),
+                &json!({}),
+            );
         } else if self.next_line <= Instant::now() {
             self.next_line = Instant::now() + LINE_EVERY;
             match self.format {

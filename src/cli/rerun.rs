@@ -7,6 +7,9 @@ use crate::model::text::shell_word;
 
 /// The command that repeats this run. `None` if it cannot be repeated, or may hold a secret.
 pub fn command_line(global: &Global) -> Option<String> {
+    if global.from_python {
+        return None;
+    }
     let words: Vec<String> = std::env::args_os().map(OsString::into_string).collect::<Result<_, _>>().ok()?;
     let directory = std::env::current_dir().ok()?;
     let location = global.location().ok()?;

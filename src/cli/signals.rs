@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use super::exit::Exit;
 use crate::os::{Signal, StopSignals};
@@ -15,6 +15,7 @@ const STOP_DEADLINE: std::time::Duration = std::time::Duration::from_secs(10);
 #[derive(Clone, Default)]
 pub struct Signals {
     listener: Arc<Mutex<Option<oneshot::Sender<Signal>>>>,
+    stop_request: Arc<Notify>,
 }
 
 impl Signals {
@@ -30,6 +31,7 @@ impl Signals {
                 let signal = tokio::select! {
                     Some(signal) = after_stop_deadline(first) => signal,
                     signal = caught.next() => signal,
+                    () = shared.stop_request.notified(), if first.is_none() => Signal::Terminate,
                 };
                 shared.deliver(signal);
                 first = Some(signal);
@@ -48,6 +50,11 @@ impl Signals {
             tracing::info!("stopping; press Ctrl-C again to stop at once, which is also safe");
             signal
         }
+    }
+
+    /// Acts as SIGTERM does, unless the process is already stopping.
+    pub fn request_stop(&self) {
+        self.stop_request.notify_one();
     }
 
     /// Passes a signal to whoever waits for one, or else ends the process.

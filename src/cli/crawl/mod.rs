@@ -17,7 +17,7 @@ pub use settings::{FetchArgs, RuleArgs, archive_dir};
 use super::exit::{Error, Exit};
 use super::global::Global;
 use super::signals::Signals;
-use crate::crawl::{JobLaunch, SeedSources, check_setup};
+use crate::crawl::{JobLaunch, SeedSources, check_setup, open_list_text};
 use crate::fetch::{CookieFile, zone_of};
 use crate::parse::list::ListOptions;
 use crate::source::{Rule, Source, parse_name};
@@ -33,7 +33,7 @@ use targets::Targets;
 pub struct Args {
     /// What to crawl: a URL (and the pages under its directory), a list of URLs (text, CSV, JSON or xlsx; - for stdin),
     /// or a source file (.toml)
-    #[arg(required_unless_present = "sitemap", value_name = "TARGET")]
+    #[arg(required_unless_present_any = ["sitemap", "no_targets"], value_name = "TARGET")]
     targets: Vec<OsString>,
     /// Crawl the pages in this sitemap. For a robots.txt, use the sitemaps that it names
     #[arg(long, value_name = "URL")]
@@ -53,6 +53,9 @@ pub struct Args {
     /// A name for this crawl. The same name resumes the same job [default: made from the targets]
     #[arg(long, value_parser = parse_name)]
     name: Option<String>,
+    /// The Python package gives the source or the list
+    #[arg(long, hide = true)]
+    no_targets: bool,
     /// Queue the start URLs and exit, so that `holdfast worker` runs the job
     #[arg(long, conflicts_with_all = ["output", "format", "partial", "with_dead"])]
     detach: bool,
@@ -66,14 +69,22 @@ impl Args {
     /// Checks all the inputs before it opens the store, so that a mistake leaves no empty store behind.
     pub fn run(self, global: &Global, signals: &Signals) -> Result<Exit, Error> {
         let location = global.location()?;
-        let (targets, mut file) = Targets::parse(&self.targets, &self.sitemap, &self.settings)?;
-        let name = self.name.or(file.name.take()).unwrap_or_else(|| targets.name(location.file()));
+        let python = &global.python_call;
+        let (targets, mut file) = Targets::parse(&self.targets, &self.sitemap, &self.settings, python.source_file()?)?;
+        let name = match self.name {
+            Some(name) => name,
+            None => python.name(file.name.take().unwrap_or_else(|| targets.name(location.file()))),
+        };
+        python.attach_handler(&mut file.source)?;
         targets.add_to(&mut file);
         self.settings.apply(&mut file.source, targets.has_url())?;
-        let lists = targets.open_lists(
+        let mut lists = targets.open_lists(
             &mut file,
             &ListOptions { column: self.column, keep: self.keep, sheet: self.sheet, encoding: self.list_encoding },
         )?;
+        if let Some(list) = &python.list {
+            lists.push(open_list_text("the list of URLs", list.clone(), &file.source).map_err(Error::Usage)?);
+        }
         // A crawl of a monitor's source is no cycle, and leaves its baseline alone.
         let mut source = Source { watch: None, ..file.source };
         if !source.has_seeds() && lists.is_empty() {

@@ -175,5 +175,7 @@ fn print_json(mut store: Store, job: &JobView, global: &Global) -> Result<(), Er
     }
     let job = JobOverview::of(&mut store, job.clone())?;
     store.close()?;
+    // A page that is on its way to Python must not get into the middle of this line.
+    let _stdout = std::io::stdout().lock();
     print(|out| out.json(&job)).or_else(Error::unless_closed_pipe)
 }

@@ -23,11 +23,12 @@ enum Target {
 pub struct Targets(Vec<Target>);
 
 impl Targets {
-    /// Classifies the arguments, and drops repeats. Also returns the source file among them, or a default one.
+    /// Classifies the arguments, and drops repeats. Also returns the source file among them, or else `fallback`.
     pub fn parse(
         arguments: &[OsString],
         sitemaps: &[String],
         flags: &SettingArgs,
+        fallback: SourceFile,
     ) -> Result<(Self, SourceFile), Error> {
         let is_source = |path: &&Path| {
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
@@ -35,7 +36,7 @@ impl Targets {
         };
         let (sources, others): (Vec<_>, Vec<_>) = arguments.iter().map(Path::new).partition(is_source);
         let mut file = match sources.as_slice() {
-            [] => SourceFile::default(),
+            [] => fallback,
             [path] => SourceFile::load(path).map_err(Error::Usage)?,
             _ => return Err(Error::Usage("a job has one source file; run a crawl for each".into())),
         };
@@ -79,6 +80,10 @@ impl Targets {
     pub fn name(&self, store: Option<&Path>) -> String {
         let home = store.and_then(|store| path::absolute(store).ok()?.parent()?.canonicalize().ok());
         let mut names: Vec<_> = self.0.iter().map(|target| target.name(home.as_deref())).collect();
+        if names.is_empty() {
+            // Only the Python package gives a source and no targets.
+            return "python".into();
+        }
         names.sort();
         let whole = names.join("\n");
         if names.len() == 1 && whole.chars().count() <= MAX_NAME_CHARS {

@@ -1,0 +1,60 @@
+"""Which edits of a `parse` function make it another one."""
+
+import pytest
+from holdfast._fingerprint import hash_code, hash_code_and_values
+
+MODULE = """
+import functools, re, threading
+from dataclasses import dataclass
+from datetime import date
+
+SELECTORS = {"title": "h1"}
+SINCE = date(2026, 1, 1)
+PRICE = re.compile("[0-9]+")
+find_code = re.compile("[A-Z]+").search
+LOCK = threading.Lock()
+url = "unused"
+
+@dataclass
+class Shop:
+    currency: str
+    def label(self):
+        return self.currency.upper()
+
+@functools.cache
+def clean(text):
+    return clean(text[1:]) if text[0] in {" ", "-", "."} else text.strip()
+
+def read(shop, page, limit=80):
+    with LOCK:
+        return [clean(page.url)[:limit], SELECTORS, SINCE, PRICE, find_code, shop.label()]
+
+parse = functools.partial(read, Shop("eur"))
+"""
+
+
+def hashes(text):
+    namespace = {"__name__": "__main__"}
+    exec(compile(text, f"<cell {hash(text)}>", "exec"), namespace)  # noqa: S102
+    return hash_code(namespace["parse"]), hash_code_and_values(namespace["parse"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changes_code", "changes_values"),
+    [
+        ("import functools", "# A comment.\n\nimport functools", False, False),
+        ('"unused"', '"other"', False, False),
+        ('"h1"', '"h2"', False, True),
+        ("2026", "2025", False, True),
+        ("0-9", "1-9", False, True),
+        ("A-Z", "a-z", False, True),
+        ("80", "90", False, True),
+        ('"eur"', '"usd"', False, True),
+        ("upper", "lower", True, True),
+        ("strip", "title", True, True),
+        ('"-"', '"+"', True, True),
+    ],
+)
+def test_an_edit_changes_the_hash_only_if_it_could_change_the_records(old, new, changes_code, changes_values):
+    before, after = hashes(MODULE), hashes(MODULE.replace(old, new))
+    assert (before[0] != after[0], before[1] != after[1]) == (changes_code, changes_values)
