@@ -51,6 +51,8 @@ const FLAGS: [&str; 20] = [
 /// The environment variables that Chromium is given. The others may hold the user's secrets.
 const INHERITED_VARIABLES: [&str; 7] =
     ["PATH", "LANG", "TZ", "LD_LIBRARY_PATH", "FONTCONFIG_PATH", "FONTCONFIG_FILE", "CHROME_DEVEL_SANDBOX"];
+/// Set to `off`, this variable turns Chromium's sandbox off, for a container that allows no user namespaces.
+const SANDBOX_VARIABLE: &str = "HOLDFAST_CHROMIUM_SANDBOX";
 
 pub struct Chromium {
     pub connection: Connection,
@@ -72,7 +74,7 @@ impl Chromium {
             Ok(Err(_)) => {
                 // Leave time for the last of its stderr to be read.
                 tokio::time::sleep(Duration::from_millis(200)).await;
-                Err(failed(&chromium.last_error.lock()))
+                Err(failed(&with_remedy(&chromium.last_error.lock())))
             }
             Err(_) => Err(failed(&"it gave no answer")),
         }
@@ -82,7 +84,7 @@ impl Chromium {
         let profile = Profile::create()?;
         let mut command = shell(LAUNCH_SCRIPT)?;
         command.arg(program).args(FLAGS).arg(format!("--user-data-dir={}", profile.path().display()));
-        if crate::os::is_root() {
+        if crate::os::is_root() || std::env::var_os(SANDBOX_VARIABLE).is_some_and(|value| value == "off") {
             command.arg("--no-sandbox");
         }
         // Chromium makes a socket in TMPDIR, and a socket's path may not be long.
@@ -131,6 +133,16 @@ impl Drop for Chromium {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// Adds the remedy to an error of Chromium's sandbox. Chromium tells the cause only in words.
+fn with_remedy(error: &str) -> String {
+    if !error.contains("sandbox") && !error.contains("zygote_host") {
+        return error.into();
+    }
+    format!(
+        "its sandbox needs user namespaces; allow those, or set {SANDBOX_VARIABLE}=off if you trust the sites ({error})"
+    )
 }
 
 fn shell(script: &str) -> std::io::Result<Command> {
