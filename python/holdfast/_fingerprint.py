@@ -10,6 +10,7 @@ import functools
 import hashlib
 import io
 import pickle
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -19,6 +20,7 @@ from typing import Any
 from ._answer import Handler
 
 MAX_DEPTH = 60
+_ADDRESS = re.compile("[0-9a-fA-F]{8,}")
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
 
 # For a function that has changed its own values in a crawl: its hash after that crawl, and the one before.
@@ -108,6 +110,9 @@ class _Hasher:
         # A library's object is a value if it can be compared, as a date or a table can and a connection cannot.
         elif any("__eq__" in vars(base) for base in type(value).__mro__[:-1]):
             yield _pickled(value)
+        elif callable(value):
+            # A compiled selector, for example, shows its text.
+            yield _ADDRESS.sub("", ascii(value)).encode()
 
     def _referred_to_by(self, function: FunctionType) -> Iterator[object]:
         yield from function.__defaults__ or ()
@@ -117,11 +122,15 @@ class _Hasher:
             return
         instructions = list(_instructions(function.__code__))
         attributes = sorted({one.argval for one in instructions if one.opname in ("LOAD_ATTR", "LOAD_METHOD")})
-        for name in sorted({one.argval for one in instructions if one.opname in ("LOAD_GLOBAL", "LOAD_NAME")}):
-            value = function.__globals__.get(name)
+        names = sorted({one.argval for one in instructions if one.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
+        pending = [function.__globals__.get(name) for name in names]
+        modules = set()
+        while pending:
+            value = pending.pop()
             yield value
-            if isinstance(value, ModuleType) and self._is_users(value.__name__):
-                yield from (vars(value).get(attribute) for attribute in attributes)
+            if isinstance(value, ModuleType) and value not in modules and self._is_users(value.__name__):
+                modules.add(value)
+                pending += [vars(value).get(attribute) for attribute in attributes]
 
     def _is_users(self, module: str | None) -> bool:
         """Whether a module is the user's own code, and not Python's or an installed library's."""

@@ -59,6 +59,7 @@ class Process:
         call: Mapping[str, str] | None = None,
         variables: Mapping[str, str] | None = None,
     ) -> None:
+        first_line = json.dumps(call or {}, ensure_ascii=False).encode()
         self.display = Display()
         self._errors: list[str] = []
         self._inputs: SimpleQueue[bytes | None] = SimpleQueue()
@@ -71,7 +72,7 @@ class Process:
         _open_inputs.add(self._child.stdin.fileno())
         _in_background(self._write, self._child.stdin)
         self._start_reading(self._child.stderr)
-        self.send(json.dumps(call or {}).encode())
+        self.send(first_line)
 
     def __enter__(self) -> "Process":  # noqa: PYI034, since `Self` needs Python 3.11
         return self

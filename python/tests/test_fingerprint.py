@@ -4,14 +4,19 @@ import pytest
 from holdfast._fingerprint import hash_code, hash_code_and_values
 
 MODULE = """
-import functools, re, threading
+import functools, re, threading, types
 from dataclasses import dataclass
 from datetime import date
+from lxml.etree import XPath
 
 SELECTORS = {"title": "h1"}
 SINCE = date(2026, 1, 1)
 PRICE = re.compile("[0-9]+")
 find_code = re.compile("[A-Z]+").search
+HEADING = XPath("//h3")
+shop_code = types.ModuleType("shop_code")
+shop_code.prices = types.ModuleType("shop_code.prices")
+shop_code.prices.gross = lambda net: net * 1.19
 LOCK = threading.Lock()
 url = "unused"
 
@@ -27,7 +32,7 @@ def clean(text):
 
 def read(shop, page, limit=80):
     with LOCK:
-        return [clean(page.url)[:limit], SELECTORS, SINCE, PRICE, find_code, shop.label()]
+        return [clean(page.url)[:limit], SELECTORS, SINCE, PRICE, find_code, HEADING, shop_code.prices.gross(shop.label())]
 
 parse = functools.partial(read, Shop("eur"))
 """
@@ -50,6 +55,8 @@ def hashes(text):
         ("A-Z", "a-z", False, True),
         ("80", "90", False, True),
         ('"eur"', '"usd"', False, True),
+        ("//h3", "//h4", False, True),
+        ("1.19", "1.07", True, True),
         ("upper", "lower", True, True),
         ("strip", "title", True, True),
         ('"-"', '"+"', True, True),

@@ -95,7 +95,7 @@ pub fn log_detached(job: &JobView, global: &Global) {
 pub fn log_next_steps(before: &JobView, job: &JobView, has_output: bool, global: &Global) {
     // The Python package names the next steps in its exceptions.
     if global.from_python {
-        if job.status.is_finished() && before.finished_at == job.finished_at {
+        if job.status.is_finished() && before.finished_at == job.finished_at && job.stats.total() > 0 {
             info!("nothing was fetched, because this job had already finished; to crawl again, pass again=True");
         }
         return;
