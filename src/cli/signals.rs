@@ -27,10 +27,19 @@ impl Signals {
         let shared = signals.clone();
         let listen = async move {
             let mut first = None;
+            let mut has_caught = false;
             loop {
                 let signal = tokio::select! {
                     Some(signal) = after_stop_deadline(first) => signal,
-                    signal = caught.next() => signal,
+                    signal = caught.next() => {
+                        // One Ctrl-C reaches both this process and its parent, whose request to stop may come first.
+                        let repeats_request = first.is_some() && !has_caught;
+                        has_caught = true;
+                        if repeats_request {
+                            continue;
+                        }
+                        signal
+                    }
                     () = shared.stop_request.notified(), if first.is_none() => Signal::Terminate,
                 };
                 shared.deliver(signal);
