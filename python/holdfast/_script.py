@@ -55,7 +55,7 @@ def _script_frame() -> FrameType:
 
 
 def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
-    """Keeps stdin and stdout for the protocol. Other code, even in C or in a child, gets no input and prints to stderr."""
+    """Keeps stdin and stdout for the protocol. Other code, even a child, gets no input and prints to stderr."""
     pages = os.fdopen(os.dup(0), "rb")
     answers = os.fdopen(os.dup(1), "wb")
     with open(os.devnull, "rb") as nothing:

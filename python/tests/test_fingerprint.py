@@ -32,7 +32,8 @@ def clean(text):
 
 def read(shop, page, limit=80):
     with LOCK:
-        return [clean(page.url)[:limit], SELECTORS, SINCE, PRICE, find_code, HEADING, shop_code.prices.gross(shop.label())]
+        price = shop_code.prices.gross(shop.label())
+        return [clean(page.url)[:limit], SELECTORS, SINCE, PRICE, find_code, HEADING, price]
 
 parse = functools.partial(read, Shop("eur"))
 """

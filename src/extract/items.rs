@@ -70,15 +70,13 @@ fn count_items(
     let least = rule.min_items.unwrap_or((!has_other_use).into());
     let key = if rule.is_table() { "table" } else { "items" };
     let name = || rule.items.as_ref().map_or("items".into(), |items| format!("{key} {items}"));
-    let found = || {
-        match (count, &rule.empty) {
+    let found = || match (count, &rule.empty) {
         _ if count < least && hidden > 0 => {
             format!("there are {count}, and {hidden} that are hidden; to read those, give the rule `hidden = true`")
         }
         (0, Some(empty)) => format!("there are none, and the page has no {empty} to show that it is really empty"),
         (0, None) if rule.handler.is_some() => {
-            "the handler gave none; if the page is really empty, it must answer `empty`, or in Python yield page.empty()"
-                .into()
+            "the handler gave none; for an empty page it must answer `empty`, or in Python yield page.empty()".into()
         }
         (0, None) => {
             "there are none; check the selector, or if the listing can be empty, give the rule an `empty` selector"
@@ -86,7 +84,6 @@ fn count_items(
         }
         _ if count < least => format!("there are {count}, and min_items is {least}"),
         _ => format!("there are {count}, and max_items is {}", rule.max_items.unwrap_or(0)),
-    }
     };
     let is_right = (count >= least || is_empty) && rule.max_items.is_none_or(|most| count <= most);
     checks.expect(is_right, name, found);

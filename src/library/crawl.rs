@@ -43,8 +43,8 @@ impl<'a> Crawl<'a> {
         Self::of(SourceInput::File(path.as_ref().into()))
     }
 
-    /// A crawl of a source in TOML. The same `name` resumes the same job, and a `name` in the text replaces it. Paths in
-    /// the text are relative to the working directory.
+    /// A crawl of a source in TOML. The same `name` resumes the same job, and a `name` in the text replaces it. Paths
+    /// in the text are relative to the working directory.
     pub fn text(name: impl Into<String>, toml: impl Into<String>) -> Self {
         Self::of(SourceInput::Text { name: name.into(), toml: toml.into() })
     }
@@ -126,8 +126,8 @@ impl CancelToken {
         Self::default()
     }
 
-    /// Stops its crawls as Ctrl-C stops the command. Requests in flight get two seconds, the work is saved, and the next
-    /// crawl of the source resumes the job.
+    /// Stops its crawls as Ctrl-C stops the command. Requests in flight get two seconds, the work is saved, and the
+    /// next crawl of the source resumes the job.
     pub fn cancel(&self) {
         self.0.send_replace(true);
     }

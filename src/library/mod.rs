@@ -80,7 +80,7 @@ impl Job {
         self.view.status == JobStatus::Verified
     }
 
-    /// Whether it has a verdict. It has none if the crawl was cancelled, or an operator has paused or cancelled the job.
+    /// Whether it has a verdict. It has none if the crawl was cancelled, or an operator has stopped the job.
     #[must_use]
     pub fn is_finished(&self) -> bool {
         self.view.status.is_finished()

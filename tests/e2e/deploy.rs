@@ -1,8 +1,8 @@
-//! The files in `deploy/`, and what they rely on.
+//! The files in `deploy/` and the Dockerfile, and what they rely on.
 
 use std::os::unix::net::UnixDatagram;
 
-use testkit::PATIENCE;
+use testkit::{PATIENCE, Reply, Site};
 
 use crate::board::Board;
 use crate::sandbox::Sandbox;
@@ -21,6 +21,15 @@ fn a_worker_tells_systemd_that_it_is_ready_and_still_turning() {
         socket.recv(&mut message).map(|length| String::from_utf8_lossy(&message[..length]).trim().to_owned()).unwrap()
     });
     assert_eq!(heard, ["READY=1", "WATCHDOG=1", "WATCHDOG=1"]);
+}
+
+#[test]
+fn a_chromium_that_has_no_sandbox_is_refused_with_the_remedy() {
+    let site = Site::new(|_| Reply::html("<h1>Lamp</h1>"));
+    let sandbox = Sandbox::on_sqlite();
+    sandbox.write("confined", "#!/bin/sh\necho 'No usable sandbox!' >&2");
+    sandbox.source(&site.url("/"), "[fetch]\nbrowser = true\nchromium = './confined'");
+    sandbox.run("chmod +x confined; holdfast crawl s.toml").exits(2).says("set HOLDFAST_CHROMIUM_SANDBOX=off");
 }
 
 #[test]

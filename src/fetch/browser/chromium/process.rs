@@ -141,7 +141,8 @@ fn with_remedy(error: &str) -> String {
         return error.into();
     }
     format!(
-        "its sandbox needs user namespaces; allow those, or set {SANDBOX_VARIABLE}=off if you trust the sites ({error})"
+        "its sandbox needs user namespaces; allow those, or set {SANDBOX_VARIABLE}=off if you trust the sites. \
+         It said: {error}"
     )
 }
 
