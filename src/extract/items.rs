@@ -75,6 +75,9 @@ fn count_items(
             format!("there are {count}, and {hidden} that are hidden; to read those, give the rule `hidden = true`")
         }
         (0, Some(empty)) => format!("there are none, and the page has no {empty} to show that it is really empty"),
+        (0, None) if rule.handler.is_some() => {
+            "the handler gave none; for an empty page it must answer `empty`, or in Python yield page.empty()".into()
+        }
         (0, None) => {
             "there are none; check the selector, or if the listing can be empty, give the rule an `empty` selector"
                 .into()
