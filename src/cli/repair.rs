@@ -21,7 +21,7 @@ use crate::model::url::CanonicalUrl;
 use crate::parse::user_text;
 use crate::repair::{self, KnownRecord, Repair, RulePage};
 use crate::source::SourceFile;
-use crate::store::{JobFilter, OpenMode};
+use crate::store::{JobFilter, JobView, OpenMode};
 
 /// Find new selectors after a site has changed, and prove them by the last verified records
 #[derive(clap::Args)]
@@ -41,7 +41,8 @@ impl Args {
         let name = file.name.clone().unwrap_or_default();
         let mut store = global.open(OpenMode::Read)?;
         let jobs = store.jobs(&JobFilter { source: Some(name.clone()), limit: Some(2), ..JobFilter::default() })?;
-        let job = jobs.iter().find(|job| job.status.is_finished() || job.stats.evidence > 0).ok_or_else(|| {
+        let has_failed_pages = |job: &JobView| job.stats.rules.values().any(|rule| rule.failed > 0);
+        let job = jobs.iter().find(|job| job.status.is_finished() || has_failed_pages(job)).ok_or_else(|| {
             Error::Usage(format!(
                 "the store has no finished job of {name}; a repair needs the records of an earlier one"
             ))

@@ -16,6 +16,7 @@ use crate::model::text::hide_credentials;
 use crate::model::text::shell_word;
 use crate::model::url::CanonicalUrl;
 use crate::store::{JobView, OpenMode, RequestHistory};
+use crate::supervise::evidence::EvidenceText;
 
 /// Show where a URL was found and what happened to it, or why it was not crawled
 #[derive(clap::Args)]
@@ -49,19 +50,16 @@ impl Args {
             })?;
             return Ok(Exit::Done);
         };
+        let evidence = store.evidence(job.id, answer.request.id)?.filter(|_| answer.has_evidence);
         if let Some(path) = &self.output {
-            let missing = || {
-                Error::Usage(format!(
-                    "no response is kept for {url}; a job keeps only the first 50 responses that fail a check"
-                ))
-            };
-            let evidence = store.evidence(job.id, answer.request.id)?.filter(|_| answer.has_evidence);
-            write_evidence(&evidence.ok_or_else(missing)?, path, global)?;
+            let why = answer.why_no_evidence.as_deref().unwrap_or("no attempt has failed");
+            let missing = || Error::Usage(format!("no response is kept for {url}: {why}"));
+            write_evidence(evidence.as_ref().ok_or_else(missing)?, path, global)?;
             if path == "-" {
                 return Ok(Exit::Done);
             }
         }
-        print(|out| if global.json { out.json(&answer) } else { out.table(rows(&answer, &job)) })?;
+        print(|out| if global.json { out.json(&answer) } else { out.table(rows(&answer, evidence.as_ref(), &job)) })?;
         Ok(Exit::Done)
     }
 }
@@ -113,7 +111,7 @@ fn explain_absence(job: &JobView, roots: &Roots, url: &CanonicalUrl) -> String {
     format!("it is in scope, but none of the pages fetched{so_far} links to it{within}")
 }
 
-fn rows(history: &RequestHistory, job: &JobView) -> Vec<[String; 2]> {
+fn rows(history: &RequestHistory, evidence: Option<&Evidence>, job: &JobView) -> Vec<[String; 2]> {
     let request = &history.request;
     let origin = match (&request.found_on, request.kind) {
         (Some(page), RequestKind::Discovered) => format!("on {page}, at depth {}", request.depth),
@@ -141,8 +139,12 @@ fn rows(history: &RequestHistory, job: &JobView) -> Vec<[String; 2]> {
         rows.push(("led to", target.clone()));
     }
     rows.push(("outcome", outcome));
-    if history.has_evidence {
+    if let Some(evidence) = evidence {
+        rows.push(("it said", EvidenceText::of(evidence, &job.settings).summary()));
         rows.push(("evidence", "the response is kept; -o FILE writes it out".into()));
+    }
+    if let Some(why) = &history.why_no_evidence {
+        rows.push(("evidence", format!("no response is kept: {why}")));
     }
     if history.has_screenshot {
         rows.push(("screenshot", "-o FILE.png writes it out".into()));

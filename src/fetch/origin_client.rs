@@ -200,6 +200,19 @@ impl Fetcher {
 }
 
 impl OriginClient {
+    /// The values of the cookies and of the login's headers that a request to `url` carries.
+    pub fn session_values(&self, url: &Url) -> Vec<String> {
+        let cookies = self.jar.header_for(url, &[], &[]);
+        let cookies = String::from_utf8_lossy(&cookies);
+        let mut values: Vec<String> =
+            cookies.split(';').filter_map(|pair| Some(pair.split_once('=')?.1.trim_matches('"').into())).collect();
+        for header in self.jar.session_headers().values() {
+            // A token may be echoed without the `Bearer` before it.
+            values.extend(String::from_utf8_lossy(header.as_bytes()).split(' ').next_back().map(String::from));
+        }
+        values
+    }
+
     /// Sends a request, and waits for the response's head. `spent` is the time that its earlier hops took.
     pub async fn perform(&self, request: &HttpRequest<'_>, spent: Duration) -> Result<Response, FetchError> {
         let url = request.url;

@@ -135,6 +135,11 @@ impl Reason {
         matches!(self, Self::CheckFailed | Self::InvalidRecord | Self::HandlerFailed | Self::NoRule)
     }
 
+    /// Whether an ordinary error status gives this reason, as opposed to one that refuses the crawler.
+    pub fn is_http_error(self) -> bool {
+        matches!(self, Self::ServerError | Self::RateLimited | Self::Timeout | Self::NotFound | Self::ClientError)
+    }
+
     /// Whether the server gave no answer at all.
     pub fn is_no_response(self) -> bool {
         matches!(self, Self::Timeout | Self::Dns | Self::Connect | Self::ConnectionLost)

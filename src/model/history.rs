@@ -29,6 +29,10 @@ pub enum EventKind {
     Disk,
     /// It was paused, resumed, retried, cancelled or acknowledged.
     Ordered,
+    /// A request has failed, and will be tried again. Only some retries get an event.
+    Retrying,
+    /// It has got its verdict, or another one.
+    Finished,
 }
 
 /// One entry in a job's event log.

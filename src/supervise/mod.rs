@@ -8,6 +8,7 @@
 mod blocker;
 pub mod diagnosis;
 pub mod drill;
+pub mod evidence;
 mod maintenance;
 pub mod metrics;
 mod next_step;

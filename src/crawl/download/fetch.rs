@@ -1,11 +1,10 @@
 //! Sending one request, and turning its response into a body, a redirect or a failure.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, HeaderMap, IF_MODIFIED_SINCE, IF_NONE_MATCH, REFRESH};
 
+use super::error_response::inspect_error_response;
 use super::parse_limiter::RequestResources;
 use super::redirect::check_redirect;
 use super::render::{Outcome, click_on, has_open_tab, render};
@@ -18,17 +17,13 @@ use crate::fetch::{
     Accept, Body, FetchError, HttpRequest, OriginClient, RefetchCheck, RequestBody, Response, SpoolLimits,
 };
 use crate::model::cached_page::Validators;
-use crate::model::failure::{Evidence, Failure, Reason};
+use crate::model::failure::{Failure, Reason};
 use crate::model::request::RequestKind;
 use crate::model::time::Timestamp;
 use crate::parse::block_page;
 use crate::parse::compression::Codings;
 use crate::parse::readable::is_a_text_file;
 use crate::source::{Format, Rule};
-
-/// How much of an error response is read, to tell whether it is a challenge.
-const ERROR_BODY_BYTES: u64 = 128 << 10;
-const ERROR_BODY_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What one request has led to, if it has not failed.
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
@@ -98,7 +93,8 @@ pub async fn download(
         }
         Err(failure) if failure.reason != Reason::Challenge && may_be_past_the_end(http_status, rule, &attempt) => {}
         Err(failure) => {
-            return Err(Box::pin(inspect_error_response(failure, response, context, &attempt, resources)).await.into());
+            let inspection = inspect_error_response(failure, response, context, client, &attempt, resources);
+            return Err(Box::pin(inspection).await.into());
         }
     }
     any_type |= data.is_requisite && is_style_sheet(&response.header(CONTENT_TYPE));
@@ -188,38 +184,4 @@ fn accept_for(rule: Option<&Rule>, kind: RequestKind) -> Accept {
 fn conditional_headers(Validators { etag, last_modified }: &Validators) -> HeaderMap {
     let headers = [(IF_NONE_MATCH, etag), (IF_MODIFIED_SINCE, last_modified)];
     headers.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?.try_into().ok()?))).collect()
-}
-
-/// Reads the start of an error response, to detect a challenge and to keep evidence.
-///
-/// A challenge may come with a status such as 503, and must not be retried as if the server were merely busy.
-async fn inspect_error_response(
-    mut failure: Failure,
-    response: Response,
-    context: &JobContext,
-    attempt: &Attempt,
-    resources: &mut RequestResources,
-) -> Failure {
-    let http_status = response.status();
-    if failure.reason != Reason::Challenge && !matches!(http_status, 401 | 403 | 405 | 429 | 503) {
-        response.discard().await;
-        return failure;
-    }
-    let Ok(Ok(body)) = tokio::time::timeout(ERROR_BODY_TIMEOUT, response.start(ERROR_BODY_BYTES, resources)).await
-    else {
-        return failure;
-    };
-    if failure.reason != Reason::Challenge
-        && let Some(why) = block_page::challenge(&String::from_utf8_lossy(&body))
-    {
-        failure = Failure::new(Reason::Challenge, format!("HTTP {http_status}, and {why}"));
-    }
-    // Other failures are temporary, and their evidence would only crowd out that of these.
-    let is_worth_keeping = matches!(failure.reason, Reason::Challenge | Reason::Forbidden) && !body.is_empty();
-    let evidence = if is_worth_keeping {
-        Some(Arc::new(Evidence::new(attempt.url(), None, &context.secrets.conceal(&body), body.len())))
-    } else {
-        None
-    };
-    Failure { evidence, ..failure.with_status(http_status) }
 }

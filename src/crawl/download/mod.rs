@@ -6,6 +6,7 @@
 //! `login` signs a request in first, if its job asks for that.
 //! The [`ParseLimiter`] bounds the memory and processor time that all tasks use together.
 
+mod error_response;
 mod fetch;
 mod login;
 mod login_traffic;

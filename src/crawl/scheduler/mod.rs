@@ -237,9 +237,11 @@ impl Scheduler {
             }
             // A `Retry-After` is committed at once, so that a kill cannot lose it.
             Err(FetchError::Failed(failure)) if failure.retry_after.is_some() => report_by = now,
-            // Its rule may be failing everywhere, which only the store can see.
-            Err(FetchError::Failed(Failure { evidence: Some(evidence), .. })) => {
-                report_by = now;
+            Err(FetchError::Failed(Failure { evidence: Some(evidence), reason, .. })) => {
+                // Its rule may be failing everywhere, which only the store can see.
+                if !reason.is_http_error() {
+                    report_by = now;
+                }
                 self.backlog += evidence.body.len() / BYTES_PER_LINK / LINKS_PER_OUTCOME;
             }
             _ => {}

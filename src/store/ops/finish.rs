@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 
 use crate::model::QueueId;
 use crate::model::failure::Reason;
+use crate::model::history::EventKind;
 use crate::model::job::JobStatus;
 use crate::model::request::RequestState;
+use crate::model::text::clip;
 use crate::model::time::Timestamp;
+use crate::model::units::counted;
 use crate::model::verdict::StopReason;
 use crate::store::db::{BATCH_SIZE, DbError, Result, Tx, values};
 use crate::store::frontier::requeue;
+use crate::store::job::history;
 use crate::store::job::row::Job;
 use crate::store::job::transaction::JobTransaction;
 use crate::store::monitor::{conclude, waiting};
@@ -88,9 +92,20 @@ fn give_verdict(tx: &mut Tx<'_>, job: &mut Job, halt: Option<StopReason>) -> Res
     if job.source.is_monitor() {
         conclude::conclude(tx, job)?;
     }
-    job.status = if job.findings.is_empty() { JobStatus::Verified } else { JobStatus::Degraded };
+    let verdict = if job.findings.is_empty() { JobStatus::Verified } else { JobStatus::Degraded };
+    if job.status != verdict {
+        history::record(tx, job.id, EventKind::Finished, &describe_end(job, verdict))?;
+    }
+    job.status = verdict;
     job.finished_at.get_or_insert(tx.now);
     tx.execute("DELETE FROM assignments WHERE job_id = $1", &values![job.id]).map(drop)
+}
+
+fn describe_end(job: &Job, verdict: JobStatus) -> String {
+    let records = counted(job.stats.records, "record");
+    let retries = counted(job.stats.retries, "retry");
+    let why = job.findings.first().map(|finding| format!(": {}", clip(&finding.message, 500))).unwrap_or_default();
+    format!("as {verdict}, with {records} and {retries}{why}")
 }
 
 /// Skips a batch of queued requests, if the job has reached `max_pages`.

@@ -42,7 +42,8 @@ impl Store {
                     job_tx.job.retried_at = Some(tx.now);
                 }
                 if is_retried && total == 0 {
-                    history::record(tx, job, EventKind::Ordered, "retried")?;
+                    let scope = filter.reason.map(|reason| format!(" the requests that were dead as {reason}"));
+                    history::record(tx, job, EventKind::Ordered, &format!("retried{}", scope.unwrap_or_default()))?;
                     logins::forget_failures(tx, &job_tx.job.name)?;
                 }
                 evidence::sweep(tx, &mut job_tx)?;

@@ -2,12 +2,15 @@
 
 use super::frontier_update::{FrontierUpdate, apply_outcome};
 use crate::model::failure::Failure;
+use crate::model::history::EventKind;
 use crate::model::request::{Outcome, Page, Request};
 use crate::model::retry::RetryDecision;
+use crate::model::text::clip;
+use crate::model::units::{counted, roughly};
 use crate::model::url::Fingerprint;
 use crate::store::db::{Bulk, DbError, Result, Tx, values};
-use crate::store::job::readings;
 use crate::store::job::transaction::JobTransaction;
+use crate::store::job::{history, readings};
 use crate::store::monitor::intake::{self, BaselineLookup};
 use crate::store::results::withdraw::{EarlierRead, Withdrawn};
 use crate::store::results::{clues, evidence, omissions, records};
@@ -69,7 +72,10 @@ fn record_attempts(
     outcomes: &[(&Request, &Outcome)],
 ) -> Result<(), DbError> {
     let now = tx.now;
+    let retries_before = job_tx.job.stats.retries;
     let mut failed = Vec::new();
+    let mut failures = Vec::new();
+    let mut last_retry = None;
     for (request, outcome) in outcomes {
         match outcome {
             Outcome::Returned => continue,
@@ -77,9 +83,13 @@ fn record_attempts(
             Outcome::Page(page) => note_pass(job_tx, page),
             Outcome::Failed { failure, decision, .. } => {
                 failed.push(values![request.id, now, failure.reason, failure.http_status, failure.detail.as_str()]);
-                note_failure(tx, job_tx, request, failure)?;
+                failures.push((request.id, failure));
+                note_failure(job_tx, request, failure);
                 let stats = &mut job_tx.job.stats;
-                stats.retries += u64::from(matches!(decision, RetryDecision::Retry(_)));
+                if let RetryDecision::Retry(due_at) = decision {
+                    stats.retries += 1;
+                    last_retry = Some((request, failure, *due_at));
+                }
                 if *decision != RetryDecision::Skipped {
                     stats.pulse.failures += 1;
                     stats.note_failure(&request.url, failure, now);
@@ -89,7 +99,21 @@ fn record_attempts(
         job_tx.job.last_progress_at = Some(now);
         job_tx.job.stats.pulse.attempts += 1;
     }
+    let retries = job_tx.job.stats.retries;
+    if let Some((request, failure, due_at)) = last_retry.filter(|_| is_worth_an_event(retries_before, retries)) {
+        let url = clip(request.url.as_str(), 200);
+        let wait = roughly(due_at.since(now));
+        let so_far = counted(retries, "retry");
+        let detail = format!("{url} in {wait}, after {failure}; {so_far} so far");
+        history::record(tx, job_tx.job.id, EventKind::Retrying, &detail)?;
+    }
+    evidence::keep(tx, job_tx, &failures)?;
     tx.send_bulk(Bulk::InsertAttempts, failed)
+}
+
+/// Whether the job's history is to mention a rise in its retries. It has the first few, and then each doubling.
+fn is_worth_an_event(before: u64, after: u64) -> bool {
+    before < 8 || before.ilog2() < after.ilog2()
 }
 
 fn earlier_read(request: &Request) -> EarlierRead {
@@ -105,12 +129,7 @@ fn note_pass(job_tx: &mut JobTransaction, page: &Page) {
     }
 }
 
-fn note_failure(
-    tx: &mut Tx<'_>,
-    job_tx: &mut JobTransaction,
-    request: &Request,
-    failure: &Failure,
-) -> Result<(), DbError> {
+fn note_failure(job_tx: &mut JobTransaction, request: &Request, failure: &Failure) {
     let source = &job_tx.job.source;
     let is_excused = source.verify.tolerates(failure.reason) || source.excuses(&request.data, request.meta.as_deref());
     let is_counted = failure.reason.is_rule_failure() && !is_excused;
@@ -121,8 +140,4 @@ fn note_failure(
             rule.streak += 1;
         }
     }
-    if let Some(evidence) = &failure.evidence {
-        evidence::keep(tx, job_tx, request.id, evidence)?;
-    }
-    Ok(())
 }

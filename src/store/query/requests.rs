@@ -13,6 +13,7 @@ use crate::model::url::CanonicalUrl;
 use crate::model::{JobId, RequestId};
 use crate::store::db::{DbError, PAGE_SIZE, Result, Row, StatementResult, Store, Tx, Value, paged, values};
 use crate::store::job::row::Job;
+use crate::store::results::evidence;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Url")]
@@ -38,7 +39,7 @@ pub struct RequestView {
     pub data: Object,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct RequestFilter {
     pub status: Option<RequestStatus>,
     pub reason: Option<Reason>,
@@ -69,6 +70,10 @@ pub struct RequestHistory {
     pub attempts: Vec<AttemptView>,
     pub has_evidence: bool,
     pub has_screenshot: bool,
+    /// When the kept response arrived. A later attempt may have failed without one.
+    pub evidence_at: Option<Timestamp>,
+    /// Why no response is kept, if an attempt has failed and there is none.
+    pub why_no_evidence: Option<String>,
 }
 
 impl Store {
@@ -135,11 +140,18 @@ fn request_history(tx: &mut Tx<'_>, job: JobId, request: RequestView) -> Result<
         Ok(AttemptView { at: row.take()?, reason: row.take()?, http_status: row.take()?, error: row.take()? })
     };
     let attempts = tx.rows(sql, &values![request.id], read)?;
-    let sql = "SELECT count(*), count(screenshot) FROM evidence WHERE job_id = $1 AND request_id = $2";
+    let sql = "SELECT count(*), count(screenshot), max(at) FROM evidence WHERE job_id = $1 AND request_id = $2";
     let mut counts = tx.one(sql, &values![job, request.id])?;
     let has_evidence = counts.take::<bool>()? && request.reason.is_some();
     let has_screenshot = counts.take::<bool>()? && has_evidence;
-    Ok(RequestHistory { request, attempts, has_evidence, has_screenshot })
+    let evidence_at = counts.take::<Option<_>>()?.filter(|_| has_evidence);
+    let why_no_evidence = match request.reason {
+        _ if has_evidence || attempts.is_empty() => None,
+        Some(reason) => Some(evidence::explain_absence(tx, job, reason, request.http_status)?),
+        None if request.status == RequestStatus::Succeeded => Some("the request has succeeded since".into()),
+        None => Some("the request is being tried again".into()),
+    };
+    Ok(RequestHistory { request, attempts, has_evidence, has_screenshot, evidence_at, why_no_evidence })
 }
 
 /// Reads requests, once for each row of parameters. `clause` continues a `WHERE` in which `$1` is the job.

@@ -29,7 +29,7 @@ impl Store {
 
 /// The finding that a repair is ready, if the pages that a job has kept prove one.
 pub fn offer(tx: &mut Tx<'_>, job: &Job) -> Result<Option<Finding>, DbError> {
-    if job.stats.evidence == 0 || job.source.rules.is_empty() {
+    if job.stats.evidence == 0 || job.stats.rules.values().all(|rule| rule.failed == 0) {
         return Ok(None);
     }
     let known = known_records(tx, job)?;

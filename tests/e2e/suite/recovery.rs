@@ -65,7 +65,7 @@ fn a_frozen_crawl_is_recovered_beside_a_healthy_one_that_is_not_restarted() {
         crawl.wait().exits(0);
     }
     assert_eq!((sandbox.titles(), sandbox.job()["retries"].take()), (tree_titles(30), json!(0)));
-    assert_eq!((sandbox.history("healthy"), sound.paths().len()), (vec!["started".into()], 30));
+    assert_eq!((sandbox.history("healthy"), sound.paths().len()), (vec!["started".into(), "finished".into()], 30));
 }
 
 #[test]

@@ -145,6 +145,8 @@ CREATE TABLE logins (
 ALTER TABLE cookie_files ADD COLUMN is_new bigint NOT NULL DEFAULT 0;
 
 ALTER TABLE evidence ADD COLUMN screenshot bytea;
+ALTER TABLE evidence ADD COLUMN at bigint;
+ALTER TABLE evidence ADD COLUMN http_error text;
 
 ALTER TABLE changes ADD COLUMN item_id bigint;
 CREATE INDEX changes_by_item ON changes (item_id, id) WHERE item_id IS NOT NULL;

@@ -176,6 +176,8 @@ CREATE TABLE logins (
 ALTER TABLE cookie_files ADD COLUMN is_new INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE evidence ADD COLUMN screenshot BLOB; -- PNG
+ALTER TABLE evidence ADD COLUMN at INTEGER; -- of its attempt
+ALTER TABLE evidence ADD COLUMN http_error TEXT; -- the reason, if it is an ordinary HTTP error; each has its own limit
 
 ALTER TABLE changes ADD COLUMN item_id INTEGER;
 CREATE INDEX changes_by_item ON changes (item_id, id) WHERE item_id IS NOT NULL;
