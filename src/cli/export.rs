@@ -47,7 +47,7 @@ pub struct ExportTarget {
     pub to: Destination,
     pub format: Format,
     pub even_if_partial: bool,
-    pub selection: Selection,
+    pub selection: Selection<'static>,
 }
 
 impl Args {
@@ -126,7 +126,7 @@ impl OutputArgs {
         Ok(Some(ExportTarget { to, format, even_if_partial: self.partial, selection: self.selection() }))
     }
 
-    fn selection(&self) -> Selection {
+    fn selection(&self) -> Selection<'static> {
         if self.with_dead { Selection::RecordsAndDead } else { Selection::Records }
     }
 

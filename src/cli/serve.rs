@@ -11,7 +11,7 @@ use super::log::announce;
 use super::print::print;
 use super::runtime::{Runtime, thread_error};
 use super::signals::Signals;
-use crate::store::OpenMode;
+use crate::store::{DbError, Durability, OpenMode, Store, StoreError};
 use crate::web::{Access, App, TOKEN_VARIABLE, serve};
 
 const SHORTEST_SAFE_TOKEN: usize = 16;
@@ -32,7 +32,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global, signals: &Signals) -> Result<Exit, Error> {
-        global.open(OpenMode::Read)?;
+        create_store_if_missing(global)?;
         let runtime = Runtime::new()?;
         let signal = signals.next();
         self.start(global, &runtime)?;
@@ -68,6 +68,23 @@ impl Args {
         } else {
             Ok(())
         }
+    }
+}
+
+/// Checks that the store can be read. If there is none yet, it makes an empty one, as `worker` does.
+fn create_store_if_missing(global: &Global) -> Result<(), Error> {
+    let location = global.location()?;
+    match Store::open(&location, OpenMode::Read) {
+        Err(StoreError { cause: DbError::Missing, .. }) => {
+            Store::open(&location, OpenMode::Create(Durability::Normal))?.close()?;
+            warn!(
+                "there was no store at {location}, so an empty one was made; start with `{}`, or name another store \
+                 with --db",
+                global.suggest("crawl URL")
+            );
+            Ok(())
+        }
+        opened => Ok(opened.map(drop)?),
     }
 }
 

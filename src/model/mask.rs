@@ -62,6 +62,9 @@ impl OwnKeys {
 
     /// As [`mask_keys`], but other keys are left as they are.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.0.is_empty() {
+            return Cow::Borrowed(text);
+        }
         let own = find_keys(text).filter(|key| self.0.contains(&decode(&text[key.clone()])));
         replace(text, own)
     }

@@ -21,6 +21,16 @@ impl Pattern {
         self.0.is_match(url)
     }
 
+    /// Whether it may match a text, and yet not match a longer one that holds that text.
+    pub fn may_be_anchored(&self) -> bool {
+        ["^", "$", r"\A", r"\z"].iter().any(|anchor| self.0.as_str().contains(anchor))
+    }
+
+    /// Where each match is.
+    pub fn find_all<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> {
+        self.0.find_iter(text).map(|found| found.range())
+    }
+
     pub fn remove_from(&self, text: &str) -> String {
         self.0.replace_all(text, "").into()
     }

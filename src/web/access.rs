@@ -4,14 +4,17 @@ use std::net::SocketAddr;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Redirect, Response};
-use http::header::{self, HeaderMap};
+use http::header::{self, HeaderMap, HeaderName};
 use http::{Method, StatusCode};
 
+use super::local_address::LocalAddress;
 use super::problem::{Problem, Result};
 use crate::model::address::Zone;
 use crate::model::url::Fingerprint;
 
 pub const TOKEN_VARIABLE: &str = "HOLDFAST_TOKEN";
+const WRONG_TOKEN: &str = "that is not this server's token";
+const SESSION_SECONDS: u32 = 30 * 24 * 3600;
 
 /// The server's access rules. Secrets are compared by their hashes, so that timing reveals nothing about the token.
 pub struct Access {
@@ -27,9 +30,16 @@ pub struct Access {
     proxied_hosts: Vec<String>,
 }
 
-/// Whether the client may make changes, which decides if a page's buttons work.
-#[derive(Clone, Copy, Debug)]
-pub struct MayWrite(pub bool);
+/// Who is looking at a page, and at which.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Visit {
+    /// Whether the client may make changes, which decides if a page's buttons work.
+    pub may_write: bool,
+    /// Whether that is by a cookie, which signing out can take away.
+    pub is_signed_in: bool,
+    /// Where signing in is to lead.
+    pub address: LocalAddress,
+}
 
 /// How a request has authenticated.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,16 +71,33 @@ impl Access {
         !self.is_token_set && (is_local || path == "/healthz")
     }
 
-    /// Checks the token, sets the session cookie and redirects to the local path `to`.
-    pub(super) fn sign_in(&self, token: &str, headers: &HeaderMap, to: &str) -> Result<Response> {
-        if Fingerprint::of(token.trim().as_bytes()) != self.token {
-            return Err(Problem::new(StatusCode::UNAUTHORIZED, "that is not this server's token"));
-        }
+    /// Checks the token, sets the session cookie and redirects to `to`.
+    pub(super) fn sign_in(&self, token: &str, headers: &HeaderMap, to: &LocalAddress) -> Result<Response> {
+        self.check_token(token)?;
+        Ok((self.set_cookie(&self.session, SESSION_SECONDS, headers), Redirect::to(to.as_str())).into_response())
+    }
+
+    /// Makes the browser forget the session cookie.
+    pub(super) fn sign_out(&self, headers: &HeaderMap) -> Response {
+        (self.set_cookie("", 0, headers), Redirect::to("/")).into_response()
+    }
+
+    fn set_cookie(&self, value: &str, seconds: u32, headers: &HeaderMap) -> [(HeaderName, String); 1] {
         let secure = if header_text(headers, "x-forwarded-proto") == "https" { "; Secure" } else { "" };
-        let cookie =
-            format!("{}={}; Path=/; HttpOnly; SameSite=Lax; Max-Age=2592000{secure}", self.cookie_name, self.session);
-        Ok(([(header::SET_COOKIE, cookie)], Redirect::to(&format!("/{}", to.trim_start_matches(['/', '\\']))))
-            .into_response())
+        let name = &self.cookie_name;
+        [(header::SET_COOKIE, format!("{name}={value}; Path=/; HttpOnly; SameSite=Lax; Max-Age={seconds}{secure}"))]
+    }
+
+    fn check_token(&self, token: &str) -> Result<()> {
+        if Fingerprint::of(token.trim().as_bytes()) == self.token {
+            return Ok(());
+        }
+        Err(Problem::new(StatusCode::UNAUTHORIZED, WRONG_TOKEN))
+    }
+
+    /// Whether the token is the user's own, and not one that `serve` has made and printed.
+    pub(super) fn is_token_set(&self) -> bool {
+        self.is_token_set
     }
 
     /// Finds a request's credential. A wrong bearer token is an error, while a wrong cookie counts as none.
@@ -78,9 +105,7 @@ impl Access {
         if let Some((scheme, token)) = header_text(headers, "authorization").split_once(' ')
             && scheme.eq_ignore_ascii_case("bearer")
         {
-            if Fingerprint::of(token.trim().as_bytes()) != self.token {
-                return Err(Problem::new(StatusCode::UNAUTHORIZED, "that is not this server's token"));
-            }
+            self.check_token(token)?;
             return Ok(Credential::Token);
         }
         let pairs = headers.get_all(header::COOKIE).iter().flat_map(|all| all.as_bytes().split(|&byte| byte == b';'));
@@ -129,7 +154,7 @@ impl Access {
         if !is_read && !is_same_origin.unwrap_or(credential != Credential::Cookie) {
             return Err(Problem::new(StatusCode::FORBIDDEN, "this request comes from another site"));
         }
-        let is_public = path == "/sign-in" || is_read && self.is_open(path);
+        let is_public = matches!(path, "/sign-in" | "/sign-out") || is_read && self.is_open(path);
         if is_public || credential != Credential::None {
             return Ok(());
         }

@@ -50,7 +50,8 @@ impl Write for ChunkWriter {
 }
 
 pub async fn records(State(app): Shared, Path(id): Path<String>, params: Params) -> Result<Response> {
-    params.allow_only(&["format"])?;
+    params.allow_only(&["format", "match", "q"])?;
+    let pattern = params.pattern()?;
     let format = params.one_of("format")?.unwrap_or(Format::Jsonl);
     let job = app.readers.run(move |store| find_job(store, &id)).await?;
     let busy =
@@ -58,7 +59,9 @@ pub async fn records(State(app): Shared, Path(id): Path<String>, params: Params)
     let permit = app.downloads.clone().try_acquire_owned().map_err(busy)?;
     let location = app.location.clone();
     let extension = format.extensions()[0];
-    let name = format!("job-{}{}.{extension}", job.id, if job.status == JobStatus::Verified { "" } else { ".partial" });
+    let matches = if pattern.is_some() { "-matches" } else { "" };
+    let partial = if job.status == JobStatus::Verified { "" } else { ".partial" };
+    let name = format!("job-{}{matches}{partial}.{extension}", job.id);
 
     let (chunks, mut receiver) = mpsc::channel(4);
     let mut writer = ChunkWriter { chunks, runtime: Handle::current() };
@@ -69,7 +72,7 @@ pub async fn records(State(app): Shared, Path(id): Path<String>, params: Params)
             write_records(
                 &mut Store::open(&location, OpenMode::Read)?,
                 &job,
-                Selection::Records,
+                pattern.as_ref().map_or(Selection::Records, Selection::Matching),
                 format,
                 &mut writer,
                 failed,

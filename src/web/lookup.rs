@@ -1,6 +1,7 @@
 //! Reads that the API and the pages share.
 
 use super::problem::{Problem, Result};
+use crate::model::mask::OwnKeys;
 use crate::model::request_data::Object;
 use crate::model::{JobId, RequestId};
 use crate::store::{JobRef, JobView, Paged, RequestHistory, Store, StoredRecord};
@@ -20,14 +21,13 @@ pub fn find_request(store: &mut Store, job: &JobView, id: &str) -> Result<Reques
     store.request_history(job.id, RequestId(number))?.ok_or_else(missing)
 }
 
-/// Gives records as an export would, but with the keys of the job's own start URLs masked.
-pub fn masked_records(records: Paged<StoredRecord>, job: &JobView) -> Result<Paged<Object>> {
-    let own_keys = job.settings.own_keys();
-    let mut records = exported_records(records)?;
-    for value in records.items.iter_mut().flat_map(|record| record.values_mut()) {
+/// Gives a record as an export would, but with the keys of the job's own start URLs masked.
+pub fn masked_record(record: &StoredRecord, own_keys: &OwnKeys) -> Result<Object> {
+    let mut record = crate::export::as_object(record).map_err(Problem::bug)?;
+    for value in record.values_mut() {
         own_keys.mask_json(value);
     }
-    Ok(records)
+    Ok(record)
 }
 
 /// Converts records to the form that an export gives them.

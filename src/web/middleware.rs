@@ -6,12 +6,13 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use http::header::{self, ALLOW, HeaderName, HeaderValue, WWW_AUTHENTICATE};
-use http::{Method, StatusCode, Uri};
+use http::header::{self, ALLOW, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE};
+use http::{Method, StatusCode};
 use serde_json::json;
 
-use super::access::{Credential, MayWrite, wants_page};
+use super::access::{Credential, Visit, wants_page};
 use super::app::{App, Shared};
+use super::local_address::LocalAddress;
 use super::mask::mask_response;
 use super::params::Params;
 use super::problem::Problem;
@@ -37,40 +38,44 @@ pub async fn guard(State(app): Shared, mut request: Request, next: Next) -> Resp
     let path = request.uri().path().to_owned();
     let is_page = wants_page(request.headers());
     let credential = access.credential(request.headers());
-    let may_write = MayWrite(matches!(credential, Ok(Credential::Cookie | Credential::Token)));
+    let is_get = request.method() == Method::GET;
+    let visit = Visit {
+        may_write: matches!(credential, Ok(Credential::Cookie | Credential::Token)),
+        is_signed_in: matches!(credential, Ok(Credential::Cookie)),
+        // A form cannot be posted again by a redirect, so its page stands for it.
+        address: if is_get {
+            LocalAddress::of(request.uri())
+        } else {
+            LocalAddress::of_referrer(request.headers()).unwrap_or_default()
+        },
+    };
+    let token =
+        Params::of(request.uri()).text("token").filter(|_| is_get && !path.starts_with("/api/")).map(String::from);
     let answer = async {
         access.check_host(request.headers())?;
-        if request.method() == Method::GET
-            && !path.starts_with("/api/")
-            && let Some(token) = Params::of(request.uri()).text("token")
-        {
-            return access.sign_in(token, request.headers(), &without_token(request.uri()));
+        if let Some(token) = &token {
+            return access.sign_in(token, request.headers(), &visit.address);
         }
         access.authorize(&request, credential?)?;
-        request.extensions_mut().insert(may_write);
+        request.extensions_mut().insert(visit.clone());
         let timed_out = |_| {
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this took too long; the store may be locked or unreachable")
         };
         tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await.map_err(timed_out)
     };
-    let response = add_error_body(answer.await.into_response(), &app, is_page.then_some(may_write)).await;
+    let response = answer.await.into_response();
+    let response = add_error_body(response, &app, is_page.then_some(&visit), token.is_some()).await;
     let mut response = mask_response(response).await;
     response.headers_mut().extend(SECURITY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
-/// The path and the query of `uri`, without its `token` parameter.
-fn without_token(uri: &Uri) -> String {
-    let is_token = |pair: &str| url::form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| name == "token");
-    let rest: Vec<_> = uri.query().unwrap_or("").split('&').filter(|pair| !is_token(pair)).collect();
-    if rest.is_empty() { uri.path().into() } else { format!("{}?{}", uri.path(), rest.join("&")) }
-}
-
 /// Gives an error response its body: a page if `page_for` is set, and otherwise JSON. This covers the router's own
 /// errors too, so that all have one form.
-async fn add_error_body(response: Response, app: &App, page_for: Option<MayWrite>) -> Response {
+async fn add_error_body(response: Response, app: &App, page_for: Option<&Visit>, has_token: bool) -> Response {
     let status = response.status();
-    if status.as_u16() < 400 {
+    let is_page = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+    if status.as_u16() < 400 || is_page {
         return response;
     }
     let (mut head, body) = response.into_parts();
@@ -84,9 +89,11 @@ async fn add_error_body(response: Response, app: &App, page_for: Option<MayWrite
         }
         (None, _) => String::from_utf8_lossy(&axum::body::to_bytes(body, 4096).await.unwrap_or_default()).into(),
     };
-    let template = if status == StatusCode::UNAUTHORIZED { "sign_in.html" } else { "problem.html" };
     let context = json!({ "message": message, "title": status.canonical_reason() });
-    let page = page_for.and_then(|may_write| app.render(template, may_write, SystemTime::now().into(), context).ok());
+    let page = page_for.and_then(|visit| match status {
+        StatusCode::UNAUTHORIZED => app.render_sign_in(visit, has_token).ok(),
+        _ => app.render("problem.html", visit, SystemTime::now().into(), context).ok(),
+    });
     let mut response = match page {
         Some(page) => (status, page).into_response(),
         None => (status, Json(json!({ "error": message }))).into_response(),

@@ -9,13 +9,16 @@ mod api;
 mod app;
 mod chart;
 mod download;
+mod local_address;
 mod lookup;
 mod mask;
+mod message;
 mod middleware;
 mod pages;
 mod params;
 mod problem;
 mod render;
+mod searches;
 mod server;
 
 pub use self::access::{Access, TOKEN_VARIABLE};

@@ -11,6 +11,7 @@ use http::Uri;
 use http::request::Parts;
 
 use super::problem::{Problem, Result};
+use crate::model::mask::mask_keys;
 use crate::model::scope::Pattern;
 use crate::parse::json::describe_error;
 use crate::store::{JobFilter, PageRequest, RequestFilter};
@@ -82,18 +83,26 @@ impl Params {
         Ok(PageRequest { after: self.parse("after")?, limit, patience: search_time })
     }
 
-    /// [`Self::window`] with the API's defaults.
+    /// [`Self::paging`] with the API's defaults.
     pub fn api_paging(&self) -> Result<PageRequest> {
         self.paging(API_DEFAULT_LIMIT, API_SEARCH_TIME)
     }
 
     /// The search pattern: either `match`, a regex, or `q`, plain text in any letter case.
     pub fn pattern(&self) -> Result<Option<Pattern>> {
-        match self.text("q").map(str::trim) {
+        match self.text("q").map(str::trim).filter(|text| !text.is_empty()) {
             Some(_) if self.text("match").is_some() => Err(Problem::bad("give `q` or `match`, and not both")),
             Some(text) => format!("(?i){}", regex::escape(text)).parse().map(Some).map_err(Problem::bad),
             None => self.parse("match"),
         }
+    }
+
+    /// Masks the keys in `q`, so that a whole URL finds the request that is shown without its key.
+    pub fn with_masked_search(mut self) -> Self {
+        if let Some(text) = self.0.get_mut("q") {
+            *text = mask_keys(text).into_owned();
+        }
+        self
     }
 
     pub fn request_filter(&self) -> Result<RequestFilter> {

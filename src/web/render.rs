@@ -1,10 +1,12 @@
 //! The dashboard's templates and their filters. All output is escaped, except the HTML that these filters build.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use minijinja::value::Value;
 use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior};
+use regex::Regex;
 
 use crate::model::text::clip;
 use crate::model::time::Timestamp;
@@ -21,6 +23,7 @@ pub fn environment() -> Result<Environment<'static>, Error> {
     let templates = templates![
         "layout.html",
         "parts.html",
+        "charts.html",
         "overview.html",
         "jobs.html",
         "job_layout.html",
@@ -28,11 +31,14 @@ pub fn environment() -> Result<Environment<'static>, Error> {
         "urls.html",
         "url.html",
         "records.html",
+        "record.html",
+        "cancel.html",
         "report.html",
         "monitor.html",
         "items.html",
         "item.html",
         "outbox.html",
+        "message.html",
         "problem.html",
         "sign_in.html"
     ];
@@ -72,25 +78,53 @@ pub fn segment(name: &str) -> String {
     percent_encoding::utf8_percent_encode(name, RESERVED).to_string()
 }
 
-/// Escapes a message as HTML, and wraps its text in backticks in `<code>`.
-fn prose(message: &str) -> Value {
+/// Escapes a message as HTML, and wraps its text in backticks in `<code>`. If it is about a `job`, each URL in it
+/// becomes a link to that job's request.
+fn prose(message: &str, job: Option<i64>) -> Value {
     let mut html = String::new();
     let pieces = message.matches('`').count() + 1;
     for (index, piece) in message.split('`').enumerate() {
-        let piece = htmlize::escape_all_quotes(piece);
-        let _infallible = match index % 2 {
-            0 => write!(html, "{piece}"),
-            _ if index + 1 == pieces => write!(html, "`{piece}"),
-            _ => write!(html, "<code>{piece}</code>"),
+        let escaped = htmlize::escape_all_quotes(piece);
+        let _infallible = match (index % 2, job) {
+            (0, Some(job)) => write!(html, "{}", link_urls(piece, job)),
+            (0, None) => write!(html, "{escaped}"),
+            _ if index + 1 == pieces => write!(html, "`{escaped}"),
+            _ => write!(html, "<code>{escaped}</code>"),
         };
     }
     Value::from_safe_string(html)
 }
 
+fn link_urls(text: &str, job: i64) -> String {
+    // Punctuation at the end belongs to the sentence.
+    static URL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"https?://[^\s<>"]*[^\s<>"'.,:;)]"#).unwrap());
+    let mut html = String::new();
+    let mut copied = 0;
+    for url in URL.find_iter(text) {
+        let before = htmlize::escape_all_quotes(&text[copied..url.start()]);
+        let shown = htmlize::escape_all_quotes(url.as_str());
+        let _infallible =
+            write!(html, "{before}<a href=\"/jobs/{job}/find?url={}\">{shown}</a>", segment(url.as_str()));
+        copied = url.end();
+    }
+    html + &htmlize::escape_all_quotes(&text[copied..])
+}
+
 #[cfg(test)]
 mod tests {
+    use super::prose;
+
     #[test]
     fn prose_sets_code_and_lets_no_markup_through() {
-        assert_eq!(super::prose("<b> `a<i>` \"`c").to_string(), "&lt;b&gt; <code>a&lt;i&gt;</code> &quot;`c");
+        assert_eq!(prose("<b> `a<i>` \"`c", None).to_string(), "&lt;b&gt; <code>a&lt;i&gt;</code> &quot;`c");
+    }
+
+    #[test]
+    fn a_url_in_a_message_about_a_job_leads_to_its_request() {
+        assert_eq!(
+            prose("<i> (http://a/?b&c\"><b>), `crawl http://a/`", Some(7)).to_string(),
+            "&lt;i&gt; (<a href=\"/jobs/7/find?url=http%3A%2F%2Fa%2F%3Fb%26c\">http://a/?b&amp;c</a>&quot;&gt;&lt;b&gt;), \
+             <code>crawl http://a/</code>"
+        );
     }
 }

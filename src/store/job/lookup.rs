@@ -24,6 +24,12 @@ impl Store {
         self.read(|tx| find(tx, wanted))
     }
 
+    /// The name of the source that is shown as `name`, which may have masked keys.
+    pub fn source_name(&mut self, name: &str) -> Result<String> {
+        // PostgreSQL refuses a NUL in text.
+        self.read(|tx| unmasked_name(tx, &name.replace('\0', "\u{fffd}")))
+    }
+
     pub fn latest_job(&mut self, name: &str, job_kind: JobKind) -> Result<Option<JobId>> {
         self.read(|tx| latest(tx, name, job_kind))
     }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::held::{self, DueDigest};
 use super::post::lane;
 use crate::compose::atom_feed;
-use crate::model::message::{MessageKind, MessageStatus};
+use crate::model::message::{MessageContent, MessageKind, MessageStatus};
 use crate::model::time::{Timestamp, millis};
 use crate::model::{JobId, MessageId, WorkerId};
 use crate::source::{Channel, Route, Source};
@@ -38,6 +38,13 @@ pub struct MessageView {
     pub sent_at: Option<Timestamp>,
     pub job: Option<JobId>,
     pub items: u64,
+}
+
+/// A message with all that it says.
+pub struct WholeMessage {
+    pub view: MessageView,
+    pub route: Route,
+    pub content: MessageContent,
 }
 
 /// The oldest message that is due for a destination to which nothing is being sent.
@@ -157,6 +164,15 @@ impl Store {
         );
         let parameters = values![window.after.map_or(i64::MAX, |after| after.0), status, window.limit + 1, source];
         Ok(Paged::of(self.read(|tx| tx.rows(&sql, &parameters, read_view))?, window.limit, |message| message.id.0))
+    }
+
+    pub fn message(&mut self, id: MessageId) -> Result<Option<WholeMessage>> {
+        self.read(|tx| {
+            let view = tx.rows(&format!("{SELECT_VIEWS} WHERE id = $1"), &values![id], read_view)?.pop();
+            let row = tx.row("SELECT route, content FROM messages WHERE id = $1", &values![id])?;
+            let (Some(view), Some(mut row)) = (view, row) else { return Ok(None) };
+            Ok(Some(WholeMessage { view, route: row.json()?, content: row.json()? }))
+        })
     }
 
     /// All messages, or those with one status, oldest first.

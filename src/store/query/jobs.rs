@@ -11,12 +11,13 @@ use crate::model::JobId;
 use crate::model::failure::Reason;
 use crate::model::health::Health;
 use crate::model::job::{Counts, JobStats, JobStatus};
+use crate::model::mask::mask_keys;
 use crate::model::omission::OmissionReason;
-use crate::model::scope::Roots;
+use crate::model::scope::{Pattern, Roots};
 use crate::model::time::Timestamp;
 use crate::model::verdict::{Example, Finding};
 use crate::source::Source;
-use crate::store::db::{DbError, PageRequest, Paged, Result, Row, Store, Tx, values};
+use crate::store::db::{BATCH_SIZE, DbError, PageRequest, Paged, Result, Store, Tx, values};
 use crate::store::job::lookup::unmasked_name;
 use crate::store::job::roots::all_roots;
 use crate::store::job::row::Job;
@@ -97,41 +98,36 @@ impl Store {
 
     /// The jobs that pass the filter, newest first.
     pub fn jobs(&mut self, filter: &JobFilter) -> Result<Vec<JobView>> {
-        self.read(|tx| {
-            let source = match &filter.source {
-                Some(name) => Some(unmasked_name(tx, name)?),
-                None => None,
-            };
-            let ids = tx.rows(
-                "SELECT id FROM jobs j WHERE status = coalesce($1, status) AND source = coalesce($2, source)
-                   AND started_at >= $3 AND id < $6
-                   AND NOT EXISTS (SELECT 1 FROM jobs later WHERE later.source = j.source AND later.id > j.id
-                     AND later.id > $4
-                                     AND (later.status = 'degraded'
-                                          OR later.status = 'verified' AND (later.is_submitted = 0
-                                            OR j.status <> 'degraded')))
-                 ORDER BY id DESC LIMIT $5",
-                &values![
-                    filter.status,
-                    source.as_deref(),
-                    filter.since.unwrap_or_default(),
-                    if filter.latest { 0 } else { i64::MAX },
-                    filter.limit.unwrap_or(usize::MAX),
-                    filter.before.unwrap_or(JobId(i64::MAX)),
-                ],
-                Row::take,
-            )?;
-            ids.into_iter().map(|job| job_view(tx, job)).collect()
-        })
+        self.read(|tx| names(tx, filter)?.into_iter().map(|(job, _)| job_view(tx, job)).collect())
     }
 
+    /// One page of the jobs that pass the filter. If there is a `pattern`, it must match the source's name as it is
+    /// shown.
     pub fn find_jobs(
         &mut self,
-        filter: JobFilter,
+        filter: &JobFilter,
+        pattern: Option<&Pattern>,
         PageRequest { after, limit, .. }: PageRequest,
     ) -> Result<Paged<JobView>> {
-        let filter = JobFilter { before: after.map(|after| JobId(after.0)), limit: Some(limit + 1), ..filter };
-        Ok(Paged::of(self.jobs(&filter)?, limit, |job| job.id.0))
+        let mut before = after.map(|after| JobId(after.0));
+        let size = if pattern.is_some() { BATCH_SIZE } else { limit + 1 };
+        let mut jobs = Vec::new();
+        while jobs.len() <= limit {
+            let is_last = self.read(|tx| {
+                let batch = names(tx, &JobFilter { before, limit: Some(size), ..filter.clone() })?;
+                for (id, name) in &batch {
+                    if jobs.len() <= limit && pattern.is_none_or(|pattern| pattern.matches(&mask_keys(name))) {
+                        jobs.push(job_view(tx, *id)?);
+                    }
+                    before = Some(*id);
+                }
+                Ok(batch.len() < size)
+            })?;
+            if is_last {
+                break;
+            }
+        }
+        Ok(Paged::of(jobs, limit, |job| job.id.0))
     }
 
     /// One request for each reason that has left some of the job's dead or skipped.
@@ -142,6 +138,33 @@ impl Store {
     pub fn roots(&mut self, job: JobId) -> Result<Roots> {
         self.read(|tx| all_roots(tx, job))
     }
+}
+
+/// The id and the source of each job that passes the filter, newest first.
+fn names(tx: &mut Tx<'_>, filter: &JobFilter) -> Result<Vec<(JobId, String)>, DbError> {
+    let source = match &filter.source {
+        Some(name) => Some(unmasked_name(tx, name)?),
+        None => None,
+    };
+    tx.rows(
+        "SELECT id, source FROM jobs j WHERE status = coalesce($1, status) AND source = coalesce($2, source)
+           AND started_at >= $3 AND id < $6
+           AND NOT EXISTS (SELECT 1 FROM jobs later WHERE later.source = j.source AND later.id > j.id
+             AND later.id > $4
+                             AND (later.status = 'degraded'
+                                  OR later.status = 'verified' AND (later.is_submitted = 0
+                                    OR j.status <> 'degraded')))
+         ORDER BY id DESC LIMIT $5",
+        &values![
+            filter.status,
+            source.as_deref(),
+            filter.since.unwrap_or_default(),
+            if filter.latest { 0 } else { i64::MAX },
+            filter.limit.unwrap_or(usize::MAX),
+            filter.before.unwrap_or(JobId(i64::MAX)),
+        ],
+        |row| Ok((row.take()?, row.take()?)),
+    )
 }
 
 pub fn job_view(tx: &mut Tx<'_>, id: JobId) -> Result<JobView, DbError> {

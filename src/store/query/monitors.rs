@@ -73,6 +73,10 @@ impl Store {
         self.read(|tx| tx.rows(sql, &[], |row| Ok((row.take()?, row.take()?))))
     }
 
+    pub fn monitor_names(&mut self) -> Result<Vec<String>> {
+        self.read(|tx| tx.rows("SELECT source FROM monitors", &[], Row::take))
+    }
+
     pub fn due_monitors(&mut self) -> Result<Vec<String>> {
         self.read(|tx| tx.rows("SELECT source FROM monitors WHERE due_at <= $1", &values![tx.now], Row::take))
     }

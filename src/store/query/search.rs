@@ -2,19 +2,51 @@
 
 use std::time::Instant;
 
+use serde_json::Value;
 use strum::VariantArray;
 
+use super::jobs::JobView;
 use super::requests::{RequestFilter, RequestView, request_views};
 use crate::model::failure::Reason;
+use crate::model::mask::{OwnKeys, mask_keys};
 use crate::model::request::RequestStatus;
+use crate::model::request_data::Object;
 use crate::model::scope::Pattern;
 use crate::model::{JobId, RequestId};
 use crate::store::db::{Cursor, DbError, PageRequest, Paged, Result, Row, Store, Tx, values};
-use crate::store::results::stored_records::{StoredRecord, records_after};
+use crate::store::results::stored_records::{StoredRecord, read_record, records_after};
 
 const ROWS_PER_BATCH: usize = 2000;
 
 type Candidate = (RequestId, String, RequestStatus);
+
+/// What to look for in a job.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Search {
+    Requests(RequestFilter),
+    Records(Pattern),
+}
+
+/// What a search has found in one batch of rows.
+pub struct ScannedBatch {
+    pub rows: u64,
+    pub matches: Vec<Cursor>,
+    /// `None` after the last batch.
+    pub next: Option<Cursor>,
+}
+
+/// A record, with its place in its job.
+pub struct RecordView {
+    pub id: Cursor,
+    pub request: RequestId,
+    pub record: StoredRecord,
+}
+
+impl RecordView {
+    fn new(id: Cursor, record: StoredRecord) -> Self {
+        Self { id, request: RequestId(id.0), record }
+    }
+}
 
 impl Store {
     pub fn find_requests(
@@ -41,18 +73,73 @@ impl Store {
     /// One page of a job's records whose URL or values match `pattern`.
     pub fn find_records(
         &mut self,
-        job: JobId,
+        job: &JobView,
         pattern: Option<&Pattern>,
         paging: PageRequest,
-    ) -> Result<Paged<StoredRecord>> {
+    ) -> Result<Paged<RecordView>> {
+        let own_keys = job.settings.own_keys();
         search(paging, |after, size| {
-            let batch = self.read(|tx| records_after(tx, job, after, size))?;
-            Ok(batch
-                .into_iter()
-                .map(|(at, record)| {
-                    (at, Some(record).filter(|record| pattern.is_none_or(|pattern| record_matches(record, pattern))))
-                })
-                .collect())
+            let mut rows = Vec::new();
+            for (id, record) in self.read(|tx| records_after(tx, job.id, after, size))? {
+                let is_wanted = pattern.is_none_or(|pattern| record_matches(&record, pattern, &own_keys));
+                rows.push((id, is_wanted.then(|| RecordView::new(id, record))));
+            }
+            Ok(rows)
+        })
+    }
+
+    /// All of a job's records whose URL or values match `pattern`.
+    pub fn matching_records<'a>(
+        &'a mut self,
+        job: &JobView,
+        pattern: &'a Pattern,
+    ) -> impl Iterator<Item = Result<StoredRecord>> + use<'a> {
+        let own_keys = job.settings.own_keys();
+        self.records(job.id).filter(move |record| match record {
+            Ok(record) => record_matches(record, pattern, &own_keys),
+            Err(_) => true,
+        })
+    }
+
+    /// Runs a search over the next batch of rows.
+    pub fn scan(&mut self, job: &JobView, search: &Search, after: Cursor) -> Result<ScannedBatch> {
+        let rows: Vec<(Cursor, bool)> = match search {
+            Search::Records(pattern) => {
+                let own_keys = job.settings.own_keys();
+                let batch = self.read(|tx| records_after(tx, job.id, after, ROWS_PER_BATCH))?;
+                batch.iter().map(|(id, record)| (*id, record_matches(record, pattern, &own_keys))).collect()
+            }
+            Search::Requests(filter) => {
+                let batch = self.read(|tx| candidates(tx, job.id, filter, RequestId(after.0), ROWS_PER_BATCH))?;
+                let is_wanted = |url: &str, status| {
+                    filter.status.is_none_or(|wanted| wanted == status)
+                        && filter.pattern.as_ref().is_none_or(|pattern| pattern.matches(&mask_keys(url)))
+                };
+                batch.iter().map(|(id, url, status)| (Cursor(id.0, 0), is_wanted(url, *status))).collect()
+            }
+        };
+        Ok(ScannedBatch {
+            rows: rows.len() as u64,
+            next: rows.last().filter(|_| rows.len() == ROWS_PER_BATCH).map(|&(id, _)| id),
+            matches: rows.into_iter().filter(|&(_, is_match)| is_match).map(|(id, _)| id).collect(),
+        })
+    }
+
+    /// The requests that [`Self::scan`] has found, without any that have been deleted since.
+    pub fn requests_at(&mut self, job: JobId, ids: &[Cursor]) -> Result<Vec<RequestView>> {
+        self.read(|tx| request_views(tx, job, "r.id = $2", ids.iter().map(|id| values![job, id.0])))
+    }
+
+    /// The records with these ids, without any that have been deleted since.
+    pub fn records_at(&mut self, job: JobId, ids: &[Cursor]) -> Result<Vec<RecordView>> {
+        let sql = "SELECT url, rule, fetched_at, fields FROM records
+                   WHERE job_id = $1 AND request_id = $2 AND id = $3 AND awaits IS NULL";
+        self.read(|tx| {
+            let mut records = Vec::new();
+            for (&id, found) in ids.iter().zip(tx.each(sql, ids.iter().map(|id| values![job, id.0, id.1]))?) {
+                records.extend(found.read(|row| Ok(RecordView::new(id, read_record(row)?)))?);
+            }
+            Ok(records)
         })
     }
 }
@@ -121,19 +208,21 @@ fn candidates(
     Ok(all)
 }
 
-/// Whether the pattern matches the record's URL or any of its values.
-fn record_matches(record: &StoredRecord, pattern: &Pattern) -> bool {
-    if pattern.matches(&record.url) {
+/// Whether the pattern matches the record's URL or any of its values, as they are shown.
+fn record_matches(record: &StoredRecord, pattern: &Pattern, own_keys: &OwnKeys) -> bool {
+    if pattern.matches(&own_keys.mask(&record.url)) {
         return true;
     }
+    let json = own_keys.mask(&record.fields);
     // Parsing is slow, and is needed only to rule out a field's name or to see through an escape.
-    if !pattern.matches(&record.fields) && !record.fields.contains('\\') {
+    if !pattern.matches(&json) && !json.contains('\\') && !pattern.may_be_anchored() {
         return false;
     }
-    let fields: crate::model::request_data::Object = serde_json::from_str(&record.fields).unwrap_or_default();
-    fields.values().any(|value| match value.as_str() {
-        Some(text) => pattern.matches(text),
-        None => pattern.matches(&value.to_string()),
+    let fields: Object = serde_json::from_str(&json).unwrap_or_default();
+    fields.values().any(|value| match value {
+        Value::Null => false,
+        Value::String(text) => pattern.matches(text),
+        other => pattern.matches(&other.to_string()),
     })
 }
 

@@ -136,6 +136,11 @@ impl Store {
         })
     }
 
+    /// Whether a live process would start the source's next job as soon as that is due.
+    pub fn is_schedule_covered(&mut self, source: &str, job_kind: JobKind, is_registered: bool) -> Result<bool> {
+        self.read(|tx| coverage::is_covered(tx, Work::Schedule { source, job_kind, is_registered }, None))
+    }
+
     /// The registered sources whose next run is due, or whose job has been waiting for its seeds for `seeding_time`.
     pub fn due_sources(&mut self, seeding_time: std::time::Duration) -> Result<Vec<RegisteredSource>> {
         self.read(|tx| {

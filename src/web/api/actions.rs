@@ -18,6 +18,7 @@ use crate::supervise::watchdog::{Outcome, recover};
 use crate::supervise::{JobOverview, orders};
 use crate::web::access::wants_page;
 use crate::web::app::Shared;
+use crate::web::local_address::LocalAddress;
 use crate::web::lookup::find_job;
 use crate::web::params::Params;
 use crate::web::problem::{Problem, Result};
@@ -72,9 +73,12 @@ fn act(store: &mut Store, id: &str, action: Action, params: &Params) -> Result<V
 }
 
 pub async fn run_now(State(app): Shared, Path(name): Path<String>, headers: HeaderMap) -> Result<Response> {
-    let source = name.replace('\0', "");
-    match app.writers.run(move |store| store.ask_to_run(&source)).await? {
-        RunRequestResult::Due => Ok(respond(&headers, "/", StatusCode::ACCEPTED, RunRequested { source: name })),
+    let shown = name.clone();
+    let back = LocalAddress::of_referrer(&headers).unwrap_or_default();
+    match app.writers.run(move |store| store.source_name(&shown).and_then(|name| store.ask_to_run(&name))).await? {
+        RunRequestResult::Due => {
+            Ok(respond(&headers, back.as_str(), StatusCode::ACCEPTED, RunRequested { source: name }))
+        }
         RunRequestResult::Unfinished(job) => {
             Err(Problem::conflict(format!("{name} has job {job} unfinished; wait for that, or cancel it")))
         }
@@ -88,9 +92,10 @@ pub async fn run_now(State(app): Shared, Path(name): Path<String>, headers: Head
 pub async fn retry_message(State(app): Shared, Path(id): Path<String>, headers: HeaderMap) -> Result<Response> {
     let missing = || Problem::missing(format!("there is no message {id} that is pending or has failed"));
     let message = MessageId(id.parse().map_err(|_| missing())?);
+    let page = format!("/outbox/{message}");
     match app.writers.run(move |store| store.retry_messages(Some(message))).await? {
         0 => Err(missing()),
-        _ => Ok(respond(&headers, "/outbox", StatusCode::OK, Retried { id: message, status: MessageStatus::Pending })),
+        _ => Ok(respond(&headers, &page, StatusCode::OK, Retried { id: message, status: MessageStatus::Pending })),
     }
 }
 

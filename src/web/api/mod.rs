@@ -21,8 +21,9 @@ use serde::Serialize;
 
 use super::app::{App, Shared};
 use super::download;
-use super::lookup::{find_job, find_request, masked_records};
+use super::lookup::{find_job, find_request, masked_record};
 use super::mask::unmasked;
+use super::message::find_message;
 use super::params::Params;
 use super::problem::{Problem, Result};
 use crate::store::{JobRef, Paged, RegisteredSource, Store};
@@ -54,6 +55,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/api/sources/{name}/urls", post(queue::submit))
         .route("/api/sources/{name}/records", get(queue::results))
         .route("/api/outbox", get(outbox))
+        .route("/api/outbox/{id}", get(message))
         .route("/api/outbox/{id}/retry", post(actions::retry_message))
 }
 
@@ -81,10 +83,14 @@ async fn metrics(State(app): Shared) -> Result<Response> {
 }
 
 async fn jobs(State(app): Shared, params: Params) -> Result<Response> {
-    params.allow_only(&["status", "source", "since", "after", "limit"])?;
+    params.allow_only(&["status", "source", "q", "since", "after", "limit"])?;
+    let pattern = params.pattern()?;
     let filter = params.job_filter()?;
     let paging = params.api_paging()?;
-    read(&app, move |store| Ok(store.find_jobs(filter, paging)?.try_map(|job| JobOverview::of(store, job))?)).await
+    read(&app, move |store| {
+        Ok(store.find_jobs(&filter, pattern.as_ref(), paging)?.try_map(|job| JobOverview::of(store, job))?)
+    })
+    .await
 }
 
 async fn job(State(app): Shared, Path(id): Path<String>) -> Result<Response> {
@@ -113,7 +119,8 @@ async fn records(State(app): Shared, Path(id): Path<String>, params: Params) -> 
     let paging = params.api_paging()?;
     let search = move |store: &mut Store| {
         let job = find_job(store, &id)?;
-        masked_records(store.find_records(job.id, pattern.as_ref(), paging)?, &job)
+        let own_keys = job.settings.own_keys();
+        store.find_records(&job, pattern.as_ref(), paging)?.try_map(|found| masked_record(&found.record, &own_keys))
     };
     Ok(unmasked(Json(app.readers.run(search).await?)))
 }
@@ -124,8 +131,16 @@ async fn sources(State(app): Shared) -> Result<Response> {
 }
 
 async fn outbox(State(app): Shared, params: Params) -> Result<Response> {
-    params.allow_only(&["status", "after", "limit"])?;
+    params.allow_only(&["status", "source", "after", "limit"])?;
     let status = params.one_of("status")?;
     let paging = params.api_paging()?;
-    read(&app, move |store| Ok(store.find_messages(None, status, paging)?)).await
+    read(&app, move |store| {
+        let source = params.text("source").map(|name| store.source_name(name)).transpose()?;
+        Ok(store.find_messages(source.as_deref(), status, paging)?)
+    })
+    .await
+}
+
+async fn message(State(app): Shared, Path(id): Path<String>) -> Result<Response> {
+    read(&app, move |store| find_message(store, &id)).await
 }

@@ -17,6 +17,7 @@ use crate::model::time::Timestamp;
 use crate::store::{MessageView, Paged, RequestHistory, RequestView, SourceView};
 use crate::supervise::report::Report;
 use crate::supervise::{JobOverview, Overview};
+use crate::web::message::MessageDetail;
 
 /// Gives a type's schema, or a reference to it.
 type Describe = fn(&mut SchemaGenerator) -> Schema;
@@ -41,6 +42,7 @@ fn operations() -> Vec<Operation> {
         list::<JobOverview>("/api/jobs", "Jobs, newest first")
             .query::<JobStatus>("status")
             .query::<String>("source")
+            .query::<String>("q")
             .query::<Timestamp>("since"),
         get::<JobOverview>("/api/jobs/{id}", "One job"),
         get::<Report>("/api/jobs/{id}/report", "Where its time, bytes and failures went"),
@@ -53,8 +55,10 @@ fn operations() -> Vec<Operation> {
         list::<Record>("/api/jobs/{id}/records", "Its records, in the order of their requests")
             .query::<String>("match")
             .query::<String>("q"),
-        get::<String>("/api/jobs/{id}/export", "All its records, as a file in this format")
+        get::<String>("/api/jobs/{id}/export", "All its records, or all that match, as a file in this format")
             .query::<Format>("format")
+            .query::<String>("match")
+            .query::<String>("q")
             .with_media_type("*/*"),
         post::<JobOverview>("/api/jobs/{id}/pause", "Stop it on every worker, until it is resumed"),
         post::<JobOverview>("/api/jobs/{id}/resume", "Let a paused job go on"),
@@ -74,7 +78,10 @@ fn operations() -> Vec<Operation> {
             "/api/sources/{name}/records",
             "Its records with their data, in the order of their commits. `next` is never null.",
         ),
-        list::<MessageView>("/api/outbox", "Messages, newest first").query::<MessageStatus>("status"),
+        list::<MessageView>("/api/outbox", "Messages, newest first")
+            .query::<MessageStatus>("status")
+            .query::<String>("source"),
+        get::<MessageDetail>("/api/outbox/{id}", "One message, with what it says"),
         post::<Retried>("/api/outbox/{id}/retry", "Give an unsent message fresh attempts"),
     ]
 }

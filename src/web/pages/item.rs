@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 
+use super::fields::whole_fields;
 use super::view::{Page, ROWS, SEARCH_TIME, Viewer, paged, show};
 use crate::compose::{DigestItem, FieldChange, masked};
 use crate::model::diff::{Change, Difference, Event};
@@ -30,9 +31,12 @@ fn source_of(store: &mut Store, name: &str) -> Result<Arc<Source>> {
     Ok(store.job(latest)?.settings)
 }
 
+fn masked_values(item: &ItemView, source: &Source) -> Change {
+    masked(Change::new(Event::Returned, item.version.page.clone(), item.version.fields()), &source.own_keys())
+}
+
 fn summary(item: &ItemView, source: &Source) -> Value {
-    let change =
-        masked(Change::new(Event::Returned, item.version.page.clone(), item.version.fields()), &source.own_keys());
+    let change = masked_values(item, source);
     let DigestItem { title, link, details, .. } = DigestItem::of(&change, source);
     let ItemView { id, is_listed, first_seen, last_seen, .. } = item;
     json!({ "id": id, "title": title, "link": link, "details": details, "is_listed": is_listed, "first_seen": first_seen, "last_seen": last_seen })
@@ -41,6 +45,7 @@ fn summary(item: &ItemView, source: &Source) -> Value {
 pub async fn items(State(app): Shared, viewer: Viewer, Path(name): Path<String>, params: Params) -> Page {
     let paging = params.paging(ROWS, SEARCH_TIME)?;
     show(&app, viewer, "items.html", move |store| {
+        let name = store.source_name(&name)?;
         let source = source_of(store, &name)?;
         let Paged { items, next } = store.find_items(&name, paging)?;
         let items: Vec<_> = items.iter().map(|item| summary(item, &source)).collect();
@@ -51,32 +56,38 @@ pub async fn items(State(app): Shared, viewer: Viewer, Path(name): Path<String>,
 
 pub async fn item(State(app): Shared, viewer: Viewer, Path((name, id)): Path<(String, i64)>) -> Page {
     show(&app, viewer, "item.html", move |store| {
+        let name = store.source_name(&name)?;
         let source = source_of(store, &name)?;
         let item = store.item(&name, id)?.ok_or_else(|| Problem::missing(format!("{name} has no item {id}")))?;
         let shown = std::cell::Cell::new(0);
         let history = store.item_history(id, |at, Change { event, mut differences, .. }| {
             let is_listed = shown.replace(shown.get() + 1) < EVENTS_SHOWN;
-            let changes = || differences.iter().map(|difference| FieldChange::of(difference, &source)).collect::<Vec<_>>();
+            let changes =
+                || differences.iter().map(|difference| FieldChange::of(difference, &source)).collect::<Vec<_>>();
             let entry = is_listed.then(|| json!({ "at": at, "event": event, "changes": changes() }));
             differences.retain(|difference| difference.old.is_number() || difference.new.is_number());
             (at, differences, entry)
         })?;
-        let moves: Vec<_> = history.iter().rev().flat_map(|(at, differences, _)| differences.iter().map(|it| (*at, it))).collect();
+        let moves: Vec<_> =
+            history.iter().rev().flat_map(|(at, differences, _)| differences.iter().map(|it| (*at, it))).collect();
         let events: Vec<_> = history.iter().filter_map(|(.., entry)| entry.as_ref()).collect();
-        Ok(json!({ "name": name, UNMASKED: { "item": summary(&item, &source), "events": events, "charts": charts(&item, &moves, &source) } }))
+        let charts = charts(&item, &moves, &source, store.now()?);
+        let fields = whole_fields(&masked_values(&item, &source).fields);
+        let shown = json!({ "item": summary(&item, &source), "fields": fields, "events": events, "charts": charts });
+        Ok(json!({ "name": name, "has_older_events": history.len() > events.len(), UNMASKED: shown }))
     })
     .await
 }
 
 /// A chart for each of the item's numbers. `moves` are their changes, oldest first.
-fn charts(item: &ItemView, moves: &[(Timestamp, &Difference)], source: &Source) -> Vec<StepChart> {
+fn charts(item: &ItemView, moves: &[(Timestamp, &Difference)], source: &Source, now: Timestamp) -> Vec<StepChart> {
     let mut charts = Vec::new();
     for (field, latest) in item.version.fields().iter().filter(|_| !source.rules.is_empty()) {
         let own: Vec<_> = moves.iter().filter(|(_, difference)| difference.field == *field).collect();
         let first = own.first().map_or(latest, |(_, difference)| &difference.old);
         let later = own.iter().map(|(at, difference)| (*at, difference.new.as_f64()));
         let points: Vec<_> = [(item.first_seen, first.as_f64())].into_iter().chain(later).collect();
-        charts.extend(StepChart::new(field, &points, item.last_seen));
+        charts.extend(StepChart::new(field, &points, item.last_seen, now));
     }
     charts.sort_by_key(|chart| chart.points.len() == 1);
     charts.truncate(MAX_CHARTS);
@@ -91,6 +102,7 @@ pub fn feed_name(route: &Route) -> Option<String> {
 
 pub async fn feed(State(app): Shared, Path((name, file)): Path<(String, String)>) -> Result<Response> {
     let feed = app.readers.run(move |store| {
+        let name = store.source_name(&name)?;
         let source = source_of(store, &name)?;
         let missing = || Problem::missing(format!("{name} has no feed named {file}"));
         let route = source.routes().find(|route| feed_name(route).as_ref() == Some(&file)).ok_or_else(missing)?;

@@ -1,34 +1,20 @@
-//! The pages of one job.
+//! A job's summary and its report, and what all of its pages share.
 
 use axum::extract::{Path, State};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use strum::VariantNames;
 
-use super::view::{Page, ROWS, SEARCH_TIME, Viewer, paged, show};
-use crate::model::failure::Reason;
-use crate::model::mask::mask_keys;
-use crate::model::request::RequestStatus;
-use crate::model::request_data::Object;
-use crate::model::text::clip;
-use crate::parse::charset::{self, Hints};
+use super::view::{Page, Viewer, show};
 use crate::store::{JobView, Store};
 use crate::supervise::orders::retry_refusal;
 use crate::supervise::report::Report;
 use crate::supervise::{JobOverview, NextStep, describe_problem};
 use crate::web::app::{App, Shared};
 use crate::web::chart::Chart;
-use crate::web::lookup::{find_job, find_request, masked_records};
-use crate::web::mask::UNMASKED;
-use crate::web::params::Params;
-use crate::web::problem::{Problem, Result};
-
-const EVIDENCE_CHARS: usize = 200_000;
-const CELL_CHARS: usize = 300;
-const MAX_COLUMNS: usize = 30;
+use crate::web::lookup::find_job;
+use crate::web::problem::Result;
 
 /// Renders one of a job's pages. It adds what they all share: the job's heading and its buttons.
-async fn show_job(
+pub async fn show_job(
     app: &App,
     viewer: Viewer,
     template: &str,
@@ -71,56 +57,9 @@ pub async fn summary(State(app): Shared, viewer: Viewer, Path(id): Path<String>)
     .await
 }
 
-pub async fn urls(State(app): Shared, viewer: Viewer, Path(id): Path<String>, params: Params) -> Page {
-    let filter = params.request_filter()?;
-    let paging = params.paging(ROWS, SEARCH_TIME)?;
-    show_job(&app, viewer, "urls.html", id, move |store, job| {
-        let list = paged(store.find_requests(job.id, &filter, paging)?, &params, paging);
-        Ok(json!({ "list": list, "statuses": RequestStatus::VARIANTS, "reasons": Reason::VARIANTS }))
-    })
-    .await
-}
-
-pub async fn url(State(app): Shared, viewer: Viewer, Path((id, url)): Path<(String, String)>) -> Page {
-    show_job(&app, viewer, "url.html", id, move |store, job| {
-        let history = find_request(store, job, &url)?;
-        let evidence = store.evidence(job.id, history.request.id)?.filter(|_| history.has_evidence).map(|evidence| {
-            let text = charset::decode(&evidence.body, Hints::default()).0;
-            let text = job.settings.own_keys().mask_echoes(&text);
-            let is_cut = evidence.is_cut || text.chars().nth(EVIDENCE_CHARS).is_some();
-            let screenshot = evidence.screenshot.map(|png| BASE64_STANDARD.encode(png));
-            json!({ "text": clip(&text, EVIDENCE_CHARS), "rule": evidence.rule, "is_cut": is_cut, "screenshot": screenshot })
-        });
-        let data = (!history.request.data.is_empty()).then(|| json!(history.request.data).to_string());
-        let exact_pattern = format!("^{}$", regex::escape(&mask_keys(&history.request.url)));
-        Ok(json!({ UNMASKED: { "exactly": exact_pattern }, "request": history, "data": data, "evidence": evidence }))
-    })
-    .await
-}
-
-pub async fn records(State(app): Shared, viewer: Viewer, Path(id): Path<String>, params: Params) -> Page {
-    let pattern = params.pattern()?;
-    let paging = params.paging(ROWS, SEARCH_TIME)?;
-    show_job(&app, viewer, "records.html", id, move |store, job| {
-        let records = masked_records(store.find_records(job.id, pattern.as_ref(), paging)?, job)?;
-        let mut columns = Vec::new();
-        for name in records.items.iter().flat_map(Object::keys).filter(|name| !name.starts_with('_')) {
-            if columns.len() < MAX_COLUMNS && !columns.contains(name) {
-                columns.push(name.clone());
-            }
-        }
-        let rows = records.try_map(|record| {
-            let cells: Vec<_> = columns.iter().map(|name| cell(record.get(name).unwrap_or(&Value::Null))).collect();
-            Ok::<_, Problem>(json!({ "cells": cells, "url": record["_url"], "at": record["_fetched_at"] }))
-        })?;
-        Ok(json!({ UNMASKED: { "list": paged(rows, &params, paging) }, "columns": columns }))
-    })
-    .await
-}
-
-fn cell(value: &Value) -> Value {
-    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-    json!({ "text": (!value.is_null()).then(|| clip(&text, CELL_CHARS)), "is_number": value.is_number() })
+/// Asks before a job is cancelled, in a browser without scripts.
+pub async fn confirm_cancel(State(app): Shared, viewer: Viewer, Path(id): Path<String>) -> Page {
+    show_job(&app, viewer, "cancel.html", id, |_, _| Ok(json!({}))).await
 }
 
 pub async fn report(State(app): Shared, viewer: Viewer, Path(id): Path<String>) -> Page {

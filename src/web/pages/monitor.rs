@@ -4,9 +4,9 @@ use axum::extract::{Path, State};
 use serde_json::json;
 
 use super::item::feed_name;
+use super::run_now::RunNow;
 use super::view::{Page, SEARCH_TIME, Viewer, show};
-use crate::model::units::counted;
-use crate::store::{PageRequest, PastCycle};
+use crate::store::PageRequest;
 use crate::supervise::NextStep;
 use crate::web::app::Shared;
 use crate::web::chart::Chart;
@@ -18,20 +18,10 @@ const MESSAGES: usize = 10;
 
 pub async fn monitor(State(app): Shared, viewer: Viewer, Path(name): Path<String>) -> Page {
     show(&app, viewer, "monitor.html", move |store| {
+        let name = store.source_name(&name)?;
         let missing = || Problem::missing(format!("no monitor named {name} has run with this store"));
         let monitor = store.monitors()?.into_iter().find(|monitor| monitor.source == name).ok_or_else(missing)?;
         let cycles = store.cycles(&name, CYCLES)?;
-        let point = |PastCycle { cycle, finished_at, .. }: &PastCycle| {
-            let items = counted(cycle.discovered, "item");
-            let state = if cycle.degraded { ", degraded" } else { "" };
-            let label = format!("cycle {}: {items}{state} at {finished_at:.0}", cycle.job);
-            (f64::from(u32::try_from(cycle.discovered).unwrap_or(u32::MAX)), label, cycle.degraded)
-        };
-        // The cycles come newest first.
-        let span = match (cycles.last(), cycles.first()) {
-            (Some(oldest), Some(newest)) => (oldest.finished_at, newest.finished_at),
-            _ => Default::default(),
-        };
         let latest =
             store.latest_job(&name, crate::model::job::JobKind::Cycle)?.map(|job| store.job(job)).transpose()?;
         // An item's link must still work, so only the monitor's own keys are masked in it.
@@ -49,11 +39,13 @@ pub async fn monitor(State(app): Shared, viewer: Viewer, Path(name): Path<String
             let unattended = store.unattended_messages(Some(&name))?;
             next_step = NextStep::for_messages(store, unattended);
         }
+        let open = latest.as_ref().filter(|job| !job.status.is_over());
         Ok(json!({
+            "run_now": RunNow::for_monitor(store, &monitor, open.is_some())?,
             "next_step": next_step,
             "feeds": latest.iter().flat_map(|job| job.settings.routes().filter_map(feed_name)).collect::<Vec<_>>(),
-            "items": Chart::new(cycles.iter().rev().map(point).collect(), span, |top| format!("{top:.0}")),
-            "open": latest.filter(|job| !job.status.is_over()),
+            "items": Chart::of_cycles(&cycles, store.now()?),
+            "open": open,
             UNMASKED: { "changes": changes },
             "messages": store.find_messages(Some(&name), None, paging)?.items,
             "monitor": monitor,
