@@ -24,7 +24,7 @@ impl Default for Browser {
         let profile = tempfile::tempdir().unwrap();
         let script = r#"[ "$(id -u)" = 0 ] && sandbox=--no-sandbox
             exec "$(command -v chromium || command -v google-chrome)" $sandbox --headless --disable-gpu --no-first-run --disable-background-networking \
-            '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1' --remote-debugging-pipe --user-data-dir="$0" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#;
+            '--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1' --remote-debugging-pipe --user-data-dir="$0" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#;
         let mut child = Command::new("sh")
             .args(["-c", script])
             .arg(profile.path())
@@ -82,7 +82,40 @@ impl Browser {
     /// Opens a URL, and waits until the page has loaded.
     pub fn open(&mut self, url: &str) {
         self.call("Page.navigate", &json!({ "url": url }));
-        self.wait_until("document.readyState == 'complete' && location.protocol == 'http:'");
+        self.wait_until("document.readyState == 'complete' && location.protocol.startsWith('http')");
+    }
+
+    /// Stops pages from running their own scripts. [`Self::evaluate`] still works.
+    pub fn disable_scripts(&mut self) {
+        self.call("Emulation.setScriptExecutionDisabled", &json!({ "value": true }));
+    }
+
+    /// Gives the tab the size of a small phone.
+    pub fn act_as_phone(&mut self) {
+        let size = json!({ "width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": true });
+        self.call("Emulation.setDeviceMetricsOverride", &size);
+    }
+
+    /// Accepts the throwaway certificates of the tests' servers.
+    pub fn trust_any_certificate(&mut self) {
+        self.call("Security.setIgnoreCertificateErrors", &json!({ "ignore": true }));
+    }
+
+    /// The cookies that the browser holds for the page, as the debugging protocol describes them.
+    pub fn cookies(&mut self) -> Value {
+        self.call("Network.getCookies", &json!({}))["cookies"].take()
+    }
+
+    /// Types into a form's field, and presses Enter.
+    pub fn submit(&mut self, selector: &str, text: &str) {
+        self.tab_to(selector);
+        self.call("Input.insertText", &json!({ "text": text }));
+        self.press("Enter", 13, "\r");
+    }
+
+    /// Presses the right arrow key.
+    pub fn press_right(&mut self) {
+        self.press("ArrowRight", 39, "");
     }
 
     /// Evaluates a JavaScript expression in the page. Returns null if it throws.
@@ -103,14 +136,19 @@ impl Browser {
 
     /// Tabs until the focus is on such an element, and presses Enter.
     pub fn activate(&mut self, selector: &str) {
-        self.wait_until(&format!("!!document.querySelector({})", json!(selector)));
+        self.tab_to(selector);
+        self.press("Enter", 13, "\r");
+    }
+
+    /// Tabs until the focus is on such an element.
+    pub fn tab_to(&mut self, selector: &str) {
+        self.wait_until(&format!("document.readyState == 'complete' && !!document.querySelector({})", json!(selector)));
         let has_focus = format!("document.activeElement.matches({})", json!(selector));
         let is_reached = (0..200).any(|_| {
             self.press("Tab", 9, "");
             self.evaluate(&has_focus) == true
         });
         assert!(is_reached, "the keyboard does not reach {selector}");
-        self.press("Enter", 13, "\r");
     }
 
     fn press(&mut self, key: &str, code: u8, text: &str) {

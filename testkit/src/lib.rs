@@ -14,6 +14,7 @@ mod process;
 mod reply;
 mod site;
 mod tls;
+mod tls_proxy;
 mod tunnel;
 mod wire;
 
@@ -29,6 +30,7 @@ pub use postgres::{Postgres, Schema, query};
 pub use process::{Finished, Process};
 pub use reply::{Gate, Reply};
 pub use site::{ClosedPort, Site};
+pub use tls_proxy::TlsProxy;
 pub use tunnel::Tunnel;
 
 /// How long any wait lasts before it fails its test.

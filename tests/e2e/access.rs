@@ -119,10 +119,26 @@ fn what_is_too_large_or_malformed_is_refused_with_a_reason() {
 }
 
 #[test]
-fn a_missing_store_and_a_taken_port_are_explained() {
-    Sandbox::on_sqlite().run("holdfast serve --listen 0").exits(1).says("does not exist");
-    let sandbox = with_a_job();
+fn signing_in_leads_to_the_page_that_was_asked_for_and_never_to_another_site() {
+    let sandbox = Sandbox::on_sqlite();
     let server = Server::new(&sandbox);
+    for (next, location) in [("%2Fjobs%3Fq%3Da", "/jobs?q=a"), ("//a.example", "/"), ("https://a.example", "/")] {
+        let answer = server.send("POST /sign-in", &[], &format!("token=a-token-for-the-tests&next={next}"));
+        assert_eq!(answer.is(303).header("location"), location);
+    }
+    let refused = server.send("GET /jobs?token=mistyped&q=a", &["Accept: text/html"], "").is(401).has("jobs?q=a");
+    assert!(!refused.body.contains("mistyped"));
+    server.send("POST /sign-out", &["Sec-Fetch-Site: cross-site"], "").is(403);
+}
+
+#[test]
+fn a_missing_store_is_made_and_a_foreign_file_and_a_taken_port_are_explained() {
+    let sandbox = Sandbox::on_sqlite();
+    sandbox.write("notes.txt", "not a store");
+    sandbox.run("holdfast serve --listen 0 --db notes.txt").exits(1).says("is not a holdfast store");
+    let server = Server::new(&sandbox);
+    assert!(server.process.has_said("an empty one was made"));
+    assert_eq!(server.list("/api/jobs?").len(), 0);
     sandbox
         .run(&format!("holdfast serve --listen {}", server.address))
         .exits(1)

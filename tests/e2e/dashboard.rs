@@ -1,70 +1,64 @@
-//! The dashboard in real Chromium, by the keyboard alone.
+//! The dashboard behind a proxy, without scripts and on a phone. `suite/dashboard.rs` has what depends on the store.
 
-use testkit::{Browser, Gate, Reply, Site, eventually};
+use serde_json::json;
+use testkit::{Browser, ClosedPort, Reply, TlsProxy, eventually};
 
-use crate::board::Board;
-use crate::sandbox::{Sandbox, items};
+use crate::board::{Board, offer, page};
+use crate::sandbox::Sandbox;
 use crate::server::Server;
 
-const TITLE: &str = "<script>alert(1)</script><img src=x onerror=alert(2)>";
-
-fn serve(sandbox: &Sandbox) -> (Server, Browser) {
-    let server = Server::of(sandbox.start("holdfast serve --listen 0"));
+#[test]
+fn behind_a_tls_proxy_and_without_scripts_a_user_signs_in_cancels_a_job_and_signs_out() {
+    let sandbox = Sandbox::on_sqlite();
+    sandbox.crawl(format!("{} --detach", ClosedPort::default().url("/"))).exits(0);
+    let server = Server::of(sandbox.start("holdfast serve --listen 0 --allow-host ops.test"));
+    let manual = std::fs::read_to_string("docs/dashboard.md").unwrap();
+    let location = manual.split("```nginx").nth(1).unwrap().split("```").next().unwrap();
+    let proxy = TlsProxy::start(&location.replace("127.0.0.1:7878", &server.address));
     let mut browser = Browser::default();
-    browser.open(&server.link);
-    (server, browser)
+    browser.trust_any_certificate();
+    browser.disable_scripts();
+
+    let wanted = format!("https://ops.test:{}/jobs/1/urls?status=queued", proxy.port);
+    browser.open(&wanted);
+    assert_eq!(browser.evaluate("/Bearer|Authorization/.test(document.body.innerText)"), false);
+    browser.submit("[name=token]", "wrong");
+    browser.wait_for_text("#wrong-token", "not this dashboard's token");
+    browser.submit("[name=token]", server.link.split_once("?token=").unwrap().1);
+    browser.wait_for_text("#matches", "1 URL matches");
+    assert_eq!(browser.evaluate("location.href"), wanted);
+    assert_eq!(browser.cookies()[0]["secure"], true);
+
+    browser.activate("button.danger");
+    browser.wait_for_text("h1", "Stop job 1 for good?");
+    assert_eq!(sandbox.job()["status"], "queued");
+    browser.activate("button.danger");
+    browser.wait_for_text("h1", "cancelled");
+    browser.activate("#sign-out");
+    browser.wait_for_text("h1", "Sign in");
+    assert_eq!(browser.cookies(), json!([]));
 }
 
 #[test]
-fn a_live_job_advances_a_dead_letter_is_retried_and_a_title_stays_text() {
-    let gate = Gate::default();
-    let held = gate.clone();
-    let site = Site::new(move |hit| match hit.number().unwrap() {
-        0 => Reply::leaf(TITLE),
-        1 if hit.attempt == 1 => Reply::html(TITLE).with_status(403),
-        1 => Reply::leaf("Mended"),
-        _ => Reply::leaf("Late").once(&held),
-    });
-    let sandbox = Sandbox::on_postgres();
-    sandbox.list(items(&site, 5));
-    sandbox.crawl("urls.txt --detach").exits(0);
-    let _worker = sandbox.start("holdfast worker");
-    let (server, mut browser) = serve(&sandbox);
-    browser.activate("#job-1 a");
-    browser.wait_for_text("#done", "2");
-    browser.evaluate("window.wasNotReloaded = true");
-    gate.open();
-    browser.wait_for_text("#done", "5");
-    browser.wait_for_text("#reasons", "dead as forbidden");
-
-    let evidence = server.page(&format!("/jobs/1/urls/{}", sandbox.why(&site.url("/item/1"))["id"]));
-    assert!(!evidence.has("&lt;script&gt;alert(1)").body.contains("<script>alert"));
-    browser.activate("#dead-forbidden button");
-    browser.wait_for_text("#toast", "Queued again");
-    browser.wait_for_text("h1", "verified");
-    assert_eq!(browser.evaluate("window.wasNotReloaded"), true);
-
-    browser.activate(".tabs a[href$=records]");
-    browser.wait_for_text("table", TITLE);
-    browser.wait_for_text("table", "Mended");
-    assert_eq!(browser.evaluate("document.querySelectorAll('main script, main img').length"), 0);
-    assert_eq!(browser.complaints, [""; 0]);
-}
-
-#[test]
-fn a_degraded_cycle_shows_its_reason_and_a_page_that_cannot_update_says_so() {
-    let board = Board::new(Sandbox::on_sqlite(), "");
+fn on_a_phone_every_page_fits_and_every_target_is_44_pixels() {
+    const FAULTS: &str = "[...document.querySelectorAll('a:not(.skip), button, input, select, summary')]
+        .filter(it => it.checkVisibility() && Math.min(it.offsetWidth, it.offsetHeight) < 44)
+        .map(it => it.outerHTML).concat(document.documentElement.scrollWidth > 360 ? ['too wide'] : [])";
+    let board = Board::new(Sandbox::on_sqlite(), crate::board::ALL);
     board.once(0);
-    let (server, mut browser) = serve(&board.sandbox);
-    browser.wait_for_text("h1", "All is well");
-    board.serve(|_| Reply::html("<ul></ul><footer>")).once(3);
-    browser.wait_for_text("h1", "1 thing needs attention");
-    browser.activate("#monitors a");
-    browser.wait_for_text("#cycle-2", "does not look as the source file expects");
+    board.serve(|_| page(&[offer(0, 25), offer(1, 30), offer(2, 30)].concat())).once(0);
+    board.serve(|_| Reply::html("<h1>Down</h1>").with_status(500)).once(3);
+    let dead = format!("/jobs/3/urls/{}", board.sandbox.json("urls")[0]["id"]);
+    let (server, mut browser) = Server::with_browser(&board.sandbox);
+    browser.act_as_phone();
+    let pages = "/ /jobs /jobs/3 /jobs/3/urls /jobs/3/report /jobs/2/records?q=item /jobs/2/records/2-4 /monitors/s \
+                 /monitors/s/items /monitors/s/items/1 /outbox /outbox/1 /sign-in";
+    for path in pages.split(' ').chain([dead.as_str()]) {
+        server.page(path).is(200);
+        browser.open(&format!("http://{}{path}", server.address));
+        assert_eq!(browser.evaluate(FAULTS), json!([]), "{path}");
+    }
     assert_eq!(browser.complaints, [""; 0]);
-
-    server.process.kill();
-    browser.wait_for_text("#stale", "the server is not answering");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A running `holdfast serve`. Its API's JSON responses are checked against its own `openapi.json`.
 
 use serde_json::Value;
-use testkit::{Answer, Process, request};
+use testkit::{Answer, Browser, Process, request};
 
 use crate::json_schema::conforms;
 use crate::sandbox::{Sandbox, text};
@@ -19,6 +19,14 @@ pub struct Server {
 impl Server {
     pub fn new(sandbox: &Sandbox) -> Self {
         Self::of(sandbox.start("export HOLDFAST_TOKEN=a-token-for-the-tests; holdfast serve --listen 127.0.0.1:0"))
+    }
+
+    /// Starts a server, and a browser that has opened the link that it printed.
+    pub fn with_browser(sandbox: &Sandbox) -> (Self, Browser) {
+        let server = Self::of(sandbox.start("holdfast serve --listen 0"));
+        let mut browser = Browser::default();
+        browser.open(&server.link);
+        (server, browser)
     }
 
     pub fn of(process: Process) -> Self {

@@ -48,9 +48,13 @@ fn its_lists_are_those_of_the_command_line_and_every_page_renders() {
     server.page("/jobs/5").is(200).has("4 requests dead as forbidden").has("Throughput, up to");
     server.page("/jobs/5/urls?status=skipped").is(200).has("not_found: HTTP 404");
     server.page(&format!("/jobs/5/urls/{}", dead["id"])).is(200).has("&lt;b&gt;Keep out");
-    server.page("/jobs/5/records?q=page+13").is(200).has("Page 13");
+    server.page("/jobs/5/records?q=page+13").is(200).has("<mark>Page 13</mark>");
     server.page("/jobs/5/report").is(200).has("is blocking the crawl");
-    server.page("/outbox").is(200).has("No messages match");
+    server.page("/outbox").is(200).has("no messages yet");
+    assert_eq!(server.list("/api/jobs?q=S&"), sandbox.json("jobs list"));
+    let found = server.page(&format!("/jobs/5/find?url={}", site.url("/page/7"))).is(303);
+    assert_eq!(found.header("location"), format!("/jobs/5/urls/{}", dead["id"]));
+    assert_eq!(server.page("/jobs/5/find?url=page%E2%80%A6").header("location"), "/jobs/5/urls?q=page");
 }
 
 #[test]
@@ -102,7 +106,9 @@ fn run_now_starts_a_registered_source_once_with_or_without_a_schedule() {
         sandbox.run("holdfast worker --until-idle").exits(0);
     }
     assert_eq!(["/crawl", "/monitor", "/yearly"].map(|path| site.count(path)), [1, 1, 2]);
-    server.page("/").is(200).has("Run now");
+    assert!(!server.page("/").is(200).has("Start a worker to run it").body.contains("Run now"));
+    let _worker = sandbox.start("holdfast worker");
+    eventually("a worker would run them", || (server.page("/").body.matches("Run now").count() == 3).then_some(()));
 }
 
 #[test]
@@ -116,6 +122,7 @@ fn a_monitors_page_shows_its_changes_and_run_now_wakes_its_watch() {
     board.sandbox.wait_for_job(|job| job["status"] == "verified");
     board.serve(|_| page(&[offer(0, 25), offer(1, 30), offer(2, 30), offer(9, 30)].concat()));
     let server = Server::new(&board.sandbox);
+    server.page("/monitors/s").has("Run now");
     server.post("/api/sources/s/run", "").is(202);
     eventually("the news is sent", || (board.outbox() == ["sent"]).then_some(()));
 
@@ -127,6 +134,8 @@ fn a_monitors_page_shows_its_changes_and_run_now_wakes_its_watch() {
         .has("1 new, 1 changed")
         .has("me@example.org");
     assert_eq!(server.list("/api/outbox?"), board.sandbox.json("outbox list"));
+    assert_eq!(["s", "other"].map(|name| server.list(&format!("/api/outbox?source={name}&")).len()), [1, 0]);
+    server.get("/api/outbox/2").is(404);
     server.post("/api/outbox/1/retry", Value::Null).is(404);
     board.sandbox.execute("UPDATE messages SET status = 'failed', sent_at = NULL");
     server.page("/outbox").is(200).has("Retry");
