@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testkit::{Answer, Reply, Site, eventually};
 
 use super::new_sandbox;
-use crate::sandbox::{Sandbox, json_lines};
+use crate::sandbox::{Sandbox, items, json_lines};
 use crate::server::Server;
 
 /// Crawls one page that gives these records.
@@ -74,4 +74,19 @@ fn all_that_a_search_matches_is_shown_and_a_record_opens_whole() {
 
     server.page("/jobs?q=p-sh").has("Lamp-Shop");
     assert_eq!(["p-sh", "%25", "%00"].map(|text| server.list(&format!("/api/jobs?q={text}&")).len()), [1, 0, 0]);
+}
+
+#[test]
+fn a_search_that_is_remembered_follows_its_job() {
+    let site = Site::new(|_| Reply::leaf("Lamp"));
+    let sandbox = new_sandbox();
+    let server = Server::new(&sandbox);
+    for count in [2, 3] {
+        sandbox.list(items(&site, count));
+        sandbox.crawl("urls.txt").exits(0);
+        for (path, noun) in [("/jobs/1/records?q=lamp", "records"), ("/jobs/1/urls?status=succeeded", "URLs")] {
+            let counted = format!("{count} {noun} match");
+            eventually(&counted, || server.page(path).body.contains(&counted).then_some(()));
+        }
+    }
 }
