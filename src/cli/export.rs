@@ -60,7 +60,7 @@ pub struct ExportTarget {
     pub to: Destination,
     pub file_type: FileType,
     pub even_if_partial: bool,
-    pub selection: Selection,
+    pub selection: Selection<'static>,
 }
 
 impl Args {
@@ -140,7 +140,7 @@ impl OutputArgs {
         Ok(Some(ExportTarget { to, file_type, even_if_partial: self.partial, selection: self.selection() }))
     }
 
-    fn selection(&self) -> Selection {
+    fn selection(&self) -> Selection<'static> {
         if self.with_dead { Selection::RecordsAndDead } else { Selection::Records }
     }
 }
@@ -160,7 +160,7 @@ impl FormatArgs {
 impl ExportTarget {
     /// Fails if it asks for a package of an archive that a job of this source will not have.
     pub fn check_against(&self, source: &Source) -> Result<(), Error> {
-        if self.file_type.format == Format::Wacz && source.archive.is_none() && source.origin.is_none() {
+        if self.file_type.format == Format::Wacz && !source.has_archive() {
             return Err(Error::Usage("a WACZ package is made from an archive; add --warc DIR".into()));
         }
         Ok(())

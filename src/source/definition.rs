@@ -101,6 +101,11 @@ impl Source {
         }
     }
 
+    /// Whether its job writes an archive, or reads one.
+    pub fn has_archive(&self) -> bool {
+        self.archive.is_some() || self.origin.is_some()
+    }
+
     pub fn wants_requisites(&self) -> bool {
         self.archive.as_ref().is_some_and(|archive| archive.requisites)
     }

@@ -17,7 +17,7 @@ use super::lookup::find_job;
 use super::mask::unmasked;
 use super::params::Params;
 use super::problem::{Problem, Result};
-use crate::export::{ExportError, Format, Selection, export_to};
+use crate::export::{ExportError, FileType, Format, Selection, export_to};
 use crate::model::job::JobStatus;
 use crate::store::{OpenMode, Store};
 
@@ -50,15 +50,22 @@ impl Write for ChunkWriter {
 }
 
 pub async fn records(State(app): Shared, Path(id): Path<String>, params: Params) -> Result<Response> {
-    params.allow_only(&["format"])?;
+    params.allow_only(&["format", "csv", "match", "q"])?;
+    let pattern = params.pattern()?;
     let format = params.one_of("format")?.unwrap_or(Format::Jsonl);
+    let file_type = FileType::from(format).with_csv_style(params.one_of("csv")?).map_err(Problem::bad)?;
     let job = app.readers.run(move |store| find_job(store, &id)).await?;
+    if format == Format::Wacz && (pattern.is_some() || !job.settings.has_archive()) {
+        return Err(Problem::bad("a WACZ package is the whole archive of a job that has one; use another format"));
+    }
     let busy =
         |_| Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many downloads are running; try again when one has ended");
     let permit = app.downloads.clone().try_acquire_owned().map_err(busy)?;
     let location = app.location.clone();
     let extension = format.extensions()[0];
-    let name = format!("job-{}{}.{extension}", job.id, if job.status == JobStatus::Verified { "" } else { ".partial" });
+    let matches = if pattern.is_some() { "-matches" } else { "" };
+    let partial = if job.status == JobStatus::Verified { "" } else { ".partial" };
+    let name = format!("job-{}{matches}{partial}.{extension}", job.id);
 
     let (chunks, mut receiver) = mpsc::channel(4);
     let mut writer = ChunkWriter { chunks, runtime: Handle::current() };
@@ -69,15 +76,18 @@ pub async fn records(State(app): Shared, Path(id): Path<String>, params: Params)
             export_to(
                 &mut Store::open(&location, OpenMode::Read)?,
                 &job,
-                Selection::Records,
-                format.into(),
+                pattern.as_ref().map_or(Selection::Records, Selection::Matching),
+                file_type,
                 &mut writer,
                 failed,
             )?;
             writer.send(None).map_err(failed)
         };
-        if let Err(ExportError::Store(error)) = export() {
-            tracing::warn!("a download of job {} was cut off: {error}", job.id);
+        match export() {
+            // The client has gone away.
+            Err(ExportError::Write(_, error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
+            Err(error) => tracing::warn!("a download of job {} was cut off: {error}", job.id),
+            Ok(()) => {}
         }
     };
     std::thread::Builder::new().name("download".into()).spawn(write).map_err(Problem::bug)?;

@@ -6,6 +6,7 @@ use serde_json::Value;
 use testkit::{Gate, Reply, Site};
 
 use crate::sandbox::{Sandbox, items, json_lines, tree};
+use crate::server::Server;
 
 fn csv_rows(text: &str) -> Vec<Vec<String>> {
     csv::ReaderBuilder::new()
@@ -150,4 +151,23 @@ fn a_closed_pipe_ends_a_listing_quietly() {
         let run = sandbox.run(&format!("{{ (holdfast {command}); echo exit $? >&2; }} | head -n 1"));
         assert_eq!((run.stdout.lines().count(), run.stderr.as_str()), (1, "exit 0\n"));
     }
+}
+
+#[test]
+fn the_dashboard_offers_each_format_and_its_csv_is_for_excel() {
+    let site = Site::new(|_| Reply::ok("text/html; charset=utf-8", "<title>-é</title>"));
+    let sandbox = Sandbox::on_sqlite();
+    sandbox.crawl(site.url("/")).exits(0);
+    let server = Server::new(&sandbox);
+    let page = server.page("/jobs/1/records").body.replace("&amp;", "&");
+    let links = page.split('"').filter(|part| part.starts_with("/api/jobs/1/export"));
+    let files: Vec<_> = links.map(|link| server.get(link).is(200).body).collect();
+    let starts = ["PK", "\u{feff}url,status", "url\tstatus", "PAR1", "{\"url\"", "[\n{"];
+    assert_eq!(files.len(), starts.len());
+    for (file, start) in files.iter().zip(starts) {
+        assert!(file.starts_with(start), "{file}");
+    }
+    assert!(server.get("/api/jobs/1/export?format=csv&csv=raw").body.contains(",-é,"));
+    server.get("/api/jobs/1/export?format=json&csv=raw").is(400);
+    server.get("/api/jobs/1/export?format=wacz").is(400);
 }

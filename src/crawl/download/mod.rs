@@ -7,6 +7,7 @@
 //! The [`ParseLimiter`] bounds the memory and processor time that all tasks use together.
 
 mod body;
+mod error_response;
 mod fetch;
 mod login;
 mod login_traffic;

@@ -76,8 +76,7 @@ impl Download {
             }
             Body::Unread { length } => {
                 self.require_a_rule(context, None)?;
-                let is_archived = context.source.archive.is_some() || context.source.origin.is_some();
-                if !is_archived {
+                if !context.source.has_archive() {
                     let kind = content_type.as_deref().unwrap_or("of no known type");
                     page.note = Some(format!("its body was not downloaded, since it is {kind} and not a page"));
                 }
