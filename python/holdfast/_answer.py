@@ -73,7 +73,7 @@ def _collect(result: object) -> dict[str, Any]:
     members: dict[str, Any] = {"records": [], "links": []}
     for item in items:
         if isinstance(item, Link):
-            members["links"].append({"url": item.url, "page": item.rule, "carry": item.carry})
+            members["links"].append({"url": item.url, "page": item.rule, "carry": _copy(item.carry)})
         elif isinstance(item, NextPage):
             if members.setdefault("next", item.url) != item.url:
                 raise ValueError("a page has one next page; use page.follow() for its other links")
@@ -81,7 +81,7 @@ def _collect(result: object) -> dict[str, Any]:
             members["empty"] = True
         elif isinstance(item, Mapping) or _is_model(item):
             # It is copied now, since a generator may fill the same dict again for its next record.
-            members["records"].append(json.loads(_to_json(item)))
+            members["records"].append(_copy(item))
         else:
             raise TypeError(
                 f"the handler gave a {type(item).__name__}; give a dict for each record, "
@@ -99,8 +99,21 @@ def _to_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_convert)
 
 
+def _copy(value: object) -> object:
+    """A copy in JSON's own types. NaN becomes None, since pandas and NumPy give it for a missing value."""
+
+    def read_constant(name: str) -> None:
+        if name != "NaN":
+            raise ValueError(f"a record cannot hold the float {name}; give None, or text")
+
+    return json.loads(json.dumps(value, ensure_ascii=False, default=_convert), parse_constant=read_constant)
+
+
 def _convert(value: Any) -> object:
     """A value that JSON can hold, for one of a type that the `json` module does not know."""
+    # These are the other missing values of pandas.
+    if type(value).__name__ in ("NaTType", "NAType"):
+        return None
     if isinstance(value, Mapping):
         return dict(value)
     if _is_model(value) and hasattr(value, "model_dump"):

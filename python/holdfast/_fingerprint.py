@@ -8,12 +8,14 @@ import dis
 import enum
 import functools
 import hashlib
+import importlib.machinery
 import io
 import pickle
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import PurePath
+from dataclasses import dataclass
+from pathlib import Path, PurePath
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -21,6 +23,7 @@ from ._answer import Handler
 
 MAX_DEPTH = 60
 _ADDRESS = re.compile("[0-9a-fA-F]{8,}")
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
 
 # For a function that has changed its own values in a crawl: its hash after that crawl, and the one before.
@@ -42,8 +45,19 @@ def ignore_own_changes(function: Handler, before: str) -> None:
     _earlier_hashes[_Hasher(function, with_values=True).hash(function).hex()] = before
 
 
+@dataclass
+class _Constant:
+    """A value that counts as part of the code. A dict or a list may be a cache, and never does."""
+
+    value: object
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.value, (*_SCALARS, tuple, re.Pattern)):
+            self.value = None
+
+
 class _Hasher:
-    def __init__(self, function: Handler, with_values: bool) -> None:
+    def __init__(self, function: Handler | None, with_values: bool) -> None:
         self._home = getattr(function, "__module__", None)
         self._with_values = with_values
         self._depth = 0
@@ -53,6 +67,8 @@ class _Hasher:
     def hash(self, value: object) -> bytes:
         if type(value) in _SCALARS:
             return _hash_constant(value) if self._with_values else b""
+        if isinstance(value, _Constant):
+            return _Hasher(None, with_values=True).hash(value.value)
         if id(value) in self._known:
             return self._known[id(value)][1]
         if self._depth == MAX_DEPTH:
@@ -124,6 +140,10 @@ class _Hasher:
         attributes = sorted({one.argval for one in instructions if one.opname in ("LOAD_ATTR", "LOAD_METHOD")})
         names = sorted({one.argval for one in instructions if one.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
         pending = [function.__globals__.get(name) for name in names]
+        if not self._with_values:
+            yield from (_Constant(value) for name, value in zip(names, pending) if name.isupper())
+        for module in sorted({one.argval for one in instructions if one.opname == "IMPORT_NAME"}):
+            yield _Constant(_source_of_users_module(module))
         modules = set()
         while pending:
             value = pending.pop()
@@ -137,7 +157,22 @@ class _Hasher:
         if module is None or module.partition(".")[0] in (*sys.stdlib_module_names, "holdfast"):
             return False
         folders = PurePath(getattr(sys.modules.get(module), "__file__", None) or "").parts
-        return module in (self._home, "__main__") or not {"site-packages", "dist-packages"}.intersection(folders)
+        return module in (self._home, "__main__") or not _LIBRARY_FOLDERS.intersection(folders)
+
+
+def _source_of_users_module(name: str) -> bytes | None:
+    """The text of a module that a function imports when it runs, unless that is Python's or an installed library's."""
+    spec = None
+    for part in name.split("."):
+        spec = importlib.machinery.PathFinder.find_spec(
+            part, None if spec is None else spec.submodule_search_locations or []
+        )
+        if spec is None:
+            return None
+    if spec is None or spec.origin is None or name.partition(".")[0] in (*sys.stdlib_module_names, "holdfast"):
+        return None
+    path = Path(spec.origin)
+    return path.read_bytes() if path.is_file() and not _LIBRARY_FOLDERS.intersection(path.parts) else None
 
 
 def _contents(cell: CellType) -> object:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from ._display import plain
 from ._errors import Degraded, Error, Finding, Unfinished
@@ -43,13 +43,22 @@ class Job:
         self._check(partial)
         return self._stream(partial)
 
-    def export(self, path: str | os.PathLike[str], *, partial: bool = False) -> None:
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        partial: bool = False,
+        csv: Literal["safe", "raw", "excel"] | None = None,
+    ) -> None:
         """Writes the records to a file, whole or not at all, in the format that its extension names.
 
+        `csv` is the style of a CSV or TSV file, as in `holdfast export --csv`.
         Raises Degraded if the job is not verified, unless `partial` is true.
         """
         self._check(partial)
         arguments = ["export", str(self.id), "--quiet", f"--output={os.path.abspath(path)}"]
+        if csv is not None:
+            arguments.append(f"--csv={csv}")
         with Process(self._store, [*arguments, "--partial"] if partial else arguments) as process:
             process.run()
             if not partial and not process.has_succeeded:

@@ -1,5 +1,7 @@
 """Which edits of a `parse` function make it another one."""
 
+from pathlib import Path
+
 import pytest
 from holdfast._fingerprint import hash_code, hash_code_and_values
 
@@ -52,7 +54,7 @@ def hashes(text):
         ('"unused"', '"other"', False, False),
         ('"h1"', '"h2"', False, True),
         ("2026", "2025", False, True),
-        ("0-9", "1-9", False, True),
+        ("0-9", "1-9", True, True),
         ("A-Z", "a-z", False, True),
         ("80", "90", False, True),
         ('"eur"', '"usd"', False, True),
@@ -66,3 +68,14 @@ def hashes(text):
 def test_an_edit_changes_the_hash_only_if_it_could_change_the_records(old, new, changes_code, changes_values):
     before, after = hashes(MODULE), hashes(MODULE.replace(old, new))
     assert (before[0] != after[0], before[1] != after[1]) == (changes_code, changes_values)
+
+
+def test_a_constant_and_a_module_that_is_imported_late_are_part_of_the_code(tmp_path: Path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    hashes = set()
+    for selector, helper in [("h1", "A = 1"), ("h1", "A = 1"), ("h2", "A = 1"), ("h1", "A = 22")]:
+        (tmp_path / "late_helper.py").write_text(helper)
+        module = {"__name__": "__main__", "SELECTOR": selector}
+        exec("def parse(page):\n    import json, late_helper\n    return SELECTOR", module)  # noqa: S102
+        hashes.add(hash_code(module["parse"]))
+    assert len(hashes) == 3

@@ -102,7 +102,7 @@ def test_each_mistake_costs_only_its_page_and_names_its_remedy(site):
         (lambda page: "/next", "handler_failed", "the handler gave a str"),
         (lambda page: page.follow(None), "handler_failed", "must be a str, not NoneType"),
         (lambda page: {"a": {1}}, "handler_failed", "cannot hold a set"),
-        (lambda page: {"a": float("nan")}, "handler_failed", "float"),
+        (lambda page: {"a": float("inf")}, "handler_failed", "float Infinity"),
         (lambda page: {"a": "\ud800"}, "handler_failed", "surrogates"),
         (lambda page: [page.next_page("/1"), page.next_page("/2")], "handler_failed", "one next page"),
     ]

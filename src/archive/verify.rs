@@ -10,7 +10,7 @@ use super::reader::{RawRecord, open_original};
 
 const MAX_LINE_BYTES: u64 = 2 << 20;
 
-/// Checks the first `length` bytes of a file, and that the original of each revisit is there. Returns how many records
+/// Checks the first `length` bytes of a file, and the original of each revisit. Returns how many records
 /// they hold. It stops at the first fault, since the start of the next record is then unknown.
 pub fn verify(path: &Path, length: u64) -> Result<u64, ArchiveError> {
     let mut file = BufReader::with_capacity(1 << 18, File::open(path).map_err(ArchiveError::at(path))?.take(length));
@@ -39,7 +39,10 @@ fn verify_record(mut record: RawRecord<impl BufRead>, path: &Path) -> io::Result
     // A revisit states the digest of its original's payload.
     let stated_payload = record.field(PAYLOAD_DIGEST).filter(|_| !record.is_revisit()).map(String::from);
     if record.is_revisit() {
-        open_original(&record, path)?;
+        let (place, original) = open_original(&record, path)?;
+        let in_original =
+            |error| io::Error::other(format!("its content is in {}, which is damaged: {error}", place.path.display()));
+        io::copy(&mut original.into_rest(), &mut io::sink()).map_err(in_original)?;
     }
     let mut block = Digester::default();
     let mut line = Vec::new();

@@ -45,8 +45,9 @@ pub fn connect(handlers: &mut Registry, signals: &Signals) -> Result<Call, Error
     io::stdin().read_line(&mut line).map_err(|error| Error::Broken(format!("cannot read from Python: {error}")))?;
     let call: Call = serde_json::from_str(&line).map_err(|error| Error::Usage(not_understood(&error)))?;
     let (reply_sender, replies) = mpsc::channel();
+    let no_thread = |error| Error::Broken(format!("cannot start a thread: {error}"));
     if let Some(name) = &call.handler {
-        handlers.0.insert(name.clone(), Handler::Parent(Arc::new(Parent::new(replies))));
+        handlers.0.insert(name.clone(), Handler::Parent(Arc::new(Parent::new(replies).map_err(no_thread)?)));
     }
     let signals = signals.clone();
     let listener = std::thread::Builder::new().name("python".into()).spawn(move || {
@@ -55,7 +56,7 @@ pub fn connect(handlers: &mut Registry, signals: &Signals) -> Result<Call, Error
         }
         signals.request_stop();
     });
-    listener.map_err(|error| Error::Broken(format!("cannot start a thread: {error}")))?;
+    listener.map_err(no_thread)?;
     Ok(call)
 }
 

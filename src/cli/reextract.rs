@@ -74,7 +74,11 @@ impl Args {
             }
         }
         self.rule.apply(&mut source)?;
+        let is_folder_named = self.files.names_a_folder();
         self.files.apply(&mut source)?;
+        if !is_folder_named {
+            protect_newer_files(&mut store, &archived, &source)?;
+        }
         let source = source.offline(origin);
         let environment = global.environment([]);
         check_setup(&source, &environment, false)?;
@@ -119,4 +123,20 @@ impl Args {
             max_pages: job.settings.scope.max_pages,
         })
     }
+}
+
+/// Fails if the files of an old archive would replace those that a later job has saved.
+fn protect_newer_files(store: &mut Store, archived: &JobView, source: &Source) -> Result<(), Error> {
+    let Some(files) = &source.files else { return Ok(()) };
+    for kind in [JobKind::Crawl, JobKind::Cycle] {
+        if let Some(later) = store.latest_job(&archived.source, kind)?.filter(|&latest| latest > archived.id)
+            && store.job(later)?.settings.files.as_ref().is_some_and(|theirs| theirs.dir == files.dir)
+        {
+            return Err(Error::Usage(format!(
+                "this would replace the newer files that job {later} has saved in {}; name a folder with --files",
+                files.dir.display()
+            )));
+        }
+    }
+    Ok(())
 }

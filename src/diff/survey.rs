@@ -70,7 +70,7 @@ impl<'a> CycleSurvey<'a> {
     /// Adds a request that has ended. Each must come after its parent.
     pub fn add_request(&mut self, request: &CycleRequest) {
         let has_failed = !matches!(request.status, RequestStatus::Succeeded | RequestStatus::Skipped);
-        if request.data.is_attachment() {
+        if request.data.is_subresource() {
             return;
         }
         if request.data.detail.is_some() {

@@ -11,6 +11,7 @@ use crate::source::{Each, Field, FieldType};
 const MAX_EXACT: u64 = 1 << 53;
 /// An object with more names than this is a map from ids to values, and no record.
 const MAX_MEMBERS: usize = 200;
+const MAX_LEAVES: usize = 1000;
 const MAX_DEPTH: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,10 +45,16 @@ pub enum TimeKind {
 
 /// Reads the value of a `date` field. A time in UTC is given as its clock shows it.
 pub fn parse_time(text: &str) -> Option<(TimeKind, DateTime)> {
-    if !text.contains('T') {
-        return Some((TimeKind::Date, text.parse::<Date>().ok()?.into()));
+    if let Ok(date) = text.parse::<Date>()
+        && date.to_string() == text
+    {
+        return Some((TimeKind::Date, date.into()));
     }
     let (kind, clock) = text.strip_suffix('Z').map_or((TimeKind::Local, text), |clock| (TimeKind::Utc, clock));
+    // The parser would pass over an offset or a zone.
+    if !clock.split_once('T')?.1.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte)) {
+        return None;
+    }
     let time: DateTime = clock.parse().ok()?;
     // No format keeps less than a microsecond.
     (time.subsec_nanosecond() % 1000 == 0).then_some((kind, time))
@@ -69,6 +76,23 @@ impl ColumnType {
             (None, _) => Self::Unknown,
         };
         if field.is_list { Self::List(one.into()) } else { one }
+    }
+
+    /// How many primitive fields it has. A record without members counts as text.
+    pub fn leaf_count(&self) -> usize {
+        match self {
+            Self::List(element) => element.leaf_count(),
+            Self::Map(element) => 1 + element.leaf_count(),
+            Self::Record(members) => members.iter().map(|(_, kind)| kind.leaf_count()).sum::<usize>().max(1),
+            _ => 1,
+        }
+    }
+
+    /// Makes it text if it has too many fields in all. Each would be written for every row.
+    pub fn limit_size(&mut self) {
+        if self.leaf_count() > MAX_LEAVES {
+            *self = Self::Text;
+        }
     }
 
     /// Changes the type as little as it can, so that this value fits too.
@@ -177,6 +201,8 @@ mod tests {
             (UnknownTime, json!(["2026-01-31T08:00:00"]), Time(TimeKind::Local)),
             (UnknownTime, json!(["2026-01-31T08:00:00.5Z"]), Time(TimeKind::Utc)),
             (UnknownTime, json!(["2026-01-31", "2026-01-31T08:00:00Z"]), Text),
+            (UnknownTime, json!(["2026-01-31 10:00"]), Text),
+            (UnknownTime, json!(["2026-01-31T10:00:00+02:00"]), Text),
             (Unknown, json!([{ "a": 1 }, { "a": 0.5, "b": ["x"] }]), record),
             (Unknown, json!([[1], { "a": 1 }]), Text),
         ] {

@@ -71,6 +71,9 @@ pub fn columns(store: &mut Store, job: &JobView, selection: Selection, need: Nee
     if selection == Selection::Seen {
         columns.add(SEEN);
     }
+    for column in &mut columns.in_order {
+        column.kind.limit_size();
+    }
     Ok(columns.in_order)
 }
 

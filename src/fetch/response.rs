@@ -109,6 +109,11 @@ impl Response {
         String::from_utf8_lossy(self.head.headers.get(name).map_or(b"", |value| value.as_bytes()))
     }
 
+    /// Whether the server offers it as a download.
+    pub fn is_attachment(&self) -> bool {
+        self.header(header::CONTENT_DISPOSITION).to_ascii_lowercase().starts_with("attachment")
+    }
+
     /// Returns the `ETag` and `Last-Modified` for a later conditional request.
     ///
     /// A date within the last second is left out, since the page could change again within that same second.

@@ -13,7 +13,7 @@ use crate::archive::{Spool, SpoolPlace, Truncation};
 use crate::model::failure::{Failure, Reason};
 use crate::model::units::{duration, size};
 use crate::parse::compression::too_large;
-use crate::parse::media::{Media, SNIFF_BYTES};
+use crate::parse::media::{Media, SNIFF_BYTES, is_binary};
 use crate::source::DownloadLimits;
 
 /// How much is archived of the body of a redirect or an error. Nothing depends on such a body.
@@ -88,10 +88,13 @@ impl Response {
         let deadline = self.deadline();
         let is_plain = self.codings().is_ok_and(|codings| codings.is_empty());
         let declared = self.head().length.unwrap_or(0);
-        if media == Media::Unknown && is_plain {
+        if media != Media::Other && is_plain {
             self.fill(spool, SNIFF_BYTES as u64, || deadline, place).await?;
         }
-        let is_page = media != Media::Other && (!is_plain || media.sniff(spool.in_memory()) != Media::Other);
+        let start = spool.in_memory().get(..SNIFF_BYTES).unwrap_or(spool.in_memory());
+        let is_page = media != Media::Other
+            && !self.is_attachment()
+            && (!is_plain || media.sniff(start) != Media::Other && !is_binary(start));
         if !is_page && let Some(download) = limits.download {
             return self.fill_download(spool, download, place).await;
         }

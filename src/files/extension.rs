@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use crate::model::url::CanonicalUrl;
 
-/// Extensions of documents, data, pictures, recordings and packages. No web page is served under one of these.
+/// Extensions of documents, data, pictures, recordings and packages.
 const DOCUMENTS: &str = "7z aac apk avi avif bib bin bmp bz2 csv deb dmg doc docx dwg eps epub exe flac geojson gif gpx \
                          gz heic ics iso jar jpeg jpg json jsonl kml kmz m4a m4v mkv mobi mov mp3 mp4 mpeg mpg msi odp \
                          ods odt ogg ogv opus parquet pdf png pps ppt pptx ps rar rpm rtf stl svg tar tex tgz tif tiff \
@@ -15,7 +15,7 @@ const DOCUMENTS: &str = "7z aac apk avi avif bib bin bmp bz2 csv deb dmg doc doc
 const SCRIPTS: &str = "action ashx asp aspx axd cfm cgi do jsf jsp php pl";
 const PAGES: &str = "htm html shtml xhtml";
 const TEXTS: &str = "bib css csv eps geojson ics js json jsonl md ps rtf tex tsv txt";
-const MARKUP: &str = "gpx kml svg xml";
+const MAY_BE_TEXT: &str = "bin gpx kml stl svg xml";
 const MAX_BYTES: usize = 8;
 
 const BY_MEDIA_TYPE: [(&str, &str); 32] = [
@@ -75,7 +75,9 @@ pub(super) fn of_media_type(media_type: &str) -> &'static str {
 pub fn is_document(href: &str) -> bool {
     static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| DOCUMENTS.split(' ').collect());
     let path = &href[..memchr::memchr2(b'?', b'#', href.as_bytes()).unwrap_or(href.len())];
-    split(path.trim_end()).is_some_and(|(_, own)| KNOWN.contains(&*own.to_ascii_lowercase()))
+    // A wiki's page about a file is named as in `File:Lamp.png`.
+    let is_about_a_file = || path.rsplit('/').next().is_some_and(|name| name.contains(':'));
+    split(path.trim_end()).is_some_and(|(_, own)| KNOWN.contains(&*own.to_ascii_lowercase())) && !is_about_a_file()
 }
 
 pub fn is_named_as_page(url: &CanonicalUrl) -> bool {
@@ -88,7 +90,7 @@ pub fn is_named_as_text(url: &CanonicalUrl) -> bool {
 
 /// Whether a URL's name promises a file that is neither text nor markup, such as a PDF or a picture.
 pub fn is_named_as_binary(url: &CanonicalUrl) -> bool {
-    is_document(url.path()) && !is_named_as_text(url) && !is_among(url.path(), MARKUP)
+    is_document(url.path()) && !is_named_as_text(url) && !is_among(url.path(), MAY_BE_TEXT)
 }
 
 fn is_among(name: &str, extensions: &str) -> bool {

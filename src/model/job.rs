@@ -143,7 +143,7 @@ pub struct Requisites {
 impl Requisites {
     fn counter(&mut self, state: RequestState, kind: RequestKind) -> Option<&mut u64> {
         match state {
-            _ if !kind.is_attachment() => None,
+            _ if !kind.is_subresource() => None,
             RequestState::Fetched => Some(&mut self.fetched),
             RequestState::Failed(..) | RequestState::Dead(_) => Some(&mut self.troubled),
             RequestState::Skipped(Reason::NotFound) => Some(&mut self.missing),

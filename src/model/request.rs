@@ -98,7 +98,7 @@ impl RequestState {
     pub fn due_at(self, kind: RequestKind) -> Option<Timestamp> {
         match self {
             // Any time after the epoch sorts it among the retries, which go first and ignore the page limit.
-            Self::Queued if kind.is_attachment() => Some(Timestamp(1)),
+            Self::Queued if kind.is_subresource() => Some(Timestamp(1)),
             Self::Queued => Some(Timestamp::EPOCH),
             Self::Failed(_, due) => Some(due),
             _ => None,

@@ -112,8 +112,8 @@ impl RequestDataFields {
         self.detail.is_some() || self.parent.is_some()
     }
 
-    /// See [`RequestKind::is_attachment`].
-    pub fn is_attachment(&self) -> bool {
+    /// See [`RequestKind::is_subresource`].
+    pub fn is_subresource(&self) -> bool {
         self.is_requisite || self.file.is_some()
     }
 

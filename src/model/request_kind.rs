@@ -10,7 +10,7 @@ use serde::Serialize;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RequestKind {
-    /// A page needs it in order to replay from an archive, or has a file there that the job saves.
+    /// A page shows it or links to it, and it is wanted only for the archive or as a saved file.
     Requisite,
     /// A page links to it.
     Discovered,
@@ -36,13 +36,13 @@ impl RequestKind {
 
     /// Whether it is fetched for another page's sake. It may then be on any host, counts towards no limit on pages, and
     /// gives no record.
-    pub fn is_attachment(self) -> bool {
+    pub fn is_subresource(self) -> bool {
         matches!(self, Self::Requisite | Self::File)
     }
 
     /// Whether it is read as a page, for records and links.
     pub fn is_page(self) -> bool {
-        !self.is_attachment() && self != Self::Sitemap
+        !self.is_subresource() && self != Self::Sitemap
     }
 
     /// Whether the user named this page.

@@ -61,6 +61,11 @@ impl Media {
     }
 }
 
+/// Whether a body's first bytes show that it is no text, whatever its content type says.
+pub fn is_binary(start: &[u8]) -> bool {
+    start.starts_with(b"%PDF") || !super::compression::is_text(start)
+}
+
 /// The `type/subtype` of a `Content-Type`, in lower case.
 pub fn essence(content_type: &str) -> Option<String> {
     // Of several, browsers take the last. A comma inside quotes separates nothing.

@@ -58,7 +58,7 @@ impl Source {
     pub fn excuses(&self, data: &RequestData, meta: Option<&RequestMeta>) -> bool {
         let start = meta.and_then(|meta| self.start.get(usize::from(meta.start)));
         start.is_some_and(|start| start.is_optional)
-            || self.is_monitor() && (data.detail.is_some() || data.is_attachment())
+            || self.is_monitor() && (data.detail.is_some() || data.is_subresource())
     }
 
     pub fn feeds(&self) -> Vec<Feed> {

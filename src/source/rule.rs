@@ -136,7 +136,25 @@ pub enum HandlerRef {
     /// One that a program has registered through the library.
     Named(String),
     /// `files` are those of the arguments that were files in `directory`, so that a worker can tell if it lacks them.
-    Command { arguments: Vec<String>, directory: PathBuf, files: Vec<String> },
+    Command {
+        arguments: Vec<String>,
+        directory: PathBuf,
+        files: Vec<String>,
+        #[serde(default)]
+        code: CodeStamp,
+    },
+}
+
+/// A hash of a handler's scripts, so that an edit of one counts as an edit of its rule.
+///
+/// A job of store format 1 has none, and is taken to be unchanged whatever its scripts now hold.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct CodeStamp(pub Option<u64>);
+
+impl PartialEq for CodeStamp {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.zip(other.0).is_none_or(|(own, other)| own == other)
+    }
 }
 
 impl HandlerRef {

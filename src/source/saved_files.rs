@@ -13,8 +13,6 @@ use crate::model::url::{CanonicalUrl, Fingerprint};
 pub struct Files {
     /// The folder, as an absolute path.
     pub dir: PathBuf,
-    /// The folder as the user wrote it. The paths in records start with that.
-    pub shown_dir: PathBuf,
     /// A URL that matches any of these is saved.
     pub patterns: Vec<Pattern>,
     pub limits: DownloadLimits,
@@ -23,14 +21,15 @@ pub struct Files {
 impl Files {
     pub const DEFAULT_DIR: &str = "files";
 
-    /// The default settings for the folder `dir`, which is relative to the absolute path `base`.
-    pub fn new(base: &Path, dir: &Path) -> Self {
-        Self {
-            dir: base.join(dir).components().collect(),
-            shown_dir: dir.components().collect(),
-            patterns: Vec::new(),
-            limits: DownloadLimits::default(),
-        }
+    /// The default settings for a folder, whose path is absolute.
+    pub fn new(dir: &Path) -> Self {
+        Self { dir: dir.components().collect(), patterns: Vec::new(), limits: DownloadLimits::default() }
+    }
+
+    /// The folder as the paths in records start with it: relative if it is in the working directory, and otherwise
+    /// absolute. Either way, whoever has asked for the records can open them.
+    pub fn shown_dir(&self) -> &Path {
+        std::env::current_dir().ok().and_then(|here| self.dir.strip_prefix(here).ok()).unwrap_or(&self.dir)
     }
 
     pub fn matches(&self, url: &CanonicalUrl) -> bool {

@@ -272,7 +272,7 @@ fn a_missing_or_broken_browser_is_explained() {
     sandbox
         .run(&format!("chmod +x broken; export HOLDFAST_CHROMIUM=./broken; {command}"))
         .exits(2)
-        .says("did not start: No usable sandbox!");
+        .says("It said: No usable sandbox!");
 
     sandbox.run(&format!("{command} --detach")).exits(0);
     sandbox.run("export HOLDFAST_CHROMIUM=./broken; holdfast worker --until-idle").exits(3);

@@ -118,3 +118,19 @@ fn like_records_of_two_pages_are_both_kept_and_links_to_other_hosts_are_counted(
     sandbox.crawl("s.toml").exits(0).says("2 links left out as other_host");
     assert_eq!(sandbox.fields(), json!([{"price": 9.99}, {"price": 9.99}]));
 }
+
+#[test]
+fn an_edit_of_its_script_reads_the_pages_again() {
+    let site = Site::new(|_| Reply::leaf("Item"));
+    let sandbox = Sandbox::on_sqlite();
+    sandbox.source(&site.url("/"), "[[page]]\ncommand = ['python3', 'parse.py']");
+    for (title, hits) in [("Old", 1), ("Old", 1), ("New", 2)] {
+        let answer = format!("{{'url': json.loads(line)['url'], 'records': [{{'title': '{title}'}}]}}");
+        sandbox.write(
+            "parse.py",
+            format!("import json, sys\nfor line in sys.stdin: print(json.dumps({answer}), flush=True)"),
+        );
+        sandbox.crawl("s.toml").exits(0);
+        assert_eq!((sandbox.titles(), site.count("/")), (vec![title.into()], hits));
+    }
+}

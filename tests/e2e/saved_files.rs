@@ -90,25 +90,36 @@ fn a_page_in_place_of_a_file_is_a_failure_and_is_not_saved() {
 
 #[test]
 fn a_message_in_place_of_a_document_degrades_a_crawl_that_saves_all() {
-    let paths = ["/page.pdf", "/labelled.pdf", "/json.pdf", "/later.pdf", "/members.pdf"];
+    let paths = [
+        "/page.pdf",
+        "/labelled.pdf",
+        "/json.pdf",
+        "/later.pdf",
+        "/members.pdf",
+        "/text.pdf",
+        "/empty.pdf",
+        "/json.csv",
+    ];
     let site = Site::new(move |hit| match hit.path.as_str() {
         "/" => Reply::page("Home", paths),
         "/labelled.pdf" => Reply::ok("application/pdf", "<!doctype html>Oops"),
-        "/json.pdf" => Reply::json(r#"{"error":"expired"}"#),
+        "/text.pdf" => Reply::ok("text/plain", "Access denied"),
+        "/empty.pdf" => Reply::ok("application/pdf", ""),
+        "/json.pdf" | "/json.csv" => Reply::json(r#"{"error":"expired"}"#),
         "/later.pdf" => Reply::ok("text/plain", "generating").with_status(202),
         "/members.pdf" => Reply::redirect("/other"),
         _ => Reply::html("<h1>Oops</h1>"),
     });
     let sandbox = Sandbox::on_sqlite();
     sandbox.crawl(format!("{} --files out --backoff none", site.url("/"))).exits(3).says("it has saved 0 files");
-    assert_eq!(paths.map(|path| sandbox.fate(&site.url(path))), ["dead check_failed"; 5]);
+    assert_eq!(paths.map(|path| sandbox.fate(&site.url(path))), ["dead check_failed"; 8]);
 }
 
 #[test]
 fn a_document_may_redirect_out_of_the_scope_and_a_page_may_not() {
     let site = Site::new(|hit| match hit.path.as_str() {
-        "/docs/" => Reply::page("Home", ["a.pdf", "get?id=2", "away", "old.zip"]),
-        "/docs/a.pdf" => Reply::redirect("/store/1"),
+        "/docs/" => Reply::page("Home", ["a.pdf", "get?id=2", "away", "old.zip", "get-pdf"]),
+        "/docs/a.pdf" | "/docs/get-pdf" => Reply::redirect("/store/1"),
         "/docs/get?id=2" => Reply::redirect("/store/b.pdf"),
         "/docs/away" | "/docs/old.zip" => Reply::redirect("/outside"),
         "/outside" => Reply::leaf("Outside"),
@@ -116,7 +127,7 @@ fn a_document_may_redirect_out_of_the_scope_and_a_page_may_not() {
     });
     let sandbox = Sandbox::on_sqlite();
     sandbox.crawl(format!("{} --files-match 'pdf$' --warc warc", site.url("/docs/"))).exits(0);
-    assert_eq!(names(&saved(&sandbox, "files", &site)), ["docs/a.pdf", "store/b.pdf"]);
+    assert_eq!(names(&saved(&sandbox, "files", &site)), ["docs/a.pdf", "docs/get-pdf#.pdf", "store/b.pdf"]);
     assert_eq!(sandbox.titles(), ["", "", "Home"]);
     assert_eq!(sandbox.fate(&site.url("/docs/old.zip")), "skipped out_of_scope");
 }

@@ -191,13 +191,17 @@ impl SettingArgs {
 }
 
 impl FileArgs {
+    pub fn names_a_folder(&self) -> bool {
+        self.files.is_some()
+    }
+
     /// Call it once the source has its rules, since a file field needs a folder.
     pub fn apply(self, source: &mut Source) -> Result<(), Error> {
         let needs_folder = source.files.is_none() && (!self.files_match.is_empty() || source.has_file_fields());
         if let Some(dir) = self.files.or(needs_folder.then(|| Files::DEFAULT_DIR.into())) {
-            let (patterns, limits) = source.files.take().map(|old| (old.patterns, old.limits)).unwrap_or_default();
-            let shown_dir = dir.components().collect();
-            source.files = Some(Files { dir: absolute_dir(&dir, "--files")?, shown_dir, patterns, limits });
+            let dir = absolute_dir(&dir, "--files")?;
+            let files = source.files.get_or_insert_with(|| Files::new(&dir));
+            files.dir = dir;
         }
         if let Some(files) = &mut source.files {
             set_list(&mut files.patterns, self.files_match);

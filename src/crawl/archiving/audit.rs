@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::archive::{self, ArchiveError, FileExtent, Folder};
+use crate::archive::{self, ArchiveError, FileExtent, FileState, Folder};
 use crate::model::JobId;
 use crate::store::{Result, Store};
 
@@ -24,7 +24,8 @@ pub fn audit_archives(store: &mut Store) -> Result<ArchiveAudit> {
         let Some((folder, extents)) = store.find_archive(job)? else { continue };
         let is_indexed = !store.jobs_with_unindexed_files()?.contains(&job);
         for extent in &extents {
-            let lines = if is_indexed { Some(store.archive_lines(job, extent)?) } else { None };
+            let has_index = is_indexed || folder.inspect(extent).is_ok_and(|state| state == FileState::Closed);
+            let lines = if has_index { Some(store.archive_lines(job, extent)?) } else { None };
             audit.add(Some(job), check_known_file(&folder, extent, lines, job));
             checked.insert(extent.name.clone());
         }

@@ -27,9 +27,10 @@ pub async fn receive_body(
 ) -> Result<Received, FetchError> {
     // A rule for HTML has no use for any other body.
     let reads_data = |rule: &Rule| rule.handler.is_some() || matches!(rule.format, Format::Json | Format::Feed);
+    let is_read_as_data = || any_type && rule_for(context, attempt).is_none_or(reads_data);
     if let Some(folder) = &context.files
         && response.head().status.is_success()
-        && !(any_type && rule_for(context, attempt).is_none_or(reads_data))
+        && !is_read_as_data()
         && let Some(wanted) = WantedFile::of(context, attempt, is_labelled_as_page(response))
     {
         let file = Box::pin(SpooledFile::download(wanted, folder, response, context, resources)).await?;

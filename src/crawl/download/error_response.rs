@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::parse_limiter::RequestResources;
 use crate::crawl::context::JobContext;
 use crate::crawl::scheduler::Attempt;
-use crate::fetch::{OriginClient, Response};
+use crate::fetch::Response;
 use crate::model::failure::{Evidence, Failure, Reason};
 use crate::parse::block_page;
 use crate::source::Variables;
@@ -23,7 +23,7 @@ pub async fn inspect_error_response(
     mut failure: Failure,
     response: Response,
     context: &JobContext,
-    client: &OriginClient,
+    session_values: Vec<String>,
     attempt: &Attempt,
     resources: &mut RequestResources,
 ) -> Failure {
@@ -43,7 +43,7 @@ pub async fn inspect_error_response(
         failure = Failure::new(Reason::Challenge, format!("HTTP {http_status}, and {why}"));
     }
     if !body.is_empty() {
-        let mut start = conceal_session(&context.secrets.conceal(&body), client.session_values(attempt.target()));
+        let mut start = conceal_session(&context.secrets.conceal(&body), session_values);
         let is_cut = body.len().max(start.len()) >= ERROR_BODY_BYTES;
         start.truncate(ERROR_BODY_BYTES);
         failure.evidence = Some(Arc::new(Evidence { is_cut, ..Evidence::new(attempt.url(), None, &start, 0) }));

@@ -71,6 +71,8 @@ pub async fn download(
     if has_open_tab(context, &attempt) {
         return Box::pin(click_on(context, client, &http_request, attempt, now)).await.map(DownloadResult::Page);
     }
+    // The response may replace a cookie, and echo the one that was sent.
+    let mut session_values = if source.has_credentials() { client.session_values(&target) } else { Vec::new() };
     let mut response = send(context, client, &http_request, &attempt, any_type, resources).await?;
     let http_status = response.status();
     let challenge = block_page::challenge_header(|name| response.header(name))
@@ -95,7 +97,8 @@ pub async fn download(
         }
         Err(failure) if failure.reason != Reason::Challenge && may_be_past_the_end(http_status, rule, &attempt) => {}
         Err(failure) => {
-            let inspection = inspect_error_response(failure, response, context, client, &attempt, resources);
+            session_values.extend(client.session_values(&target));
+            let inspection = inspect_error_response(failure, response, context, session_values, &attempt, resources);
             return Err(Box::pin(inspection).await.into());
         }
     }

@@ -3,7 +3,7 @@
 use url::Url;
 
 use crate::crawl::context::JobContext;
-use crate::crawl::page::is_redirect_of_a_document;
+use crate::crawl::page::is_redirect_of_a_file;
 use crate::crawl::scheduler::{Attempt, Hop};
 use crate::fetch::{OriginClient, Response};
 use crate::model::failure::{Failure, Reason};
@@ -53,7 +53,7 @@ pub fn check_redirect(
         let is_login_wall = is_sign_in && (request.kind.is_required() || context.source.has_credentials());
         match admitted {
             Ok(()) => {}
-            Err(_) if scope.not_excluded(&to).is_ok() && is_redirect_of_a_document(context, attempt, &to) => {}
+            Err(_) if scope.not_excluded(&to).is_ok() && is_redirect_of_a_file(context, attempt, &to) => {}
             Err(_) if is_login_wall => return Err(refuse(Reason::LoginRequired, "that is a sign-in page".into())),
             Err(rejection) => return Err(refuse(Reason::OutOfScope, rejection.to_string())),
         }

@@ -11,12 +11,13 @@ use crate::archive::Spool;
 use crate::crawl::blocking::run_blocking;
 use crate::crawl::context::JobContext;
 use crate::crawl::page::WantedFile;
+use crate::extract::reported_error;
 use crate::fetch::{Ending, FetchError, LongDownload, Response, SpoolLimits};
-use crate::files::{Folder, NameHints, SaveError, is_named_as_text};
+use crate::files::{Folder, NameHints, SaveError, is_named_as_binary, is_named_as_text};
 use crate::model::failure::{Failure, Reason};
 use crate::model::request::{Page, SavedFile};
-use crate::parse::compression::{Codings, GZIP_MAGIC, is_text};
-use crate::parse::media::{Media, SNIFF_BYTES, essence};
+use crate::parse::compression::{Codings, GZIP_MAGIC};
+use crate::parse::media::{Media, SNIFF_BYTES, essence, is_binary};
 
 /// A body that has been downloaded in order to be saved.
 pub struct SpooledFile<'a> {
@@ -57,19 +58,15 @@ impl<'a> SpooledFile<'a> {
     pub fn is_page(&self, response: &Response) -> bool {
         let is_labelled = Media::of(&response.header(CONTENT_TYPE)).sniff(&self.start) != Media::Other;
         let is_plain_text = is_named_as_text(&self.wanted.found_at) && !self.start.trim_ascii_start().starts_with(b"<");
-        is_labelled && !is_attachment(response) && self.is_text() && !is_plain_text
+        is_labelled && !response.is_attachment() && self.is_text() && !is_plain_text
     }
 
     /// Fails if the response is a message about the file, and not the file.
     pub fn check(&self, response: &Response) -> Result<(), Failure> {
         let status = response.head().status;
-        let is_message = || {
-            let is_html = Media::Unknown.sniff(&self.start) == Media::Html;
-            is_html || self.is_text() && essence(&response.header(CONTENT_TYPE)).is_some_and(|kind| is_data(&kind))
-        };
         let why = if matches!(status, StatusCode::ACCEPTED | StatusCode::NO_CONTENT | StatusCode::RESET_CONTENT) {
             format!("HTTP {status} comes without the file")
-        } else if self.wanted.is_named_as_binary() && !is_attachment(response) && is_message() {
+        } else if !response.is_attachment() && self.is_message(response) {
             "it gives a message in place of the file; open it in a browser to see why, or `exclude` it".into()
         } else {
             return Ok(());
@@ -77,8 +74,21 @@ impl<'a> SpooledFile<'a> {
         Err(Failure::new(Reason::CheckFailed, why))
     }
 
+    /// Whether its content and its type show that it is not what its URL names.
+    fn is_message(&self, response: &Response) -> bool {
+        let url = &self.wanted.url;
+        let kind = essence(&response.header(CONTENT_TYPE)).unwrap_or_default();
+        let is_json = kind.ends_with("json");
+        if is_named_as_binary(url) {
+            let is_labelled_as_text = is_json || kind.ends_with("/xml") || kind.starts_with("text/");
+            let is_html = Media::Unknown.sniff(&self.start) == Media::Html;
+            return self.start.is_empty() || is_html || self.is_text() && is_labelled_as_text;
+        }
+        is_json && !url.path().ends_with("json") && reported_error(&self.start).is_some()
+    }
+
     fn is_text(&self) -> bool {
-        is_text(&self.start) && !self.start.starts_with(b"%PDF")
+        !is_binary(&self.start)
     }
 
     /// Gives the body back to its response, to be read as a page.
@@ -116,16 +126,7 @@ impl<'a> SpooledFile<'a> {
 
 /// Whether a response's headers say that it is a web page.
 pub fn is_labelled_as_page(response: &Response) -> bool {
-    matches!(Media::of(&response.header(CONTENT_TYPE)), Media::Html | Media::Xhtml) && !is_attachment(response)
-}
-
-fn is_attachment(response: &Response) -> bool {
-    response.header(CONTENT_DISPOSITION).to_ascii_lowercase().starts_with("attachment")
-}
-
-/// Whether a media type is one in which APIs report errors.
-fn is_data(media_type: &str) -> bool {
-    ["/json", "+json", "/xml"].iter().any(|ending| media_type.ends_with(ending))
+    matches!(Media::of(&response.header(CONTENT_TYPE)), Media::Html | Media::Xhtml) && !response.is_attachment()
 }
 
 /// Writes the files that reading a page has given. It blocks.

@@ -8,6 +8,7 @@ use super::apply_rule::CheckReport;
 use super::downloaded::{Download, ParsedBody, Rendered};
 use super::links::Links;
 use super::rules::{NO_CONTENT, is_counter, may_be_past_the_end, needs_any_body, pagination_of, rule_for};
+use super::wanted_file::is_redirect_of_a_file;
 use crate::crawl::context::JobContext;
 use crate::extract::{Checklist, Extraction, Summary, end_without_a_page};
 use crate::fetch::Body;
@@ -181,17 +182,15 @@ impl Download {
         Ok(parsed.document.title)
     }
 
-    /// Fails for a page outside the scope, to which a link that was taken for a document's has led.
+    /// Fails for a page outside the scope, to which a redirect has been followed in the hope of a file.
     fn reject_if_outside(&self, context: &JobContext) -> Result<(), Failure> {
-        if self.attempt.request.kind != RequestKind::Discovered || self.redirected_from(context).is_none() {
+        let found = self.attempt.url();
+        let Some(first) = self.redirected_from(context) else { return Ok(()) };
+        if !is_redirect_of_a_file(context, &self.attempt, found) {
             return Ok(());
         }
-        let found = self.attempt.url();
-        context
-            .source
-            .scope
-            .contains(&context.roots(), found)
-            .map_err(|rejection| redirected_outside(found, &rejection))
+        let admitted = context.source.scope.admits_hop(&context.roots(), self.attempt.request.kind, &first, found);
+        admitted.map_err(|rejection| redirected_outside(found, &rejection))
     }
 
     pub(super) fn charset_hints(&self, bytes: &[u8], rule: Option<&Rule>, context: &JobContext) -> Hints<'_> {

@@ -61,7 +61,7 @@ impl Runner {
                     ));
                 }
             },
-            HandlerRef::Command { arguments, directory, files } => {
+            HandlerRef::Command { arguments, directory, files, .. } => {
                 HandlerCode::Command(Command::new(arguments, directory, files)?)
             }
         };

@@ -1,7 +1,7 @@
 //! A handler in the process that has started this one, such as the function in Python's `crawl(parse=…)`.
 
 use std::io::{self, Write};
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -15,6 +15,8 @@ pub struct Parent(Mutex<Exchange>);
 
 struct Exchange {
     last_call: u64,
+    /// To the thread that writes to stdout, which may block.
+    lines: SyncSender<Vec<u8>>,
     replies: Receiver<Reply>,
 }
 
@@ -33,8 +35,12 @@ pub struct Reply {
 
 impl Parent {
     /// Whoever closes `replies` must also stop this process.
-    pub fn new(replies: Receiver<Reply>) -> Self {
-        Self(Mutex::new(Exchange { last_call: 0, replies }))
+    pub fn new(replies: Receiver<Reply>) -> io::Result<Self> {
+        let (lines, to_write) = mpsc::sync_channel::<Vec<u8>>(1);
+        // Writing fails only if the parent has gone, and then `replies` is about to close.
+        let write = move || to_write.iter().try_for_each(|line| io::stdout().write_all(&line));
+        std::thread::Builder::new().name("python pages".into()).spawn(write)?;
+        Ok(Self(Mutex::new(Exchange { last_call: 0, lines, replies })))
     }
 
     /// Sends a page and waits for its answer. The timeout starts when it is this page's turn.
@@ -44,10 +50,9 @@ impl Parent {
         let call = exchange.last_call;
         let mut line = serde_json::to_vec(&Request { call, page }).map_err(|error| error.to_string())?;
         line.push(b'\n');
-        match io::stdout().write_all(&line) {
-            // The parent has gone, and `replies` is about to close.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-            written => written.map_err(|error| format!("the page could not be sent to it: {error}"))?,
+        // If the parent is not reading, an earlier page is still waiting, and this one times out unsent.
+        if exchange.lines.try_send(line).is_err() {
+            tracing::debug!("call {call} cannot be sent");
         }
         let deadline = Instant::now() + timeout;
         loop {

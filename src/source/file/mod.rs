@@ -125,7 +125,7 @@ impl SourceFile {
         file.source.rules = rules::read(top, directory, file.source.fetch.browser)?;
         file.source.files = top.get("files", |item| saved_files::read(item, directory))?;
         if file.source.has_file_fields() {
-            file.source.files.get_or_insert_with(|| Files::new(directory, Files::DEFAULT_DIR.as_ref()));
+            file.source.files.get_or_insert_with(|| Files::new(&directory.join(Files::DEFAULT_DIR)));
         }
         // Seeds come after the rules, since only a page that is rendered can have a route.
         seeds::read(top, directory, &mut file)?;

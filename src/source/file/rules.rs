@@ -9,7 +9,9 @@ use super::keys::ValueType::{Flag, List, Map, MapOrStar, OneOf, Text, TextOrTabl
 use super::keys::{FROM_ONE, FROM_ZERO, Key, TEXTS, ValueType, key, required};
 use super::reader::{Item, Result, Table, unknown};
 use super::{actions, next, selectors};
+use crate::model::url::Fingerprint;
 use crate::source::preset::Preset;
+use crate::source::rule::CodeStamp;
 use crate::source::rule::{DetailRule, Format, HandlerRef, LinkRule, Next, OpenFields, PAGE_URL, Rule};
 use crate::source::secret::expand;
 
@@ -339,5 +341,9 @@ fn handler(table: Table<'_>, directory: &Path) -> Result<Option<HandlerRef>> {
         .filter(|argument| directory.join(argument).is_file() || is_script(argument))
         .cloned()
         .collect();
-    Ok(Some(HandlerRef::Command { arguments, directory: directory.into(), files }))
+    // A script that is missing is reported when it is to be run.
+    let scripts = arguments.iter().filter(|argument| is_script(argument));
+    let text: Vec<u8> = scripts.filter_map(|script| std::fs::read(directory.join(script)).ok()).flatten().collect();
+    let code = CodeStamp((!text.is_empty()).then(|| Fingerprint::of(&text).short()));
+    Ok(Some(HandlerRef::Command { arguments, directory: directory.into(), files, code }))
 }

@@ -19,7 +19,7 @@ pub(super) const FILES: &[Key] = &[
 pub(super) fn read(item: Item<'_>, directory: &Path) -> Result<Files> {
     let table = item.table()?;
     let dir = table.get("dir", |item| item.read(expand))?.unwrap_or(Files::DEFAULT_DIR.into());
-    let mut files = Files { patterns: table.list("match", Item::parse)?, ..Files::new(directory, dir.as_ref()) };
+    let mut files = Files { patterns: table.list("match", Item::parse)?, ..Files::new(&directory.join(dir)) };
     table.set("max_body", &mut files.limits.max_body, |item| item.read(|text| above_zero(parse_size(text)?)))?;
     table.set("timeout", &mut files.limits.timeout, |item| item.read(|text| above_zero(parse_duration(text)?)))?;
     Ok(files)

@@ -23,13 +23,14 @@ const SMALL_TABLES: [&str; 5] = ["job_settings", "pending_edits", "assignments",
 const CAPTURES: OwnedRows = OwnedRows { table: "captures", condition: "file_id = $1", order: "start", before: &[] };
 
 /// The rest of a job's rows, but for its archive's and its queues.
-const LARGE_TABLES: [OwnedRows; 11] = [
+const LARGE_TABLES: [OwnedRows; 12] = [
     OwnedRows {
         before: &["DELETE FROM attempts WHERE request_id IN (SELECT id FROM {rows})"],
         ..OwnedRows::of_job("requests", "id")
     },
     OwnedRows::of_job("records", "request_id"),
     OwnedRows::of_job("details", "key"),
+    OwnedRows::of_job("job_files", "key"),
     OwnedRows::of_job("omissions", "request_id"),
     OwnedRows::of_job("clues", "id"),
     OwnedRows::of_job("roots", "id"),

@@ -33,7 +33,7 @@ pub fn revise(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, source: &Source) -> 
         }
     }
     if old.files.as_ref().map(|files| &files.dir) != source.files.as_ref().map(|files| &files.dir) {
-        saved_files::disown(tx, &mut job_tx.job)?;
+        saved_files::forget(tx, &mut job_tx.job)?;
     }
     settings::save(tx, job, source)?;
     tx.execute("DELETE FROM refusals WHERE job_id = $1", &values![job])?;

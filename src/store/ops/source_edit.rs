@@ -62,7 +62,7 @@ impl<'a> SourceEdit<'a> {
         let Self { old, new, .. } = self;
         match row.state {
             RequestState::Fetched | RequestState::Redirected if self.wants_more_of_each_page() => true,
-            RequestState::Fetched if row.kind.is_attachment() => false,
+            RequestState::Fetched if row.kind.is_subresource() => false,
             RequestState::Fetched if row.kind == RequestKind::Sitemap => self.admits_other_urls(),
             RequestState::Fetched if self.changes_rules && self.reads_otherwise(url, row) => true,
             RequestState::Fetched => {

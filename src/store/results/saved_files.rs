@@ -24,19 +24,19 @@ pub fn add<'a>(
         pages.flat_map(|(request, page)| page.files.iter().map(move |file| (file, request))).collect();
     // In order, so that two jobs which share a folder cannot deadlock.
     files.sort_unstable_by_key(|(file, _)| file.key);
-    let sql = "INSERT INTO saved_files (key, job_id, request, name) VALUES ($1, $2, $3, $4) ON CONFLICT (key)
-               DO UPDATE SET job_id = $2, request = $3, name = $4
-               WHERE saved_files.job_id <> $2 OR saved_files.name <> $4";
-    let rows = files.iter().map(|(file, request)| values![&file.key, job.id, request.identity(), file.name.as_str()]);
+    let sql = "INSERT INTO saved_files (key, name) VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET name = $2";
+    tx.send(sql, files.iter().map(|(file, _)| values![&file.key, file.name.as_str()]))?;
+    let sql = "INSERT INTO job_files (job_id, key, request) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+    let rows = files.iter().map(|(file, request)| values![job.id, &file.key, request.identity()]);
     let results = tx.each(sql, rows)?;
     job.stats.files += results.iter().map(|result| result.changed).sum::<u64>();
     Ok(())
 }
 
 /// Stops counting the files that a job has saved so far, because it has been given another folder.
-pub fn disown(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), DbError> {
+pub fn forget(tx: &mut Tx<'_>, job: &mut Job) -> Result<(), DbError> {
     job.stats.files = 0;
-    tx.execute("UPDATE saved_files SET job_id = 0 WHERE job_id = $1", &values![job.id]).map(drop)
+    tx.execute("DELETE FROM job_files WHERE job_id = $1", &values![job.id]).map(drop)
 }
 
 /// Replaces the URLs of files with their paths. Each record is given as its rule and its fields.
@@ -58,13 +58,14 @@ pub fn fill_in_paths<'a>(
     }
     let keys = slots.iter().map(|(_, url, _)| values![files.key(url.fingerprint())]);
     let found = tx.each("SELECT name FROM saved_files WHERE key = $1", keys)?;
+    let folder = files.shown_dir();
     let mut unsaved = Vec::new();
     for ((index, url, value), found) in slots.into_iter().zip(found) {
         let name: Option<String> = found.value()?;
         if name.is_none() {
             unsaved.push((index, url));
         }
-        *value = name.map(|name| files.shown_dir.join(name).to_string_lossy().into_owned()).into();
+        *value = name.map(|name| folder.join(name).to_string_lossy().into_owned()).into();
     }
     for (_, fields, text) in parsed {
         *text = serde_json::to_string(&fields)?;

@@ -76,7 +76,7 @@ async fn overview(State(app): Shared, viewer: Viewer) -> Page {
         }
         let is_empty = overview.jobs.is_empty() && sources.is_empty() && overview.alerts.is_empty();
         let first_steps =
-            ["demo", "crawl https://example.com/", "watch https://example.com/"].map(|it| store.command(it));
+            ["demo", "crawl https://example.com/", "watch https://example.com/ --every 1h"].map(|it| store.command(it));
         let monitors = overview.monitors.iter().map(|monitor| {
             let cycles = store.cycles(&monitor.source, 20)?;
             Ok(json!({ "monitor": monitor, "cycles": cycles }))

@@ -39,7 +39,12 @@ fn a_record_has_the_path_of_its_own_file_or_null() {
     assert_eq!(contents(), expected);
     sandbox.crawl("s.toml --files other").exits(3).says("it has saved 5 files");
 
-    sandbox.run("holdfast reextract --files again").exits(3);
+    sandbox.crawl("s.toml --files other --again").exits(3);
+    sandbox.run("holdfast reextract 1").exits(2).says("newer files that job 2 has saved");
+    let elsewhere = sandbox.run(r#"mkdir sub; cd sub; holdfast export --db "${HOLDFAST_DB:-../holdfast.db}""#).exits(0);
+    assert!(elsewhere.stdout.contains(r#""doc":"/"#), "{}", elsewhere.stdout);
+
+    sandbox.run("holdfast reextract 1 --files again").exits(3);
     assert!(text(&sandbox.records()[4]["doc"]).starts_with("again/"));
     assert_eq!(contents(), expected);
 }

@@ -39,7 +39,7 @@ fn matches_are_counted_fill_their_pages_and_are_all_that_is_downloaded() {
     let last = searched(&server, &format!("/jobs/1/records{}", link_after(&first, "rel=\"next\""))).has("51 to 55");
     assert!(!last.has("10807").body.contains("Next page"));
 
-    let file = server.get(&link_after(&first, "Download the matches").replace("=csv", "=jsonl")).is(200);
+    let file = server.get(&link_after(&first, "Download the matches").replace("=xlsx", "=jsonl")).is(200);
     assert_eq!(file.header("content-disposition"), "attachment; filename=\"job-1-matches.jsonl\"");
     let ids = |records: Vec<Value>| records.iter().map(|record| record["id"].as_u64().unwrap()).collect::<Vec<_>>();
     assert_eq!(ids(json_lines(&file.body)), (7..11_000).step_by(200).collect::<Vec<_>>());

@@ -60,7 +60,7 @@ impl Levels {
 
 impl RowGroup {
     pub fn new(columns: &[Column]) -> Self {
-        let count = columns.iter().map(|column| leaf_count(&column.kind)).sum();
+        let count = columns.iter().map(|column| column.kind.leaf_count()).sum();
         Self { leaves: vec![Leaf::default(); count], bytes: 0 }
     }
 
@@ -78,7 +78,7 @@ impl RowGroup {
     ) -> io::Result<()> {
         for (name, kind) in members {
             self.add(leaf, kind, object.get(name).unwrap_or_default(), levels)?;
-            leaf += leaf_count(kind);
+            leaf += kind.leaf_count();
         }
         Ok(())
     }
@@ -113,7 +113,7 @@ impl RowGroup {
     }
 
     fn add_absence(&mut self, first: usize, kind: &ColumnType, levels: Levels) {
-        for leaf in &mut self.leaves[first..][..leaf_count(kind)] {
+        for leaf in &mut self.leaves[first..][..kind.leaf_count()] {
             leaf.add_levels(levels);
             self.bytes += size_of::<[i16; 2]>();
         }
@@ -170,14 +170,5 @@ impl Leaf {
             ColumnWriter::ByteArrayColumnWriter(out) => out.write_batch(&self.texts, definitions, repetitions),
             _ => Err(io::Error::other("a bug in holdfast has given a column an unknown type").into()),
         }
-    }
-}
-
-fn leaf_count(kind: &ColumnType) -> usize {
-    match kind {
-        ColumnType::List(element) => leaf_count(element),
-        ColumnType::Map(element) => 1 + leaf_count(element),
-        ColumnType::Record(members) => members.iter().map(|(_, kind)| leaf_count(kind)).sum::<usize>().max(1),
-        _ => 1,
     }
 }

@@ -165,8 +165,12 @@ CREATE INDEX messages_by_lane ON messages (lane, id);
 
 CREATE TABLE saved_files (
     key bytea PRIMARY KEY,
-    job_id bigint NOT NULL,
-    request bytea NOT NULL,
     name text NOT NULL
 );
-CREATE INDEX saved_files_by_job ON saved_files (job_id, key);
+
+CREATE TABLE job_files (
+    job_id bigint NOT NULL,
+    key bytea NOT NULL,
+    request bytea NOT NULL,
+    PRIMARY KEY (job_id, key)
+);

@@ -199,8 +199,13 @@ CREATE INDEX messages_by_lane ON messages (lane, id);
 -- The files that jobs have saved. A row outlives its job, as the file does.
 CREATE TABLE saved_files (
     key BLOB NOT NULL PRIMARY KEY, -- of the folder and the request
-    job_id INTEGER NOT NULL, -- the last that saved it, or 0 once that has another folder
-    request BLOB NOT NULL, -- the identity of the request that gave it
     name TEXT NOT NULL -- its path in the folder
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX saved_files_by_job ON saved_files (job_id, key);
+
+-- Which of those belong to each job.
+CREATE TABLE job_files (
+    job_id INTEGER NOT NULL,
+    key BLOB NOT NULL,
+    request BLOB NOT NULL, -- the identity of the request that gave it
+    PRIMARY KEY (job_id, key)
+) STRICT, WITHOUT ROWID;
