@@ -136,7 +136,8 @@ def starts(trial: Trial, size: int) -> None:
 
 def feeds(trial: Trial, size: int) -> None:
     """The first cycle, and one in which every feed has news."""
-    for price, changed in [(30, 0), (25, size)]:
+    # The prices differ in length, since nginx's ETag tells only a file's size and the second in which it was written.
+    for price, changed in [(30, 0), (9, size)]:
         trial.write("s.toml", write_feeds(trial, size, price))
         cycle = json.loads(trial.measure("watch", "s.toml", "--once", "--json").splitlines()[-1])["cycle"]
         expect((cycle["discovered"], cycle["changed"]), (size, changed))

@@ -182,9 +182,15 @@ impl<'a> Search<'a> {
         known.len() == 1 && !known.iter().any(is_telling) && !is_named_alike
     }
 
+    /// The element that gives a field's value. Matches that have nothing to give are passed over.
     fn first_match(selector: &Selector, row: &Row<'a>) -> Option<NodeRef<'a>> {
         let Node::Element(scope) = row.scope else { return None };
-        row.page.probe.visible(scope, selector).first().copied()
+        let matches = row.page.probe.visible(scope, selector);
+        let has_value = |it: &&NodeRef<'_>| match selector.attribute() {
+            Some(name) => it.has_attr(name),
+            None => !it.text().trim().is_empty(),
+        };
+        matches.iter().find(has_value).or(matches.first()).copied()
     }
 
     /// Whether an element shows a price that no longer applies, and the field is not for such prices.

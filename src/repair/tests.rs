@@ -86,6 +86,7 @@ fn what_cannot_be_proved_is_refused_with_the_reason() {
         ("<p>Was <i class=a>$#N.50</i><p>Now <i class=b>$1</i>", "shown only as former prices"),
         ("<i class=regular>$#N.50</i><i class=sale>$1</i>", "shown only as former prices"),
         ("<del>$#N.50</del>", "shown only as former prices"),
+        ("<p class=box></p><p class=box><del>$#N.50</del></p>", "shown only as former prices"),
         ("<span class=price-old>$#N.50</span><b>$5</b>", "shown only as former prices"),
     ] {
         let refusal = redesigned(&format!("{link}{rest}"), "").unwrap_err();

@@ -88,10 +88,14 @@ pub fn records_after(
 ) -> Result<Vec<(Cursor, StoredRecord)>, DbError> {
     // Fail if the job has been pruned meanwhile, or it would just seem short.
     let source = Job::load(tx, job)?.source;
-    let sql = "SELECT request_id, id, url, rule, fetched_at, fields FROM records
-               WHERE job_id = $1 AND (request_id, id) > ($2, $3) AND awaits IS NULL ORDER BY request_id, id LIMIT $4";
+    // For `(request_id, id) > (…)`, SQLite would go through a page's records from its first for each batch.
+    let of_same_page = "SELECT request_id, id, url, rule, fetched_at, fields FROM records
+                        WHERE job_id = $1 AND request_id = $2 AND id > $3 AND awaits IS NULL ORDER BY id LIMIT $4";
+    let of_later_pages = "SELECT request_id, id, url, rule, fetched_at, fields FROM records
+                          WHERE job_id = $1 AND request_id > $2 AND awaits IS NULL ORDER BY request_id, id LIMIT $3";
     let read = |row: &mut Row| Ok((Cursor(row.take()?, row.take()?), read_record(row)?));
-    let mut records = tx.rows(sql, &values![job, after.0, after.1, limit], read)?;
+    let mut records = tx.rows(of_same_page, &values![job, after.0, after.1, limit], read)?;
+    records.extend(tx.rows(of_later_pages, &values![job, after.0, limit - records.len()], read)?);
     fill_in_paths(tx, &source, records.iter_mut().map(|(_, record)| record.rule_and_fields()))?;
     Ok(records)
 }
