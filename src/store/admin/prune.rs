@@ -15,6 +15,8 @@ use crate::store::db::{
 };
 use crate::store::sources::submissions;
 
+/// A step's requests are spread over the whole index of identities. With fewer, each would cost a page of that.
+const ROWS_PER_STEP: usize = 10 * BATCH_SIZE;
 const SENT_MESSAGES_KEPT: Duration = Duration::from_hours(30 * 24);
 
 /// The tables in which a job has only a few rows. They are deleted with its own.
@@ -104,7 +106,7 @@ impl Store {
             for table in SMALL_TABLES {
                 tx.execute(&format!("DELETE FROM {table} WHERE job_id = $1"), &values![job])?;
             }
-            delete_some_rows(tx, job)?;
+            delete_some_rows(tx, job, BoundedDelete::default())?;
             Ok(true)
         })
     }
@@ -136,7 +138,7 @@ impl Store {
         let Some(job) = self.read(|tx| tx.one(&sql, &values![source])?.take())? else { return Ok(false) };
         self.write(|tx| {
             tx.database.lock_store()?;
-            delete_some_rows(tx, job)
+            delete_some_rows(tx, job, BoundedDelete::up_to(ROWS_PER_STEP))
         })?;
         Ok(true)
     }
@@ -157,8 +159,7 @@ impl Store {
 }
 
 /// Deletes a batch of a pruned job's rows, and forgets the job if they were the last.
-fn delete_some_rows(tx: &mut Tx<'_>, job: JobId) -> Result<(), DbError> {
-    let mut batch = BoundedDelete::default();
+fn delete_some_rows(tx: &mut Tx<'_>, job: JobId, mut batch: BoundedDelete) -> Result<(), DbError> {
     for file in tx.rows("SELECT id FROM archive_files WHERE job_id = $1", &values![job], Row::take)? {
         if !batch.delete(tx, CAPTURES, file)? {
             return Ok(());

@@ -33,19 +33,29 @@ impl OwnedRows {
     }
 }
 
-/// Deletes rows, up to about [`BATCH_SIZE`] in all.
-#[derive(Default)]
+/// Deletes rows, up to about a limit in all. By default that is [`BATCH_SIZE`].
 pub struct BoundedDelete {
+    limit: usize,
     deleted: usize,
 }
 
+impl Default for BoundedDelete {
+    fn default() -> Self {
+        Self::up_to(BATCH_SIZE)
+    }
+}
+
 impl BoundedDelete {
+    pub fn up_to(limit: usize) -> Self {
+        Self { limit, deleted: 0 }
+    }
+
     /// Deletes as many of the rows as are still allowed. Returns whether that was all of them.
     pub fn delete(&mut self, tx: &mut Tx<'_>, rows: OwnedRows, owner: i64) -> Result<bool, DbError> {
         let OwnedRows { table, condition, order, before } = rows;
         let mut rows = format!("{table} WHERE {condition}");
         let sql = format!("SELECT {order} FROM {rows} ORDER BY {order} LIMIT 1 OFFSET $2");
-        let last = tx.row(&sql, &values![owner, BATCH_SIZE.saturating_sub(self.deleted)])?;
+        let last = tx.row(&sql, &values![owner, self.limit.saturating_sub(self.deleted)])?;
         let is_all = last.is_none();
         let mut parameters = vec![Value::from(owner)];
         if let Some(last) = last {
