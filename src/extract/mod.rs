@@ -58,6 +58,7 @@ pub use preset::{is_former_price, is_labelled_as_former, is_named_as_current, na
 pub use sample::{Probe, SamplePage, Trial};
 pub use select::Node;
 pub use summary::{SUMMARY_FIELDS, Summary};
+pub use table::is_heading_of;
 
 /// Checks that a rendered page holds one of the selectors that the browser waited for.
 pub fn check_awaited(

@@ -8,6 +8,7 @@ use super::checklist::Checklist;
 use super::context::PageContext;
 use super::field_column::{FieldColumn, PageParts};
 use super::parsed_page::ParsedPage;
+use super::scopes::{self, Scope};
 use super::select::{Node, TreeCache, elements, json_items};
 use super::{apply, preset};
 use crate::model::failure::Failure;
@@ -138,6 +139,37 @@ impl Probe<'_> {
             Some(root) => self.visible(root, selector).into_iter().map(Node::Element).collect(),
             None => self.documents().iter().flat_map(|document| json_items(selector, document)).collect(),
         }
+    }
+
+    /// What a selector would give in `scope` as a field's `each`.
+    pub fn items_in<'n>(&self, scope: &Node<'n>, selector: &Selector) -> Vec<Node<'n>> {
+        match scope {
+            Node::Element(scope) => self.visible(*scope, selector).into_iter().map(Node::Element).collect(),
+            Node::Json(scope) => json_items(selector, scope),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The items of a rule that has `table`.
+    pub fn table_rows(&self) -> Vec<Node<'_>> {
+        let Some(root) = self.root() else { return Vec::new() };
+        self.parsed.tables.rows().iter().map(|&row| Node::Element(root.tree.node(row))).collect()
+    }
+
+    /// Each heading of a row's table, with the text of the row's cell under it.
+    pub fn cells(&self, row: &Node<'_>) -> Vec<(&str, Option<String>)> {
+        let Node::Element(row) = row else { return Vec::new() };
+        let cells = self.parsed.tables.cells(*row);
+        cells.map(|(heading, cell)| (heading, cell.and_then(|cell| Node::Element(cell).text()))).collect()
+    }
+
+    /// What a field's selector is applied to in each of these items, where there is such a place.
+    pub fn scopes<'n>(&'n self, field: &Field, items: &[Node<'n>]) -> Vec<Option<Node<'n>>> {
+        let scopes =
+            self.page.in_context(self.source, |context| scopes::of(field, items, &self.parsed, context, &self.cache));
+        let nodes = scopes.into_iter().map(|scope| if let Scope::In(node) = scope { Some(node) } else { None });
+        // A page-wide field has one scope for all.
+        nodes.cycle().take(items.len()).collect()
     }
 
     /// The one item of a rule that has no `items`.

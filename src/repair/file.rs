@@ -1,6 +1,6 @@
 //! Making a repair's edits in the text of a source file, which keeps its comments and its layout.
 
-use toml_edit::{DocumentMut, Item, TableLike, Value};
+use toml_edit::{DocumentMut, InlineTable, Item, TableLike, Value};
 
 use super::edit::{Edit, Repair, Setting};
 
@@ -37,11 +37,17 @@ fn make_in(rule: &mut dyn TableLike, edit: &Edit) -> Option<()> {
             Value::Array(selectors) => selectors.get_mut(*index)?,
             only => only,
         },
-        Setting::Field(name) => {
-            let field = rule.get_mut("fields")?.as_table_like_mut()?.get_mut(name)?;
+        Setting::Field { path, key } => {
+            let mut field = rule.get_mut("fields")?;
+            for name in path {
+                field = field.as_table_like_mut()?.get_mut(name)?;
+            }
+            if let Some(table) = field.as_inline_table_mut().filter(|table| !table.contains_key(key)) {
+                drop_last_space(table);
+            }
             if field.is_table_like() {
-                // A field of JSON may have had no `select`, since its name was enough.
-                field.as_table_like_mut()?.entry("select").or_insert(toml_edit::value(new)).as_value_mut()?
+                // A field may have had no `select` or `column`, since its name was enough.
+                field.as_table_like_mut()?.entry(key).or_insert(toml_edit::value(new)).as_value_mut()?
             } else {
                 field.as_value_mut()?
             }
@@ -51,4 +57,13 @@ fn make_in(rule: &mut dyn TableLike, edit: &Edit) -> Option<()> {
     *value = new.into();
     *value.decor_mut() = decor;
     Some(())
+}
+
+/// Removes the space before a table's closing brace, which would otherwise come before the comma of a new key.
+fn drop_last_space(table: &mut InlineTable) {
+    if let Some((_, last)) = table.iter_mut().last()
+        && last.decor().suffix().and_then(|suffix| suffix.as_str()) == Some(" ")
+    {
+        last.decor_mut().set_suffix("");
+    }
 }

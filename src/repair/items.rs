@@ -9,7 +9,7 @@ use crate::model::request_data::Object;
 use crate::parse::tree::NodeId;
 use crate::propose::selectors::Generated;
 use crate::propose::{json, lists};
-use crate::source::{Field, FieldType, Rule, Selector};
+use crate::source::{Field, FieldType, Rule, Selector, Within};
 
 /// The fewest known records that a repair must find again.
 pub const MIN_KNOWN: usize = 3;
@@ -38,6 +38,51 @@ pub struct Identities<'a> {
 /// For each node of a page, the values inside it that identify a record.
 type Marks = HashMap<NodeId, Vec<Value>>;
 
+impl<'a> PageItems<'a> {
+    /// The rows of a page's tables. Each is known by a cell that has the text which tells the records apart.
+    pub fn of_table(probe: &'a Probe<'a>, rule: &Rule, known: &[&'a Object]) -> Self {
+        let mut nodes = probe.table_rows();
+        nodes.truncate(MAX_SAMPLE);
+        let texts_of = |row| probe.cells(row).into_iter().map(|(_, text)| Value::from(text)).collect::<Vec<_>>();
+        let texts: Vec<_> = nodes.iter().map(texts_of).collect();
+        let names = rule.key.iter().chain(known.first().into_iter().flat_map(|record| record.keys()));
+        for records in names.filter_map(|name| by_value(name, known)) {
+            let known: Vec<_> =
+                texts.iter().map(|row| row.iter().find_map(|text| records.get(text).copied())).collect();
+            if count_known(known.iter().copied()) >= MIN_KNOWN {
+                return Self { probe, nodes, known };
+            }
+        }
+        Self { probe, nodes: Vec::new(), known: Vec::new() }
+    }
+
+    /// What a field's selector is applied to in each item. An item may lack the field's cell or its JSON-LD.
+    pub fn scopes(&self, field: &Field) -> Vec<Option<Node<'a>>> {
+        match field.within {
+            None | Some(Within::Preset) => self.nodes.iter().cloned().map(Some).collect(),
+            Some(Within::Column(_) | Within::JsonLd { .. }) => self.probe.scopes(field, &self.nodes),
+            Some(Within::Page) => {
+                let tree = self.probe.root().filter(|_| field.select.is_html()).map(Node::Element);
+                vec![tree.or(self.probe.documents().first().map(Node::Json)); self.nodes.len()]
+            }
+        }
+    }
+}
+
+/// The records by their value of one field, if that tells most of them apart.
+fn by_value<'a>(name: &str, known: &[&'a Object]) -> Option<HashMap<&'a Value, &'a Object>> {
+    let mut records = HashMap::default();
+    let mut shared = HashSet::default();
+    for record in known {
+        let Some(value) = record.get(name).filter(|value| !value.is_null()) else { continue };
+        if records.insert(value, *record).is_some_and(|other| other != *record) {
+            shared.insert(value);
+        }
+    }
+    records.retain(|value, _| !shared.contains(value));
+    (records.len() * 2 > known.len()).then_some(records)
+}
+
 impl<'a> Identities<'a> {
     /// One for each field whose known values tell the records apart, those of the key first.
     pub fn all(rule: &'a Rule, known: &[&'a Object]) -> Vec<Self> {
@@ -46,16 +91,7 @@ impl<'a> Identities<'a> {
             |field: &&Field| matches!(field.kind, FieldType::Text | FieldType::Url) || rule.key.contains(&field.name);
         let mut all = Vec::new();
         for field in rule.fields.iter().filter(is_plain).filter(is_a_name) {
-            let mut records = HashMap::default();
-            let mut shared = HashSet::default();
-            for record in known {
-                let Some(value) = record.get(&field.name).filter(|value| !value.is_null()) else { continue };
-                if records.insert(value, *record).is_some_and(|other| other != *record) {
-                    shared.insert(value);
-                }
-            }
-            records.retain(|value, _| !shared.contains(value));
-            if records.len() * 2 > known.len() {
+            if let Some(records) = by_value(&field.name, known) {
                 all.push(Self { field, records });
             }
         }

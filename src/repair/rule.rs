@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::checks::Checks;
 use super::edit::{Edit, Repair, Setting};
-use super::fields::{MIN_AGREEMENT, Search};
+use super::fields;
 use super::items::{self, Identities, MIN_KNOWN, PageItems};
 use super::known::{self, KnownRecord, RulePage};
+use super::search::MIN_AGREEMENT;
 use crate::extract::{Node, Probe, SamplePage};
 use crate::model::request_data::Object;
 use crate::model::units::counted;
@@ -78,6 +79,10 @@ impl Case<'_> {
         self.pages.iter().find_map(|page| page.try_rule(self.source, &alone).problem().map(String::from))
     }
 
+    fn edit_of(&self, key: &'static str, old: &Selector, new: &Selector) -> Option<Edit> {
+        Edit::of(self.index, Setting::Key(key), old.as_str(), new.as_str())
+    }
+
     fn repair_rule(&self, rule: &Rule) -> Result<Mended, String> {
         if self.known.len() < MIN_KNOWN {
             return Err(format!(
@@ -112,8 +117,7 @@ impl Case<'_> {
             } else {
                 moved.format = Format::JsonIn(new.clone());
             }
-            self.repair_items(&moved, &[Edit { rule: self.index, setting: Setting::Key(key), old: old.clone(), new }])
-                .ok()
+            self.repair_items(&moved, self.edit_of(key, old, &new).as_slice()).ok()
         };
         only_one(holders.into_iter().filter_map(mend_in).collect()).unwrap_or(first)
     }
@@ -137,10 +141,7 @@ impl Case<'_> {
             for alike in items::candidates(&probes, old, &identities) {
                 let attempts = alike.into_iter().map(|listing| {
                     let mut edits = edits.to_vec();
-                    if listing.selector != *old {
-                        let new = listing.selector.clone();
-                        edits.push(Edit { rule: self.index, setting: Setting::Key("items"), old: old.clone(), new });
-                    }
+                    edits.extend(self.edit_of("items", old, &listing.selector));
                     let size = listing.item_size();
                     let items = Some(listing.selector.clone());
                     self.repair_fields_and_checks(Rule { items, ..rule.clone() }, edits, &listing.into_sample())
@@ -177,12 +178,7 @@ impl Case<'_> {
         let with_items = |new: Selector| {
             let pages: Vec<_> = probes.iter().map(|probe| unidentified(probe, probe.items(&new))).collect();
             let mut edits = edits.to_vec();
-            edits.extend((new != *old).then(|| Edit {
-                rule: self.index,
-                setting: Setting::Key("items"),
-                old: old.clone(),
-                new: new.clone(),
-            }));
+            edits.extend(self.edit_of("items", old, &new));
             self.repair_fields_and_checks(Rule { items: Some(new), ..rule.clone() }, edits, &pages)
         };
         let unchanged = with_items(old.clone());
@@ -191,6 +187,10 @@ impl Case<'_> {
 
     /// The items of a rule that has no selector for them. A whole page is known by its URL.
     fn fixed_items<'a>(&'a self, rule: &Rule, probes: &'a [Probe<'a>]) -> Vec<PageItems<'a>> {
+        if rule.is_table() {
+            let known: Vec<_> = self.known.iter().map(|(_, record)| *record).collect();
+            return probes.iter().map(|probe| PageItems::of_table(probe, rule, &known)).collect();
+        }
         if rule.is_listing() {
             return probes.iter().map(|probe| unidentified(probe, Vec::new())).collect();
         }
@@ -209,20 +209,20 @@ impl Case<'_> {
         mut edits: Vec<Edit>,
         pages: &[PageItems<'_>],
     ) -> Result<Mended, String> {
-        let mut edit = |setting, old: &mut Selector, new: Selector| {
-            if *old != new {
-                edits.push(Edit { rule: self.index, setting, old: std::mem::replace(old, new.clone()), new });
-            }
-        };
         let replaced = self.replaced_by_detail(&rule);
         for field in rule.fields.iter_mut().filter(|field| field.within != Some(Within::Preset)) {
             let works = || pages.iter().all(|page| page.probe.values(field, &page.nodes).iter().all(Result::is_ok));
             if pages.iter().all(|page| page.nodes.is_empty()) || replaced.contains(&field.name) && works() {
                 continue;
             }
-            let new = Search { field, pages }.run().map_err(|why| format!("field `{}`: {why}", field.name))?;
-            edit(Setting::Field(field.name.clone()), &mut field.select, new);
+            let new = fields::mend(field, pages).map_err(|why| format!("field `{}`: {why}", field.name))?;
+            edits.extend(Edit::of_field(self.index, &[], field, &new));
+            *field = new;
         }
+        let mut edit = |setting, old: &mut Selector, new: Selector| {
+            edits.extend(Edit::of(self.index, setting, old.as_str(), new.as_str()));
+            *old = new;
+        };
         let known_pages = self.known.iter().map(|(url, _)| *url).collect();
         Checks { source: self.source, pages, known_pages }.mend(&mut rule, &mut edit)?;
         self.prove(rule, edits, pages)

@@ -136,3 +136,70 @@ fn json_is_mended_and_a_field_gains_a_select() {
     let selectors: Vec<_> = rule.selectors().map(crate::source::Selector::as_str).collect();
     assert_eq!(selectors, ["$.data.hits[*]", "$.links.next", "$.key", "$.text.en"]);
 }
+
+/// Repairs a listing of `li`, given what each holds after its name before and after a change.
+fn with_field(field: &str, before: &str, after: &str) -> Result<String, String> {
+    let rule = "[[page]]\nitems = 'li'\nkey = 'name'\nfields.name = 'h2'\n";
+    let page = |rest: &str, numbers| items(&format!("<li><h2>Lamp #N</h2>{rest}</li>"), numbers);
+    let (text, _) = repaired(&format!("{rule}{field}\n"), &[(page(before, 10..20), page(after, 13..23))])?;
+    Ok(text.replace(rule, "").trim().replace('"', "'"))
+}
+
+#[test]
+fn the_rows_of_a_field_and_their_own_fields_are_mended() {
+    let variants = "fields.sizes = { each = '.size', fields = { sku = '@data-sku', width = 'b' } }";
+    let sizes = "<p class=size data-sku=S#N><b>#N cm</b></p><p class=size data-sku=L#N><b>1#N cm</b></p>";
+    let specs = "fields.specs = { each = '.specs tr', key = 'th', value = 'td' }";
+    let table = "<table class=specs><tr><th>Wood<td>Oak #N<tr><th>Weight<td>#N kg</table>";
+    let cases = [
+        (variants, sizes, sizes.replace("=size", "=option"), variants.replace(".size'", "[data-sku]'")),
+        (
+            variants,
+            sizes,
+            sizes.replace("<b>", "<i class=width>").replace("</b>", "</i>"),
+            variants.replace("'b'", "'.width'"),
+        ),
+        (
+            specs,
+            table,
+            "<h3>Facts</h3><dl><div class=fact><dt>Weight<dd>#N kg</div><div class=fact><dt>Wood<dd>Oak #N</div></dl>"
+                .into(),
+            "fields.specs = { each = '.fact', key = 'dt', value = 'dd' }".into(),
+        ),
+    ];
+    for (field, before, after, expected) in cases {
+        assert_eq!(with_field(field, before, &after), Ok(expected));
+    }
+    for lost in ["", "<p class=option data-sku=S#N><b>#N cm</b></p>", &sizes.replace("data-sku=", "data-id=X")] {
+        let refusal = with_field(variants, sizes, lost).unwrap_err();
+        assert!(refusal.contains("field `sizes`: no selectors give all of its known rows"), "{lost}: {refusal}");
+    }
+}
+
+#[test]
+fn a_path_into_json_ld_is_mended() {
+    let field = "fields.price = { json_ld = 'Product', select = '$.offers.price', type = 'number' }";
+    let block = |offers: &str| {
+        format!(r#"<script type=application/ld+json>{{"@type":"Product","name":"Lamp #N","offers":{offers}}}</script>"#)
+    };
+    let before = block(r#"{"price":#N.5}"#);
+    let mended = with_field(field, &before, &block(r#"{"priceSpecification":{"price":#N.5}}"#));
+    assert_eq!(mended, Ok(field.replace("offers.", "offers.priceSpecification.")));
+    for lost in [block(r#"{"oldPrice":#N.5,"amount":1}"#), String::new()] {
+        let refusal = with_field(field, &before, &lost).unwrap_err();
+        assert!(refusal.contains("field `price`"), "{lost}: {refusal}");
+    }
+}
+
+#[test]
+fn a_column_is_found_under_its_new_heading() {
+    let text = "[[page]]\ntable = 'table'\nkey = 'Name'\nfields.Price = { type = 'number' }\n";
+    let table = |heading: &str, numbers| {
+        format!("<table><tr><th>Name<th>{heading}{}</table>", items("<tr><td>Lamp #N<td>$#N.50", numbers))
+    };
+    let renamed = |heading| repaired(text, &[(table("Price", 10..20), table(heading, 13..23))]);
+    let (mended, proof) = renamed("Cost").unwrap();
+    assert_eq!(mended, text.replace("'number' }", "'number', column = \"Cost\" }"));
+    assert!(proof.contains("7 of 10 known items found, and all their values are the same"), "{proof}");
+    assert!(renamed("Old price").unwrap_err().contains("field `Price`"));
+}

@@ -67,6 +67,13 @@ impl Each {
             Self::Entry(pair) => pair.as_slice(),
         }
     }
+
+    pub fn fields_mut(&mut self) -> &mut [Field] {
+        match self {
+            Self::Record(fields) => fields,
+            Self::Entry(pair) => pair.as_mut_slice(),
+        }
+    }
 }
 
 /// A field's `type`.
