@@ -106,6 +106,21 @@ fn json_ld_is_found_by_type_in_any_block_beside_css() {
 }
 
 #[test]
+fn several_offers_give_their_price_only_if_they_agree() {
+    let page = |offers: Value| {
+        let product = json!({ "@type": "Product", "name": "Lamp", "offers": offers });
+        format!("<h1>Lamp</h1><script type='application/ld+json'>{product}</script>")
+    };
+    let keys = "fields.title = 'h1'\n\
+                fields.price = { json_ld = 'Product', select = '$.offers.price', type = 'number', required = false }";
+    assert_eq!(records(keys, &page(json!([{ "price": 5 }, { "price": 5 }])))[0]["price"], 5);
+    assert_eq!(records(keys, &page(json!([{ "sku": "S" }, { "sku": "L" }])))[0]["price"], Value::Null);
+    for offers in [json!([{ "price": 5 }, { "price": 6 }]), json!([{ "sku": "S" }, { "price": 6 }])] {
+        assert!(failure(keys, &page(offers)).contains("has several values for `$.offers.price`"));
+    }
+}
+
+#[test]
 fn a_link_carries_its_fields_and_a_picture_link_beside_it_is_no_second_category() {
     let keys = "links = { select = 'a@href', carry = { category = '.' } }";
     let page = read(keys, "<a href=/lamps><img src=l.png></a><a href=/lamps>Lamps</a><a href=/desks>Desks</a>");

@@ -1,6 +1,6 @@
 //! A field's `json_ld`: finding the node of one type among all of a page's JSON-LD.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use foldhash::HashMap;
 use serde_json::Value;
@@ -45,6 +45,8 @@ struct TypedNode {
     value: Value,
     /// The same, with each list of one object replaced by the object. In JSON-LD the two mean the same.
     unwrapped: Value,
+    /// The same, with each list of objects replaced by its first. It is made when a field needs it.
+    firsts: OnceCell<Value>,
 }
 
 impl JsonLd {
@@ -85,7 +87,8 @@ impl JsonLd {
             if !is_reference(object) && kinds.iter().any(|kind| schema::has_type(object, kind)) {
                 let [value, unwrapped] = [false, true].map(|unwraps| copier.copy(object, MAX_REFERENCES, unwraps));
                 limits.check_json_values(copier.size.get())?;
-                json_ld.nodes.entry(script).or_default().push(TypedNode { nesting, value, unwrapped });
+                let node = TypedNode { nesting, value, unwrapped, firsts: OnceCell::new() };
+                json_ld.nodes.entry(script).or_default().push(node);
             }
         }
         json_ld.heading = heading(page);
@@ -141,7 +144,10 @@ impl JsonLd {
             is_same_thing(&best.value, &node.value) && !are_different_variants(&best.value, &node.value)
         });
         let mut spellings = std::iter::once(best).chain(nodes).flat_map(|node| [&node.value, &node.unwrapped]);
-        Ok(Some(spellings.find(|value| find(field, value).is_some()).unwrap_or(&best.value)))
+        match spellings.find(|value| find(field, value).is_some()) {
+            Some(value) => Ok(Some(value)),
+            None => best.through_lists(kind, field).map(Some),
+        }
     }
 }
 
@@ -157,8 +163,43 @@ impl TypedNode {
             || is_elsewhere && has_other_name && schema::has_type(&self.value, "Product")
     }
 
+    /// The node for a path that may lead through a list, as `$.offers.price` does if there are several offers. They
+    /// must all give the same value.
+    fn through_lists(&self, kind: &str, field: &Field) -> Result<&Value, String> {
+        let names = field.select.member_names();
+        let is_plain = field.select.as_str() == format!("$.{}", names.join("."));
+        let values = if is_plain { values_through_lists(&self.value, &names) } else { Vec::new() };
+        let Some(first) = values.iter().find(|value| !value.is_null()) else { return Ok(&self.value) };
+        if field.is_collection() || values.iter().any(|value| value != first) {
+            return Err(format!(
+                "its {kind} has several values for {}, such as {}; put `[*]` after the name of the list, and add `all \
+                 = true` to take more than the first",
+                field.select,
+                start_of(&first.to_string())
+            ));
+        }
+        Ok(self.firsts.get_or_init(|| with_firsts_only(&self.value)))
+    }
+
     fn value_for(&self, field: &Field) -> Option<&Value> {
         find(field, &self.value).or_else(|| find(field, &self.unwrapped))
+    }
+}
+
+/// What these members lead to, with each list on the way entered. It is null where one is missing.
+fn values_through_lists<'a>(value: &'a Value, names: &[&str]) -> Vec<&'a Value> {
+    match (value, names) {
+        (_, []) => vec![value],
+        (Value::Array(values), _) => values.iter().flat_map(|value| values_through_lists(value, names)).collect(),
+        (_, [name, rest @ ..]) => values_through_lists(&value[name], rest),
+    }
+}
+
+fn with_firsts_only(value: &Value) -> Value {
+    match value {
+        Value::Array(values) if values.first().is_some_and(Value::is_object) => with_firsts_only(&values[0]),
+        Value::Object(members) => members.iter().map(|(name, value)| (name.clone(), with_firsts_only(value))).collect(),
+        other => other.clone(),
     }
 }
 
