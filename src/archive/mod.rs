@@ -31,6 +31,6 @@ pub use reader::read_member;
 pub use reader::{Archived, read};
 pub use record::{Exchange, RecordGroup, RenderedPage, Truncation};
 pub use revisit::{EarlierCaptures, Original};
-pub use spool::{Spool, SpoolPlace};
+pub use spool::{Spool, SpoolPlace, SpooledBody};
 pub use verify::verify;
 pub use writer::{SyncedRecords, Writer};

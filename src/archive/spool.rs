@@ -21,8 +21,19 @@ pub struct Spool {
     memory: Vec<u8>,
 }
 
+/// All that a spool holds, to be read once.
+pub enum SpooledBody {
+    InMemory(Vec<u8>),
+    OnDisk(Box<dyn Read + Send + Sync>),
+}
+
 impl Spool {
     const MEMORY_BYTES: usize = 512 << 10;
+
+    /// An empty spool, with room for a body of this declared length.
+    pub fn expecting(length: u64) -> Self {
+        Vec::with_capacity(usize::try_from(length).unwrap_or(usize::MAX).min(Self::MEMORY_BYTES)).into()
+    }
 
     pub fn len(&self) -> u64 {
         self.on_disk + self.memory.len() as u64
@@ -68,11 +79,10 @@ impl Spool {
         Ok(Box::new(file.chain(&self.memory[..])))
     }
 
-    pub fn into_reader(self) -> io::Result<Box<dyn Read + Send + Sync>> {
-        let memory = Cursor::new(self.memory);
-        let Some(mut file) = self.file else { return Ok(Box::new(memory)) };
+    pub fn into_body(self) -> io::Result<SpooledBody> {
+        let Some(mut file) = self.file else { return Ok(SpooledBody::InMemory(self.memory)) };
         file.rewind()?;
-        Ok(Box::new(file.chain(memory)))
+        Ok(SpooledBody::OnDisk(Box::new(file.chain(Cursor::new(self.memory)))))
     }
 }
 

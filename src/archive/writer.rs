@@ -82,14 +82,14 @@ impl Writer {
         }
         if group.main.len() > LARGE_BYTES {
             return self.add(&self.large, group, |open_file| {
-                open_file.extend(|out| out.write_all(&members))?;
+                open_file.append(&members)?;
                 open_file.extend(|out| group.main.stream_to(out))
             });
         }
         let request_length = members.len() as u64;
         self.compress(&group.main, &mut members).inspect_err(|error| self.fail(error))?;
         self.add(&self.small, group, |open_file| {
-            let both = open_file.extend(|out| out.write_all(&members))?;
+            let both = open_file.append(&members)?;
             Ok(both.start + request_length..both.end)
         })
     }
@@ -211,6 +211,13 @@ impl SpoolPlace for Writer {
 }
 
 impl OpenFile {
+    /// Appends these bytes, and returns the range that they take up in the file.
+    fn append(&mut self, bytes: &[u8]) -> io::Result<Range<u64>> {
+        let start = self.extent.length;
+        Appender { open_file: self, synced_at: start }.write_all(bytes)?;
+        Ok(start..self.extent.length)
+    }
+
     /// Appends what `write` writes, and returns the range that it takes up in the file.
     fn extend(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Range<u64>> {
         let start = self.extent.length;

@@ -16,7 +16,7 @@ use super::deadline::Deadline;
 use super::ending::{Ending, Framing};
 use super::error::FetchError;
 use super::rate_limit;
-use crate::archive::Archived;
+use crate::archive::{Archived, SpooledBody};
 use crate::model::cached_page::Validators;
 use crate::model::failure::{Failure, Reason};
 use crate::model::time::Timestamp;
@@ -56,6 +56,8 @@ enum Stream {
     Live(reqwest::Response),
     /// A body that has been downloaded already, and is read from a spool or an archive.
     Stored(Box<dyn Read + Send + Sync>),
+    /// A body that has been downloaded into memory, until it is taken.
+    InMemory(Option<Bytes>),
 }
 
 /// The body of a successful response.
@@ -88,8 +90,11 @@ impl Response {
     }
 
     /// Gives it back a body that has been downloaded.
-    pub fn set_body(&mut self, body: Box<dyn Read + Send + Sync>) {
-        self.stream = Stream::Stored(body);
+    pub fn set_body(&mut self, body: SpooledBody) {
+        self.stream = match body {
+            SpooledBody::InMemory(bytes) => Stream::InMemory(Some(bytes.into())),
+            SpooledBody::OnDisk(reader) => Stream::Stored(reader),
+        };
     }
 
     pub fn head(&self) -> &Head {
@@ -246,6 +251,7 @@ impl Response {
                 .limit("the body did not end", inner.chunk())
                 .await?
                 .map_err(|error| FetchError::classify(&error, Reason::Truncated)),
+            Stream::InMemory(body) => Ok(body.take()),
             Stream::Stored(body) => {
                 tokio::task::consume_budget().await;
                 let mut chunk = Vec::with_capacity(STORED_CHUNK);

@@ -58,7 +58,7 @@ impl Response {
         place: Arc<dyn SpoolPlace>,
     ) -> Result<(Spool, Option<Truncation>), FetchError> {
         let place = &place;
-        let mut spool = Spool::default();
+        let mut spool = Spool::expecting(self.head().length.unwrap_or(0));
         let status = self.status();
         if !(200..300).contains(&status) || status == 206 {
             let deadline = self.deadline().min(Deadline::new(ERROR_BODY_TIMEOUT, Duration::ZERO));

@@ -59,12 +59,12 @@ impl Recorder<'_> {
         };
         let codings = response.codings().ok();
         let max_body = source.fetch.max_body;
-        let reader = self.write(exchange.key, move |writer, earlier| {
+        let body = self.write(exchange.key, move |writer, earlier| {
             let concealed = conceal(&mut exchange, &body, codings, max_body, &secrets)?;
             writer.append(&RecordGroup::of_exchange(&exchange, concealed.as_ref().unwrap_or(&body), earlier)?)?;
-            body.into_reader()
+            body.into_body()
         });
-        response.set_body(reader.await?);
+        response.set_body(body.await?);
         Ok(response)
     }
 

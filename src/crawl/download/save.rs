@@ -93,7 +93,7 @@ impl<'a> SpooledFile<'a> {
 
     /// Gives the body back to its response, to be read as a page.
     pub fn give_back(self, response: &mut Response) -> Result<(), FetchError> {
-        response.set_body(self.spool.into_reader().map_err(|error| FetchError::Local(error.to_string()))?);
+        response.set_body(self.spool.into_body().map_err(|error| FetchError::Local(error.to_string()))?);
         Ok(())
     }
 
