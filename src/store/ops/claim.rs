@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::finish::close_job;
+use super::release::MAX_STRIKES;
 use crate::fetch::{StoredCookie, site_of};
 use crate::model::cost::Cost;
 use crate::model::request::{Request, RequestStatus};
@@ -81,13 +82,16 @@ fn take_requests(
          WHERE queue_id = $1 AND due_at > 0 AND due_at <= $2 ORDER BY due_at LIMIT $3",
         pending_claims.iter().map(|(wanted, _)| values![wanted.queue, now, wanted.count]),
     )?;
+    // A request's last chance comes after the rest of its queue. A run of kills would otherwise meet it first each time.
     let fresh = tx.each(
         "SELECT id, url, demand, depth, retries, chain, deaths, brief, place, status FROM requests
-         WHERE queue_id = $1 AND due_at = 0 AND id >= $2 ORDER BY id LIMIT $3",
+         WHERE queue_id = $1 AND due_at = 0 AND id >= $2
+           AND (strikes < $4 OR NOT EXISTS (SELECT 1 FROM requests WHERE queue_id = $1 AND due_at = 0 AND strikes < $4))
+         ORDER BY id LIMIT $3",
         pending_claims
             .iter()
             .zip(starts)
-            .map(|((wanted, _), start)| values![wanted.queue, start, wanted.count.min(claimable)]),
+            .map(|((wanted, _), start)| values![wanted.queue, start, wanted.count.min(claimable), MAX_STRIKES - 1]),
     )?;
     for ((wanted, claim), (retries, fresh)) in pending_claims.iter_mut().zip(retries.into_iter().zip(fresh)) {
         let mut retries = retries.read(read_request)?;

@@ -12,7 +12,8 @@ use crate::store::frontier::request_rows::{RequestRow, RequestRows};
 use crate::store::job::transaction::JobTransaction;
 
 /// How many worker deaths, while a request is handled alone, make it dead.
-const MAX_STRIKES: u32 = 3;
+pub(super) const MAX_STRIKES: u32 = 3;
+
 /// How a lease ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LeaseEnd {

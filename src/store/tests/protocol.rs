@@ -150,6 +150,20 @@ fn an_old_epoch_is_fenced_even_for_the_same_worker() {
 }
 
 #[test]
+fn a_request_that_one_more_death_would_end_waits_for_the_rest_of_its_queue() {
+    let mut fixture = Fixture::new(&[HOME, "http://a.example/once", "http://a.example/never"]);
+    for (url, strikes) in [(HOME, 2_u32), ("http://a.example/once", 1)] {
+        let sql = "UPDATE requests SET strikes = $2 WHERE url = $1";
+        fixture.store.write(|tx| tx.execute(sql, &values![url, strikes])).unwrap();
+    }
+    let paths = |requests: Vec<Request>| requests.iter().map(|it| it.url.path().to_owned()).collect::<Vec<_>>();
+    let mut worker = fixture.worker();
+    let (want, first) = worker.take();
+    assert_eq!(paths(first), ["/once", "/never"]);
+    assert_eq!(paths(worker.claim(want)), ["/"]);
+}
+
+#[test]
 fn a_commit_can_be_repeated() {
     let mut fixture = Fixture::new(&[HOME, "http://a.example/flaky"]);
     let mut worker = fixture.worker();
