@@ -1,5 +1,6 @@
 //! Lines of CDXJ, under the keys that pywb looks them up by.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
@@ -97,7 +98,8 @@ fn normalize(text: &str) -> String {
     // The passes are limited, since a hostile URL could be encoded very many times over.
     let mut decoded = text.as_bytes().to_vec();
     for _ in 0..8 {
-        decoded = percent_decode(&decoded).collect();
+        let Cow::Owned(once_more) = percent_decode(&decoded).into() else { break };
+        decoded = once_more;
     }
     percent_encode(&decoded, ESCAPED).to_string().to_ascii_lowercase()
 }

@@ -67,7 +67,7 @@ fn count_tags(html: &str, opener: &str, name: &str) -> usize {
 }
 
 fn contains_tag(bytes: &[u8], tag: &[u8]) -> bool {
-    bytes.windows(tag.len()).any(|window| window.eq_ignore_ascii_case(tag))
+    bytes.windows(tag.len()).rev().any(|window| window.eq_ignore_ascii_case(tag))
 }
 
 #[test]

@@ -1,14 +1,14 @@
 //! Where on its page a whole-page record was found, to tell a product's page from another with a heading and a price.
 
+use foldhash::HashSet;
+
 use super::parsed_page::ParsedPage;
-use super::select::Node;
+use super::select::{Node, TreeCache};
 use crate::model::clue::Layout;
 use crate::model::url::{CanonicalUrl, Fingerprint};
-use crate::parse::tree::NodeRef;
+use crate::parse::tree::{NodeId, NodeRef};
 use crate::source::Rule;
 
-/// How many like elements with different parents make a list. A price beside its old price shares a parent.
-const LIST_LENGTH: usize = 2;
 const MATCHES_COMPARED: usize = 50;
 
 /// The layout of a page, or `None` unless the rule takes one record from an HTML page.
@@ -16,6 +16,8 @@ pub fn of(rule: &Rule, content: &ParsedPage<'_>, url: &CanonicalUrl) -> Option<L
     if rule.is_listing() {
         return None;
     }
+    let page = Node::Element(content.root()?);
+    let cache = TreeCache::default();
     let fields =
         rule.fields.iter().filter(|field| field.is_required && !field.is_collection() && field.select.is_html());
     let mut paths = String::new();
@@ -24,17 +26,17 @@ pub fn of(rule: &Rule, content: &ParsedPage<'_>, url: &CanonicalUrl) -> Option<L
         if field.select.as_css() == Some("") {
             continue;
         }
-        let found = content.visible(&field.select.of_elements());
-        let mut elements = found.iter().take(MATCHES_COMPARED).filter_map(|node| match node {
+        let select = field.select.of_elements();
+        let mut elements = page.select(&select, false, &cache).take(MATCHES_COMPARED).filter_map(|node| match node {
             Node::Element(element) => Some(element),
             _ => None,
         });
         let Some(first) = elements.next() else { continue };
         let path = path_to(first);
-        let parent = |element: &NodeRef<'_>| element.parent().map(|parent| parent.id);
-        let alike = elements.filter(|other| parent(other) != parent(first) && path_to(other) == path);
-        is_list |= 1 + alike.count() >= LIST_LENGTH;
-        paths.push_str(&path);
+        // Looking along one path is far quicker than the search for further matches, which it mostly saves.
+        let twins = twins(first, &path);
+        is_list = is_list || !twins.is_empty() && elements.any(|other| twins.contains(&other.id));
+        paths.extend(path.iter().flat_map(|name| [name, " "]));
     }
     if paths.is_empty() {
         return None;
@@ -44,7 +46,16 @@ pub fn of(rule: &Rule, content: &ParsedPage<'_>, url: &CanonicalUrl) -> Option<L
 }
 
 /// The tags from an element up to the root, without their classes, which vary from product to product.
-fn path_to(element: &NodeRef<'_>) -> String {
-    let names = [*element].into_iter().chain(element.ancestors()).filter_map(|node| node.name());
-    names.fold(String::new(), |path, name| path + name + " ")
+fn path_to(element: NodeRef<'_>) -> Vec<&str> {
+    std::iter::once(element).chain(element.ancestors()).filter_map(|node| node.name()).collect()
+}
+
+/// The elements that have the same path and another parent, as in a list. A price beside its old price shares a parent.
+fn twins(element: NodeRef<'_>, path: &[&str]) -> HashSet<NodeId> {
+    let mut level = vec![element.tree.root()];
+    for name in path.iter().rev() {
+        level = level.iter().flat_map(NodeRef::children).filter(|child| child.has_name(name)).collect();
+    }
+    let parent = |node: &NodeRef<'_>| node.parent().map(|parent| parent.id);
+    level.iter().filter(|other| parent(other) != parent(&element)).map(|other| other.id).collect()
 }

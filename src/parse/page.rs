@@ -36,6 +36,16 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn read(html: &'a str, xml: bool, limits: Limits) -> Result<Self, Failure> {
+        Self::read_with(html, xml, limits, |_| ())
+    }
+
+    /// Like [`Self::read`]. It also shows each token to `visit`, which saves the caller a pass of its own.
+    pub fn read_with(
+        html: &'a str,
+        xml: bool,
+        limits: Limits,
+        mut visit: impl FnMut(Token<'a>),
+    ) -> Result<Self, Failure> {
         let max_links = limits.scale(MAX_LINKS);
         let tokens = Tokens::new(html, xml);
         let mut page =
@@ -43,6 +53,7 @@ impl<'a> Document<'a> {
         let mut distinct = HashSet::with_capacity(html.len().min(1 << 20) / 256);
         let mut open_templates = 0_usize;
         for token in tokens {
+            visit(token);
             match token {
                 Token::Start(tag) if tag.name == Name::Template => {
                     // A template's content is not part of the page, unless it is a shadow root.

@@ -1,7 +1,5 @@
 //! The files that a page or a style sheet needs in order to be shown: styles, scripts, images, fonts and frames.
 
-use std::borrow::Cow;
-
 use cssparser::{ParseError, Parser, Token as Css};
 
 use super::tokens::{Name, Tag, Token, Tokens};
@@ -22,29 +20,36 @@ pub struct Requisite {
 pub fn of_page(html: &str, xml: bool) -> Vec<Requisite> {
     let mut found = Vec::new();
     for token in Tokens::new(html, xml) {
-        match token {
-            Token::Start(tag) => {
-                let is_frame = matches!(tag.name, Name::Frame | Name::Iframe);
-                for (name, value) in tag.attributes() {
-                    let is = |names: &[&str]| names.iter().any(|one| one.eq_ignore_ascii_case(name));
-                    let value = || htmlize::unescape_attribute(value);
-                    if is(&["style"]) {
-                        found.extend(of_style(&value()));
-                    } else if is(&["srcset", "data-srcset", "imagesrcset"]) {
-                        found.extend(
-                            srcset_candidates(&value()).map(|(href, _)| Requisite { href: href.into(), is_frame }),
-                        );
-                    } else if is(&["background"]) || is(url_attributes(tag)) {
-                        found.push(Requisite { href: Cow::into_owned(value()), is_frame });
-                    }
-                }
-            }
-            Token::Raw(Name::Style, css) => found.extend(of_style(css)),
-            _ => {}
+        add_from(token, &mut found);
+    }
+    found
+}
+
+/// Adds the files that one token of a page names.
+#[inline]
+pub fn add_from(token: Token<'_>, found: &mut Vec<Requisite>) {
+    match token {
+        Token::Start(tag) => add_from_tag(tag, found),
+        Token::Raw(Name::Style, css) => found.extend(of_style(css)),
+        _ => {}
+    }
+}
+
+fn add_from_tag(tag: Tag<'_>, found: &mut Vec<Requisite>) {
+    let is_frame = matches!(tag.name, Name::Frame | Name::Iframe);
+    let requisite = |href: &str| Some(Requisite { href: href.into(), is_frame }).filter(Requisite::needs_fetching);
+    let url_attributes = url_attributes(tag);
+    for (name, value) in tag.attributes() {
+        let is = |names: &[&str]| names.iter().any(|one| one.eq_ignore_ascii_case(name));
+        let value = || htmlize::unescape_attribute(value);
+        if is(&["style"]) {
+            found.extend(of_style(&value()));
+        } else if is(&["srcset", "data-srcset", "imagesrcset"]) {
+            found.extend(srcset_candidates(&value()).filter_map(|(href, _)| requisite(href)));
+        } else if is(&["background"]) || is(url_attributes) {
+            found.extend(requisite(&value()));
         }
     }
-    found.retain(Requisite::needs_fetching);
-    found
 }
 
 /// The attributes by which this element loads something.

@@ -18,6 +18,9 @@ use crate::model::url::Fingerprint;
 use crate::parse::compression::Codings;
 use crate::source::{Source, Variables};
 
+/// The largest body that is archived on the async runtime. It takes about a millisecond, which that can spare.
+const LIGHT_BYTES: u64 = 256 << 10;
+
 /// Appends one job's responses to its archive.
 pub struct Recorder<'a> {
     pub source: &'a Source,
@@ -59,7 +62,9 @@ impl Recorder<'_> {
         };
         let codings = response.codings().ok();
         let max_body = source.fetch.max_body;
-        let body = self.write(exchange.key, move |writer, earlier| {
+        // Secrets are searched for in the decompressed body, which may be far larger.
+        let is_light = body.len() <= LIGHT_BYTES && secrets.is_empty();
+        let body = self.write(exchange.key, is_light, move |writer, earlier| {
             let concealed = conceal(&mut exchange, &body, codings, max_body, &secrets)?;
             writer.append(&RecordGroup::of_exchange(&exchange, concealed.as_ref().unwrap_or(&body), earlier)?)?;
             body.into_body()
@@ -93,21 +98,27 @@ impl Recorder<'_> {
             Rendering::Moved(to) => rendition.leads_to = Some(self.secrets.conceal_url(to.clone(), to)),
         }
         let key = rendition.key;
-        self.write(key, move |writer, earlier| writer.append(&RecordGroup::of_rendition(&rendition, &html, earlier)?))
-            .await
+        self.write(key, false, move |writer, earlier| {
+            writer.append(&RecordGroup::of_rendition(&rendition, &html, earlier)?)
+        })
+        .await
     }
 
-    /// Runs a write on the blocking pool. A failure stops the job at the next commit, and costs the request nothing.
+    /// Runs a write, on the blocking pool unless it is light and has no earlier captures to read.
+    ///
+    /// A failure stops the job at the next commit, and costs the request nothing.
     async fn write<T: Send + 'static>(
         &self,
         key: Fingerprint,
+        is_light: bool,
         work: impl FnOnce(&Writer, &EarlierCaptures<'_>) -> io::Result<T> + Send + 'static,
     ) -> Result<T, FetchError> {
         let writer = self.writer.clone();
         let lines = if let Some(earlier) = self.earlier { earlier.lines(key).await } else { Vec::new() };
-        run_blocking(move || work(&writer, &locate(lines, &writer.folder.path)).inspect_err(|error| writer.fail(error)))
-            .await
-            .map_err(|_| FetchError::Halted)
+        let is_light = is_light && lines.is_empty();
+        let write = move || work(&writer, &locate(lines, &writer.folder.path)).inspect_err(|error| writer.fail(error));
+        let written = if is_light { write() } else { run_blocking(write).await };
+        written.map_err(|_| FetchError::Halted)
     }
 }
 

@@ -12,6 +12,7 @@ use crate::model::request::SavedFile;
 use crate::parse::compression::Codings;
 use crate::parse::media::Media;
 use crate::parse::page::Document;
+use crate::parse::requisites::Requisite;
 
 use crate::model::time::Timestamp;
 use crate::model::url::CanonicalUrl;
@@ -53,6 +54,8 @@ pub struct ParsedBody<'a> {
     pub media: Media,
     /// The title and links. It is empty if the body is not HTML.
     pub document: Document<'a>,
+    /// The files that it needs in order to be shown. They are looked for only if the job archives them.
+    pub requisites: Vec<Requisite>,
 }
 
 impl Download {

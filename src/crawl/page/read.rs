@@ -23,6 +23,7 @@ use crate::model::url::CanonicalUrl;
 use crate::parse::charset::{self, Hints};
 use crate::parse::media::{Media, essence};
 use crate::parse::page::Document;
+use crate::parse::requisites;
 use crate::source::{Format, Rule};
 
 impl Download {
@@ -212,9 +213,16 @@ impl Download {
         context: &JobContext,
     ) -> Result<ParsedBody<'a>, Failure> {
         let html = if media == Media::Other { "" } else { text };
-        let mut document = Document::read(html, media == Media::Xhtml, context.source.fetch.limits())?;
+        let is_xml = media == Media::Xhtml;
+        let limits = context.source.fetch.limits();
+        let mut requisites = Vec::new();
+        let mut document = if context.archive.is_some() && context.source.wants_requisites() {
+            Document::read_with(html, is_xml, limits, |token| requisites::add_from(token, &mut requisites))?
+        } else {
+            Document::read(html, is_xml, limits)?
+        };
         document.refresh_to(&self.refresh);
-        Ok(ParsedBody { bytes, text, encoding, media, document })
+        Ok(ParsedBody { bytes, text, encoding, media, document, requisites })
     }
 
     /// Notes an omission if the rendering may be incomplete. An empty listing then fails, since it proves nothing.

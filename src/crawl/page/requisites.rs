@@ -30,12 +30,11 @@ impl Download {
         context: &JobContext,
         page: &mut Page,
     ) -> Result<(), Failure> {
-        if parsed.media == Media::Other || context.archive.is_none() || !context.source.wants_requisites() {
+        if parsed.requisites.is_empty() {
             return Ok(());
         }
         let base = parsed.document.base(self.attempt.target(), parsed.encoding);
-        let found = requisites::of_page(parsed.text, parsed.media == Media::Xhtml);
-        self.add_requisites(found, &base, parsed.encoding, context, page)
+        self.add_requisites(&parsed.requisites, &base, parsed.encoding, context, page)
     }
 
     /// Reads a requisite for its own requisites. It gives no record and no links.
@@ -54,7 +53,7 @@ impl Download {
         let (text, encoding) = charset::decode(bytes, Hints { content_type: &self.content_type, ..Hints::default() });
         if is_css {
             return self.add_requisites(
-                requisites::of_style(&text),
+                &requisites::of_style(&text),
                 self.attempt.target(),
                 encoding_rs::UTF_8,
                 context,
@@ -63,12 +62,12 @@ impl Download {
         }
         let base = Document::read(&text, media == Media::Xhtml, context.source.fetch.limits())?
             .base(self.attempt.target(), encoding);
-        self.add_requisites(requisites::of_page(&text, media == Media::Xhtml), &base, encoding, context, page)
+        self.add_requisites(&requisites::of_page(&text, media == Media::Xhtml), &base, encoding, context, page)
     }
 
     fn add_requisites(
         &self,
-        found: Vec<Requisite>,
+        found: &[Requisite],
         base: &Url,
         encoding: &'static Encoding,
         context: &JobContext,
@@ -83,14 +82,13 @@ impl Download {
             request.kind != RequestKind::Requisite && scope.reaches(request.depth.saturating_add(1)).is_ok();
         let is_followed = |url: &CanonicalUrl| follows_links && scope.contains(&context.roots(), url).is_ok();
         for Requisite { href, is_frame } in found {
-            let Some(url) =
-                resolve(base, &href, encoding).and_then(|url| context.canonical(url, self.attempt.target()))
+            let Some(url) = resolve(base, href, encoding).and_then(|url| context.canonical(url, self.attempt.target()))
             else {
                 continue;
             };
             let is_wanted = url.as_str().len() <= MAX_URL_BYTES
                 && scope.not_excluded(&url).is_ok()
-                && !(is_frame && is_followed(&url));
+                && !(*is_frame && is_followed(&url));
             let new_request = NewRequest::for_requisite(url);
             let identity = new_request.identity();
             if is_wanted && distinct.insert(identity) && context.seen().depth_of(identity).is_none() {
