@@ -54,7 +54,7 @@ pub fn extract(
         links::follow(rule, link, &parsed, is_without_items, context, &mut extraction, checks)?;
     }
     output.request_links(context, &mut extraction).map_err(|failure| checks.name_failure(failure, "its handler"))?;
-    extraction.layout = layout::of(rule, &parsed, context.url);
+    extraction.layout = layout::of(rule, &parsed, context);
     api_errors::check(rule, &parsed, context, &mut extraction, checks);
 
     let count = if rule.is_listing() { count } else { extraction.new_requests.len() as u64 };

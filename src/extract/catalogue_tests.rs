@@ -113,7 +113,7 @@ fn several_offers_give_their_price_only_if_they_agree() {
     };
     let keys = "fields.title = 'h1'\n\
                 fields.price = { json_ld = 'Product', select = '$.offers.price', type = 'number', required = false }";
-    assert_eq!(records(keys, &page(json!([{ "price": 5 }, { "price": 5 }])))[0]["price"], 5);
+    assert_eq!(records(keys, &page(json!([{ "price": 5 }, { "price": "5.00" }])))[0]["price"], 5);
     assert_eq!(records(keys, &page(json!([{ "sku": "S" }, { "sku": "L" }])))[0]["price"], Value::Null);
     for offers in [json!([{ "price": 5 }, { "price": 6 }]), json!([{ "sku": "S" }, { "price": 6 }])] {
         assert!(failure(keys, &page(offers)).contains("has several values for `$.offers.price`"));
@@ -137,4 +137,19 @@ fn whole_json_objects_keep_their_types_with_a_star_or_no_fields() {
         assert_eq!(records(&format!("format = 'json'\nitems = '$[*]'\n{fields}"), &items.to_string()), items);
     }
     assert!(failure("format = 'json'\nitems = '$[*]'", "[1, 2]").contains("not a JSON object"));
+}
+
+#[test]
+fn a_table_must_have_the_columns_that_an_alert_asks_about() {
+    let table = "<table><tr><th>Name<th>Price<tr><td>Lamp<td>5</table>";
+    let keys = |name: &str| {
+        let notify = format!("[[notify]]\nwebhook = 'http://hook.example/'\nwhere.{name}.matches = '5'");
+        format!("table = 'table'\nfields.price = {{ type = 'number' }}\n{notify}")
+    };
+    for name in ["price", "Name"] {
+        assert_eq!(records(&keys(name), table), json!([{ "Name": "Lamp", "price": 5 }]));
+    }
+    for name in ["prise", "Price"] {
+        assert!(failure(&keys(name), table).contains("no such field, but `Name`, `price`"), "{name}");
+    }
 }

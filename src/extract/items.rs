@@ -10,8 +10,11 @@ use super::select::Node;
 use super::{cut_off, records};
 use crate::model::failure::Failure;
 use crate::model::omission::OmissionReason;
+use crate::model::request::Record;
+use crate::model::request_data::Object;
+use crate::model::text::clip;
 use crate::model::units::counted;
-use crate::source::Rule;
+use crate::source::{Rule, Source};
 
 /// The result of reading a page's items.
 pub struct Items {
@@ -52,9 +55,32 @@ pub fn read(
     } else {
         Extraction::default()
     };
+    if rule.is_table() {
+        check_filtered_columns(rule, &extraction.records, context.source, checks);
+    }
     extraction.omissions.extend(omissions);
     extraction.omissions.extend(parsed.omissions().cloned());
     Ok(Items { extraction, count, is_empty })
+}
+
+/// Fails a table that lacks a column on which an alert depends. Only the page can show that its name is wrong.
+fn check_filtered_columns(rule: &Rule, records: &[Record], source: &Source, checks: &mut Checklist<'_>) {
+    let may_come_from_elsewhere = source.rules.iter().any(|other| other.name != rule.name && other.has_open_fields());
+    if may_come_from_elsewhere || records.is_empty() {
+        return;
+    }
+    let all_fields = || records.iter().filter_map(|record| serde_json::from_str::<Object>(&record.fields).ok());
+    for name in source.filtered_fields().filter(|name| source.declared_fields().all(|field| field.name != *name)) {
+        let found = || {
+            let names: Vec<_> = all_fields().take(1).flatten().map(|(name, _)| format!("`{name}`")).collect();
+            format!(
+                "its records have no such field, but {}; correct it, or if only some pages have that column, declare it \
+                 with `required = false`",
+                clip(&names.join(", "), 300)
+            )
+        };
+        checks.expect(all_fields().any(|fields| fields.contains_key(name)), || format!("where `{name}`"), found);
+    }
 }
 
 /// Checks the number of items against `min_items` and `max_items`. A page that `has_other_use`, by giving links, may

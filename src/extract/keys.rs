@@ -50,7 +50,8 @@ impl Keys {
             Cow::Owned(with_detail(data.carried.clone(), fields.clone()))
         };
         let key = rule.key_of(if rule.key.is_empty() { fields } else { &all_fields }, page)?;
-        let columns = if rule.key.is_empty() { default_key_columns(data, &all_fields) } else { data.columns.clone() };
+        let columns =
+            if rule.key.is_empty() { default_key_columns(context, &all_fields) } else { data.columns.clone() };
         let item = Record::identify(&columns, key.value());
         let mut record_key = RecordKey { key: item, item, content: None, row: None, shown: key.value().clone() };
         match (key, &data.detail, data.parent) {
@@ -78,11 +79,14 @@ impl Keys {
 }
 
 /// What a default key holds beside the item's own values: the user's columns, and whatever has led to the page.
-fn default_key_columns(data: &RequestData, fields: &Object) -> Object {
+fn default_key_columns(context: &PageContext<'_>, fields: &Object) -> Object {
+    let data = context.data;
     let mut columns = data.columns.clone();
-    match data.parent {
-        Some(parent) => columns.extend([("_parent".into(), json!(parent.key))]),
-        None => columns.extend(data.carried.keys().map(|name| (name.clone(), fields[name].clone()))),
+    if let Some(parent) = data.parent {
+        columns.insert("_parent".into(), json!(parent.key));
+    } else {
+        let watched = data.carried.keys().filter(|name| context.source.watches_carried(name));
+        columns.extend(watched.map(|name| (name.clone(), fields[name].clone())));
     }
     columns
 }
@@ -93,8 +97,10 @@ fn default_key_columns(data: &RequestData, fields: &Object) -> Object {
 fn scope(context: &PageContext<'_>) -> u64 {
     if context.source.is_monitor() {
         let pagination = context.meta.pagination.as_ref();
-        // A parent's key tells its items from others, and its request changes with each of its values.
+        // A parent's key tells its items from others, and its request changes with each of its values. So does a
+        // request that carries something unwatched.
         let is_feed = context.data.parent.is_some()
+            || context.data.carried.keys().any(|name| !context.source.watches_carried(name))
             || pagination.map_or(context.is_in_a_feed(), |pagination| pagination.is_from_start);
         return if is_feed { 0 } else { pagination.map_or(context.asked.short(), PaginationState::id) };
     }

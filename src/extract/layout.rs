@@ -2,21 +2,25 @@
 
 use foldhash::HashSet;
 
+use super::context::PageContext;
 use super::parsed_page::ParsedPage;
 use super::select::{Node, TreeCache};
 use crate::model::clue::Layout;
-use crate::model::url::{CanonicalUrl, Fingerprint};
+use crate::model::url::Fingerprint;
 use crate::parse::tree::{NodeId, NodeRef};
 use crate::source::Rule;
 
 const MATCHES_COMPARED: usize = 50;
 
-/// The layout of a page, or `None` unless the rule takes one record from an HTML page.
-pub fn of(rule: &Rule, content: &ParsedPage<'_>, url: &CanonicalUrl) -> Option<Layout> {
+/// The layout of a page, or `None` unless the rule takes one record from an HTML page, or it is a detail page.
+pub fn of(rule: &Rule, parsed: &ParsedPage<'_>, context: &PageContext<'_>) -> Option<Layout> {
+    let depth = Some(context.url.path().split('/').filter(|segment| !segment.is_empty()).count());
     if rule.is_listing() {
-        return None;
+        // The markup of a list of variants says nothing of whose they are.
+        let is_a_detail_page = context.data.is_for_details() && context.meta.pagination.is_none();
+        return is_a_detail_page.then_some(Layout { paths: 0, is_list: false, depth });
     }
-    let page = Node::Element(content.root()?);
+    let page = Node::Element(parsed.root()?);
     let cache = TreeCache::default();
     let fields =
         rule.fields.iter().filter(|field| field.is_required && !field.is_collection() && field.select.is_html());
@@ -41,8 +45,7 @@ pub fn of(rule: &Rule, content: &ParsedPage<'_>, url: &CanonicalUrl) -> Option<L
     if paths.is_empty() {
         return None;
     }
-    let depth = url.path().split('/').filter(|segment| !segment.is_empty()).count();
-    Some(Layout { paths: Fingerprint::of(paths.as_bytes()).short(), is_list, depth: Some(depth) })
+    Some(Layout { paths: Fingerprint::of(paths.as_bytes()).short(), is_list, depth })
 }
 
 /// The tags from an element up to the root, without their classes, which vary from product to product.

@@ -18,7 +18,7 @@ use crate::model::address::Zone;
 use crate::model::job::JobKind;
 use crate::model::mask::OwnKeys;
 use crate::model::request::RequestKind;
-use crate::model::request_data::{NewRequest, Payload, RequestDataFields, RequestMeta};
+use crate::model::request_data::{NewRequest, Payload, RequestData, RequestDataFields, RequestMeta};
 use crate::model::schedule::Schedule;
 use crate::model::scope::{Follow, Scope};
 use crate::model::url::CanonicalUrl;
@@ -209,6 +209,18 @@ impl Source {
             || self.has_own_links()
             || self.wants_requisites()
             || self.files.is_some()
+    }
+
+    /// The rule that reads a request's page: the one that the request names, or else the one that matches its URL.
+    pub fn rule_of(&self, url: &CanonicalUrl, data: &RequestData, meta: Option<&RequestMeta>) -> Option<&Rule> {
+        let named = data.detail.as_ref().map(|detail| &detail.rule).or(meta.and_then(|meta| meta.rule.as_ref()));
+        named.map_or_else(|| self.rule_for(url), |name| self.rule(name))
+    }
+
+    /// The fields that some destination's `where` has a condition on.
+    pub fn filtered_fields(&self) -> impl Iterator<Item = &str> {
+        let conditions = self.notify.iter().flat_map(|notify| notify.filter.iter().chain(notify.any.iter().flatten()));
+        conditions.map(|condition| condition.field.as_str())
     }
 
     /// The first rule that matches a URL.

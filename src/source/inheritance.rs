@@ -36,6 +36,11 @@ impl Source {
         self.rules.iter().flat_map(Rule::carried_fields).chain(handed_over)
     }
 
+    /// Whether a field that links carry lacks `watch = false`.
+    pub fn watches_carried(&self, name: &str) -> bool {
+        self.rules.iter().flat_map(Rule::carried_fields).all(|field| field.name != name || field.is_watched)
+    }
+
     /// Whether requests may carry fields that no rule declares.
     pub fn may_carry_undeclared(&self) -> bool {
         self.rules.iter().any(|rule| rule.handler.is_some() || rule.has_open_fields() && self.hands_over_records(rule))

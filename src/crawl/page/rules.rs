@@ -12,21 +12,13 @@ const SERVER_ERROR: u16 = 500;
 /// What APIs answer when they are asked for a page after their last.
 const OUT_OF_RANGE: [u16; 5] = [400, NOT_FOUND, 410, 416, 422];
 
-/// The rule that reads an attempt's page: the one that the request names, or else the one that matches its URL.
+/// The rule that reads an attempt's page.
 pub fn rule_for<'a>(context: &'a JobContext, attempt: &Attempt) -> Option<&'a Rule> {
     let request = &attempt.request;
     if !request.kind.is_page() {
         return None;
     }
-    if let Some(detail) = &request.data.detail {
-        return context.source.rule(&detail.rule);
-    }
-    if let Some(meta) = &request.meta
-        && let Some(name) = &meta.rule
-    {
-        return context.source.rule(name);
-    }
-    context.source.rule_for(attempt.url())
+    context.source.rule_of(attempt.url(), &request.data, request.meta.as_deref())
 }
 
 /// Whether this answer may be how a site says that its listing has no such page.

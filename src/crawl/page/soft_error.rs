@@ -136,9 +136,11 @@ impl Download {
         Err(Failure::new(reason, why))
     }
 
-    /// Whether the page's rule takes one record from it, and leaves it to holdfast to tell that it is the right page.
-    fn lacks_own_check(rule: &Rule) -> bool {
-        rule.gives_records() && (!rule.is_listing() || rule.handler.is_some()) && rule.require.is_empty()
+    /// Whether the page stands for one thing, and its rule leaves it to holdfast to tell that it is the right page.
+    fn lacks_own_check(&self, rule: &Rule) -> bool {
+        let is_a_detail_page = self.attempt.request.data.is_for_details() && pagination_of(&self.attempt).is_none();
+        let is_of_one_thing = !rule.is_listing() || rule.handler.is_some() || is_a_detail_page;
+        rule.gives_records() && is_of_one_thing && rule.require.is_empty()
     }
 
     /// Detects a page whose path or title says that there is no such page, or that the site has failed.
@@ -149,7 +151,7 @@ impl Download {
         extraction: Option<&Extraction>,
         context: &JobContext,
     ) -> Option<Failure> {
-        if !Self::lacks_own_check(rule) {
+        if !self.lacks_own_check(rule) {
             return None;
         }
         let url = self.attempt.url();
@@ -179,7 +181,7 @@ impl Download {
     ) -> Option<RedirectTarget> {
         let is_required = self.attempt.request.kind > RequestKind::Discovered;
         let first = self.redirected_from(context)?;
-        if !is_required || !Self::lacks_own_check(rule) {
+        if !is_required || !self.lacks_own_check(rule) {
             return None;
         }
         self.redirect(&first, heading(rule, extraction).as_deref().or(title)).clue(&rule.name, extraction.layout?)

@@ -1,9 +1,11 @@
 //! A field's `json_ld`: finding the node of one type among all of a page's JSON-LD.
 
 use std::cell::{Cell, OnceCell};
+use std::sync::LazyLock;
 
 use foldhash::HashMap;
-use serde_json::Value;
+use regex::Regex;
+use serde_json::{Value, json};
 
 use super::choice::{are_different_variants, heading, is_about_page, is_like_heading, is_same_thing, words};
 use super::lookup::{find, start_of};
@@ -20,6 +22,9 @@ const MAX_REFERENCES: usize = 3;
 /// The members that hold other things than the one that a page is about.
 const RELATIONS: [&str; 5] =
     ["isRelatedTo", "isSimilarTo", "isAccessoryOrSparePartFor", "isConsumableFor", "itemListElement"];
+
+/// A step of a path that picks from a list.
+static INDEX: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\[\s*[-:\d]").unwrap());
 
 /// The nodes of the types that a rule asks for, by the script that they are in.
 #[derive(Default)]
@@ -166,16 +171,19 @@ impl TypedNode {
     /// The node for a path that may lead through a list, as `$.offers.price` does if there are several offers. They
     /// must all give the same value.
     fn through_lists(&self, kind: &str, field: &Field) -> Result<&Value, String> {
+        let path = field.select.as_str();
+        let has_only_names = !path.contains(['*', '?']) && !path.contains("..") && !INDEX.is_match(path);
         let names = field.select.member_names();
-        let is_plain = field.select.as_str() == format!("$.{}", names.join("."));
-        let values = if is_plain { values_through_lists(&self.value, &names) } else { Vec::new() };
+        let values = if has_only_names { values_through_lists(&self.value, &names) } else { Vec::new() };
         let Some(first) = values.iter().find(|value| !value.is_null()) else { return Ok(&self.value) };
-        if field.is_collection() || values.iter().any(|value| value != first) {
+        let other = values.iter().find(|value| !is_same_value(value, first));
+        if other.is_some() || field.is_collection() {
+            let [first, other] =
+                [Some(first), other.or(values.last())].map(|value| start_of(&json!(value).to_string()));
             return Err(format!(
-                "its {kind} has several values for {}, such as {}; put `[*]` after the name of the list, and add `all \
-                 = true` to take more than the first",
-                field.select,
-                start_of(&first.to_string())
+                "its {kind} has several values for {}, such as {first} and {other}; to take each, write `[*]` after the \
+                 name of the list, in a field with `all = true`",
+                field.select
             ));
         }
         Ok(self.firsts.get_or_init(|| with_firsts_only(&self.value)))
@@ -193,6 +201,12 @@ fn values_through_lists<'a>(value: &'a Value, names: &[&str]) -> Vec<&'a Value> 
         (Value::Array(values), _) => values.iter().flat_map(|value| values_through_lists(value, names)).collect(),
         (_, [name, rest @ ..]) => values_through_lists(&value[name], rest),
     }
+}
+
+/// Whether two values are equal, or are one number that is written in two ways.
+fn is_same_value(one: &Value, other: &Value) -> bool {
+    let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok());
+    one == other || number(one).is_some_and(|one| Some(one) == number(other))
 }
 
 fn with_firsts_only(value: &Value) -> Value {

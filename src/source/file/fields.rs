@@ -158,7 +158,13 @@ fn field(item: Item<'_>, input: Input) -> Result<Field> {
     };
     let mut field = if let Some(rows) = table.item("each") {
         table.forbid(&["select"], "cannot be used with `each`, which is the selector")?;
-        Field { each: Some(each(table, input)?), ..Field::text(item.key, input.rows(rows)?) }
+        let each = each(table, input)?;
+        if let Some(Field { name, .. }) = each.fields().iter().find(|nested| !nested.is_watched) {
+            return Err(rows.refuse(format_args!(
+                "rows are compared whole, so `{name}` cannot have `watch = false`; make it a separate field"
+            )));
+        }
+        Field { each: Some(each), ..Field::text(item.key, input.rows(rows)?) }
     } else {
         table.forbid(&["fields", "key", "value"], "needs `each`")?;
         let select = match table.item("select") {

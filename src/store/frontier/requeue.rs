@@ -5,6 +5,7 @@ use foldhash::HashSet;
 use super::request_rows::{RequestRow, RequestRows};
 use crate::model::omission::OmissionReason;
 use crate::model::request::RequestState;
+use crate::model::request_data::RequestData;
 use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::model::{JobId, RequestId};
 use crate::store::db::{BATCH_SIZE, DbError, Result, Row, Tx, values};
@@ -31,15 +32,15 @@ pub fn read_again(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, requests: &[Fing
 /// Some of a job's requests, in the order of their ids. A pass over all of them takes one batch at a time.
 pub struct RequestBatch {
     after: RequestId,
-    requests: Vec<(RequestId, Fingerprint, CanonicalUrl)>,
+    requests: Vec<(RequestId, Fingerprint, CanonicalUrl, RequestData)>,
 }
 
 impl RequestBatch {
     pub fn load(tx: &mut Tx<'_>, job: JobId, after: RequestId) -> Result<Self, DbError> {
         let requests = tx.rows(
-            "SELECT id, fingerprint, url FROM requests WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3",
+            "SELECT id, fingerprint, url, brief FROM requests WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3",
             &values![job, after, BATCH_SIZE],
-            |row| Ok((row.take()?, row.take()?, row.take()?)),
+            |row| Ok((row.take()?, row.take()?, row.take()?, row.take()?)),
         )?;
         Ok(Self { after, requests })
     }
@@ -50,7 +51,7 @@ impl RequestBatch {
     }
 
     pub fn urls(&self) -> impl Iterator<Item = &CanonicalUrl> {
-        self.requests.iter().map(|(.., url)| url)
+        self.requests.iter().map(|(_, _, url, _)| url)
     }
 
     /// Applies `change` to each request, and saves them.
@@ -58,12 +59,12 @@ impl RequestBatch {
         &self,
         tx: &mut Tx<'_>,
         job_tx: &mut JobTransaction,
-        mut change: impl FnMut(&CanonicalUrl, &mut RequestRow),
+        mut change: impl FnMut(&CanonicalUrl, &RequestData, &mut RequestRow),
     ) -> Result<(), DbError> {
-        let mut rows = RequestRows::load(tx, job_tx.job.id, self.requests.iter().map(|&(_, identity, _)| identity))?;
-        for (_, identity, url) in &self.requests {
+        let mut rows = RequestRows::load(tx, job_tx.job.id, self.requests.iter().map(|&(_, identity, ..)| identity))?;
+        for (_, identity, url, data) in &self.requests {
             if let Some(row) = rows.get(*identity) {
-                change(url, row);
+                change(url, data, row);
             }
         }
         rows.save(tx, job_tx)
@@ -82,8 +83,8 @@ impl RequestBatch {
             tx.rows(sql, &values![job_tx.job.id, self.after, last], |row| Ok((row.take()?, row.take()?)))?;
         let incomplete: HashSet<_> =
             omissions.into_iter().filter(|(_, loss)| loss.degrades()).map(|(id, _)| id).collect();
-        let pages = self.requests.iter().filter(|(id, _, url)| incomplete.contains(id) && is_chosen(url));
-        read_again(tx, job_tx, &pages.map(|&(_, identity, _)| identity).collect::<Vec<_>>())
+        let pages = self.requests.iter().filter(|(id, _, url, _)| incomplete.contains(id) && is_chosen(url));
+        read_again(tx, job_tx, &pages.map(|&(_, identity, ..)| identity).collect::<Vec<_>>())
     }
 }
 

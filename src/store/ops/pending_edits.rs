@@ -7,8 +7,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::finish::close_job;
+use super::removal::Removal;
 use super::rescope::Rescope;
-use super::unseed::Unseed;
 use crate::model::JobId;
 use crate::store::db::{DbError, Result, Store, Tx, let_others_write, values};
 use crate::store::job::transaction::JobTransaction;
@@ -18,7 +18,7 @@ use crate::store::results::evidence;
 #[serde(rename_all = "snake_case")]
 pub enum PendingEdit {
     Rescope(Box<Rescope>),
-    Unseed(Unseed),
+    Removal(Removal),
 }
 
 impl PendingEdit {
@@ -26,7 +26,7 @@ impl PendingEdit {
     fn step(&mut self, tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<bool, DbError> {
         let is_done = match self {
             Self::Rescope(rescope) => rescope.step(tx, job_tx)?,
-            Self::Unseed(unseed) => unseed.step(tx, job_tx)?,
+            Self::Removal(removal) => removal.step(tx, job_tx)?,
         };
         evidence::sweep(tx, job_tx)?;
         Ok(is_done)

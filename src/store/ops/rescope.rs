@@ -34,7 +34,7 @@ impl Rescope {
         let batch = RequestBatch::load(tx, job_tx.job.id, self.after)?;
         let mut roots = roots_above(tx, job_tx.job.id, batch.urls())?;
         roots.extend(self.new.start.iter().map(|start| Root::of(&start.url)));
-        batch.update(tx, job_tx, |url, row| {
+        batch.update(tx, job_tx, |url, data, row| {
             let can_be_skipped = matches!(
                 row.state,
                 RequestState::Queued
@@ -43,7 +43,7 @@ impl Rescope {
                     | RequestState::Skipped(Reason::PageLimit)
             );
             match self.new.scope.admits(&roots, url, row.kind, row.depth) {
-                Ok(()) if edit.could_change_outcome(url, row) => row.requeue(),
+                Ok(()) if edit.could_change_outcome(url, data, row) => row.requeue(),
                 Err(rejection) if can_be_skipped => row.skip(Reason::OutOfScope, rejection.to_string()),
                 _ => {}
             }

@@ -29,7 +29,7 @@ impl Store {
                 job_tx.lift_halt();
                 let was_failing = job_tx.job.stats.failing_rules().next().is_some();
                 let batch = RequestBatch::load(tx, job, after)?;
-                batch.update(tx, &mut job_tx, |url, row| {
+                batch.update(tx, &mut job_tx, |url, _, row| {
                     if matches!(row.state, RequestState::Dead(reason) if filter.passes(url.as_str(), Some(reason))) {
                         row.requeue();
                         requeued += 1;

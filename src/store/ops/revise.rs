@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::pending_edits::{self, PendingEdit};
+use super::removal::{Removal, Stale};
 use super::rescope::Rescope;
 use super::source_edit::SourceEdit;
 use crate::model::JobId;
@@ -76,6 +77,12 @@ fn rescope(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, old: &Source) -> Result
     }
     // The roots of the wider scope come with the seeds, so the job must wait for those.
     job_tx.job.seeded &= source.scope.follow <= old.scope.follow;
+    let rules = edit.rules_that_may_drop_links();
+    // A monitor's next cycle starts afresh.
+    if !rules.is_empty() && !source.is_monitor() {
+        let removal = Removal::of(Stale::Links { old: old.clone().into(), rules });
+        pending_edits::begin(tx, job_tx, PendingEdit::Removal(removal))?;
+    }
     let rescope = Rescope::new(old.clone(), Source::clone(&source), failing_rules);
     pending_edits::begin(tx, job_tx, PendingEdit::Rescope(rescope.into()))
 }

@@ -2,7 +2,7 @@
 
 use super::finish::close_job;
 use super::pending_edits::{self, PendingEdit};
-use super::unseed::Unseed;
+use super::removal::{Removal, Stale};
 use crate::model::JobId;
 use crate::model::request::SeedStamp;
 use crate::model::verdict::BadLines;
@@ -38,7 +38,8 @@ impl Store {
                 && !job_tx.job.is_sealed()
                 && !job_tx.job.source.is_monitor()
             {
-                pending_edits::begin(tx, &mut job_tx, PendingEdit::Unseed(Unseed::all_but(stamp)))?;
+                let removal = Removal::of(Stale::Seeds { current: stamp });
+                pending_edits::begin(tx, &mut job_tx, PendingEdit::Removal(removal))?;
             }
             job_tx.job.seeded = true;
             job_tx.job.bad_lines.clone_from(bad_lines);

@@ -4,9 +4,10 @@ use foldhash::HashSet;
 
 use crate::model::failure::Reason;
 use crate::model::request::{RequestKind, RequestState};
+use crate::model::request_data::RequestData;
 use crate::model::scope::Follow;
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
-use crate::source::Source;
+use crate::source::{Rule, Source};
 use crate::store::frontier::request_rows::RequestRow;
 
 /// A job's source before and after an edit.
@@ -58,13 +59,13 @@ impl<'a> SourceEdit<'a> {
     }
 
     /// Whether a request that is in the new scope is worth fetching again.
-    pub fn could_change_outcome(&self, url: &CanonicalUrl, row: &RequestRow) -> bool {
+    pub fn could_change_outcome(&self, url: &CanonicalUrl, data: &RequestData, row: &RequestRow) -> bool {
         let Self { old, new, .. } = self;
         match row.state {
             RequestState::Fetched | RequestState::Redirected if self.wants_more_of_each_page() => true,
             RequestState::Fetched if row.kind.is_subresource() => false,
             RequestState::Fetched if row.kind == RequestKind::Sitemap => self.admits_other_urls(),
-            RequestState::Fetched if self.changes_rules && self.reads_otherwise(url, row) => true,
+            RequestState::Fetched if self.changes_rules && self.reads_otherwise(url, data, row) => true,
             RequestState::Fetched => {
                 self.widens_scope && row.has_links && new.scope.max_depth.is_none_or(|max| row.depth < max)
             }
@@ -90,6 +91,22 @@ impl<'a> SourceEdit<'a> {
             RequestState::Dead(Reason::PrivateAddress) => new.fetch.allow_private && !old.fetch.allow_private,
             _ => false,
         }
+    }
+
+    /// The rules that may no longer ask for every page that they have asked for, or no longer carry the same to it.
+    pub fn rules_that_may_drop_links(&self) -> Vec<String> {
+        let may_drop = |old: &&Rule| {
+            let hands_over = self.old.hands_over_records(old);
+            let asks_for_pages = hands_over || !old.links.is_empty() || old.next.is_some() || old.handler.is_some();
+            let is_edited = |new: &Rule| {
+                !sees_the_same(old, new)
+                    || old.links.iter().any(|link| !new.links.contains(link))
+                    || old.next.is_some() && (old.next != new.next || old.next_while != new.next_while)
+                    || hands_over && (old.items != new.items || old.fields != new.fields || old.detail != new.detail)
+            };
+            asks_for_pages && !self.failing_rules.contains(&old.name) && self.new.rule(&old.name).is_none_or(is_edited)
+        };
+        self.old.rules.iter().filter(may_drop).map(|rule| rule.name.clone()).collect()
     }
 
     fn changes_credentials(&self) -> bool {
@@ -129,14 +146,23 @@ impl<'a> SourceEdit<'a> {
     }
 
     /// Whether a page now has another rule, or an edited one.
-    fn reads_otherwise(&self, url: &CanonicalUrl, row: &RequestRow) -> bool {
-        let named = row.meta.as_ref().and_then(|meta| meta.rule.as_deref());
-        let rule_in = |source: &'a Source| named.map_or_else(|| source.rule_for(url), |name| source.rule(name));
+    fn reads_otherwise(&self, url: &CanonicalUrl, data: &RequestData, row: &RequestRow) -> bool {
+        let rule_in = |source: &'a Source| source.rule_of(url, data, row.meta.as_deref());
         match (rule_in(self.old), rule_in(self.new)) {
             (Some(old), Some(new)) if old.name == new.name => old != new && !self.failing_rules.contains(&new.name),
             (_, new) => new.is_some(),
         }
     }
+}
+
+/// Whether two versions of a rule read the same pages, and have the same content to select from.
+fn sees_the_same(old: &Rule, new: &Rule) -> bool {
+    old.pattern == new.pattern
+        && old.format == new.format
+        && old.ignore == new.ignore
+        && old.hidden == new.hidden
+        && old.actions == new.actions
+        && old.handler == new.handler
 }
 
 /// The sizes of the largest response that is archived, and of the largest that is saved.

@@ -3,7 +3,7 @@
 use super::saved_files::fill_in_paths;
 use crate::model::failure::Reason;
 use crate::model::mask::mask_keys;
-use crate::model::request::RedirectChain;
+use crate::model::request::{RedirectChain, RequestKind};
 use crate::model::request_data::RequestData;
 use crate::model::time::Timestamp;
 use crate::model::{JobId, RequestId};
@@ -38,7 +38,7 @@ impl Store {
         })
     }
 
-    /// The job's records, and then a row for each dead list entry: its kept columns, and its error in `error_field`.
+    /// The job's records, and then a row for each dead page of a list entry, with its error in `error_field`.
     pub fn records_and_dead_entries(
         &mut self,
         job: JobId,
@@ -52,32 +52,78 @@ impl Store {
                 after = *last;
                 return Ok(records.into_iter().map(|(_, record)| record).collect());
             }
-            let dead = self.read(|tx| dead_entries_after(tx, job, last_dead, error_field))?;
-            last_dead = dead.last().map_or(last_dead, |(last, _)| *last);
-            Ok(dead.into_iter().map(|(_, record)| record).collect())
+            loop {
+                let dead = self.read(|tx| dead_requests_after(tx, job, last_dead))?;
+                let Some(last) = dead.last() else { return Ok(Vec::new()) };
+                last_dead = last.id;
+                let rows = self.read(|tx| rows_for(tx, job, &dead, error_field))?;
+                if !rows.is_empty() {
+                    return Ok(rows);
+                }
+            }
         })
     }
 }
 
-/// The dead list entries. One that has been redirected to another origin has died there, and goes by its first URL.
-fn dead_entries_after(
-    tx: &mut Tx<'_>,
-    job: JobId,
-    after: RequestId,
-    error_field: &str,
-) -> Result<Vec<(RequestId, StoredRecord)>, DbError> {
-    let sql = "SELECT id, url, chain, brief, updated_at, reason, detail FROM requests
-               WHERE job_id = $1 AND id > $2 AND status = 'dead' AND demand = 'listed' ORDER BY id LIMIT $3";
+/// A dead request that is a list entry, or may descend from one.
+struct DeadRequest {
+    id: RequestId,
+    /// One that has been redirected to another origin has died there, and goes by its first URL.
+    url: String,
+    data: RequestData,
+    kind: RequestKind,
+    died_at: Timestamp,
+    error: String,
+}
+
+fn dead_requests_after(tx: &mut Tx<'_>, job: JobId, after: RequestId) -> Result<Vec<DeadRequest>, DbError> {
+    let sql = "SELECT id, url, chain, brief, demand, updated_at, reason, detail FROM requests
+               WHERE job_id = $1 AND id > $2 AND status = 'dead'
+                 AND (demand = 'listed' OR demand = 'linked' AND brief IS NOT NULL) ORDER BY id LIMIT $3";
     tx.rows(sql, &values![job, after, PAGE_SIZE], |row| {
         let id = row.take()?;
         let own_url = row.take()?;
-        let url = row.take::<RedirectChain>()?.0.first().map_or(own_url, ToString::to_string);
-        let mut fields = row.take::<RequestData>()?.columns.clone();
-        let fetched_at = row.take()?;
-        let error = format!("{}: {}", row.take::<Reason>()?, row.take::<Option<String>>()?.unwrap_or_default());
-        fields.insert(error_field.into(), mask_keys(&error).into());
-        Ok((id, StoredRecord { url, rule: None, fetched_at, fields: serde_json::to_string(&fields)?, seen: None }))
+        Ok(DeadRequest {
+            id,
+            url: row.take::<RedirectChain>()?.0.first().map_or(own_url, ToString::to_string),
+            data: row.take()?,
+            kind: row.take()?,
+            died_at: row.take()?,
+            error: format!("{}: {}", row.take::<Reason>()?, row.take::<Option<String>>()?.unwrap_or_default()),
+        })
     })
+}
+
+/// A row for each list entry that one of these requests has left without some record. It has the entry's kept columns.
+fn rows_for(
+    tx: &mut Tx<'_>,
+    job: JobId,
+    requests: &[DeadRequest],
+    error_field: &str,
+) -> Result<Vec<StoredRecord>, DbError> {
+    const WAITING: &str = "SELECT url, brief, demand FROM requests
+                           WHERE job_id = $1 AND id IN (SELECT request_id FROM records WHERE job_id = $1 AND awaits = $2)
+                           ORDER BY id";
+    let mut rows = Vec::new();
+    for dead in requests {
+        let (pages, error) = match &dead.data.detail {
+            Some(detail) => {
+                let read = |row: &mut Row| Ok((row.take()?, row.take()?, row.take()?));
+                let error = format!("{}, on the detail page {}", dead.error, dead.url);
+                (tx.rows(WAITING, &values![job, detail.key], read)?, error)
+            }
+            None => (vec![(dead.url.clone(), dead.data.clone(), dead.kind)], dead.error.clone()),
+        };
+        for (url, data, kind) in pages {
+            if kind == RequestKind::Listed || !data.columns.is_empty() {
+                let mut fields = data.columns.clone();
+                fields.insert(error_field.into(), mask_keys(&error).into());
+                let fields = serde_json::to_string(&fields)?;
+                rows.push(StoredRecord { url, rule: None, fetched_at: dead.died_at, fields, seen: None });
+            }
+        }
+    }
+    Ok(rows)
 }
 
 pub fn records_after(

@@ -138,3 +138,83 @@ fn an_export_with_the_dead_has_a_row_for_every_list_entry() {
         ])
     );
 }
+
+#[test]
+fn an_edited_catalogue_gives_what_a_fresh_job_would() {
+    let site = Site::new(|hit| shop(hit, "/none"));
+    let plain = "fields.name = 'h1'";
+    let variants = "items = 'p'\nfields.name = 'a'";
+    for (item_rule, old, new) in [
+        (plain, "name = 'h1'", "name = 'p'"),
+        (plain, "category = '.'", "category = '@href'"),
+        (plain, "'nav a@href'", "'nav a:last-child@href'"),
+        (plain, "next = 'a[rel=next]'", ""),
+        (variants, "title = 'a'", "title = 'a@href'"),
+        (variants, "items = 'li'", "items = 'li:first-of-type'"),
+    ] {
+        let sandbox = new_sandbox();
+        let all = || lines(&sandbox, &["category", "title", "name"]);
+        write_source(&sandbox, &site, "", "", item_rule);
+        sandbox.crawl("s.toml").exits(0);
+        let before = all();
+        assert!(sandbox.read("s.toml").contains(old), "{old}");
+        sandbox.write("s.toml", sandbox.read("s.toml").replace(old, new));
+        sandbox.crawl("s.toml").exits(0);
+        let edited = all();
+        sandbox.crawl("s.toml --again").exits(0);
+        assert_eq!(edited, all(), "{new}");
+        assert_ne!(edited, before, "{new}");
+    }
+}
+
+#[test]
+fn variants_are_not_taken_from_the_page_of_another_item() {
+    let site = Site::new(|hit| if hit.path == "/item/1" { Reply::redirect("/item/0") } else { shop(hit, "/none") });
+    let sandbox = new_sandbox();
+    write_source(&sandbox, &site, "", "", "items = 'p'\nfields.size = 'a'");
+    sandbox.crawl("s.toml").exits(3).says("which the job asks for as another page");
+    let mut titles = lines(&sandbox, &["title"]);
+    titles.dedup();
+    assert_eq!(titles, ["Item 0", "Item 2"]);
+}
+
+#[test]
+fn a_carried_field_that_is_not_watched_gives_no_news() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/" => Reply::html(format!("<a href=/lamps>Lamps ({})</a>", hit.attempt + 1)),
+        _ => listing(0..=hit.attempt, ""),
+    });
+    let home = "[[page]]\nlinks = { select = 'a@href', page = 'list', carry.label = { select = '.', watch = false } }";
+    for fields in ["fields.title = 'a'", "fields = { title = 'a', url = { select = 'a', type = 'url' } }"] {
+        let sandbox = new_sandbox();
+        let list = format!("[[page]]\nname = 'list'\nitems = 'li'\n{fields}");
+        sandbox.source(&site.url("/"), &format!("watch.on = ['new', 'changed', 'removed']\n{home}\n{list}"));
+        for _ in 0..3 {
+            sandbox.run("holdfast watch s.toml --once").exits(0);
+        }
+        let events: Vec<_> = sandbox.json("export s --changes").iter().map(|event| event["_event"].clone()).collect();
+        assert_eq!(events, ["new", "new"], "{fields}");
+    }
+}
+
+#[test]
+fn an_entry_whose_detail_page_is_dead_has_a_row_too() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/a" => listing([1], ""),
+        "/b" => listing([2], ""),
+        "/item/1" => Reply::html("<h1>Lamp</h1>"),
+        _ => Reply::status(404),
+    });
+    for item_rule in ["fields.name = 'h1'", "items = 'h1'\nfields.name = '.'"] {
+        let sandbox = new_sandbox();
+        sandbox.write("list.csv", format!("sku,url\nA,{0}/a\nB,{0}/b\n", site.url("")));
+        let list = listing_rule("detail = { url = 'url', page = 'item' }");
+        let lists = "lists = [{ path = 'list.csv', keep = ['sku'] }]";
+        sandbox.write("s.toml", format!("{lists}\n{list}\n[[page]]\nname = 'item'\n{item_rule}"));
+        sandbox.crawl("s.toml --max-dead 1").exits(0);
+        let rows = sandbox.json("export --with-dead");
+        let is_dead = |row: &Value| row["_error"].as_str().is_some_and(|error| error.starts_with("not_found"));
+        let found: Value = rows.iter().map(|row| json!([row["sku"], is_dead(row)])).collect();
+        assert_eq!(found, json!([["A", false], ["B", true]]), "{item_rule}");
+    }
+}

@@ -1,14 +1,17 @@
-//! Taking out of a job the seeds that its source no longer has, with all that they led to.
+//! Taking out of a job the requests that its source may no longer ask for, with all that they led to.
 
-use foldhash::HashSet;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::model::history::EventKind;
 use crate::model::request::{RequestKind, SeedStamp};
-use crate::model::request_data::RequestData;
+use crate::model::request_data::{RequestData, RequestMeta};
 use crate::model::units::counted;
 use crate::model::url::{CanonicalUrl, Fingerprint};
 use crate::model::{JobId, RequestId};
+use crate::source::Source;
 use crate::store::db::{BATCH_SIZE, BoundedDelete, DbError, OwnedRows, Result, Row, Tx, values};
 use crate::store::frontier::request_rows::RequestRows;
 use crate::store::frontier::requeue;
@@ -23,16 +26,27 @@ use crate::store::results::withdraw::{EarlierRead, Withdrawn};
 const LEARNT: [OwnedRows; 3] =
     [OwnedRows::of_job("roots", "id"), OwnedRows::of_job("families", "family"), OwnedRows::of_job("digests", "digest")];
 
-/// The removal of the seeds that `current` has not stamped, and how far it has got. Pages that may share something with
-/// them are read again.
+/// A removal, and how far it has got. Pages that may share something with the removed ones are read again.
 #[derive(Serialize, Deserialize)]
-pub struct Unseed {
-    current: SeedStamp,
-    removed_seeds: u64,
+pub struct Removal {
+    stale: Stale,
+    /// How many requests have gone, without those that they led to.
+    removed: u64,
+    has_deleted_any: bool,
     stage: Stage,
 }
 
-/// The stages of an [`Unseed`], in order. Those that go through the requests hold the id to continue after.
+/// Which requests are to go.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stale {
+    /// The seeds that `current` has not stamped.
+    Seeds { current: SeedStamp },
+    /// The pages that these rules of the `old` source have asked for. Their new versions ask again for what they want.
+    Links { old: Box<Source>, rules: Vec<String> },
+}
+
+/// The stages of a [`Removal`], in order. Those that go through the requests hold the id to continue after.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Stage {
@@ -53,13 +67,24 @@ struct StoredRequest {
     data: RequestData,
     kind: RequestKind,
     has_links: bool,
+    meta: Option<Arc<RequestMeta>>,
 }
 
 impl StoredRequest {
+    const SELECT: &str =
+        "SELECT id, fingerprint, parent_id, seeded_by, url, final_url, brief, demand, has_links, place FROM requests";
+
     fn load_batch(tx: &mut Tx<'_>, job: JobId, after: RequestId) -> Result<Vec<Self>, DbError> {
-        let sql = "SELECT id, fingerprint, parent_id, seeded_by, url, final_url, brief, demand, has_links
-                   FROM requests WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3";
-        tx.rows(sql, &values![job, after, BATCH_SIZE], Self::read)
+        let sql = format!("{} WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3", Self::SELECT);
+        tx.rows(&sql, &values![job, after, BATCH_SIZE], Self::read)
+    }
+
+    /// The parents of these requests, without those that have been deleted.
+    fn load_parents(tx: &mut Tx<'_>, job: JobId, requests: &[Self]) -> Result<Vec<Self>, DbError> {
+        let parents: HashSet<_> = requests.iter().filter_map(|request| request.parent).collect();
+        let sql = format!("{} WHERE job_id = $1 AND id = $2", Self::SELECT);
+        let found = tx.each(&sql, parents.into_iter().map(|parent| values![job, parent]))?;
+        found.into_iter().flat_map(|found| found.rows).map(|mut row| Self::read(&mut row)).collect()
     }
 
     fn read(row: &mut Row) -> Result<Self, DbError> {
@@ -73,6 +98,7 @@ impl StoredRequest {
             data: row.take()?,
             kind: row.take()?,
             has_links: row.take()?,
+            meta: row.take()?,
         })
     }
 
@@ -86,18 +112,49 @@ impl StoredRequest {
     }
 }
 
-impl Unseed {
-    pub fn all_but(current: SeedStamp) -> Self {
-        Self { current, removed_seeds: 0, stage: Stage::Start }
+impl Stale {
+    /// Whether any of the job's requests may be stale.
+    fn may_exist(&self, tx: &mut Tx<'_>, job: JobId) -> Result<bool, DbError> {
+        let Self::Seeds { current } = self else { return Ok(true) };
+        let sql = "SELECT 1 FROM requests WHERE job_id = $1 AND seeded_by > 0 AND seeded_by < $2
+                   UNION ALL SELECT 1 FROM requests WHERE job_id = $1 AND seeded_by > 0 AND seeded_by > $2 LIMIT 1";
+        Ok(tx.row(sql, &values![job, *current])?.is_some())
+    }
+
+    /// Whether a request is stale in its own right. `parent` is the one that led to it.
+    fn includes(&self, request: &StoredRequest, parent: Option<&StoredRequest>) -> bool {
+        match self {
+            Self::Seeds { current } => {
+                request.seeded_by.is_some_and(|stamp| stamp != *current && stamp != SeedStamp::PERMANENT)
+            }
+            Self::Links { old, rules } => {
+                // A detail page that is joined gives nothing unless a record waits for it.
+                let is_a_link = request.kind == RequestKind::Linked && request.data.detail.is_none();
+                let Some(parent) = parent.filter(|_| is_a_link && request.seeded_by.is_none()) else { return false };
+                let url = parent.final_url.as_ref().unwrap_or(&parent.url);
+                old.rule_of(url, &parent.data, parent.meta.as_deref()).is_some_and(|rule| rules.contains(&rule.name))
+            }
+        }
+    }
+
+    fn describe(&self, removed: u64) -> String {
+        match self {
+            Self::Seeds { .. } => format!("{} no longer listed, and taken out", counted(removed, "URL")),
+            Self::Links { .. } => format!("{} that the old rules led to taken out", counted(removed, "page")),
+        }
+    }
+}
+
+impl Removal {
+    pub fn of(stale: Stale) -> Self {
+        Self { stale, removed: 0, has_deleted_any: false, stage: Stage::Start }
     }
 
     /// Goes through the stages, as far as one that has more than a batch of work. Returns whether all are done.
     pub fn step(&mut self, tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<bool, DbError> {
         let job = job_tx.job.id;
         if let Stage::Start = self.stage {
-            let sql = "SELECT 1 FROM requests WHERE job_id = $1 AND seeded_by > 0 AND seeded_by < $2
-                       UNION ALL SELECT 1 FROM requests WHERE job_id = $1 AND seeded_by > 0 AND seeded_by > $2 LIMIT 1";
-            if tx.row(sql, &values![job, self.current])?.is_none() {
+            if !self.stale.may_exist(tx, job)? {
                 return Ok(true);
             }
             restart_workers(tx, job_tx)?;
@@ -107,6 +164,9 @@ impl Unseed {
             let batch = StoredRequest::load_batch(tx, job, after)?;
             self.stage = cursor_after(&batch).map_or(Stage::ForgetScope, Stage::RemoveRequests);
             self.remove_stale(tx, job_tx, batch)?;
+        }
+        if matches!(self.stage, Stage::ForgetScope) && !self.has_deleted_any {
+            return Ok(true);
         }
         if let Stage::ForgetScope = self.stage
             && BoundedDelete::default().delete_each(tx, &LEARNT, job.0)?
@@ -123,13 +183,12 @@ impl Unseed {
         if is_done {
             // Again, since a worker that has joined meanwhile has read roots that are now gone.
             restart_workers(tx, job_tx)?;
-            let detail = format!("{} no longer listed, and taken out", counted(self.removed_seeds, "URL"));
-            history::record(tx, job, EventKind::Revised, &detail)?;
+            history::record(tx, job, EventKind::Revised, &self.stale.describe(self.removed))?;
         }
         Ok(is_done)
     }
 
-    /// Deletes those of these requests that are stale seeds or descend from one, and notes what they may have shared.
+    /// Deletes those of these requests that are stale or descend from one, and notes what they may have shared.
     fn remove_stale(
         &mut self,
         tx: &mut Tx<'_>,
@@ -137,19 +196,20 @@ impl Unseed {
         mut batch: Vec<StoredRequest>,
     ) -> Result<(), DbError> {
         let job = job_tx.job.id;
-        let mut removed = removed_parents(tx, job, &batch)?;
+        let parents = StoredRequest::load_parents(tx, job, &batch)?;
+        let mut parents: HashMap<_, _> = parents.into_iter().map(|parent| (parent.id, parent)).collect();
         // A request comes after the one that led to it.
         batch.retain(|request| {
-            let is_stale = match request.seeded_by {
-                Some(stamp) => stamp != self.current && stamp != SeedStamp::PERMANENT,
-                None => request.parent.is_some_and(|parent| removed.contains(&parent)),
-            };
-            if is_stale {
-                removed.insert(request.id);
-                self.removed_seeds += u64::from(request.seeded_by.is_some());
+            let parent = request.parent.and_then(|parent| parents.get(&parent));
+            let has_lost_its_parent = request.seeded_by.is_none() && request.parent.is_some() && parent.is_none();
+            let is_stale = self.stale.includes(request, parent);
+            self.removed += u64::from(is_stale);
+            if is_stale || has_lost_its_parent {
+                parents.remove(&request.id);
             }
-            is_stale
+            is_stale || has_lost_its_parent
         });
+        self.has_deleted_any |= !batch.is_empty();
         let keys: HashSet<_> =
             batch.iter().flat_map(|request| [request.identity, request.page(), request.data()]).collect();
         let sql = "INSERT INTO removals (job_id, key) VALUES ($1, $2) ON CONFLICT DO NOTHING";
@@ -168,18 +228,6 @@ fn restart_workers(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), D
     requeue::recall(tx, job_tx)?;
     job_tx.job.incarnation += 1;
     tx.database.notify_workers()
-}
-
-/// The parents of these requests that earlier batches have deleted.
-fn removed_parents(tx: &mut Tx<'_>, job: JobId, batch: &[StoredRequest]) -> Result<HashSet<RequestId>, DbError> {
-    let mut parents: HashSet<_> = batch.iter().filter_map(|request| request.parent).collect();
-    let sql = "SELECT id FROM requests WHERE job_id = $1 AND id = $2";
-    for found in tx.each(sql, parents.iter().map(|&parent| values![job, parent]))? {
-        if let Some(parent) = found.value::<RequestId>()? {
-            parents.remove(&parent);
-        }
-    }
-    Ok(parents)
 }
 
 /// Those of these pages and kept columns that a removed request had.
