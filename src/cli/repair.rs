@@ -47,7 +47,8 @@ impl Args {
                 "the store has no finished job of {name}; a repair needs the records of an earlier one"
             ))
         })?;
-        if job.status == JobStatus::Verified {
+        // A monitor's cycle is verified even if its detail pages fail.
+        if job.status == JobStatus::Verified && !(job.settings.is_monitor() && has_failed_pages(job)) {
             info!("job {} is verified, so there is nothing to repair", job.id);
             return self.report(&Repair::default(), "", global).map(|()| Exit::Done);
         }

@@ -54,7 +54,9 @@ pub use extraction::Extraction;
 pub use page_text::page_text;
 pub use paging::{Control, Direction, Position, end_without_a_page, is_address, is_control};
 pub use paging_headers::PagingHeaders;
-pub use preset::{is_former_price, is_labelled_as_former, is_named_as_current, names_a_former_price};
+pub use preset::{
+    is_former_price, is_labelled_as_former, is_named_as_current, names_a_current_price, names_a_former_price,
+};
 pub use sample::{Probe, SamplePage, Trial};
 pub use select::Node;
 pub use summary::{SUMMARY_FIELDS, Summary};

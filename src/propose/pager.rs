@@ -260,6 +260,6 @@ fn whole_pager(element: NodeRef<'_>, generated: Generated) -> Vec<Candidate> {
     let is_small = |it: &NodeRef<'_>| dom::start_of_text(it, MAX_PAGER_NODES, 201).chars().count() <= 200;
     let pager = element.ancestors().take(4).find(has_several).filter(is_small).or(element.parent());
     let outers = pager.map(|pager| selectors::within(pager.tree.root(), pager, generated)).unwrap_or_default();
-    let is_specific = |it: &Candidate| it.css.contains(['.', '#', '[']) || it.css.starts_with("body");
+    let is_specific = |it: &Candidate| !it.is_bare() || it.css.starts_with("body");
     outers.into_iter().filter(is_specific).take(3).map(|outer| outer.then(" ", &Candidate::new("a", 0))).collect()
 }

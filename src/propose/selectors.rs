@@ -76,6 +76,11 @@ impl Candidate {
         self.css.parse().ok()
     }
 
+    /// Whether it has only tags and positions, and so may come to match any part of a page.
+    pub fn is_bare(&self) -> bool {
+        !self.css.contains(['.', '#', '['])
+    }
+
     /// A selector for `inner` within this one. `combinator` is a space or ` > `.
     pub fn then(&self, combinator: &str, inner: &Self) -> Self {
         Self::new(format!("{}{combinator}{}", self.css, inner.css), self.cost + inner.cost)

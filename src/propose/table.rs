@@ -26,11 +26,13 @@ pub fn rule(probe: &Probe<'_>, rows: &[NodeRef<'_>], source: &Source) -> Option<
     Some(Rule { fields, ..bare })
 }
 
-/// The cheapest selector that finds just this element.
+/// The cheapest selector that finds just this element. One with a name is preferred, since a page may gain a table.
 pub fn selector(probe: &Probe<'_>, element: NodeRef<'_>, generated: Generated) -> Option<Selector> {
     let root = element.tree.root();
     let is_exact = |selector: &Selector| probe.visible(root, selector).iter().map(|it| it.id).eq([element.id]);
-    selectors::within(root, element, generated).iter().filter_map(selectors::Candidate::parse).find(is_exact)
+    let mut candidates = selectors::within(root, element, generated);
+    candidates.sort_by_key(selectors::Candidate::is_bare);
+    candidates.iter().filter_map(selectors::Candidate::parse).find(is_exact)
 }
 
 /// A field for each column, and one for the rows' links.

@@ -15,15 +15,14 @@ pub fn mend(field: &Field, pages: &[PageItems<'_>]) -> Result<Field, String> {
     if unchanged.is_valid && unchanged.misses == 0 {
         return Ok(field.clone());
     }
-    let candidates = match (&field.each, &field.within) {
-        (Some(each), _) => with_other_rows(field, each, pages),
-        (None, Some(Within::Column(heading))) => in_other_columns(field, heading, pages),
-        (None, _) => Vec::new(),
+    let mended = match (&field.each, &field.within) {
+        (Some(each), _) => with_other_rows(field, each, &unchanged, pages)?,
+        (None, Some(Within::Column(heading))) => {
+            best_proven(in_other_columns(field, heading, pages), &unchanged, pages)?
+        }
+        (None, _) => None,
     };
-    match best_proven(candidates, &unchanged, pages)? {
-        Some(mended) => Ok(mended),
-        None => search.run().map(|select| Field { select, ..field.clone() }),
-    }
+    mended.map_or_else(|| search.run().map(|select| Field { select, ..field.clone() }), Ok)
 }
 
 /// The first candidate that gives the most known values, if that beats the old field. It is an error if it has a rival.
@@ -73,17 +72,53 @@ fn in_other_columns(field: &Field, old: &str, pages: &[PageItems<'_>]) -> Vec<Fi
     headings.into_iter().take(MAX_HEADINGS).filter_map(under).collect()
 }
 
-/// The field with each selector that finds its known rows, and with the fields of those rows mended.
-fn with_other_rows(field: &Field, each: &Each, pages: &[PageItems<'_>]) -> Vec<Field> {
+/// The field with the selector that finds its known rows, and with the fields of those rows mended.
+fn with_other_rows(
+    field: &Field,
+    each: &Each,
+    unchanged: &FieldTrial,
+    pages: &[PageItems<'_>],
+) -> Result<Option<Field>, String> {
     let known = KnownRows::of(field, each, pages);
-    let with_rows = |(select, rows): (Selector, Vec<PageItems<'_>>)| {
-        let mut each = each.clone();
-        for nested in each.fields_mut() {
-            // A blank is null in a row. The trial of the whole field notices if one that is required is missing.
-            let mended = mend(&Field { is_required: false, ..nested.clone() }, &rows).ok()?;
-            *nested = Field { is_required: nested.is_required, ..mended };
+    let selectors = rows::selectors(&known);
+    let with_rows = |select: &Selector, each: Each| Field { select: select.clone(), each: Some(each), ..field.clone() };
+    let mut candidates = Vec::new();
+    let mut outermost_failure = None;
+    for (select, rows) in rows::candidates(&known, &selectors) {
+        match mend_nested(each, &rows) {
+            Ok(each) => candidates.push(with_rows(&select, each)),
+            Err(why) => outermost_failure = Some(format!("in its rows {select}, {why}")),
         }
-        Some(Field { select, each: Some(each), ..field.clone() })
-    };
-    rows::candidates(&known).into_iter().filter_map(with_rows).collect()
+    }
+    if let Some(mended) = best_proven(candidates, unchanged, pages)? {
+        return Ok(Some(mended));
+    }
+
+    // Rows cannot be told one by one where an element holds several entries, or where some row is a heading.
+    let forms = [Some(each.clone()), as_description_list(each)];
+    let untouched =
+        selectors.iter().flat_map(|select| forms.iter().flatten().map(|each| with_rows(select, each.clone())));
+    match (best_proven(untouched.collect(), unchanged, pages)?, outermost_failure) {
+        (None, Some(why)) if !unchanged.is_valid => Err(why),
+        (mended, _) => Ok(mended),
+    }
+}
+
+fn mend_nested(each: &Each, rows: &[PageItems<'_>]) -> Result<Each, String> {
+    let mut each = each.clone();
+    for nested in each.fields_mut() {
+        // A blank is null in a row. The trial of the whole field notices if one that is required is missing.
+        let optional = Field { is_required: false, ..nested.clone() };
+        let mended = mend(&optional, rows).map_err(|why| format!("`{}`: {why}", nested.name))?;
+        *nested = Field { is_required: nested.is_required, ..mended };
+    }
+    Ok(each)
+}
+
+/// A map's fields as they would be for a `<dl>`.
+fn as_description_list(each: &Each) -> Option<Each> {
+    let Each::Entry(pair) = each else { return None };
+    let [key, value] = pair.as_ref().clone();
+    let pair = [Field { select: "dt".parse().ok()?, ..key }, Field { select: "dd".parse().ok()?, ..value }];
+    Some(Each::Entry(pair.into()))
 }

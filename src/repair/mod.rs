@@ -10,6 +10,7 @@ mod edit;
 mod fields;
 mod file;
 mod items;
+mod json_prices;
 mod known;
 mod places;
 mod rows;

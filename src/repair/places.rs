@@ -8,7 +8,7 @@ use crate::extract::{Node, Probe};
 use crate::parse::tree::{NOT_TEXT, NodeRef};
 use crate::propose::json;
 use crate::propose::selectors::{self, Candidate, Generated, cost};
-use crate::source::{Field, Take};
+use crate::source::{Field, Take, Within};
 
 const MAX_ELEMENTS: usize = 20_000;
 const MAX_ATTRIBUTES: usize = 40;
@@ -43,7 +43,10 @@ pub fn find<'a>(
         Node::Json(value) => {
             for leaf in json::leaves(value, true) {
                 let value = read(&leaf.path, std::slice::from_ref(scope)).into_iter().flatten().find(&is_wanted);
-                places.extend(value.map(|value| Place { value, element: None, ending: leaf.path }));
+                // A path into JSON-LD goes through lists by itself, and then notices if their entries differ.
+                let is_json_ld = matches!(field.within, Some(Within::JsonLd { .. }));
+                let ending = if is_json_ld { leaf.path.replace("[0]", "") } else { leaf.path };
+                places.extend(value.map(|value| Place { value, element: None, ending }));
             }
         }
         Node::Element(scope) => {

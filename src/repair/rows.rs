@@ -1,5 +1,7 @@
 //! Finding the rows of a field with `each` in changed items, and which known row each of them is.
 
+use std::cmp::Reverse;
+
 use serde_json::Value;
 
 use super::items::PageItems;
@@ -12,7 +14,7 @@ use crate::propose::json;
 use crate::propose::selectors::{self, Candidate, Generated, cost};
 use crate::source::{Each, Field, Selector};
 
-const MAX_CANDIDATES: usize = 6;
+const MAX_CANDIDATES: usize = 10;
 
 /// What a field with `each` has given in each item of some pages.
 pub struct KnownRows<'a> {
@@ -93,25 +95,37 @@ impl<'a> KnownRows<'a> {
     }
 }
 
-/// The selectors that find the known rows, each with what it finds. The old one is first, and then the cheapest.
-pub fn candidates<'a>(known: &'a KnownRows<'a>) -> Vec<(Selector, Vec<PageItems<'a>>)> {
+/// Selectors that may find the rows, from the old one on. One with a name comes before one that has only tags.
+pub fn selectors(known: &KnownRows<'_>) -> Vec<Selector> {
     let samples = known.items().filter(|(_, item)| !item.known.is_empty()).take(SAMPLES);
-    let new = selectors::ranked(samples.flat_map(|(probe, item)| known.selectors_in(probe, item)).collect());
-    let new = new.iter().take(MAX_SELECTORS).filter_map(Candidate::parse);
-    let expected: usize = known.items().map(|(_, item)| item.known.len()).sum();
+    let mut new = selectors::ranked(samples.flat_map(|(probe, item)| known.selectors_in(probe, item)).collect());
+    new.truncate(MAX_SELECTORS);
+    new.sort_by_key(Candidate::is_bare);
+    std::iter::once(known.field.select.clone()).chain(new.iter().filter_map(Candidate::parse)).collect()
+}
 
+/// Those of these selectors that find the known rows, each with what it finds.
+///
+/// The innermost come first. Where each item has had one row, the element around the rows would do as well.
+pub fn candidates<'a>(known: &'a KnownRows<'a>, selectors: &[Selector]) -> Vec<(Selector, Vec<PageItems<'a>>)> {
+    let expected: usize = known.items().map(|(_, item)| item.known.len()).sum();
     let mut candidates: Vec<(Selector, Vec<PageItems<'a>>)> = Vec::new();
-    for select in std::iter::once(known.field.select.clone()).chain(new) {
+    for select in selectors.iter().cloned() {
         let pages = known.find(&select);
         let found = pages.iter().flat_map(|page| &page.known).flatten().count();
         let is_repeated = candidates.iter().any(|(_, other)| are_the_same_rows(other, &pages));
         if found * 100 >= expected * MIN_AGREEMENT && !is_repeated {
             candidates.push((select, pages));
         }
-        if candidates.len() == MAX_CANDIDATES {
-            break;
-        }
     }
+    candidates.sort_by_cached_key(|(select, pages)| {
+        let depth = match pages.iter().find_map(|page| page.nodes.first()) {
+            Some(Node::Element(row)) => row.ancestors().count(),
+            _ => 0,
+        };
+        (*select != known.field.select, Reverse(depth))
+    });
+    candidates.truncate(MAX_CANDIDATES);
     candidates
 }
 

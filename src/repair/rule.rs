@@ -265,11 +265,14 @@ impl Case<'_> {
             return Err(format!("fewer than {MIN_KNOWN} of its known items are on these pages"));
         }
         let differs = |known: &Object, (name, value): (&String, &Value)| {
-            !replaced.contains(name) && known.get(name) != Some(value)
+            !replaced.contains(name) && known.get(name).is_some_and(|known| known != value)
         };
         let changed: usize =
             pairs.iter().map(|(known, record)| record.iter().filter(|field| differs(known, *field)).count()).sum();
         // Declared fields have been proved one by one, and those that the page names have not.
+        if let Some(name) = self.lost_field(&pairs).filter(|_| rule.has_open_fields() && !edits.is_empty()) {
+            return Err(format!("its known items are found, but they no longer have `{name}`"));
+        }
         if rule.has_open_fields() && !edits.is_empty() && changed * 100 > pairs.len() * (100 - MIN_AGREEMENT) {
             return Err(format!(
                 "{} of its known items are found, but {} differ",
@@ -286,6 +289,18 @@ impl Case<'_> {
         };
         let proof = format!("{} of {} known items found, and {values}", found.len(), expected.count());
         Ok(Mended { rule, edits, records, proof })
+    }
+
+    /// A field that the page named in the known records, and that more of the new ones lack than can be chance.
+    fn lost_field<'k>(&self, pairs: &[(&'k Object, Object)]) -> Option<&'k String> {
+        let is_named_by_page = |name: &&String| {
+            !self.source.kept.contains(name) && self.source.declared_fields().all(|field| field.name != **name)
+        };
+        let is_lost = |name: &&String| {
+            let lacking = pairs.iter().filter(|(known, new)| known.contains_key(*name) && !new.contains_key(*name));
+            lacking.count() * 100 > pairs.len() * (100 - MIN_AGREEMENT)
+        };
+        pairs.first()?.0.keys().filter(is_named_by_page).find(is_lost)
     }
 
     /// The known records by the key that a listing's rule gives them. Fields that `like` lacks are left out of it.

@@ -4,6 +4,7 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::items::{MIN_KNOWN, PageItems};
+use super::json_prices;
 use super::places::{self, Place};
 use crate::extract::{Node, is_former_price, is_labelled_as_former, is_named_as_current, names_a_former_price};
 use crate::model::request_data::Object;
@@ -170,6 +171,9 @@ impl<'a> Search<'a> {
         let missed = outcome.misses.iter().filter(|index| filled(index)).count();
         let is_still_there = |index: &usize| {
             let row = &rows[*index];
+            if self.field.each.is_some() {
+                return shows_a_lost_text(row, outcome.values[*index].as_ref().unwrap_or(&Value::Null));
+            }
             self.places(row).iter().any(|place| !place.element.is_some_and(|it| self.is_former(it, row)))
         };
         (with_values - missed >= MIN_KNOWN || with_values > 0 && outcome.misses.is_empty())
@@ -238,12 +242,20 @@ impl<'a> Search<'a> {
     fn reads_a_former_price(&self, outcome: &Outcome, rows: &[Row<'a>]) -> bool {
         let is_an_amount =
             |value: &Value| value.is_number() || value.as_str().is_some_and(|it| number::currency_of(it).is_some());
-        let is_new_path = outcome.selector.is_json() && outcome.selector != self.field.select;
+        let is_new_path = outcome.selector != self.field.select;
         let is_for_one = names_a_former_price(&self.field.name) || names_a_former_price(self.field.select.as_str());
-        rows.iter().zip(&outcome.values).filter(|(_, value)| value.as_ref().is_ok_and(is_an_amount)).any(|(row, _)| {
-            is_new_path && !is_for_one && names_a_former_price(outcome.selector.as_str())
-                || Self::first_match(&outcome.selector, row).is_some_and(|element| self.is_former(element, row))
-        })
+        let is_former = |row: &Row<'a>, amount: &Value| match row.scope {
+            Some(Node::Json(item)) => {
+                is_new_path
+                    && !is_for_one
+                    && json_prices::is_former(item, outcome.selector.as_str(), amount, row.record)
+            }
+            _ => Self::first_match(&outcome.selector, row).is_some_and(|element| self.is_former(element, row)),
+        };
+        let has_a_former = |(row, value): (&Row<'a>, &Result<Value, String>)| {
+            value.as_ref().is_ok_and(|value| is_an_amount(value) && is_former(row, value))
+        };
+        rows.iter().zip(&outcome.values).any(has_a_former)
     }
 
     /// Whether two selectors read different places of the known items, and give different values somewhere.
@@ -277,4 +289,29 @@ impl<'a> Search<'a> {
             format!("its known values, such as {example}, are no longer in their items")
         }
     }
+}
+
+/// Whether an item still shows some text of its known rows that is in none of the `found` ones.
+fn shows_a_lost_text(row: &Row<'_>, found: &Value) -> bool {
+    let shown = match &row.scope {
+        Some(Node::Json(item)) => item.to_string(),
+        scope => scope.as_ref().and_then(Node::text).unwrap_or_default(),
+    };
+    let found = texts_in(found);
+    let known = row.known.map(texts_in).unwrap_or_default();
+    known.iter().any(|text| !found.iter().any(|other| other.contains(text)) && shown.contains(text))
+}
+
+/// The keys and the texts in a value, without those that are so short that they may be anywhere by chance.
+fn texts_in(value: &Value) -> Vec<&str> {
+    let mut texts: Vec<_> = match value {
+        Value::String(text) => vec![text.as_str()],
+        Value::Array(values) => values.iter().flat_map(texts_in).collect(),
+        Value::Object(members) => {
+            members.keys().map(String::as_str).chain(members.values().flat_map(texts_in)).collect()
+        }
+        _ => Vec::new(),
+    };
+    texts.retain(|text| text.len() > 2);
+    texts
 }

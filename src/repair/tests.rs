@@ -172,8 +172,38 @@ fn the_rows_of_a_field_and_their_own_fields_are_mended() {
     }
     for lost in ["", "<p class=option data-sku=S#N><b>#N cm</b></p>", &sizes.replace("data-sku=", "data-id=X")] {
         let refusal = with_field(variants, sizes, lost).unwrap_err();
-        assert!(refusal.contains("field `sizes`: no selectors give all of its known rows"), "{lost}: {refusal}");
+        assert!(refusal.contains("field `sizes`"), "{lost}: {refusal}");
     }
+}
+
+#[test]
+fn rows_are_the_innermost_that_fit_and_are_found_by_a_name() {
+    let field = "fields.sizes = { each = '.size', fields = { sku = 'i', width = 'b' } }";
+    let cells = "<i>SKU #N</i> <b>#N cm</b>";
+    let mended =
+        with_field(field, &format!("<p class=size>{cells}</p>"), &format!("<div class=choices><p>{cells}</div>"));
+    assert_eq!(mended, Ok(field.replace(".size'", ".choices p'")));
+
+    let specs = "fields.specs = { each = 'tr', key = 'th', value = 'td' }";
+    let table = "<table><tr><th>Wood<td>Oak #N<tr><th>Weight<td>#N kg</table>";
+    let mended = with_field(specs, table, "<dl class=facts><dt>Wood<dd>Oak #N<dt>Weight<dd>#N kg</dl>");
+    assert_eq!(mended.as_deref(), Ok("fields.specs = { each = '.facts', key = 'dt', value = 'dd' }"));
+}
+
+#[test]
+fn rows_that_have_only_moved_are_not_taken_for_gone() {
+    let text =
+        "[[page]]\nitems = 'li'\nkey = 'name'\nfields.name = 'h2'\nfields.tags = { each = 'p', fields.tag = 'b' }\n";
+    let item = "<li><h2>Lamp #N</h2><p><b>Tag #N</b></p></li>";
+    let page = |last: &str| items(item, 10..30) + &item.replace("</li>", last).replace("#N", "30");
+    let before = page("<p><b>Rare</b></p>");
+    let redesigned = |last| {
+        repaired(text, &[(before.clone(), page(last).replace("<p>", "<div class=tag>").replace("</p>", "</div>"))])
+    };
+    assert!(redesigned("").unwrap().1.contains("all but 1 value"));
+    assert!(
+        redesigned("<details><summary>More</summary></details><em>Rare</em>").unwrap_err().contains("field `tags`")
+    );
 }
 
 #[test]
@@ -185,7 +215,15 @@ fn a_path_into_json_ld_is_mended() {
     let before = block(r#"{"price":#N.5}"#);
     let mended = with_field(field, &before, &block(r#"{"priceSpecification":{"price":#N.5}}"#));
     assert_eq!(mended, Ok(field.replace("offers.", "offers.priceSpecification.")));
-    for lost in [block(r#"{"oldPrice":#N.5,"amount":1}"#), String::new()] {
+    assert_eq!(with_field(field, &before, &block(r#"{"priceSpecification":[{"price":#N.5}]}"#)), mended);
+    for lost in [
+        block(r#"{"oldPrice":#N.5,"amount":1}"#),
+        block(r#"{"lowPrice":1,"highPrice":#N.5}"#),
+        block(r#"{"amount":#N.5,"salePrice":1}"#),
+        block(r#"{"priceSpecification":{"price":#N.5,"priceType":"https://schema.org/StrikethroughPrice"}}"#),
+        block(r#"{"priceSpecification":[{"price":#N.5},{"price":1}]}"#),
+        String::new(),
+    ] {
         let refusal = with_field(field, &before, &lost).unwrap_err();
         assert!(refusal.contains("field `price`"), "{lost}: {refusal}");
     }
@@ -202,4 +240,9 @@ fn a_column_is_found_under_its_new_heading() {
     assert_eq!(mended, text.replace("'number' }", "'number', column = \"Cost\" }"));
     assert!(proof.contains("7 of 10 known items found, and all their values are the same"), "{proof}");
     assert!(renamed("Old price").unwrap_err().contains("field `Price`"));
+
+    let with_stock = |heading, numbers| table(heading, numbers).replace(".50", ".50<td>Yes");
+    assert!(repaired(text, &[(table("Price", 10..20), with_stock("Cost<th>Stock", 13..23))]).is_ok());
+    let refusal = repaired(text, &[(with_stock("Price<th>Stock", 10..20), table("Cost", 13..23))]).unwrap_err();
+    assert!(refusal.contains("no longer have `Stock`"), "{refusal}");
 }

@@ -16,7 +16,9 @@ use crate::model::failure::Failure;
 use crate::model::request_data::Object;
 use crate::parse::tree::NodeRef;
 use crate::source::Preset;
-pub use price_tags::{is_former_price, is_labelled_as_former, is_named_as_current, names_a_former_price};
+pub use price_tags::{
+    is_former_price, is_labelled_as_former, is_named_as_current, names_a_current_price, names_a_former_price,
+};
 use structured::Structured;
 
 /// The values of a preset's fields. The error says why the page is not such a thing.

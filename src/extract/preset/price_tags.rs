@@ -145,7 +145,12 @@ pub fn is_labelled_as_former(element: NodeRef<'_>) -> bool {
 /// Whether an element's class, or the words before it, say that it holds the price that applies now.
 pub fn is_named_as_current(element: NodeRef<'_>) -> bool {
     element.has_name("ins")
-        || SAYS_CURRENT.is_match(&format!("{} {}", name_words(&element).join(" "), words_before(element)))
+        || names_a_current_price(&format!("{} {}", name_words(&element).join(" "), words_before(element)))
+}
+
+/// Whether one of these words says so.
+pub fn names_a_current_price(words: &str) -> bool {
+    SAYS_CURRENT.is_match(words)
 }
 
 /// Whether a field's name or its selector says that it is for such a price.

@@ -109,3 +109,15 @@ fn a_next_that_only_stops_matching_is_repaired_and_a_lost_field_is_not() {
     sandbox.run("holdfast repair s.toml --apply").exits(3).says("field `price`").says("former prices");
     assert_eq!(sandbox.read("s.toml"), before);
 }
+
+#[test]
+fn a_monitors_detail_pages_are_repaired_though_its_cycle_is_verified() {
+    let web = Editable::new();
+    let sandbox = new_sandbox();
+    sandbox.source(&web.site.url("/"), &format!("watch.refresh_details = '0s'\n{RULES}"));
+    for design in [OLD, [OLD[0], OLD[1], NEW[2]]] {
+        publish(&web, design, 1..7);
+        sandbox.run("holdfast watch s.toml --once").exits(0);
+    }
+    sandbox.run("holdfast repair s.toml").exits(0).prints("+fields.about = \".text\"");
+}
