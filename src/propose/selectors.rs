@@ -44,7 +44,7 @@ static STYLE_CLASS: LazyLock<Regex> = LazyLock::new(|| {
              object|line|z|top|left|right|bottom|opacity|cursor|transition|duration|aspect|pull|float|self|u|fa|ng|is|has)-.*
           | flex | grid | block | inline(-.*)? | relative | absolute | group | border | rounded | shadow | truncate | clearfix
           | transition | uppercase | bold | small | left | right | center | lazy.* | loaded | fa[srb]? | btn(-.*)?
-          | active | current | selected | odd | even | first | last | visible | featured | new | sale | (in|outof)-?stock
+          | (.*[-_])?(active|selected) | current | odd | even | first | last | visible | featured | new | sale | (in|outof)-?stock
           | (status|type|category|tag|product_cat|product_tag)-.* | .*--.*
         )$",
     )

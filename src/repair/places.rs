@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::extract::{Node, Probe};
+use crate::extract::{Node, Probe, names_a_current_price, names_a_former_price};
 use crate::parse::tree::{NOT_TEXT, NodeRef};
-use crate::propose::json;
 use crate::propose::selectors::{self, Candidate, Generated, cost};
-use crate::source::{Field, Take, Within};
+use crate::propose::{json, names};
+use crate::source::{Field, Take, Within, as_number};
 
 const MAX_ELEMENTS: usize = 20_000;
 const MAX_ATTRIBUTES: usize = 40;
@@ -92,7 +92,12 @@ impl Place<'_> {
     /// The selectors that lead here from `scope`. One that takes what the field took before is cheaper.
     pub fn selectors(&self, scope: &Node<'_>, field: &Field) -> Vec<Candidate> {
         let (Some(element), Node::Element(scope)) = (self.element, scope) else {
-            return vec![Candidate::new(&*self.ending, self.ending.len().try_into().unwrap_or(u32::MAX))];
+            // A base price equals the final one until there is a sale.
+            let may_be_a_base_price = as_number(&self.value).is_some()
+                && !names_a_former_price(&field.name)
+                && !names_a_current_price(&names::words(&self.ending).join(" "));
+            let surcharge = if may_be_a_base_price { cost::POSITION } else { 0 };
+            return vec![Candidate::new(&*self.ending, surcharge + u32::try_from(self.ending.len()).unwrap_or(0))];
         };
         let is_as_before = match &field.select.take {
             Take::Attribute(name) => self.ending.strip_prefix('@') == Some(name),

@@ -11,10 +11,11 @@ use super::known::{self, KnownRecord, RulePage};
 use super::search::MIN_AGREEMENT;
 use crate::extract::{Node, Probe, SamplePage};
 use crate::model::request_data::Object;
+use crate::model::trend::has_value;
 use crate::model::units::counted;
 use crate::propose::selectors::Generated;
 use crate::propose::{json, table};
-use crate::source::{Format, Rule, Selector, Source, Within};
+use crate::source::{Each, Field, Format, Rule, Selector, Source, Within};
 
 /// One rule, with its pages as they are now and the records that it gave before.
 struct Case<'a> {
@@ -57,6 +58,11 @@ pub fn repair(source: &Source, pages: &[RulePage], known: &[KnownRecord]) -> Res
         if !mended.edits.is_empty() {
             repair.edits.extend(mended.edits);
             repair.proofs.push(format!("in rule `{}`, {}", rule.name, mended.proof));
+            for name in never_filled(&rule.fields, &mended.records.iter().collect::<Vec<_>>()) {
+                let note =
+                    format!("field `{name}` in rule `{}` has no value on these pages, so it is unchanged", rule.name);
+                repair.unchecked.push(note);
+            }
             let unseen = rule
                 .empty
                 .iter()
@@ -314,6 +320,21 @@ impl Case<'_> {
         };
         self.known.iter().filter_map(|(_, known)| Some((key_of(rule, &own_fields(known))?, *known))).collect()
     }
+}
+
+/// The names of the fields, nested ones included, that have no value in any of these records.
+fn never_filled<'f>(fields: &'f [Field], records: &[&Object]) -> Vec<&'f str> {
+    let mut names = Vec::new();
+    for field in fields {
+        let values: Vec<_> = records.iter().filter_map(|it| it.get(&field.name)).filter(|it| has_value(it)).collect();
+        if values.is_empty() {
+            names.push(field.name.as_str());
+        } else if let Some(Each::Record(nested)) = &field.each {
+            let rows = values.into_iter().filter_map(Value::as_array).flatten().filter_map(Value::as_object);
+            names.extend(never_filled(nested, &rows.collect::<Vec<_>>()));
+        }
+    }
+    names
 }
 
 fn key_of(rule: &Rule, record: &Object) -> Option<Value> {

@@ -43,7 +43,7 @@ fn repaired(text: &str, pages: &[(String, String)]) -> Result<(String, String), 
         changed.push(RulePage { rule: "page1".into(), page: sample(after) });
     }
     let repair = repair(&source, &changed, &known)?;
-    Ok((edited(text, &repair)?, repair.proofs.concat()))
+    Ok((edited(text, &repair)?, repair.proofs.concat() + &repair.unchecked.concat()))
 }
 
 /// Repairs the listing, of whose ten items three have been replaced.
@@ -215,6 +215,8 @@ fn a_path_into_json_ld_is_mended() {
     let before = block(r#"{"price":#N.5}"#);
     let mended = with_field(field, &before, &block(r#"{"priceSpecification":{"price":#N.5}}"#));
     assert_eq!(mended, Ok(field.replace("offers.", "offers.priceSpecification.")));
+    let both = block(r#"{"base":#N.5,"finalPrice":#N.5}"#);
+    assert_eq!(with_field(field, &before, &both), Ok(field.replace("offers.price", "offers.finalPrice")));
     assert_eq!(with_field(field, &before, &block(r#"{"priceSpecification":[{"price":#N.5}]}"#)), mended);
     for lost in [
         block(r#"{"oldPrice":#N.5,"amount":1}"#),
@@ -245,4 +247,12 @@ fn a_column_is_found_under_its_new_heading() {
     assert!(repaired(text, &[(table("Price", 10..20), with_stock("Cost<th>Stock", 13..23))]).is_ok());
     let refusal = repaired(text, &[(with_stock("Price<th>Stock", 10..20), table("Cost", 13..23))]).unwrap_err();
     assert!(refusal.contains("no longer have `Stock`"), "{refusal}");
+}
+
+#[test]
+fn a_field_that_no_item_fills_is_named_as_unchecked() {
+    let text = "[[page]]\nitems = 'li'\nfields = { name = 'h2', badge = { select = '.badge', required = false } }\n";
+    let page = |item| items(item, 10..20);
+    let (_, proof) = repaired(text, &[(page("<li><h2>Lamp #N</h2>"), page("<li><h3>Lamp #N</h3>"))]).unwrap();
+    assert!(proof.contains("field `badge` in rule `page1` has no value on these pages"), "{proof}");
 }

@@ -26,6 +26,7 @@ fn a_mistake_is_shown_on_its_line_with_its_remedy() {
         ("sitemaps = ['http://shop.invalid/?key=${MISSING}']", "MISSING is not set"),
         ("name = 'unclosed", "string"),
         ("[[page]]\nitems = 'li['", "not a CSS selector"),
+        ("[[page]]\nfields.x = { each = 'li', fields.n = { select = 'b', watch = false } }", "compared whole"),
         ("[[page]]\nfields.title = './h2['", "XPath"),
         ("[[page]]\nfields.title = '$.title'", "format = \"json\""),
         ("[[page]]\nformat = 'json'\nitems = '$.a[?'", "not JSONPath"),

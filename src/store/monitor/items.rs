@@ -6,7 +6,6 @@ use crate::model::url::Fingerprint;
 use crate::model::{JobId, RequestId};
 use crate::store::db::{DbError, Result, Row, Tx, values};
 use crate::store::job::row::Job;
-use crate::store::results::records::start_in;
 
 /// How many items are read at a time. It is small because items can be large.
 pub const BATCH: usize = 500;
@@ -61,17 +60,14 @@ pub fn for_found(
                AND id = (SELECT id FROM sightings WHERE key = s.key AND job_id = $1 ORDER BY rank, request_id LIMIT 1)
                ORDER BY id LIMIT $3";
     tx.in_batches(sql, job.id.into(), BATCH, Row::take, |tx, keys: Vec<Fingerprint>| {
-        let sql = "SELECT rank, sighting FROM sightings WHERE key = $1 AND job_id = $2 ORDER BY rank, request_id";
+        let sql = "SELECT sighting FROM sightings WHERE key = $1 AND job_id = $2 ORDER BY rank, request_id";
         let occurrences = tx.each(sql, keys.iter().map(|key| values![key, job.id]))?;
         let items = load(tx, keys.iter().copied())?;
         let mut batch = Vec::new();
         for ((key, item), occurrences) in keys.into_iter().zip(items).zip(occurrences) {
-            let mut ranked = occurrences.read(|row| Ok((start_in(row.take()?), row.json::<ItemOccurrence>()?)))?;
+            let mut occurrences = occurrences.read(Row::json::<ItemOccurrence>)?;
             // The first must be the one whose record the job has kept.
-            ranked.sort_by(|(start, one), (other_start, other)| {
-                (start, &one.carried).cmp(&(other_start, &other.carried))
-            });
-            let occurrences = ranked.into_iter().map(|(_, occurrence)| occurrence).collect();
+            occurrences.sort_by(|one, other| one.carried.cmp(&other.carried));
             batch.push(FoundItem { key, item, occurrences, detail: None });
         }
         attach_details(tx, job, &mut batch)?;

@@ -26,9 +26,9 @@ pub struct Completed {
 /// The records whose detail page need not be fetched, by their request and their key.
 pub type CompletedRecords = foldhash::HashMap<(RequestId, Fingerprint), Completed>;
 
-/// Decides between two records with one key. The lesser stays: that of the earliest start URL, then by what was carried
-/// to it, and then that of the earliest page.
-type Precedence = (i64, CarryOrder, i64, RequestId);
+/// Decides between two records with one key. The lesser stays: by what was carried to it, and then by its [`rank`]. What
+/// was carried comes first, since a page that several start URLs lead to takes its rank from the fastest.
+type Precedence = (CarryOrder, i64, RequestId);
 
 /// A record that a page of this commit offers.
 struct Candidate<'a> {
@@ -58,11 +58,6 @@ pub fn rank(request: &Request) -> i64 {
     i64::from(RequestMeta::start_of(request.meta.as_deref())) << 32 | i64::from(request.depth)
 }
 
-/// The index of the start URL in a [`rank`].
-pub fn start_in(rank: i64) -> i64 {
-    rank >> 32
-}
-
 pub fn page_ref(request: &Request, page: &Page) -> PageRef {
     let landing = (page.url != request.url).then(|| request.data.identify(&page.url));
     PageRef { request: request.id, landing }
@@ -74,8 +69,7 @@ impl<'a> Candidate<'a> {
     }
 
     fn precedence(&self) -> Precedence {
-        let rank = rank(self.request);
-        (start_in(rank), self.request.data.carry_order(), rank, self.request.id)
+        (self.request.data.carry_order(), rank(self.request), self.request.id)
     }
 
     fn awaits(&self) -> Option<Fingerprint> {
@@ -109,7 +103,7 @@ impl KeyOwner {
     }
 
     fn precedence(&self) -> Precedence {
-        (start_in(self.rank), self.carried.clone(), self.rank, self.page.request)
+        (self.carried.clone(), self.rank, self.page.request)
     }
 
     /// What is lost when this record gives way to `winner`.
