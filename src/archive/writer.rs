@@ -94,6 +94,11 @@ impl Writer {
         })
     }
 
+    /// Whether a small record can be appended at once: a file is open, and nothing else is writing to it.
+    pub fn is_ready(&self) -> bool {
+        self.small.try_lock().is_some_and(|slot| slot.is_some())
+    }
+
     /// Appends a record to `out`, as a gzip member.
     fn compress(&self, record: &Record<'_>, out: &mut Vec<u8>) -> io::Result<()> {
         if record.len() > ONE_CALL_BYTES {

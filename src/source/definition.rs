@@ -199,14 +199,19 @@ impl Source {
 
     /// Whether its rules ask for further pages, other than details.
     pub fn has_own_links(&self) -> bool {
-        self.rules.iter().any(|rule| rule.next.is_some() || !rule.links.is_empty() || rule.handler.is_some())
+        self.rules.iter().any(|rule| self.asks_for_pages(rule))
     }
 
-    /// Whether a request of this kind can lead to others, other than details.
-    pub fn leads_on_from(&self, kind: RequestKind) -> bool {
+    /// Whether a rule asks for further pages, other than details that are joined.
+    pub fn asks_for_pages(&self, rule: &Rule) -> bool {
+        rule.next.is_some() || !rule.links.is_empty() || rule.handler.is_some() || self.hands_over_records(rule)
+    }
+
+    /// Whether a request of this kind, read by this rule, can lead to others, other than details that are joined.
+    pub fn leads_on_from(&self, kind: RequestKind, rule: Option<&Rule>) -> bool {
         kind == RequestKind::Sitemap
             || self.scope.follow != Follow::Nothing
-            || self.has_own_links()
+            || rule.is_some_and(|rule| self.asks_for_pages(rule))
             || self.wants_requisites()
             || self.files.is_some()
     }

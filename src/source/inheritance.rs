@@ -36,7 +36,7 @@ impl Source {
         self.rules.iter().flat_map(Rule::carried_fields).chain(handed_over)
     }
 
-    /// Whether a field that links carry lacks `watch = false`.
+    /// Whether a carried field is watched. It is if no link carries it.
     pub fn watches_carried(&self, name: &str) -> bool {
         self.rules.iter().flat_map(Rule::carried_fields).all(|field| field.name != name || field.is_watched)
     }

@@ -18,7 +18,7 @@ use crate::model::url::Fingerprint;
 use crate::parse::compression::Codings;
 use crate::source::{Source, Variables};
 
-/// The largest body that is archived on the async runtime. It takes about a millisecond, which that can spare.
+/// The largest body that is archived on the async runtime. Compressing it takes about a millisecond.
 const LIGHT_BYTES: u64 = 256 << 10;
 
 /// Appends one job's responses to its archive.
@@ -104,7 +104,7 @@ impl Recorder<'_> {
         .await
     }
 
-    /// Runs a write, on the blocking pool unless it is light and has no earlier captures to read.
+    /// Runs a write, on the blocking pool unless it is light and has nothing to read or to wait for.
     ///
     /// A failure stops the job at the next commit, and costs the request nothing.
     async fn write<T: Send + 'static>(
@@ -115,7 +115,7 @@ impl Recorder<'_> {
     ) -> Result<T, FetchError> {
         let writer = self.writer.clone();
         let lines = if let Some(earlier) = self.earlier { earlier.lines(key).await } else { Vec::new() };
-        let is_light = is_light && lines.is_empty();
+        let is_light = is_light && lines.is_empty() && writer.is_ready();
         let write = move || work(&writer, &locate(lines, &writer.folder.path)).inspect_err(|error| writer.fail(error));
         let written = if is_light { write() } else { run_blocking(write).await };
         written.map_err(|_| FetchError::Halted)

@@ -259,8 +259,7 @@ impl Download {
         }
         Links { context, attempt: &self.attempt, document: &parsed.document, encoding: parsed.encoding }
             .add_to(page)?;
-        page.has_links |=
-            rule.is_some_and(|rule| rule.next.is_some() || !rule.links.is_empty() || rule.handler.is_some());
+        page.has_links |= rule.is_some_and(|rule| context.source.asks_for_pages(rule));
         Ok(())
     }
 

@@ -32,7 +32,14 @@ pub fn read_again(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, requests: &[Fing
 /// Some of a job's requests, in the order of their ids. A pass over all of them takes one batch at a time.
 pub struct RequestBatch {
     after: RequestId,
-    requests: Vec<(RequestId, Fingerprint, CanonicalUrl, RequestData)>,
+    requests: Vec<BatchedRequest>,
+}
+
+struct BatchedRequest {
+    id: RequestId,
+    identity: Fingerprint,
+    url: CanonicalUrl,
+    data: RequestData,
 }
 
 impl RequestBatch {
@@ -40,18 +47,18 @@ impl RequestBatch {
         let requests = tx.rows(
             "SELECT id, fingerprint, url, brief FROM requests WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3",
             &values![job, after, BATCH_SIZE],
-            |row| Ok((row.take()?, row.take()?, row.take()?, row.take()?)),
+            |row| Ok(BatchedRequest { id: row.take()?, identity: row.take()?, url: row.take()?, data: row.take()? }),
         )?;
         Ok(Self { after, requests })
     }
 
     /// The id to continue after, or `None` at the end.
     pub fn cursor(&self) -> Option<RequestId> {
-        self.requests.get(BATCH_SIZE - 1).map(|&(id, ..)| id)
+        self.requests.get(BATCH_SIZE - 1).map(|last| last.id)
     }
 
     pub fn urls(&self) -> impl Iterator<Item = &CanonicalUrl> {
-        self.requests.iter().map(|(_, _, url, _)| url)
+        self.requests.iter().map(|request| &request.url)
     }
 
     /// Applies `change` to each request, and saves them.
@@ -61,8 +68,8 @@ impl RequestBatch {
         job_tx: &mut JobTransaction,
         mut change: impl FnMut(&CanonicalUrl, &RequestData, &mut RequestRow),
     ) -> Result<(), DbError> {
-        let mut rows = RequestRows::load(tx, job_tx.job.id, self.requests.iter().map(|&(_, identity, ..)| identity))?;
-        for (_, identity, url, data) in &self.requests {
+        let mut rows = RequestRows::load(tx, job_tx.job.id, self.requests.iter().map(|request| request.identity))?;
+        for BatchedRequest { identity, url, data, .. } in &self.requests {
             if let Some(row) = rows.get(*identity) {
                 change(url, data, row);
             }
@@ -77,14 +84,14 @@ impl RequestBatch {
         job_tx: &mut JobTransaction,
         is_chosen: impl Fn(&CanonicalUrl) -> bool,
     ) -> Result<u64, DbError> {
-        let Some(&(last, ..)) = self.requests.last() else { return Ok(0) };
+        let Some(last) = self.requests.last() else { return Ok(0) };
         let sql = "SELECT DISTINCT request_id, loss FROM omissions WHERE job_id = $1 AND request_id > $2 AND request_id <= $3";
         let omissions: Vec<(RequestId, OmissionReason)> =
-            tx.rows(sql, &values![job_tx.job.id, self.after, last], |row| Ok((row.take()?, row.take()?)))?;
+            tx.rows(sql, &values![job_tx.job.id, self.after, last.id], |row| Ok((row.take()?, row.take()?)))?;
         let incomplete: HashSet<_> =
             omissions.into_iter().filter(|(_, loss)| loss.degrades()).map(|(id, _)| id).collect();
-        let pages = self.requests.iter().filter(|(id, _, url, _)| incomplete.contains(id) && is_chosen(url));
-        read_again(tx, job_tx, &pages.map(|&(_, identity, ..)| identity).collect::<Vec<_>>())
+        let pages = self.requests.iter().filter(|request| incomplete.contains(&request.id) && is_chosen(&request.url));
+        read_again(tx, job_tx, &pages.map(|request| request.identity).collect::<Vec<_>>())
     }
 }
 

@@ -82,7 +82,7 @@ fn take_requests(
          WHERE queue_id = $1 AND due_at > 0 AND due_at <= $2 ORDER BY due_at LIMIT $3",
         pending_claims.iter().map(|(wanted, _)| values![wanted.queue, now, wanted.count]),
     )?;
-    // A request's last chance comes after the rest of its queue. A run of kills would otherwise meet it first each time.
+    // A request that one more death would mark dead is claimed last, so that repeated kills do not all hit it.
     let fresh = tx.each(
         "SELECT id, url, demand, depth, retries, chain, deaths, brief, place, status FROM requests
          WHERE queue_id = $1 AND due_at = 0 AND id >= $2
@@ -135,9 +135,9 @@ fn read_request(row: &mut Row) -> Result<(Request, RequestStatus), DbError> {
 /// taken for all of it.
 fn probe_start(tx: &mut Tx<'_>, queue: QueueId, spot: u16) -> Result<RequestId, DbError> {
     let mut ends = tx.one(
-        "SELECT coalesce((SELECT min(id) FROM requests WHERE queue_id = $1 AND due_at = 0), 0),
-                coalesce((SELECT max(id) FROM requests WHERE queue_id = $1 AND due_at = 0), 0)",
-        &values![queue],
+        "SELECT coalesce((SELECT min(id) FROM requests WHERE queue_id = $1 AND due_at = 0 AND strikes < $2), 0),
+                coalesce((SELECT max(id) FROM requests WHERE queue_id = $1 AND due_at = 0 AND strikes < $2), 0)",
+        &values![queue, MAX_STRIKES - 1],
     )?;
     let first = ends.take::<i64>()?;
     let last = ends.take::<i64>()?;

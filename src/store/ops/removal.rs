@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
+use super::source_edit::{SourceEdit, gives_same_records};
 use crate::model::history::EventKind;
 use crate::model::request::{RequestKind, SeedStamp};
 use crate::model::request_data::{RequestData, RequestMeta};
@@ -22,16 +23,17 @@ use crate::store::job::transaction::JobTransaction;
 use crate::store::results::clues;
 use crate::store::results::withdraw::{EarlierRead, Withdrawn};
 
-/// What a job has learnt from its seeds and pages about its scope and about traps.
-const LEARNT: [OwnedRows; 3] =
-    [OwnedRows::of_job("roots", "id"), OwnedRows::of_job("families", "family"), OwnedRows::of_job("digests", "digest")];
+/// What a job has learnt from its pages about traps.
+const TRAPS: [OwnedRows; 2] = [OwnedRows::of_job("families", "family"), OwnedRows::of_job("digests", "digest")];
+/// The scope that its seeds have given it.
+const ROOTS: OwnedRows = OwnedRows::of_job("roots", "id");
 
 /// A removal, and how far it has got. Pages that may share something with the removed ones are read again.
 #[derive(Serialize, Deserialize)]
 pub struct Removal {
     stale: Stale,
-    /// How many requests have gone, without those that they led to.
-    removed: u64,
+    /// How many stale requests have been deleted, not counting their descendants.
+    stale_count: u64,
     has_deleted_any: bool,
     stage: Stage,
 }
@@ -42,8 +44,8 @@ pub struct Removal {
 pub enum Stale {
     /// The seeds that `current` has not stamped.
     Seeds { current: SeedStamp },
-    /// The pages that these rules of the `old` source have asked for. Their new versions ask again for what they want.
-    Links { old: Box<Source>, rules: Vec<String> },
+    /// The pages that the `old` rules have asked for and the `new` ones may not. Those ask again for what they want.
+    Links { old: Box<Source>, new: Box<Source>, failing_rules: Vec<String> },
 }
 
 /// The stages of a [`Removal`], in order. Those that go through the requests hold the id to continue after.
@@ -68,11 +70,13 @@ struct StoredRequest {
     kind: RequestKind,
     has_links: bool,
     meta: Option<Arc<RequestMeta>>,
+    is_dead: bool,
 }
 
 impl StoredRequest {
     const SELECT: &str =
-        "SELECT id, fingerprint, parent_id, seeded_by, url, final_url, brief, demand, has_links, place FROM requests";
+        "SELECT id, fingerprint, parent_id, seeded_by, url, final_url, brief, demand, has_links, place,
+                                 status = 'dead' FROM requests";
 
     fn load_batch(tx: &mut Tx<'_>, job: JobId, after: RequestId) -> Result<Vec<Self>, DbError> {
         let sql = format!("{} WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3", Self::SELECT);
@@ -99,7 +103,13 @@ impl StoredRequest {
             kind: row.take()?,
             has_links: row.take()?,
             meta: row.take()?,
+            is_dead: row.take()?,
         })
+    }
+
+    /// The URL at which it has ended.
+    fn last_url(&self) -> &CanonicalUrl {
+        self.final_url.as_ref().unwrap_or(&self.url)
     }
 
     fn page(&self) -> Fingerprint {
@@ -107,7 +117,7 @@ impl StoredRequest {
     }
 
     /// A hash of its kept columns, which pass on to the pages that its rule asks for.
-    fn data(&self) -> Fingerprint {
+    fn columns_hash(&self) -> Fingerprint {
         Fingerprint::of(serde_json::json!(self.data.columns).to_string().as_bytes())
     }
 }
@@ -121,33 +131,39 @@ impl Stale {
         Ok(tx.row(sql, &values![job, *current])?.is_some())
     }
 
-    /// Whether a request is stale in its own right. `parent` is the one that led to it.
-    fn includes(&self, request: &StoredRequest, parent: Option<&StoredRequest>) -> bool {
-        match self {
-            Self::Seeds { current } => {
-                request.seeded_by.is_some_and(|stamp| stamp != *current && stamp != SeedStamp::PERMANENT)
-            }
-            Self::Links { old, rules } => {
-                // A detail page that is joined gives nothing unless a record waits for it.
-                let is_a_link = request.kind == RequestKind::Linked && request.data.detail.is_none();
-                let Some(parent) = parent.filter(|_| is_a_link && request.seeded_by.is_none()) else { return false };
-                let url = parent.final_url.as_ref().unwrap_or(&parent.url);
-                old.rule_of(url, &parent.data, parent.meta.as_deref()).is_some_and(|rule| rules.contains(&rule.name))
-            }
-        }
+    /// Whether a request with this stamp is a stale seed.
+    fn has_seed(&self, stamp: Option<SeedStamp>) -> bool {
+        let Self::Seeds { current } = self else { return false };
+        stamp.is_some_and(|stamp| stamp != *current && stamp != SeedStamp::PERMANENT)
     }
 
     fn describe(&self, removed: u64) -> String {
         match self {
             Self::Seeds { .. } => format!("{} no longer listed, and taken out", counted(removed, "URL")),
-            Self::Links { .. } => format!("{} that the old rules led to taken out", counted(removed, "page")),
+            Self::Links { .. } => format!("removed {} that the old rules led to", counted(removed, "page")),
         }
+    }
+}
+
+/// Whether an edit may have ended the need for a request that `parent` has led to.
+fn is_dropped_by(edit: &SourceEdit<'_>, request: &StoredRequest, parent: &StoredRequest) -> bool {
+    if request.kind != RequestKind::Linked || request.seeded_by.is_some() {
+        return false;
+    }
+    match edit.rules_of(parent.last_url(), &parent.data, parent.meta.as_deref()) {
+        [None, _] => false,
+        [Some(_), None] => true,
+        // A detail page that is joined gives nothing unless a record waits for it, but a dead one degrades the job.
+        [Some(before), Some(after)] if request.data.detail.is_some() => {
+            request.is_dead && !gives_same_records(before, after) || edit.changes_hand_over(before, after)
+        }
+        [Some(before), Some(after)] => edit.may_drop_links(before, after),
     }
 }
 
 impl Removal {
     pub fn of(stale: Stale) -> Self {
-        Self { stale, removed: 0, has_deleted_any: false, stage: Stage::Start }
+        Self { stale, stale_count: 0, has_deleted_any: false, stage: Stage::Start }
     }
 
     /// Goes through the stages, as far as one that has more than a batch of work. Returns whether all are done.
@@ -169,23 +185,33 @@ impl Removal {
             return Ok(true);
         }
         if let Stage::ForgetScope = self.stage
-            && BoundedDelete::default().delete_each(tx, &LEARNT, job.0)?
+            && self.forget_scope(tx, job)?
         {
             self.stage = Stage::RestoreRemaining(RequestId(0));
         }
         if let Stage::RestoreRemaining(after) = self.stage {
             let batch = StoredRequest::load_batch(tx, job, after)?;
             self.stage = cursor_after(&batch).map_or(Stage::ForgetRemovals, Stage::RestoreRemaining);
-            restore_remaining(tx, job_tx, &batch)?;
+            restore_remaining(tx, job_tx, &batch, self.removes_seeds())?;
         }
         let is_done = matches!(self.stage, Stage::ForgetRemovals)
             && BoundedDelete::default().delete(tx, OwnedRows::of_job("removals", "key"), job.0)?;
         if is_done {
             // Again, since a worker that has joined meanwhile has read roots that are now gone.
             restart_workers(tx, job_tx)?;
-            history::record(tx, job, EventKind::Revised, &self.stale.describe(self.removed))?;
+            history::record(tx, job, EventKind::Revised, &self.stale.describe(self.stale_count))?;
         }
         Ok(is_done)
+    }
+
+    fn removes_seeds(&self) -> bool {
+        matches!(self.stale, Stale::Seeds { .. })
+    }
+
+    /// Deletes a batch of what the job has learnt from requests that may be gone. Returns whether that was the last.
+    fn forget_scope(&self, tx: &mut Tx<'_>, job: JobId) -> Result<bool, DbError> {
+        let mut batch = BoundedDelete::default();
+        Ok(batch.delete_each(tx, &TRAPS, job.0)? && (!self.removes_seeds() || batch.delete(tx, ROOTS, job.0)?))
     }
 
     /// Deletes those of these requests that are stale or descend from one, and notes what they may have shared.
@@ -193,28 +219,34 @@ impl Removal {
         &mut self,
         tx: &mut Tx<'_>,
         job_tx: &mut JobTransaction,
-        mut batch: Vec<StoredRequest>,
+        batch: Vec<StoredRequest>,
     ) -> Result<(), DbError> {
         let job = job_tx.job.id;
         let parents = StoredRequest::load_parents(tx, job, &batch)?;
         let mut parents: HashMap<_, _> = parents.into_iter().map(|parent| (parent.id, parent)).collect();
+        let edit = match &self.stale {
+            Stale::Links { old, new, failing_rules } => Some(SourceEdit::new(old, new, failing_rules)),
+            Stale::Seeds { .. } => None,
+        };
+        let mut to_delete = Vec::new();
         // A request comes after the one that led to it.
-        batch.retain(|request| {
+        for request in batch {
             let parent = request.parent.and_then(|parent| parents.get(&parent));
-            let has_lost_its_parent = request.seeded_by.is_none() && request.parent.is_some() && parent.is_none();
-            let is_stale = self.stale.includes(request, parent);
-            self.removed += u64::from(is_stale);
-            if is_stale || has_lost_its_parent {
+            let is_orphan = request.seeded_by.is_none() && request.parent.is_some() && parent.is_none();
+            let is_stale = self.stale.has_seed(request.seeded_by)
+                || edit.as_ref().zip(parent).is_some_and(|(edit, parent)| is_dropped_by(edit, &request, parent));
+            self.stale_count += u64::from(is_stale);
+            if is_stale || is_orphan {
                 parents.remove(&request.id);
+                to_delete.push(request);
             }
-            is_stale || has_lost_its_parent
-        });
-        self.has_deleted_any |= !batch.is_empty();
+        }
+        self.has_deleted_any |= !to_delete.is_empty();
         let keys: HashSet<_> =
-            batch.iter().flat_map(|request| [request.identity, request.page(), request.data()]).collect();
+            to_delete.iter().flat_map(|request| [request.identity, request.page(), request.columns_hash()]).collect();
         let sql = "INSERT INTO removals (job_id, key) VALUES ($1, $2) ON CONFLICT DO NOTHING";
         tx.each(sql, keys.into_iter().map(|key| values![job, key]))?;
-        delete(tx, job_tx, &batch)
+        delete(tx, job_tx, &to_delete)
     }
 }
 
@@ -251,7 +283,12 @@ fn delete(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, requests: &[StoredReques
 }
 
 /// Restores the scope that these remaining requests give, and queues those that may have relied on a removed one.
-fn restore_remaining(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, requests: &[StoredRequest]) -> Result<(), DbError> {
+fn restore_remaining(
+    tx: &mut Tx<'_>,
+    job_tx: &mut JobTransaction,
+    requests: &[StoredRequest],
+    has_lost_roots: bool,
+) -> Result<(), DbError> {
     let job = job_tx.job.id;
     let source = job_tx.job.source.clone();
     let seeds = requests.iter().filter(|request| request.seeded_by.is_some());
@@ -263,16 +300,17 @@ fn restore_remaining(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, requests: &[S
         requests.iter().filter(|_| job_tx.job.stats.partial > 0).map(|request| values![job, request.id]),
     )?;
     let without_data = Fingerprint::of(b"{}");
-    let keys = requests.iter().flat_map(|request| [request.page(), request.data()]).chain([without_data]);
+    let keys = requests.iter().flat_map(|request| [request.page(), request.columns_hash()]).chain([without_data]);
     let removed = among_removals(tx, job, keys.collect())?;
     let mut to_read_again = Vec::new();
     for (index, request) in requests.iter().enumerate() {
         let shares_its_page = removed.contains(&request.page());
         let lacks_a_detail = awaited.get(index).is_some_and(|found| !found.rows.is_empty());
-        let may_link_to_one = removed.contains(&request.data()) || removed.contains(&without_data);
-        let leads_on = request.has_links && source.leads_on_from(request.kind);
+        let may_link_to_one = removed.contains(&request.columns_hash()) || removed.contains(&without_data);
+        let rule = source.rule_of(request.last_url(), &request.data, request.meta.as_deref());
+        let leads_on = request.has_links && source.leads_on_from(request.kind, rule);
         // Reading it again finds the scope that its redirect gave.
-        let gave_scope = request.final_url.is_some() && source.scope.is_rooted_at(request.kind);
+        let gave_scope = has_lost_roots && request.final_url.is_some() && source.scope.is_rooted_at(request.kind);
         if shares_its_page || lacks_a_detail || leads_on && may_link_to_one || gave_scope {
             to_read_again.push(request.identity);
         }

@@ -77,10 +77,10 @@ fn rescope(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, old: &Source) -> Result
     }
     // The roots of the wider scope come with the seeds, so the job must wait for those.
     job_tx.job.seeded &= source.scope.follow <= old.scope.follow;
-    let rules = edit.rules_that_may_drop_links();
     // A monitor's next cycle starts afresh.
-    if !rules.is_empty() && !source.is_monitor() {
-        let removal = Removal::of(Stale::Links { old: old.clone().into(), rules });
+    if edit.may_drop_requests() && !source.is_monitor() {
+        let [old, new] = [old, &source].map(|source| Box::new(source.clone()));
+        let removal = Removal::of(Stale::Links { old, new, failing_rules: failing_rules.clone() });
         pending_edits::begin(tx, job_tx, PendingEdit::Removal(removal))?;
     }
     let rescope = Rescope::new(old.clone(), Source::clone(&source), failing_rules);

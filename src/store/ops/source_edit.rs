@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use crate::model::failure::Reason;
 use crate::model::request::{RequestKind, RequestState};
-use crate::model::request_data::RequestData;
+use crate::model::request_data::{RequestData, RequestMeta};
 use crate::model::scope::Follow;
 use crate::model::url::{CanonicalUrl, MAX_URL_BYTES};
 use crate::source::{Rule, Source};
@@ -93,20 +93,43 @@ impl<'a> SourceEdit<'a> {
         }
     }
 
-    /// The rules that may no longer ask for every page that they have asked for, or no longer carry the same to it.
-    pub fn rules_that_may_drop_links(&self) -> Vec<String> {
-        let may_drop = |old: &&Rule| {
-            let hands_over = self.old.hands_over_records(old);
-            let asks_for_pages = hands_over || !old.links.is_empty() || old.next.is_some() || old.handler.is_some();
-            let is_edited = |new: &Rule| {
-                !sees_the_same(old, new)
-                    || old.links.iter().any(|link| !new.links.contains(link))
-                    || old.next.is_some() && (old.next != new.next || old.next_while != new.next_while)
-                    || hands_over && (old.items != new.items || old.fields != new.fields || old.detail != new.detail)
-            };
-            asks_for_pages && !self.failing_rules.contains(&old.name) && self.new.rule(&old.name).is_none_or(is_edited)
-        };
-        self.old.rules.iter().filter(may_drop).map(|rule| rule.name.clone()).collect()
+    /// Whether the job may hold pages that only the old rules ask for.
+    pub fn may_drop_requests(&self) -> bool {
+        self.changes_rules && self.old.rules.iter().any(|rule| self.old.asks_for_pages(rule) || rule.detail.is_some())
+    }
+
+    /// The rule that has read a page, and the one that is to read it now.
+    pub fn rules_of(
+        &self,
+        url: &CanonicalUrl,
+        data: &RequestData,
+        meta: Option<&RequestMeta>,
+    ) -> [Option<&'a Rule>; 2] {
+        [self.old, self.new].map(|source| source.rule_of(url, data, meta))
+    }
+
+    /// Whether a page may no longer lead to all that its `links`, `next` and handed-over records did, with the same data.
+    pub fn may_drop_links(&self, before: &Rule, after: &Rule) -> bool {
+        // Other values would give each record a second time.
+        if !before.carried_fields().all(|field| after.carried_fields().any(|other| other == field)) {
+            return true;
+        }
+        if self.changes_hand_over(before, after) {
+            return true;
+        }
+        if self.failing_rules.contains(&before.name) {
+            return false;
+        }
+        let paging = |rule: &Rule| (rule.next.clone(), rule.next_while.clone(), rule.last.clone(), rule.empty.clone());
+        !reads_same_content(before, after)
+            || before.links.iter().any(|link| !after.links.contains(link))
+            || before.next.is_some() && paging(before) != paging(after)
+            || self.old.hands_over_records(before) && !gives_same_records(before, after)
+    }
+
+    /// Whether the records of a rule were joined with their detail pages and are now handed over to them, or the reverse.
+    pub fn changes_hand_over(&self, before: &Rule, after: &Rule) -> bool {
+        self.old.hands_over_records(before) != self.new.hands_over_records(after)
     }
 
     fn changes_credentials(&self) -> bool {
@@ -147,22 +170,32 @@ impl<'a> SourceEdit<'a> {
 
     /// Whether a page now has another rule, or an edited one.
     fn reads_otherwise(&self, url: &CanonicalUrl, data: &RequestData, row: &RequestRow) -> bool {
-        let rule_in = |source: &'a Source| source.rule_of(url, data, row.meta.as_deref());
-        match (rule_in(self.old), rule_in(self.new)) {
-            (Some(old), Some(new)) if old.name == new.name => old != new && !self.failing_rules.contains(&new.name),
-            (_, new) => new.is_some(),
+        match self.rules_of(url, data, row.meta.as_deref()) {
+            [Some(old), Some(new)] if old.name == new.name => {
+                old != new && !self.failing_rules.contains(&new.name) || self.changes_hand_over(old, new)
+            }
+            [_, new] => new.is_some(),
         }
     }
 }
 
-/// Whether two versions of a rule read the same pages, and have the same content to select from.
-fn sees_the_same(old: &Rule, new: &Rule) -> bool {
-    old.pattern == new.pattern
-        && old.format == new.format
-        && old.ignore == new.ignore
-        && old.hidden == new.hidden
-        && old.actions == new.actions
-        && old.handler == new.handler
+/// Whether two rules have the same content of a page to select from.
+fn reads_same_content(before: &Rule, after: &Rule) -> bool {
+    before.format == after.format
+        && before.browser == after.browser
+        && before.wait_for == after.wait_for
+        && before.actions == after.actions
+        && before.ignore == after.ignore
+        && before.hidden == after.hidden
+        && before.handler == after.handler
+}
+
+/// Whether two rules take the same records from a page, and so ask for the same detail pages.
+pub fn gives_same_records(before: &Rule, after: &Rule) -> bool {
+    reads_same_content(before, after)
+        && before.items == after.items
+        && before.fields == after.fields
+        && before.detail == after.detail
 }
 
 /// The sizes of the largest response that is archived, and of the largest that is saved.

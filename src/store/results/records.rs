@@ -27,7 +27,7 @@ pub struct Completed {
 pub type CompletedRecords = foldhash::HashMap<(RequestId, Fingerprint), Completed>;
 
 /// Decides between two records with one key. The lesser stays: by what was carried to it, and then by its [`rank`]. What
-/// was carried comes first, since a page that several start URLs lead to takes its rank from the fastest.
+/// was carried comes first, since a shared page's rank depends on which start URL reached it first.
 type Precedence = (CarryOrder, i64, RequestId);
 
 /// A record that a page of this commit offers.

@@ -56,7 +56,7 @@ impl Store {
                 let dead = self.read(|tx| dead_requests_after(tx, job, last_dead))?;
                 let Some(last) = dead.last() else { return Ok(Vec::new()) };
                 last_dead = last.id;
-                let rows = self.read(|tx| rows_for(tx, job, &dead, error_field))?;
+                let rows = self.read(|tx| dead_entry_rows(tx, job, &dead, error_field))?;
                 if !rows.is_empty() {
                     return Ok(rows);
                 }
@@ -94,8 +94,8 @@ fn dead_requests_after(tx: &mut Tx<'_>, job: JobId, after: RequestId) -> Result<
     })
 }
 
-/// A row for each list entry that one of these requests has left without some record. It has the entry's kept columns.
-fn rows_for(
+/// An error row for each list entry that these dead requests belong to, with the entry's kept columns.
+fn dead_entry_rows(
     tx: &mut Tx<'_>,
     job: JobId,
     requests: &[DeadRequest],

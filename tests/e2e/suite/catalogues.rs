@@ -218,3 +218,33 @@ fn an_entry_whose_detail_page_is_dead_has_a_row_too() {
         assert_eq!(found, json!([["A", false], ["B", true]]), "{item_rule}");
     }
 }
+
+#[test]
+fn a_corrected_link_to_the_details_leaves_no_dead_page_behind() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/" => Reply::html("<li><a href=/gone>Lamp</a><a class=more href=/lamp>More</a>"),
+        "/lamp" => Reply::html("<h1>Oak</h1>"),
+        _ => Reply::status(404),
+    });
+    let sandbox = new_sandbox();
+    let rules = listing_rule("detail = { url = 'url', page = 'item' }") + "[[page]]\nname = 'item'\nfields.wood = 'h1'";
+    sandbox.source(&site.url("/"), &rules);
+    sandbox.crawl("s.toml").exits(3);
+    sandbox.source(&site.url("/"), &rules.replace("a@href", ".more@href"));
+    sandbox.crawl("s.toml").exits(0);
+    assert_eq!(lines(&sandbox, &["title", "wood"]), ["Lamp, Oak"]);
+}
+
+#[test]
+fn variants_stay_when_one_of_two_listings_that_show_them_is_removed() {
+    let site = Site::new(|hit| shop(hit, "/desks"));
+    let sandbox = new_sandbox();
+    let list = listing_rule("detail = { url = 'url', page = 'item' }");
+    for paths in [&["/lamps?page=2", "/desks"][..], &["/desks"]] {
+        let start = json!(paths.iter().map(|path| site.url(path)).collect::<Vec<_>>());
+        sandbox
+            .write("s.toml", format!("start = {start}\n{list}[[page]]\nname = 'item'\nitems = 'p'\nfields.size = 'a'"));
+        sandbox.crawl("s.toml").exits(0);
+        assert_eq!(lines(&sandbox, &["title", "size"]), ["Item 2, L", "Item 2, S"], "{paths:?}");
+    }
+}
