@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::pending_edits::{self, PendingEdit};
+use super::removal::{Removal, Stale};
 use crate::model::QueueId;
 use crate::model::failure::Reason;
 use crate::model::history::EventKind;
@@ -51,7 +53,10 @@ fn finish_if_done(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), Db
     waiting::stop_waiting(tx, job_tx)?;
     if needs_verdict(job_tx) {
         // This may queue some pages again.
-        redirects::review_redirects(tx, job_tx)?;
+        let parents = redirects::review_redirects(tx, job_tx)?;
+        if !parents.is_empty() && !job_tx.job.source.is_monitor() {
+            pending_edits::begin(tx, job_tx, PendingEdit::Removal(Removal::of(Stale::Children { parents })))?;
+        }
         job_tx.wake_queues(tx)?;
     }
     if needs_verdict(job_tx) {
@@ -76,7 +81,7 @@ fn reopen_if_work_is_left(job: &mut Job, now: Timestamp) {
 fn needs_verdict(job_tx: &JobTransaction) -> bool {
     let job = &job_tx.job;
     let has_changed = job.status != JobStatus::Cancelled && *job != job_tx.as_opened;
-    job.stats.left() == 0 && job.seeded && (job.status.is_runnable() || has_changed)
+    job.stats.left() == 0 && job.seeded && !job.has_pending_edits && (job.status.is_runnable() || has_changed)
 }
 
 /// Marks the job verified or degraded. One that had finished already keeps its time, and may get another verdict.

@@ -4,13 +4,14 @@
 //! requests (`claim`) and commits the outcomes (`commit`, `settle`). Users and the watchdog step in through `control`,
 //! `retry` and `recovery`. Each locks hosts before jobs, and passes every job that it has changed to
 //! `finish::close_job`, so a job finishes in the very transaction that leaves it nothing to do. Work that grows with
-//! the job is done in steps (`pending_edits`).
+//! the job is done in steps (`pending_edits`, `edit_steps`).
 
 pub mod claim;
 pub mod commit;
 pub mod control;
 pub mod cycles;
 pub mod delivery;
+mod edit_steps;
 pub mod finish;
 mod frontier_update;
 pub mod heartbeat;

@@ -1,5 +1,6 @@
-//! Taking out of a job the requests that its source may no longer ask for, with all that they led to.
+//! Taking out of a job the requests that it may no longer need, with all that they led to.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -46,6 +47,8 @@ pub enum Stale {
     Seeds { current: SeedStamp },
     /// The pages that the `old` rules have asked for and the `new` ones may not. Those ask again for what they want.
     Links { old: Box<Source>, new: Box<Source>, failing_rules: Vec<String> },
+    /// The pages that these requests have led to, after a redirect to a page that has proved to be the wrong one.
+    Children { parents: BTreeSet<RequestId> },
 }
 
 /// The stages of a [`Removal`], in order. Those that go through the requests hold the id to continue after.
@@ -137,10 +140,18 @@ impl Stale {
         stamp.is_some_and(|stamp| stamp != *current && stamp != SeedStamp::PERMANENT)
     }
 
+    /// Whether a request is one that a wrong page has asked for. The request for that page itself is not.
+    fn has_child(&self, request: &StoredRequest, parent: &StoredRequest) -> bool {
+        let Self::Children { parents } = self else { return false };
+        let is_a_link = request.kind == RequestKind::Linked && request.seeded_by.is_none();
+        is_a_link && parents.contains(&parent.id) && request.identity != parent.page()
+    }
+
     fn describe(&self, removed: u64) -> String {
         match self {
             Self::Seeds { .. } => format!("{} no longer listed, and taken out", counted(removed, "URL")),
             Self::Links { .. } => format!("removed {} that the old rules led to", counted(removed, "page")),
+            Self::Children { .. } => format!("removed {} that a wrong page led to", counted(removed, "page")),
         }
     }
 }
@@ -226,7 +237,7 @@ impl Removal {
         let mut parents: HashMap<_, _> = parents.into_iter().map(|parent| (parent.id, parent)).collect();
         let edit = match &self.stale {
             Stale::Links { old, new, failing_rules } => Some(SourceEdit::new(old, new, failing_rules)),
-            Stale::Seeds { .. } => None,
+            Stale::Seeds { .. } | Stale::Children { .. } => None,
         };
         let mut to_delete = Vec::new();
         // A request comes after the one that led to it.
@@ -234,6 +245,7 @@ impl Removal {
             let parent = request.parent.and_then(|parent| parents.get(&parent));
             let is_orphan = request.seeded_by.is_none() && request.parent.is_some() && parent.is_none();
             let is_stale = self.stale.has_seed(request.seeded_by)
+                || parent.is_some_and(|parent| self.stale.has_child(&request, parent))
                 || edit.as_ref().zip(parent).is_some_and(|(edit, parent)| is_dropped_by(edit, &request, parent));
             self.stale_count += u64::from(is_stale);
             if is_stale || is_orphan {

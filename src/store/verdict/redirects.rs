@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::JobId;
 use crate::model::clue::{Clue, RedirectStats, RedirectTarget};
 use crate::model::failure::Reason;
 use crate::model::request::{RequestKind, RequestState};
 use crate::model::request_data::RequestMeta;
 use crate::model::text::clip;
 use crate::model::url::{CanonicalUrl, Fingerprint};
+use crate::model::{JobId, RequestId};
 use crate::store::db::{DbError, Result, Tx, values};
 use crate::store::frontier::request_rows::RequestRows;
 use crate::store::job::transaction::JobTransaction;
@@ -25,18 +25,25 @@ struct WrongRedirect<'a> {
     is_right_for_another: bool,
 }
 
-/// Fails the requests that were redirected to the wrong page, and takes back their records.
-pub fn review_redirects(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<(), DbError> {
+/// Fails the requests that were redirected to the wrong page, and takes back their records. Returns those of them whose
+/// rule may have asked for further pages.
+pub fn review_redirects(tx: &mut Tx<'_>, job_tx: &mut JobTransaction) -> Result<BTreeSet<RequestId>, DbError> {
     // A page that is wanted in its own right is read again, and may then be the only one that shows the usual layout.
     // So the other redirects are judged after that.
-    review(tx, job_tx, |arrivals| arrivals.is_asked_for)?;
-    if job_tx.job.stats.left() > 0 {
-        return Ok(());
+    let mut parents = review(tx, job_tx, |arrivals| arrivals.is_asked_for)?;
+    if job_tx.job.stats.left() == 0 {
+        parents.extend(review(tx, job_tx, |arrivals| !arrivals.is_asked_for)?);
     }
-    review(tx, job_tx, |arrivals| !arrivals.is_asked_for)
+    Ok(parents)
 }
 
-fn review(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, is_chosen: fn(RedirectStats) -> bool) -> Result<(), DbError> {
+fn review(
+    tx: &mut Tx<'_>,
+    job_tx: &mut JobTransaction,
+    is_chosen: fn(RedirectStats) -> bool,
+) -> Result<BTreeSet<RequestId>, DbError> {
+    let source = job_tx.job.source.clone();
+    let mut parents = BTreeSet::new();
     let job = job_tx.job.id;
     for_batches(tx, job, |tx, mut batch| {
         batch.retain(|stored| stored.has_succeeded && matches!(stored.clue, Clue::Landing(_)));
@@ -52,10 +59,14 @@ fn review(tx: &mut Tx<'_>, job_tx: &mut JobTransaction, is_chosen: fn(RedirectSt
             {
                 let is_right_for_another = others.iter().any(|other| other.fault(&usual, *arrivals).is_none());
                 wrong.push(WrongRedirect { stored, landing, fault, is_right_for_another });
+                if source.rule(&landing.rule).is_some_and(|rule| source.asks_for_pages(rule)) {
+                    parents.insert(stored.request);
+                }
             }
         }
         reject(tx, job_tx, &wrong)
-    })
+    })?;
+    Ok(parents)
 }
 
 /// What has led to each of these pages, with some of the redirects. A page's key is its URL's fingerprint.

@@ -248,3 +248,24 @@ fn variants_stay_when_one_of_two_listings_that_show_them_is_removed() {
         assert_eq!(lines(&sandbox, &["title", "size"]), ["Item 2, L", "Item 2, S"], "{paths:?}");
     }
 }
+
+#[test]
+fn a_wrong_page_takes_the_pages_that_it_has_led_to_with_it() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/lamp" => Reply::html("<h1>Lamp</h1><a href=/sizes>Sizes</a>"),
+        "/sizes" => Reply::html("<p>S"),
+        _ => Reply::redirect("/lamp"),
+    });
+    let rules = "[[page]]\nfields.name = 'h1'\nlinks = { select = 'a@href', page = 'sizes' }\n\
+                 [[page]]\nname = 'sizes'\nitems = 'p'\nfields.size = '.'";
+    for (keep, sku) in [("'sku'", "A"), ("", "null")] {
+        let sandbox = new_sandbox();
+        sandbox.write("list.csv", format!("sku,url\nB,{0}/desk\nA,{0}/lamp\n", site.url("")));
+        sandbox.write("s.toml", format!("lists = [{{ path = 'list.csv', keep = [{keep}] }}]\n{rules}"));
+        sandbox.crawl("s.toml --tolerate no_rule --per-host 1").exits(0);
+        assert_eq!(
+            lines(&sandbox, &["sku", "name", "size"]),
+            [format!("{sku}, Lamp, null"), format!("{sku}, null, S")]
+        );
+    }
+}
