@@ -136,6 +136,24 @@ fn a_page_that_loops_for_ever_or_lacks_its_element_ends_and_its_neighbours_succe
     wait_until_no_browser_is_left(&sandbox);
 }
 
+/// From outside, this is the same as a tab that crashes while it navigates.
+#[test]
+fn a_tab_that_gives_no_answer_once_is_not_charged_to_its_page() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/app.js" if hit.attempt == 1 => {
+            Reply::ok("text/javascript", "for (;;) {}").header("Cache-Control", "no-store")
+        }
+        "/app.js" => Reply::ok("text/javascript", "document.title = 'After'"),
+        _ => Reply::html("<title>Before</title><script src=/app.js></script>"),
+    });
+    let sandbox = Sandbox::on_sqlite();
+    sandbox
+        .crawl(&format!("{} --browser --timeout 12s --backoff none", site.url("/")))
+        .exits(0)
+        .says("its tab gave no answer; rendering it again");
+    assert_eq!(sandbox.titles(), ["After"]);
+}
+
 #[test]
 fn a_browser_that_is_killed_crashes_or_hangs_is_replaced() {
     for (signal, is_meant) in [

@@ -3,7 +3,7 @@
 //! [`Browser`] starts the `process` for the first page, and limits how many tabs are open. Each page gets a `tab` of
 //! its own, which is driven by the debugging `protocol`. `render` lists what is done there: the `page` is loaded, its
 //! `steps` are taken, and its markup is read, while its `requests` are answered. `readiness`, `scrolling` and
-//! `collector` are the pure decisions in that. If the browser dies or hangs, the page is rendered once more.
+//! `collector` are the pure decisions in that. If the browser or a tab dies or hangs, the page is rendered once more.
 
 mod collector;
 mod error;
@@ -31,7 +31,7 @@ use self::parked::ParkedTabs;
 use self::process::Chromium;
 use self::render::OpenTab;
 use super::interface::{ClickedPage, Network, RenderRequest, Rendering};
-use crate::model::failure::{Failure, Reason};
+use crate::model::failure::Failure;
 use crate::source::Fetch;
 
 /// The names under which Chromium is looked for, in order.
@@ -101,18 +101,13 @@ impl Browser {
     pub async fn render(&self, request: &RenderRequest<'_>, network: &impl Network) -> Result<Rendering, Failure> {
         let _tab = self.tabs.acquire().await;
         let attempt = || Box::pin(self.render_once(request, network));
-        let result = match attempt().await {
-            Err(RenderError::Broken(why)) if request.document.is_some() && request.is_repeatable => {
-                tracing::warn!(topic = "browser", "{}: {why}; rendering it again", request.url);
-                attempt().await
-            }
-            result => result,
-        };
-        result.map_err(|error| match error {
-            RenderError::Broken(why) => Failure::new(Reason::BrowserFailed, why),
-            RenderError::Unresponsive => Failure::new(Reason::BrowserFailed, "the browser gave no answer in time"),
-            RenderError::Page(failure) => failure,
-        })
+        let mut result = attempt().await;
+        let may_repeat = request.document.is_some() && request.is_repeatable;
+        if may_repeat && let Some(why) = result.as_ref().err().and_then(RenderError::browser_fault) {
+            tracing::warn!(topic = "browser", "{}: {why}; rendering it again", request.url);
+            result = attempt().await;
+        }
+        result.map_err(|error| error.into_failure(request.time))
     }
 
     async fn render_once(&self, request: &RenderRequest<'_>, network: &impl Network) -> Result<Rendering, RenderError> {

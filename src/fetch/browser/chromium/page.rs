@@ -62,7 +62,8 @@ impl<N: Network> Page<'_, N> {
         let storage_script = self.tab.preset_storage(url, &self.network.storage()).await?;
         if let Some(error) = self.tab.call("Page.navigate", json!({ "url": url.as_str() })).await?["errorText"].as_str()
         {
-            return Err(Failure::new(Reason::BrowserFailed, format!("the browser would not show it: {error}")).into());
+            // A tab that crashes while it navigates reports only this.
+            return Err(RenderError::Broken(format!("the browser would not show it: {error}")));
         }
         self.wait_until_ready(awaited).await?;
         if let Some(script) = storage_script {

@@ -16,8 +16,6 @@ use super::protocol::Event;
 use super::requests::{Requests, serve};
 use super::tab::Tab;
 use crate::fetch::browser::interface::{Network, RenderRequest, Rendering, Snapshot};
-use crate::model::failure::{Failure, Reason};
-use crate::model::units::duration;
 use crate::source::Selector;
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -55,11 +53,6 @@ impl OpenTab {
     ) -> Result<Rendering, RenderError> {
         match self.try_to_render(request, network).await {
             Err(RenderError::Unresponsive) if self.tab.chromium().kill_if_hung().await => Err(hung()),
-            Err(RenderError::Unresponsive) => {
-                let time = duration(Duration::from_secs(self.tab.patience.as_secs()));
-                Err(Failure::new(Reason::Timeout, format!("its scripts kept the browser busy for all of {time}"))
-                    .into())
-            }
             result => result,
         }
     }

@@ -28,7 +28,7 @@ pub struct Tab {
     target: Value,
     session: String,
     /// How long a command may take.
-    pub patience: Duration,
+    patience: Duration,
 }
 
 /// Dropping it closes its tab, even a hung one.
