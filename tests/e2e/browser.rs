@@ -148,7 +148,7 @@ fn a_tab_that_gives_no_answer_once_is_not_charged_to_its_page() {
     });
     let sandbox = Sandbox::on_sqlite();
     sandbox
-        .crawl(&format!("{} --browser --timeout 12s --backoff none", site.url("/")))
+        .crawl(format!("{} --browser --timeout 12s --backoff none", site.url("/")))
         .exits(0)
         .says("its tab gave no answer; rendering it again");
     assert_eq!(sandbox.titles(), ["After"]);
