@@ -120,6 +120,14 @@ impl RequestState {
 pub struct RedirectChain(pub Vec<Url>);
 
 impl RedirectChain {
+    /// The hops that first led to its last URL, without any round trip since, such as one that sets a cookie.
+    pub fn first_arrival(&self) -> Self {
+        match self.0.iter().position(|url| Some(url) == self.0.last()) {
+            Some(arrival @ 1..) => Self(self.0[..=arrival].to_vec()),
+            _ => Self::default(),
+        }
+    }
+
     /// The longest chain, as in browsers.
     const MAX_HOPS: usize = 20;
     /// How often one URL may occur. A page may redirect to itself to set a cookie, and then again to check it.
@@ -287,6 +295,8 @@ pub struct SavedFile {
 #[derive(Debug)]
 pub struct Redirect {
     pub to: NewRequest,
+    /// For a file's redirect: what to ask for if the job already has `to`, which would then not be saved as this file.
+    pub file_request: Option<NewRequest>,
     pub chain: RedirectChain,
     pub http_status: u16,
     pub roots: Vec<Root>,
@@ -367,6 +377,20 @@ impl Page {
             links: links.iter().copied().map(super::url::url).map(link).collect(),
             has_links: !links.is_empty(),
             ..Self::new(url, 200, Timestamp::EPOCH)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_first_arrival_leaves_out_later_round_trips() {
+        let chain =
+            |hosts: &str| RedirectChain(hosts.chars().map(|it| format!("http://{it}/").parse().unwrap()).collect());
+        for (whole, first) in [("", ""), ("ab", "ab"), ("aba", ""), ("abcb", "ab"), ("abac", "abac")] {
+            assert_eq!(chain(whole).first_arrival(), chain(first), "{whole}");
         }
     }
 }

@@ -397,6 +397,13 @@ impl NewRequest {
         Self { url, kind, data, meta: None }
     }
 
+    /// A request for the same response, made only to save it as the file that `file` names.
+    pub fn to_save_as(&self, file: CanonicalUrl) -> Self {
+        let payload = self.data.payload.clone();
+        let data = RequestDataFields { file: Some(file), payload, ..RequestDataFields::default() }.into();
+        Self { url: self.url.clone(), kind: RequestKind::Requisite, data, meta: None }
+    }
+
     pub fn identity(&self) -> Fingerprint {
         self.data.identify(&self.url)
     }

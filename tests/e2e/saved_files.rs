@@ -133,6 +133,51 @@ fn a_document_may_redirect_out_of_the_scope_and_a_page_may_not() {
 }
 
 #[test]
+fn a_file_is_saved_although_it_redirects_to_a_url_that_the_job_already_has() {
+    let storage = Site::new(|_| Reply::ok("application/pdf", "%PDF far"));
+    let far = storage.url("/blob");
+    let site = Site::new(move |hit| match hit.path.as_str() {
+        "/" => Reply::page("Home", ["blob", "a.pdf", "c.pdf", "d.pdf"]),
+        "/a.pdf" => Reply::redirect("/blob"),
+        "/c.pdf" | "/d.pdf" => Reply::redirect(&far),
+        _ => Reply::ok("application/pdf", "%PDF near"),
+    });
+    let sandbox = Sandbox::on_sqlite();
+    sandbox.crawl(format!("{} --files-match 'pdf$'", site.url("/"))).exits(0).says("3 files");
+    let files = saved(&sandbox, "files", &site);
+    assert_eq!(names(&files), ["a.pdf", "c.pdf", "d.pdf"]);
+    assert_eq!(files.values().collect::<Vec<_>>(), ["%PDF near", "%PDF far", "%PDF far"]);
+}
+
+#[test]
+fn a_redirected_file_keeps_its_name_when_it_is_retried_or_fetched_again() {
+    let storage =
+        Site::new(|hit| if hit.attempt == 1 { Reply::status(500) } else { Reply::ok("application/pdf", "%PDF") });
+    let far = storage.url("/blob");
+    let site = Site::new(move |hit| match hit.path.as_str() {
+        "/" => Reply::page("Home", ["a.pdf", "b.pdf"]),
+        "/a.pdf" => Reply::redirect(&far),
+        "/b.pdf" => Reply::redirect("/blob"),
+        _ => Reply::ok("application/pdf", "%PDF"),
+    });
+    let sandbox = Sandbox::on_sqlite();
+    let command = format!("{} --files-match 'pdf$' --backoff none", site.url("/"));
+    sandbox.crawl(&command).exits(3);
+    sandbox.run("holdfast retry 1").exits(0);
+    sandbox.crawl(&command).exits(0);
+    assert_eq!(names(&saved(&sandbox, "files", &site)), ["a.pdf", "b.pdf"]);
+
+    std::fs::remove_dir_all(sandbox.path("files")).unwrap();
+    sandbox.crawl(&command).exits(0);
+    assert_eq!(names(&saved(&sandbox, "files", &site)), ["a.pdf", "b.pdf"]);
+
+    for folder in ["moved", "moved-again"] {
+        sandbox.crawl(format!("{command} --files {folder}")).exits(0);
+        assert_eq!(names(&saved(&sandbox, folder, &site)), ["a.pdf", "b.pdf"]);
+    }
+}
+
+#[test]
 fn a_page_limit_holds_back_no_file() {
     let site = library("/none".into());
     let sandbox = Sandbox::on_sqlite();

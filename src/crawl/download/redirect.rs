@@ -3,7 +3,7 @@
 use url::Url;
 
 use crate::crawl::context::JobContext;
-use crate::crawl::page::is_redirect_of_a_file;
+use crate::crawl::page::{file_named_by, is_redirect_of_a_file};
 use crate::crawl::scheduler::{Attempt, Hop};
 use crate::fetch::{OriginClient, Response};
 use crate::model::failure::{Failure, Reason};
@@ -69,5 +69,6 @@ pub fn check_redirect(
     let is_new_to_chain = to != request.url && exact == *to.as_url() && !attempt.chain.0.contains(&exact);
     let is_known = is_plain && is_new_to_chain && context.seen().depth_of(to.fingerprint()).is_some();
     let root = scope.root_for_hop(request.kind, &first, &to);
-    Ok(Hop { to, exact, http_status, spent: response.spent(), root, is_known })
+    let file = file_named_by(attempt, &context.source);
+    Ok(Hop { to, exact, http_status, spent: response.spent(), root, is_known, file })
 }

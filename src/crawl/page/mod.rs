@@ -24,4 +24,4 @@ pub use apply_rule::CheckReport;
 pub use downloaded::{Download, Rendered};
 pub use requisites::is_style_sheet;
 pub use rules::{may_be_past_the_end, needs_any_body, rule_for};
-pub use wanted_file::{WantedFile, is_redirect_of_a_file};
+pub use wanted_file::{WantedFile, file_named_by, is_redirect_of_a_file};

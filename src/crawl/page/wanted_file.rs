@@ -28,9 +28,8 @@ impl<'a> WantedFile<'a> {
         let source = &*context.source;
         let files = source.files.as_ref()?;
         let saves_all = attempt.request.kind.is_page() && source.saves_all_files();
-        let is_named = |url: &CanonicalUrl| files.matches(url) || saves_all && is_document(url.path());
         let url = (attempt.request.data.file.clone())
-            .or_else(|| urls_of(attempt, source).find(is_named))
+            .or_else(|| file_named_by(attempt, source))
             .or_else(|| (saves_all && !is_page).then(|| attempt.url().clone()))?;
         let request = identity_of_content(&url, &attempt.data());
         Some(Self { files, url, request, found_at: attempt.url().clone(), is_beside_markdown: source.saves_markdown() })
@@ -60,6 +59,13 @@ impl<'a> WantedFile<'a> {
             Err(Failure::new(Reason::CheckFailed, why))
         }
     }
+}
+
+/// The first of the URLs that an attempt has been to which names a file that the job saves.
+pub fn file_named_by(attempt: &Attempt, source: &Source) -> Option<CanonicalUrl> {
+    let files = source.files.as_ref()?;
+    let saves_all = attempt.request.kind.is_page() && source.saves_all_files();
+    urls_of(attempt, source).find(|url| files.matches(url) || saves_all && is_document(url.path()))
 }
 
 /// The URLs that an attempt has been to, from the first.

@@ -146,4 +146,6 @@ pub struct Hop {
     pub root: Option<Root>,
     /// Whether the job already has a request for the target, so that it need not be fetched for this one.
     pub is_known: bool,
+    /// The URL before the target that names a file to save, if there is one.
+    pub file: Option<CanonicalUrl>,
 }

@@ -95,6 +95,7 @@ impl Completion<'_> {
     fn follow(&mut self, mut attempt: Attempt, mut hop: Hop) {
         let http_status = hop.http_status;
         let is_known = hop.is_known;
+        let file = hop.file.take();
         let roots = hop.root.take().into_iter().collect();
         tracing::debug!("{}: HTTP {http_status} to {}", attempt.url(), hop.to);
         if let Err(failure) = attempt.follow(hop) {
@@ -112,7 +113,9 @@ impl Completion<'_> {
             tracing::info!(topic = "move", "{} has moved to {url}{caveat}", request.url);
         }
         let to = NewRequest { url, kind: request.kind, data, meta: request.meta.clone() };
-        self.host_queue.report().outcomes.push((request, Outcome::Moved(Redirect { to, chain, http_status, roots })));
+        let file_request = file.filter(|_| to.data.file.is_none()).map(|file| to.to_save_as(file));
+        let redirect = Redirect { to, file_request, chain, http_status, roots };
+        self.host_queue.report().outcomes.push((request, Outcome::Moved(redirect)));
     }
 
     /// Sends a request again after an HTTP/2 error, and falls back to HTTP/1.1 if it is the request's second.

@@ -185,6 +185,7 @@ impl Model {
                 spent: Duration::ZERO,
                 root: None,
                 is_known: false,
+                file: None,
             })),
         };
         *failures += u32::from(answer.is_err());

@@ -114,10 +114,14 @@ impl RequestRow {
         })
     }
 
-    /// Puts the request back in its queue, with fresh attempts.
+    /// Puts the request back in its queue, with fresh attempts. It keeps the redirects that led to it, which may name a
+    /// file, unless they were a loop.
     pub fn requeue(&mut self) {
         let Self { cost, was_read, seeded_by, .. } = *self;
-        *self = Self { meta: self.meta.take(), cost, was_read, seeded_by, ..Self::queued(self.kind, self.depth) };
+        let meta = self.meta.take();
+        let is_loop = self.state == RequestState::Dead(Reason::RedirectLoop);
+        let chain = if is_loop { RedirectChain::default() } else { self.chain.first_arrival() };
+        *self = Self { meta, chain, cost, was_read, seeded_by, ..Self::queued(self.kind, self.depth) };
     }
 
     /// Ends it without an attempt.

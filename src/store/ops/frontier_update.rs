@@ -113,7 +113,10 @@ impl<'a> FrontierUpdate<'a> {
             // It was read on this request's terms, which may not be all that it is wanted for.
             let is_shallower = self.source.scope.max_depth.is_some() && row.depth < *depth;
             let is_wanted_for_more = is_shallower || row.kind > *kind || row.meta != *meta;
-            if row.state != RequestState::Processing && !(row.state.due_at(row.kind).is_some() && is_wanted_for_more) {
+            let is_still_due = row.state.due_at(row.kind).is_some() && is_wanted_for_more;
+            // The redirects that led to it may name another file than this request has saved.
+            let may_be_another_file = self.source.files.is_some() && !row.chain.0.is_empty();
+            if row.state != RequestState::Processing && !is_still_due && !may_be_another_file {
                 mark_fetched(row, page);
             }
         }
@@ -133,7 +136,7 @@ impl<'a> FrontierUpdate<'a> {
         }
     }
 
-    /// Queues the next hop of a redirect on its own origin.
+    /// Queues the next hop of a redirect on its own origin. If the job already has that, a file gets a request of its own.
     fn queue_redirect(&mut self, request: &Request, moved: &Redirect) {
         let (row, is_new) =
             self.requests.add_or_upgrade(RequestReference::to(&moved.to, request.depth, Some(request.id)), self.source);
@@ -142,6 +145,13 @@ impl<'a> FrontierUpdate<'a> {
         if is_new || matches!(row.state, RequestState::Redirected | RequestState::Skipped(Reason::Trap)) {
             row.requeue();
             row.chain = moved.chain.clone();
+            return;
+        }
+        let is_over = matches!(row.state, RequestState::Fetched | RequestState::Skipped(_));
+        let will_save_it = !is_over && row.chain.0.first() == moved.chain.0.first();
+        if let Some(file_request) = moved.file_request.as_ref().filter(|_| !will_save_it) {
+            let reference = RequestReference::to(file_request, 1, Some(request.id));
+            self.requests.add_or_upgrade(reference, self.source).0.chain = moved.chain.clone();
         }
     }
 
@@ -223,7 +233,10 @@ fn affected_requests(request: &Request, outcome: &Outcome, source: &Source) -> V
                 all.push(request.data.identify(&page.url));
             }
         }
-        Outcome::Moved(moved) => all.push(moved.to.identity()),
+        Outcome::Moved(moved) => {
+            all.push(moved.to.identity());
+            all.extend(moved.file_request.as_ref().map(NewRequest::identity));
+        }
         Outcome::Failed { .. } | Outcome::Returned => {}
     }
     all
@@ -286,7 +299,10 @@ fn set_outcome(row: &mut RequestRow, request: &Request, outcome: &Outcome) {
 fn mark_fetched(row: &mut RequestRow, page: &Page) {
     row.state = RequestState::Fetched;
     row.final_url = None;
-    row.chain = RedirectChain::default();
+    // A file is named after the redirects that led to it, should it be fetched again.
+    if page.files.is_empty() {
+        row.chain = RedirectChain::default();
+    }
     row.fault = None;
     row.http_status = Some(page.http_status);
     row.detail.clone_from(&page.note);
