@@ -195,7 +195,6 @@ impl Request {
 
 /// How one attempt at a request ended.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Outcome {
     Page(Page),
     /// It redirects to another origin, whose own queue must take it from here, or to another of the job's requests.

@@ -121,7 +121,7 @@ impl RequestRow {
         let meta = self.meta.take();
         let is_loop = self.state == RequestState::Dead(Reason::RedirectLoop);
         let chain = if is_loop { RedirectChain::default() } else { self.chain.first_arrival() };
-        *self = Self { meta, chain, cost, was_read, seeded_by, ..Self::queued(self.kind, self.depth) };
+        *self = Self { chain, meta, cost, was_read, seeded_by, ..Self::queued(self.kind, self.depth) };
     }
 
     /// Ends it without an attempt.
