@@ -120,7 +120,7 @@ impl RequestState {
 pub struct RedirectChain(pub Vec<Url>);
 
 impl RedirectChain {
-    /// The hops that first led to its last URL, without any round trip since, such as one that sets a cookie.
+    /// The chain up to the first visit to its last URL. That leaves out a later round trip, as for setting a cookie.
     pub fn first_arrival(&self) -> Self {
         match self.0.iter().position(|url| Some(url) == self.0.last()) {
             Some(arrival @ 1..) => Self(self.0[..=arrival].to_vec()),
@@ -294,7 +294,7 @@ pub struct SavedFile {
 #[derive(Debug)]
 pub struct Redirect {
     pub to: NewRequest,
-    /// For a file's redirect: what to ask for if the job already has `to`, which would then not be saved as this file.
+    /// Set if it is a file that redirects. This request saves the file if the job already has a request for `to`.
     pub file_request: Option<NewRequest>,
     pub chain: RedirectChain,
     pub http_status: u16,

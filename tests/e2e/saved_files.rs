@@ -150,6 +150,21 @@ fn a_file_is_saved_although_it_redirects_to_a_url_that_the_job_already_has() {
 }
 
 #[test]
+fn a_file_is_saved_although_another_file_has_redirected_to_it() {
+    let site = Site::new(|hit| match hit.path.as_str() {
+        "/" => Reply::page("Home", ["latest.pdf", "archive"]),
+        "/archive" => Reply::page("Archive", ["v2.pdf"]),
+        "/latest.pdf" => Reply::redirect("/v2.pdf"),
+        _ => Reply::ok("application/pdf", "%PDF"),
+    });
+    let sandbox = Sandbox::on_sqlite();
+    sandbox.crawl(format!("{} --files-match 'pdf$' --per-host 1", site.url("/"))).exits(0);
+    assert_eq!(names(&saved(&sandbox, "files", &site)), ["latest.pdf", "v2.pdf"]);
+    assert_eq!(sandbox.titles(), ["", "Archive", "Home"]);
+    sandbox.run("holdfast db check").exits(0);
+}
+
+#[test]
 fn a_redirected_file_keeps_its_name_when_it_is_retried_or_fetched_again() {
     let storage =
         Site::new(|hit| if hit.attempt == 1 { Reply::status(500) } else { Reply::ok("application/pdf", "%PDF") });

@@ -95,11 +95,11 @@ impl<'a> FrontierUpdate<'a> {
     }
 
     /// Records the page that a request ended at. A page reached by redirects becomes a request of its
-    /// own, so that a link to it does not fetch it again.
+    /// own, so that a link to it does not fetch it again, unless it has been saved under another URL's name.
     fn record_final_page(&mut self, request: &Request, page: &Page) {
         let Request { data, kind, depth, meta, .. } = request;
         let identity = data.identify(&page.url);
-        if page.url != request.url {
+        if page.url != request.url && !self.is_saved_under_another_name(request, page) {
             let reference = RequestReference {
                 url: &page.url,
                 data,
@@ -126,6 +126,13 @@ impl<'a> FrontierUpdate<'a> {
         }
     }
 
+    /// Whether a response that no rule has read was saved only under the name of a URL that redirects to it.
+    fn is_saved_under_another_name(&self, request: &Request, page: &Page) -> bool {
+        let Some(files) = self.source.files.as_ref().filter(|_| request.data.file.is_none()) else { return false };
+        let own_key = files.key(page.url.fingerprint());
+        page.rule.is_none() && !page.files.is_empty() && page.files.iter().all(|file| file.key != own_key)
+    }
+
     fn for_each_redirect(&mut self, request: &Request, mut change: impl FnMut(&mut RequestRow)) {
         for hop in earlier_hops(request, self.source) {
             if let Some(row) = self.requests.get(hop)
@@ -136,7 +143,8 @@ impl<'a> FrontierUpdate<'a> {
         }
     }
 
-    /// Queues the next hop of a redirect on its own origin. If the job already has that, a file gets a request of its own.
+    /// Queues the next hop of a redirect on its own origin. If the job already has a request for that hop, and the
+    /// redirect is a file's, it queues a second request that saves the file.
     fn queue_redirect(&mut self, request: &Request, moved: &Redirect) {
         let (row, is_new) =
             self.requests.add_or_upgrade(RequestReference::to(&moved.to, request.depth, Some(request.id)), self.source);
@@ -299,7 +307,7 @@ fn set_outcome(row: &mut RequestRow, request: &Request, outcome: &Outcome) {
 fn mark_fetched(row: &mut RequestRow, page: &Page) {
     row.state = RequestState::Fetched;
     row.final_url = None;
-    // A file is named after the redirects that led to it, should it be fetched again.
+    // A saved file keeps its redirects, since it needs the first one's name if it is fetched again.
     if page.files.is_empty() {
         row.chain = RedirectChain::default();
     }
